@@ -1,0 +1,269 @@
+"""Runs rules in order over an in-memory overlay. It reads no file, writes none, prints nothing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
+
+from ampfix.analysis.project import Project
+from ampfix.errors import AmpfixError, EditError
+from ampfix.overlay import Overlay, overlap
+from ampfix.results import ChangeSet, Evidence, FileChange, Finding, Place, Result, Skipped
+from ampfix.rule import Fix, Proposal, Rule, Site
+from ampfix.runtime import with_room
+from ampfix.settings import Settings
+from ampfix.sources.source import Edit, Source
+from ampfix.sources.workspace import Workspace
+from ampfix.suppression import silences, skips_file
+
+_MAX_PASSES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """One fix, with every finding that it settles, put to a reviewer."""
+
+    rule: Rule
+    findings: tuple[Finding, ...]
+    files: Mapping[str, FileChange]
+    number: int
+    total: int
+    """How many fixes the rule has on offer in this pass."""
+
+
+Reviewer = Callable[[Offer], Literal["yes", "no", "quit"]]
+Progress = Callable[[str, float], None]
+"""Is told what is going on and the share of the run that is done."""
+
+
+def run(
+    workspace: Workspace,
+    rules: Sequence[Rule],
+    settings: Settings,
+    *,
+    review: Reviewer | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Apply `rules`, each to the result of those before it.
+
+    Safe fixes are made, and unsafe ones if the settings say so. With `review`, every fix is
+    offered instead; after `quit`, the rest are only reported.
+    """
+    with with_room():
+        return _Run(workspace, settings, review, progress or (lambda _what, _share: None))(rules)
+
+
+@dataclass(slots=True)
+class _Decision:
+    fix: Fix
+    findings: list[Finding] = field(default_factory=list)
+
+
+class _Run:
+    def __init__(
+        self, workspace: Workspace, settings: Settings, review: Reviewer | None, progress: Progress
+    ) -> None:
+        self.workspace = workspace
+        self.settings = settings
+        self.review = review
+        self.progress = progress
+        self.overlay = Overlay(workspace)
+        self.project = Project(self.overlay, settings)
+        self.faults: list[Skipped] = []
+        self.has_quit = False
+
+    def __call__(self, rules: Sequence[Rule]) -> Result:
+        findings: list[Finding] = []
+        change_sets = []
+        steps = len(rules) + 1
+        for number, rule in enumerate(rules):
+            before = dict(self.overlay.sources)
+            found = self._run_rule(rule, number / steps, 1 / steps)
+            findings += found
+            files = {
+                path: FileChange(before[path].data, source.data)
+                for path, source in self.overlay.sources.items()
+                if source.data != before[path].data
+            }
+            if files:
+                applied = tuple(finding for finding in found if finding.applied)
+                change_sets.append(ChangeSet(rule.name, rule.summary, rule.why, applied, files))
+        unreadable = self._unreadable(1 - 1 / steps, 1 / steps)
+        skipped = dict.fromkeys([*self.workspace.skipped, *unreadable, *self.faults])
+        return Result(
+            tuple(sorted(findings, key=lambda finding: finding.place.order)),
+            tuple(change_sets),
+            tuple(sorted(skipped, key=lambda entry: entry.path)),
+            len(self.workspace.editable & self.workspace.sources.keys()) - len(unreadable),
+        )
+
+    def _unreadable(self, done: float, share: float) -> list[Skipped]:
+        """Files that no rule needed are parsed too, so that none is passed over in silence."""
+        paths = sorted(self.workspace.editable & self.workspace.sources.keys())
+        skipped = []
+        for number, path in enumerate(paths):
+            self.progress("reading", done + share * number / len(paths))
+            if reason := self.project.why_unreadable(path):
+                skipped.append(Skipped(path, reason))
+        return skipped
+
+    def _run_rule(self, rule: Rule, done: float, share: float) -> list[Finding]:
+        """A fix that overlaps another waits for a further pass over the edited code."""
+        settled: dict[Place, Finding] = {}
+        waiting: dict[Place, Finding] | None = None
+        for _ in range(_MAX_PASSES):
+            decisions: dict[Fix, _Decision] = {}
+            seen: set[Place] = set()
+            for proposal in self._proposals(rule, done, share):
+                finding = self._finding(rule, proposal)
+                if finding.place in seen:
+                    continue
+                seen.add(finding.place)
+                if waiting is not None and finding.place not in waiting:
+                    continue
+                if proposal.fix and finding.fix:
+                    decision = decisions.setdefault(proposal.fix, _Decision(proposal.fix))
+                    decision.findings.append(finding)
+                else:
+                    settled[finding.place] = finding
+            waiting = self._decide(rule, list(decisions.values()), settled)
+            if not waiting:
+                break
+        return sorted((settled | (waiting or {})).values(), key=lambda finding: finding.place.order)
+
+    def _proposals(self, rule: Rule, done: float, share: float) -> list[Proposal]:
+        project = self.project
+        proposals: list[Proposal] = []
+        paths: list[str] = []
+
+        def check(path: str) -> Iterable[Proposal]:
+            module = project.module(path)
+            return rule.check(project, module) if module else ()
+
+        def start() -> Iterable[Proposal]:
+            starts = rule.starts_in(project) if rule.starts_in else project.holding(rule.triggers)
+            paths.extend(p for p in starts if rule.crosses_files or p in self.workspace.editable)
+            return rule.survey(project) if rule.survey else ()
+
+        proposals += self._guarded(rule, ".", start)
+        for number, path in enumerate(paths):
+            self.progress(rule.name, done + share * number / len(paths))
+            proposals += self._guarded(rule, path, partial(check, path))
+        return self._within_bounds(rule, proposals)
+
+    def _guarded(
+        self, rule: Rule, path: str, work: Callable[[], Iterable[Proposal]]
+    ) -> list[Proposal]:
+        try:
+            return list(work())
+        except AmpfixError as error:
+            self.faults.append(Skipped(path, f"{rule.name}: {error}", rule.name))
+        except Exception as error:
+            reason = f"{rule.name} failed: {type(error).__name__}: {error}"
+            self.faults.append(Skipped(path, reason, rule.name))
+        return []
+
+    def _within_bounds(self, rule: Rule, proposals: list[Proposal]) -> list[Proposal]:
+        """Drop what is silenced or out of bounds, and the fixes that cannot do without it."""
+        kept = []
+        withheld: dict[Fix | None, str] = {}
+        for proposal in proposals:
+            site = self.project.site(proposal.at)
+            source = self.overlay.sources.get(site.path)
+            at = site.offset if isinstance(proposal.at, Site) else proposal.at
+            if site.path not in self.workspace.editable or (
+                source and silences(source, at, rule.name)
+            ):
+                withheld[proposal.fix] = site.path
+                continue
+            kept.append(proposal)
+            for path in {edit.path for edit in proposal.fix.edits} if proposal.fix else ():
+                if path not in self.workspace.editable or skips_file(self.overlay.sources[path]):
+                    withheld[proposal.fix] = path
+        for number, proposal in enumerate(kept):
+            if proposal.fix and (path := withheld.get(proposal.fix, "")):
+                note = f"Not fixed: it also needs an edit in {path}, which is ignored or left out."
+                kept[number] = replace(proposal, fix=None, message=f"{proposal.message} {note}")
+        return kept
+
+    def _finding(self, rule: Rule, proposal: Proposal) -> Finding:
+        fix = proposal.fix if proposal.fix and proposal.fix.edits else None
+        evidence = (Evidence(self.project.place(at), note) for at, note in proposal.evidence)
+        return Finding(
+            rule.name,
+            self.project.place(proposal.at),
+            proposal.message,
+            fix.level if fix else None,
+            tuple(dict.fromkeys(evidence)),
+            changes_float32=bool(fix and fix.changes_float32),
+        )
+
+    def _decide(
+        self, rule: Rule, decisions: list[_Decision], settled: dict[Place, Finding]
+    ) -> dict[Place, Finding]:
+        """Make the fixes that are wanted and fit together; return the findings that must wait."""
+        accepted: list[_Decision] = []
+        taken: dict[str, list[Edit]] = defaultdict(list)
+        waiting: dict[Place, Finding] = {}
+        decisions.sort(key=lambda decision: min(f.place.order for f in decision.findings))
+        for number, decision in enumerate(decisions, 1):
+            edits = decision.fix.edits
+            if any(overlap(edit, other) for edit in edits for other in taken[edit.path]):
+                waiting |= {finding.place: finding for finding in decision.findings}
+                continue
+            if self._wanted(rule, decision, number, len(decisions)):
+                accepted.append(decision)
+                for edit in edits:
+                    taken[edit.path].append(edit)
+        self._apply(accepted)
+        for decision in decisions:
+            settled |= {f.place: f for f in decision.findings if f.place not in waiting}
+        return waiting
+
+    def _wanted(self, rule: Rule, decision: _Decision, number: int, total: int) -> bool:
+        if self.review is None:
+            return decision.fix.level == "safe" or self.settings.unsafe
+        if self.has_quit or (sources := self._alone(decision)) is None:
+            return False
+        before = self.overlay.sources
+        files = {path: FileChange(before[path].data, new.data) for path, new in sources.items()}
+        answer = self.review(Offer(rule, tuple(decision.findings), files, number, total))
+        self.has_quit = answer == "quit"
+        return answer == "yes"
+
+    def _edited(self, decisions: Iterable[_Decision]) -> dict[str, Source]:
+        edits = list(_edits(decisions))
+        return {path: self.overlay.edited(path, edits) for path in sorted({e.path for e in edits})}
+
+    def _alone(self, decision: _Decision, *others: _Decision) -> dict[str, Source] | None:
+        """The files after one fix (on top of `others`). One that fails becomes a report."""
+        try:
+            return self._edited([*others, decision])
+        except EditError as error:
+            decision.findings = [
+                replace(finding, fix=None, message=f"{finding.message} Not fixed: {error}.")
+                for finding in decision.findings
+            ]
+            return None
+
+    def _apply(self, decisions: list[_Decision]) -> None:
+        try:
+            sources = self._edited(decisions)
+        except EditError:
+            sound: list[_Decision] = []
+            for decision in decisions:
+                paths = {edit.path for edit in decision.fix.edits}
+                others = [d for d in sound if any(e.path in paths for e in d.fix.edits)]
+                if self._alone(decision, *others) is not None:
+                    sound.append(decision)
+            decisions, sources = sound, self._edited(sound)
+        self.overlay.commit(list(_edits(decisions)), sources)
+        if sources:
+            self.project.refresh(sources)
+        for decision in decisions:
+            decision.findings = [replace(finding, applied=True) for finding in decision.findings]
+
+
+def _edits(decisions: Iterable[_Decision]) -> Iterator[Edit]:
+    return (edit for decision in decisions for edit in decision.fix.edits)

@@ -1,0 +1,37 @@
+"""What the user asked of a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Precision = Literal["bfloat16", "float16"]
+FieldKey = tuple[int | str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Observations:
+    """Dtypes seen at run time, by name (`float64`, `int64`, `bool`, `str`, ...).
+
+    Paths are relative to the workspace root; lines and columns start at 1, as in a `Place`.
+    """
+
+    conversions: Mapping[tuple[str, int, int], frozenset[str]] = field(default_factory=dict)
+    """By the path, line and column at which a `from_numpy`, `tensor`, ... call starts."""
+
+    fields: Mapping[tuple[str, int, FieldKey], frozenset[str]] = field(default_factory=dict)
+    """By the path and line of a `def __getitem__`, and the way to the field within its item."""
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    select: tuple[str, ...] = ()
+    """The rules to run. Empty means the default set."""
+
+    ignore: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    unsafe: bool = False
+    enable: Precision | None = None
+    target: Mapping[str, str] = field(default_factory=dict)
+    """Framework versions that override the repository's own, such as `{"keras": "3"}`."""
+
+    observed: Observations = field(default_factory=Observations)

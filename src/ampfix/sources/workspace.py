@@ -1,0 +1,25 @@
+"""The files of one run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ampfix.results import Skipped
+from ampfix.sources.source import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    """Keys are paths relative to `root`, with `/`, in sorted order."""
+
+    root: Path
+    sources: Mapping[str, Source]
+    """Every Python file and notebook that analysis may read."""
+
+    editable: frozenset[str]
+    """The paths, of `sources` and of `support`, that may be edited and reported on."""
+
+    support: Mapping[str, Source] = field(default_factory=dict)
+    """Text that is read but never parsed as Python: requirements, launch scripts, kernels."""
+
+    skipped: tuple[Skipped, ...] = ()
