@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 import ast
+import codecs
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from ampfix.errors import UnreadableError
+from ampfix.errors import EditError, UnreadableError
 from ampfix.results import Place
+from ampfix.sources import kinds, parsing
+from ampfix.sources.lowering import Lowered, restore_strings
+from ampfix.sources.notebook import Notebook
+from ampfix.sources.passage import Passage, spliced
+
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,48 +36,137 @@ class Source:
     def __init__(self, path: str, data: bytes) -> None:
         self.path = path
         self.data = data
+        self._limited = True
+        self._lowered: Lowered | None = None
 
     @property
     def is_notebook(self) -> bool:
         return self.path.endswith(".ipynb")
 
     @cached_property
+    def _reading(self) -> Passage | Notebook | str:
+        """What the bytes hold, or why they cannot be read."""
+        kind = kinds.kind_of(self.path) or "python"
+        text = self.data.removeprefix(codecs.BOM_UTF8)
+        if kind == "support":
+            return Passage.of_text(text)
+        if self._limited and (reason := kinds.too_large(kind, len(self.data))):
+            return reason
+        if text.startswith(_LFS_POINTER):
+            return "stored in Git LFS; fetch it, then use --in-place"
+        try:
+            if kind == "notebook":
+                return Notebook(self.data, self._limited)
+            return Passage.of_python(text)
+        except UnreadableError as error:
+            return str(error)
+
+    @property
+    def _content(self) -> Passage | Notebook:
+        if isinstance(self._reading, str):
+            raise UnreadableError(self._reading)
+        return self._reading
+
+    @cached_property
     def code(self) -> bytes:
-        """The Python text as UTF-8, with `\\n` line ends. Every offset refers to this."""
-        return self.data
+        """The Python text as UTF-8, every line ending in `\\n`. Every offset refers to this.
+
+        For a notebook it is the Python cells, joined, with their magics masked.
+        """
+        return self._content.code
+
+    @property
+    def unread_cells(self) -> Sequence[str]:
+        """Why each cell that may hold Python is missing from `code`."""
+        reading = self._reading if self.is_notebook else None
+        return reading.unread if isinstance(reading, Notebook) else ()
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self.code.split(b"\n"))]
+        return [0, *accumulate(map(len, self.code.splitlines(keepends=True)))]
 
     def parse(self) -> ast.Module:
         """A fresh tree whose positions refer to `code`."""
-        try:
-            return ast.parse(self.code.decode())
-        except (SyntaxError, ValueError) as error:
-            raise UnreadableError(str(error)) from None
+        tree, self._lowered = parsing.parse(self.code)
+        if self._lowered.strings:
+            restore_strings(tree, self._lowered, self._line_starts)
+        return tree
+
+    def _parsed_text(self) -> Lowered:
+        if self._lowered is None:
+            self._lowered = parsing.parse(self.code)[1]
+        return self._lowered
 
     def offset(self, line: int, column: int) -> int:
         """The offset of an `ast` position."""
         return self._line_starts[line - 1] + column
 
+    def cell_at(self, offset: int) -> int | None:
+        """The number of the cell that an offset lies in, counting every cell from 1."""
+        content = self._content
+        cell = content.cell_at(offset) if isinstance(content, Notebook) else None
+        return cell.number if cell else None
+
     def place(self, offset: int) -> Place:
         line = bisect_right(self._line_starts, offset)
-        return Place(
-            self.path, line, len(self.code[self._line_starts[line - 1] : offset].decode()) + 1
-        )
+        column = len(self.code[self._line_starts[line - 1] : offset].decode(errors="ignore")) + 1
+        content = self._content
+        if not isinstance(content, Notebook) or (cell := content.cell_at(offset)) is None:
+            return Place(self.path, line, column)
+        index, passage = line - bisect_right(self._line_starts, cell.start), cell.passage
+        if passage.indent and [*passage.raw.splitlines(), b""][index].startswith(passage.indent):
+            column += len(passage.indent)
+        return Place(self.path, cell.first_line + index, column, cell.number)
 
     def apply(self, edits: Sequence[Edit]) -> Source:
         """The source after `edits`, which are in order and do not overlap."""
-        data = self.data
-        for edit in reversed(edits):
-            data = data[: edit.start] + edit.text.encode() + data[edit.end :]
-        return Source(self.path, data)
+        if not edits:
+            return self
+        content = self._content
+        splices = [(edit.start, edit.end, edit.text.encode()) for edit in edits]
+        self._check_reach(edits)
+        if isinstance(content, Notebook):
+            data = content.apply(splices)
+        else:
+            mark = self.data[: len(self.data) - len(content.raw)]
+            data = mark + content.trimmed(spliced(content.padded, content.splices(splices)))
+        edited = Source(self.path, data)
+        edited._limited = False
+        expected = spliced(self.code, splices)
+        if isinstance(edited._reading, str) or edited.code not in (expected, expected + b"\n"):
+            lost = [reason for reason in edited.unread_cells if reason not in self.unread_cells]
+            raise EditError(f"it would break {lost[0]}" if lost else "it cannot be saved exactly")
+        return edited
+
+    def _check_reach(self, edits: Sequence[Edit]) -> None:
+        content = self._content
+        lost = content.lost if isinstance(content, Passage) else ()
+        try:
+            lowered = self._parsed_text().spans
+        except UnreadableError:
+            lowered = ()
+        for edit in edits:
+            if not 0 <= edit.start <= edit.end <= len(self.code):
+                raise EditError("the edit lies outside the file")
+            if any(edit.start < end and start < edit.end for start, end in lost):
+                raise EditError("the edit would change a comment whose encoding is unknown")
+            if any(start < at < end for start, end in lowered for at in (edit.start, edit.end)):
+                raise EditError("the edit lies inside syntax that is newer than this Python")
 
     def compile_error(self) -> str | None:
-        """Why the code does not compile, if it does not."""
+        """Why the code does not compile, if it does not. A notebook's cells compile one by one."""
         try:
-            compile(self.code.decode(), self.path, "exec", dont_inherit=True)
-        except (SyntaxError, ValueError) as error:
+            content = self._content
+            if isinstance(content, Passage) and parsing.compile_error(self.code) is None:
+                self._lowered = Lowered(self.code)
+                return None
+            text = self._parsed_text().text
+        except UnreadableError as error:
             return str(error)
+        if isinstance(content, Passage):
+            return parsing.compile_error(text)
+        for cell in content.cells:
+            code = text[cell.start : cell.end]
+            if reason := parsing.compile_error(code, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
+                return f"cell {cell.number}: {reason}"
         return None

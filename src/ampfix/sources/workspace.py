@@ -23,3 +23,10 @@ class Workspace:
     """Text that is read but never parsed as Python: requirements, launch scripts, kernels."""
 
     skipped: tuple[Skipped, ...] = ()
+    """The user's own files and notebook cells that could not be read."""
+
+    passed_over: tuple[Skipped, ...] = ()
+    """Code left out on purpose, such as vendored code. A folder's path ends in `/`."""
+
+    left_out: frozenset[str] = frozenset()
+    """The user's own `sources` that lie outside the paths given, or are excluded."""

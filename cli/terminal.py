@@ -1,0 +1,135 @@
+"""Writing to the terminal: colour, wrapping, and a progress bar."""
+
+import os
+import shutil
+import sys
+import textwrap
+import time
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ampfix.escaping import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_PATIENCE = 0.7
+"""Seconds before the progress bar appears."""
+
+
+def is_terminal(err: bool = False) -> bool:
+    return (sys.stderr if err else sys.stdout).isatty()
+
+
+def has_colour(err: bool = False) -> bool:
+    if os.environ.get("NO_COLOR"):
+        return False
+    if os.environ.get("FORCE_COLOR", "0") not in ("", "0"):
+        return True
+    return is_terminal(err) and os.environ.get("TERM") != "dumb"
+
+
+def style(text: str, colour: str | None = None, **attributes: Any) -> str:
+    """`text`, escaped, in a colour. `echo` takes the colour off again where it is not wanted."""
+    return click.style(printable(text), fg=colour, **attributes)
+
+
+def echo(text: str = "", err: bool = False, nl: bool = True) -> None:
+    """Print text in which whatever came from the user has been through `printable` or `style`."""
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
+    text = text.encode(encoding, "backslashreplace").decode(encoding)
+    click.echo(text, err=err, nl=nl, color=has_colour(err))
+
+
+def width() -> int:
+    return max(min(shutil.get_terminal_size().columns, 120), 40)
+
+
+def wrap(text: str, indent: str = "", hang: str | None = None, err: bool = False) -> list[str]:
+    """`text`, escaped, in lines that fit the terminal. In a pipe it stays one line."""
+    text = printable(text)
+    if not is_terminal(err):
+        return [indent + text]
+    return textwrap.wrap(
+        text,
+        width(),
+        initial_indent=indent,
+        subsequent_indent=indent if hang is None else hang,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def plural(count: int, noun: str, many: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def error(message: str) -> None:
+    echo(f"{style('error:', 'red', bold=True)} {printable(message)}", err=True)
+
+
+def warn(message: str) -> None:
+    text = "\n".join(wrap(f"warning: {message}", hang="  ", err=True))
+    echo(style("warning:", "yellow", bold=True) + text.removeprefix("warning:"), err=True)
+
+
+def show_path(root: os.PathLike[str], path: str) -> str:
+    """A workspace's path as the user would type it from the current folder."""
+    full = os.path.join(root, path)
+    try:
+        shown = os.path.relpath(full)
+    except ValueError:  # Another drive.
+        shown = full
+    return shown.replace(os.sep, "/") + "/" * path.endswith("/")
+
+
+class ProgressBar:
+    """An engine `Progress` that shows itself on a terminal, once a run has proved to be long."""
+
+    def __init__(self) -> None:
+        self._shows = is_terminal(err=True) and os.environ.get("TERM") != "dumb"
+        self._due = time.monotonic() + _PATIENCE
+        self._bar: Progress | None = None
+
+    def __enter__(self) -> "ProgressBar":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self.hide()
+
+    def __call__(self, what: str, share: float) -> None:
+        if not self._shows or time.monotonic() < self._due:
+            return
+        self._bar = self._bar or self._start()
+        self._bar.update(self._bar.task_ids[0], description=printable(what), completed=share)
+        self._bar.refresh()
+        self._due = time.monotonic() + 0.1
+
+    def hide(self) -> None:
+        """Clear the bar, as before a question. It comes back if the run goes on for long."""
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+        self._due = time.monotonic() + _PATIENCE
+
+    @staticmethod
+    def _start() -> "Progress":
+        from rich import progress
+        from rich.console import Console
+
+        bar = progress.Progress(
+            progress.TextColumn("{task.description:<16}", markup=False),
+            progress.BarColumn(),
+            progress.TaskProgressColumn(),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+        )
+        bar.add_task("", total=1)
+        bar.start()
+        return bar

@@ -1,0 +1,3 @@
+from ampfix.cli.main import main
+
+main(prog_name="ampfix")

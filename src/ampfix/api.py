@@ -1,0 +1,246 @@
+"""The Python API. The command line is a thin layer over it.
+
+    from ampfix import api
+
+    run = api.analyse(["src"], api.load_settings(["src"], unsafe=True))
+    for finding in run.result.findings:
+        print(finding.place, finding.message)
+    run.write()
+
+Bad input raises `AmpfixError`. Only `Run.write` and `migrate` change anything.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ampfix import config
+from ampfix.errors import AmpfixError
+from ampfix.git.patch import patch
+from ampfix.results import Result
+from ampfix.rule import Rule
+from ampfix.settings import Precision, Settings
+from ampfix.sources import discovery
+from ampfix.sources.workspace import Workspace
+
+if TYPE_CHECKING:
+    from ampfix.engine import Progress, Reviewer
+    from ampfix.git.branch import Branch
+
+Paths = Sequence[str | os.PathLike[str]]
+
+DEFAULT_BRANCH = "ampfix/mixed-precision"
+ENABLE_RULE = "enable-amp"
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """What was read, what was asked, and what came of it."""
+
+    workspace: Workspace
+    settings: Settings
+    rules: tuple[Rule, ...]
+    result: Result
+    warnings: tuple[str, ...] = ()
+    branch: Branch | None = None
+    """The branch that `migrate` built, if there was anything to fix."""
+
+    @property
+    def unchecked_rules(self) -> tuple[str, ...]:
+        """The rules of the default set that did not run."""
+        ran = {rule.name for rule in self.rules}
+        return tuple(rule.name for rule in choose_rules(Settings()) if rule.name not in ran)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the whole default set ran, and on all of the user's own code."""
+        gaps = self.result.skipped or self.workspace.left_out or self.unchecked_rules
+        return self.result.analysed > 0 and not gaps
+
+    def patch(self) -> bytes:
+        """The fixes as one patch for `git apply`.
+
+        Its paths start at the repository's root; outside git, at the current folder if they can.
+        """
+        root, prefix = self.workspace.root, ""
+        if not discovery.work_tree_of(root) and Path.cwd() in root.parents:
+            prefix = f"{discovery.relative(root, Path.cwd())}/"
+        return patch({prefix + path: change for path, change in self.result.files.items()})
+
+    def write(self) -> None:
+        """Make the fixes in the files on disk: all of them or, on an error, none."""
+        from ampfix.sources.writing import write_files
+
+        write_files(self.workspace.root, self.result.files)
+
+
+def built_in_rules() -> tuple[Rule, ...]:
+    from ampfix.codemods.registry import RULES
+
+    return RULES
+
+
+def load_plugins(files: Paths) -> tuple[Rule, ...]:
+    """Run Python files, and return the rules, transformers and queries in them as rules."""
+    if not files:
+        return ()
+    from ampfix import plugins
+
+    return plugins.load([Path(file) for file in files])
+
+
+def choose_rules(settings: Settings, plugins: Sequence[Rule] = ()) -> tuple[Rule, ...]:
+    """The rules that `settings` ask for, in order: the built-in ones, then `plugins`."""
+    built_in = built_in_rules()
+    known = [rule.name for rule in (*built_in, *plugins)]
+    for rule in plugins:
+        if known.count(rule.name) > 1:
+            raise AmpfixError(f"two rules are named '{rule.name}'; rename the plug-in's")
+    for name in (*settings.select, *settings.ignore):
+        if name not in known:
+            raise AmpfixError(config.unknown("rule", name, known))
+    if ENABLE_RULE in settings.select and not settings.enable:
+        raise AmpfixError(f"the rule {ENABLE_RULE} needs --enable bfloat16 or --enable float16")
+    if ENABLE_RULE in settings.ignore and settings.enable:
+        raise AmpfixError(f"--enable needs the rule {ENABLE_RULE}, which is ignored")
+
+    def is_chosen(rule: Rule, select: Sequence[str]) -> bool:
+        if rule.name == ENABLE_RULE:
+            return settings.enable is not None
+        return rule.name not in settings.ignore and (
+            rule.name in select if select else rule.default
+        )
+
+    # Naming a plug-in's file asks for its rules, unless `select` picks among them.
+    picked = [rule.name for rule in plugins if rule.name in settings.select]
+    return (
+        *(rule for rule in built_in if is_chosen(rule, settings.select)),
+        *(rule for rule in plugins if is_chosen(rule, picked)),
+    )
+
+
+def load_settings(
+    paths: Paths = (),
+    *,
+    select: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    unsafe: bool | None = None,
+    enable: Precision | None = None,
+    target: Iterable[str] = (),
+) -> Settings:
+    """The configuration that holds for `paths`, under options as the command line takes them."""
+    resolved = _resolve(paths)
+    root = discovery.root_of(resolved)
+    # A pattern may start at the root or at the current folder.
+    patterns = tuple(exclude)
+    rebased = (*config.rebase(patterns, root, root), *config.rebase(patterns, Path.cwd(), root))
+    return config.merge(
+        config.find(Path(os.path.commonpath(resolved)), root),
+        select=select,
+        ignore=ignore,
+        exclude=rebased,
+        unsafe=unsafe,
+        enable=enable,
+        target=target,
+    )
+
+
+def analyse(
+    paths: Paths = (),
+    settings: Settings | None = None,
+    *,
+    plugins: Sequence[Rule] = (),
+    observed: Path | None = None,
+    review: Reviewer | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Find and fix, in memory, the hazards in the files under `paths`.
+
+    `settings` default to the configuration. `observed` is a file from `ampfix verify --record`.
+    """
+    settings = settings or load_settings(paths)
+    rules = choose_rules(settings, plugins)
+    workspace = discovery.discover(_resolve(paths), settings.exclude)
+    return _run(workspace, rules, settings, observed, review, progress)
+
+
+def migrate(
+    paths: Paths = (),
+    settings: Settings | None = None,
+    *,
+    branch: str = DEFAULT_BRANCH,
+    plugins: Sequence[Rule] = (),
+    observed: Path | None = None,
+    review: Reviewer | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Fix the files as HEAD has them, and commit the fixes to `branch`, one commit per rule.
+
+    The work tree, the index and HEAD are left alone.
+    """
+    from ampfix.git import snapshot
+    from ampfix.git.branch import build_branch, check_movable, check_name
+    from ampfix.git.commits import require_identity
+    from ampfix.git.repository import Repository
+
+    settings = settings or load_settings(paths)
+    rules = choose_rules(settings, plugins)
+    resolved = _resolve(paths)
+    repository = Repository(_work_tree(resolved))
+    head = repository.head()
+    check_name(repository, branch)
+    require_identity(repository)
+    if review:
+        check_movable(repository, branch, head)  # Before the user has answered every question.
+    named = [discovery.relative(path, repository.path) for path in resolved]
+    workspace = snapshot.workspace_at(repository, head, named, settings.exclude)
+    run = _run(workspace, rules, settings, observed, review, progress)
+    if dirty := snapshot.uncommitted(repository, named, settings.exclude):
+        listed = ", ".join(dirty[:5]) + (f" and {len(dirty) - 5} more" if dirty[5:] else "")
+        warning = f"uncommitted changes were not migrated: {listed}. Commit them, or use --in-place"
+        run = replace(run, warnings=(*run.warnings, warning))
+    if not run.result.change_sets:
+        return run
+    return replace(run, branch=build_branch(repository, branch, head, run.result.change_sets))
+
+
+def _resolve(paths: Paths) -> list[Path]:
+    if isinstance(paths, str):
+        raise TypeError("paths must be a list, not one string")
+    return discovery.resolve([Path(path) for path in paths])
+
+
+def _work_tree(paths: Sequence[Path]) -> Path:
+    tops = {discovery.work_tree_of(path) for path in paths}
+    if len(tops) > 1:
+        raise AmpfixError(
+            "the paths are not in one git repository; use --in-place, or one at a time"
+        )
+    if (top := tops.pop()) is None:
+        raise AmpfixError("not in a git repository; use --in-place to edit the files themselves")
+    return top
+
+
+def _run(
+    workspace: Workspace,
+    rules: tuple[Rule, ...],
+    settings: Settings,
+    observed: Path | None,
+    review: Reviewer | None,
+    progress: Progress | None,
+) -> Run:
+    from ampfix import engine
+
+    warnings: list[str] = []
+    if observed:
+        from ampfix.verify import record
+
+        observations, warnings = record.load(observed, workspace)
+        settings = replace(settings, observed=observations)
+    result = engine.run(workspace, rules, settings, review=review, progress=progress)
+    return Run(workspace, settings, rules, result, tuple(warnings))

@@ -1,0 +1,81 @@
+"""The local branch that `migrate` builds, and when it may be built again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ampfix.errors import AmpfixError
+from ampfix.git.commits import Commit, branch_commits, build_commits, foreign_commits, read_commits
+from ampfix.git.repository import Repository
+from ampfix.results import ChangeSet
+
+_HEADS = "refs/heads/"
+_REFLOG = "ampfix migrate"
+_ANOTHER = "choose another with --branch"
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    name: str
+    state: Literal["created", "rebuilt", "unchanged"]
+    base: str
+    commits: tuple[Commit, ...]
+    """Oldest first."""
+
+
+def check_name(repository: Repository, name: str) -> None:
+    is_odd = name.startswith(("-", "refs/")) or name in ("HEAD", "@")
+    if is_odd or repository.ask("check-ref-format", _HEADS + name) is None:
+        raise AmpfixError(f"'{name}' is not a valid branch name")
+
+
+def check_movable(repository: Repository, name: str, base: str) -> str | None:
+    """The branch's tip, if it exists. Raises if building it would lose or disturb anything."""
+    ref = _HEADS + name
+    tips = {}
+    listed = repository.text("for-each-ref", "--format=%(objectname) %(refname)", _HEADS)
+    for line in listed.split("\n"):
+        commit, _, other = line.partition(" ")
+        tips[other] = commit
+        if other and (other.startswith(f"{ref}/") or ref.startswith(f"{other}/")):
+            blocker = other.removeprefix(_HEADS)
+            raise AmpfixError(f"git cannot have a branch {name} beside {blocker}; {_ANOTHER}")
+    if f"branch {ref}" in repository.text("worktree", "list", "--porcelain").split("\n"):
+        raise AmpfixError(f"the branch {name} is checked out; switch away from it, or {_ANOTHER}")
+    if (tip := tips.get(ref)) is None:
+        return None
+    foreign = foreign_commits(repository, tip, base)
+    if not foreign and not _is_ours(repository, ref, tip):
+        foreign = read_commits(repository, [tip])
+    if foreign:
+        raise AmpfixError(
+            f"the branch {name} has a commit that someone else made or amended "
+            f"({foreign[0].id[:7]} {foreign[0].subject}); merge or delete the branch, or {_ANOTHER}"
+        )
+    return tip
+
+
+def _is_ours(repository: Repository, ref: str, tip: str) -> bool:
+    """A person's branch is not taken over just because HEAD already holds its commits.
+
+    One that ampfix began is, once the person's commits on it are safe on the current branch.
+    """
+    if read_commits(repository, [tip])[0].is_ours:
+        return True
+    on_a_branch = repository.ask("symbolic-ref", "-q", "HEAD") is not None
+    history = repository.text("reflog", "show", "--format=%gs", ref, "--").split("\n")
+    return on_a_branch and _REFLOG in history
+
+
+def build_branch(
+    repository: Repository, name: str, base: str, change_sets: Sequence[ChangeSet]
+) -> Branch:
+    """Point the branch at new commits on `base`, unless it has the same ones already."""
+    tip = check_movable(repository, name, base)
+    commits = build_commits(repository, base, change_sets)
+    old = branch_commits(repository, tip, base)[::-1] if tip else []
+    if [commit.seal for commit in old] == [commit.seal for commit in commits]:
+        return Branch(name, "unchanged", base, tuple(old))
+    # With the old value given, git refuses if the branch has moved in the meantime.
+    repository.run("update-ref", "-m", _REFLOG, _HEADS + name, commits[-1].id, tip or "")
+    return Branch(name, "rebuilt" if tip else "created", base, tuple(commits))

@@ -1,0 +1,87 @@
+"""What a file or folder is, going by its name and its first lines."""
+
+import re
+from typing import Literal
+
+Kind = Literal["python", "notebook", "support"]
+
+MEGABYTE = 1 << 20
+MAX_BYTES: dict[Kind, int] = {
+    "python": MEGABYTE,
+    "notebook": 50 * MEGABYTE,
+    "support": 10 * MEGABYTE,
+}
+
+VENDORED = "vendored"
+GENERATED = "generated"
+ENVIRONMENT = "virtual environment"
+IGNORED = "ignored by git"
+SUBMODULE = "another repository"
+OUTSIDE = "link that leaves the repository"
+CACHE = "cache"
+"""Copies and caches that tools make. They are not worth a mention."""
+
+_SUPPORT = re.compile(
+    r"""(?ix)(?:^|/)(?:
+        [^/]*(?:requirements|constraints)[^/]*\.(?:txt|in)
+      | requirements/[^/]+\.(?:txt|in)
+      | pyproject\.toml | setup\.cfg | Pipfile(?:\.lock)? | (?:poetry|uv|pdm)\.lock
+      | pylock(?:\.[^/.]+)?\.toml
+      | (?:[^/]*[-_.])?(?:env|environment|conda)(?:[-_.][^/]*)?\.ya?ml
+      | Dockerfile(?:\.[^/]+)? | \.env(?:\.[^/]+)?
+      | [^/]+\.(?:sh|bash|slurm|sbatch|dockerfile|env|cu|cuh|cpp|cc|h|hpp)
+    )$"""
+)
+_FOLDERS = {
+    **dict.fromkeys(("vendor", "vendored", "_vendor", "_vendored", "node_modules"), VENDORED),
+    **dict.fromkeys(
+        ("third_party", "third-party", "thirdparty", "3rdparty", "3rd_party"), VENDORED
+    ),
+    **dict.fromkeys(("site-packages", "dist-packages", "__pypackages__"), ENVIRONMENT),
+    **dict.fromkeys((".venv", "venv", ".tox", ".nox", ".eggs", ".pixi", ".direnv"), ENVIRONMENT),
+    **dict.fromkeys((".git", ".hg", ".svn", ".ipynb_checkpoints", ".virtual_documents"), CACHE),
+    **dict.fromkeys(("__pycache__", "__macosx", ".mypy_cache", ".pytest_cache"), CACHE),
+    **dict.fromkeys((".ruff_cache", ".history"), CACHE),
+}
+_BUILT = re.compile(r"(?:^|/)(?:build/(?:lib|bdist)(?:\.[^/]+)?|wandb/(?:offline-)?run-[^/]+)$")
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+"""A folder that holds one of these is an environment, whatever its name."""
+
+_HEADER = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s*#[^\r\n]*)*(?:\s*r?(\'\'\'|""").*?(?:\1|\Z))?', re.S)
+_HANDS_OFF = re.compile(rb"(?:do not|don't|never) (?:\w+ )?(?:edit|modify)")
+
+
+def kind_of(path: str) -> Kind | None:
+    if path.endswith((".py", ".pyw")):
+        return "python"
+    if path.endswith(".ipynb"):
+        return "notebook"
+    return "support" if _SUPPORT.search(path) else None
+
+
+def too_large(kind: Kind, size: int) -> str | None:
+    """Why a file of `size` bytes is not read, if it is not."""
+    if size <= MAX_BYTES[kind]:
+        return None
+    what = "a notebook" if kind == "notebook" else "source code"
+    return (
+        f"{size / MEGABYTE:.1f} MB is over the limit of {MAX_BYTES[kind] // MEGABYTE} MB for {what}"
+    )
+
+
+def folder_reason(folder: str) -> str | None:
+    """Why a folder is passed over, if its name says that it holds none of the user's code."""
+    if _BUILT.search(folder):
+        return GENERATED
+    return _FOLDERS.get(folder.rpartition("/")[2].lower())
+
+
+def is_generated(path: str, data: bytes) -> bool:
+    """Whether a tool owns this Python file. A script exported from Colab is still the user's."""
+    if path.endswith(("_pb2.py", "_pb2_grpc.py")):
+        return True
+    head = data[:2048].lower()
+    if b"generated" not in head or not (header := _HEADER.match(head)):
+        return False
+    text = header[0]
+    return b"@generated" in text or (b"generated" in text and bool(_HANDS_OFF.search(text)))
