@@ -1,0 +1,60 @@
+"""Every golden pair gives exactly its expected files, and only once."""
+
+import difflib
+
+import pytest
+from golden_pairs import PAIRS, assert_compiles, each, faults
+
+RUNTIMES = {"torch", "keras3", "tf_keras"}
+
+
+def differences(expected, actual):
+    def lines(files, path):
+        return files.get(path, b"").decode(errors="backslashreplace").splitlines(keepends=True)
+
+    return "".join(
+        line
+        for path in sorted(expected.keys() | actual.keys())
+        for line in difflib.unified_diff(
+            lines(expected, path), lines(actual, path), f"expected/{path}", f"actual/{path}", n=2
+        )
+    )
+
+
+def assert_same(expected, actual, heading):
+    if actual != expected:
+        pytest.fail(f"{heading}\n{differences(expected, actual)}", pytrace=False)
+
+
+def test_there_are_pairs_of_both_kinds():
+    assert {bool(pair.changes) for pair in PAIRS} == {True, False}
+
+
+@each(PAIRS)
+def test_pair(pair, request):
+    output, result = pair.migrate(pair.input)
+    assert faults(result) == []
+    if request.config.getoption("--update-golden"):
+        pair.store(output)
+    assert_same(pair.expected, output, f"{pair.name}: {pair.why}")
+    assert_compiles(output)
+
+    again, second = pair.migrate(output)
+    assert faults(second) == []
+    assert_same(output, again, "A second run changed the files again.")
+
+    reports = [f"{f.place} {f.rule}: {f.message}" for f in result.findings if f.fix is None]
+    assert len(reports) == pair.reports, "\n".join(["Report-only findings:", *reports])
+
+
+@each(PAIRS)
+def test_pair_is_well_formed(pair):
+    entries = {entry.name for entry in pair.folder.iterdir()} - {"__pycache__"}
+    assert entries <= {"input", "expected", "case.toml", "check.py"}
+    assert pair.input
+    assert pair.folder.parent.name in pair.rules
+    for path, data in pair.changes.items():
+        assert pair.input[path] != data, f"expected/{path} is the same as its input"
+    assert pair.check.exists() == bool(pair.runs_on), "check.py and runs_on go together"
+    assert set(pair.runs_on) <= RUNTIMES
+    assert pair.before in ("fails", "passes")
