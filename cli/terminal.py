@@ -44,13 +44,18 @@ def echo(text: str = "", err: bool = False, nl: bool = True) -> None:
 
 
 def width() -> int:
-    return max(min(shutil.get_terminal_size().columns, 120), 40)
+    columns = shutil.get_terminal_size().columns
+    if not is_terminal() and is_terminal(err=True):  # `ampfix diff > file`
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or columns
+    return max(min(columns, 120), 40)
 
 
-def wrap(text: str, indent: str = "", hang: str | None = None, err: bool = False) -> list[str]:
-    """`text`, escaped, in lines that fit the terminal. In a pipe it stays one line."""
+def wrap(
+    text: str, indent: str = "", hang: str | None = None, err: bool = False, always: bool = False
+) -> list[str]:
+    """`text`, escaped, in lines that fit the terminal. In a pipe, only if `always`."""
     text = printable(text)
-    if not is_terminal(err):
+    if not always and not is_terminal(err):
         return [indent + text]
     return textwrap.wrap(
         text,

@@ -80,10 +80,3 @@ def patch(files: Mapping[str, FileChange]) -> bytes:
                 missing = b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n"
                 parts.append(sign.encode() + line + missing)
     return b"".join(parts)
-
-
-def counts(change: FileChange) -> tuple[int, int]:
-    """How many lines a change adds and removes."""
-    found = hunks(lines_of(change.before), lines_of(change.after))
-    signs = [sign for hunk in found for sign, _ in hunk.lines]
-    return signs.count("+"), signs.count("-")

@@ -8,7 +8,6 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from itertools import accumulate
-from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 from ampfix.errors import AmpfixError
@@ -93,6 +92,5 @@ def _edits(path: str, start: int, old: str, new: str) -> Iterator[Edit]:
     """Word by word, so that an edit stays clear of magics and of other cells where it can."""
     old_words, new_words = _WORD.findall(old), _WORD.findall(new)
     offsets = [*accumulate((len(word.encode()) for word in old_words), initial=start)]
-    same = len(commonprefix([old_words, new_words]))
-    for i, j, words in _differences(old_words[same:], new_words[same:]):
-        yield Edit(path, offsets[same + i], offsets[same + j], "".join(words))
+    for i, j, words in _differences(old_words, new_words):
+        yield Edit(path, offsets[i], offsets[j], "".join(words))

@@ -33,10 +33,11 @@ class Edit:
 class Source:
     """A file's bytes. Everything else is worked out when first asked for."""
 
-    def __init__(self, path: str, data: bytes) -> None:
+    def __init__(self, path: str, data: bytes, *, limited: bool = True) -> None:
+        """The limits on size hold for what is read, but not for what an edit makes of it."""
         self.path = path
         self.data = data
-        self._limited = True
+        self._limited = limited
         self._lowered: Lowered | None = None
 
     @property
@@ -130,8 +131,7 @@ class Source:
         else:
             mark = self.data[: len(self.data) - len(content.raw)]
             data = mark + content.trimmed(spliced(content.padded, content.splices(splices)))
-        edited = Source(self.path, data)
-        edited._limited = False
+        edited = Source(self.path, data, limited=False)
         expected = spliced(self.code, splices)
         if isinstance(edited._reading, str) or edited.code not in (expected, expected + b"\n"):
             lost = [reason for reason in edited.unread_cells if reason not in self.unread_cells]

@@ -1,0 +1,33 @@
+"""`ampfix diff`."""
+
+from functools import partial
+from typing import Any
+
+import click
+
+from ampfix.cli import diff_view, next_steps, options, running, summary, terminal
+
+
+@click.command()
+@click.option("--stat", is_flag=True, help="Show only an overview by rule and file.")
+@options.shared
+def diff(stat: bool, **shared: Any) -> None:
+    """Show the fixes for the files under PATH. Writes nothing.
+
+    In a pipe the output is a patch for `git apply`. The summary goes to standard error.
+    """
+    show_diff(stat, shared)
+
+
+def show_diff(stat: bool, shared: dict[str, Any]) -> None:
+    run = running.run(**shared)
+    show_path = partial(terminal.show_path, run.workspace.root)
+    if run.result.change_sets:
+        if stat:
+            terminal.echo("\n".join(diff_view.stat(run.result.change_sets, show_path)))
+        elif terminal.is_terminal():
+            terminal.echo("\n".join(diff_view.render(run.result.files, show_path)))
+        else:
+            click.echo(run.patch(), nl=False)
+        terminal.echo(err=True)
+    summary.show(run, next_steps.after_diff(run), err=True)

@@ -1,0 +1,70 @@
+"""What `check`, `diff` and `migrate` have in common: from options to a finished run."""
+
+import gc
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ampfix import api
+from ampfix.cli import terminal
+from ampfix.cli.review import Review
+
+_CARRIED = ("select", "ignore", "exclude", "target", "enable", "observed", "plugins")
+
+
+def run(
+    paths: tuple[Path, ...],
+    observed: Path | None,
+    plugins: tuple[Path, ...],
+    *,
+    branch: str | None = None,
+    interactive: bool = False,
+    **settings: Any,
+) -> api.Run:
+    """Analyse the files on disk or, given `branch`, migrate HEAD to it."""
+    chosen = api.load_settings(paths, **settings)
+    with _without_collection(), terminal.ProgressBar() as progress:
+        options: dict[str, Any] = {
+            "plugins": api.load_plugins(plugins),
+            "observed": observed,
+            "review": Review(paths, progress) if interactive else None,
+            "progress": progress,
+        }
+        if branch is None:
+            done = api.analyse(paths, chosen, **options)
+        else:
+            done = api.migrate(paths, chosen, branch=branch, **options)
+    for warning in done.warnings:
+        terminal.warn(warning)
+    return done
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The process ends soon, and freeing a large run's syntax trees would take seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def again(command: str, *flags: str) -> str:
+    """A command line that carries on with the paths and options of this one."""
+    given = click.get_current_context().params
+    words = ["ampfix", command, *flags]
+    if given["unsafe"] is not None and "--unsafe" not in flags:
+        words.append("--unsafe" if given["unsafe"] else "--no-unsafe")
+    for name in _CARRIED:
+        values = given[name] if isinstance(given[name], tuple) else [given[name]]
+        for value in filter(None, values):
+            words += ["--plugin" if name == "plugins" else f"--{name}", str(value)]
+    paths = [str(path) for path in given["paths"]]
+    if paths != ["."]:
+        words += [f"./{path}" if path.startswith("-") else path for path in paths]
+    return shlex.join(words)
