@@ -1,0 +1,8 @@
+from tensorflow.keras import backend as K
+
+NAME = 'dice'
+
+
+def dice(y_true, y_pred, smooth=1.0):
+    both = K.sum(y_true * y_pred)
+    return (2 * both + smooth) / (K.sum(y_true) + K.sum(y_pred) + smooth)

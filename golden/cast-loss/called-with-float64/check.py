@@ -1,0 +1,3 @@
+from residual import gap
+
+assert 0.99 < float(gap) < 1.01

@@ -1,0 +1,3 @@
+from spectrum import value
+
+assert float(value) == 4.0

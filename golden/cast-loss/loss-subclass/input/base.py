@@ -1,0 +1,5 @@
+from tensorflow.keras.losses import Loss
+
+
+class Weighted(Loss):
+    weight = 2.0

@@ -1,0 +1,12 @@
+import tensorflow as tf
+
+
+def distance(estimate, truth):
+    return tf.reduce_mean(tf.abs(estimate - truth))
+
+
+def step(model, optimizer, x, y):
+    with tf.GradientTape() as tape:
+        total = distance(model(x), y) + sum(model.losses)
+    optimizer.apply_gradients(zip(tape.gradient(total, model.trainable_weights), model.trainable_weights))
+    return total

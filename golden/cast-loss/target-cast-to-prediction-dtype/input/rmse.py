@@ -1,0 +1,6 @@
+import tensorflow as tflow
+
+
+def rmse(y_true, y_pred):
+    y_true = tflow.cast(y_true, y_pred.dtype)
+    return tflow.sqrt(tflow.reduce_mean(tflow.square(y_true - y_pred)))

@@ -1,0 +1,11 @@
+import numpy as np
+from torch.utils.data import Dataset
+
+
+class Points(Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        cloud = np.random.randn(3)
+        return cloud, index % 2, f"cloud-{index}"

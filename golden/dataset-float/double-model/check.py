@@ -1,0 +1,3 @@
+from orbit import steps
+
+assert len(steps) == 2

@@ -1,0 +1,5 @@
+import torch
+
+from waves import epoch
+
+assert epoch().dtype == torch.float32

@@ -1,0 +1,3 @@
+from plants import loss
+
+assert loss.isfinite()

@@ -1,0 +1,5 @@
+import torch
+
+
+def act(policy, state):
+    return policy(torch.from_numpy(state).unsqueeze(0))

@@ -1,0 +1,3 @@
+from tolerant import result
+
+assert result.shape == (2, 1)

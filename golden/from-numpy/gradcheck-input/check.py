@@ -1,0 +1,3 @@
+from sine_gradient import agrees
+
+assert agrees

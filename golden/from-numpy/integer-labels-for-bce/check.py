@@ -1,0 +1,3 @@
+from coin import loss
+
+assert loss.isfinite()

@@ -1,0 +1,2 @@
+def as_ids(column):
+    return column.long()

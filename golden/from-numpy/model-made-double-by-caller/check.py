@@ -1,0 +1,5 @@
+import torch
+
+from main import curve
+
+assert curve.dtype == torch.float64

@@ -1,0 +1,15 @@
+from torch import from_numpy
+
+from nets import *
+
+
+class Player:
+    def __init__(self, brain):
+        self.brain = brain
+
+    def values(self, frames):
+        return self.brain(from_numpy(frames))
+
+
+def make_player(normed):
+    return Player(Normed() if normed else Shallow())

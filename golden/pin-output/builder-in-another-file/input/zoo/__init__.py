@@ -1,0 +1,1 @@
+from .small import make_net

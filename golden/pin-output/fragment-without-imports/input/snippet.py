@@ -1,0 +1,1 @@
+model = tf.keras.Sequential([layers.Dense(64, activation="relu"), layers.Dense(10)])

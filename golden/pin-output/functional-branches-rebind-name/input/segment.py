@@ -1,0 +1,12 @@
+from tensorflow import keras
+from tensorflow.keras import layers
+
+
+def segmenter(classes):
+    image = keras.Input((None, None, 3))
+    x = layers.Conv2D(16, 3, padding="same", activation="relu")(image)
+    if classes > 1:
+        x = layers.Conv2D(classes, 1, activation="softmax")(x)
+    else:
+        x = layers.Conv2D(1, 1, activation="sigmoid")(x)
+    return keras.Model(image, x)

@@ -1,0 +1,5 @@
+from keras import ops
+
+
+def remember(cache, step, key):
+    return ops.slice_update(cache, [0, step, 0], key)

@@ -1,0 +1,2 @@
+def chosen(q_values, actions):
+    return q_values.gather(1, actions)

@@ -1,0 +1,3 @@
+from diagonal import picked, table
+
+assert picked.tolist() == table.diagonal().tolist()

@@ -1,0 +1,4 @@
+from picks import kept, tally, viewed
+
+assert tally.sum() == 4
+assert kept.equal(viewed)

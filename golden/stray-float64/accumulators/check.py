@@ -1,0 +1,5 @@
+import torch
+
+from metrics import mean
+
+assert mean.dtype == torch.float64

@@ -1,0 +1,5 @@
+import torch
+
+
+def spread():
+    return torch.tensor([0.5, 2.0], dtype=torch.float32)

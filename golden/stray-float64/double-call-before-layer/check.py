@@ -1,0 +1,5 @@
+import torch
+
+from score import score
+
+assert score([torch.ones(3)]).dtype == torch.float32

@@ -1,0 +1,5 @@
+import torch
+
+from precise import result
+
+assert result.dtype == torch.float64

@@ -1,0 +1,5 @@
+import torch
+
+from anneal import result
+
+assert result.dtype == torch.float32
