@@ -1,0 +1,54 @@
+"""Which finding, if any, accounts for a run that went wrong."""
+
+import re
+from collections.abc import Iterable
+
+from ampfix.results import Finding
+from ampfix.verify.runs import Run
+
+_FLOAT64 = ("from-numpy", "dataset-float", "stray-float64")
+_SYMPTOMS = {
+    r"\b(double|float64)|DoubleTensor": (*_FLOAT64, "cast-loss"),
+    r"\b(Long|Int|Byte|long int|int64)\b": (*_FLOAT64[:2], "cast-loss"),
+    r"(?i)float16|\bhalf": (
+        *("cast-loss", "layer-dtype", "pin-output", "autocast-cast", "float32-only-op"),
+        *("pure-half", "kernel-dispatch", "stacked-amp"),
+    ),
+    r"(?i)same number of dimensions|scatter|indices": ("scatter-rank",),
+    r"without overflow": ("mask-overflow",),
+    r"unsupported ScalarType": ("half-to-numpy",),
+    r"unsafe to autocast": ("bce-autocast",),
+    r"Index put requires": ("index-put-dtype",),
+    r"unscale FP16": ("pure-half",),
+    r"scaled?_loss|unscaled_gradients|LossScaleOptimizer": ("loss-scale",),
+    r"experimental|set_policy": ("policy-api",),
+}
+"""What an error says, and the rules that deal with its cause."""
+
+_NON_FINITE = ("mask-overflow", "eps-underflow", "pin-output", "cast-loss", "pure-half")
+
+
+def mend_for(run: Run, findings: Iterable[Finding]) -> Finding | None:
+    """The finding of a rule that fits the symptom, in a file that ran, nearest to the fault."""
+    if run.crash:
+        text, trace = f"{run.crash.type}: {run.crash.message}", list(run.crash.trace)
+        rules = [r for sign, names in _SYMPTOMS.items() if re.search(sign, text) for r in names]
+        trace[:0] = (layer.place for layer in run.layers if layer.place and not layer.outputs)
+    elif run.non_finite and run.half:
+        rules, trace = list(_NON_FINITE), [e.place for e in run.non_finite[:1] if e.place]
+    else:
+        return None
+
+    def nearness(finding: Finding) -> tuple[int, int]:
+        places = [finding.place, *(evidence.place for evidence in finding.evidence)]
+        lines = {(place.path, place.line) for place in places}
+        depths = (n for n, place in enumerate(trace, 1) if (place.path, place.line) in lines)
+        above = (
+            place.line - finding.place.line
+            for place in trace[-1:]
+            if place.path == finding.place.path and place.line >= finding.place.line
+        )
+        return max(depths, default=0), -min(above, default=10**6)
+
+    fitting = [f for f in findings if f.rule in rules and f.place.path in run.loaded]
+    return max(fitting, key=nearness, default=None)

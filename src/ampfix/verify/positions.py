@@ -1,0 +1,146 @@
+"""The way back from a position in the code that ran to the file as the user has it."""
+
+import ast
+import re
+from collections.abc import Mapping
+from difflib import SequenceMatcher
+from functools import cached_property
+
+from ampfix.errors import UnreadableError
+from ampfix.results import Place
+from ampfix.sources.source import Source
+from ampfix.sources.workspace import Workspace
+
+Point = tuple[int, int]
+"""A line and a column, as `ast` counts them."""
+
+_TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
+
+
+def _tokens(lines: list[bytes], start: int, stop: int) -> list[tuple[bytes, Point]]:
+    return [
+        (token[0], (index + 1, token.end()))
+        for index in range(start, stop)
+        for token in _TOKEN.finditer(lines[index])
+    ]
+
+
+def _alignment(old: list[bytes], new: list[bytes]) -> dict[Point, Point]:
+    """From the end of each token that an edit left alone to where it ended before."""
+    was, now = [line.strip() for line in old], [line.strip() for line in new]
+    ends: dict[Point, Point] = {}
+
+    def align(before: list[tuple[bytes, Point]], after: list[tuple[bytes, Point]]) -> None:
+        texts = [text for text, _ in before], [text for text, _ in after]
+        for i, j, size in SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks():
+            ends.update((after[j + k][1], before[i + k][1]) for k in range(size))
+
+    changes = SequenceMatcher(None, was, now, autojunk=False).get_opcodes()
+    gone = {was[i]: i for tag, i1, i2, *_ in changes if tag != "equal" for i in range(i1, i2)}
+    for tag, i1, i2, j1, j2 in changes:
+        pairs = list(zip(range(i1, i2), range(j1, j2), strict=True)) if tag == "equal" else []
+        if tag != "equal":
+            pairs = [(gone[now[j]], j) for j in range(j1, j2) if now[j] in gone]
+            align(_tokens(old, i1, i2), _tokens(new, j1, j2))
+        # Lines that are the same but for their indentation, or that were moved.
+        for i, j in pairs:
+            for (_, before), (_, after) in zip(
+                _tokens(old, i, i + 1), _tokens(new, j, j + 1), strict=True
+            ):
+                ends[after] = before
+    return ends
+
+
+def _calls(tree: ast.AST) -> list[ast.Call]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+
+def _end(node: ast.expr) -> Point:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
+def _first_line(function: ast.FunctionDef) -> int:
+    return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
+
+
+class RanFile:
+    """One file as it ran, beside the same file on disk."""
+
+    def __init__(self, original: Source, served: bytes | None) -> None:
+        self.original = original
+        self.ran = original if served is None else Source(original.path, served)
+
+    @cached_property
+    def _ends(self) -> dict[Point, Point]:
+        return _alignment(self.original.code.splitlines(), self.ran.code.splitlines())
+
+    @cached_property
+    def _lines(self) -> dict[int, int]:
+        return {new[0]: old[0] for new, old in sorted(self._ends.items(), reverse=True)}
+
+    @cached_property
+    def _trees(self) -> tuple[ast.AST, ast.AST]:
+        try:
+            return self.original.parse(), self.ran.parse()
+        except UnreadableError:
+            return ast.Pass(), ast.Pass()
+
+    def line_on_disk(self, line: int) -> int:
+        """A line that the migration added counts as the next one that it kept."""
+        if self.ran is not self.original:
+            later = (kept for kept in self._lines if kept >= line)
+            line = self._lines.get(min(later, default=max(self._lines, default=0)), line)
+        return line
+
+    def call_ending_at(self, end: Point) -> ast.Call | None:
+        return next((call for call in _calls(self._trees[1]) if _end(call) == end), None)
+
+    def calls_on(self, line: int, function: str) -> list[ast.Call]:
+        """The calls of a function on a line, in the order in which they are made."""
+        tree = self._trees[1]
+        aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
+        names = {function, *(alias.asname for alias in aliases if alias.name == function)}
+        calls = [
+            call
+            for call in _calls(tree)
+            if call.lineno <= line <= _end(call.func)[0]
+            and getattr(call.func, "attr", getattr(call.func, "id", "")) in names
+        ]
+        return sorted(calls, key=_end)
+
+    def call_place(self, call: ast.Call) -> Place | None:
+        """Where a call starts on disk. One that the migration added is nowhere."""
+        if self.ran is not self.original:
+            end, name = self._ends.get(_end(call.func)), ast.dump(call.func)
+            twins = (old for old in _calls(self._trees[0]) if _end(old.func) == end)
+            if (twin := next(twins, None)) is None or ast.dump(twin.func) != name:
+                return None
+            call = twin
+        return self.original.place(self.original.offset(call.lineno, call.col_offset))
+
+    def item_method(self, first_line: int) -> tuple[int, bool] | None:
+        """A `def __getitem__`'s line on disk, and whether the migration changed the method."""
+        before, after = (
+            [
+                node
+                for node in ast.walk(tree)
+                if isinstance(node, ast.FunctionDef) and node.name == "__getitem__"
+            ]
+            for tree in self._trees
+        )
+        for old, new in zip(before, after, strict=False):
+            if _first_line(new) == first_line:
+                return old.lineno, ast.dump(old) != ast.dump(new)
+        return None
+
+
+class RanFiles(dict[str, RanFile]):
+    """The files of one run, by path."""
+
+    def __init__(self, workspace: Workspace, served: Mapping[str, bytes]) -> None:
+        self._workspace = workspace
+        self._served = served
+
+    def __missing__(self, path: str) -> RanFile:
+        file = self[path] = RanFile(self._workspace.sources[path], self._served.get(path))
+        return file

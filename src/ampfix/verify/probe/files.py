@@ -1,0 +1,102 @@
+"""The user's files: serving their migrated text, and finding them on a stack."""
+
+from __future__ import annotations
+
+import base64
+import io
+import linecache
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
+from traceback import walk_tb
+from types import FrameType
+from typing import Any
+
+from .patching import Function, around
+
+Line = tuple[str, int]
+_QUOTED_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
+
+
+class Files:
+    def __init__(self, paths: Mapping[str, str], served: Mapping[str, str]) -> None:
+        """`paths` takes real paths to the workspace's; `served` takes those to text in base64."""
+        self._paths = paths
+        self._served = {path: base64.b64decode(data) for path, data in served.items()}
+        self._known: dict[str, str | None] = {}
+
+    def path(self, filename: str) -> str | None:
+        """The workspace's name for a file, if it is one of the user's."""
+        try:
+            return self._known[filename]
+        except KeyError:
+            path = self._known[filename] = self._paths.get(os.path.realpath(filename))
+            return path
+
+    def text(self, filename: Any) -> bytes | None:
+        """What to run in place of a file, if the migration changed it."""
+        return self._served.get(self.path(os.fsdecode(filename)) or "")
+
+    def serve(self, loaded: Callable[[str], None]) -> None:
+        """Give the migrated text to imports, to `runpy`, and to whatever uses `inspect`."""
+
+        @around(SourceFileLoader, "get_code")
+        def get_code(original: Function, loader: Any, name: str) -> Any:
+            if path := self.path(loader.path):
+                loaded(path)
+            text = self.text(loader.path)
+            if text is None:
+                return original(loader, name)
+            return loader.source_to_code(text, loader.path)
+
+        @around(io, "open_code")
+        def open_code(original: Function, path: str) -> Any:
+            text = self.text(path)
+            return original(path) if text is None else io.BytesIO(text)
+
+        # TorchScript and AutoGraph compile functions anew, from the lines that they find here.
+        @around(linecache, "updatecache")
+        def updatecache(original: Function, filename: str, *args: Any, **kwargs: Any) -> Any:
+            text = self.text(filename) if filename else None
+            if text is None:
+                return original(filename, *args, **kwargs)
+            lines = io.StringIO(decode_source(text).rstrip("\n") + "\n").readlines()
+            linecache.cache[filename] = (len(text), None, lines, filename)
+            return lines
+
+    def stack(self) -> tuple[Line, ...]:
+        """The user's lines that led to this call, innermost first."""
+        lines = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            if path := self.path(frame.f_code.co_filename):
+                lines.append((path, frame.f_lineno))
+            frame = frame.f_back
+        return tuple(lines)
+
+    def builder(self, instance: object) -> tuple[Line, ...]:
+        """As `stack`, from the line that constructs `instance` and not from its `__init__`."""
+        lines = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            code = frame.f_code
+            if path := self.path(code.co_filename):
+                is_own = code.co_name == "__init__" and code.co_argcount > 0
+                if not (is_own and frame.f_locals.get(code.co_varnames[0]) is instance):
+                    lines.append((path, frame.f_lineno))
+            frame = frame.f_back
+        return tuple(lines)
+
+    def trace(self, error: BaseException, message: str) -> list[Line]:
+        """The user's lines that led to an error, innermost last.
+
+        Loader workers, AutoGraph and TensorFlow graphs quote the inner frames in the message.
+        """
+        frames = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+        frames += [(name, int(line)) for name, line in _QUOTED_FRAME.findall(message)]
+        if isinstance(error, SyntaxError) and error.filename and error.lineno:
+            frames.append((error.filename, error.lineno))
+        return [(path, line) for name, line in frames if (path := self.path(name))]

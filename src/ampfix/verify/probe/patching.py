@@ -1,0 +1,72 @@
+"""Replacing functions, and doing so only once their module has been imported."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+Function = Callable[..., Any]
+
+
+def around(owner: Any, name: str) -> Callable[[Function], Function]:
+    """Send calls of `owner.name`, if there is one, to a function that gets the original first."""
+
+    def patch(advice: Function) -> Function:
+        original = getattr(owner, name, None)
+        if original is None:
+            return advice
+
+        @functools.wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            return advice(original, *args, **kwargs)
+
+        # AutoGraph calls a function with this mark as it is, and does not convert it.
+        patched.autograph_info__ = None  # type: ignore[attr-defined]
+        setattr(owner, name, patched)
+        return patched
+
+    return patch
+
+
+class ImportWatcher:
+    """A finder that calls a hook with each of some modules, once that is fully imported."""
+
+    def __init__(self, hooks: Mapping[str, Callable[[Any], None]]) -> None:
+        self._hooks = dict(hooks)
+        self._finding: set[str] = set()
+        self._importing = 0
+
+    def install(self) -> None:
+        sys.meta_path.insert(0, self)
+        self._call_hooks()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name not in self._hooks or name in self._finding:
+            return None
+        self._finding.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._finding.discard(name)
+        if spec is not None and spec.loader is not None:
+            around(spec.loader, "exec_module")(self._execute)
+        return spec
+
+    def _execute(self, original: Function, module: Any) -> None:
+        self._importing += 1
+        try:
+            original(module)
+        finally:
+            self._importing -= 1
+        # TensorFlow and Keras import each other: neither is whole until the outer one is.
+        if not self._importing:
+            self._call_hooks()
+
+    def _call_hooks(self) -> None:
+        for name in list(self._hooks):
+            if sys.modules.get(name) is not None and name in self._hooks:
+                self._hooks.pop(name)(sys.modules[name])

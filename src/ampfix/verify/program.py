@@ -1,0 +1,79 @@
+"""The program to verify, and the interpreter that runs it."""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ampfix.errors import AmpfixError
+
+FRAMEWORKS = ("torch", "tensorflow", "keras", "tf_keras")
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    python: str
+    target: str
+    """A script's path, or with `is_module` a module's name."""
+
+    arguments: tuple[str, ...] = ()
+    is_module: bool = False
+
+    @classmethod
+    def of(cls, command: Sequence[str], python: str | None = None) -> "Program":
+        """From what would follow `python` on a command line."""
+        match command:
+            case ["-m", module, *arguments] if all(map(str.isidentifier, module.split("."))):
+                return cls(_interpreter(python), module, tuple(arguments), is_module=True)
+            case ["-m", *_]:
+                raise AmpfixError("-m needs the name of a module, such as `-m package.train`")
+            case [script, *arguments]:
+                _check_script(script)
+                return cls(_interpreter(python), script, tuple(arguments))
+        raise AmpfixError("name the program to run: ampfix verify -- SCRIPT [ARG...]")
+
+    @property
+    def paths(self) -> list[Path]:
+        """What to migrate outside git: the current folder, unless the script lies elsewhere."""
+        here = Path.cwd().resolve()
+        if self.is_module:
+            return [here]
+        script = Path(self.target).resolve()
+        return [here if script.is_relative_to(here) else script.parent, script]
+
+
+def _check_script(script: str) -> None:
+    if re.fullmatch(r"python[\d.]*(\.exe)?", os.path.basename(script)):
+        raise AmpfixError(f"give only the script after `--`; --python {script} picks who runs it")
+    if script.endswith(".ipynb"):
+        raise AmpfixError(f"{script} is a notebook; export it with `jupyter nbconvert --to script`")
+    if os.path.isdir(script):
+        raise AmpfixError(f"{script} is a folder; name a script, or a package with -m")
+    if not os.path.isfile(script):
+        hint = " (ampfix's own options go before `--`)" if script.startswith("-") else ""
+        raise AmpfixError(f"no such script: {script}{hint}")
+
+
+def _interpreter(choice: str | None) -> str:
+    """The path is never resolved: a virtual environment is told by the link that was run."""
+    if choice is not None:
+        if found := shutil.which(choice):
+            return os.path.abspath(found)
+        raise AmpfixError(f"no such interpreter: {choice}")
+    if found := _python_in(os.environ.get("VIRTUAL_ENV")):
+        return found
+    if any(map(importlib.util.find_spec, FRAMEWORKS)):
+        return sys.executable
+    found = _python_in(".venv") or shutil.which("python") or shutil.which("python3")
+    return os.path.abspath(found or sys.executable)
+
+
+def _python_in(environment: str | None) -> str | None:
+    if not environment:
+        return None
+    folder = os.path.join(environment, "Scripts" if os.name == "nt" else "bin")
+    return shutil.which("python", path=os.path.abspath(folder))
