@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ampfix.escaping import printable
+from ampfix.escaping import printable as printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -144,9 +144,10 @@ def rebase(patterns: Sequence[str], base: Path, root: Path) -> tuple[str, ...]:
         if "/" not in body.rstrip("/") or body.startswith("**/"):
             rebased.append(pattern)  # It matches at any depth.
             continue
-        if not Path(body).is_relative_to(root):
-            body = f"{glob.escape(base.as_posix())}/{body}"
-        parts = list(Path(os.path.normpath(body)).parts)
+        start = base
+        if Path(body).is_relative_to(root):
+            start, body = root, relative(Path(body), root)
+        parts = list(Path(os.path.normpath(f"{glob.escape(str(start))}/{body}")).parts)
         for name in root.parts:
             if parts and parts[0] != "**" and not fnmatchcase(name, parts.pop(0)):
                 break  # It names something outside the root.

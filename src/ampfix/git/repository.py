@@ -40,7 +40,7 @@ class Repository:
         with tempfile.TemporaryFile() as stream:
             stream.write(stdin)
             stream.seek(0)
-            status, output, errors = self._git.execute(  # type: ignore[call-overload]
+            status, output, errors = self._git.execute(
                 ["git", *_QUIET, *args],
                 istream=stream,
                 env={"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", **(env or {})},

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from bowler import Query
-from bowler.tool import BowlerTool
+from bowler import Query  # type: ignore[import-untyped]
+from bowler.tool import BowlerTool  # type: ignore[import-untyped]
 
 from ampfix.errors import AmpfixError
 from ampfix.plugins.rewriting import rewriting_rule

@@ -61,9 +61,14 @@ def _has_long_chain(code: bytes) -> bool:
     return False
 
 
-def _run_transformer(transformer: Any, tree: libcst.Module, _path: str) -> libcst.Module:
+def _fresh(transformer: Any, *arguments: object) -> Any:
     """Each file gets a transformer of its own, so that no state leaks from one to the next."""
-    fresh = transformer() if inspect.isclass(transformer) else copy.deepcopy(transformer)
+    make: Any = transformer
+    return make(*arguments) if inspect.isclass(transformer) else copy.deepcopy(transformer)
+
+
+def _run_transformer(transformer: Any, tree: libcst.Module, _path: str) -> libcst.Module:
+    fresh = _fresh(transformer)
     if fresh.get_inherited_dependencies():
         return libcst.MetadataWrapper(tree, unsafe_skip_copy=True).visit(fresh)
     return tree.visit(fresh)
@@ -77,7 +82,7 @@ def _run_codemod(codemod: Any, tree: libcst.Module, path: str) -> libcst.Module:
     context = CodemodContext(
         filename=path, full_module_name=names.name, full_package_name=names.package
     )
-    fresh = codemod(context) if inspect.isclass(codemod) else copy.deepcopy(codemod)
+    fresh = _fresh(codemod, context)
     fresh.context = context
     try:
         changed: libcst.Module = fresh.transform_module(tree)

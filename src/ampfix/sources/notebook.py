@@ -86,22 +86,23 @@ class Notebook:
         texts = list(code_cells(data))
         if limited and (reason := kinds.too_large("python", sum(len(t) for _, _, t in texts))):
             raise UnreadableError(f"its code cells are too large: {reason}")
+        newline = b"\r\n" if any("\r\n" in text for _, _, text in texts) else b"\n"
         for number, key, text in texts:
             try:
-                self._add(number, key, text)
+                self._add(number, key, text, newline)
             except UnreadableError as error:
                 self.unread.append(f"cell {number}: {error}")
         self.code = b"".join(cell.masked.code for cell in self.cells)
         self._starts = [cell.start for cell in self.cells]
 
-    def _add(self, number: int, key: Key, text: str) -> None:
+    def _add(self, number: int, key: Key, text: str, newline: bytes) -> None:
         try:
             raw = text.encode()
         except UnicodeEncodeError:
             raise UnreadableError("it holds broken Unicode") from None
         if (length := magics.header_length(raw)) is None or length == len(raw):
             return
-        passage = Passage.of_cell(raw[length:])
+        passage = Passage.of_cell(raw[length:], newline)
         masked = magics.Masked(passage.code)
         try:
             parsing.parse(masked.code)

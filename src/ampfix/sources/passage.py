@@ -39,8 +39,11 @@ class Passage:
     lost: tuple[Span, ...] = ()
     """Comments whose bytes are in no known encoding. `code` has `?` for each such byte."""
 
+    newline: bytes = b"\n"
+    """How lines end, should `raw` have only one."""
+
     @classmethod
-    def of_cell(cls, raw: bytes) -> "Passage":
+    def of_cell(cls, raw: bytes, newline: bytes) -> "Passage":
         """IPython takes the first line's indentation off every line that has it."""
         code = _normal(raw)
         first = code.lstrip().partition(b"\n")[0]
@@ -49,7 +52,7 @@ class Passage:
             indent = b""
         if indent:
             code = b"".join(line.removeprefix(indent) for line in code.splitlines(keepends=True))
-        return cls(raw, code, indent=indent)
+        return cls(raw, code, indent=indent, newline=newline)
 
     @classmethod
     def of_text(cls, raw: bytes) -> "Passage":
@@ -82,7 +85,7 @@ class Passage:
         if not self.raw or self.raw.endswith((b"\n", b"\r")):
             return self.raw
         ending = max(self.raw.rfind(b"\n"), self.raw.rfind(b"\r"))
-        return self.raw + _line_end(self.raw[: ending + 1])
+        return self.raw + (_line_end(self.raw[: ending + 1]) if ending >= 0 else self.newline)
 
     def splices(self, edits: Sequence[Splice]) -> list[Splice]:
         """Edits of `code` as edits of `padded`. New lines end as their neighbours do."""
@@ -101,9 +104,9 @@ class Passage:
         splices = []
         for start, end, text in edits:
             (raw_start, line), (raw_end, _) = locate(start), locate(end)
-            if end == len(self.code) and start in starts and self.indent:
-                # Whole lines at the end: no line follows to take over the indentation.
-                raw_start = raw_starts[starts.index(start)]
+            if self.indent and {start, end} <= set(starts) and text[-1:] in (b"", b"\n"):
+                # Whole lines come and go with their indentation.
+                raw_start, raw_end = (raw_starts[starts.index(at)] for at in (start, end))
                 new = b"".join(self.indent + part for part in text.splitlines(keepends=True))
             else:
                 new = text.replace(b"\n", b"\n" + self.indent)
