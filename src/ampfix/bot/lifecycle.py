@@ -1,0 +1,194 @@
+"""Bringing one repository's branch and pull request up to date.
+
+Each run reads the state of the remote afresh and does what is missing, so a run that was killed
+at any point is completed by the next.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ampfix.bot import marker, text
+from ampfix.bot.clone import Branches, Clone, scratch_clone
+from ampfix.bot.job import Job, Outcome
+from ampfix.bot.offer import Offer, prepare
+from ampfix.errors import AmpfixError
+from ampfix.forges.address import Address
+from ampfix.forges.protocol import Forge, NewPull, PullRequest, open_pull
+from ampfix.forges.registry import FORGES
+from ampfix.forges.tokens import Token
+from ampfix.git.branch import check_name
+from ampfix.git.commits import (
+    Commit,
+    Identity,
+    branch_commits,
+    build_commits,
+    has_identity,
+    read_commits,
+)
+
+_AUTHOR = Identity("ampfix", "ampfix@noreply.invalid")
+_BRANCH_DEPTH = 32
+"""Enough for a commit from every rule. Where it is not, the whole history is fetched."""
+
+
+def preview(address: Address, token: Token | None, job: Job) -> Outcome:
+    """The pull request as it would be opened. The base is fetched, and nothing else is sent."""
+    with scratch_clone(address.git_url, token if address.git_on_forge else None) as clone:
+        branches = clone.branches()
+        if not branches.names:
+            return Outcome("no-fixes", "the repository is empty")
+        name = _base_name(clone, branches, branches.default, job)
+        base = clone.fetch(name, depth=1)
+        file_url = partial(FORGES[address.kind].file_url, address.web_url, base)
+        offer = prepare(clone, base, job, (), file_url)
+    if not offer.result.change_sets:
+        return Outcome("no-fixes", result=offer.result)
+    new = NewPull(job.branch, name, text.TITLE, offer.body, job.draft)
+    return Outcome("dry-run", result=offer.result, preview=new)
+
+
+def update(forge: Forge, address: Address, token: Token, job: Job) -> Outcome:
+    repository = forge.repository()
+    if repository.archived:
+        raise AmpfixError("the repository is archived; unarchive it, or leave it out")
+    address = address.confirmed_by(repository.clone_url)
+    with scratch_clone(address.git_url, token if address.git_on_forge else None) as clone:
+        branches = clone.branches()
+        if not branches.names:
+            return Outcome("no-fixes", "the repository is empty")
+        base_name = _base_name(clone, branches, repository.default_branch, job)
+        return _Update(forge, clone, job, base_name, branches).run(repository.web_url)
+
+
+def _base_name(clone: Clone, branches: Branches, default: str | None, job: Job) -> str:
+    check_name(clone, job.branch)
+    base = job.base or default
+    if base not in branches.names:
+        what = f"branch {base}" if base else "default branch"
+        raise AmpfixError(f"the remote has no {what}; name the base with --base")
+    if job.branch in (base, default):
+        raise AmpfixError(f"ampfix would overwrite {job.branch}; choose another --branch")
+    for name in branches.names:
+        if name.startswith(f"{job.branch}/") or job.branch.startswith(f"{name}/"):
+            raise AmpfixError(
+                f"git cannot have {job.branch} beside {name}; choose another --branch"
+            )
+    return base
+
+
+class _Update:
+    def __init__(
+        self, forge: Forge, clone: Clone, job: Job, base_name: str, branches: Branches
+    ) -> None:
+        self.forge = forge
+        self.clone = clone
+        self.job = job
+        self.base_name = base_name
+        self.pulls = forge.pulls(job.branch)
+        self.pull = open_pull(self.pulls)
+        if self.pull and self.pull.base != base_name:
+            raise AmpfixError(
+                f"{self.pull.url} is open against {self.pull.base}; keep it up to date with "
+                f"--base {self.pull.base}, or open another with --branch"
+            )
+        self.base = clone.fetch(base_name, depth=1)
+        self.tip = clone.fetch(job.branch, _BRANCH_DEPTH) if job.branch in branches.names else None
+
+    def run(self, web_url: str) -> Outcome:
+        foreign = self._foreign_commit()
+        if foreign and self.pull:
+            return self._leave_alone(foreign)
+        file_url = partial(self.forge.file_url, web_url, self.base)
+        offer = prepare(self.clone, self.base, self.job, self.pulls, file_url)
+        if not offer.result.change_sets:
+            return self._withdraw(offer)
+        return self._leave_alone(foreign) if foreign else self._publish(offer)
+
+    def _foreign_commit(self) -> Commit | None:
+        """A commit on the branch that is neither ampfix's nor in the base's history."""
+        if self.tip is None:
+            return None
+        [top] = read_commits(self.clone, [self.tip])
+        if self.pull and not top.is_ours:
+            return top
+        # A base that the bot has built on needs no proof, even if it was since force-pushed away.
+        markers = filter(None, (marker.read(pull.body) for pull in self.pulls))
+        bases = {self.base, *(found.base for found in markers)}
+        if all(commit.base in bases for commit in branch_commits(self.clone, self.tip, self.base)):
+            return None
+        self.clone.fetch_history(self.base_name, self.job.branch)
+        for commit in branch_commits(self.clone, self.tip, self.base):
+            if commit.base is None:
+                return commit
+            # `ampfix migrate` seals its commits too, and may have started from a person's own.
+            if commit.base not in bases and not self._is_in_base(commit.base):
+                return read_commits(self.clone, [self.clone.resolve(commit.base) or commit.id])[0]
+        return None
+
+    def _is_in_base(self, commit: str) -> bool:
+        known = self.clone.resolve(commit) is not None
+        return (
+            known and self.clone.ask("merge-base", "--is-ancestor", commit, self.base) is not None
+        )
+
+    def _leave_alone(self, commit: Commit) -> Outcome:
+        branch = self.job.branch
+        detail = f"someone added or amended {commit.id[:7]} on {branch}, so it was left alone"
+        if self.pull:
+            return Outcome("edited", detail, self.pull.url)
+        return Outcome("edited", f"{detail}; delete the branch, or use --branch")
+
+    def _withdraw(self, offer: Offer) -> Outcome:
+        if self.pull is None:
+            if offer.declined_in is None:
+                return Outcome("no-fixes", result=offer.result)
+            detail = "closed without merging; --recreate offers it again"
+            return Outcome("declined", detail, offer.declined_in.url, offer.result)
+        # One request closes it and drops its changes, so that it can never look declined.
+        kept = f"{self.pull.body}\n\n" if _is_rewritten(self.pull) else ""
+        self.forge.edit(self.pull.number, kept + text.withdrawn(self.base), close=True)
+        detail = "nothing is left to fix"
+        try:
+            if self.tip:
+                self.clone.push(None, self.job.branch, replacing=self.tip)
+        except AmpfixError as error:
+            detail += f"; the branch was not deleted: {error}"
+        return Outcome("closed", detail, self.pull.url, offer.result)
+
+    def _publish(self, offer: Offer) -> Outcome:
+        job, pull = self.job, self.pull
+        pushed = self._push(offer)
+        if pull is None:
+            new = NewPull(job.branch, self.base_name, text.TITLE, offer.body, job.draft)
+            pull = self.forge.open(new)
+        edited = not _is_rewritten(pull) and marker.read(pull.body) != marker.read(offer.body)
+        if edited:
+            self.forge.edit(pull.number, text.keep_ticks(pull.body, offer.body))
+        if labels := _missing(job.labels, pull.labels):
+            try:
+                self.forge.add_labels(pull.number, labels)
+            except AmpfixError as error:
+                return Outcome("failed", f"not labelled: {error}", pull.url, offer.result)
+        if self.pull is None:
+            return Outcome("opened", "", pull.url, offer.result)
+        changed = pushed or edited or labels
+        return Outcome("updated" if changed else "unchanged", "", pull.url, offer.result)
+
+    def _push(self, offer: Offer) -> bool:
+        author = None if has_identity(self.clone) else _AUTHOR
+        new = build_commits(self.clone, self.base, offer.result.change_sets, author=author)
+        old = branch_commits(self.clone, self.tip, self.base)[::-1] if self.tip else []
+        if [commit.seal for commit in old] == [commit.seal for commit in new]:
+            return False
+        self.clone.push(new[-1].id, self.job.branch, replacing=self.tip)
+        return True
+
+
+def _is_rewritten(pull: PullRequest) -> bool:
+    """Whether the description is a person's own."""
+    return bool(pull.body.strip()) and marker.read(pull.body) is None
+
+
+def _missing(wanted: Sequence[str], present: Sequence[str]) -> list[str]:
+    names = {name.casefold() for name in present}
+    return [name for name in wanted if name.casefold() not in names]

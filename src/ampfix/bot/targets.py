@@ -1,0 +1,41 @@
+"""From what the user names, a checkout or a URL, to a remote."""
+
+import os
+from pathlib import Path
+
+from ampfix.errors import AmpfixError
+from ampfix.forges.remote import Remote, is_url, parse
+from ampfix.git.repository import GitError, Repository
+
+
+def read_list(data: bytes) -> list[str]:
+    """One repository a line. Blank lines and comments are dropped."""
+    lines = os.fsdecode(data).removeprefix("\ufeff").splitlines()
+    names = (f" {line}".replace("\t#", " #").partition(" #")[0].strip() for line in lines)
+    return [name for name in names if name]
+
+
+def remote_of(target: str, name: str | None = None) -> Remote:
+    """Of a checkout, only the URL of one remote is read."""
+    if not os.path.isdir(target):
+        if is_url(target):
+            return parse(target)
+        raise AmpfixError("no such folder, and not a URL")
+    checkout = Repository(Path(target).resolve())
+    try:
+        names = checkout.text("remote").split()
+    except GitError as error:
+        if "not a git repository" in error.stderr:
+            raise AmpfixError("not a git repository; name a checkout or a URL") from None
+        raise
+    if not names:
+        raise AmpfixError("the checkout has no remote; add one, or give the repository's URL")
+    name = name or (names[0] if len(names) == 1 else "origin")
+    if name not in names:
+        raise AmpfixError(
+            f"no remote is named {name}; pick one of {', '.join(names)} with --remote"
+        )
+    url = checkout.text("remote", "get-url", "--", name)
+    if not is_url(url) and not os.path.isabs(url) and os.path.isdir(checkout.path / url):
+        url = os.path.normpath(checkout.path / url)
+    return parse(url)
