@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,10 @@ from pathlib import Path
 from types import ModuleType
 
 from ampfix.errors import AmpfixError
+from ampfix.plugins.containment import contained
 from ampfix.rule import Rule
+
+_EXECUTED = "<executed queries>"
 
 
 def load(paths: Sequence[Path]) -> tuple[Rule, ...]:
@@ -22,9 +26,10 @@ def load(paths: Sequence[Path]) -> tuple[Rule, ...]:
             raise AmpfixError(f"no such plug-in file: {path}")
         if not (found := list(_rules(_run(path), path))):
             raise AmpfixError(
-                f"the plug-in {path} defines no ampfix Rule, LibCST transformer or Bowler Query"
+                f"the plug-in {path} defines no ampfix Rule, no Bowler Query, and no LibCST "
+                "transformer that can be made without arguments"
             )
-        rules += found
+        rules += map(contained, found)
     return tuple(rules)
 
 
@@ -39,16 +44,17 @@ def _run(path: Path) -> ModuleType:
     try:
         # Compiled here, not imported, which would leave a `__pycache__` beside the file.
         source = path.read_bytes()
-        with contextlib.redirect_stdout(sys.stderr), _dry_bowler(source):
+        with contextlib.redirect_stdout(sys.stderr), _dry_bowler(source) as executed:
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        vars(module)[_EXECUTED] = executed
     except (Exception, SystemExit) as error:
         raise AmpfixError(f"the plug-in {path} {_failure(error, path)}") from None
     return module
 
 
-def _dry_bowler(source: bytes) -> contextlib.AbstractContextManager[None]:
+def _dry_bowler(source: bytes) -> contextlib.AbstractContextManager[list[object]]:
     if b"bowler" not in source or not importlib.util.find_spec("bowler"):
-        return contextlib.nullcontext()
+        return contextlib.nullcontext([])
     from ampfix.plugins.queries import dry
 
     return dry()
@@ -63,13 +69,23 @@ def _failure(error: BaseException, path: Path) -> str:
     return f"failed to load{where}: {type(error).__name__}: {error}"
 
 
+def _values(module: ModuleType) -> Iterator[tuple[str, object]]:
+    """What a file offers, by name: its public names or `__all__`, and the items of such lists."""
+    space = vars(module)
+    public = [name for name in space if not name.startswith("_")]
+    for name in dict.fromkeys([*space.get("__all__", public), _EXECUTED]):
+        value, name = space.get(name), "query" if name == _EXECUTED else name
+        if not isinstance(value, list | tuple):
+            yield name, value
+            continue
+        for number, item in enumerate(value, 1):
+            yield name if len(value) == 1 else f"{name}-{number}", item
+
+
 def _rules(module: ModuleType, path: Path) -> Iterator[Rule]:
     """A library that the file has not imported cannot have a codemod in it."""
-    public = {name: value for name, value in vars(module).items() if not name.startswith("_")}
-    if (listed := getattr(module, "__all__", None)) is not None:
-        public = {name: vars(module)[name] for name in listed if name in vars(module)}
     seen = set()
-    for name, value in public.items():
+    for name, value in _values(module):
         if id(value) in seen:
             continue
         seen.add(id(value))
@@ -78,11 +94,14 @@ def _rules(module: ModuleType, path: Path) -> Iterator[Rule]:
         elif "bowler" in sys.modules and isinstance(value, sys.modules["bowler"].Query):
             from ampfix.plugins.queries import from_query
 
-            yield from_query(value, path.stem if name.lower() == "query" else name, module.__doc__)
+            name = re.sub(r"(?i)^quer(?:y|ies)\b", path.stem, name)
+            yield from_query(value, name, module.__doc__)
         elif "libcst" in sys.modules:
             from ampfix.plugins.transformers import from_transformer, is_transformer
 
-            if is_transformer(value) and (listed is not None or _stands_alone(value, module)):
+            if is_transformer(value) and (
+                "__all__" in vars(module) or _stands_alone(value, module)
+            ):
                 yield from_transformer(value, name)
 
 

@@ -16,12 +16,17 @@ from ampfix.rule import Rule
 
 
 @contextlib.contextmanager
-def dry() -> Iterator[None]:
-    """Keep `execute`, `write` and `diff` from working on the disk while a plug-in loads."""
-    execute = Query.execute
-    Query.execute = lambda self, **_options: self
+def dry() -> Iterator[list[object]]:
+    """Keep `execute`, `write` and `diff` off the disk while a plug-in loads; list their queries."""
+    executed: list[object] = []
+
+    def note(query: object, **_options: object) -> object:
+        executed.append(query)
+        return query
+
+    execute, Query.execute = Query.execute, note
     try:
-        yield
+        yield executed
     finally:
         Query.execute = execute
 

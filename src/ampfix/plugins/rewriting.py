@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 import difflib
 import re
-import sys
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from ampfix.errors import AmpfixError
 from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.sources.source import Edit, Source
 
@@ -36,17 +33,13 @@ def rewriting_rule(name: str, doc: str, rewrite: Rewrite) -> Rule:
 
     def check(project: Project, module: Module) -> Iterator[Proposal]:
         source = module.source
-        try:
-            with contextlib.redirect_stdout(sys.stderr):
-                before, after = rewrite(source.path, source.code.decode())
-        except SystemExit as stop:
-            raise AmpfixError(f"it tried to exit ({stop.code})") from None
+        before, after = rewrite(source.path, source.code.decode())
         changes = list(_changes(source, before, after))
         fix = Fix.of(*changes)
         for edits in changes:
             yield Proposal(Site(source.path, edits[0].start), f"{rule.summary}.", fix)
 
-    rule = Rule(rule_name(name), doc, check, starts_in=lambda project: project.holding(("",)))
+    rule = Rule(rule_name(name), doc, check)
     return rule
 
 
@@ -75,8 +68,17 @@ def _changes(source: Source, before: str, after: str) -> Iterator[list[Edit]]:
             blocks = [(first, last, new)]
         for i, j, lines in blocks:
             i, j = line_of[i], line_of[j]
-            if edits := list(_edits(source.path, starts[i], "".join(code[i:j]), "".join(lines))):
+            text = "".join(lines)
+            if i == j and _continues_a_cell(source, starts[i], text):
+                yield [Edit(source.path, starts[i] - 1, starts[i] - 1, "\n" + text[:-1])]
+            elif edits := list(_edits(source.path, starts[i], "".join(code[i:j]), text)):
                 yield edits
+
+
+def _continues_a_cell(source: Source, offset: int, text: str) -> bool:
+    """Between two cells, new lines that are indented, or imports, go with the earlier one."""
+    is_between = offset > 0 and source.cell_at(offset - 1) != source.cell_at(offset)
+    return is_between and text.lstrip("\n").startswith((" ", "\t", "import ", "from "))
 
 
 def _alignment(printed: list[str], code: list[str]) -> list[int]:

@@ -26,13 +26,17 @@ def _is_codemod(kind: type) -> bool:
 
 
 def is_transformer(value: object) -> bool:
-    """Whether `value` is a transformer or codemod: the class or an instance."""
+    """Whether `value` is a transformer or codemod: an instance, or a class that needs no more."""
     kind = value if inspect.isclass(value) else type(value)
-    if inspect.isabstract(kind):
+    is_codemod = _is_codemod(kind) and hasattr(kind, "transform_module")
+    if inspect.isabstract(kind) or not (is_codemod or issubclass(kind, libcst.CSTTransformer)):
         return False
-    return issubclass(kind, libcst.CSTTransformer) or (
-        _is_codemod(kind) and hasattr(kind, "transform_module")
-    )
+    if kind is value:
+        try:
+            inspect.signature(kind).bind(*["context"] * is_codemod)
+        except TypeError:
+            return False
+    return True
 
 
 def from_transformer(transformer: Any, name: str) -> Rule:
@@ -49,6 +53,8 @@ def from_transformer(transformer: Any, name: str) -> Rule:
         run = _run_codemod if _is_codemod(kind) else _run_transformer
         return tree.code, run(transformer, tree, path).code
 
+    if kind is transformer:
+        name = kind.__name__
     return rewriting_rule(name, inspect.cleandoc(doc), rewrite)
 
 
