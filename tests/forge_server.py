@@ -1,6 +1,7 @@
 """An HTTP server on loopback that records its requests and can be made to fail."""
 
 import json
+import ssl
 import threading
 from dataclasses import dataclass, field
 from email.message import Message
@@ -70,6 +71,12 @@ class Server:
     def __exit__(self, *_):
         self._http.shutdown()
         self._http.server_close()
+
+    def use_tls(self, certificate, key):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        self._http.socket = context.wrap_socket(self._http.socket, server_side=True)
+        self.url = f"https://127.0.0.1:{self.port}"
 
     def fail(self, when, reply, times=1):
         """Answer the next requests for which `when` holds with `reply`, or `reply(request)`."""

@@ -5,10 +5,10 @@ import re
 from functools import cache
 
 from fetched_tools import fetched
+from jsonschema import Draft4Validator
 
 _ANY = {"nullable": True}
 """For a field that a schema requires but does not describe."""
-from jsonschema import Draft4Validator
 
 
 @cache

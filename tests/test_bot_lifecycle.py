@@ -1,6 +1,7 @@
 """The same scenarios on a real Gitea, and on stand-ins for GitHub and GitLab."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -178,3 +179,23 @@ def test_another_base_of_a_renamed_repository(new_project, forge):
     assert "is open against release/1" in project.error()
     project.git("remote", "set-url", "origin", f"{forge.server.url}/{project.name}.git")
     assert project.changed("release/1") == ["data.py", "model.py"]
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("forge", ["gitea"], indirect=True)
+def test_gitea_finds_no_mention_or_markup_in_a_files_name(new_project, forge):
+    name = f"@{forge.owner} #1 **a** `b` [c](d) <i> :tada:\n@{forge.owner} .py"
+    project = new_project({name: MODEL})
+    assert project.outcome() == "opened"
+
+    def render(text):
+        request = {"Text": text, "Mode": "comment", "Context": f"/{project.name}"}
+        return forge.call("POST", "/markdown", request).raise_for_status().text
+
+    active = re.compile(r'class="(?:mention|ref-issue|emoji)|<strong>a<|<i>|/d"')
+    assert len(active.findall(render(name))) >= 5
+    page = render(project.pulls()[0].body)
+    assert f"@{forge.owner}" in page and not active.search(page)
+    link = re.search(r'href="[^"]*/src/commit/(\w+)/([^"#]+)#L3"', page)
+    raw = forge.call("GET", f"/repos/{project.name}/raw/{link[2]}?ref={link[1]}")
+    assert raw.text == MODEL

@@ -2,13 +2,17 @@
 
 import os
 import shutil
+import subprocess
+import threading
 from base64 import b64encode
 from pathlib import Path
 
 import pytest
 from bot_project import BRANCH, DATA, MODEL, Project, ampfix, outcomes, projects, serve
 from forge_fakes import FakeGitHub, FakeGitLab, Pull, git
-from forge_server import Reply, Server
+from forge_server import HANG_UP, Reply, Server
+
+from ampfix.bot import clone
 
 AS_JSON = ("pr", "--forge", "gitlab", "--format", "json")
 
@@ -177,6 +181,42 @@ def test_an_ssh_remote_is_reached_by_ssh_without_the_token(project, forge, tmp_p
     assert project.outcome("--api-url", f"{forge.server.url}/api/v4") == "opened"
     assert all(request.is_api for request in project.requests)
     assert forge.token not in (tmp_path / "env").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_https_with_a_private_authority(new_project, forge, tmp_path, monkeypatch):
+    make = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test "
+        "-addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(make.split(), check=True, capture_output=True)
+    forge.server.use_tls("cert.pem", "key.pem")
+    monkeypatch.setenv("GIT_SSL_CAINFO", str(tmp_path / "cert.pem"))
+    project = new_project({"model.py": MODEL})
+    assert "set SSL_CERT_FILE" in project.error() and project.requests == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert.pem"))
+    assert project.outcome() == "opened" and project.row["url"].startswith("https://")
+
+
+def test_a_remote_on_disk_needs_only_the_api(project, forge):
+    api = ("--api-url", f"{forge.server.url}/api/v4")
+    project.git("config", f"url.{forge.folder}.insteadOf", forge.server.url)
+    assert project.outcome(*api) == "opened"
+    assert all(request.is_api for request in project.requests)
+    run = ampfix(*AS_JSON, "--dry-run", *api, forge.folder / f"{project.name}.git")
+    assert outcomes(run) == ["dry-run"]
+
+
+def test_a_stalled_transfer_is_tried_again(project, forge, monkeypatch):
+    monkeypatch.setattr(clone, "_STALL_SECONDS", 2)
+    retried = threading.Event()
+    forge.server.fail(
+        lambda request: not request.is_api, lambda request: retried.wait() and HANG_UP
+    )
+    forge.server.fail(
+        lambda request: not request.is_api, lambda request: retried.set() or Reply(503)
+    )
+    assert project.outcome() == "opened"
 
 
 def test_a_commit_pushed_during_the_run_is_not_overwritten(project, forge):

@@ -10,6 +10,7 @@ from ampfix.forges.tokens import Keyring
 GITHUB, GITLAB = "https://github.com/o/r", "git@gitlab.com:o/r.git"
 ONE, TWO = "https://one.example/o/r", "https://two.example/o/r"
 ACTIONS = {"GITHUB_API_URL": "https://one.example/api/v3"}
+GITEA_ACTIONS = {"GITHUB_API_URL": "https://one.example/api/v1"}
 
 
 def locate(url, forge=None, api_url=None, environ=None):
@@ -158,7 +159,7 @@ def test_each_host_gets_the_token_meant_for_it(urls, options, variables, expecte
     assert [token and token.secret for token in tokens] == expected
 
 
-@pytest.mark.parametrize("home", [ACTIONS, {"GH_HOST": "one.example"}])
+@pytest.mark.parametrize("home", [ACTIONS, GITEA_ACTIONS, {"GH_HOST": "one.example"}])
 def test_a_token_with_a_declared_home_stays_there(home):
     environ = home | {"GITHUB_TOKEN": "secret"}
     for url, sent in [(ONE, True), (TWO, False), (GITHUB, False)]:

@@ -1,6 +1,7 @@
 """From what the user names, a checkout or a URL, to a remote."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from ampfix.errors import AmpfixError
@@ -28,6 +29,8 @@ def remote_of(target: str, name: str | None = None) -> Remote:
         if "not a git repository" in error.stderr:
             raise AmpfixError("not a git repository; name a checkout or a URL") from None
         raise
+    if not names and checkout.text("rev-parse", "--is-bare-repository") == "true":
+        return parse(str(checkout.path))
     if not names:
         raise AmpfixError("the checkout has no remote; add one, or give the repository's URL")
     name = name or (names[0] if len(names) == 1 else "origin")
@@ -38,4 +41,9 @@ def remote_of(target: str, name: str | None = None) -> Remote:
     url = checkout.text("remote", "get-url", "--", name)
     if not is_url(url) and not os.path.isabs(url) and os.path.isdir(checkout.path / url):
         url = os.path.normpath(checkout.path / url)
-    return parse(url)
+    remote = parse(url)
+    # `insteadOf` may lead to a mirror on disk, while the URL as written still names the forge.
+    written = checkout.ask("config", "--get", f"remote.{name}.url") or ""
+    if not remote.host and is_url(written):
+        return replace(parse(written), url=remote.url, scheme="file")
+    return remote

@@ -119,7 +119,7 @@ class Locator:
             return _address(known, api, remote, True, recognised=True)
         if self._ci and _serves(self._ci[1], remote):
             return _address(self._ci[0], self._ci[1].url, remote, True, recognised=True)
-        if remote.scheme == "file":
+        if not remote.host:
             raise AmpfixError(f"the remote {remote.url} is a folder; give --forge and --api-url")
         if self._kind is None:
             raise AmpfixError(f"cannot tell which forge {site} is; add --forge github|gitlab|gitea")
@@ -150,7 +150,7 @@ def _address(
     well_known = site_of(remote) in _WELL_KNOWN
     if len(parts) < 2 or "-" in parts or (kind != "gitlab" and well_known and len(parts) > 2):
         raise AmpfixError(f"{remote.url} is not the address of a repository (HOST/OWNER/NAME)")
-    project = path if kind == "gitlab" and remote.scheme != "file" else "/".join(parts[-2:])
+    project = path if kind == "gitlab" and remote.host else "/".join(parts[-2:])
     if remote.is_http:
         web_url = f"{remote.origin}/{remote.path}"
     else:

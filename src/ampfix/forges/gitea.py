@@ -39,8 +39,9 @@ class Gitea:
         data = self._data
         if not data.get("has_pull_requests", True):
             raise AmpfixError("pull requests are off here; enable them in the repository settings")
-        default = None if data.get("empty") else data["default_branch"]
-        return Repository(default, data["html_url"], data["clone_url"], data.get("archived", False))
+        return Repository(
+            data["default_branch"], data["html_url"], data["clone_url"], data.get("archived", False)
+        )
 
     @reads_replies
     def pulls(self, branch: str) -> list[PullRequest]:

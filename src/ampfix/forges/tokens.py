@@ -92,6 +92,9 @@ class Keyring:
             variables += _ENTERPRISE
         if site == self._home(kind):
             variables += _USUAL[kind]
+        ci = ci_server(self.environ)
+        if ci and ci[0] == kind == "gitea" and site == site_of(ci[1]):
+            variables.append("GITHUB_TOKEN")  # The name that Gitea's Actions give their own token.
         return variables
 
     def _declared(self, kind: Kind) -> str | None:
@@ -103,7 +106,6 @@ class Keyring:
         """The host that the usual variables of a kind of forge are for."""
         if declared := self._declared(kind):
             return declared
-        # Gitea's Actions set GITHUB_TOKEN too, and it is not for GitHub.
         ci = ci_server(self.environ)
         if ci and (ci[0] == kind or (ci[0], kind) == ("gitea", "github")):
             return site_of(ci[1])

@@ -1,0 +1,62 @@
+# Copy to .github/workflows/ampfix.yml. Replace OWNER/ampfix with where your copy of ampfix is,
+# and pin it to a commit.
+name: ampfix
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  # Annotates the lines of a pull request, and fails if there are findings.
+  check:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: OWNER/ampfix@main
+
+  # Lists the default branch's findings under code scanning.
+  scan:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      contents: read
+      security-events: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: OWNER/ampfix@main
+        with:
+          sarif-file: ampfix.sarif
+          fail-on-findings: false
+      - uses: github/codeql-action/upload-sarif@v4
+        with:
+          sarif_file: ampfix.sarif
+          category: ampfix
+
+  # Keeps one pull request of fixes open. The repository's settings must allow Actions to create
+  # pull requests.
+  pr:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-latest
+    concurrency: ampfix-pr
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: OWNER/ampfix@main
+        with:
+          mode: pr
+          labels: mixed-precision
