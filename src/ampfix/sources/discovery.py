@@ -1,6 +1,7 @@
 """A workspace from files on disk."""
 
 import os
+import re
 import stat
 from collections.abc import Sequence
 from functools import cache
@@ -13,6 +14,9 @@ from ampfix.sources.workspace import Workspace
 
 _NEIGHBOURS = 20_000
 """How many entries are listed round a lone file outside git. Its folder may be someone's home."""
+
+_FILE_SUFFIX = re.compile(r"(?i)\.(?:py|jpe?g|png|npy|npz|txt|json|xml|csv|wav|md)$")
+"""Spares a look at each file of a large data set."""
 
 
 def resolve(paths: Sequence[Path]) -> list[Path]:
@@ -74,7 +78,9 @@ def discover(paths: Sequence[Path], exclude: Sequence[str] = ()) -> Workspace:
         prefix = _prefix(path, root)
         if not path.is_dir():
             names.append(relative(path, root))
-        elif not any(name.startswith(prefix) and kinds.kind_of(name) for name in names):
+        elif path != _top(path) and not any(
+            n.startswith(prefix) and kinds.kind_of(n) for n in names
+        ):
             # An ignored or vendored folder that was asked for.
             names += listing.from_disk(path, prefix, selection)
     _note_unentered(root, names, selection)
@@ -88,10 +94,11 @@ def _prefix(folder: Path, root: Path) -> str:
 def _note_unentered(root: Path, names: list[str], selection: Selection) -> None:
     """Submodules and links to folders are listed as if they were files."""
     for name in names:
-        if "." in name.rpartition("/")[2] or name.endswith("/"):
-            continue
-        path = root / name
-        if not os.path.isdir(path):
+        if (
+            name.endswith("/")
+            or _FILE_SUFFIX.search(name)
+            or not os.path.isdir(path := root / name)
+        ):
             continue
         is_link = path.is_symlink()
         if not (is_link and path.resolve().is_relative_to(root)) and listing.holds_code(path):

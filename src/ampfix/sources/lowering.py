@@ -19,7 +19,7 @@ _ALIAS = re.compile(
     _STATEMENT + rb"type([ \t]+)(?!(?:in|is|if|or|and)\b)" + _NAME + rb"[ \t]*(?:(\[)|=(?!=))"
 )
 _LAZY = re.compile(_STATEMENT + rb"(lazy[ \t])[ \t]*(?:import|from)\b")
-_EXCEPT = re.compile(rb"(?m)^[ \t]*except[ \t*]+([\w. \t]+(?:,[\w. \t]*)+):")
+_EXCEPT = re.compile(rb"(?m)^[ \t]*except[ \t*]++([\w. \t]++(?:,[\w. \t]*+)++):")
 _PYTHON_2_TARGET = re.compile(rb"[^,]+,\s*[a-z_]\w*\s*")
 _PARENTHESIS = re.compile(rb"[ \t]*\(")
 _BETWEEN_STRINGS = re.compile(rb"(?:\s|\\\n|#[^\n]*)*+")

@@ -18,8 +18,8 @@ _COMMANDS = (
     rb"pip3?|conda|mamba|cd|ls|ll|cat|cp|mv|rm|mkdir|env|run|load_ext|matplotlib|tensorboard"
 )
 _MAGIC = re.compile(
-    rb"[ \t]*+(?:[\w.,()\[\]* \t]+=[ \t]*(?P<value>[!%]" + _REST + rb")"
-    rb"|(?P<line>[!%?]" + _REST + rb"|[\w.*()\[\]]+\?\??[ \t]*(?=\n)"
+    rb"[ \t]*+(?:[\w.,()\[\]* \t]++=[ \t]*(?P<value>[!%]" + _REST + rb")"
+    rb"|(?P<line>[!%?]" + _REST + rb"|[\w.*()\[\]]++\?\??[ \t]*(?=\n)"
     rb"|(?:"
     + _COMMANDS
     + rb")[ \t]+(?!(?:if|in|is|or|and)\b)(?:[\w~\"'$]|-+\w|\.*/|\.\.)"

@@ -128,6 +128,6 @@ class Selection:
             frozenset(editable),
             support,
             (*(Skipped(*entry) for entry in sorted(self._skipped.items())), *cells),
-            tuple(Skipped(*entry) for entry in sorted(self._passed_over.items())),
+            tuple(Skipped(*e) for e in sorted(self._passed_over.items()) if e[0] not in editable),
             frozenset(left_out),
         )
