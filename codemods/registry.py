@@ -1,5 +1,16 @@
 """Every built-in rule, in the order in which they run and are committed."""
 
+from ampfix.codemods import scatter_rank
+from ampfix.codemods.keras import cast_loss, hoist_policy, pin_output
+from ampfix.codemods.torch import dataset_float, from_numpy, stray_float64
 from ampfix.rule import Rule
 
-RULES: tuple[Rule, ...] = ()
+RULES: tuple[Rule, ...] = (
+    hoist_policy.RULE,
+    pin_output.RULE,
+    cast_loss.RULE,
+    scatter_rank.RULE,
+    stray_float64.RULE,
+    from_numpy.RULE,
+    dataset_float.RULE,
+)

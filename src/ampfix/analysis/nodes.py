@@ -163,3 +163,13 @@ def literal(node: ast.AST | None) -> object:
         case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as number)):
             return -number
     return ...
+
+
+def is_simple(node: ast.AST) -> bool:
+    """Whether writing `node` a second time costs nothing and does nothing: `x`, `self.x`, `x[0]`."""
+    match node:
+        case ast.Attribute():
+            return is_simple(node.value)
+        case ast.Subscript():
+            return is_simple(node.value) and is_simple(node.slice)
+    return isinstance(node, ast.Name | ast.Constant)

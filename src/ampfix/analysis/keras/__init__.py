@@ -1,0 +1,1 @@
+"""Questions about Keras and TensorFlow code."""

@@ -1,0 +1,293 @@
+"""Which arguments of a loss can be cast to float32, judged by what its body does with them."""
+
+import ast
+from dataclasses import dataclass, field
+
+from ampfix.analysis import calls, containers
+from ampfix.analysis.dtypes import dtype_of, named_dtypes
+from ampfix.analysis.facts import HALVES, all_are, first_of
+from ampfix.analysis.flow import Flow, Use
+from ampfix.analysis.keras import graph, pinning
+from ampfix.analysis.keras.losses import Loss
+from ampfix.analysis.keras.operations import (
+    builtin_loss,
+    dtype_argument,
+    keeps_dtype,
+    operation_name,
+    operation_on,
+)
+from ampfix.analysis.nodes import (
+    Callable,
+    argument,
+    call_of,
+    contains,
+    inner_scope,
+    last_name,
+    literal,
+    parameters,
+    parent,
+    passed_to,
+)
+from ampfix.analysis.origins import api, origin
+from ampfix.analysis.reach import own_calls, walk_running
+from ampfix.analysis.reaching import reads
+from ampfix.analysis.tables import tensorflow as table
+from ampfix.analysis.values import enter
+
+_COMPUTED = "computed"
+_SHAPE = ("shape", "ndim", "get_shape", "set_shape", "dtype")
+_NOT_TENSORS = ("builtins.isinstance", "builtins.zip", "builtins.enumerate", "builtins.list")
+
+
+@dataclass(slots=True)
+class Usage:
+    """What a loss does with one argument, before and after its first arithmetic."""
+
+    in_arithmetic: bool = False
+    needs_own_dtype: bool = False
+    is_cast: bool = False
+    is_container: bool = False
+    is_numpy: bool = False
+    is_used_here: bool = False
+    """Whether the function computes with it, as opposed to handing it to another of the repository."""
+    unresolved: set[ast.Call] = field(default_factory=set)
+    meetings: list[tuple[ast.AST, ast.expr, Use]] = field(default_factory=list)
+
+
+def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
+    found = Usage(is_container=_is_container(parameter, is_tensor))
+    walk = Flow(tensor=True, within=enter(function))
+    walk.bind(Use(parameter, (), enter(function)))
+    for use in walk:
+        raw = use.mark != _COMPUTED
+        passed = passed_to(use.node)
+        above = passed[0] if passed else parent(use.node)
+        name = operation_name(above, use.frame)
+        met = operation_on(use.node, use.frame)
+        if isinstance(above, ast.Attribute) and above.attr in _SHAPE:
+            continue
+        found.is_used_here |= contains(function, use.node)
+        if met:
+            found.meetings += ((met[0], other, use) for other in met[1] if other is not use.node)
+        if name in table.CASTS or (
+            name in table.CREATORS
+            and isinstance(above, ast.Call)
+            and dtype_argument(above, name)
+            and name != "one_hot"
+        ):
+            found.is_cast |= raw and name in table.CASTS
+        elif isinstance(above, ast.Call) and builtin_loss(above, use.frame):
+            is_prediction = passed is not None and passed[1] in (1, "y_pred")
+            is_sparse = "sparse" in builtin_loss(above, use.frame).lower()
+            found.in_arithmetic |= raw and (is_prediction or not is_sparse)
+            if is_prediction:
+                walk.push(Use(above, (), use.frame, _COMPUTED))
+        elif name in table.INTEGER_RESULTS or name in table.NO_TENSOR:
+            continue
+        elif (met and not keeps_dtype(met[0], use.frame)) or isinstance(above, ast.Compare):
+            others = met[1] if met else [above.left, *above.comparators]  # type: ignore[union-attr]
+            facts = [
+                f for other in others if other is not use.node for f in dtype_of(other, use.frame)
+            ]
+            found.needs_own_dtype |= any(
+                f.kind == "tf" and f.dtype in ("int64", "bool") for f in facts
+            )
+        elif met and name in table.STRUCTURAL:
+            walk.push(Use(met[0], (), use.frame, use.mark))
+        elif met and (not name or name in table.FLOAT_MATH or name in table.AGREEING):
+            by_integer = _is_integer_arithmetic(met[0], met[1], use)
+            found.in_arithmetic |= raw and not by_integer
+            walk.push(Use(met[0], (), use.frame, use.mark if by_integer else _COMPUTED))
+        elif name in table.FLOAT_MATH:
+            found.in_arithmetic |= raw
+        elif isinstance(above, ast.Attribute) or api(above or use.node, use.frame).startswith(
+            ("numpy.", "sklearn.", "scipy.", "torch.")
+        ):
+            found.is_numpy |= raw
+        elif isinstance(above, ast.Call) and not name and api(above, use.frame) != "builtins.print":
+            found.unresolved |= {above} if raw else set()
+        elif met:
+            found.needs_own_dtype |= raw
+            walk.push(Use(met[0], (), use.frame, use.mark))
+        elif (
+            not isinstance(above, ast.FormattedValue | ast.Assert)
+            and api(above or use.node) != "builtins.print"
+        ):
+            found.needs_own_dtype |= raw
+    return found
+
+
+def _is_integer_arithmetic(at: ast.AST, operands: list[ast.expr], use: Use) -> bool:
+    """Whether integer labels would stay integers, as in `labels - 1`."""
+    if not isinstance(at, ast.BinOp) or isinstance(at.op, ast.Div):
+        return False
+    others = [other for other in operands if other is not use.node]
+    return all(all_are(dtype_of(other, use.frame), "int64") for other in others)
+
+
+def _is_container(parameter: ast.arg, is_tensor: bool) -> bool:
+    indexed = other = False
+    for read in reads(parameter):
+        above = parent(read)
+        passed = passed_to(read)
+        key = literal(above.slice) if isinstance(above, ast.Subscript) else ...
+        match above:
+            case ast.Assign(targets=[ast.Tuple() | ast.List()]) | ast.Starred():
+                return True
+            case (
+                ast.For()
+                | ast.comprehension()
+                | ast.Compare(ops=[ast.Is() | ast.IsNot() | ast.In()])
+            ):
+                return True
+            case ast.Attribute(attr="items" | "keys" | "values" | "get"):
+                return True
+            case ast.Subscript(slice=index) if above.value is read and not isinstance(
+                index, ast.Tuple | ast.Slice
+            ):
+                indexed = True
+                if isinstance(key, str) or any(f.dtype == "str" for f in dtype_of(index)):
+                    return True
+            case _:
+                other = other or not (passed and api(passed[0]) == "builtins.len")
+                if passed and api(passed[0]) in _NOT_TENSORS:
+                    return True
+    return indexed and not other and not is_tensor
+
+
+def manages_dtype(function: Callable) -> bool:
+    """Whether a loss takes a dtype, or names a half or double type itself."""
+    args = function.args
+    if any(p.arg == "dtype" for p in (*parameters(function), *args.kwonlyargs)):
+        return True
+    named = (n for n in walk_running(function) if isinstance(n, ast.Attribute | ast.Constant))
+    spelled = (
+        n for n in named if (last_name(n) or literal(n)) in ("float16", "bfloat16", "float64")
+    )
+    return any(HALVES.union(["float64"]).intersection(named_dtypes(n)) for n in spelled)
+
+
+@dataclass(frozen=True, slots=True)
+class Casts:
+    parameters: tuple[ast.arg, ...] = ()
+    obstacle: tuple[ast.AST, str] | None = None
+
+
+def casts_for(loss: Loss) -> Casts:
+    """The parameters to cast at the top of a loss, in the order of its signature."""
+    function = loss.function
+    if manages_dtype(function) or any(_is_given(p, loss, "float64") for p in loss.predictions):
+        return Casts()
+    usages = {
+        p: usage(function, p, is_tensor=loss.is_compiled)
+        for p in (*loss.predictions, *loss.targets)
+    }
+    predictions = [usages[p] for p in loss.predictions]
+    if any(u.is_cast or u.is_numpy for u in predictions):
+        return Casts()
+    wanted = [
+        p
+        for p in loss.predictions
+        if usages[p].in_arithmetic and not usages[p].is_container and not _is_held(p, loss)
+    ]
+    if not wanted or (
+        not any(usages[p].is_used_here for p in usages) and _delegates_to_loss(function)
+    ):
+        return Casts()
+    for target in loss.targets:
+        own = usages[target]
+        plain = not (own.needs_own_dtype or own.unresolved or own.is_container or own.is_numpy)
+        if (
+            own.in_arithmetic
+            and plain
+            and not _is_held(target, loss)
+            and _may_be_tensor(target, loss)
+        ):
+            wanted.append(target)
+        elif any(own.unresolved & u.unresolved for u in predictions):
+            return Casts()
+    for parameter in wanted:
+        for at, other, use in usages[parameter].meetings:
+            if _is_half_from_outside(other, use, function):
+                return Casts((), (at, "it meets a half tensor that is not one of its arguments"))
+    return Casts(tuple(p for p in parameters(function) if p in wanted))
+
+
+def _delegates_to_loss(function: Callable) -> bool:
+    entered = (frame for call in own_calls(function) for frame in calls.targets(call))
+    return any({"y_true", "y_pred"} <= {p.arg for p in parameters(f.function)} for f in entered)
+
+
+def _given(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, object]]:
+    frames = [loss.run] if loss.run else calls.callers(loss.function)
+    return [(node, f.caller) for f in frames if (node := calls.argument_for(f, parameter))]
+
+
+def _is_given(parameter: ast.arg, loss: Loss, dtype: str) -> bool:
+    facts = tuple(f for node, frame in _given(parameter, loss) for f in dtype_of(node, frame))  # type: ignore[arg-type]
+    return first_of(tuple(fact for fact in facts if fact.kind == "tf"), dtype) is not None
+
+
+def _is_held(parameter: ast.arg, loss: Loss) -> bool:
+    """Whether a caller passes a list, a dict or None, on which a cast raises or stacks."""
+    default = calls.default_of(parameter)
+    values = [v for node, frame in _given(parameter, loss) for v in origin(node, frame)]  # type: ignore[arg-type]
+    return (default is not None and literal(default) is None) or any(
+        containers.is_mapping(v) or isinstance(getattr(v, "node", None), ast.Tuple) for v in values
+    )
+
+
+def _may_be_tensor(parameter: ast.arg, loss: Loss) -> bool:
+    """A tape's loss also takes plain numbers, such as weights, which need no cast."""
+    if loss.run is None:
+        return True
+    facts = [f for node, frame in _given(parameter, loss) for f in dtype_of(node, frame)]  # type: ignore[arg-type]
+    if facts and all(fact.kind == "python" and fact.scalar for fact in facts):
+        return False
+    return (
+        len(loss.targets) == 1
+        or any(fact.kind in ("tf", "numpy") for fact in facts)
+        or parameter is loss.targets[0]
+    )
+
+
+def _is_half_from_outside(other: ast.expr, use: Use, function: Callable) -> bool:
+    own = inner_scope(function)
+    names = (n for n in walk_running(other) if isinstance(n, ast.Name) and contains(function, n))
+    free = [n for n in names if own.owner(n.id) is not own and not call_of(n)]
+    made = (e for e in graph.ends(other, use.frame) if contains(function, e.site))
+    ends = [*made, *(end for name in free for end in graph.ends(name, use.frame))]
+    return any(end.layer and not pinning.is_pinned(end) for end in ends)
+
+
+def added_loss_inputs(call: ast.Call) -> list[ast.expr]:
+    """The half tensors from which the argument of `add_loss` is computed, where they come in."""
+    found: list[ast.expr] = []
+    pending = [node] if (node := argument(call, 0, "losses", "loss")) else []
+    function = call.scope.function  # type: ignore[attr-defined]
+    for node in pending:
+        if not first_of(dtype_of(node), *HALVES):
+            continue
+        values = [] if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp) else origin(node)
+        makers = [getattr(value, "node", node) for value in values] or [node]
+        inner = [graph.operations.operands(maker, None) for maker in makers]
+        private = not isinstance(node, ast.Name) or _only_serves_loss(node, call)
+        if all(inner) and private and all(m.scope.function is function for m in makers):
+            pending += (o for operands in inner for o in operands or () if o not in pending)
+        else:
+            found.append(node)
+    return [node for node in found if not isinstance(getattr(node, "ctx", None), ast.Store)]
+
+
+def _only_serves_loss(name: ast.Name, call: ast.Call) -> bool:
+    """Whether a variable goes nowhere but into `add_loss` and metrics, so its dtype can change."""
+    walk = Flow([value.node for value in origin(name) if hasattr(value, "node")], tensor=True)
+    for use in walk:
+        passed = passed_to(use.node)
+        if met := operation_on(use.node, use.frame):
+            walk.push(use.at(met[0], ()))
+        elif not (
+            passed and last_name(passed[0].func) in ("add_loss", "add_metric", "update_state")
+        ):
+            return False
+    return not walk.escapes

@@ -1,0 +1,195 @@
+"""Finding custom losses and metrics, however they are wired to a model."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis import calls, classes, containers
+from ampfix.analysis.keras import graph
+from ampfix.analysis.keras.models import keras_files
+from ampfix.analysis.keras.operations import builtin_loss, operands, operation_name
+from ampfix.analysis.keras.tapes import gradient_steps
+from ampfix.analysis.module import Module
+from ampfix.analysis.nodes import (
+    Callable,
+    Def,
+    argument,
+    class_of,
+    contains,
+    module_of,
+    parameters,
+)
+from ampfix.analysis.origins import api, origin
+from ampfix.analysis.project import Project
+from ampfix.analysis.reach import own_calls, reachable_calls
+from ampfix.analysis.values import (
+    APPLIED,
+    Frame,
+    Function,
+    Instance,
+    Made,
+    Part,
+    Value,
+    Wild,
+    chain,
+)
+
+_NAMED = ("y_true", "y_pred")
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    function: Callable
+    predictions: tuple[ast.arg, ...]
+    targets: tuple[ast.arg, ...]
+    wired_at: ast.AST
+    how: str
+    is_compiled: bool = False
+    """Keras gives such a function one output at a time, never a container of them."""
+    run: Frame | None = None
+    """The call under a tape, which shows what the arguments are."""
+
+
+def custom_losses(project: Project) -> dict[str, list[Loss]]:
+    """By the file that defines them. Call it through `project.once`."""
+    found: dict[Callable, Loss] = {}
+    relevant = project.once(keras_files)
+    finders = (
+        (_compiled, ["compile"], b".compile("),
+        (_subclassed, ["Loss", "Metric", "losses", "metrics"], b"class "),
+        (_under_tape, ["GradientTape"], b".gradient("),
+        (_by_signature, ["y_pred"], b"y_true"),
+    )
+    for finder, words, mark in finders:
+        paths = (p for p in project.holding(words) if p in relevant and mark in project.code(p))
+        if finder is _subclassed:
+            paths = (p for p in paths if any(m in project.code(p) for m in _LOSS_METHODS))
+        for module in project.modules(paths):
+            for loss in finder(module):
+                found.setdefault(loss.function, loss)
+    by_path = defaultdict(list)
+    for function, loss in found.items():
+        by_path[module_of(function).path].append(loss)
+    return by_path
+
+
+_LOSS_METHODS = (b"def call(", b"def __call__(", b"def update_state(")
+
+
+def _pair(frame_or_method: Frame | Callable, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
+    if isinstance(frame_or_method, Frame):
+        function, own = frame_or_method.function, calls.explicit_parameters(frame_or_method)
+    else:
+        function, own = frame_or_method, parameters(frame_or_method)[1:]
+    return [Loss(function, (own[1],), (own[0],), at, how, compiled)] if len(own) > 1 else []
+
+
+def _compiled(module: Module) -> Iterator[Loss]:
+    for call in calls.method_calls(module, "compile"):
+        if api(call).startswith(("re.", "torch.", "regex.")):
+            continue
+        wired = {
+            "loss": argument(call, 1, "loss"),
+            "metric": argument(call, None, "metrics") or argument(call, 2),
+            "weighted metric": argument(call, None, "weighted_metrics"),
+        }
+        for role, node in wired.items():
+            for value in _flattened(list(origin(node))):
+                for frame in calls.frames_into(value, None, None) if _is_plain(value) else []:
+                    yield from _pair(frame, call, f"is compiled as a {role}", True)
+
+
+def _is_plain(value: Value) -> bool:
+    return isinstance(value, Function) or (
+        isinstance(value, Instance) and not _is_loss_class(value.cls)
+    )
+
+
+def _flattened(values: list[Value]) -> list[Value]:
+    for value in values:
+        if containers.is_container(value):
+            values += (v for v in containers.item(value, Wild.ANY) if v not in values)
+        elif isinstance(value, Made) and value.api.endswith(("MetricWrapper", "FunctionWrapper")):
+            assert isinstance(value.node, ast.Call)
+            values += (v for v in origin(argument(value.node, 0, "fn")) if v not in values)
+    return values
+
+
+def _is_loss_class(cls: ast.ClassDef) -> bool:
+    return any(
+        b.startswith(("keras.losses.", "keras.metrics.")) for b in classes.library_bases(cls)
+    )
+
+
+def _subclassed(module: Module) -> Iterator[Loss]:
+    for cls in filter(_is_loss_class, module.all(ast.ClassDef)):
+        for method in classes.methods(cls):
+            if method.name in ("call", "__call__", "update_state"):
+                yield from _pair(method, cls, f"belongs to the Keras class `{cls.name}`", False)
+
+
+def _by_signature(module: Module) -> Iterator[Loss]:
+    for function in (*module.all(ast.FunctionDef), *module.all(ast.Lambda)):
+        own = {parameter.arg: parameter for parameter in parameters(function)}
+        if all(name in own for name in _NAMED) and uses_keras_operations(function):
+            how = "takes `y_true` and `y_pred`"
+            yield Loss(function, (own["y_pred"],), (own["y_true"],), function, how)
+
+
+def uses_keras_operations(function: Callable) -> bool:
+    found = [c for c in own_calls(function) if operation_name(c) or builtin_loss(c, None)]
+    return bool(found) or any(map(operation_name, reachable_calls(function)))
+
+
+def _under_tape(module: Module) -> Iterator[Loss]:
+    for step in gradient_steps(module):
+        for frame in dict.fromkeys(_loss_frames(step.loss)):
+            assert frame.call
+            own = calls.explicit_parameters(frame)
+            given = {p: node for p in own if (node := calls.argument_for(frame, p))}
+            made = tuple(p for p, node in given.items() if _is_prediction(node, frame.caller))
+            if made and not (class_of(frame.function) and _is_layer_call(frame.function)):
+                others = tuple(p for p in given if p not in made)
+                yield Loss(
+                    frame.function, made, others, step.gradient, "gives a tape's loss", run=frame
+                )
+
+
+def _is_layer_call(function: Callable) -> bool:
+    cls = class_of(function)
+    return (
+        isinstance(function, Def)
+        and bool(cls and classes.is_keras(cls))
+        and function.name == "call"
+    )
+
+
+def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
+    """The runs of the repository's functions whose results are summed into a loss."""
+    pending = list(origin(loss))
+    for value in pending:
+        while isinstance(value, Part):
+            value = value.whole
+        if not isinstance(value, Made) or len(pending) > 200:
+            continue
+        yield from (frame for frame in chain(value.frame) if frame.call)
+        inner = operands(value.node, value.frame) or ()
+        if value.api == ".scale_loss" or value.api == ".get_scaled_loss":
+            inner = value.node.args  # type: ignore[attr-defined]
+        pending += (v for node in inner for v in origin(node, value.frame) if v not in pending)
+
+
+def _is_prediction(node: ast.expr, frame: Frame | None) -> bool:
+    """Whether an argument is what a model, seen or not, has just returned."""
+    if any(end.layer for end in graph.ends(node, frame)):
+        return True
+    for value in origin(node, frame):
+        while isinstance(value, Part):
+            value = value.whole
+        if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
+            steps = gradient_steps(module_of(value.node))
+            under_tape = any(contains(step.tape, value.node) for step in steps)
+            if (under_tape or value.frame) and not builtin_loss(value.node, value.frame):
+                return True
+    return False

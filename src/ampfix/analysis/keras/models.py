@@ -1,0 +1,181 @@
+"""The models of a repository, and which of them are final."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ampfix.analysis import calls, classes
+from ampfix.analysis.flow import Flow, Use, uses
+from ampfix.analysis.keras import graph
+from ampfix.analysis.keras.graph import Model
+from ampfix.analysis.memo import query
+from ampfix.analysis.module import Module
+from ampfix.analysis.nodes import (
+    Callable,
+    Def,
+    call_of,
+    class_of,
+    function_of,
+    last_name,
+    parent,
+    passed_to,
+    position,
+)
+from ampfix.analysis.origins import api
+from ampfix.analysis.project import Project
+from ampfix.analysis.tables import tensorflow as table
+
+_FRAMEWORK = ("keras", "tf_keras", "tensorflow", "tf", "keras_applications", "layers", "Dense")
+
+
+def keras_files(project: Project) -> set[str]:
+    """The files that may use Keras: those that name it, and those that import one that does."""
+    direct = {path for word in _FRAMEWORK[:5] for path in project.mentioning(word)}
+    torch = set(project.mentioning("torch"))
+    return direct | (project.overlay.sources.keys() - torch)
+
+
+def model_files(project: Project) -> list[str]:
+    named = project.holding(["Model", "Sequential"])
+    found = {*named, *(p for p in project.mentioning("call") if b"def call(" in project.code(p))}
+    return sorted(p for p in found & project.once(keras_files) if _may_define_model(project, p))
+
+
+def _may_define_model(project: Project, path: str) -> bool:
+    code = project.code(path)
+    names = (*project.spellings("Model"), *project.spellings("Sequential"))
+    marks = (name.encode() + end for name in names for end in (b"(", b" (", b")", b","))
+    return b"def call(" in code or any(mark in code for mark in marks)
+
+
+def models_in(module: Module) -> list[Model]:
+    found: list[Model] = [call for call, _ in calls.library_calls(module, *graph.MODELS)]
+    found += (cls for cls in module.all(ast.ClassDef) if graph.is_model_class(cls))
+    return sorted(found, key=position)
+
+
+@dataclass(slots=True)
+class Standing:
+    """How one of the objects that a model definition makes is used."""
+
+    site: ast.AST
+    trained: bool = False
+    predicts: bool = False
+    nested: bool = False
+    applications: list[Use] = field(default_factory=list)
+
+    @property
+    def is_final(self) -> bool:
+        return self.trained or self.predicts or not self.nested
+
+
+@query()
+def standings(model: Model) -> tuple[Standing, ...]:
+    """One for each call of the model's class, or of the function that builds it."""
+    if isinstance(model, ast.ClassDef):
+        made = classes.constructions(model)
+        if not made:
+            return () if classes.subclasses(model) else (Standing(model),)
+        return tuple(_standing(use.node, use) for use in made)
+    builder = function_of(model)
+    frames = calls.callers(builder) if builder else ()
+    found = (_standing(frame.call or model, Use(model, (), frame)) for frame in frames)
+    return tuple(found) or (_standing(model, Use(model)),)
+
+
+def _standing(site: ast.AST, start: Use) -> Standing:
+    standing = Standing(site)
+    walk = Flow()
+    walk.push(start)
+    for use in walk:
+        above = parent(use.node)
+        if passed := passed_to(use.node):
+            standing.nested |= _nests(passed[0], use)
+        elif use.path:
+            continue
+        elif call := call_of(use.node):
+            standing.applications.append(use.at(call))
+            standing.nested |= runs_in_layer(call) or _is_symbolic(use.at(call))
+        elif isinstance(above, ast.Attribute):
+            standing.trained |= above.attr in table.MODEL_RUNS
+            standing.predicts |= above.attr in table.MODEL_PREDICTS
+            if above.attr in ("output", "outputs"):
+                standing.nested |= _is_symbolic(use.at(above))
+    if not standing.applications and any(map(_is_in_layer, (site, start.node))):
+        # A part of a layer that is not seen being called is still a part of it.
+        standing.nested = True
+    return standing
+
+
+def _nests(call: ast.Call, use: Use) -> bool:
+    name = api(call, use.frame)
+    wraps = name.removeprefix("keras.layers.") in table.WRAPPERS
+    return wraps or name == "keras.Sequential" or last_name(call.func) in ("add", "__init__")
+
+
+def _is_in_layer(node: ast.AST) -> bool:
+    cls = class_of(function_of(node))
+    return bool(cls and classes.is_keras(cls) and classes.method(cls, "call"))
+
+
+def runs_in_layer(node: ast.AST) -> bool:
+    """Whether `node` runs as a part of some layer's or model's `call`."""
+    function = function_of(node)
+    return function is not None and _runs_in_layer(function)
+
+
+@query(cycle=False)
+def _runs_in_layer(function: Callable) -> bool:
+    cls = class_of(function)
+    if cls and isinstance(function, Def) and classes.is_keras(cls):
+        if function.name == calls.call_method_name(cls):
+            return True
+    if cls is None and function_of(function) and runs_in_layer(function):
+        return True
+    return any(frame.call and runs_in_layer(frame.call) for frame in calls.callers(function)[:8])
+
+
+def _is_symbolic(start: Use) -> bool:
+    """Whether a tensor goes on into the graph of a functional model."""
+    walk = Flow(tensor=True)
+    walk.push(start)
+    for use in walk:
+        passed = passed_to(use.node)
+        taker = passed[0] if passed else parent(use.node)
+        if isinstance(taker, ast.Call):
+            name = api(taker, use.frame)
+            if name == "keras.Model" or last_name(taker.func) == "__init__":
+                return True
+            is_step = graph.applies_layer(taker, use.frame) or name.startswith(
+                ("keras", "tensorflow")
+            )
+            if is_step:
+                walk.push(use.at(taker, ()))
+        elif isinstance(taker, ast.BinOp | ast.UnaryOp | ast.AugAssign):
+            walk.push(use.at(taker, ()))
+        elif isinstance(taker, ast.Starred):
+            continue
+    return False
+
+
+def applications(constructor: ast.Call) -> list[Use]:
+    """The calls that apply the layer which `constructor` makes; a merge function is its own."""
+    if api(constructor) in table.MERGE_FUNCTIONS:
+        return [Use(constructor)]
+    found = (
+        use.at(call) for use in uses(constructor) if not use.path and (call := call_of(use.node))
+    )
+    return list(dict.fromkeys(found))
+
+
+def layers_fed(starts: Iterable[Use]) -> Iterator[ast.Call]:
+    """The layer calls that tensors are given to, directly or after raw operations."""
+    walk = Flow(tensor=True)
+    for start in starts:
+        walk.push(start)
+    for use in walk:
+        passed = passed_to(use.node)
+        if passed and graph.applies_layer(passed[0], use.frame):
+            yield passed[0]
+        elif found := graph.operations.operation_on(use.node, use.frame):
+            walk.push(use.at(found[0], ()))

@@ -1,0 +1,270 @@
+"""Which layers of the repository to pin to float32, and which pins stand or fall together."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ampfix.analysis import calls
+from ampfix.analysis.flow import Flow, Use
+from ampfix.analysis.keras import graph, models, pinning
+from ampfix.analysis.keras.graph import End, Model
+from ampfix.analysis.keras.operations import keeps_dtype, operation_on
+from ampfix.analysis.keras.policy import has_fixed_precision
+from ampfix.analysis.nodes import Callable, Loop, brief, contains, enclosing, function_of, module_of
+from ampfix.analysis.project import Project, cite
+
+_MAX_STEPS_BACK = 6
+
+
+@dataclass(eq=False, slots=True)
+class Pin:
+    end: End
+    model: Model
+    constructor: ast.Call
+    needed: bool = True
+    """False for a layer further back, whose pin only makes the output finer."""
+    refusal: str = ""
+    is_sure: bool = True
+    group: list["Pin"] = field(default_factory=list)
+    """The pins, this one among them, that are made together or not at all."""
+
+
+@dataclass(slots=True)
+class Plan:
+    pins: dict[str, list[Pin]]
+    """By the file of the constructor."""
+    faults: dict[str, Exception]
+    """By the file of the model that could not be followed."""
+
+
+def plan_pins(project: Project) -> Plan:
+    """Call it through `project.once`."""
+    planner = _Planner()
+    faults = {}
+    for module in project.modules(models.model_files(project)):
+        try:
+            for model in models.models_in(module):
+                planner.add_model(model)
+        except Exception as error:  # The rule raises it again, for that file alone.
+            faults[module.path] = error
+    planner.check_sharing()
+    planner.check_arithmetic()
+    by_path: dict[str, list[Pin]] = defaultdict(list)
+    for pin in planner.pins.values():
+        if pin.needed or not pin.refusal:
+            by_path[module_of(pin.constructor).path].append(pin)
+    return Plan(by_path, faults)
+
+
+class _Planner:
+    def __init__(self) -> None:
+        self.pins: dict[ast.Call, Pin] = {}
+        self.ends: dict[ast.Call, list[End]] = defaultdict(list)
+        self.results: dict[ast.Call, list[Use]] = defaultdict(list)
+        """For each constructor, the calls of the models that it ends."""
+        self.behind: dict[Pin, list[Pin]] = defaultdict(list)
+        self.outputs: set[ast.AST] = set()
+        """The calls on the way to some output: of builders, and of layers."""
+        self.spare: dict[ast.Call, tuple[End, Model]] = {}
+        """The last layers of nested models, which may be pinned if a loss needs them to be."""
+
+    def add_model(self, model: Model) -> None:
+        if has_fixed_precision(model):
+            return
+        standings = models.standings(model)
+        final = [standing for standing in standings if standing.is_final]
+        self.outputs.update(standing.site for standing in final)
+        found = _real_outputs(model, any(standing.trained for standing in final))
+        if not final:
+            self.spare |= {end.constructor: (end, model) for end in found if end.constructor}
+            return
+        merged: list[Pin] = []
+        for end in found:
+            pin = self._add(end, model, [use for s in final for use in s.applications])
+            merged += [pin] if pin and end.merged else []
+        if any(end.merged and not end.layer for end in found):
+            _refuse(merged, f"its result is added to a half input: {pinning.APPEND}")
+
+    def _add(self, end: End, model: Model, results: list[Use], depth: int = 0) -> Pin | None:
+        self.outputs.update([end.site, *(site for _, site in end.through)])
+        self.outputs.update(call for _, call in pinning.builders(end))
+        constructor = end.constructor
+        if constructor is None or pinning.is_pinned(end):
+            return None
+        self.ends[constructor].append(end)
+        self.results[constructor] += results
+        if constructor in self.pins:
+            self.pins[constructor].needed |= not depth
+            return self.pins[constructor]
+        pin = self.pins[constructor] = Pin(
+            end, model, constructor, not depth, pinning.obstacle(end)
+        )
+        pin.group.append(pin)
+        pin.is_sure = not pinning.may_clash_with_options(end)
+        for companion in pinning.companions(end):
+            if other := self._add(companion, model, [], depth):
+                _join(pin, other)
+        if pinning.passes_values(end) and depth < _MAX_STEPS_BACK:
+            earlier = [e for e in graph.before(end) if not e.merged and _leads_to_head(e, depth)]
+            added = (self._add(other, model, [], depth + 1) for other in earlier)
+            self.behind[pin] += filter(None, added)
+        return pin
+
+    def check_sharing(self) -> None:
+        for constructor, pin in self.pins.items():
+            for end in self.ends[constructor]:
+                if reason := self._shared(pin, end):
+                    _refuse(
+                        [pin], f"{reason}: give the output a layer of its own, or {pinning.APPEND}"
+                    )
+
+    def _shared(self, pin: Pin, end: End) -> str:
+        for model, _ in ((pin.model, None), *end.through):
+            for standing in models.standings(model):
+                if standing.site not in self.outputs and model not in self.outputs:
+                    return f"the same code also builds an inner block ({cite(standing.site)})"
+        for function, call in pinning.builders(end):
+            assert isinstance(function, Callable)
+            for frame in calls.callers(function):
+                if frame.call and frame.call not in self.outputs:
+                    return f"`{brief(call)}` also builds hidden layers ({cite(frame.call)})"
+        sites = [end.site, *(call for _, call in pinning.builders(end))]
+        if (end.stack and end.stack[1].repeated) or any(self._is_looped(s, pin) for s in sites):
+            return "the loop builds hidden layers with the same call"
+        for use in models.applications(pin.constructor):
+            if use.node not in self.outputs and function_of(use.node) is function_of(end.site):
+                if models.runs_in_layer(use.node):
+                    return f"the same layer also serves as a hidden one ({cite(use.node)})"
+        if end.merged and any(models.layers_fed(models.applications(pin.constructor))):
+            return "it is a hidden layer that a skip connection carries to the output"
+        return ""
+
+    def _is_looped(self, site: ast.AST, pin: Pin) -> bool:
+        """Whether one constructor makes a chain of layers, of which only the last is the output."""
+        loops = [above for above in enclosing(site) if isinstance(above, Loop)]
+        if not loops or not graph.is_chained(site):
+            return False
+        makers = [pin.constructor, *(call for _, call in pinning.builders(pin.end))]
+        repeats = (above for maker in makers for above in enclosing(maker))
+        return any(
+            isinstance(above, Loop | ast.ListComp) and not contains(above, pin.model)
+            for above in repeats
+        )
+
+    def check_arithmetic(self) -> None:
+        """A pinned result must not meet a half one in a raw operation: pin both, or neither."""
+        meetings: list[tuple[Pin, ast.AST, End]] = []
+        pending = [pin for pin in self.pins.values() if not pin.refusal]
+        for pin in pending:
+            starts = [*models.applications(pin.constructor), *self.results[pin.constructor]]
+            for at, other in _meetings(starts):
+                partner = other.constructor
+                if (
+                    partner in self.spare
+                    and partner not in self.pins
+                    and not models.runs_in_layer(at)
+                ):
+                    end, model = self.spare[partner]
+                    uses = [use for s in models.standings(model) for use in s.applications]
+                    self.outputs.update(standing.site for standing in models.standings(model))
+                    if added := self._add(end, model, uses):
+                        _refuse([added], self._shared(added, end))
+                        pending.append(added)
+                if partner is not pin.constructor and not pinning.is_pinned(other):
+                    meetings.append((pin, at, other))
+        self._settle(meetings)
+
+    def _settle(self, meetings: list[tuple[Pin, ast.AST, End]]) -> None:
+        while True:
+            refused = sum(bool(pin.refusal) for pin in self.pins.values())
+            for pin, at, other in meetings:
+                partner = self.pins.get(other.constructor) if other.constructor else None
+                if partner is None or partner.refusal:
+                    reason = f"its result meets a half tensor at {cite(at)}, which would then raise"
+                    _refuse([pin], f"{reason}: cast that tensor to float32, then pin")
+            wanted = {p for pin, earlier in self.behind.items() if not pin.refusal for p in earlier}
+            _refuse([p for p in self.pins.values() if not p.needed and p not in wanted], "unused")
+            if refused == sum(bool(pin.refusal) for pin in self.pins.values()):
+                break
+        for pin, _, other in meetings:
+            if not pin.refusal and other.constructor:
+                _join(pin, self.pins[other.constructor])
+        for pin, earlier in self.behind.items():
+            for other in earlier:
+                if not pin.refusal and not other.refusal:
+                    _join(pin, other)
+
+
+def _refuse(pins: Iterable[Pin], reason: str) -> None:
+    for pin in pins:
+        for member in pin.group:
+            member.refusal = member.refusal or reason
+
+
+def _join(first: Pin, second: Pin) -> None:
+    if first.group is not second.group:
+        first.group += second.group
+        for member in first.group:
+            member.group = first.group
+    _refuse([first], first.refusal or second.refusal)
+
+
+def _leads_to_head(end: End, depth: int) -> bool:
+    """Whether going back from a layer that only passes values on reaches one that computes them."""
+    if pinning.passes_values(end):
+        return depth < _MAX_STEPS_BACK and any(
+            _leads_to_head(e, depth + 1) for e in graph.before(end)
+        )
+    return pinning.is_weighted(end) or end.kind in ("Activation", "Softmax")
+
+
+def _real_outputs(model: Model, is_trained: bool) -> list[End]:
+    """A model's last layers, less those that are hidden layers of it or of a larger model."""
+    found = graph.outputs(model)
+    if graph.is_stack(model):
+        return list(found)
+    expressions = graph.output_expressions(model)
+    kept = []
+    own: set[ast.AST] | None = None
+    for end in found:
+        applied = (
+            [Use(end.site, (), end.frame)]
+            if end.layer and not end.stack and not end.through
+            else []
+        )
+        fed = [call for call in models.layers_fed(applied) if call is not end.site]
+        if fed and not end.merged and isinstance(model, ast.Call) and not is_trained:
+            own = own or {n for node, frame in expressions for n in graph.upstream(node, frame)}
+            if not own.issuperset(fed):
+                continue
+        if fed and not end.merged and _is_headless(end, fed, expressions):
+            continue
+        kept.append(end)
+    return kept
+
+
+def _is_headless(end: End, fed: list[ast.Call], expressions: list[tuple[ast.expr, object]]) -> bool:
+    """Whether a layer is the output only when the head that it feeds is left off."""
+    for node, frame in expressions:
+        slots = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
+        for slot in slots:
+            rivals = graph.alternatives(slot, frame)  # type: ignore[arg-type]
+            if end in rivals and len({rival.site for rival in rivals}) > 1:
+                light = {r.site for r in rivals if not pinning.is_weighted(r) and r.kind}
+                return not light.issuperset(fed)
+    return False
+
+
+def _meetings(starts: Iterable[Use]) -> Iterator[tuple[ast.AST, End]]:
+    """The raw operations in which tensors meet the results of layers, with those layers."""
+    walk = Flow(tensor=True)
+    for start in starts:
+        walk.push(start)
+    for use in walk:
+        if found := operation_on(use.node, use.frame):
+            at, operands = found
+            others = (node for node in operands if node is not use.node or use.path)
+            yield from ((at, end) for node in others for end in graph.ends(node, use.frame))
+            if keeps_dtype(at, use.frame):
+                walk.push(use.at(at, ()))

@@ -1,0 +1,119 @@
+"""The results of torch calls, with autocast off."""
+
+import ast
+from dataclasses import replace
+from functools import reduce
+
+from ampfix.analysis import dtypes
+from ampfix.analysis.facts import FLOATS, Fact, Facts, as_kind, floating, merged, promoted
+from ampfix.analysis.nodes import argument
+from ampfix.analysis.origins import origin
+from ampfix.analysis.tables import torch as table
+from ampfix.analysis.tables.dtypes import TORCH_NAMES
+from ampfix.analysis.torch import operations
+from ampfix.analysis.values import Frame, Made, Part
+
+_TENSOR: Facts = (Fact("torch"),)
+
+
+def _tensor(dtype: str, at: ast.AST) -> Facts:
+    return (Fact("torch", dtype, at),)
+
+
+def of_function(call: ast.Call, api: str, frame: Frame | None) -> Facts:
+    name = api.removeprefix("torch.")
+    if told := dtypes.with_dtype("torch", argument(call, None, "dtype"), frame, call):
+        return told
+    if name.endswith("Tensor") and (dtype := TORCH_NAMES.get(name.rpartition(".")[2])):
+        return _tensor(dtype, call)
+    if name in table.FLOAT_FACTORIES:
+        return _tensor("float32", call)
+    if name in table.INTEGER_FACTORIES:
+        return _tensor("int64", call)
+    if name.startswith("fft.") or name in ("view_as_complex", "complex", "polar"):
+        return _tensor("" if "irfft" in name or "freq" in name else "complex", call)
+    if api in table.CONVERSIONS or name in ("full", "arange"):
+        given = call.args if name == "arange" else [argument(call, 1 if name == "full" else 0)]
+        facts = merged(fact for node in given for fact in dtypes.dtype_of(node, frame))
+        if name == "arange":
+            return _tensor("float32" if any(f.dtype in FLOATS for f in facts) else "int64", call)
+        return merged(_converted(fact, call, name != "full") for fact in facts)
+    first = argument(call, 1 if name in ("einsum", "where") else 0, "input", "tensors", "data")
+    return _of_operation(operations.Operation(name, call), dtypes.dtype_of(first, frame), frame)
+
+
+def _converted(fact: Fact, call: ast.Call, keeps_rank: bool) -> Fact:
+    dtype, witness = fact.dtype, fact.witness
+    if fact.kind == "python":
+        dtype, witness = "float32" if dtype == "float64" else dtype, call
+    return Fact("torch", dtype, witness, fact.scalar and keeps_rank, wide=fact.wide)
+
+
+def of_method(call: ast.Call, name: str, owner: Fact, frame: Frame | None) -> Facts:
+    assert isinstance(call.func, ast.Attribute)
+    method = operations.Operation(name, call, call.func.value)
+    if (cast := operations.cast_to(method, frame)) is not None:
+        return tuple(Fact("torch", dtype, call, owner.scalar) for dtype in cast)
+    if told := dtypes.with_dtype("torch", argument(call, None, "dtype"), frame, call):
+        return told
+    if name in ("size", "dim", "numel"):
+        return (Fact("python", "int64", call, scalar=bool(call.args) or name != "size"),)
+    if name == "to" or name.endswith("_"):
+        return (replace(owner, kind="torch"),)
+    return _of_operation(method, (owner,), frame)
+
+
+def _of_operation(op: "operations.Operation", first: Facts, frame: Frame | None) -> Facts:
+    name, call = op.name, op.call
+    first = as_kind(first, "torch")
+    if name in table.INDEX_RESULTS or name == "nn.functional.one_hot":
+        return _tensor("int64", call)
+    if name in table.BOOL_RESULTS:
+        return _tensor("bool", call)
+    if name in table.VIEWS or name in table.COPIES or name in table.LIKES:
+        return merged(replace(fact, scalar=False) for fact in first)
+    if name in table.ELEMENTWISE or name in table.PRODUCTS:
+        return first
+    if name in table.FLOATING:
+        return floating(first, call)
+    if name in table.JOINS:
+        listed = op.argument(0, "tensors")
+        if not isinstance(listed, ast.List | ast.Tuple) or not listed.elts:
+            return first
+        parts = [as_kind(dtypes.dtype_of(element, frame), "torch") for element in listed.elts]
+        return reduce(lambda a, b: promoted(a, b, call), parts)
+    if name in table.ARITHMETIC or name == "where":
+        other = dtypes.dtype_of(op.argument(2 if name == "where" else 1, "other"), frame)
+        result = as_kind(promoted(first, other, call), "torch")
+        return floating(result, call) if "div" in name else result
+    return first if name.removeprefix("nn.functional.") in table.LOSSES else _TENSOR
+
+
+def of_applied(call: ast.Call, frame: Frame | None) -> Facts:
+    """The result of calling one of torch's own layers; nothing for any other call."""
+    found: list[Fact] = []
+    for layer in origin(call.func, frame):
+        name = operations.library_name(layer)
+        if table.PASSING_LAYER.fullmatch(name):
+            found += as_kind(dtypes.dtype_of(argument(call, 0), frame), "torch")
+        elif isinstance(layer, Made) and operations.is_module(layer):
+            assert isinstance(layer.node, ast.Call)
+            told = dtypes.with_dtype(
+                "torch", argument(layer.node, None, "dtype"), layer.frame, call
+            )
+            found += told or _tensor("float32", layer.node)
+    return merged(found)
+
+
+def of_part(part: Part) -> Facts:
+    """The indices that `max`, `topk` and their like return second; nothing for any other part."""
+    whole = part.whole
+    if isinstance(whole, Made) and part.key == 1:
+        op = operations.operation(whole.node, whole.frame)
+        if (
+            op
+            and op.name in table.PAIR_RESULTS
+            and any(fact.kind in ("torch", "") for fact in dtypes.of_value(whole))
+        ):
+            return _tensor("int64", whole.node)
+    return ()

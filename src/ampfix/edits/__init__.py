@@ -1,0 +1,39 @@
+"""The verbs with which rules edit code. Each gives byte ranges to splice; none prints a file."""
+
+from ampfix.edits.arguments import insert_first_argument, remove_argument, set_keyword
+from ampfix.edits.casts import Caster, caster
+from ampfix.edits.expressions import append, as_operand, replace, unwrap, wrap
+from ampfix.edits.spelling import Spelling, available, fresh_name, quoted, rename, spell
+from ampfix.edits.statements import (
+    enclose,
+    insert_after,
+    insert_before,
+    move,
+    prepend_to_body,
+    remove,
+)
+
+__all__ = [
+    "Caster",
+    "Spelling",
+    "append",
+    "as_operand",
+    "available",
+    "caster",
+    "enclose",
+    "fresh_name",
+    "insert_after",
+    "insert_before",
+    "insert_first_argument",
+    "move",
+    "prepend_to_body",
+    "quoted",
+    "remove",
+    "remove_argument",
+    "rename",
+    "replace",
+    "set_keyword",
+    "spell",
+    "unwrap",
+    "wrap",
+]

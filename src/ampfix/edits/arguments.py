@@ -1,0 +1,131 @@
+"""Edits to an argument list, made with LibCST so that its layout and comments are kept.
+
+LibCST sees only the list's skeleton, in which each argument is a name of the same length.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from os.path import commonprefix
+from typing import TYPE_CHECKING
+
+from ampfix.analysis.nodes import argument, arguments, end_of, module_of, position, start_of
+from ampfix.edits.expressions import replace, splice, wrap
+from ampfix.sources.source import Edit
+
+if TYPE_CHECKING:
+    import libcst as cst
+
+_FILLER = b"Z"
+
+
+def _reshape(call: ast.Call, change: Callable[[cst.Call], cst.Call]) -> list[Edit]:
+    import libcst as cst
+
+    start = start_of(call)
+    skeleton = bytearray(module_of(call).source.code[start : end_of(call)])
+    for node in (call.func, *arguments(call)):
+        value = node.value if isinstance(node, ast.Starred) else node
+        first, last = start_of(value) - start, end_of(value) - start
+        skeleton[first:last] = _FILLER * (last - first)
+    old = f"({skeleton.decode()})"
+    parsed = cst.ensure_type(cst.parse_expression(old), cst.Call)
+    new = cst.Module([]).code_for_node(change(parsed))
+    head = commonprefix([old, new])
+    tail = commonprefix([old[len(head) :][::-1], new[len(head) :][::-1]])
+    begin = start + len(head.encode()) - 1
+    end = end_of(call) - len(tail.encode()) + 1
+    return [splice(call, begin, end, new[len(head) : len(new) - len(tail)])]
+
+
+def _own_line_indent(node: ast.AST) -> str | None:
+    """The indentation of an argument that begins its line."""
+    code, start = module_of(node).source.code, start_of(node)
+    lead = code[code.rfind(b"\n", 0, start) + 1 : start]
+    return None if lead.strip(b" \t*(") else lead.rstrip(b"*(").decode()
+
+
+def _in_order(call: ast.Call) -> list[ast.AST]:
+    return sorted([*call.args, *call.keywords], key=position)
+
+
+def _separator(indent: str | None, comment: cst.TrailingWhitespace | None = None) -> cst.Comma:
+    import libcst as cst
+
+    if indent is None:
+        return cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
+    first_line = comment or cst.TrailingWhitespace()
+    gap = cst.ParenthesizedWhitespace(first_line, last_line=cst.SimpleWhitespace(indent))
+    return cst.Comma(whitespace_after=gap)
+
+
+def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
+    """Pass `name=value`: in the keyword's place if it is there, else last but before `**kwargs`."""
+    if existing := argument(call, None, name):
+        return replace(existing, value)
+    given = _in_order(call)
+    if not given:
+        return [splice(call, end_of(call) - 1, end_of(call) - 1, f"{name}={value}")]
+    if isinstance(given[0], ast.GeneratorExp) and end_of(given[0]) == end_of(call):
+        return wrap(given[0], "(", f", {name}={value})")
+    indent = _own_line_indent(given[-1])
+    if isinstance(last := given[-1], ast.keyword) and last.arg is None:
+        return wrap(last, f"{name}={value}," + (" " if indent is None else f"\n{indent}"), "")
+
+    def change(parsed: cst.Call) -> cst.Call:
+        import libcst as cst
+
+        last = parsed.args[-1]
+        tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
+        equal = next((arg.equal for arg in reversed(parsed.args) if arg.keyword), tight)
+        new = last.with_changes(
+            keyword=cst.Name(name),
+            value=cst.parse_expression(value),
+            equal=equal,
+            star="",
+            whitespace_after_star=cst.SimpleWhitespace(""),
+        )
+        comma = last.comma if isinstance(last.comma, cst.Comma) else None
+        tail = comma.whitespace_after if comma else last.whitespace_after_arg
+        comment = None
+        if indent is not None and isinstance(tail, cst.ParenthesizedWhitespace):
+            # A comment at the end of the line stays with the argument that it is about.
+            comment, tail = tail.first_line, tail.with_changes(first_line=cst.TrailingWhitespace())
+            changed = {"comma": comma.with_changes(whitespace_after=tail)} if comma else {}
+            new = new.with_changes(**(changed or {"whitespace_after_arg": tail}))
+        before = last.with_changes(
+            comma=_separator(indent, comment), whitespace_after_arg=cst.SimpleWhitespace("")
+        )
+        return parsed.with_changes(args=[*parsed.args[:-1], before, new])
+
+    return _reshape(call, change)
+
+
+def insert_first_argument(call: ast.Call, value: str) -> list[Edit]:
+    given = _in_order(call)
+    if not given:
+        return [splice(call, end_of(call) - 1, end_of(call) - 1, value)]
+
+    def change(parsed: cst.Call) -> cst.Call:
+        import libcst as cst
+
+        new = cst.Arg(cst.parse_expression(value), comma=_separator(_own_line_indent(given[0])))
+        return parsed.with_changes(args=[new, *parsed.args])
+
+    return _reshape(call, change)
+
+
+def remove_argument(call: ast.Call, value: ast.expr) -> list[Edit]:
+    given = [node.value if isinstance(node, ast.keyword) else node for node in _in_order(call)]
+    index = given.index(value)
+
+    def change(parsed: cst.Call) -> cst.Call:
+        args = list(parsed.args)
+        gone = args.pop(index)
+        if args and index == len(args):
+            layout = {"comma": gone.comma, "whitespace_after_arg": gone.whitespace_after_arg}
+            args[-1] = args[-1].with_changes(**layout)
+        return parsed.with_changes(args=args)
+
+    return _reshape(call, change)
