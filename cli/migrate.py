@@ -20,7 +20,7 @@ _HEADLINES = {
 
 
 @click.command()
-@click.option("--branch", metavar="NAME", help=f"The branch to build. Default: {DEFAULT_BRANCH}.")
+@click.option("--branch", metavar="NAME", help=f"Use NAME, not {DEFAULT_BRANCH}.")
 @click.option("--in-place", is_flag=True, help="Edit the files themselves. Needs no git.")
 @click.option("--dry-run", is_flag=True, help="Write nothing; the same as `ampfix diff`.")
 @click.option("-i", "--interactive", is_flag=True, help="Ask about each fix, unsafe ones too.")

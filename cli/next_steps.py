@@ -29,8 +29,9 @@ def after_diff(run: Run) -> list[str]:
 
 def after_migrate(run: Run) -> list[str]:
     if run.branch:
-        name = run.branch.name
-        return [f"git log -p {shlex.quote(f'HEAD..{name}')}", f"git merge {shlex.quote(name)}"]
+        name = shlex.quote(run.branch.name)
+        rest = _for_the_rest(run) if run.result.remaining else []
+        return [f"git log -p HEAD..{name}", f"git merge {name}", *rest]
     is_in_git = run.result.change_sets and work_tree_of(run.workspace.root)
     return ["git diff"] * bool(is_in_git) + _for_the_rest(run)
 

@@ -45,8 +45,7 @@ class Review:
         self._progress.hide()
         if offer.rule.name != self._rule:
             self._rule, self._standing = offer.rule.name, None
-            title = terminal.wrap(f"{offer.rule.name}: {offer.rule.summary}")
-            terminal.echo("\n".join(style(line, "cyan", bold=True) for line in title) + "\n")
+            _introduce(offer)
         self._show(offer)
         key = _ask(offer)
         terminal.echo()
@@ -62,6 +61,12 @@ class Review:
         if more := offer.findings[_MAX_FINDINGS:]:
             terminal.echo(f"and {terminal.plural(len(more), 'more place')}")
         terminal.echo("\n".join(["", *diff_view.render(offer.files, self._show_path)]))
+
+
+def _introduce(offer: Offer) -> None:
+    title = terminal.wrap(f"{offer.rule.name}: {offer.rule.summary}")
+    why = terminal.wrap(" ".join(offer.rule.why.partition("\n\n")[0].split()))
+    terminal.echo("\n".join([*(style(line, "cyan", bold=True) for line in title), *why, ""]))
 
 
 def _ask(offer: Offer) -> str:

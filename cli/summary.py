@@ -75,7 +75,7 @@ def _row(label: str, colour: str | None, texts: Sequence[str], err: bool) -> Non
 
 def _by_rule(findings: Sequence[Finding]) -> str:
     counts = Counter(finding.rule for finding in findings)
-    return ", ".join(f"{count} {rule}" for rule, count in counts.most_common())
+    return ", ".join(f"{count}{terminal.TIE}{rule}" for rule, count in counts.most_common())
 
 
 def _count(findings: Sequence[Finding], more: str = "") -> list[str]:
@@ -136,8 +136,8 @@ def _verdict(run: Run, written: bool) -> tuple[str, str, str]:
         verb = "would remain" if pending else "remains" if len(remaining) == 1 else "remain"
         obstacles.insert(0, f"{plural(len(remaining), 'finding')} {verb} ({_by_rule(remaining)})")
     if pending:
-        waiting = f"{plural(pending, 'fix', 'fixes')} to make"
-        obstacles.insert(0, waiting if obstacles else f"{waiting}, and then it will be")
+        obstacles.insert(0, f"{plural(pending, 'fix', 'fixes')} to make")
+        obstacles += [] if obstacles[1:] else ["nothing else stands in the way"]
     if remaining or pending:
         return "Not ready for mixed precision", f": {'; '.join(obstacles)}", "yellow"
     if obstacles:

@@ -15,6 +15,9 @@ from ampfix.escaping import printable as printable
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+TIE = "\xa0"
+"""A space at which `wrap` does not break a line."""
+
 _PATIENCE = 0.7
 """Seconds before the progress bar appears."""
 
@@ -54,17 +57,17 @@ def wrap(
     text: str, indent: str = "", hang: str | None = None, err: bool = False, always: bool = False
 ) -> list[str]:
     """`text`, escaped, in lines that fit the terminal. In a pipe, only if `always`."""
-    text = printable(text)
-    if not always and not is_terminal(err):
-        return [indent + text]
-    return textwrap.wrap(
-        text,
-        width(),
-        initial_indent=indent,
-        subsequent_indent=indent if hang is None else hang,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    lines = [indent + printable(text)]
+    if always or is_terminal(err):
+        lines = textwrap.wrap(
+            printable(text),
+            width(),
+            initial_indent=indent,
+            subsequent_indent=indent if hang is None else hang,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+    return [line.replace(TIE, " ") for line in lines]
 
 
 def plural(count: int, noun: str, many: str = "") -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from repositories import MODEL, ampfix, git, plain_environment, repository, write  # noqa: F401
+from repositories import MODEL, PINNED, ampfix, git, plain_environment, repository, write  # noqa: F401
 from saved_forms import FILES, jupyter
 
 from ampfix import api
@@ -55,6 +55,12 @@ def apply(tmp_path):
 @pytest.mark.parametrize(
     ("example", "before", "after"),
     [
+        (
+            "pin_memory",
+            "from torch.utils import data as d\nd.DataLoader(a)\nd.DataLoader(a, **options)\n",
+            "from torch.utils import data as d\nd.DataLoader(a, pin_memory=True)\n"
+            "d.DataLoader(a, **options)\n",
+        ),
         (
             "numpy_aliases",
             "import numpy as n\nx = a.astype(n.float), n.float32, other.float\n",
@@ -174,6 +180,15 @@ def test_a_plugin_that_cannot_be_loaded_gets_one_line(tmp_path, text, reason):
     write(tmp_path, {} if text is None else {"team.py": text})
     with pytest.raises(AmpfixError, match=reason):
         api.choose_rules(Settings(), api.load_plugins([tmp_path / "team.py"]))
+
+
+def test_the_documented_use_of_the_api_works(tmp_path, monkeypatch, capsys):
+    page = (EXAMPLES.parent.parent / "docs" / "plugins.md").read_text()
+    example = page.rpartition("```python\n")[2].partition("```")[0]
+    monkeypatch.chdir(write(tmp_path, {"src/model.py": MODEL}))
+    exec(example, {})
+    assert capsys.readouterr().out == "model.py:4 pin-output True\n"
+    assert (tmp_path / "src/model.py").read_text() == PINNED
 
 
 def test_each_plugin_is_a_commit_after_the_built_in_rules(tmp_path):
