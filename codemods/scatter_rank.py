@@ -32,7 +32,7 @@ from ampfix import edits
 from ampfix.analysis.keras import scatters as keras_scatters
 from ampfix.analysis.keras.scatters import Fault
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import brief, is_simple, text
+from ampfix.analysis.nodes import brief, is_simple, literal, text
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.ranks import rank_of
 from ampfix.analysis.torch import scatters as torch_scatters
@@ -56,11 +56,13 @@ def _keras_fix(scatter: keras_scatters.Scatter) -> Fix | None:
     if scatter.fault is Fault.LITERAL and isinstance(indices, ast.List | ast.Tuple):
         return Fix.of(*(edits.wrap(element, "[", "]") for element in indices.elts))
     if scatter.fault is Fault.TRANSPOSED:
-        stack = _through(indices, "keras.ops.stack", "axis=-1")
-        return None if scatter.full_size_source else Fix.of(stack)
+        turned = _through(indices, "keras.ops.transpose")
+        return None if scatter.full_size_source else Fix.of(turned)
     if scatter.fault is Fault.SCALAR:
         whole_row = rank_of(scatter.updates) not in (0, None)
         updates = [] if whole_row else _through(scatter.updates, reshape, "[-1]")
+        if literal(scatter.updates) is not ...:
+            updates = edits.wrap(scatter.updates, "[", "]")
         return Fix.of(_through(indices, reshape, "[-1, 1]"), updates)
     if scatter.fault is Fault.FLATTENED and scatter.coordinates:
         if scatter.owns_indices:

@@ -50,4 +50,10 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield verdict.proposal(call, cast)
 
 
-RULE = Rule("from-numpy", __doc__, check, triggers=("from_numpy", "tensor", "as_tensor", "asarray"))
+RULE = Rule(
+    "from-numpy",
+    __doc__,
+    check,
+    triggers=("from_numpy", "tensor", "as_tensor", "asarray"),
+    crosses_files=True,
+)

@@ -76,6 +76,10 @@ def subclasses(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
     return tuple(dict.fromkeys(c for child in direct for c in (child, *subclasses(child))))
 
 
+def with_subclasses(roots: Iterable[ast.ClassDef]) -> list[ast.ClassDef]:
+    return list(dict.fromkeys(cls for root in roots for cls in (root, *subclasses(root))))
+
+
 def methods(cls: ast.ClassDef) -> list[Def]:
     return [
         binding

@@ -104,6 +104,11 @@ def prepend_to_body(function: Def, lines: Sequence[str]) -> list[Edit]:
     """At the top of a function, after its docstring and its `global` lines."""
     body = function.body[ast.get_docstring(function, clean=False) is not None :]
     first = next((s for s in body if not isinstance(s, ast.Global | ast.Nonlocal)), None)
+    if first is function.body[0] and not _begins_line(first):
+        start = start_of(first)
+        gap = len(_lead(first)) - len(_lead(first).rstrip())
+        indent = f"\n{indentation(function)}{indent_step(function)}"
+        return [splice(first, start - gap, start, "".join(indent + line for line in [*lines, ""]))]
     return insert_before(first, lines) if first else insert_after(function.body[-1], lines)
 
 

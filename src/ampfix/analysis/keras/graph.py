@@ -16,6 +16,7 @@ from ampfix.analysis.tables import tensorflow as table
 from ampfix.analysis.values import (
     APPLIED,
     AUTOCAST,
+    Class,
     Field,
     Frame,
     Instance,
@@ -61,6 +62,13 @@ def is_model_class(cls: ast.ClassDef) -> bool:
     return not classes.library_bases(cls).isdisjoint(MODELS)
 
 
+def is_given_graph(cls: ast.ClassDef) -> bool:
+    """Whether a model class is made as its base is, from inputs and outputs or a list of layers."""
+    constructor = classes.method(cls, "__init__")
+    passes_on = constructor is None or (constructor.args.vararg and len(constructor.args.args) == 1)
+    return bool(passes_on) and not classes.method(cls, calls.call_method_name(cls))
+
+
 def is_layer(value: Value) -> bool:
     """Whether `value` is a Keras layer or model."""
     if isinstance(value, Instance):
@@ -70,6 +78,11 @@ def is_layer(value: Value) -> bool:
     name = value.api.removeprefix("keras.layers.")
     built_in = value.api.startswith(("keras.layers.", "keras.applications.")) or value.api in MODELS
     return built_in and name not in table.NO_COMPUTE and name.rpartition(".")[2][:1].isupper()
+
+
+def is_model(value: Value) -> bool:
+    ready_made = isinstance(value, Made) and value.api.startswith("keras.applications.")
+    return ready_made or _model_of(value) is not None
 
 
 def applies_layer(call: ast.Call, frame: Frame | None) -> bool:
@@ -97,7 +110,8 @@ def is_stack(model: Model) -> bool:
         return "keras.Sequential" in classes.library_bases(model) and not classes.method(
             model, "call"
         )
-    return "keras.Sequential" in library_names(model.func)
+    made = [value.node for value in origin(model.func) if isinstance(value, Class)]
+    return "keras.Sequential" in library_names(model.func) or any(map(is_stack, made))
 
 
 def output_expressions(model: Model) -> list[tuple[ast.expr, Frame | None]]:
@@ -249,6 +263,8 @@ def upstream(node: ast.AST, frame: Frame | None, limit: int = 400) -> set[ast.AS
 
 def _model_of(layer: Value) -> tuple[Model, ast.AST] | None:
     if isinstance(layer, Instance) and is_model_class(layer.cls):
+        if layer.call and is_given_graph(layer.cls):
+            return layer.call, (layer.frame and layer.frame.call) or layer.call
         return layer.cls, layer.call or layer.cls
     if isinstance(layer, Made) and layer.api in MODELS and isinstance(layer.node, ast.Call):
         return layer.node, (layer.frame and layer.frame.call) or layer.node

@@ -26,7 +26,7 @@ from ampfix.analysis.origins import api, origin
 from ampfix.analysis.reach import own_calls, reachable_calls, walk_running
 from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables import tensorflow as table
-from ampfix.analysis.values import Made, Part
+from ampfix.analysis.values import Made, Part, Value
 
 _PURE = table.POLICY_CLASSES | words("""
     builtins.str builtins.bool builtins.len builtins.getattr builtins.print os.getenv os.environ.get
@@ -47,11 +47,15 @@ class Move:
     guards: tuple[str, ...]
 
 
-@query(cycle=False)
+@query()
+def _layers_made(node: ast.AST) -> tuple[Value, ...]:
+    made = (value for call in reachable_calls(node) for value in origin(call))
+    return tuple(filter(graph.is_layer, made))
+
+
 def builds_model(node: ast.AST) -> bool:
     """Whether running `node` makes layers, which read the policy at that moment."""
-    made = (value for call in reachable_calls(node) for value in origin(call))
-    return any(map(graph.is_layer, made))
+    return bool(_layers_made(node))
 
 
 def _loads_model(node: ast.AST) -> ast.Call | None:
@@ -131,7 +135,9 @@ def _mentions(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
 def model_built_before(start: ast.stmt) -> ast.stmt | None:
     """The first statement of a model that is built before `start` and is the one used after it."""
     later = [start, *_running(statements_after(start))]
-    if any(map(builds_model, later)):
+    made = [value for statement in later for value in _layers_made(statement)]
+    wholes = [value for value in made if graph.is_model(value)]
+    if wholes and any(getattr(value, "api", "") not in graph.MODELS for value in made):
         return None
     needed = {name for statement in later for name in _mentions(statement, ast.Load)}
     first = None

@@ -48,6 +48,7 @@ class Usage:
     is_cast: bool = False
     is_container: bool = False
     is_numpy: bool = False
+    is_complex: bool = False
     is_used_here: bool = False
     """Whether the function computes with it, as opposed to handing it to another of the repository."""
     unresolved: set[ast.Call] = field(default_factory=set)
@@ -82,6 +83,10 @@ def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
             found.in_arithmetic |= raw and (is_prediction or not is_sparse)
             if is_prediction:
                 walk.push(Use(above, (), use.frame, _COMPUTED))
+        elif name in table.COMPLEX_PARTS:
+            found.is_complex = True
+        elif name in table.REAL_TRANSFORMS:
+            found.in_arithmetic |= raw
         elif name in table.INTEGER_RESULTS or name in table.NO_TENSOR:
             continue
         elif (met and not keeps_dtype(met[0], use.frame)) or isinstance(above, ast.Compare):
@@ -183,7 +188,7 @@ def casts_for(loss: Loss) -> Casts:
         for p in (*loss.predictions, *loss.targets)
     }
     predictions = [usages[p] for p in loss.predictions]
-    if any(u.is_cast or u.is_numpy for u in predictions):
+    if any(u.is_cast or u.is_numpy or u.is_complex for u in predictions):
         return Casts()
     wanted = [
         p

@@ -1,6 +1,7 @@
 """Finding custom losses and metrics, however they are wired to a model."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,6 +37,10 @@ from ampfix.analysis.values import (
 )
 
 _NAMED = ("y_true", "y_pred")
+_COMPILES = re.compile(rb"\.compile(?<!\bre\.compile)\s*\(")
+_SUBCLASSES = re.compile(rb"class \w+\s*\([^)]*([Ll]oss|[Mm]etric|Error|entropy|Mean)")
+_GRADIENTS = re.compile(rb"\.gradient\s*\(")
+_SIGNATURE = re.compile(rb"y_true")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +61,15 @@ def custom_losses(project: Project) -> dict[str, list[Loss]]:
     found: dict[Callable, Loss] = {}
     relevant = project.once(keras_files)
     finders = (
-        (_compiled, ["compile"], b".compile("),
-        (_subclassed, ["Loss", "Metric", "losses", "metrics"], b"class "),
-        (_under_tape, ["GradientTape"], b".gradient("),
-        (_by_signature, ["y_pred"], b"y_true"),
+        (_compiled, ["compile"], _COMPILES),
+        (_subclassed, ["Loss", "Metric", "losses", "metrics"], _SUBCLASSES),
+        (_under_tape, ["GradientTape"], _GRADIENTS),
+        (_by_signature, ["y_pred"], _SIGNATURE),
     )
     for finder, words, mark in finders:
-        paths = (p for p in project.holding(words) if p in relevant and mark in project.code(p))
-        if finder is _subclassed:
-            paths = (p for p in paths if any(m in project.code(p) for m in _LOSS_METHODS))
+        paths = project.matching(
+            mark, (path for path in project.holding(words) if path in relevant)
+        )
         for module in project.modules(paths):
             for loss in finder(module):
                 found.setdefault(loss.function, loss)
@@ -72,9 +77,6 @@ def custom_losses(project: Project) -> dict[str, list[Loss]]:
     for function, loss in found.items():
         by_path[module_of(function).path].append(loss)
     return by_path
-
-
-_LOSS_METHODS = (b"def call(", b"def __call__(", b"def update_state(")
 
 
 def _pair(frame_or_method: Frame | Callable, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
@@ -123,7 +125,7 @@ def _is_loss_class(cls: ast.ClassDef) -> bool:
 
 
 def _subclassed(module: Module) -> Iterator[Loss]:
-    for cls in filter(_is_loss_class, module.all(ast.ClassDef)):
+    for cls in classes.with_subclasses(filter(_is_loss_class, module.all(ast.ClassDef))):
         for method in classes.methods(cls):
             if method.name in ("call", "__call__", "update_state"):
                 yield from _pair(method, cls, f"belongs to the Keras class `{cls.name}`", False)

@@ -19,7 +19,6 @@ from ampfix.analysis.nodes import (
     last_name,
     parent,
     passed_to,
-    position,
 )
 from ampfix.analysis.origins import api
 from ampfix.analysis.project import Project
@@ -49,9 +48,14 @@ def _may_define_model(project: Project, path: str) -> bool:
 
 
 def models_in(module: Module) -> list[Model]:
+    """The models that a file defines, with the subclasses, wherever they are, of its classes."""
     found: list[Model] = [call for call, _ in calls.library_calls(module, *graph.MODELS)]
-    found += (cls for cls in module.all(ast.ClassDef) if graph.is_model_class(cls))
-    return sorted(found, key=position)
+    for cls in classes.with_subclasses(filter(graph.is_model_class, module.all(ast.ClassDef))):
+        made = (use.node for use in classes.constructions(cls))
+        found += (
+            [c for c in made if isinstance(c, ast.Call)] if graph.is_given_graph(cls) else [cls]
+        )
+    return found
 
 
 @dataclass(slots=True)

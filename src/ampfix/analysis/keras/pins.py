@@ -42,10 +42,13 @@ def plan_pins(project: Project) -> Plan:
     """Call it through `project.once`."""
     planner = _Planner()
     faults = {}
+    seen = set()
     for module in project.modules(models.model_files(project)):
         try:
             for model in models.models_in(module):
-                planner.add_model(model)
+                if model not in seen:
+                    seen.add(model)
+                    planner.add_model(model)
         except Exception as error:  # The rule raises it again, for that file alone.
             faults[module.path] = error
     planner.check_sharing()

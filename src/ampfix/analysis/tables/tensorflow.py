@@ -82,6 +82,9 @@ FLOAT_MATH = words("""
     weighted_cross_entropy_with_logits binary_crossentropy categorical_crossentropy
 """)
 
+COMPLEX_PARTS = words("real imag conj angle fft ifft fft2d ifft2d irfft")
+REAL_TRANSFORMS = words("rfft rfft2d stft complex")
+
 LOSS_NAMES = re.compile(r"keras\.(losses|metrics)\.\w+")
 MERGE_FUNCTIONS = words(
     "add subtract multiply average maximum minimum concatenate dot", "keras.layers."

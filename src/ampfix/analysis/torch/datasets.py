@@ -142,5 +142,6 @@ def is_flipped(field: ItemField) -> bool:
 def dataset_files(project: Project) -> list[str]:
     if not project.mentioning("torch") and not project.mentioning("Dataset"):
         return []
-    paths = project.holding(["__getitem__", "__iter__"])
-    return project.matching(re.compile(rb"(?i)dataset|torch\.utils|DataLoader"), paths)
+    indexed = project.matching(re.compile(rb"def __getitem__"), project.mentioning("__getitem__"))
+    iterable = set(project.mentioning("__iter__")) & set(project.mentioning("IterableDataset"))
+    return sorted({*indexed, *iterable})

@@ -23,7 +23,9 @@ def _tensor(dtype: str, at: ast.AST) -> Facts:
 def of_function(call: ast.Call, api: str, frame: Frame | None) -> Facts:
     name = api.removeprefix("torch.")
     if told := dtypes.with_dtype("torch", argument(call, None, "dtype"), frame, call):
-        return told
+        data = dtypes.dtype_of(argument(call, 0), frame) if api in table.CONVERSIONS else ()
+        is_scalar = bool(data) and all(fact.scalar for fact in data)
+        return tuple(replace(fact, scalar=is_scalar) for fact in told)
     if name.endswith("Tensor") and (dtype := TORCH_NAMES.get(name.rpartition(".")[2])):
         return _tensor(dtype, call)
     if name in table.FLOAT_FACTORIES:

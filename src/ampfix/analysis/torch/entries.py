@@ -1,15 +1,23 @@
 """The places where NumPy data enters torch, each with the verdict on it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ampfix.analysis.calls import library_calls
+from ampfix.analysis.calls import callers, library_calls
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.facts import Facts, all_are, merged
-from ampfix.analysis.flow import Use
+from ampfix.analysis.flow import Use, uses
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import argument, method_call_on
-from ampfix.analysis.origins import constant
+from ampfix.analysis.nodes import (
+    argument,
+    function_of,
+    inner_scope,
+    method_call_on,
+    module_of,
+    passed_to,
+)
+from ampfix.analysis.origins import api, constant
+from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables.torch import CONVERSIONS
 from ampfix.analysis.torch import datasets
 from ampfix.analysis.torch.datasets import ItemField
@@ -17,6 +25,7 @@ from ampfix.analysis.torch.float64 import explicit_float64
 from ampfix.analysis.torch.narrowing import Verdict, judge, shares_writes, with_observed
 from ampfix.analysis.torch.operations import Operation, cast_to
 from ampfix.analysis.torch.roles import COPIED, Need, Roles
+from ampfix.analysis.values import Frame, enter
 
 
 def _is_cast_at_once(call: ast.Call) -> bool:
@@ -30,28 +39,66 @@ def _is_cast_at_once(call: ast.Call) -> bool:
 
 
 def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, Verdict]]:
-    """Each conversion that needs attention, and whether it is one that takes a `dtype`."""
-    project = module.project
+    """Each call to cast, and whether that is done with a `dtype` argument.
+
+    The call is a conversion or, if a helper converts for several purposes, a call of the helper.
+    """
     for call, name in library_calls(module, *CONVERSIONS):
-        takes_dtype = name != "torch.from_numpy"
         data, dtype = argument(call, 0, "data", "obj"), argument(call, 1, "dtype")
         if data is None or (dtype and constant(dtype) is not None) or _is_cast_at_once(call):
             continue
         if any(keyword.arg is None for keyword in call.keywords):
             continue
-        place = project.place(call)
-        seen = project.settings.observed.conversions.get((place.path, place.line, place.column))
-        facts = with_observed(_entering(dtype_of(data), takes_dtype), seen, call)
-        if not facts or all_are(facts, "float32"):
-            continue
-        shares = name != "torch.tensor"
-        roles = Roles([Use(call, mark="" if shares else COPIED)])
-        is_array = not takes_dtype or any(fact.kind in ("numpy", "pandas") for fact in facts)
-        if not is_array and not roles.first(Need.FLOAT32, direct=True):
-            continue
-        verdict = judge(call, facts, roles)
-        if verdict and not (shares and shares_writes(call, data, roles)):
-            yield call, takes_dtype, verdict
+        verdict = _judge_conversion(call, name, data, None)
+        by_caller = {
+            frame: _judge_conversion(call, name, data, frame) for frame in _helper_runs(call, data)
+        }
+        harmless = all(
+            (found and found.level == "safe") or all_are(dtype_of(data, frame), "float32")
+            for frame, found in by_caller.items()
+        )
+        wanted = {f.call: v for f, v in by_caller.items() if f.call and v and v.level == "safe"}
+        if wanted and not harmless:
+            yield from ((site, False, found) for site, found in wanted.items())
+        elif verdict:
+            yield call, name != "torch.from_numpy", verdict
+
+
+def _helper_runs(call: ast.Call, data: ast.expr) -> Sequence[Frame]:
+    """The calls of a function whose whole job is to convert an argument and return it."""
+    function = function_of(call)
+    if function is None or not isinstance(data, ast.Name):
+        return ()
+    if not any(isinstance(binding, ast.arg) for binding in definitions(data)):
+        return ()
+    returned = [
+        f for node in inner_scope(function).returns for f in dtype_of(node, enter(function))
+    ]
+    is_tensor = bool(returned) and all(
+        fact.kind == "torch" and not fact.listed for fact in returned
+    )
+    inside = Roles([Use(call, (), enter(function))], within=enter(function))
+    frames = callers(function) if is_tensor and not inside.found else ()
+    return frames if len(frames) > 1 else ()
+
+
+def _judge_conversion(
+    call: ast.Call, name: str, data: ast.expr, frame: Frame | None
+) -> Verdict | None:
+    project = module_of(call).project
+    place = project.place(call)
+    seen = project.settings.observed.conversions.get((place.path, place.line, place.column))
+    takes_dtype = name != "torch.from_numpy"
+    facts = with_observed(_entering(dtype_of(data, frame), takes_dtype), seen, call)
+    if not facts or all_are(facts, "float32"):
+        return None
+    shares = name != "torch.tensor"
+    roles = Roles([Use(call, (), frame, "" if shares else COPIED)])
+    is_array = not takes_dtype or any(fact.kind in ("numpy", "pandas") for fact in facts)
+    if not is_array and not roles.first(Need.FLOAT32, direct=True):
+        return None
+    verdict = judge(call, facts, roles)
+    return None if verdict and shares and shares_writes(call, data, roles) else verdict
 
 
 def _entering(facts: Facts, takes_dtype: bool) -> Facts:
@@ -88,9 +135,20 @@ def dataset_fields(module: Module) -> Iterator[tuple[ItemField, Verdict]]:
 def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, Verdict]]:
     """Each explicit float64 whose values reach a float32 layer."""
     for call, spelled in explicit_float64(module):
-        facts = tuple(fact for fact in dtype_of(call) if fact.kind == "torch")
-        if not all_are(facts, "float64"):
+        facts = dtype_of(call)
+        is_tensor = all(fact.kind == "torch" for fact in facts)
+        starts = [call] if is_tensor else _only_converted(call)
+        if not starts or not all_are(facts, "float64"):
             continue
-        roles = Roles([Use(call, mark=COPIED)], own_float64=True)
-        if roles.first(Need.FLOAT32) and (verdict := judge(call, facts, roles)):
+        roles = Roles([Use(start, mark=COPIED) for start in starts], own_float64=True)
+        verdict = judge(call, facts, roles) if roles.first(Need.FLOAT32) else None
+        # What stands against narrowing an array is told at its conversion, by `from-numpy`.
+        if verdict and (is_tensor or verdict.level == "safe"):
             yield call, spelled, verdict
+
+
+def _only_converted(array: ast.Call) -> list[ast.Call]:
+    """The conversions of an array, if nothing else is done with it."""
+    takers = [passed_to(use.node) for use in uses(array)]
+    found = [t[0] for t in takers if t and api(t[0]) in CONVERSIONS and not t[0].keywords]
+    return found if len(found) == len(takers) else []

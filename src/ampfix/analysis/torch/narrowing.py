@@ -127,7 +127,7 @@ def _by_producer(
         return story.told("unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer)
     if story.source and all_are(facts, *FLOATS) and not roles.first(Need.NUMPY):
         return story.told("safe")
-    if story.source or guess:
+    if story.source or (guess and not roles.is_suspect()):
         return story.told("unsafe", "A cast is wrong if it holds indices, a mask or bytes.")
     return None
 

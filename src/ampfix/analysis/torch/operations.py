@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis import classes, containers, dtypes
-from ampfix.analysis.nodes import argument, last_name
-from ampfix.analysis.origins import api, origin
+from ampfix.analysis import calls, classes, containers, dtypes
+from ampfix.analysis.nodes import argument, arguments, last_name, module_of
+from ampfix.analysis.origins import api, bound, origin
 from ampfix.analysis.tables.torch import CASTS
-from ampfix.analysis.values import Field, Frame, Instance, Library, Made, Part, Value, Wild
+from ampfix.analysis.values import Class, Field, Frame, Instance, Library, Made, Part, Value, Wild
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,3 +111,18 @@ def library_name(value: Value) -> str:
     if isinstance(value, Made):
         return value.api
     return value.name if isinstance(value, Library) else ""
+
+
+def possible_networks(call: ast.Call) -> list[Frame]:
+    """The `forward` methods, of the classes that its file can name, that `call` would fit."""
+    module = module_of(call)
+    imported = (v for alias in module.all(ast.alias) for v in bound(alias, None))
+    named = [*module.all(ast.ClassDef), *(v.node for v in imported if isinstance(v, Class))]
+    networks = filter(is_module, map(Instance, named))
+    frames = (frame for network in networks for frame in calls.frames_into(network, None, None))
+    given = len(arguments(call))
+    return [
+        frame
+        for frame in frames
+        if 0 <= len(calls.explicit_parameters(frame)) - given <= len(frame.function.args.defaults)
+    ]

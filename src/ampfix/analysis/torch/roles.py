@@ -24,9 +24,10 @@ from ampfix.analysis.torch.operations import (
     cast_to,
     library_name,
     operation,
+    possible_networks,
     sequence,
 )
-from ampfix.analysis.values import Instance, Made, Value, Wild
+from ampfix.analysis.values import Frame, Instance, Made, Value, Wild
 
 SHARED, COPIED, DERIVED = "shared", "copied", "derived"
 """Marks: the tensor's own memory; the same values in the same dtype; something computed from it."""
@@ -74,11 +75,14 @@ class Role:
 class Roles:
     """Follows a tensor and what is computed from it, until a layer or a cast takes over."""
 
-    def __init__(self, starts: Iterable[Use], *, own_float64: bool = False) -> None:
+    def __init__(
+        self, starts: Iterable[Use], *, own_float64: bool = False, within: Frame | None = None
+    ) -> None:
         """With `own_float64`, the tensor is explicitly float64, and meeting others is no news."""
         self._own_float64 = own_float64
         self.found: list[Role] = []
-        self.flow = Flow(tensor=True)
+        self.unseen_calls: list[tuple[Use, ast.Call, int | str]] = []
+        self.flow = Flow(tensor=True, within=within)
         for start in starts:
             self.flow.push(replace(start, mark=start.mark or SHARED))
         for use in self.flow:
@@ -90,6 +94,16 @@ class Roles:
         """The first role with one of `needs`; with `direct`, of the tensor's own values."""
         found = (role for need in needs for role in self.found if role.need is need)
         return next((role for role in found if not (direct and role.mark == DERIVED)), None)
+
+    def is_suspect(self) -> bool:
+        """Whether it goes to an unknown network, and a cast would harm one that it may be."""
+        starts = [
+            Use(parameter, use.path, frame, use.mark)
+            for use, call, slot in self.unseen_calls
+            for frame in possible_networks(call)
+            if (parameter := calls.parameter_for(frame, slot))
+        ]
+        return Roles(starts).first(Need.INTEGER, Need.DTYPE_TEST, direct=True) is not None
 
     def _add(self, need: Need, use: Use, node: ast.AST, label: str = "") -> None:
         self.found.append(Role(need, node, label or brief(node), use.mark))
@@ -263,6 +277,7 @@ class Roles:
             self._go(use, call, COPIED)
             return False
         else:
+            self.unseen_calls.append((use, call, slot))
             self._add(Need.UNKNOWN, use, call)
         return True
 
