@@ -179,7 +179,8 @@ class Flow:
             self.push(use.at(display, (Wild.ANY, *inner)))
             return True
         call, slot = passed
-        if origins.api(call, use.frame) == "builtins.zip" and inner:
+        if origins.api(call, use.frame) == "builtins.zip" and (inner or self.tensor):
+            inner = inner or (Wild.ANY,)
             column = inner[0].index if isinstance(inner[0], Field) else inner[0]
             self.push(use.at(call, (Wild.ANY if column is None else column, Wild.ANY, *inner[1:])))
             return True

@@ -10,6 +10,11 @@ from ampfix.analysis.tables.dtypes import by_name
 
 CONVERSIONS = ("torch.from_numpy", "torch.tensor", "torch.as_tensor", "torch.asarray")
 
+NO_TENSOR = re.compile(
+    r"device|load|Size|finfo|iinfo|Generator|is_\w+|get_\w+|(?!\w+\.\w+Tensor$)(cuda|xpu|mps)\..+"
+    r"|(optim|utils|backends|distributed|distributions|hub|jit|amp)\..+|nn\.(?!Parameter$|Buffer$)[A-Z].+"
+)
+
 CASTS = by_name(
     float32="float",
     float64="double",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 from ampfix.analysis import dtypes
-from ampfix.analysis.facts import FLOATS, Fact, Facts, as_kind, floating, merged, promoted
+from ampfix.analysis.facts import FLOATS, UNKNOWN, Fact, Facts, as_kind, floating, merged, promoted
 from ampfix.analysis.nodes import argument
 from ampfix.analysis.origins import origin
 from ampfix.analysis.tables import torch as table
@@ -22,6 +22,8 @@ def _tensor(dtype: str, at: ast.AST) -> Facts:
 
 def of_function(call: ast.Call, api: str, frame: Frame | None) -> Facts:
     name = api.removeprefix("torch.")
+    if table.NO_TENSOR.fullmatch(name):
+        return UNKNOWN
     if told := dtypes.with_dtype("torch", argument(call, None, "dtype"), frame, call):
         data = dtypes.dtype_of(argument(call, 0), frame) if api in table.CONVERSIONS else ()
         is_scalar = bool(data) and all(fact.scalar for fact in data)

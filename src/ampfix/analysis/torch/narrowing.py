@@ -119,7 +119,8 @@ def _by_producer(
             return story.told(
                 "unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer
             )
-        return replace(story, source=story.source or first_of(facts, *INTEGERS)).told("safe")
+        whole = first_of(facts, *INTEGERS) if all_are(facts, *INTEGERS) else None
+        return replace(story, source=story.source or whole).told("safe")
     open_ended = roles.first(Need.UNKNOWN, Need.PEER)
     if roles.found and not open_ended:
         return None

@@ -37,8 +37,8 @@ _HARMLESS = {
     "builtins.len",
     "builtins.isinstance",
     "builtins.type",
-    "torch.is_tensor",
 }
+_ENDS = table.METADATA | table.INDEX_RESULTS | table.BOOL_RESULTS | {"is_tensor"}
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
 
 
@@ -211,6 +211,7 @@ class Roles:
             index = target.slice
             parts = index.elts if isinstance(index, ast.Tuple) else [index]
             facts = [f for part in parts if not _is_plain(part) for f in dtype_of(part, use.frame)]
+            facts = [fact for fact in facts if fact.dtype in INTEGERS or fact.kind == "torch"]
             if any(fact.kind in ("torch", "numpy") or fact.listed for fact in facts):
                 self._meet(use, target, [target.value], strict=True)
             elif any(fact.kind == "torch" for fact in dtype_of(target.value, use.frame)) or all(
@@ -352,7 +353,7 @@ class Roles:
             self._add(Need.NUMPY, use, call)
         elif name in ("is_floating_point", "is_complex"):
             self._add(Need.DTYPE_TEST, use, call)
-        elif name not in table.METADATA | table.INDEX_RESULTS | table.BOOL_RESULTS:
+        elif name not in _ENDS:
             self._add(Need.UNKNOWN, use, call)
 
 
