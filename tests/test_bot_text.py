@@ -13,6 +13,7 @@ from ampfix.bot.markdown import prose
 from ampfix.bot.text import MAX_BYTES, Description, keep_ticks
 from ampfix.forges.protocol import PullRequest
 from ampfix.results import ChangeSet, Evidence, FileChange, Finding, Place, Result, Skipped
+from ampfix.settings import Settings
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
 
@@ -26,6 +27,7 @@ FIXED = Finding(
     applied=True,
 )
 LEFT = Finding("pure-half", Place("train.ipynb", 2, cell=5), "The model is cast whole")
+EMPTY = Workspace(Path(), {}, frozenset())
 AWKWARD = [
     "@everyone",
     "a\n/close\n/merge",
@@ -44,7 +46,7 @@ AWKWARD = [
 ]
 
 
-def body(*findings, skipped=(), changes=frozenset({"abc"}), **options):
+def body(*findings, skipped=(), workspace=EMPTY, changes=frozenset({"abc"}), **options):
     change_sets = [
         ChangeSet(
             rule,
@@ -56,7 +58,9 @@ def body(*findings, skipped=(), changes=frozenset({"abc"}), **options):
         for rule in dict.fromkeys(f.rule for f in findings if f.applied)
     ]
     result = Result(findings, tuple(change_sets), tuple(skipped), 3)
-    return Description(result, lambda path: FILES + path, **options).body("abc", changes)
+    return Description(result, workspace, Settings(**options), lambda path: FILES + path).body(
+        "abc", changes
+    )
 
 
 def test_it_says_what_changed_why_and_what_is_left():
@@ -69,6 +73,15 @@ def test_it_says_what_changed_why_and_what_is_left():
     ) in text
     assert f"- [ ] [`train.ipynb:cell 5:2`]({FILES}train.ipynb) (`pure-half`): The model" in text
     assert "- `old.py`: Python 2" in text
+
+
+def test_it_says_what_was_left_out_on_purpose():
+    assert "## Skipped\n\nNothing. ampfix read 3 files." in body(FIXED)
+    workspace = replace(EMPTY, passed_over=(Skipped("lib/", "vendored"),), left_out={"a.py"})
+    text = body(FIXED, workspace=workspace, select=("from-numpy",), ignore=("pure-half",))
+    for words in ("`lib/`: vendored", "out 1 file", "selected: `from-numpy`", "off: `pure-half`"):
+        assert words in text
+    assert "Nothing." not in text
 
 
 def test_it_says_whether_float32_results_change():

@@ -45,5 +45,6 @@ def prepare(
         workspace, rules, settings, review=review if declined else None, progress=job.progress
     )
     changes = keys.to_record(finding for finding in result.findings if finding.applied)
-    body = Description(result, file_url, settings.enable, frozenset(left_out)).body(base, changes)
+    description = Description(result, workspace, settings, file_url, frozenset(left_out))
+    body = description.body(base, changes)
     return Offer(result, body, max(left_out.values(), key=lambda p: p.number, default=None))

@@ -8,7 +8,8 @@ from hashlib import sha256
 from ampfix.bot.markdown import code, link, prose, quote_path
 from ampfix.bot.marker import Marker
 from ampfix.results import ChangeSet, Finding, Place, Result
-from ampfix.settings import Precision
+from ampfix.settings import Settings
+from ampfix.sources.workspace import Workspace
 
 TITLE = "Make the code ready for mixed precision"
 MAX_BYTES = 60_000
@@ -32,10 +33,11 @@ _POSITION = re.compile(r"\]\([^()\s]*\)|:\d+")
 @dataclass(frozen=True, slots=True)
 class Description:
     result: Result
+    workspace: Workspace
+    settings: Settings
     file_url: Callable[[str], str]
     """From a percent-encoded path to its page at the base commit."""
 
-    enable: Precision | None = None
     declined: frozenset[Finding] = frozenset()
 
     def body(self, base: str, changes: frozenset[str]) -> str:
@@ -79,14 +81,27 @@ class Description:
                 f"Left out: {_count(len(self.declined), 'change')} from a pull request that was "
                 "closed without merging. `ampfix pr --recreate` offers them again.",
             ]
-        blocks.append("## Skipped")
-        skipped = [f"- {code(s.path)}: {prose(s.reason)}" for s in result.skipped[:rows]]
-        if result.skipped:
-            blocks.append("These were not analysed in full, so they may still hold hazards.")
-            blocks.append(_list(skipped, len(result.skipped)))
-        else:
-            blocks.append(f"Nothing. ampfix read {_count(result.analysed, 'file')}.")
-        return "\n\n".join([*blocks, "---", _UPKEEP])
+        return "\n\n".join([*blocks, "## Skipped", *self._skipped(rows), "---", _UPKEEP])
+
+    def _skipped(self, rows: int) -> list[str]:
+        blocks = []
+        for intro, entries in (
+            (
+                "These were not analysed in full, so they may still hold hazards.",
+                self.result.skipped,
+            ),
+            ("These were left out on purpose.", self.workspace.passed_over),
+        ):
+            if entries:
+                lines = [f"- {code(entry.path)}: {prose(entry.reason)}" for entry in entries[:rows]]
+                blocks += [intro, _list(lines, len(entries))]
+        if excluded := len(self.workspace.left_out):
+            blocks.append(f"The `exclude` setting leaves out {_count(excluded, 'file')}.")
+        if selected := self.settings.select:
+            blocks.append(f"Only these rules were selected: {', '.join(map(code, selected))}.")
+        if ignored := self.settings.ignore:
+            blocks.append(f"These rules were switched off: {', '.join(map(code, ignored))}.")
+        return blocks or [f"Nothing. ampfix read {_count(self.result.analysed, 'file')}."]
 
     def _applied(self) -> list[Finding]:
         return [
@@ -94,9 +109,10 @@ class Description:
         ]
 
     def _summary(self) -> str:
-        switched = self.enable and any(c.rule == "enable-amp" for c in self.result.change_sets)
+        enable = self.settings.enable
+        switched = enable and any(c.rule == "enable-amp" for c in self.result.change_sets)
         effect = (
-            f"It also **switches mixed precision on** ({self.enable})."
+            f"It also **switches mixed precision on** ({enable})."
             if switched
             else "It adds no switch to turn mixed precision on."
         )
