@@ -86,9 +86,9 @@ def _ask(offer: Offer) -> str:
 
 def _answer(prompt: str) -> str:
     """One key from a terminal, or the first letter of a line from a pipe."""
-    if not sys.stdin.isatty():
+    if not (sys.stdin and sys.stdin.isatty()):
         terminal.echo(prompt, nl=False)
-        line = sys.stdin.readline()
+        line = sys.stdin.readline() if sys.stdin else ""
         return line and (line.strip().lower() or "?")[0]
     if sys.platform == "win32":
         terminal.echo(prompt, nl=False)

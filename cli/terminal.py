@@ -23,7 +23,8 @@ _PATIENCE = 0.7
 
 
 def is_terminal(err: bool = False) -> bool:
-    return (sys.stderr if err else sys.stdout).isatty()
+    stream = sys.stderr if err else sys.stdout
+    return stream is not None and stream.isatty()  # A closed stream is None.
 
 
 def has_colour(err: bool = False) -> bool:

@@ -21,16 +21,14 @@ OUTSIDE = "link that leaves the repository"
 CACHE = "cache"
 """Copies and caches that tools make. They are not worth a mention."""
 
+_SUPPORT_SUFFIXES = (
+    *(".sh", ".bash", ".slurm", ".sbatch", ".dockerfile", ".env"),
+    *(".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp"),
+)
 _SUPPORT = re.compile(
-    r"""(?ix)(?:^|/)(?:
-        [^/]*(?:requirements|constraints)[^/]*\.(?:txt|in)
-      | requirements/[^/]+\.(?:txt|in)
-      | pyproject\.toml | setup\.cfg | Pipfile(?:\.lock)? | (?:poetry|uv|pdm)\.lock
-      | pylock(?:\.[^/.]+)?\.toml
-      | (?:[^/]*[-_.])?(?:env|environment|conda)(?:[-_.][^/]*)?\.ya?ml
-      | Dockerfile(?:\.[^/]+)? | \.env(?:\.[^/]+)?
-      | [^/]+\.(?:sh|bash|slurm|sbatch|dockerfile|env|cu|cuh|cpp|cc|h|hpp)
-    )$"""
+    r"""(?x) pyproject\.toml | setup\.cfg | pipfile(?:\.lock)? | (?:poetry|uv|pdm)\.lock
+    | pylock(?:\.[^.]+)?\.toml | (?:dockerfile|\.env)(?:\..+)?
+    | (?=.*\.ya?ml$) (?:.*[-_.])? (?:env|environment|conda) [-_.].*"""
 )
 _FOLDERS = {
     **dict.fromkeys(("vendor", "vendored", "_vendor", "_vendored", "node_modules"), VENDORED),
@@ -52,11 +50,17 @@ _HANDS_OFF = re.compile(rb"(?:do not|don't|never) (?:\w+ )?(?:edit|modify)")
 
 
 def kind_of(path: str) -> Kind | None:
-    if path.endswith((".py", ".pyw")):
+    folder, _, name = path.lower().rpartition("/")
+    if name.endswith((".py", ".pyw")):
         return "python"
-    if path.endswith(".ipynb"):
+    if name.endswith(".ipynb"):
         return "notebook"
-    return "support" if _SUPPORT.search(path) else None
+    if name.endswith(_SUPPORT_SUFFIXES):
+        return "support"
+    if name.endswith((".txt", ".in")):
+        is_list = "requirements" in name or "constraints" in name or folder.endswith("requirements")
+        return "support" if is_list else None
+    return "support" if _SUPPORT.fullmatch(name) else None
 
 
 def too_large(kind: Kind, size: int) -> str | None:

@@ -42,7 +42,7 @@ class Source:
 
     @property
     def is_notebook(self) -> bool:
-        return self.path.endswith(".ipynb")
+        return self.path.lower().endswith(".ipynb")
 
     @cached_property
     def _reading(self) -> Passage | Notebook | str:
