@@ -1,6 +1,7 @@
-"""Runs a command and leaves none of its processes behind: `python keeper.py COMMAND...`.
+"""Runs a command and leaves none of its processes behind: `python keeper.py FOLDER COMMAND...`.
 
-The command is ended when standard input closes, which also happens if ampfix itself is killed.
+The command is ended when standard input closes, which also happens if ampfix itself is killed;
+in that case the keeper removes the run's temporary FOLDER.
 The keeper exits with the command's status, or with 128 plus the signal that ended it. It is run
 as a script, so it imports nothing from ampfix.
 """
@@ -8,6 +9,7 @@ as a script, so it imports nothing from ampfix.
 import contextlib
 import ctypes
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,7 +18,6 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-CANNOT_START = 87
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -68,7 +69,8 @@ def _reap() -> None:
             pass
 
 
-def main(command: list[str]) -> int:
+def main(folder: str, command: list[str]) -> int:
+    ampfix = os.getppid()
     if sys.platform == "linux":
         # Orphans, such as daemons, become our children and not init's, so they can be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -78,7 +80,7 @@ def main(command: list[str]) -> int:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
     except OSError as error:
         print(error.strerror, file=sys.stderr)
-        return CANNOT_START
+        return 1
 
     def wait_for_ampfix() -> None:
         os.read(0, 1)
@@ -90,8 +92,10 @@ def main(command: list[str]) -> int:
     _end_all(child)
     status = child.wait()
     _reap()
+    if os.getppid() != ampfix:
+        shutil.rmtree(folder, ignore_errors=True)
     return status if status >= 0 else 128 - status
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

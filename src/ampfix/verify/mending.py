@@ -8,7 +8,7 @@ from ampfix.verify.runs import Run
 
 _FLOAT64 = ("from-numpy", "dataset-float", "stray-float64")
 _SYMPTOMS = {
-    r"\b(double|float64)|DoubleTensor": (*_FLOAT64, "cast-loss"),
+    r"(?i)double|float64": (*_FLOAT64, "cast-loss"),
     r"\b(Long|Int|Byte|long int|int64)\b": (*_FLOAT64[:2], "cast-loss"),
     r"(?i)float16|\bhalf": (
         *("cast-loss", "layer-dtype", "pin-output", "autocast-cast", "float32-only-op"),

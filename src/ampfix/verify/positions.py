@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import cached_property
 
@@ -17,37 +17,37 @@ Point = tuple[int, int]
 _TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
 
 
-def _tokens(lines: list[bytes], start: int, stop: int) -> list[tuple[bytes, Point]]:
+def _tokens(lines: list[bytes], indices: Iterable[int]) -> list[tuple[bytes, Point]]:
     return [
         (token[0], (index + 1, token.end()))
-        for index in range(start, stop)
+        for index in indices
         for token in _TOKEN.finditer(lines[index])
     ]
 
 
 def _alignment(old: list[bytes], new: list[bytes]) -> dict[Point, Point]:
-    """From the end of each token that an edit left alone to where it ended before."""
+    """From the end of each token that the edits left alone to where it ended before."""
     was, now = [line.strip() for line in old], [line.strip() for line in new]
+    groups: list[tuple[Sequence[int], Sequence[int]]] = []
+    changed = []
+    for tag, i1, i2, j1, j2 in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
+        if tag == "equal":
+            groups += [([i], [j]) for i, j in zip(range(i1, i2), range(j1, j2), strict=True)]
+        else:
+            changed.append((range(i1, i2), range(j1, j2)))
+    gone = {was[i]: i for lines, _ in changed for i in lines}
+    moved = {j: gone.pop(now[j]) for _, lines in changed for j in lines if now[j] in gone}
+    groups += [([i], [j]) for j, i in moved.items()]
+    groups += [
+        ([i for i in olds if i not in moved.values()], [j for j in news if j not in moved])
+        for olds, news in changed
+    ]
     ends: dict[Point, Point] = {}
-
-    def align(before: list[tuple[bytes, Point]], after: list[tuple[bytes, Point]]) -> None:
+    for olds, news in groups:
+        before, after = _tokens(old, olds), _tokens(new, news)
         texts = [text for text, _ in before], [text for text, _ in after]
         for i, j, size in SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks():
-            ends.update((after[j + k][1], before[i + k][1]) for k in range(size))
-
-    changes = SequenceMatcher(None, was, now, autojunk=False).get_opcodes()
-    gone = {was[i]: i for tag, i1, i2, *_ in changes if tag != "equal" for i in range(i1, i2)}
-    for tag, i1, i2, j1, j2 in changes:
-        pairs = list(zip(range(i1, i2), range(j1, j2), strict=True)) if tag == "equal" else []
-        if tag != "equal":
-            pairs = [(gone[now[j]], j) for j in range(j1, j2) if now[j] in gone]
-            align(_tokens(old, i1, i2), _tokens(new, j1, j2))
-        # Lines that are the same but for their indentation, or that were moved.
-        for i, j in pairs:
-            for (_, before), (_, after) in zip(
-                _tokens(old, i, i + 1), _tokens(new, j, j + 1), strict=True
-            ):
-                ends[after] = before
+            ends |= {after[j + k][1]: before[i + k][1] for k in range(size)}
     return ends
 
 

@@ -115,7 +115,7 @@ class Launcher:
 
         # Leaving the block, for whatever reason, closes the keeper's input and waits for it.
         with subprocess.Popen(
-            [sys.executable, "-I", "-S", "-B", keeper.__file__, *probe],
+            [sys.executable, "-I", "-S", "-B", keeper.__file__, str(plan_file.parent), *probe],
             stdin=subprocess.PIPE,
             stdout=sink,
             stderr=sink,

@@ -156,6 +156,11 @@ def _notes(done: Verification, result: Result, show_path: Callable[[str], str]) 
         yield f"The program switches {' and '.join(migrated.half)} on by itself."
     if mixed.half and done.precision not in mixed.half:
         yield f"mixed computed in {mixed.half[0]}, the program's choice, not in {done.precision}."
+    if mixed.was_wrapped:
+        yield (
+            "The program does not train, so for mixed, verify itself called each model under "
+            "autocast and gave its result back in float32."
+        )
     if mixed.skipped:
         count = len(mixed.skipped)
         yield f"The loss scaler skipped {count} step{'s' * (count > 1)} in mixed, which is normal."

@@ -89,6 +89,9 @@ class Run:
     half: tuple[str, ...] = ()
     """The half dtypes that it computed in."""
 
+    was_wrapped: bool = False
+    """Whether the probe put autocast round its models."""
+
     crash: Crash | None = None
     timed_out: bool = False
     non_finite: tuple[NonFinite, ...] = ()
@@ -151,6 +154,7 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, show_path: Callable[[
         trains=trains,
         layers=layers,
         half=tuple(dtype for dtype in HALF if dtype in dtypes),
+        was_wrapped=bool(events["autocast"]),
         crash=_crash(outcome, events, place),
         timed_out=outcome.timed_out,
         non_finite=tuple(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec
@@ -26,6 +28,9 @@ def around(owner: Any, name: str) -> Callable[[Function], Function]:
 
         # AutoGraph calls a function with this mark as it is, and does not convert it.
         patched.autograph_info__ = None  # type: ignore[attr-defined]
+        # Keras reads constructors with `getfullargspec`, which does not look behind a wrapper.
+        with contextlib.suppress(TypeError, ValueError):
+            patched.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
         setattr(owner, name, patched)
         return patched
 

@@ -47,7 +47,9 @@ class Graphs:
 
         # Input pipelines and exports are traced this way, and must not hold calls to the probe.
         def unwatched(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-            was_paused, self.tracing.is_paused = self.tracing.is_paused, True
+            was_paused = self.tracing.is_paused
+            # So is the body of a loop over a dataset, but from inside a function.
+            self.tracing.is_paused = was_paused or self.tf.executing_eagerly()
             try:
                 return original(*args, **kwargs)
             finally:

@@ -20,6 +20,14 @@ class _Call(threading.local):
         self.floats: list[Any] = []
 
 
+def _has_weights(module: Any) -> bool:
+    return next(module.parameters(), None) is not None
+
+
+def _is_keras(module: Any) -> bool:
+    return hasattr(type(module), "dtype_policy")
+
+
 class TorchLayers:
     def __init__(self, torch: Any, journal: Journal, autocast: str | None) -> None:
         """With `autocast`, every model is called under autocast to that dtype."""
@@ -41,20 +49,30 @@ class TorchLayers:
         around(self.torch.nn.Module, "__call__")(self._call)
 
     def _name(self, root: Any) -> Layer:
-        """Name a model and its layers. Models made by the same line, as in a loop, share names."""
-        kind, built = type(root).__name__, self.built.get(id(root), ())
+        """Name a model and its layers. A loss that is made anew at each step keeps its name."""
+        kind = type(root).__name__
+        origin = object() if _has_weights(root) else self.built.get(id(root), ())
         origins = self.roots.setdefault(kind, [])
-        if built not in origins:
-            origins.append(built)
-        number = origins.index(built) + 1
-        for name, module in root.named_modules(prefix=kind if number == 1 else f"{kind}#{number}"):
+        if origin not in origins:
+            origins.append(origin)
+        number = origins.index(origin) + 1
+        for path, module in root.named_modules(prefix=kind if number == 1 else f"{kind}#{number}"):
             if id(module) not in self.layers:
-                has_weights = next(module.parameters(), None) is not None
-                at = self.built.get(id(module), ())
-                layer = Layer(name, type(module).__name__, at, has_weights)
+                name = module.name if _is_keras(module) else path
+                built = self.built.get(id(module), ())
+                layer = Layer(name, type(module).__name__, built, _has_weights(module))
                 self.layers.put(module, self.by_name.setdefault(name, layer))
         named: Layer = self.layers[id(root)]
         return named
+
+    def _stands_in(self, module: Any) -> bool:
+        """Whether to supply the autocast region that this model's call lacks."""
+        if not self.autocast or _is_keras(module) or not _has_weights(module):
+            return False
+        try:
+            return not any(map(self.torch.is_autocast_enabled, ("cpu", "cuda")))
+        except TypeError:  # Before torch 2.4.
+            return not (self.torch.is_autocast_enabled() or self.torch.is_autocast_cpu_enabled())
 
     def _call(self, original: Function, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self.torch._C._get_tracing_state():
@@ -65,7 +83,8 @@ class TorchLayers:
             return self._watch(layer, original, module, args, kwargs)
         call.is_open = True
         try:
-            if self.autocast and layer.has_weights:
+            if self._stands_in(module):
+                self.journal.once("autocast")
                 with self.torch.autocast(next(module.parameters()).device.type, self.autocast):
                     result = self._widened(self._watch(layer, original, module, args, kwargs))
             else:
@@ -88,7 +107,8 @@ class TorchLayers:
         finally:
             inputs = tensors_in([*args, *kwargs.values()], torch.Tensor)
             signature = tuple([x.dtype for x in inputs]), tuple([y.dtype for y in outputs])
-            if signature not in layer.signatures:
+            # Keras works out shapes with meta tensors, which compute nothing.
+            if signature not in layer.signatures and not any(x.is_meta for x in inputs):
                 layer.signatures.add(signature)
                 self.journal.layer(layer, *([dtype_name(d) for d in side] for side in signature))
         # Meta, nested and batched tensors have no sum to read.

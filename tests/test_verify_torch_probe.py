@@ -1,0 +1,241 @@
+"""The probe on torch. Importing torch is slow, so one program tries many things."""
+
+import json
+
+import pytest
+from verify_support import need, probe, write
+
+from ampfix.verify.comparison import loss_deviation
+
+pytestmark = pytest.mark.frameworks
+
+LOOPS = """
+    import json
+    import numpy as np, torch
+    from torch import nn
+    from torch.utils.checkpoint import checkpoint
+
+    x = torch.tensor(np.random.default_rng().random((16, 4)), dtype=torch.float32)
+    y = x.sum(1, keepdim=True)
+    own = {}
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.hidden = nn.Linear(4, 8)
+            self.head = nn.Linear(8, 1)
+
+        def forward(self, x):
+            h = self.hidden(x)
+            return self.head(h + torch.randn_like(h))
+
+    def loss_of(model, x=x):
+        with torch.autocast("cpu", torch.float16):
+            return nn.MSELoss()(model(x), y)
+
+    def by_hand():
+        model = Net()
+        for _ in range(2):
+            loss = loss_of(model)
+            loss.backward()
+            for weight in model.parameters():
+                weight.data -= 0.01 * weight.grad
+            yield loss.item()
+
+    def accumulating():
+        model, scaler = Net(), torch.amp.GradScaler("cpu", init_scale=8)
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+        for _ in range(2):
+            losses = [loss_of(model), loss_of(model)]
+            scaler.scale(losses[0] / 2).backward()
+            (scaler.scale(losses[1]) / 2).backward()
+            scaler.step(optimizer)
+            scaler.update()
+            yield sum(losses).item() / 2
+
+    def two_optimizers():
+        model = Net()
+        optimizers = [torch.optim.AdamW(part.parameters()) for part in model.children()]
+        schedule = torch.optim.lr_scheduler.StepLR(optimizers[0], 1)
+        for _ in range(2):
+            inputs = x.clone().requires_grad_()
+            loss = checkpoint(loss_of, model, inputs, use_reentrant=True)
+            loss.backward()
+            for optimizer in optimizers:
+                optimizer.step()
+            schedule.step()
+            yield loss.item()
+
+    def closure():
+        model = nn.Linear(4, 1)
+        optimizer = torch.optim.LBFGS(model.parameters(), max_iter=2)
+
+        def evaluate():
+            optimizer.zero_grad()
+            loss = (model(x) - y).square().mean()
+            loss.backward()
+            return loss
+
+        for _ in range(2):
+            yield optimizer.step(evaluate).item()
+
+    for way in (by_hand, accumulating, two_optimizers, closure):
+        own[way.__name__] = list(way())
+    with open("losses.json", "w") as file:
+        json.dump(own, file)
+
+    @torch.jit.script
+    def scripted(x):
+        return torch.randn_like(x) + torch.tensor([1.0]) + torch.as_tensor(2.0)
+
+    scripted(x)
+    torch.jit.trace(nn.Linear(4, 1), x)(x)
+    torch.save(Net(), "whole.pt")
+    torch.vmap(nn.Linear(4, 1))(x)
+
+    model, scaler = torch.compile(Net()), torch.amp.GradScaler("cpu", init_scale=2.0**19)
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
+    try:
+        while True:
+            optimizer.zero_grad()
+            scaler.scale(loss_of(model)).backward()
+            scaler.step(optimizer)
+            scaler.update()
+    finally:
+        open("checkpoint", "w").close()
+"""
+WAYS = ["by_hand", "accumulating", "two_optimizers", "closure"]
+
+
+@pytest.fixture(scope="module")
+def loops(tmp_path_factory):
+    need("torch")
+    folder = tmp_path_factory.mktemp("loops")
+    write(folder, {"train.py": LOOPS})
+    run, _ = probe(folder, "train.py", steps=14)
+    assert run.status == "ok", run.printed
+    return folder, run, json.loads((folder / "losses.json").read_text())
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_losses_are_the_programs_own_unscaled_ones(loops, way):
+    _, run, own = loops
+    start = WAYS.index(way) * 2
+    assert run.losses[start : start + 2] == pytest.approx(own[way], rel=1e-5)
+
+
+def test_an_endless_loop_stops_after_the_steps_and_saves_nothing(loops):
+    folder, run, _ = loops
+    assert len(run.losses) == 14
+    assert not (folder / "checkpoint").exists()
+
+
+def test_a_saved_model_holds_nothing_of_the_probe(loops):
+    assert b"ampfix" not in (loops[0] / "whole.pt").read_bytes()
+
+
+def test_layers_have_their_dtypes_and_lines(loops):
+    hidden = next(layer for layer in loops[1].layers if layer.name == "Net.hidden")
+    assert (hidden.kind, hidden.inputs, hidden.outputs) == ("Linear", ("float32",), ("float16",))
+    assert str(hidden.place) == "train.py:13"
+
+
+def test_a_float32_run_skips_the_same_steps_and_draws_the_same_noise(loops):
+    folder, run, _ = loops
+    assert run.skipped[:2] == (9, 10)
+    wide, _ = probe(folder, "train.py", steps=14, float32=True, skip=run.skipped)
+    assert (run.half, wide.half, wide.skipped) == (("float16",), (), run.skipped)
+    assert 0 < loss_deviation(run.losses, wide.losses) < 0.01
+
+
+DATA = """
+    import functools
+    import numpy as np, torch
+    from torch import from_numpy as convert
+
+    def logged(method):
+        return lambda *args: method(*args)
+
+    class Rows(torch.utils.data.Dataset):
+        def __len__(self):
+            return 4
+
+        @logged
+        def __getitem__(self, i):
+            return np.zeros(2), {"id": i, "name": "a", "weight": 0.5}, convert(np.ones(1, "u1"))
+
+    class Lone:
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, i):
+            if i == 3:
+                raise KeyError("no such row")
+            return np.float32(i)
+
+    é, ids = torch.from_numpy(np.zeros(2)), torch.from_numpy(np.arange(2))
+    narrowed = torch.tensor(
+        np.zeros(2), dtype=torch.float32
+    )
+"""
+CONVERSIONS = {
+    ("data.py", 14, 68): {"uint8"},
+    ("data.py", 25, 10): {"float64"},
+    ("data.py", 25, 41): {"int64"},
+    ("data.py", 26, 12): {"float64"},
+}
+LOADING = """
+    from torch.utils.data import DataLoader
+    import data
+
+    if __name__ == "__main__":
+        list(DataLoader(data.Rows(), 2, num_workers=1, multiprocessing_context="spawn"))
+        list(DataLoader(data.Lone(), 2, num_workers=1, multiprocessing_context="fork"))
+"""
+
+
+def test_dtypes_are_recorded_by_their_places_on_disk_from_migrated_code_in_workers(tmp_path):
+    need("torch")
+    write(tmp_path, {"data.py": DATA, "train.py": LOADING})
+    served = DATA.replace("import functools", "import functools\n    import os\n    import sys")
+    served = served.replace("from_numpy(np.zeros(2))", "from_numpy(np.zeros(2)).float()")
+    served = served.replace("return np.zeros(2),", "return torch.as_tensor(np.zeros(2)).int(),")
+    run, seen = probe(tmp_path, "train.py", served={"data.py": served})
+    assert seen.conversions == CONVERSIONS
+    assert seen.fields == {
+        ("data.py", 13, (0,)): {"int32"},
+        ("data.py", 13, (1, "id")): {"int64"},
+        ("data.py", 13, (1, "name")): {"str"},
+        ("data.py", 13, (1, "weight")): {"float64"},
+        ("data.py", 13, (2,)): {"uint8"},
+        ("data.py", 20, ()): {"float32"},
+    }
+    assert (str(run.crash.place), run.crash.summary) == ("data.py:22", "KeyError: 'no such row'")
+
+
+def test_calls_on_one_line_are_told_apart_where_python_gives_no_columns(tmp_path, monkeypatch):
+    need("torch")
+    monkeypatch.setenv("PYTHONNODEBUGRANGES", "1")  # As in Python 3.9 and 3.10.
+    write(tmp_path, {"data.py": DATA + "    Rows()[0]"})
+    assert probe(tmp_path, "data.py")[1].conversions == CONVERSIONS
+
+
+def test_half_precision_is_seen_in_a_spawned_program_that_has_no_layers(tmp_path):
+    need("torch")
+    program = """
+        import torch
+
+        def train(rank):
+            weight = torch.nn.Parameter(torch.ones(4, 1))
+            while True:
+                with torch.autocast("cpu", torch.bfloat16):
+                    loss = (torch.ones(2, 4) @ weight).float().mean()
+                weight.data -= torch.autograd.grad(loss, [weight])[0]
+
+        if __name__ == "__main__":
+            torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
+    """
+    write(tmp_path, {"train.py": program})
+    run, _ = probe(tmp_path, "train.py", steps=3)
+    assert (run.status, run.half, run.layers) == ("ok", ("bfloat16",), ())
+    assert run.losses == (4, 0, -4)

@@ -1,0 +1,62 @@
+"""Running `ampfix verify`, or one run of it, on files that a test writes."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from textwrap import dedent
+
+import pytest
+
+from ampfix.sources.discovery import discover
+from ampfix.verify.observing import observations
+from ampfix.verify.positions import RanFiles
+from ampfix.verify.process import Launcher, Plan
+from ampfix.verify.program import Program
+from ampfix.verify.runs import read_run
+
+AMPFIX = [sys.executable, "-c", "from ampfix.cli.main import main; main()"]
+
+
+def need(*modules):
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            stop(f"{module} is not installed; it comes with the `frameworks` extra")
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(dedent(text).lstrip("\n"), encoding="utf-8")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def ampfix(folder, *arguments):
+    return subprocess.run([*AMPFIX, *arguments], cwd=folder, capture_output=True, text=True)
+
+
+def verify(folder, *arguments):
+    """The JSON report, with its runs by name too. The exit status must match the verdict."""
+    done = ampfix(folder, "verify", "--python", sys.executable, "--format", "json", *arguments)
+    assert done.returncode in (0, 1), done.stderr
+    report = json.loads(done.stdout)
+    assert report["ok"] == (done.returncode == 0)
+    assert [run["name"] for run in report["runs"]] == ["original", "migrated", "mixed"]
+    return report | {run["name"]: run for run in report["runs"]}
+
+
+def probe(folder, *command, python=sys.executable, timeout=300, steps=1000, served=None, **plan):
+    """One run from `folder`, and the dtypes that it saw."""
+    workspace = discover([folder])
+    served = {path: dedent(text).lstrip("\n").encode() for path, text in (served or {}).items()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        launcher = Launcher(Program.of(command, python), folder, workspace.sources, timeout)
+        outcome = launcher.run(Plan(steps, served, **plan))
+    files = RanFiles(workspace, served)
+    return read_run("run", outcome, files, str), observations([(outcome.events, files)])
