@@ -14,6 +14,7 @@ _NAMES = {
     "tensorflow": r"tensorflow(?:[-_](?:cpu|gpu|macos|intel))?",
     "keras": r"keras",
     "tf_keras": r"tf[-_]keras",
+    "lightning": r"(?:pytorch[-_])?lightning",
 }
 _DECLARING = re.compile(
     r"(?i)(requirements|constraints|environment|conda)[^/]*(/[^/]*)?\.(txt|in|ya?ml)$"
