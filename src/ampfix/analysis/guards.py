@@ -1,0 +1,177 @@
+"""Half values in torch or Keras that meet a guard too small to matter, or a float32-only kernel."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.calls import library_calls, method_calls
+from ampfix.analysis.dtypes import dtype_of
+from ampfix.analysis.facts import COMPUTE, all_are
+from ampfix.analysis.keras.operations import operation_name
+from ampfix.analysis.keras.policy import float16_policy, has_fixed_precision, mixed_policy
+from ampfix.analysis.masks import followers
+from ampfix.analysis.module import Module
+from ampfix.analysis.nodes import argument, brief, position
+from ampfix.analysis.numbers import numbers
+from ampfix.analysis.origins import api
+from ampfix.analysis.project import Project
+from ampfix.analysis.tables import autocast as table
+from ampfix.analysis.torch.autocast import autocast_at, autocast_files
+from ampfix.analysis.torch.operations import operation
+from ampfix.analysis.torch.widths import Width, widths
+
+Evidence = list[tuple[ast.AST, str]]
+
+_ROUNDS_TO_ZERO = 2.0**-25
+_LOST_BESIDE_ONE = {"float16": 2.0**-12, "bfloat16": 2.0**-9}
+_TINY = rb"(?:[\d.]+e-(?:0?[89]|[1-9]\d)|0\.0{7})"
+_ADDED = re.compile(rb"(?:\+|min ?=|(?:clamp|clip|max)\w*\((?:.*,)?) ?(?:%s|[\w.]*EPS)" % _TINY)
+_NAMED = re.compile(rb"(?i:eps\w*)(?:: float)? ?= ?%s" % _TINY)
+_NAME_ADDED = re.compile(rb"(?:\+ ?|min ?= ?|, )(?:self\.)?_?eps")
+_BELOW_ONE = re.compile(rb"1\.?0? ?- ?(?:[\d.]+e-|0\.000|[\w.]*(?i:eps))")
+_CLAMPS = ("clamp", "clamp_", "clamp_min", "clip", "clip_by_value", "maximum")
+_SINGULAR = ("log", "log2", "log10", "sqrt", "rsqrt", "reciprocal", "acos", "atanh", "logit")
+_DIVISIONS = ("div", "divide", "truediv", "true_divide")
+_KERNELS = re.compile(
+    rb"\.(?:fft|linalg|signal)\b|\.(?:inverse|pinverse|svd|qr|cholesky|(?:s?log)?det|stft|quantile"
+    rb"|complex|rfft)\("
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    node: ast.AST
+    constant: ast.expr
+    becomes: int
+    """0 for a small number, 1 for one just below 1."""
+    evidence: Evidence
+
+
+def _candidates(project: Project) -> list[str]:
+    keras = (path for word in ("keras", "tensorflow", "tf") for path in project.mentioning(word))
+    return sorted({*autocast_files(project), *keras})
+
+
+def files_with_guards(project: Project) -> list[str]:
+    def has_guard(code: bytes) -> bool:
+        if (
+            b"e-" not in code
+            and b"0.000" not in code
+            and b"EPS" not in code
+            and b"epsilon" not in code
+        ):
+            return False
+        named = _NAMED.search(code) and _NAME_ADDED.search(code)
+        return bool(named or _ADDED.search(code) or _BELOW_ONE.search(code))
+
+    return [path for path in _candidates(project) if has_guard(project.code(path))]
+
+
+def files_with_kernels(project: Project) -> list[str]:
+    kernels = (*table.NO_HALF_KERNEL, *table.KERAS_NO_HALF_KERNEL)
+    named = {path for name in kernels for path in project.mentioning(name.rpartition(".")[2])}
+    return project.matching(_KERNELS, sorted(named.intersection(_candidates(project))))
+
+
+def _torch_half(node: ast.expr) -> Width | None:
+    found = widths(node)
+    return next((w for w in found if w.region and w.sure and not w.cpu_only), None)
+
+
+def _keras_half(node: ast.expr) -> Evidence:
+    facts = dtype_of(node)
+    if not all_are(facts, COMPUTE) or has_fixed_precision(node):
+        return []
+    return [(facts[0].witness or node, "this is half under a mixed policy")]
+
+
+def _is_bfloat16_program(node: ast.AST) -> bool:
+    policy = mixed_policy(node)
+    return policy is not None and not float16_policy(node) and "bfloat16" in ast.unparse(policy)
+
+
+def _name(node: ast.AST) -> str:
+    op = operation(node)
+    return operation_name(node) or (op.name.rpartition(".")[2] if op else "")
+
+
+def _protected(guard: ast.AST) -> ast.AST | None:
+    """The division, logarithm or root that a guard keeps away from its singular point."""
+
+    def passes(node: ast.AST) -> bool:
+        is_difference = isinstance(getattr(node, "op", None), ast.Sub)
+        return is_difference or _name(node) in ("unsqueeze", "view", "expand_as")
+
+    for node, use in followers(guard, passes):
+        if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Div):
+            if use.node is (node.right if isinstance(node, ast.BinOp) else node.value):
+                return node
+        elif (
+            _name(node) in _SINGULAR
+            or _name(node).endswith("crossentropy")
+            or (
+                _name(node) in _DIVISIONS
+                and isinstance(node, ast.Call)
+                and node.args[-1] is use.node
+            )
+        ):
+            return node
+    return None
+
+
+def _bounded(module: Module) -> Iterator[tuple[ast.AST, ast.expr, ast.expr]]:
+    """Each sum or clamp, with a tensor and what may be a small constant."""
+    for total in module.all(ast.BinOp):
+        if isinstance(total.op, ast.Add):
+            yield total, total.left, total.right
+            yield total, total.right, total.left
+    for call in method_calls(module, *_CLAMPS):
+        op = operation(call)
+        tensor = op.argument(0, "input") if op else argument(call, 0, "t", "x")
+        for index, names in ((1, ("min", "clip_value_min")), (2, ("max", "clip_value_max"))):
+            bound = op.argument(index, *names) if op else argument(call, index, *names)
+            if tensor and bound and (op or operation_name(call)):
+                yield call, tensor, bound
+
+
+def _may_be_small(node: ast.expr) -> bool:
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, float) and node.value < 1
+    return isinstance(node, ast.Name | ast.Attribute | ast.BinOp) and len(ast.unparse(node)) < 40
+
+
+def lost_guards(module: Module) -> Iterator[Guard]:
+    for node, tensor, bound in sorted(_bounded(module), key=lambda entry: position(entry[0])):
+        values = numbers(bound) if _may_be_small(bound) else ()
+        is_zero = any(0 < value <= _ROUNDS_TO_ZERO for value in values)
+        gap = min((1 - value for value in values if 0.5 < value < 1), default=1.0)
+        lost = {dtype for dtype, least in _LOST_BESIDE_ONE.items() if gap <= least}
+        lost = {"float16"} if is_zero else lost if isinstance(node, ast.Call) else set()
+        if not lost or not (protected := _protected(node)):
+            continue
+        if (half := _torch_half(tensor)) and half.region:
+            evidence = half.evidence if lost & half.region.dtypes else []
+        else:
+            is_lost = ("bfloat16" if _is_bfloat16_program(node) else "float16") in lost
+            evidence = _keras_half(tensor) if is_lost else []
+        if evidence:
+            used = (protected, f"{brief(protected)} relies on the guard")
+            yield Guard(node, bound, 0 if is_zero else 1, [*evidence, used])
+
+
+def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
+    names = (f"torch.{name}" for name in table.NO_HALF_KERNEL)
+    found = [call for call, _ in library_calls(module, *names, *table.KERAS_NO_HALF_KERNEL)]
+    found += method_calls(module, *(name for name in table.NO_HALF_KERNEL if "." not in name))
+    for call in dict.fromkeys(found):
+        if api(call) in table.KERAS_NO_HALF_KERNEL:
+            given = argument(call, 0, "input", "x", "signals", "input_tensor", "matrix", "real")
+            first = given.elts[0] if isinstance(given, ast.Tuple) and given.elts else given
+            if first and (evidence := _keras_half(first)):
+                yield call, evidence
+        elif (op := operation(call)) and op.name in table.NO_HALF_KERNEL:
+            given, region = op.argument(0, "input", "A"), autocast_at(call)
+            is_widened = region and region.device == "cpu" and op.name in table.CPU_WIDENED
+            if given and not is_widened and (half := _torch_half(given)):
+                yield call, half.evidence

@@ -1,0 +1,96 @@
+"""What is done with autocast's results and inside its regions that should not be."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.calls import library_calls, method_calls, receiver
+from ampfix.analysis.dtypes import named_dtypes
+from ampfix.analysis.module import Module
+from ampfix.analysis.nodes import argument, contains, method_call_on, module_of, text
+from ampfix.analysis.origins import api, is_opaque, origin
+from ampfix.analysis.project import Project
+from ampfix.analysis.reach import reachable_calls
+from ampfix.analysis.torch.autocast import Region, autocast_at, autocast_files
+from ampfix.analysis.torch.operations import cast_to, library_name, operation
+from ampfix.analysis.torch.widths import Kind, Width, autocast_half, kinds, widths
+
+_TO_ARRAY = ("numpy.array", "numpy.asarray", "numpy.asanyarray")
+_EXPORT = re.compile(rb"\.numpy\(|array\(.*\.(?:cpu|detach)\(|autocast")
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    """A tensor that may be half on its way to NumPy."""
+
+    call: ast.Call
+    tensor: ast.expr
+    """The place for a cast: before the move to the CPU."""
+    half: Width
+    kinds: set[Kind]
+
+
+def _before_move(node: ast.expr) -> ast.expr:
+    inner = node
+    while (op := operation(inner)) and op.receiver and op.name in ("cpu", "to", "detach"):
+        if cast_to(op, None) is not None:
+            break
+        inner = op.receiver
+        if op.name != "detach":
+            return inner
+    return node
+
+
+def _is_widened(call: ast.Call) -> bool:
+    after = method_call_on(call)
+    given = argument(after[1], 0, "dtype") if after and after[0] == "astype" else None
+    told = given or (argument(call, 1, "dtype") if api(call) else None)
+    return told is not None and "float16" not in named_dtypes(told)
+
+
+def exports(module: Module) -> Iterator[Export]:
+    found = [(call, receiver(call)) for call in method_calls(module, "numpy")]
+    found += ((call, argument(call, 0)) for call, _ in library_calls(module, *_TO_ARRAY))
+    for call, tensor in found:
+        if tensor is None or isinstance(tensor, ast.List | ast.ListComp | ast.Tuple):
+            continue
+        possible = widths(tensor)
+        if not (half := autocast_half(possible)):
+            continue
+        dtypes = {d for width in possible if width.region for d in width.region.dtypes}
+        if "bfloat16" in dtypes or not _is_widened(call):
+            yield Export(call, _before_move(tensor), half, kinds(possible))
+
+
+def _is_optimizer(node: ast.expr) -> bool:
+    values = origin(node)
+    names = [library_name(value) for value in values]
+    if any(name.startswith("torch.optim.") and "lr_scheduler" not in name for name in names):
+        return True
+    if any(name.endswith("GradScaler") for name in names):
+        return True
+    cleared = (receiver(call) for call in method_calls(module_of(node), "zero_grad"))
+    return any(map(is_opaque, values)) and any(n and text(n) == text(node) for n in cleared)
+
+
+def training_calls(region: Region) -> tuple[list[ast.Call], list[ast.Call]]:
+    """The backward passes and the optimizer steps that run under a region."""
+    backwards, steps = [], []
+    for call in reachable_calls(region.node):
+        owner = receiver(call)
+        name = call.func.attr if isinstance(call.func, ast.Attribute) else ""
+        if name not in ("backward", "step") or owner is None:
+            continue
+        inner = autocast_at(call)
+        if inner is None or (inner.node is not region.node and contains(inner.node, call)):
+            continue
+        if name == "step" and _is_optimizer(owner):
+            steps.append(call)
+        elif name == "backward" and operation(call):
+            backwards.append(call)
+    return backwards, steps
+
+
+def files_with_exports(project: Project) -> list[str]:
+    return project.matching(_EXPORT, autocast_files(project))

@@ -1,0 +1,70 @@
+"""Giving part of a statement a name on a line of its own."""
+
+import ast
+from collections.abc import Collection
+
+from ampfix.analysis.nodes import (
+    Comprehension,
+    ancestors,
+    contains,
+    end_of,
+    module_of,
+    scope_of,
+    start_of,
+    statement_of,
+    text,
+)
+from ampfix.edits.expressions import replace, unwrap
+from ampfix.edits.statements import insert_before, remove
+from ampfix.sources.source import Edit
+
+Simple = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr
+_CONDITIONAL = ast.IfExp | ast.BoolOp | ast.Lambda | Comprehension
+
+
+def always_runs(node: ast.AST) -> bool:
+    """Whether `node` runs exactly once each time that its one-line statement does."""
+    statement = statement_of(node)
+    between = (above for above in ancestors(node) if contains(statement, above))
+    return isinstance(statement, Simple) and not any(isinstance(n, _CONDITIONAL) for n in between)
+
+
+def can_lift(node: ast.AST, harmless: Collection[ast.AST] = ()) -> bool:
+    """Whether running `node` first changes nothing: no call but the `harmless` comes before it."""
+    return always_runs(node) and not any(
+        isinstance(other, ast.Call | ast.NamedExpr)
+        and other not in harmless
+        and end_of(other) <= start_of(node)
+        for other in ast.walk(statement_of(node))
+    )
+
+
+def assignment(name: str, code: str) -> str:
+    """`name = code`, in parentheses if the code needs them to span its lines."""
+    try:
+        ast.parse(f"{name} = {code}")
+    except SyntaxError:
+        return f"{name} = ({code})"
+    return f"{name} = {code}"
+
+
+def lift(node: ast.AST, name: str) -> list[Edit]:
+    line = assignment(name, text(node))
+    return [*insert_before(statement_of(node), [line]), *replace(node, name)]
+
+
+def is_builtin(at: ast.AST, name: str) -> bool:
+    """Whether `name`, written at `at`, would mean Python's own."""
+    return name not in scope_of(at).owner(name).bindings
+
+
+def unname(value: ast.expr, instead: tuple[str, ast.expr] | None = None) -> list[Edit]:
+    """Drop the assignment of `value`, or make it that of a part of `value` to another name."""
+    statement = statement_of(value)
+    assert isinstance(statement, ast.Assign)
+    if instead:
+        return [*replace(statement.targets[0], instead[0]), *unwrap(value, instead[1])]
+    source = module_of(value).source
+    removal = remove([statement])
+    # A comment is worth more than the line that it would go with.
+    return [] if any(b"#" in source.code[edit.start : edit.end] for edit in removal) else removal
