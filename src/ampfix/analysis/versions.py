@@ -1,7 +1,8 @@
 """Which versions of a framework the repository says that it runs on."""
 
+import posixpath
 import re
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
 
 from ampfix.analysis.project import Project
@@ -9,18 +10,19 @@ from ampfix.rule import Site
 
 Version = tuple[int, ...]
 
-_NAMES = {
-    "torch": r"(?:py)?torch",
-    "tensorflow": r"tensorflow(?:[-_](?:cpu|gpu|macos|intel))?",
-    "keras": r"keras",
-    "tf_keras": r"tf[-_]keras",
-    "lightning": r"(?:pytorch[-_])?lightning",
+_PACKAGES = {
+    **dict.fromkeys(("torch", "pytorch", "pytorch-cpu", "pytorch-gpu"), "torch"),
+    **{
+        f"tensorflow{build}": "tensorflow"
+        for build in ("", "-cpu", "-gpu", "-macos", "-intel", "-rocm", "-aarch64")
+    },
+    "keras": "keras",
+    "tf-keras": "tf_keras",
+    **dict.fromkeys(("lightning", "pytorch-lightning"), "lightning"),
 }
-_DECLARING = re.compile(
-    r"(?i)(requirements|constraints|environment|conda)[^/]*(/[^/]*)?\.(txt|in|ya?ml)$"
-    r"|(pyproject\.toml|setup\.cfg|setup\.py|Pipfile|\.lock)$"
-)
-_CLAUSE = re.compile(r"(===?|~=|>=?|<=?|!=|\^|~|=)?\s*v?(\d+(?:\.\d+)*)")
+_MENTION = re.compile(rb"(?i)torch|tensorflow|keras|lightning")
+# `packaging` reads neither Poetry's `^` and `~` nor conda's `=`, and gives no bounds.
+_CLAUSE = re.compile(r"(===?|~=|>=?|<=?|!=|\^|~|=)?\s*v?(\d+(?:\.\d+)*)[\w.+*!-]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,58 +54,83 @@ def _after(version: Version) -> Version:
     return (*version[:-1], version[-1] + 1)
 
 
+def _end(operator: str, version: Version) -> Version | None:
+    """The first version that a clause no longer allows."""
+    if operator == "<":
+        return version
+    if operator in (">", ">="):
+        return None
+    kept = {
+        "<=": _padded(version),
+        "^": version[: 1 if version[0] else 2],
+        "~": version[:2],
+        "~=": version[:-1] or version,
+    }
+    return _after(kept.get(operator, version))
+
+
 def _requirement(specifier: str, site: Site | None) -> Requirement:
-    lowest = below = None
-    for operator, digits in _CLAUSE.findall(re.sub(r"\+\w+|(?<=\d)=\w.*", "", specifier)):
-        version = tuple(map(int, digits.split(".")))
-        if operator in ("<", "<="):
-            below = version if operator == "<" else _after(version)
-        elif operator != "!=":
-            lowest = version
-            kept = {"^": version[:1], "~": version[:2], "~=": version[:-1] or version}
-            below = below if operator.startswith(">") else _after(kept.get(operator, version))
-    return Requirement(lowest, below, site)
+    starts: list[Version | None] = []
+    ends: list[Version | None] = []
+    for alternative in re.split(r"\|+", specifier):
+        found = _CLAUSE.findall(alternative)
+        clauses = [(op, tuple(map(int, digits.split(".")))) for op, digits in found if op != "!="]
+        starts.append(max((v for op, v in clauses if not op.startswith("<")), default=None))
+        ends.append(min(filter(None, (_end(*clause) for clause in clauses)), default=None))
+    lowest = min(filter(None, starts)) if all(starts) else None
+    return Requirement(lowest, max(filter(None, ends)) if all(ends) else None, site)
 
 
-def _declared(project: Project, package: str) -> Iterator[Requirement]:
-    name = _NAMES[package]
-    pattern = re.compile(
-        (
-            # Lock files, then Poetry and Pipenv tables, then PEP 508 and conda lines.
-            rf'(?im)^name = "{name}"\nversion = "([^"]+)"'
-            rf'|^\s*"{name}": \{{[^}}]*?"version": "([^"]+)"'
-            rf'|^{name} *= *(?:\{{[^}}\n]*?version *= *)?"([^"]*)"'
-            rf"""|(?:^[ \t]*(?:- +(?:[\w-]+::)?)?|["']){name}(?:\[[\w, -]*\])?"""
-            r"""[ \t]*\(?((?:[=~<>!][^#;"'\n]*)?)(?=[#;"']|[ \t]*$)"""
-        ).encode()
-    )
-    files = {**project.workspace.support, **project.overlay.sources}
-    for path in filter(_DECLARING.search, files):
-        code = files[path].code if path in project.workspace.support else project.code(path)
-        if not path.endswith((".lock", "Pipfile.lock")) or package.encode() in code.replace(
-            b"-", b"_"
-        ):
-            for match in pattern.finditer(code):
-                if path.endswith(".lock") and not (match[1] or match[2]):
-                    continue
-                specifier = next((group for group in match.groups() if group), b"").decode()
-                yield _requirement(specifier, Site(path, match.start()))
+def _offset(code: bytes, name: str, specifier: str) -> int:
+    """Where a declaration stands: the parsers keep no positions."""
+    word = rb"(?<![\w.-])" + re.escape(name.encode()) + rb"(?![\w.]|-\D)"
+    digits = re.search(r"\d[\d.]*", specifier)
+    version = re.escape(digits[0].encode()) if digits else b""
+    patterns = (word + rb'"\nversion', word + rb"[^\n]*" + version, word)
+    found = (match.start() for pattern in patterns if (match := re.search(pattern, code)))
+    return next(found, 0)
+
+
+def _all_declared(project: Project) -> dict[str, list[tuple[str, Requirement]]]:
+    from ampfix.analysis.declarations import declarations, is_declaring
+
+    declared: dict[str, list[tuple[str, Requirement]]] = defaultdict(list)
+    support = project.workspace.support
+    for path in filter(is_declaring, (*support, *project.overlay.sources)):
+        code = support[path].code if path in support else project.code(path)
+        content = code.decode(errors="replace") if _MENTION.search(code) else ""
+        for name, specifier in dict.fromkeys(declarations(path, content)):
+            if package := _PACKAGES.get(re.sub(r"[_.]", "-", name.lower())):
+                site = Site(path, _offset(code, name, specifier))
+                requirement = _requirement(specifier, site)
+                if requirement.lowest or requirement.below:
+                    declared[package].append((_governed(project, path), requirement))
+    return declared
+
+
+def _governed(project: Project, path: str) -> str:
+    """The folder that a file speaks for: the nearest that holds code, as for `envs/gpu.yml`."""
+    folder = posixpath.dirname(path)
+    while folder and not any(other.startswith(f"{folder}/") for other in project.overlay.sources):
+        folder = posixpath.dirname(folder)
+    return folder and f"{folder}/"
 
 
 def requirements(project: Project, package: str, near: str = "") -> list[Requirement]:
-    """What `--target` says of a package or, failing that, the files that govern the path `near`."""
+    """What `--target` says of a package or, failing that, the files that govern the path `near`.
+
+    A lock file says what is installed, and so outranks the ranges beside it. A package that is
+    named with no version gives no requirement. With no path, the outermost files speak.
+    """
+    from ampfix.analysis.declarations import is_lock
+
     if target := project.settings.target.get(package):
         return [_requirement(target, None)]
-    found = [r for r in project.once(_all_declared)[package] if r.site]
-
-    def distance(requirement: Requirement) -> int:
-        assert requirement.site
-        folder = re.sub(r"(requirements/)?[^/]*$", "", requirement.site.path, count=1)
-        return -len(folder) if near.startswith(folder) else 1
-
-    nearest = min(map(distance, found), default=0)
-    return [requirement for requirement in found if distance(requirement) == nearest]
-
-
-def _all_declared(project: Project) -> dict[str, list[Requirement]]:
-    return {package: list(_declared(project, package)) for package in _NAMES}
+    declared = project.once(_all_declared).get(package, [])
+    ranks = {
+        requirement: (-len(folder) if near else len(folder), not is_lock(requirement.site.path))
+        for folder, requirement in declared
+        if requirement.site and (near.startswith(folder) or not near)
+    }
+    best = min(ranks.values(), default=None)
+    return [requirement for requirement, rank in ranks.items() if rank == best]

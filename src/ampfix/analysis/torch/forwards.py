@@ -184,7 +184,9 @@ def _trace_callers(start: ast.stmt, needed: set[str], forward: Forward, depth: i
         named = (calls.parameter_for(frame, name) for name in needed)
         given = [a for p in named if p and (a := calls.argument_for(frame, p))]
         outer = {name for a in given for name in reads(a)} | {n for n in needed if "." in n}
-        if frame.call:
+        if any(runs_network(a) or any(map(_is_loss_call, own_calls(a))) for a in given):
+            found.append(False)  # It could not be wrapped without the step.
+        elif frame.call:
             found.append(_trace(statement_of(frame.call), outer, forward, depth))
     return bool(found) and all(found)
 

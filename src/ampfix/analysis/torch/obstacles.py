@@ -25,7 +25,7 @@ from ampfix.analysis.torch import forwards, steps
 from ampfix.analysis.torch.float64 import float64_programs
 from ampfix.analysis.torch.operations import library_name
 from ampfix.analysis.torch.steps import Training
-from ampfix.analysis.values import Made
+from ampfix.analysis.values import Function, Made
 from ampfix.errors import EditError
 
 _NO_GRAD = ("no_grad", "inference_mode", "set_grad_enabled")
@@ -170,16 +170,19 @@ def require_wrappable(training: Training, forward: forwards.Forward) -> None:
         _require_own_backward(backward)
     for step in training.steps:
         searches = any("LBFGS" in library_name(value) for value in origin(receiver(step)))
-        if searches or any(last_name(node) == "closure" for node in arguments(step)):
-            raise EditError(f"the optimizer ({cite(step)}) evaluates a closure, at full precision")
+        if searches or any(isinstance(v, Function) for a in arguments(step) for v in origin(a)):
+            raise EditError(
+                f"the optimizer ({cite(step)}) evaluates the loss itself, "
+                "and such searches are thrown off by rounding"
+            )
     if double := module_of(first).project.once(float64_programs).at(first):
         raise EditError(f"the program computes in float64 ({cite(double)}), which autocast leaves")
     if half := _half_weights(forward):
         raise EditError(f"the weights are half ({cite(half)}), and autocast needs them in float32")
     if forward.unseen:
         raise EditError(
-            f"the forward pass behind {cite(forward.unseen[0])} is not in the same turn of the "
-            "loop, so put `torch.autocast` round it by hand"
+            f"the forward pass behind {cite(forward.unseen[0])} has no statement of its own in "
+            "the same turn of the loop, so put `torch.autocast` round it by hand"
         )
     for node in forward.code:
         if any(isinstance(inner, ast.Yield | ast.Await) for inner in walk_running(node)):
@@ -190,5 +193,5 @@ def require_wrappable(training: Training, forward: forwards.Forward) -> None:
                     f"the loss takes gradients itself ({cite(call)}), "
                     "which has to happen outside autocast and, in float16, on a scaled value"
                 )
-    if call := _leak(training, forward):
-        raise EditError(f"a half result would reach float32 layers at {cite(call)}; cast it there")
+    if leak := _leak(training, forward):
+        raise EditError(f"a half result would reach float32 layers at {cite(leak)}; cast it there")

@@ -109,6 +109,25 @@ def since_backward(step: ast.stmt) -> list[ast.stmt]:
     return found
 
 
+def _leaves_gradients(statement: ast.stmt) -> bool:
+    """Whether there are gradients to apply after a statement that holds a backward pass."""
+    if isinstance(statement, ast.If):
+        return all(
+            any(map(_leaves_gradients, branch)) or has_jump(branch[-1:])
+            for branch in (statement.body, statement.orelse)
+        )
+    calls = list(reachable_calls(statement))
+    return any(map(steps.is_backward, calls)) and not any(map(steps.is_step, calls))
+
+
+def _may_lack_gradients(step: ast.stmt) -> bool:
+    """An optimizer then does nothing, but a GradScaler raises."""
+    block = block_of(step)
+    earlier = block[: block.index(step)]
+    passes = [s for s in earlier if any(map(steps.is_backward, reachable_calls(s)))]
+    return bool(passes) and not any(map(_leaves_gradients, passes))
+
+
 def _require_plain(training: Training) -> None:
     if not training.steps:
         raise EditError("the weights are updated by hand, and a GradScaler needs an optimizer")
@@ -125,6 +144,8 @@ def _require_plain(training: Training) -> None:
             )
         if not (statement_call(step) and owner and is_simple(owner)) or step.args or step.keywords:
             raise EditError(f"a GradScaler cannot stand in for this step ({cite(step)})")
+        if _may_lack_gradients(statement_of(step)):
+            raise EditError(f"the step ({cite(step)}) may find no gradients, and a scaler raises")
         for loop in (above for above in enclosing(step) if isinstance(above, Loop)):
             if not shared and not any(contains(loop, call) for call in training.backwards):
                 raise EditError(f"optimizers step in a loop of their own ({cite(loop)})")

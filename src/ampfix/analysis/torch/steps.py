@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis import classes
-from ampfix.analysis.calls import callers, method_calls, receiver, targets
+from ampfix.analysis.calls import callers, function_uses, method_calls, receiver, targets
 from ampfix.analysis.memo import query
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
@@ -19,6 +19,7 @@ from ampfix.analysis.nodes import (
     last_name,
     module_of,
     parent,
+    passed_to,
     position,
     text,
 )
@@ -94,8 +95,9 @@ def steps_optimizer(call: ast.Call) -> bool | None:
         return True in verdicts
     if _OTHER_STEPPER.search(last_name(owner) or text(owner)):
         return False
-    grouped = module_of(call).attributes.get("param_groups", ())
-    if _OPTIMIZER.search(text(owner)) or any(text(n.value) == text(owner) for n in grouped):
+    attributes = module_of(call).attributes
+    marks = (node for name in ("param_groups", "zero_grad") for node in attributes.get(name, ()))
+    if _OPTIMIZER.search(text(owner)) or any(text(mark.value) == text(owner) for mark in marks):
         return True
     return False if call.args or call.keywords else None
 
@@ -165,6 +167,11 @@ def _steps_from(home: ast.AST, own: ast.AST, depth: int = 2) -> list[ast.Call]:
     return [call for caller in outer for call in _steps_from(caller, own, depth - 1)]
 
 
+def _steps_with_closure(home: ast.AST) -> list[ast.Call]:
+    uses = function_uses(home) if isinstance(home, ast.FunctionDef) else ()
+    return [given[0] for use in uses if (given := passed_to(use.node)) and is_step(given[0])]
+
+
 def _flushes(loop: ast.AST) -> Iterator[ast.Call]:
     """The steps after a top-level loop that apply what it has left accumulated."""
     if isinstance(loop, Loop):
@@ -183,7 +190,7 @@ def trainings(module: Module) -> list[Training]:
         home = home_of(backward)
         if not (function_of(backward) or outermost_loop(backward)):
             continue
-        steps = {*_steps_from(home, home), *_flushes(home)}
+        steps = {*_steps_from(home, home), *_flushes(home), *_steps_with_closure(home)}
         if not steps and not _updates_by_hand(home):
             continue
         backwards = {backward}

@@ -1,0 +1,4 @@
+import torch
+
+scaler = torch.cuda.amp.GradScaler()
+scales = isinstance(scaler, torch.cuda.amp.GradScaler)

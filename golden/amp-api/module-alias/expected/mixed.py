@@ -1,0 +1,5 @@
+import torch
+from torch.cuda import amp
+
+scaler = torch.amp.GradScaler("cuda")
+context = [amp.autocast]

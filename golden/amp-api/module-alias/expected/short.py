@@ -1,0 +1,3 @@
+from torch import amp
+
+scaler = amp.GradScaler("cuda", enabled=False)

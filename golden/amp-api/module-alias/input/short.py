@@ -1,0 +1,3 @@
+from torch.cuda import amp
+
+scaler = amp.GradScaler(enabled=False)

@@ -1,0 +1,5 @@
+import torch
+
+
+def make(bits):
+    return torch.amp.GradScaler("cuda", bits == 16)

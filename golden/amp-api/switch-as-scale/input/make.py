@@ -1,0 +1,5 @@
+import torch
+
+
+def make(bits):
+    return torch.cuda.amp.GradScaler(bits == 16)

@@ -1,0 +1,21 @@
+import torch
+from torch import nn
+
+torch.manual_seed(0)
+batches = [(torch.randn(8, 4), torch.randn(8, 1)) for _ in range(7)]
+
+
+def run_epoch(net, optimizer, where):
+    for x, y in batches:
+        optimizer.zero_grad()
+        loss = 0.1 * nn.functional.l1_loss(net(x.to(where)), y.to(where))
+        loss.backward()
+        for weight in net.parameters():
+            weight.grad.data.clamp_(-0.02, 0.02)
+        optimizer.step()
+
+
+model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
+sgd = torch.optim.SGD(model.parameters(), lr=1.0)
+for epoch in range(3):
+    run_epoch(model, sgd, "cuda:0" if torch.cuda.is_available() else "cpu")

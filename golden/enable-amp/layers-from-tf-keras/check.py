@@ -1,0 +1,3 @@
+import run
+
+assert run.model.layers[0].compute_dtype == "bfloat16"

@@ -1,0 +1,5 @@
+import keras
+
+
+def build():
+    return keras.Sequential([keras.layers.Dense(2)])

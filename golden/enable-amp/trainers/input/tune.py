@@ -1,0 +1,9 @@
+from transformers import Trainer, TrainingArguments
+
+
+def tune(model):
+    options = TrainingArguments(
+        output_dir="out",
+        num_train_epochs=2,
+    )
+    Trainer(model=model, args=options).train()

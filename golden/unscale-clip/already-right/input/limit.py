@@ -1,0 +1,9 @@
+import torch
+
+
+def train(model, optimizer, scaler, batches):
+    for i, x in enumerate(batches):
+        scaler.scale(model(x).sum()).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5 * scaler.get_scale())
+        scaler.step(optimizer)
+        scaler.update()

@@ -1,0 +1,10 @@
+import torch
+
+
+def train(model, optimizer, scaler, batches):
+    for i, x in enumerate(batches):
+        scaler.scale(model(x).sum()).backward()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+        scaler.step(optimizer)
+        scaler.update()
