@@ -164,6 +164,8 @@ def _of_call(call: ast.Call, made: Made) -> Facts:
         )
     if api.startswith("."):
         return _of_method(call, api[1:], frame)
+    if api.startswith("torchvision.transforms.functional."):
+        return torch_dtypes.of_applied(call, frame) or UNKNOWN
     if api.startswith("torch."):
         return torch_dtypes.of_function(call, api, frame)
     if api.startswith(("tensorflow.", "keras.")):
@@ -176,6 +178,8 @@ def _of_method(call: ast.Call, name: str, frame: Frame | None) -> Facts:
         return UNKNOWN
     owner = call.func.value
     if found := numpy_dtypes.of_object_method(call, name, origin(owner, frame), frame):
+        return found
+    if found := torch_dtypes.of_distribution(call, name, origin(owner, frame)):
         return found
     if found := keras_dtypes.of_method(call, name, frame):
         return found

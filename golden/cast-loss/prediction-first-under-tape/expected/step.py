@@ -2,8 +2,8 @@ import tensorflow as tf
 
 
 def distance(estimate, truth):
-    truth = tf.cast(truth, tf.float32)
     estimate = tf.cast(estimate, tf.float32)
+    truth = tf.cast(truth, tf.float32)
     return tf.reduce_mean(tf.abs(estimate - truth))
 
 

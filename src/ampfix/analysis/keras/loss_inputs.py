@@ -32,7 +32,7 @@ from ampfix.analysis.origins import api, origin
 from ampfix.analysis.reach import own_calls, walk_running
 from ampfix.analysis.reaching import reads
 from ampfix.analysis.tables import tensorflow as table
-from ampfix.analysis.values import enter
+from ampfix.analysis.values import Frame, enter
 
 _COMPUTED = "computed"
 _SHAPE = ("shape", "ndim", "get_shape", "set_shape", "dtype")
@@ -206,7 +206,7 @@ def casts_for(loss: Loss) -> Casts:
             own.in_arithmetic
             and plain
             and not _is_held(target, loss)
-            and _may_be_tensor(target, loss)
+            and _is_data(target, loss, own, predictions)
         ):
             wanted.append(target)
         elif any(own.unresolved & u.unresolved for u in predictions):
@@ -223,7 +223,7 @@ def _delegates_to_loss(function: Callable) -> bool:
     return any({"y_true", "y_pred"} <= {p.arg for p in parameters(f.function)} for f in entered)
 
 
-def _given(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, object]]:
+def _given(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, Frame | None]]:
     frames = [loss.run] if loss.run else calls.callers(loss.function)
     return [(node, f.caller) for f in frames if (node := calls.argument_for(f, parameter))]
 
@@ -242,18 +242,20 @@ def _is_held(parameter: ast.arg, loss: Loss) -> bool:
     )
 
 
-def _may_be_tensor(parameter: ast.arg, loss: Loss) -> bool:
+def _is_data(parameter: ast.arg, loss: Loss, own: Usage, predictions: list[Usage]) -> bool:
     """A tape's loss also takes plain numbers, such as weights, which need no cast."""
     if loss.run is None:
         return True
-    facts = [f for node, frame in _given(parameter, loss) for f in dtype_of(node, frame)]  # type: ignore[arg-type]
+    facts = [fact for node, frame in _given(parameter, loss) for fact in dtype_of(node, frame)]
     if facts and all(fact.kind == "python" and fact.scalar for fact in facts):
         return False
-    return (
-        len(loss.targets) == 1
-        or any(fact.kind in ("tf", "numpy") for fact in facts)
-        or parameter is loss.targets[0]
+    met = {at for prediction in predictions for at, _, _ in prediction.meetings}
+    scales = ast.Mult | ast.Div | ast.Pow
+    compared = any(
+        at in met and not isinstance(getattr(at, "op", None), scales) for at, _, _ in own.meetings
     )
+    is_only = len(loss.targets) == 1 and len(loss.predictions) == 1
+    return compared or is_only or any(fact.kind in ("tf", "numpy") for fact in facts)
 
 
 def _is_half_from_outside(other: ast.expr, use: Use, function: Callable) -> bool:

@@ -17,11 +17,11 @@ from ampfix.analysis.nodes import (
     Def,
     argument,
     class_of,
-    contains,
+    function_of,
     module_of,
     parameters,
 )
-from ampfix.analysis.origins import api, origin
+from ampfix.analysis.origins import api, bound, origin
 from ampfix.analysis.project import Project
 from ampfix.analysis.reach import own_calls, reachable_calls
 from ampfix.analysis.values import (
@@ -54,6 +54,11 @@ class Loss:
     """Keras gives such a function one output at a time, never a container of them."""
     run: Frame | None = None
     """The call under a tape, which shows what the arguments are."""
+
+    @property
+    def takes_containers(self) -> bool:
+        values = (value for p in self.predictions for value in bound(p, self.run))
+        return any(map(containers.is_container, values))
 
 
 def custom_losses(project: Project) -> dict[str, list[Loss]]:
@@ -146,16 +151,22 @@ def uses_keras_operations(function: Callable) -> bool:
 
 def _under_tape(module: Module) -> Iterator[Loss]:
     for step in gradient_steps(module):
-        for frame in dict.fromkeys(_loss_frames(step.loss)):
-            assert frame.call
-            own = calls.explicit_parameters(frame)
-            given = {p: node for p in own if (node := calls.argument_for(frame, p))}
-            made = tuple(p for p, node in given.items() if _is_prediction(node, frame.caller))
-            if made and not (class_of(frame.function) and _is_layer_call(frame.function)):
-                others = tuple(p for p in given if p not in made)
-                yield Loss(
-                    frame.function, made, others, step.gradient, "gives a tape's loss", run=frame
-                )
+        found = {frame: _tape_loss(frame, step.gradient) for frame in _loss_frames(step.loss)}
+        for frame, loss in found.items():
+            # What an outer loss has cast needs no second cast in its helpers.
+            outer = (found.get(caller) for caller in chain(frame.caller))
+            if loss and not any(other and not other.takes_containers for other in outer):
+                yield loss
+
+
+def _tape_loss(frame: Frame, gradient: ast.Call) -> Loss | None:
+    own = calls.explicit_parameters(frame)
+    given = {p: node for p in own if (node := calls.argument_for(frame, p))}
+    made = tuple(p for p, node in given.items() if _is_prediction(node, frame.caller))
+    if not made or _is_layer_call(frame.function):
+        return None
+    others = tuple(p for p in given if p not in made)
+    return Loss(frame.function, made, others, gradient, "gives a tape's loss", run=frame)
 
 
 def _is_layer_call(function: Callable) -> bool:
@@ -183,15 +194,14 @@ def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
 
 
 def _is_prediction(node: ast.expr, frame: Frame | None) -> bool:
-    """Whether an argument is what a model, seen or not, has just returned."""
+    """Whether an argument is what a model, seen or not, has returned: a teacher's output too."""
     if any(end.layer for end in graph.ends(node, frame)):
         return True
     for value in origin(node, frame):
         while isinstance(value, Part):
             value = value.whole
         if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
-            steps = gradient_steps(module_of(value.node))
-            under_tape = any(contains(step.tape, value.node) for step in steps)
-            if (under_tape or value.frame) and not builtin_loss(value.node, value.frame):
+            is_near = function_of(value.node) is function_of(node) or value.frame is not None
+            if is_near and value.node.args and not builtin_loss(value.node, value.frame):
                 return True
     return False

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ampfix.analysis import classes, containers
 from ampfix.analysis.keras import graph
 from ampfix.analysis.keras.graph import End
-from ampfix.analysis.nodes import Def, argument, brief, inner_scope, parameters
+from ampfix.analysis.nodes import Callable, Def, argument, brief, call_of, inner_scope, parameters
 from ampfix.analysis.origins import constants, library_names, origin
 from ampfix.analysis.reach import own_calls, reachable_calls, walk_running
 from ampfix.analysis.reaching import reads
@@ -98,8 +98,12 @@ def obstacle(end: End) -> str:
             return (
                 f"`{layer.cls.name}` owns layers, which ignore its dtype: pin its last, or {APPEND}"
             )
-    if end.kind == "Lambda" and isinstance(layer, Made) and _holds_half(call, layer):
-        return f"its function uses half tensors or layers from outside: {APPEND}"
+        if any(map(_holds_half, classes.methods(layer.cls))):
+            return f"`{layer.cls.name}` uses half tensors from outside: {APPEND}"
+    if end.kind == "Lambda":
+        functions = origin(argument(call, 0, "function"), layer.frame)
+        if any(_holds_half(value.node) for value in functions if isinstance(value, Function)):
+            return f"its function uses half tensors or layers from outside: {APPEND}"
     return ""
 
 
@@ -122,16 +126,13 @@ def _owns_layers(cls: ast.ClassDef) -> bool:
     return any(graph.applies_layer(call, None) for method in methods for call in own_calls(method))
 
 
-def _holds_half(call: ast.Call, layer: Made) -> bool:
-    functions = origin(argument(call, 0, "function"), layer.frame)
-    for function in (value.node for value in functions if isinstance(value, Function)):
-        if any(graph.applies_layer(inner, None) for inner in reachable_calls(function)):
-            return True
-        own = inner_scope(function)
-        names = (node for node in walk_running(function) if isinstance(node, ast.Name))
-        if any(own.owner(name.id) is not own and graph.ends(name, None) for name in names):
-            return True
-    return False
+def _holds_half(function: Callable) -> bool:
+    if any(graph.applies_layer(inner, None) for inner in reachable_calls(function)):
+        return True
+    own = inner_scope(function)
+    names = (node for node in walk_running(function) if isinstance(node, ast.Name))
+    outside = (name for name in names if own.owner(name.id) is not own and not call_of(name))
+    return any(not is_pinned(end) for name in outside for end in graph.ends(name, None))
 
 
 def builders(end: End) -> list[tuple[ast.AST, ast.Call]]:

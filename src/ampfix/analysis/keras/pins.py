@@ -77,11 +77,17 @@ class _Planner:
             return
         standings = models.standings(model)
         final = [standing for standing in standings if standing.is_final]
+        if len(final) < len(standings):
+            # An inner block is often also made on its own, only to print its summary.
+            self.outputs.update(standing.site for standing in final)
+            final = [s for s in final if s.trained or s.predicts or s.applications]
         self.outputs.update(standing.site for standing in final)
         found = _real_outputs(model, any(standing.trained for standing in final))
         if not final:
             self.spare |= {end.constructor: (end, model) for end in found if end.constructor}
             return
+        if _serves_features(final):
+            found = [end for end in found if not _gives_features(end)]
         merged: list[Pin] = []
         for end in found:
             pin = self._add(end, model, [use for s in final for use in s.applications])
@@ -220,6 +226,18 @@ def _leads_to_head(end: End, depth: int) -> bool:
             _leads_to_head(e, depth + 1) for e in graph.before(end)
         )
     return pinning.is_weighted(end) or end.kind in ("Activation", "Softmax")
+
+
+def _serves_features(standings: list[models.Standing]) -> bool:
+    """Whether a model is never trained alone, and its results, if any are seen, feed other layers."""
+    results = [use for standing in standings for use in standing.applications]
+    if any(standing.trained for standing in standings):
+        return False
+    return any(models.layers_fed(results)) or not (results or any(s.predicts for s in standings))
+
+
+def _gives_features(end: End) -> bool:
+    return "Pool" in end.kind or (pinning.passes_values(end) and not _leads_to_head(end, 0))
 
 
 def _real_outputs(model: Model, is_trained: bool) -> list[End]:

@@ -13,6 +13,7 @@ from ampfix.analysis.flow import uses
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
     Def,
+    arguments,
     class_of,
     function_of,
     inner_scope,
@@ -20,9 +21,9 @@ from ampfix.analysis.nodes import (
     parent,
     passed_to,
 )
-from ampfix.analysis.origins import api, origin
+from ampfix.analysis.origins import api, is_opaque, origin
 from ampfix.analysis.project import Project
-from ampfix.analysis.values import Made, Part, Value
+from ampfix.analysis.values import APPLIED, Made, Part, Value
 from ampfix.settings import FieldKey
 
 
@@ -118,9 +119,20 @@ def may_be_array(field: ItemField, facts: Facts) -> bool:
     """Whether a field is array data as far as anything shows, and not an image, text or tensor."""
     if any(fact.kind in ("numpy", "pandas") for fact in facts):
         return True
-    return not any(fact.kind or fact.dtype for fact in facts) and any(
-        isinstance(value, Part) for value in origin(field.node)
-    )
+    rows = (value for value in origin(field.node) if isinstance(value, Part))
+    return not any(fact.kind or fact.dtype for fact in facts) and any(map(is_opaque, rows))
+
+
+def is_transformed_image(field: ItemField) -> bool:
+    """Whether a field is what a transform made of an image's bytes: by convention, float32."""
+    for value in origin(field.node):
+        while isinstance(value, Part):
+            value = value.whole
+        if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
+            given = (fact for node in arguments(value.node) for fact in dtype_of(node, value.frame))
+            if any(fact.dtype == "uint8" for fact in given):
+                return True
+    return False
 
 
 def is_flipped(field: ItemField) -> bool:

@@ -4,14 +4,24 @@ import ast
 from dataclasses import replace
 from functools import reduce
 
-from ampfix.analysis import dtypes
-from ampfix.analysis.facts import FLOATS, UNKNOWN, Fact, Facts, as_kind, floating, merged, promoted
-from ampfix.analysis.nodes import argument
+from ampfix.analysis import containers, dtypes
+from ampfix.analysis.facts import (
+    FLOATS,
+    UNKNOWN,
+    Fact,
+    Facts,
+    as_kind,
+    first_of,
+    floating,
+    merged,
+    promoted,
+)
+from ampfix.analysis.nodes import argument, arguments
 from ampfix.analysis.origins import origin
 from ampfix.analysis.tables import torch as table
 from ampfix.analysis.tables.dtypes import TORCH_NAMES
 from ampfix.analysis.torch import operations
-from ampfix.analysis.values import Frame, Made, Part
+from ampfix.analysis.values import Frame, Made, Part, Value, Values, Wild
 
 _TENSOR: Facts = (Fact("torch"),)
 
@@ -100,12 +110,40 @@ def of_applied(call: ast.Call, frame: Frame | None) -> Facts:
         name = operations.library_name(layer)
         if table.PASSING_LAYER.fullmatch(name):
             found += as_kind(dtypes.dtype_of(argument(call, 0), frame), "torch")
+        elif name.startswith("torchvision.transforms.") and _makes_tensor(layer):
+            given = dtypes.dtype_of(argument(call, 0), frame)
+            wide = first_of(given, "float64")
+            found += as_kind((wide,), "torch") if wide else _tensor("float32", call)
         elif isinstance(layer, Made) and operations.is_module(layer):
             assert isinstance(layer.node, ast.Call)
             told = dtypes.with_dtype(
                 "torch", argument(layer.node, None, "dtype"), layer.frame, call
             )
             found += told or _tensor("float32", layer.node)
+    return merged(found)
+
+
+def _makes_tensor(transform: Value) -> bool:
+    """Whether a transform scales an image to float32, as `ToTensor` does with all but float64."""
+    name = operations.library_name(transform)
+    if name.endswith(".Compose") and isinstance(transform, Made):
+        assert isinstance(transform.node, ast.Call)
+        steps = origin(argument(transform.node, 0, "transforms"), transform.frame)
+        return any(map(_makes_tensor, containers.items(steps, Wild.EACH)))
+    return name.endswith((".ToTensor", ".to_tensor", ".Normalize", ".ConvertImageDtype"))
+
+
+def of_distribution(call: ast.Call, name: str, owners: Values) -> Facts:
+    """A method of a distribution; nothing for any other."""
+    found: list[Fact] = []
+    for owner in owners:
+        kind = operations.library_name(owner)
+        if kind.startswith("torch.distributions.") and isinstance(owner, Made):
+            assert isinstance(owner.node, ast.Call)
+            given = next(iter(arguments(owner.node)), None)
+            drawn = kind.endswith(".Categorical") and name == "sample"
+            own = (_converted(fact, call, False) for fact in dtypes.dtype_of(given, owner.frame))
+            found += _tensor("int64", call) if drawn else floating(merged(own), call)
     return merged(found)
 
 

@@ -2,10 +2,11 @@
 
 import ast
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ampfix.analysis.calls import callers, library_calls
 from ampfix.analysis.dtypes import dtype_of
-from ampfix.analysis.facts import Facts, all_are, merged
+from ampfix.analysis.facts import Facts, all_are, first_of, merged
 from ampfix.analysis.flow import Use, uses
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
@@ -98,7 +99,13 @@ def _judge_conversion(
     if not is_array and not roles.first(Need.FLOAT32, direct=True):
         return None
     verdict = judge(call, facts, roles)
-    return None if verdict and shares and shares_writes(call, data, roles) else verdict
+    if verdict and shares and shares_writes(call, data, roles):
+        advice = "It shares writes with its array, which a copy would lose: make the array float32."
+        crashes = verdict.level == "safe" and not verdict.narrows
+        return (
+            replace(verdict, level=None, message=f"{verdict.message} {advice}") if crashes else None
+        )
+    return verdict
 
 
 def _entering(facts: Facts, takes_dtype: bool) -> Facts:
@@ -128,7 +135,14 @@ def dataset_fields(module: Module) -> Iterator[tuple[ItemField, Verdict]]:
         if may_be_item and not seen and datasets.is_taken_apart(field):
             continue
         guess = field.is_first and not may_be_item and datasets.may_be_array(field, known)
-        if verdict := judge(field.node, facts, roles, guess=guess):
+        verdict = judge(field.node, facts, roles, guess=guess)
+        if verdict and not first_of(facts, "float64"):
+            if datasets.is_transformed_image(field):
+                continue
+            if verdict.level == "safe" and not datasets.may_be_array(field, known):
+                message = f"{verdict.message} It may already be a float32 tensor."
+                verdict = replace(verdict, level="unsafe", message=message)
+        if verdict:
             yield field, verdict
 
 

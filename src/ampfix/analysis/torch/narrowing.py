@@ -14,6 +14,7 @@ from ampfix.analysis.nodes import (
     contains,
     enclosing,
     function_of,
+    literal,
     method_call_on,
     module_of,
     parent,
@@ -78,6 +79,13 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
         return None
     story = _Story(at, source, consumer)
     if conflict := roles.first(Need.INTEGER, Need.CAST):
+        later = roles.first(Need.FLOAT32)
+        if later and conflict.need is Need.INTEGER and not roles.first(Need.INTEGER, direct=True):
+            advice = (
+                f"Integers are derived from it ({cite(conflict.node)}), which float32 could round "
+                "differently: cast it here if that is harmless, or else at the consumer."
+            )
+            return replace(story, consumer=later).told(None, advice, conflict)
         # The author narrows it elsewhere, or needs it whole; only a certain crash is worth a word.
         if not (source and strict and strict.need is Need.FLOAT32):
             return None
@@ -109,7 +117,7 @@ def _by_producer(
         )
         return story.told(None, advice) if strict else None
     if pixels := first_of(facts, "uint8"):
-        if not strict or story.source:
+        if not strict or not all_are(facts, "uint8") or not pixels.kind:
             return story.told("unsafe", "It may also be uint8.") if story.source else None
         advice = "Bytes need scaling as well as a cast: choose the range, as in `.float() / 255`."
         return replace(story, source=pixels).told(None, advice)
@@ -164,9 +172,11 @@ class _Story:
 
 def shares_writes(call: ast.Call, array: ast.expr, roles: Roles) -> bool:
     """Whether an array and the tensor that views it pass writes on, which a copy would lose."""
-    while isinstance(array, ast.Subscript) or getattr(array, "attr", "") == "T":
-        array = array.value  # type: ignore[attr-defined]
-    others = [node for node in _aliases(array) if node is not array]
+    while isinstance(array, ast.Subscript) or (
+        isinstance(array, ast.Attribute) and array.attr == "T"
+    ):
+        array = array.value
+    others = [n for n in _aliases(array) if n is not array and _key(n) in (None, _key(array))]
     if roles.first(Need.WRITES) and any(_runs_after(node, call) for node in others):
         return True
     writes = [node for node in others if _is_written(node) and _runs_after(node, call)]
@@ -178,6 +188,13 @@ def shares_writes(call: ast.Call, array: ast.expr, roles: Roles) -> bool:
         for write in writes
         for reader in readers_
     )
+
+
+def _key(holder: ast.AST) -> str | None:
+    """The name that is looked up in `holder`, if it is a dict of arrays."""
+    above = parent(holder)
+    key = literal(above.slice) if isinstance(above, ast.Subscript) else None
+    return key if isinstance(key, str) else None
 
 
 def _aliases(array: ast.expr) -> Iterator[ast.AST]:

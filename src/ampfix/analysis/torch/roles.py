@@ -303,7 +303,11 @@ class Roles:
             self._add(Need.INTEGER, use, call)
         elif own and (cast := cast_to(op, use.frame)) is not None:
             self._add(Need.INTEGER if set(cast) <= INTEGERS else Need.CAST, use, call, f".{name}()")
-        elif own and (op.argument(None, "dtype") or name.endswith("Tensor")):
+        elif own and name != "Tensor" and name.endswith("Tensor"):
+            # Given a tensor, the typed constructors do not convert: they insist.
+            need = {"FloatTensor": Need.FLOAT32, "DoubleTensor": Need.FLOAT64}
+            self._add(need.get(name.rpartition(".")[2], Need.INTEGER), use, call)
+        elif own and op.argument(None, "dtype"):
             self._add(Need.CAST, use, call)
         elif short in table.LOSSES and op.receiver is None:
             self._loss(use, table.LOSSES[short], call, slot, name)
@@ -336,7 +340,7 @@ class Roles:
 
     def _own_operation(self, use: Use, op: Operation) -> None:
         name, call = op.name, op.call
-        if name in table.VIEWS or name in ("to", "as_tensor", "asarray"):
+        if name in table.VIEWS or name in ("to", "as_tensor", "asarray", "Tensor"):
             self._go(use, call, SHARED)
         elif name in table.COPIES or name in table.LIKES or name in (*table.JOINS, "tensor"):
             self._go(use, call, COPIED)
