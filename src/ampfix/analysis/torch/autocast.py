@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ampfix.analysis import calls
 from ampfix.analysis.dtypes import named_dtypes
-from ampfix.analysis.flow import uses
+from ampfix.analysis.flow import Flow, Use, uses
 from ampfix.analysis.memo import query
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
@@ -26,10 +26,19 @@ from ampfix.analysis.nodes import (
     passed_to,
     position,
 )
-from ampfix.analysis.origins import api, constant, constants, is_opaque, library_names, origin
+from ampfix.analysis.origins import (
+    api,
+    constant,
+    constants,
+    is_decorated,
+    is_opaque,
+    library_names,
+    origin,
+)
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.reach import own_calls
+from ampfix.analysis.reaching import definitions
 from ampfix.analysis.references import library_references
 from ampfix.analysis.tables import autocast as table
 from ampfix.analysis.torch.operations import is_module
@@ -120,7 +129,7 @@ def _opened_by(node: ast.AST, frame: Frame | None) -> Region | None:
     assert isinstance(node, ast.With | ast.AsyncWith | Def)
     is_def = isinstance(node, Def)
     given = node.decorator_list if isinstance(node, Def) else [i.context_expr for i in node.items]
-    for manager in reversed(given):
+    for manager in filter(_may_switch, reversed(given)):
         values = origin(manager, None if is_def else frame)
         found = [region for value in values for region in _switches(value)]
         if found := [region for region in found if region.enabled] or found:
@@ -166,21 +175,46 @@ def _options(module: Module) -> Iterator[Region]:
             yield Region(call, call, "", True, "", frozenset(dtypes))
 
 
+def _switching_modules(project: Project) -> list[Module]:
+    return list(project.modules(project.matching(_SWITCH, project.holding(["autocast"]))))
+
+
+def _handed_on(project: Project) -> set[ast.AST]:
+    """The context managers and decorators that an autocast made elsewhere may reach."""
+    walk = Flow()
+    for module in project.once(_switching_modules):
+        for reference, _ in library_references(module, *table.CONTEXTS):
+            walk.push(Use(reference))
+        for call in calls.method_calls(module, "autocast"):
+            walk.push(Use(call))
+    found: set[ast.AST] = set()
+    for use in walk:
+        above, function = parent(use.node), function_of(use.node)
+        passed = passed_to(use.node)
+        if call := call_of(use.node):
+            walk.push(use.at(call))
+        elif passed and api(passed[0]) == "functools.partial":
+            walk.push(use.at(passed[0]))
+        elif isinstance(above, ast.withitem | Def):
+            found.add(use.node)
+            if function and is_decorated(function, "contextmanager"):
+                for frame in calls.callers(function):
+                    walk.push(Use(frame.call or function))
+    return found
+
+
+def _may_switch(manager: ast.expr) -> bool:
+    """A cheap test, which spares asking what every other context manager is."""
+    project = module_of(manager).project
+    name = last_name(manager.func if isinstance(manager, ast.Call) else manager)
+    return name in project.spellings("autocast") or manager in project.once(_handed_on)
+
+
 def enabled_regions(project: Project) -> list[Region]:
     """Everything that may switch autocast on. Call it through `project.once`."""
-    named = project.holding(["autocast"])
-    modules = dict.fromkeys(project.modules(project.matching(_SWITCH, named)))
-    for module in list(modules):
-        # A context manager may be made in one file and entered in another.
-        for reference, _ in library_references(module, *table.CONTEXTS):
-            made = call_of(reference) or reference
-            if not isinstance(parent(made), ast.withitem):
-                modules |= dict.fromkeys(module_of(use.node) for use in uses(made))
-            elif (function := function_of(made)) and inner_scope(function).yields:
-                modules |= dict.fromkeys(
-                    module_of(f.call) for f in calls.callers(function) if f.call
-                )
-    found = [region for module in modules for region in regions(module) if region.enabled]
+    modules = {*project.once(_switching_modules), *map(module_of, project.once(_handed_on))}
+    in_order = sorted(modules, key=lambda module: module.path)
+    found = [region for module in in_order for region in regions(module) if region.enabled]
     optioned = sorted({path for word in _OPTION_WORDS for path in project.mentioning(word)})
     trainers = project.modules(project.matching(_TRAINERS, optioned))
     return found + [region for module in trainers for region in _options(module)]
@@ -211,8 +245,9 @@ def _open(project: Project) -> _Sight:
     """The regions that run a model whose class cannot be seen."""
 
     def is_open(region: Region) -> bool:
-        applied = (call for call in own_calls(region.node) if isinstance(call.func, ast.Name))
-        return region.is_option or any(is_opaque(v) for c in applied for v in origin(c.func))
+        names = (call.func for call in own_calls(region.node) if isinstance(call.func, ast.Name))
+        given = (n for n in names if any(isinstance(b, ast.arg) for b in definitions(n)))
+        return region.is_option or any(is_opaque(v) for name in given for v in origin(name))
 
     return _Sight(project, filter(is_open, project.once(enabled_regions)))
 
@@ -222,6 +257,11 @@ def _lightning(project: Project) -> _Sight:
     return _Sight(project, (r for r in options if table.LIGHTNING.fullmatch(api(r.call))))
 
 
+def has_autocast(project: Project) -> bool:
+    """Whether anything switches autocast on. Ask before a query, whose cap would cut this short."""
+    return bool(project.once(_all).regions) and all(map(project.once, (_open, _lightning)))
+
+
 def in_sight(node: ast.AST) -> Region | None:
     """A region in a program that `node` runs in, whether or not it reaches `node`."""
     return module_of(node).project.once(_all).at(node)
@@ -229,11 +269,10 @@ def in_sight(node: ast.AST) -> Region | None:
 
 def autocast_files(project: Project) -> list[str]:
     """The files that may run under autocast, or handle what it computes."""
-    sight = project.once(_all)
-    if not sight.regions:
+    if not has_autocast(project):
         return []
     unused = [p for p in project.mentioning("forward") if not project.imports.importers.get(p)]
-    return sorted({*sight.programs.evidence, *unused})
+    return sorted({*project.once(_all).programs.evidence, *unused})
 
 
 def region_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
@@ -245,7 +284,7 @@ def region_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
     frame = frame_of(function, frame)
     if (found := _lexical(node, frame)) or function is None:
         return found
-    if not module_of(node).project.once(enabled_regions):
+    if not has_autocast(module_of(node).project):
         return None
     return region_at(frame.call, frame.caller) if frame and frame.call else _entered(function)
 

@@ -32,7 +32,7 @@ from ampfix.analysis.torch.operations import (
     operation,
     sequence,
 )
-from ampfix.analysis.torch.widths import dtype_source, widths
+from ampfix.analysis.torch.widths import dtype_source, kinds, widths
 from ampfix.analysis.values import Made, Value
 
 _CAST = re.compile(rb"\.(?:half\(|bfloat16\(|(?:to|type)\([^()\n]*\.(?:b?float16|half)\b)")
@@ -117,8 +117,7 @@ def _is_chosen(call: ast.Call) -> bool:
 def needless_casts(module: Module) -> Iterator[HalfCast]:
     for op in _casts(module):
         assert op.receiver
-        before = widths(op.receiver)
-        if {width.kind for width in before} != {"float32"} or _is_chosen(op.call):
+        if _is_chosen(op.call):
             continue
         walk = Flow([op.call])
         ends = [use for use in walk if getattr(parent(use.node), "attr", "") not in METADATA]
@@ -128,7 +127,8 @@ def needless_casts(module: Module) -> Iterator[HalfCast]:
         ]
         if not found or not all(found) or walk.escapes:
             continue
-        if module.project.once(_half_programs).at(op.call):
+        before = widths(op.receiver)
+        if kinds(before) != {"float32"} or module.project.once(_half_programs).at(op.call):
             continue
         assert layers[0] and found[0]
         moves = len(op.call.args) + len(op.call.keywords) > 1

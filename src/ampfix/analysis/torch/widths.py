@@ -11,11 +11,11 @@ from ampfix.analysis import calls, containers
 from ampfix.analysis.dtypes import of_value
 from ampfix.analysis.facts import HALVES, Fact
 from ampfix.analysis.memo import query
-from ampfix.analysis.nodes import argument, brief
+from ampfix.analysis.nodes import argument, brief, module_of
 from ampfix.analysis.origins import is_none, is_opaque, origin
 from ampfix.analysis.tables import autocast as table
 from ampfix.analysis.tables import torch as torch_table
-from ampfix.analysis.torch.autocast import Region, region_at
+from ampfix.analysis.torch.autocast import Region, has_autocast, region_at
 from ampfix.analysis.torch.operations import (
     Operation,
     cast_to,
@@ -62,7 +62,10 @@ _KEPT = frozenset(
 
 def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = False) -> Widths:
     """Everything that `node` may be. With `assume`, autocast is on wherever it is not set off."""
-    return _widths(node, frame, assume) if node else _UNKNOWN
+    if node is None:
+        return _UNKNOWN
+    has_autocast(module_of(node).project)
+    return _widths(node, frame, assume)
 
 
 def autocast_half(found: Widths) -> Width | None:
