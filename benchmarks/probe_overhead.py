@@ -106,6 +106,8 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    # Whether glibc hands memory back at every step is a matter of chance, and costs a fifth of it.
+    os.environ["MALLOC_TRIM_THRESHOLD_"] = os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**25)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores\n")

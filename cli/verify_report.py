@@ -195,11 +195,7 @@ def _verdict(done: Verification) -> Iterator[str]:
             f"(tolerance {percent(done.limits.tolerance)})."
         )
     elif failed := [run for run in done.runs[1:] if run.status != "ok"]:
-        verbs = {
-            "error": "raised an error",
-            "timeout": "timed out",
-            "non-finite": "gave inf or NaN",
-        }
+        verbs = {"error": "crashed", "timeout": "timed out", "non-finite": "gave inf or NaN"}
         text = f"Failed: {' and '.join(f'{run.name} {verbs[run.status]}' for run in failed)}."
     else:
         text = f"Failed: {'; '.join(done.problems).rstrip('.')}."

@@ -239,3 +239,24 @@ def test_half_precision_is_seen_in_a_spawned_program_that_has_no_layers(tmp_path
     run, _ = probe(tmp_path, "train.py", steps=3)
     assert (run.status, run.half, run.layers) == ("ok", ("bfloat16",), ())
     assert run.losses == (4, 0, -4)
+
+
+def test_keras_on_torch_is_followed_through_its_own_scaler_and_names(tmp_path, monkeypatch):
+    need("torch", "keras")
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
+    program = """
+        import keras, numpy as np
+
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        layers = [keras.layers.Dense(4, name="hidden"), keras.layers.Dense(1, name="head")]
+        model = keras.Sequential([keras.Input((2,)), *layers])
+        model.compile("sgd", "mse")
+        while True:
+            print("loss", model.train_on_batch(np.zeros((1, 2)), np.full((1, 1), 3.0)))
+    """
+    write(tmp_path, {"train.py": program})
+    run, _ = probe(tmp_path, "train.py", steps=2)
+    # The first gradient is 6, so a scale of 32,768 has to be halved twice.
+    assert (run.status, run.skipped) == ("ok", (1, 2)), run.printed
+    assert run.losses[0] == 9 > run.losses[1]
+    assert {layer.name: layer.outputs for layer in run.layers}["hidden"] == ("float16",)

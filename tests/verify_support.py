@@ -37,7 +37,10 @@ def contents(folder):
 
 
 def ampfix(folder, *arguments):
-    return subprocess.run([*AMPFIX, *arguments], cwd=folder, capture_output=True, text=True)
+    # Tiny models gain nothing from threads, and lose much to them on a busy machine.
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    command = [*AMPFIX, *arguments]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 def verify(folder, *arguments):

@@ -33,7 +33,8 @@ def mend_for(run: Run, findings: Iterable[Finding]) -> Finding | None:
     if run.crash:
         text, trace = f"{run.crash.type}: {run.crash.message}", list(run.crash.trace)
         rules = [r for sign, names in _SYMPTOMS.items() if re.search(sign, text) for r in names]
-        trace[:0] = (layer.place for layer in run.layers if layer.place and not layer.outputs)
+        # The line that built the innermost layer to raise says most.
+        trace += [layer.place for layer in run.layers if layer.place and not layer.outputs][:1]
     elif run.non_finite and run.half:
         rules, trace = list(_NON_FINITE), [e.place for e in run.non_finite[:1] if e.place]
     else:

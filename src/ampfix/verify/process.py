@@ -84,12 +84,14 @@ class Launcher:
         return outcome
 
     def _plan(self, plan: Plan, journal: Path) -> dict[str, Any]:
-        root = os.path.realpath(self.root)
+        root, probe = os.path.realpath(self.root), Path(launch.__file__).resolve().parent
+        paths = {os.path.normpath(os.path.join(root, path)): path for path in self.paths}
         return {
             "target": self.program.target,
             "arguments": self.program.arguments,
             "is_module": self.program.is_module,
-            "paths": {os.path.normpath(os.path.join(root, path)): path for path in self.paths},
+            # ampfix may itself lie in the repository, but its frames are not the user's.
+            "paths": {real: path for real, path in paths.items() if Path(real).parent != probe},
             "served": {path: base64.b64encode(data).decode() for path, data in plan.served.items()},
             "journal": str(journal),
             "steps": plan.steps,

@@ -38,12 +38,15 @@ class Program:
 
     @property
     def paths(self) -> list[Path]:
-        """What to migrate outside git: the current folder, unless the script lies elsewhere."""
+        """What to migrate outside git: the current folder, unless the script lies elsewhere.
+
+        The script and its folder are named too, in case git ignores them.
+        """
         here = Path.cwd().resolve()
         if self.is_module:
             return [here]
         script = Path(self.target).resolve()
-        return [here if script.is_relative_to(here) else script.parent, script]
+        return [here if script.is_relative_to(here) else script.parent, script.parent, script]
 
 
 def _check_script(script: str) -> None:

@@ -100,11 +100,13 @@ def verify(
     plan = Plan(limits.steps, _texts(plain))
     migrated = run("migrated", plan)
     # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
-    autocast = None if migrated.trains or migrated.half or not migrated.outputs else precision
+    only_infers = bool(migrated.outputs) and not migrated.crash
+    autocast = precision if only_infers and not migrated.half else None
     mixed = run("mixed", Plan(limits.steps, _texts(enabled), autocast=autocast))
 
     masks, reference = migrated.masks, None
-    if (migrated.half or mixed.skipped) and all(r.status != "error" for r in (migrated, mixed)):
+    have_finished = not any(done.crash or done.timed_out for done in (migrated, mixed))
+    if have_finished and (migrated.half or mixed.skipped):
         reference = run("float32", replace(plan, float32=True, skip=mixed.skipped))
         masks |= reference.masks
         reference = reference.without(masks)
@@ -167,6 +169,8 @@ def _notes(done: Verification, result: Result, show_path: Callable[[str], str]) 
     if done.reference and done.reference.status == "ok":
         same = " It skips the same steps." if mixed.skipped else ""
         yield f"float32 is a further run of the migrated program, held in float32.{same}"
+        if done.reference.half:
+            yield "The program casts to half by hand, so even that run is partly in half."
     elif done.reference and mixed.status == "ok":
         wrong = comparison.what_went_wrong(done.reference)
         yield f"mixed is compared with migrated, since a further run in float32 {wrong}"

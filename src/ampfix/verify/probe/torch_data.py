@@ -27,7 +27,7 @@ def dtype_name(dtype: Any) -> str:
 
 def watch_conversions(torch: Any, journal: Journal) -> list[Function]:
     """Returns the functions that it replaced."""
-    seen: set[tuple[CodeType, int, Any]] = set()
+    seen: set[tuple[str, int, int, Any]] = set()
     as_tensor = torch.as_tensor
 
     def note(function: str, frame: FrameType, path: str, dtype: Any) -> None:
@@ -59,7 +59,7 @@ def watch_conversions(torch: Any, journal: Journal) -> list[Function]:
             if dtype is None:
                 with contextlib.suppress(Exception):
                     dtype = as_tensor(data).dtype
-        key = (frame.f_code, frame.f_lasti, dtype)
+        key = (path, id(frame.f_code), frame.f_lasti, dtype)
         if dtype is not None and key not in seen:
             seen.add(key)
             note(original.__name__, frame, path, dtype)
