@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis import classes, containers, flow, origins, references
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import deeper, query
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
     Callable,
@@ -33,7 +33,7 @@ from ampfix.analysis.values import (
     enter,
 )
 
-_MAX_CALLERS = 24
+_MAX_CALLERS = 12
 
 
 def library_calls(module: Module, *apis: str) -> list[tuple[ast.Call, str]]:
@@ -137,10 +137,11 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     elif frame and frame.call:
         yield from _passed(parameter, frame)
     else:
-        frames = callers(function)
+        seen = deeper(function, lambda: (callers(function), is_handed_out(function)))
+        frames, handed_out = seen or ((), True)
         for outer in frames[:_MAX_CALLERS]:
             yield from _passed(parameter, outer)
-        if not frames or len(frames) > _MAX_CALLERS or is_handed_out(function):
+        if not frames or len(frames) > _MAX_CALLERS or handed_out:
             declared = origins.origin(parameter.annotation)
             instances = [Instance(value.node) for value in declared if isinstance(value, Class)]
             yield from instances or [Unknown(parameter)]
@@ -172,14 +173,14 @@ def _passed(parameter: ast.arg, frame: Frame) -> Iterator[Value]:
     yield from origins.origin(default) if default else [Unknown(parameter)]
 
 
-@query()
+@query(forward=True)
 def function_uses(function: Callable) -> tuple["flow.Use", ...]:
     """Where a function ends up: called, or handed to a library."""
     cls = class_of(function) if isinstance(function, Def) else None
     if cls is None or not isinstance(function, Def):
         return tuple(use for use in flow.uses(function) if not use.path)
     walk = flow.Flow(classes.super_accesses(cls, function.name))
-    for use in classes.accesses(cls, function.name):
+    for use in () if function.name == "__init__" else classes.accesses(cls, function.name):
         walk.push(use)
     found = [use for use in walk if not use.path]
     if function.name == "__init__":
@@ -193,7 +194,7 @@ def function_uses(function: Callable) -> tuple["flow.Use", ...]:
     return tuple(found)
 
 
-@query()
+@query(forward=True)
 def callers(function: Callable) -> tuple[Frame, ...]:
     """One frame for each call of a function that the repository shows."""
     cls = class_of(function)

@@ -2,10 +2,10 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ampfix.analysis import calls, containers, flow, origins, references
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import deeper, query
 from ampfix.analysis.nodes import (
     Def,
     Loop,
@@ -64,7 +64,7 @@ def is_keras(cls: ast.ClassDef) -> bool:
     return any(base.startswith(kinds) for base in library_bases(cls))
 
 
-@query()
+@query(forward=True)
 def subclasses(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
     direct = [
         above
@@ -160,8 +160,9 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
     if owner.call:
         given = containers.item(owner, Field(name))
         found += (value for value in given if value != Part(owner, Field(name)))
-    if all(map(origins.is_none, found)) and name != "module":
-        outside = [use for use in accesses(cls, name) if is_store(use.node)]
+    if all(map(origins.is_none, found)) and (found or not library_bases(cls)):
+        everywhere = deeper(cls, lambda: accesses(cls, name)) or ()
+        outside = [use for use in everywhere if is_store(use.node)]
         found += (value for use in outside for value in origins.bound(use.node, use.frame))
     return distinct(found, cls)
 
@@ -170,25 +171,17 @@ def is_store(node: ast.AST) -> bool:
     return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
-def _stores(cls: ast.ClassDef, name: str) -> list[ast.expr]:
-    return [store for owner in lineage(cls) for store in _own_stores(owner).get(name, ())]
+def _stores(cls: ast.ClassDef, name: str) -> Iterator[ast.expr]:
+    """The targets `self.name` in a class's methods, and the values registered under that name."""
+    for owner in lineage(cls):
+        own = _own_attributes(owner)
+        yield from (node for node in own.get(name, ()) if is_store(node) and not is_replaced(node))
+        for call in (call_of(node) for method in REGISTERS for node in own.get(method, ())):
+            if call and len(call.args) > 1 and literal(call.args[0]) == name:
+                yield call.args[1]
 
 
 REGISTERS = ("register_buffer", "register_parameter", "add_module")
-
-
-@query(cycle={})
-def _own_stores(cls: ast.ClassDef) -> dict[str, list[ast.expr]]:
-    """The targets `self.name` in a class's methods, and the values that it registers by name."""
-    found: dict[str, list[ast.expr]] = defaultdict(list)
-    for read in _selves(cls):
-        if isinstance(above := parent(read), ast.Attribute):
-            call = call_of(above) if above.attr in REGISTERS else None
-            if is_store(above) and not is_replaced(above):
-                found[above.attr].append(above)
-            elif call and len(call.args) > 1 and isinstance(name := literal(call.args[0]), str):
-                found[name].append(call.args[1])
-    return found
 
 
 def _selves(cls: ast.ClassDef) -> list[ast.Name]:
@@ -250,7 +243,7 @@ def inherited(node: ast.Attribute, frame: Frame | None) -> Values:
     return found or tuple(Library(f"{base}.{node.attr}", base) for base in bases) or unknown(node)
 
 
-@query()
+@query(forward=True)
 def constructions(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     """The calls that make an object of exactly this class."""
     starts = [use for use in flow.uses(cls) if not use.path]
@@ -260,36 +253,71 @@ def constructions(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     return tuple(flow.Use(call, (), use.frame) for use in starts if (call := call_of(use.node)))
 
 
-@query()
+@query(forward=True)
 def _made_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     starts: list[ast.AST] = [use.node for use in constructions(cls)]
     starts += (a for r in references.readers(cls) if isinstance(a := parent(r), ast.arg))
     return tuple(use for start in dict.fromkeys(starts) for use in flow.uses(start) if not use.path)
 
 
-@query()
+@query(forward=True)
 def _self_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
-    return tuple(use for use in flow.Flow(_selves(cls)) if not use.path)
+    """Where `self` ends up when it is called or handed on."""
+    whole = (read for read in _selves(cls) if not isinstance(parent(read), ast.Attribute))
+    return tuple(use for use in flow.Flow(whole) if not use.path)
 
 
-def object_uses(cls: ast.ClassDef, unless_overriding: str = "") -> list["flow.Use"]:
-    """Where the objects of a class, and of its subclasses, end up: `self` counts too."""
-    own = method(cls, unless_overriding)
-    family = [cls, *(c for c in subclasses(cls) if method(c, unless_overriding) is own)]
-    related = dict.fromkeys(owner for member in family for owner in lineage(member))
-    found = [use for member in family for use in _made_uses(member)]
-    return found + [use for owner in related for use in _self_uses(owner)]
+def _family(cls: ast.ClassDef, member: str) -> list[ast.ClassDef]:
+    """A class with those of its subclasses that do not override the method `member`."""
+    own = method(cls, member)
+    return [cls, *(c for c in subclasses(cls) if own is None or method(c, member) is own)]
 
 
-@query()
+def _with_bases(family: list[ast.ClassDef]) -> list[ast.ClassDef]:
+    return list(dict.fromkeys(owner for member in family for owner in lineage(member)))
+
+
+def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
+    """Where the objects of a class end up, `self.name` aside. Subclasses count unless they
+    override `member`."""
+    family = _family(cls, member)
+    found = [use for one in family for use in _made_uses(one)]
+    return found + [use for owner in _with_bases(family) for use in _self_uses(owner)]
+
+
+@query(forward=True)
 def accesses(cls: ast.ClassDef, name: str) -> tuple["flow.Use", ...]:
     """Every `x.name` in which `x` may be an object of the class."""
-    found = []
-    for use in object_uses(cls, name if method(cls, name) else ""):
-        above = parent(use.node)
-        if isinstance(above, ast.Attribute) and above.attr == name:
-            found.append(flow.Use(above, (), use.frame))
+    family = _family(cls, name)
+    owners = _with_bases(family)
+    found = [flow.Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
+    if module_of(cls).project.is_read_from_outside(name):
+        outside = [*((_made_uses, one) for one in family), *((_self_uses, one) for one in owners)]
+        found += (use for uses, one in outside for use in _by_attribute(one, uses).get(name, ()))
     return tuple(dict.fromkeys(found))
+
+
+@query(cycle={}, forward=True)
+def _by_attribute(
+    cls: ast.ClassDef, uses_of: Callable[[ast.ClassDef], Iterable["flow.Use"]]
+) -> dict[str, list["flow.Use"]]:
+    found = defaultdict(list)
+    for use in uses_of(cls):
+        if isinstance(above := parent(use.node), ast.Attribute):
+            found[above.attr].append(use.at(above))
+    return found
+
+
+def _own_attributes(cls: ast.ClassDef) -> dict[str, list[ast.Attribute]]:
+    """Every `self.name` in a class's own methods."""
+    cache, key = module_of(cls).cache, ("attributes", cls)
+    if key not in cache:
+        cache[key] = defaultdict(list)
+        for read in _selves(cls):
+            if isinstance(above := parent(read), ast.Attribute):
+                cache[key][above.attr].append(above)
+    found: dict[str, list[ast.Attribute]] = cache[key]
+    return found
 
 
 def super_accesses(cls: ast.ClassDef, name: str) -> list[ast.Attribute]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis import calls, classes, flow, origins
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import deeper, query
 from ampfix.analysis.nodes import argument, last_name, literal, method_call_on, parent
 from ampfix.analysis.tables.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENCES, TAKERS
 from ampfix.analysis.values import (
@@ -26,6 +26,7 @@ from ampfix.analysis.values import (
 )
 
 _DISPLAYS = ast.Tuple | ast.List | ast.Set | ast.ListComp | ast.SetComp | ast.GeneratorExp
+_PAIRING = ("builtins.enumerate", "builtins.zip", ".items")
 _MAX_PARTS = 6
 
 
@@ -112,15 +113,18 @@ def is_named_tuple(callee: Value) -> bool:
     )
 
 
-def _record_item(call: ast.Call, frame: Frame | None, key: Key) -> Iterator[Value]:
+@query(limit=unknown)
+def _record_item(call: ast.Call, frame: Frame | None, key: Key) -> Values:
+    found: list[Value] = []
     for callee in origins.origin(call.func, frame):
         for index, name in enumerate(record_fields(callee)):
             if not may_match(Field(name, index), key):
                 continue
             if given := argument(call, index, name):
-                yield from origins.origin(given, frame)
+                found += origins.origin(given, frame)
             elif len(call.args) == 1 and isinstance(call.args[0], ast.Starred):
-                yield from items(origins.origin(call.args[0].value, frame), index)
+                found += items(origins.origin(call.args[0].value, frame), index)
+    return distinct(found, call)
 
 
 def items(wholes: Iterable[Value], key: Key) -> Iterator[Value]:
@@ -141,17 +145,19 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
             return _contents(whole.node, whole, key)
         case Made(node=ast.Call() as call):
             if whole.api == APPLIED:
-                found = tuple(_record_item(call, whole.frame, key))
+                found = _record_item(call, whole.frame, key)
             elif isinstance(key, int):
                 found = origins.injected(whole, key)
             if whole.api == ".values" and isinstance(call.func, ast.Attribute):
                 found = _mapped(call.func.value, whole.frame)
         case Instance():
-            found = tuple(_record_item(whole.call, whole.frame, key)) if whole.call else ()
+            found = _record_item(whole.call, whole.frame, key) if whole.call else ()
             if not found and not isinstance(key, Field):
-                found = tuple(_served(whole, key))
-        case Part(whole=Made(node=ast.Call() as call) as made) if not isinstance(key, Field):
-            found = tuple(_paired(made, call, whole.key, key))
+                found = _served(whole.cls, whole, key is Wild.EACH)
+        case Part(whole=Made(node=ast.Call() as call) as made) if (
+            made.api in _PAIRING and not isinstance(key, Field)
+        ):
+            found = _paired(call, made, whole.key, key)
     return found or _part(whole, key, subscript)
 
 
@@ -162,21 +168,27 @@ def _part(whole: Value, key: Key, subscript: ast.Subscript | None) -> Values:
     return (whole,) if depth > _MAX_PARTS else (Part(whole, key, subscript),)
 
 
+@query(limit=unknown)
 def _mapped(owner: ast.expr, frame: Frame | None) -> Values:
     return tuple(items(filter(is_mapping, origins.origin(owner, frame)), Wild.ANY))
 
 
-def _served(instance: Instance, key: Key) -> Iterator[Value]:
-    iterators = classes.method_frames(instance, "__iter__") if key is Wild.EACH else []
-    for frame in iterators:
-        yield from (
-            v for v in calls.returned(frame) if isinstance(v, Generator) for v in item(v, key)
-        )
-    for frame in [] if iterators else classes.method_frames(instance, "__getitem__"):
-        yield from calls.returned(frame)
+@query(limit=unknown)
+def _served(cls: ast.ClassDef, instance: Instance, iterated: bool) -> Values:
+    """What an object's own `__iter__` or `__getitem__` hands out."""
+    if iterators := classes.method_frames(instance, "__iter__") if iterated else []:
+        made = (value for frame in iterators for value in calls.returned(frame))
+        return distinct(items((v for v in made if isinstance(v, Generator)), Wild.EACH), cls)
+    frames = classes.method_frames(instance, "__getitem__")
+    return distinct((value for frame in frames for value in calls.returned(frame)), cls)
 
 
-def _paired(made: Made, call: ast.Call, outer: Key, key: Key) -> Iterator[Value]:
+@query(limit=unknown)
+def _paired(call: ast.Call, made: Made, outer: Key, key: Key) -> Values:
+    return distinct(_pair_items(call, made, outer, key), call)
+
+
+def _pair_items(call: ast.Call, made: Made, outer: Key, key: Key) -> Iterator[Value]:
     """`made[outer][key]` for the iterators that yield tuples."""
     frame, first = made.frame, call.args[0] if call.args else None
     if made.api == "builtins.enumerate" and key == 1:
@@ -208,7 +220,7 @@ def _contents(node: ast.AST, made: Made, key: Key) -> Values:
         return unknown(node)
     found = list(_initial(made, key))
     if not isinstance(node, ast.Tuple | ast.GeneratorExp):
-        for store in stores(node):
+        for store in deeper(node, lambda: stores(node)) or ():
             if may_match(store.key, key):
                 values = store.values()
                 found += items(values, Wild.EACH) if store.spread else values
@@ -263,7 +275,7 @@ class Store:
         return origins.origin(self.node, self.frame)
 
 
-@query()
+@query(forward=True)
 def stores(container: ast.AST) -> tuple[Store, ...]:
     found = []
     for use in flow.uses(container):

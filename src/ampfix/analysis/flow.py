@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ampfix.analysis import calls, carriers, classes, containers, origins, references
 from ampfix.analysis.memo import query
@@ -32,12 +32,11 @@ from ampfix.analysis.values import (
     frame_of,
 )
 
-_MAX_STEPS = 1500
+_MAX_STEPS = 800
 _MAX_PATH = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Use:
+class Use(NamedTuple):
     """The value of `node`, run in `frame`, holds the followed value at `path` (or is it).
 
     `mark` is the caller's own note, carried along unchanged.
@@ -52,7 +51,7 @@ class Use:
         return Use(node, self.path if path is None else path, self.frame, self.mark)
 
 
-@query()
+@query(forward=True)
 def uses(start: ast.AST) -> tuple[Use, ...]:
     """Where the value of an expression or a definition ends up."""
     return tuple(Flow([start]))
@@ -304,7 +303,7 @@ class Flow:
         for end in ends:
             if call := call_of(end.node):
                 self.push(Use(call, use.path, end.frame, use.mark))
-            elif not carriers.through_callback(self, replace(use, frame=end.frame), end.node):
+            elif not carriers.through_callback(self, use._replace(frame=end.frame), end.node):
                 self.escapes.append(end.node)
         if not ends:
             self.escapes.append(use.node)

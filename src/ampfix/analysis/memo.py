@@ -1,4 +1,10 @@
-"""Memoised queries that may depend on each other in cycles, under a cap on depth and steps."""
+"""Memoised queries that may depend on each other in cycles, under caps on depth and steps.
+
+Looking back (`origin`) and looking forward (`uses`) need each other: a parameter's values come from
+the function's callers, and finding those means knowing what other calls call. Left alone, that ties
+a whole repository into one cycle. So a look back that turns to look forward goes one `deeper`
+level, with a memo of its own, and at the last level it answers unknown instead.
+"""
 
 import ast
 from collections.abc import Callable, Hashable
@@ -6,29 +12,60 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
-_MAX_DEPTH = 220
-_MAX_STEPS = 12_000
-_SETTLED = _MAX_DEPTH + 1
+_LEVELS = 3
+_MAX_DEPTH = 150
+_MAX_STEPS = 2500
+_SETTLED = _MAX_DEPTH + 2
 
 
 class Memo:
-    """A result that was cut short by a cycle or a cap is kept only while its cause is running."""
+    """A result that was cut short by a cycle is kept only while the cycle's head is running."""
 
-    __slots__ = ("active", "low", "provisional", "settled", "steps")
+    __slots__ = ("active", "below", "last", "low", "provisional", "settled", "steps")
 
-    def __init__(self) -> None:
+    def __init__(self, levels: int = _LEVELS) -> None:
         self.settled: dict[Hashable, Any] = {}
         self.provisional: dict[Hashable, tuple[Any, int]] = {}
         self.active: dict[Hashable, int] = {}
         self.low = _SETTLED
         self.steps = 0
+        self.below = Memo(levels - 1) if levels > 1 else None
+        self.last: Memo = self.below.last if self.below else self
 
 
-def query(cycle: Any = (), limit: Callable[[ast.AST], Any] | None = None) -> Callable[[F], F]:
+def deeper(node: Any, look_forward: Callable[[], T]) -> T | None:
+    """The result of a look forward that a look back from `node` needs; None at the last level."""
+    project = node.scope.module.project
+    memo: Memo = project.memo
+    if memo.below is None:
+        return None
+    project.memo = memo.below
+    try:
+        return look_forward()
+    finally:
+        project.memo = memo
+
+
+def shallow(node: Any, look_back: Callable[..., T], *args: Any) -> T:
+    """The result of a look back at the last level, which never searches for callers."""
+    project = node.scope.module.project
+    memo: Memo = project.memo
+    project.memo = memo.last
+    try:
+        return look_back(node, *args)
+    finally:
+        project.memo = memo
+
+
+def query(
+    cycle: Any = (), limit: Callable[[ast.AST], Any] | None = None, *, forward: bool = False
+) -> Callable[[F], F]:
     """Memoise a function of a syntax node and other hashable, positional arguments.
 
-    A call that meets itself answers `cycle`. One past a cap answers `limit(node)`.
+    A call that meets itself answers `cycle`. One past a cap answers `limit(node)`. A `forward`
+    query is costly: it has its own allowance of steps and is never worked out twice.
     """
 
     def decorate(function: F) -> F:
@@ -36,21 +73,23 @@ def query(cycle: Any = (), limit: Callable[[ast.AST], Any] | None = None) -> Cal
         def memoised(*args: Any) -> Any:
             memo: Memo = args[0].scope.module.project.memo
             key = (function, args)
-            if key in memo.settled:
-                return memo.settled[key]
-            if key in memo.provisional:
-                result, low = memo.provisional[key]
-                memo.low = min(memo.low, low)
+            result = memo.settled.get(key, memo)
+            if result is not memo:
                 return result
             active = memo.active
-            if key in active:
-                memo.low = min(memo.low, active[key])
-                return cycle
+            if active:
+                if key in memo.provisional:
+                    result, low = memo.provisional[key]
+                    memo.low = min(memo.low, low)
+                    return result
+                if key in active:
+                    memo.low = memo.low if forward else min(memo.low, active[key])
+                    return cycle
             depth = len(active)
-            memo.steps = memo.steps + 1 if depth else 0
-            if depth > _MAX_DEPTH or memo.steps > _MAX_STEPS:
-                memo.low = 0
+            steps = memo.steps + 1 if depth else 0
+            if depth > _MAX_DEPTH or (steps > _MAX_STEPS and not forward):
                 return limit(args[0]) if limit else cycle
+            memo.steps = 0 if forward else steps
             outer_low, memo.low = memo.low, _SETTLED
             older = len(memo.provisional)
             active[key] = depth
@@ -58,14 +97,15 @@ def query(cycle: Any = (), limit: Callable[[ast.AST], Any] | None = None) -> Cal
                 result = function(*args)
             finally:
                 del active[key]
-                low = memo.low
-                memo.low = min(outer_low, low) if low < depth else outer_low
-                while low >= depth and len(memo.provisional) > older:
+                is_final = forward or memo.low >= depth
+                low, memo.low = memo.low, outer_low if is_final else min(outer_low, memo.low)
+                memo.steps = steps if forward else memo.steps
+                while is_final and len(memo.provisional) > older:
                     memo.provisional.popitem()
-            if low < depth:
-                memo.provisional[key] = result, low
-            else:
+            if is_final:
                 memo.settled[key] = result
+            else:
+                memo.provisional[key] = result, low
             return result
 
         return cast(F, memoised)

@@ -4,10 +4,11 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis import calls, classes, containers, names
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import query, shallow
 from ampfix.analysis.nodes import (
     Def,
     argument,
+    call_of,
     function_of,
     last_name,
     literal,
@@ -15,7 +16,7 @@ from ampfix.analysis.nodes import (
     scope_of,
 )
 from ampfix.analysis.reaching import definitions
-from ampfix.analysis.tables.python import INJECTED, SAME_OBJECT, SAME_OBJECT_METHODS
+from ampfix.analysis.tables.python import ARRAY_METHODS, INJECTED, SAME_OBJECT, SAME_OBJECT_METHODS
 from ampfix.analysis.values import (
     APPLIED,
     Class,
@@ -45,7 +46,9 @@ def origin(node: ast.AST | None, frame: Frame | None = None) -> Values:
 
 
 def library_names(node: ast.AST | None, frame: Frame | None = None) -> list[str]:
-    return [value.name for value in origin(node, frame) if isinstance(value, Library)]
+    """The library objects that `node` may name. Without `frame`, a parameter names none."""
+    values = shallow(node, origin, frame) if node else ()
+    return [value.name for value in values if isinstance(value, Library)]
 
 
 def api(call: ast.AST, frame: Frame | None = None) -> str:
@@ -141,7 +144,9 @@ def _attribute_read(node: ast.Attribute, frame: Frame | None) -> Iterator[Value]
     elif isinstance(node.value, ast.Call) and last_name(node.value.func) == "super":
         yield from classes.inherited(node, frame)
     else:
-        for owner in origin(node.value, frame):
+        # Whose `.reshape` it is does not matter, and finding out could take in the whole program.
+        is_plain = node.attr in ARRAY_METHODS and call_of(node)
+        for owner in shallow(node.value, origin, frame) if is_plain else origin(node.value, frame):
             yield from attribute(owner, node.attr, node)
 
 

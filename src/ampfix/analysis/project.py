@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -31,10 +31,12 @@ class Project:
         self.workspace = overlay.workspace
         self.settings = settings
         self.memo = Memo()
+        self.frames: dict[Hashable, Any] = {}
         self.imports = Imports(overlay.sources, self.workspace.root.name, self.code)
         self._modules: dict[str, Module] = {}
         self._unreadable: dict[str, str] = {}
         self._spellings: dict[str, tuple[str, ...]] = {}
+        self._outside: dict[str, bool] = {}
         self._surveys: dict[Callable[[Project], Any], Any] = {}
 
     def code(self, path: str) -> bytes:
@@ -70,6 +72,7 @@ class Project:
                 if path not in self._words[word]:
                     self._words[word].append(path)
         self.memo = Memo()
+        self.frames.clear()
         self._surveys.clear()
 
     def once(self, survey: Callable[[Project], T]) -> T:
@@ -108,6 +111,14 @@ class Project:
                         found[alias.decode()] = None
             self._spellings[name] = tuple(found)
         return self._spellings[name]
+
+    def is_read_from_outside(self, name: str) -> bool:
+        """Whether any file has `x.name` for some `x` other than `self`."""
+        if name not in self._outside:
+            word = re.escape(name.encode())
+            pattern = re.compile(rb"\." + word + rb"\b(?<!\bself\." + word + rb")")
+            self._outside[name] = any(pattern.search(self.code(p)) for p in self.mentioning(name))
+        return self._outside[name]
 
     def holding(self, names: Iterable[str]) -> list[str]:
         """The files that may refer to one of `names`."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from ampfix.analysis import containers
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.libraries import words
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import query, shallow
 from ampfix.analysis.nodes import argument, call_of, literal, parent
 from ampfix.analysis.origins import constant, origin
 from ampfix.analysis.reaching import definitions, reads
@@ -37,8 +37,12 @@ def rank_of(node: ast.AST | None, frame: Frame | None = None) -> int | None:
 
 
 def _agreed(ranks: Iterable[int | None]) -> int | None:
-    found = set(ranks)
-    return found.pop() if len(found) == 1 else None
+    found = None
+    for rank in ranks:
+        if rank is None or found not in (None, rank):
+            return None
+        found = rank
+    return found
 
 
 @query(cycle=None)
@@ -100,7 +104,7 @@ def _broadcast(operands: list[ast.expr], frame: Frame | None) -> int | None:
 
 
 def _is_number(node: ast.AST, frame: Frame | None) -> bool:
-    facts = dtype_of(node, frame)
+    facts = shallow(node, dtype_of, frame)
     return bool(facts) and all(fact.kind == "python" and fact.scalar for fact in facts)
 
 

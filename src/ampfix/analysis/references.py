@@ -50,7 +50,7 @@ def is_widespread(binding: ast.AST) -> bool:
     return is_global and len(_candidates(module, bound_name(binding))) > _MAX_FILES
 
 
-@query()
+@query(forward=True)
 def _elsewhere(tree: ast.Module, name: str) -> tuple[ast.expr, ...]:
     module = module_of(tree)
     paths = _candidates(module, name)

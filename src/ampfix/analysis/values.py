@@ -1,4 +1,7 @@
-"""What an expression can evaluate to, as far as the source shows."""
+"""What an expression can evaluate to, as far as the source shows.
+
+The common kinds of value are named tuples, for speed: they are hashed millions of times.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,7 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import Callable, module_of
@@ -27,24 +31,21 @@ class Frame:
     depth: int
 
 
-@dataclass(frozen=True, slots=True)
-class Library:
+class Library(NamedTuple):
     """Something imported from outside the repository, by its canonical name and as imported."""
 
     name: str
     spelled: str
 
 
-@dataclass(frozen=True, slots=True)
-class Package:
+class Package(NamedTuple):
     """A module or package of the repository, with a file that refers to it."""
 
     stem: str
     importer: Module
 
 
-@dataclass(frozen=True, slots=True)
-class Function:
+class Function(NamedTuple):
     node: Callable
     receiver: Value | None = None
     closure: Frame | None = None
@@ -55,8 +56,7 @@ class Class:
     node: ast.ClassDef
 
 
-@dataclass(frozen=True, slots=True)
-class Instance:
+class Instance(NamedTuple):
     """An object of a class of the repository. With no `call`, any such object, of subclasses too."""
 
     cls: ast.ClassDef
@@ -64,8 +64,7 @@ class Instance:
     frame: Frame | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Made:
+class Made(NamedTuple):
     """A new value: a literal, a display, an operation, or a call that leaves the repository.
 
     For a call, `api` is the library function's name, `.name` for a method of a value that is not
@@ -82,8 +81,7 @@ class Generator:
     frame: Frame
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(NamedTuple):
     """An item or attribute of a value whose insides cannot be seen, such as a row of an array."""
 
     whole: Value
@@ -141,7 +139,7 @@ def enter(
     if _depth(closure) >= _MAX_CALL_DEPTH:
         closure = None
     key = (function, call, caller, receiver, closure)
-    frames = module_of(function).project.memo.settled
+    frames = module_of(function).project.frames
     if key not in frames:
         depth = 1 + max(_depth(caller), _depth(receiver), _depth(closure))
         frames[key] = Frame(*key, depth)

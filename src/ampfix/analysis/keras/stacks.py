@@ -34,7 +34,11 @@ class Entry:
 def entries(model: ast.Call | ast.ClassDef, initial: Sequence[ast.expr]) -> list[Entry]:
     """Everything that is put into a `Sequential`, in the order of the source."""
     found = [entry for listed in initial for entry in listed_entries(listed, None, model)]
-    own = classes.object_uses(model) if isinstance(model, ast.ClassDef) else uses(model)
+    if isinstance(model, ast.ClassDef):
+        adds = classes.accesses(model, "add")
+        own: Sequence[Use] = [u.at(u.node.value) for u in adds if isinstance(u.node, ast.Attribute)]
+    else:
+        own = uses(model)
     return found + _added(own, ("add",), model)
 
 

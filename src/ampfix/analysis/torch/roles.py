@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from ampfix.analysis import calls, containers
@@ -84,7 +84,7 @@ class Roles:
         self.unseen_calls: list[tuple[Use, ast.Call, int | str]] = []
         self.flow = Flow(tensor=True, within=within)
         for start in starts:
-            self.flow.push(replace(start, mark=start.mark or SHARED))
+            self.flow.push(start._replace(mark=start.mark or SHARED))
         for use in self.flow:
             self._in_container(use) if use.path else self._classify(use)
         for node in self.flow.escapes:
