@@ -48,7 +48,7 @@ from ampfix.analysis.nodes import last_name, text
 from ampfix.analysis.origins import constant
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.torch import forwards, obstacles, steps, trainers
-from ampfix.edits.loops import LoopEditor
+from ampfix.edits.loops import LoopEditor, Shared
 from ampfix.edits.policy import set_policy
 from ampfix.errors import EditError
 from ampfix.rule import Fix, Proposal, Rule, Site
@@ -89,7 +89,7 @@ def _with_own_amp(at: ast.Call, own: ast.Call, precision: str) -> Outcome:
     if last_name(own.func).startswith("scale"):
         reason = "it already scales its loss, so use its own switch"
     elif switch and constant(switch) is not True:
-        reason = f"it has a switch of its own, `{text(switch)}`; turn that on"
+        reason = f"it has a switch of its own, `{text(switch)}` ({cite(own)}); turn that on"
     elif obstacles.dtypes_of(own).isdisjoint({precision, ""}):
         reason = f"it already uses autocast in another type; give that `dtype=torch.{precision}`"
     else:
@@ -103,7 +103,7 @@ def _will_run(project: Project, rule: str) -> bool:
 
 
 def _loops(project: Project, module: Module, precision: str) -> Iterator[Outcome]:
-    taken: set[tuple[object, str]] = set()
+    shared = Shared()
     for training in steps.trainings(module):
         at, forward = training.backwards[0], forwards.forward_of(training)
         evidence = [(step, "the gradients are applied here") for step in training.steps[:2]]
@@ -120,7 +120,7 @@ def _loops(project: Project, module: Module, precision: str) -> Iterator[Outcome
                 raise EditError(
                     f"its loss ({cite(bce)}) raises under autocast; run bce-autocast too"
                 )
-            changes = LoopEditor(training, forward, precision, taken).edits()
+            changes = LoopEditor(training, forward, precision, shared).edits()
         except EditError as error:
             yield _refusal(at, "this loop", error, *evidence or [(at, "the backward pass")])
             continue

@@ -51,9 +51,9 @@ def _unscale(found: ScaledClip) -> list[Edit]:
     scaler, optimizer = receiver(found.step), argument(found.step, 0, "optimizer")
     if not (found.before and scaler and optimizer and is_simple(scaler) and is_simple(optimizer)):
         raise EditError("no place before the clip runs exactly once for each step")
-    moved = edits.remove([statement_of(found.late)]) if found.late else []
-    line = f"{text(scaler)}.unscale_({text(optimizer)})"
-    return [*edits.insert_before(found.before, [line]), *moved]
+    if found.late:
+        return edits.move([statement_of(found.late)], found.before)
+    return edits.insert_before(found.before, [f"{text(scaler)}.unscale_({text(optimizer)})"])
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:

@@ -3,12 +3,14 @@
 import ast
 import re
 from collections.abc import Iterator
-from itertools import count
+from dataclasses import dataclass, field
+from itertools import count, groupby
 
 from ampfix.analysis.calls import receiver
 from ampfix.analysis.nodes import (
     Def,
     block_of,
+    contains,
     end_of,
     function_of,
     module_of,
@@ -17,6 +19,7 @@ from ampfix.analysis.nodes import (
     statement_of,
     text,
 )
+from ampfix.analysis.reaching import definitions
 from ampfix.analysis.torch import obstacles, scaling
 from ampfix.analysis.torch.devices import Device, device_at
 from ampfix.analysis.torch.forwards import Forward, Region
@@ -38,13 +41,20 @@ _ANY_DEVICE = Device('"cuda" if {torch}.cuda.is_available() else "cpu"')
 """For a scaler that is made before the device is known. It follows its loss to any device."""
 
 
-class LoopEditor:
-    """The edits for one training. `taken` holds the names that others in its file have made."""
+@dataclass(slots=True)
+class Shared:
+    """What the trainings of one file have been given so far."""
 
-    def __init__(
-        self, training: Training, forward: Forward, dtype: str, taken: set[tuple[object, str]]
-    ) -> None:
-        self.training, self.forward, self.dtype, self.taken = training, forward, dtype, taken
+    names: set[tuple[ast.AST | None, str]] = field(default_factory=set)
+    scalers: dict[object, tuple[str, list[Edit]]] = field(default_factory=dict)
+    wrapped: list[ast.stmt] = field(default_factory=list)
+
+
+class LoopEditor:
+    """The edits for one training."""
+
+    def __init__(self, training: Training, forward: Forward, dtype: str, shared: Shared) -> None:
+        self.training, self.forward, self.dtype, self.shared = training, forward, dtype, shared
         self.module = module_of(training.backwards[0])
         self.stated = requirements(self.module.project, "torch", self.module.path)
         self.imports: list[Edit] = []
@@ -82,8 +92,8 @@ class LoopEditor:
                 used = project.matching(re.compile(rb"\.%b\b" % name.encode()), users)
             else:
                 used = [path for path in users if path == self.module.path]
-            if not used and (function, name) not in self.taken:
-                self.taken.add((function, name))
+            if not used and (function, name) not in self.shared.names:
+                self.shared.names.add((function, name))
                 return f"{holder.owner}.{name}".lstrip(".")
         raise AssertionError
 
@@ -93,13 +103,32 @@ class LoopEditor:
             line = f"{name} = {self._torch(at)}.cuda.amp.GradScaler()"
         else:
             device = device_at(self.training, self.forward, at)
-            is_late = device and device.subject and "self" in text(device.subject)
-            if device is None or (is_late and holder.owner and not _is_set_in(device, at)):
+            if device is None or (holder.owner and not _is_set_in(device, at)):
                 device = _ANY_DEVICE
             line = f"{name} = {self._torch(at)}.amp.GradScaler({self._device(device, at)})"
         if holder.owner:
             return insert_after(at, [line])
         return insert_before(at, [line, "", ""] if isinstance(at, Def | ast.ClassDef) else [line])
+
+    def _scaler(self) -> tuple[str, list[Edit]]:
+        """Trainings that step the same optimizers from the same place share a scaler."""
+        holder = scaling.holder_of(self.training)
+        key = holder, frozenset(map(text, self.training.steps))
+        if key not in self.shared.scalers:
+            name = self._scaler_name(holder)
+            self.shared.scalers[key] = name, self._make_scaler(holder, name)
+        self._torch(holder.statement)
+        return self.shared.scalers[key]
+
+    def _unwrapped(self) -> Iterator[Region]:
+        """The regions, less the statements that another training's region holds already."""
+        wrapped = self.shared.wrapped
+        for region in self.forward.regions:
+            if any(contains(s, w) and s is not w for s in region for w in wrapped):
+                raise EditError("its forward pass surrounds that of another step; wrap it by hand")
+            for is_held, run in groupby(region, lambda s: any(contains(w, s) for w in wrapped)):
+                if not is_held:
+                    yield tuple(run)
 
     def _split(self, backward: ast.Call, scaler: str, joined: bool) -> Iterator[Edit]:
         """`f(model(x)).backward()` becomes an assignment under autocast, then the backward pass."""
@@ -153,18 +182,19 @@ class LoopEditor:
                 updates = scaling.updates_of(self.training)
             except EditError as error:
                 raise EditError(f"{error}. bfloat16 needs no scaler") from None
-            holder = scaling.holder_of(self.training)
-            scaler = self._scaler_name(holder)
-            edits += self._make_scaler(holder, scaler)
+            scaler, making = self._scaler()
+            edits += making
             edits += (edit for update in updates for edit in self._step(update, scaler))
-        for region in self.forward.regions:
+        regions = list(self._unwrapped())
+        for region in regions:
             edits += enclose(region, self._header(region[0], list(region)))
         for backward in self.training.backwards:
             if backward in self.forward.inline:
-                joined = any(_ends_at(r, statement_of(backward)) for r in self.forward.regions)
+                joined = any(_ends_at(r, statement_of(backward)) for r in regions)
                 edits += self._split(backward, scaler, joined)
             elif scaler:
                 edits += self._scale(backward, scaler)
+        self.shared.wrapped += (statement for region in regions for statement in region)
         return [*self.imports, *edits]
 
 
@@ -174,9 +204,13 @@ def _ends_at(region: Region, statement: ast.stmt) -> bool:
 
 
 def _is_set_in(device: Device, last: ast.stmt) -> bool:
-    """Whether the constructor that ends in `last` has set the device by then."""
-    assert device.subject
-    wanted = text(device.subject)
+    """Whether the device is sure to be known by the end of the constructor that ends in `last`."""
+    subject = device.subject
+    if subject is None:
+        return True
+    if "param" in device.form:
+        return False  # The model may yet be moved.
+    if isinstance(subject, ast.Name):
+        return all(position(binding) < position(last) for binding in definitions(subject))
     targets = (t for statement in block_of(last) for t in getattr(statement, "targets", ()))
-    is_own = "parameters" not in device.form and "param_groups" not in device.form
-    return is_own and any(text(t) == wanted and position(t) <= position(last) for t in targets)
+    return any(text(target) == text(subject) for target in targets)

@@ -11,14 +11,14 @@ scaler = torch.amp.GradScaler(next(model.parameters()).device.type)
 for x, y in batches:
     with torch.autocast(next(model.parameters()).device.type, dtype=torch.float16):
         fake = model(x)
-        critic_loss = 0.1 * (critic(fake.detach()) - critic(y)).mean()
+        critic_loss = 0.05 * (critic(fake.detach()) - critic(y)).mean()
     critic_sgd.zero_grad()
     scaler.scale(critic_loss).backward()
     scaler.step(critic_sgd)
     scaler.update()
 
     with torch.autocast(next(model.parameters()).device.type, dtype=torch.float16):
-        model_loss = -0.1 * critic(fake).mean()
+        model_loss = -0.05 * critic(fake).mean()
     model_sgd.zero_grad()
     scaler.scale(model_loss).backward()
     scaler.step(model_sgd)

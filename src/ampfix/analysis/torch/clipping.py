@@ -144,9 +144,12 @@ def _scaled_clip(step: ast.Call, optimizer: ast.expr, rivals: set[str]) -> Scale
     if any(s is holder or events.index((s, c)) < events.index(clips[0]) for s, c in unscaling):
         return None
     late = unscaling[0][1] if unscaling else None
-    if late and (unscaling[1:] or parent(late) is not unscaling[0][0]):
+    is_movable = late and parent(late) in block_of(holder) and not unscaling[1:]
+    if late and not is_movable:
         return ScaledClip(clip, step, None, late)
-    return ScaledClip(clip, step, _place(clip, holder, statement, len(clips) == 1), late)
+    return ScaledClip(
+        clip, step, _place(clip, holder, statement, len(clips) == 1 and not late), late
+    )
 
 
 def scaled_clips(module: Module) -> Iterator[ScaledClip]:

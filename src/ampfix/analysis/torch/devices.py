@@ -141,6 +141,10 @@ def _candidates(
             yield Device("{}.device.type", given)
     for optimizer in map(receiver, training.steps):
         yield Device('{}.param_groups[0]["params"][0].device.type', optimizer)
+    for call in method_calls(module_of(at), "parameters"):
+        owner = receiver(call)
+        if owner and is_simple(owner) and function_of(call) is function_of(at) and not call.args:
+            yield Device("next({}.parameters()).device.type", owner)
 
 
 def device_at(training: Training, forward: forwards.Forward, at: ast.stmt) -> Device | None:

@@ -16,6 +16,7 @@ from ampfix.analysis.nodes import (
     enclosing,
     function_of,
     last_name,
+    module_of,
     position,
     statement_of,
     text,
@@ -35,7 +36,7 @@ _PLAIN_METHODS = words("""
     add sub mul div neg add_ sub_ mul_ div_ eq ne gt lt ge le any all round fill_ zero_ copy_
     normal_ uniform_ requires_grad_ new_zeros new_ones new_full new_tensor tolist astype copy
     get pop items values keys append extend update format sample parameters named_parameters
-    zero_grad train eval
+    zero_grad train eval reset render
 """)
 _FILLERS = words("append extend update add add_ insert")
 
@@ -138,24 +139,31 @@ def _earlier_blocks(start: ast.stmt) -> Iterator[list[ast.stmt]]:
             yield block[: block.index(above)]
 
 
+def _scan(block: list[ast.stmt], needed: set[str], runs: list[list[ast.stmt]]) -> set[str]:
+    """Collect what feeds `needed`, in runs that no step interrupts; return what is needed then."""
+    runs.append([])
+    for statement in reversed(block):
+        if isinstance(statement, Def | ast.ClassDef):
+            continue
+        if steps.trains(statement):
+            if isinstance(statement, ast.If):
+                branches = (statement.body, statement.orelse)
+                needed = {name for branch in branches for name in _scan(branch, needed, runs)}
+            runs.append([])
+        elif needed & (written := writes(statement)):
+            runs[-1].insert(0, statement)
+            targets = statement.targets if isinstance(statement, ast.Assign) else []
+            if targets and not any(isinstance(t, ast.Subscript | ast.Attribute) for t in targets):
+                needed = needed - written
+            needed = needed | reads(statement)
+    return needed
+
+
 def _trace(start: ast.stmt, needed: set[str], forward: Forward, depth: int = 2) -> bool:
     """Add the regions that compute `needed`, and say whether there is a network in them."""
     runs: list[list[ast.stmt]] = []
     for block in _earlier_blocks(start):
-        runs.append([])
-        for statement in reversed(block):
-            if isinstance(statement, Def | ast.ClassDef):
-                continue
-            if steps.trains(statement):
-                runs.append([])
-            elif needed & (written := writes(statement)):
-                runs[-1].insert(0, statement)
-                targets = statement.targets if isinstance(statement, ast.Assign) else []
-                if targets and not any(
-                    isinstance(t, ast.Subscript | ast.Attribute) for t in targets
-                ):
-                    needed = needed - written
-                needed = needed | reads(statement)
+        needed = _scan(block, needed, runs)
     feeding = [statement for run in runs for statement in run]
     forward.feeding += feeding
     found = any(map(runs_network, feeding))
@@ -186,7 +194,7 @@ def _trace_callers(start: ast.stmt, needed: set[str], forward: Forward, depth: i
         outer = {name for a in given for name in reads(a)} | {n for n in needed if "." in n}
         if any(runs_network(a) or any(map(_is_loss_call, own_calls(a))) for a in given):
             found.append(False)  # It could not be wrapped without the step.
-        elif frame.call:
+        elif frame.call and module_of(frame.call) is module_of(start):
             found.append(_trace(statement_of(frame.call), outer, forward, depth))
     return bool(found) and all(found)
 

@@ -181,8 +181,8 @@ def require_wrappable(training: Training, forward: forwards.Forward) -> None:
         raise EditError(f"the weights are half ({cite(half)}), and autocast needs them in float32")
     if forward.unseen:
         raise EditError(
-            f"the forward pass behind {cite(forward.unseen[0])} has no statement of its own in "
-            "the same turn of the loop, so put `torch.autocast` round it by hand"
+            f"no statement ahead of {cite(forward.unseen[0])}, in the same turn of the loop, is "
+            "seen to apply layers. If some do elsewhere, put `torch.autocast` round them by hand"
         )
     for node in forward.code:
         if any(isinstance(inner, ast.Yield | ast.Await) for inner in walk_running(node)):

@@ -114,7 +114,7 @@ def old_uses(module: Module) -> list[OldUse]:
 
 def scaler_class_test(project: Project) -> ast.AST | None:
     """An `isinstance` that the new scaler would fail. Call it through `project.once`."""
-    pattern = re.compile(rb"is(instance|subclass)\([^\n]*Scaler")
+    pattern = re.compile(rb"(?s)is(instance|subclass)\b.{0,200}?Scaler")
     modules = project.modules(project.matching(pattern, project.holding(["GradScaler"])))
     uses = (use for module in modules for use in old_uses(module))
     return next((u.node for u in uses if u.name == "GradScaler" and u.is_class_test), None)

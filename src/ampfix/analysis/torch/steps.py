@@ -13,6 +13,8 @@ from ampfix.analysis.nodes import (
     Loop,
     ancestors,
     argument,
+    arguments,
+    call_of,
     class_of,
     enclosing,
     function_of,
@@ -90,6 +92,9 @@ def steps_optimizer(call: ast.Call) -> bool | None:
     owner = receiver(call)
     if owner is None or last_name(call.func) != "step":
         return False
+    scales = module_of(call).attributes.get("scale", ()) if arguments(call) else ()
+    if any(call_of(node) and text(node.value) == text(owner) for node in scales):
+        return True  # A GradScaler's.
     verdicts = {_is_optimizer(value) for value in origin(owner) if not is_none(value)}
     if True in verdicts or verdicts == {False}:
         return True in verdicts
@@ -188,7 +193,8 @@ def trainings(module: Module) -> list[Training]:
     found: list[Training] = []
     for backward in filter(is_backward, method_calls(module, "backward")):
         home = home_of(backward)
-        if not (function_of(backward) or outermost_loop(backward)):
+        is_paddle = any(last_name(call.func) == "clear_grad" for call in own_calls(home))
+        if is_paddle or not (function_of(backward) or outermost_loop(backward)):
             continue
         steps = {*_steps_from(home, home), *_flushes(home), *_steps_with_closure(home)}
         if not steps and not _updates_by_hand(home):
