@@ -48,7 +48,6 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.keras import scaling
 from ampfix.analysis.keras.generations import keras_generation
-from ampfix.analysis.keras.policy import float16_policy
 from ampfix.analysis.keras.precision import precision
 from ampfix.analysis.keras.scaling import Update
 from ampfix.analysis.module import Module
@@ -65,7 +64,7 @@ _BY_HAND = {
     "the optimizer's own `clipnorm` or `global_clipnorm`.",
     2: "With a LossScaleOptimizer, take the gradient of `get_scaled_loss(loss)` and call "
     "`get_unscaled_gradients` before anything reads it, or use `minimize(loss, ..., tape=tape)`.",
-    0: "Name it with `--target keras=3` or `keras=2`, or use mixed_bfloat16, which needs no scaling.",
+    0: "Name it with `--target keras=3` or `keras=2`, or use mixed_bfloat16, which needs none.",
 }
 
 
@@ -82,7 +81,7 @@ def _generation(update: Update) -> int:
 
 
 def _is_unwrapped(update: Update) -> bool:
-    return update.kinds == {"plain"} and float16_policy(update.step.gradient) is not None
+    return update.kinds == {"plain"}
 
 
 def _fault(update: Update) -> str:
@@ -95,6 +94,8 @@ def _fault(update: Update) -> str:
         return "Keras 2 has no `scale_loss`."
     if generation == 2 and update.scaled_by and not update.unscaled_by:
         return "The gradients are never unscaled: steps are 32768 times too large."
+    if generation != 3 and scaling.is_left_to_choice(update):
+        return ""
     if not update.scaled_by:
         divides = generation == 3 and not update.kinds.isdisjoint({"wrapped", "compiled"})
         return _TOO_SMALL if divides or update.unscaled_by else _UNDERFLOW
@@ -115,9 +116,11 @@ def _obstacle(update: Update) -> str:
         return "its optimizer may not have this Keras' scaling methods"
     if not update.scaled_by and not scaling.scaling_place(update):
         return "the loss and its one optimizer are not both at hand under the tape"
-    if generation == 2 and not update.scaled_by and kinds not in ({"wrapped"}, {"plain"}):
-        if kinds != {"compiled"} or not scaling.is_always_float16(update.step.gradient):
-            return "its optimizer is not always a LossScaleOptimizer"
+    is_wrapped = kinds in ({"wrapped"}, {"plain"}) or (
+        kinds == {"compiled"} and scaling.is_always_float16(update.step.gradient)
+    )
+    if generation == 2 and not update.scaled_by and not is_wrapped:
+        return "its optimizer is not always a LossScaleOptimizer"
     return ""
 
 
@@ -172,7 +175,7 @@ def _remedy(update: Update, updates: list[Update]) -> Fix | str:
 def _proposal(update: Update, fault: str, updates: list[Update]) -> Proposal:
     gradient = update.step.gradient
     evidence: list[tuple[ast.AST | Site, str]] = [(update.applied_by[0], "they are applied here")]
-    if setter := float16_policy(gradient):
+    if setter := scaling.float16_setter(gradient):
         evidence.append((setter, "the policy is mixed_float16"))
     if shown_by := (generation := keras_generation(gradient)).shown_by:
         evidence.append((shown_by, f"this shows Keras {generation.number}"))
@@ -188,7 +191,7 @@ def _proposal(update: Update, fault: str, updates: list[Update]) -> Proposal:
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
-    if not (setter := float16_policy(module.tree)):
+    if not (setter := scaling.float16_setter(module.tree)):
         return
     updates = project.once(scaling.all_updates)
     for update in updates:
@@ -199,4 +202,12 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(call, message, None, [(setter, "the policy is mixed_float16")])
 
 
-RULE = Rule("loss-scale", __doc__, check, triggers=("GradientTape", "train_step"))
+def _files(project: Project) -> list[str]:
+    return (
+        project.holding(["GradientTape", "train_step"])
+        if project.mentioning("mixed_float16")
+        else []
+    )
+
+
+RULE = Rule("loss-scale", __doc__, check, starts_in=_files)

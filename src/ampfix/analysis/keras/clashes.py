@@ -7,17 +7,12 @@ from dataclasses import dataclass
 
 from ampfix.analysis.flow import Flow, Use
 from ampfix.analysis.keras import operations
-from ampfix.analysis.keras.precision import (
-    Clash,
-    clash,
-    following_layer,
-    half_setting,
-    is_large,
-    is_tiny,
-    precision,
-    tensor_in,
-)
+from ampfix.analysis.keras.generations import keras_generation
+from ampfix.analysis.keras.intent import following_layer
+from ampfix.analysis.keras.magnitudes import is_large, is_tiny
+from ampfix.analysis.keras.precision import half_setting, precision
 from ampfix.analysis.keras.scenes import scenes
+from ampfix.analysis.keras.settling import Clash, clash, tensor_in
 from ampfix.analysis.nodes import (
     argument,
     block_of,
@@ -96,12 +91,13 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     if like and any(precision(like, other).number for other in (*frames, None)):
         like = None
     if first.downwards:
-        dtype = _dtype_like(node, like)
+        varies = bool(first.like and precision(first.like, frame).single)
+        dtype = "" if varies and not like else _dtype_like(node, like)
         if not agree or not dtype:
             return Remedy(node, first)
         if sources := _sources(node, first, frames):
             at_source = like if like and all(_is_ready(like, s) for s in sources) else None
-            if told := _dtype_like(node, at_source):
+            if (at_source or not varies) and (told := _dtype_like(node, at_source)):
                 return Remedy(node, first, told, retype=sources)
         casts = [o for o in first.to_cast if operations.operation_name(o, frame) == "cast"]
         direct = tuple(cast for cast in casts if isinstance(cast, ast.Call))
@@ -109,11 +105,20 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
             node, first, dtype, tuple(o for o in first.to_cast if o not in direct), direct
         )
     calm = [other for other in frames if not clash(node, other)]
-    stays_half = any(precision(o, other).half for o in first.to_cast for other in calm)
+    given = operations.operands(node, frame) or []
+    stays_half = any(sum(bool(precision(o, other).half) for o in given) > 1 for other in calm)
+    if _is_promoted_weight(node, first, frame):
+        return None
     if not agree or (stays_half and not like):
         return Remedy(node, first)
     wrap = tuple(_innermost(operand, frames) for operand in first.to_cast)
     return Remedy(node, first, _dtype_like(node, like) if stays_half else "", wrap)
+
+
+def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> bool:
+    """Under an operator, a variable of Keras 3 takes the dtype of a float32 tensor by itself."""
+    are_weights = all(precision(operand, frame).weight for operand in found.to_cast)
+    return isinstance(node, ast.BinOp) and are_weights and keras_generation(node).number == 3
 
 
 def _innermost(operand: ast.expr, frames: Frames) -> ast.expr:

@@ -75,10 +75,11 @@ def _imports(module: Module) -> list[tuple[str, ast.AST]]:
 
 def _name_of_3(module: Module) -> ast.AST | None:
     for word in ("ops", "config", "random", "DTypePolicy"):
-        for node in (*module.attributes.get(word, ()), *module.names.get(word, ())):
-            if isinstance(node, ast.Name) or last_name(node.value) == "keras":
-                if any(map(_NAMES_OF_3.match, library_names(node))):
-                    return node
+        found: list[ast.Attribute | ast.Name] = [*module.attributes.get(word, ())]
+        for node in [*found, *module.names.get(word, ())]:
+            may_be = isinstance(node, ast.Name) or last_name(node.value) == "keras"
+            if may_be and any(map(_NAMES_OF_3.match, library_names(node))):
+                return node
     return None
 
 

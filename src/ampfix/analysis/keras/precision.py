@@ -7,30 +7,31 @@ dtype of the tensors that go in; this module carries it through the settled oper
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import replace
 
 from ampfix.analysis import calls, classes, containers
 from ampfix.analysis.dtypes import dtype_of, named_dtypes, of_value
 from ampfix.analysis.facts import COMPUTE, INTEGERS, Facts, all_are
-from ampfix.analysis.keras import operations
-from ampfix.analysis.keras.dtypes import sets_own_dtype
+from ampfix.analysis.keras import operations, settling
 from ampfix.analysis.keras.generations import keras_generation
+from ampfix.analysis.keras.intent import (
+    casts_back,
+    following_layer,
+    further_input,
+    is_in_test,
+)
+from ampfix.analysis.keras.magnitudes import is_count, is_large
+from ampfix.analysis.keras.needs import Need, Precision, either
 from ampfix.analysis.keras.scenes import Scenes, scenes
 from ampfix.analysis.memo import query
 from ampfix.analysis.nodes import (
     Def,
-    ancestors,
     argument,
-    class_of,
     function_of,
-    is_simple,
     literal,
     module_of,
 )
 from ampfix.analysis.origins import api, is_none, is_opaque, origin
-from ampfix.analysis.reach import own_calls
-from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables import precision as table
 from ampfix.analysis.tables import tensorflow as tf_table
 from ampfix.analysis.values import (
@@ -48,52 +49,6 @@ from ampfix.analysis.values import (
     Wild,
 )
 
-
-class Need(IntEnum):
-    """How much a float32 tensor needs to stay float32."""
-
-    NONE = 0
-    """Noise, masks and tables."""
-    UPCAST = 1
-    """A half tensor that was cast up, and has not been through anything delicate since."""
-    CHOSEN = 2
-    """The author chose float32 for it; only a matrix product takes it down."""
-    RANGE = 3
-    """Positions, counts, data and large constants, which a half type cannot hold."""
-
-
-@dataclass(frozen=True, slots=True)
-class Precision:
-    """What a value may be. `half` and `single` are the code that makes it half, or float32."""
-
-    half: ast.AST | None = None
-    single: ast.AST | None = None
-    need: Need = Need.NONE
-    number: bool = False
-    """A Python number or NumPy array, which takes the dtype of the tensor that it meets."""
-    unknown: bool = False
-    weight: bool = False
-    """A layer's variable: read as half inside `call`, but its `.dtype` may say float32."""
-
-    @property
-    def is_tensor(self) -> bool:
-        return bool(self.half or self.single) and not (self.number or self.unknown or self.weight)
-
-    @property
-    def is_number(self) -> bool:
-        return self.number and not (self.half or self.single or self.unknown)
-
-
-@dataclass(frozen=True, slots=True)
-class Clash:
-    half: ast.AST
-    single: ast.AST
-    to_cast: tuple[ast.expr, ...]
-    downwards: bool
-    like: ast.expr | None
-    """A tensor within the operation that has the dtype to cast to."""
-
-
 _UNKNOWN = Precision(unknown=True)
 _NUMBER = Precision(number=True)
 
@@ -102,50 +57,37 @@ def _scenes(node: ast.AST) -> Scenes:
     return module_of(node).project.once(scenes)
 
 
-def _either(options: Iterable[Precision]) -> Precision:
-    found = Precision()
-    for other in options:
-        found = Precision(
-            found.half or other.half,
-            other.single if other.need > found.need else found.single or other.single,
-            max(found.need, other.need),
-            found.number or other.number,
-            found.unknown or other.unknown,
-            found.weight or other.weight,
-        )
-    return found
-
-
 @query(cycle=Precision(), limit=lambda _node: _UNKNOWN)
 def precision(node: ast.AST, frame: Frame | None) -> Precision:
     found = _of_values(origin(node, frame))
-    if found.single and isinstance(node, ast.Name) and (parameter := _further_input(node)):
-        # Keras 3 casts every argument of a layer, Keras 2 only the first.
-        generation = keras_generation(node).number
-        if generation != 2:
-            found = replace(found, half=found.half or parameter)
-        if generation == 3:
-            found = replace(found, single=None, need=Need.NONE)
+    if isinstance(node, ast.Name) and (parameter := further_input(node)):
+        found = _as_received(parameter, found)
     if found.weight and not _scenes(node).is_in_layer(node):
         return Precision(single=found.half, need=Need.CHOSEN, unknown=found.unknown)
     return found
 
 
-def _further_input(read: ast.Name) -> ast.arg | None:
-    """The parameter of a layer's `call`, after the first, that `read` sees."""
-    function = function_of(read)
-    if not isinstance(function, Def) or function.name != "call" or not following_layer(read):
-        return None
-    bindings = definitions(read)
-    return bindings[0] if len(bindings) == 1 and isinstance(bindings[0], ast.arg) else None
+def _as_received(parameter: ast.arg, passed: Precision) -> Precision:
+    """Keras 3 casts every tensor that a layer is called with, Keras 2 only the first."""
+    generation = keras_generation(parameter).number
+    if not passed.single:
+        is_tensor = passed.unknown and not passed.number and calls.default_of(parameter) is None
+        is_cast = is_tensor and generation != 2
+        return replace(passed, half=passed.half or parameter) if is_cast else passed
+    if generation == 3:
+        return replace(passed, half=parameter, single=None, need=Need.NONE)
+    need = Need.RANGE if passed.need is Need.RANGE else Need.NONE
+    return replace(passed, half=passed.half if generation else passed.half or parameter, need=need)
 
 
 def _of_values(values: Iterable[Value]) -> Precision:
-    return _either(_of_value(value) for value in values if not is_none(value))
+    return either(_of_value(value) for value in values if not is_none(value))
 
 
 def _of_value(value: Value) -> Precision:
     match value:
+        case Made() if is_in_test(module_of(value.node).tree):
+            return _UNKNOWN
         case Made():
             return _of_made(value.node, value, None)
         case Part():
@@ -166,7 +108,7 @@ def _of_facts(facts: Facts) -> Precision:
             options.append(Precision(single=fact.witness, need=Need.CHOSEN))
         else:
             options.append(_UNKNOWN)
-    return _either(options)
+    return either(options)
 
 
 def _of_parameter(parameter: ast.arg) -> Precision:
@@ -178,18 +120,7 @@ def _of_parameter(parameter: ast.arg) -> Precision:
     function = function_of(parameter)
     if isinstance(function, Def) and function.name == "__init__":
         return Precision(number=True, unknown=True)
-    if isinstance(function, Def) and function.name == "call" and following_layer(parameter):
-        if calls.default_of(parameter) is None and parameter is not function.args.kwarg:
-            return Precision(half=parameter, unknown=True)
     return _UNKNOWN
-
-
-def following_layer(node: ast.AST) -> ast.arg | None:
-    """The `self` of the method round `node`, if that is a layer that follows the policy."""
-    method = next((above for above in ancestors(node) if classes.self_of(above)), None)
-    cls = class_of(method)
-    is_following = method and cls and classes.is_keras(cls) and not sets_own_dtype(cls)
-    return classes.self_of(method) if method and is_following else None
 
 
 def _of_part(part: Part) -> Precision:
@@ -226,7 +157,7 @@ def _of_made(node: ast.AST, made: Made, key: Key | None) -> Precision:
         if name := operations.operation_name(node, frame):
             return _of_function(node, name, frame)
     operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
-    return _result(node, operands, frame) if operands else _of_facts(of_value(made))
+    return settling.result_of(node, operands, frame) if operands else _of_facts(of_value(made))
 
 
 def _of_loss(call: ast.Call, name: str, frame: Frame | None) -> Precision:
@@ -237,7 +168,7 @@ def _of_loss(call: ast.Call, name: str, frame: Frame | None) -> Precision:
     generation = keras_generation(call).number if kept.half else 2
     if name.rpartition(".")[2].islower() or api(call, frame) or generation == 2:
         return kept
-    return raised if generation == 3 else _either([kept, raised])
+    return raised if generation == 3 else either([kept, raised])
 
 
 def _of_applied(call: ast.Call, made: Made, key: int | str | None) -> Precision:
@@ -250,10 +181,10 @@ def _of_applied(call: ast.Call, made: Made, key: int | str | None) -> Precision:
         elif is_opaque(callee) or getattr(callee, "api", "") == "keras.activations.get":
             given = precision(call.args[0], frame) if len(call.args) == 1 else _UNKNOWN
             is_layer = given.half or argument(call, None, "training")
-            options.append(Precision(half=call if is_layer else None, unknown=not is_layer))
+            options.append(Precision(half=call if is_layer else None, unknown=True))
         elif not is_none(callee):
             options.append(_of_facts(of_value(made if key is None else Part(made, key))))
-    return _either(options)
+    return either(options)
 
 
 def _own_code(layer: Value, call: ast.Call, frame: Frame | None) -> list[Frame]:
@@ -288,7 +219,7 @@ def _of_function(call: ast.Call, name: str, frame: Frame | None) -> Precision:
     if is_new or api(call, frame) in ("tensorflow.image.resize", "keras.backend.constant"):
         found = _of_facts(dtype_of(call, frame))
         return Precision(single=call) if found.single or is_new else found
-    found = _result(call, operands, frame) if operands else _UNKNOWN
+    found = settling.result_of(call, operands, frame) if operands else _UNKNOWN
     if found.number and not (found.half or found.single):
         return Precision(single=call, need=_need_of_new(call, name, frame))
     return found
@@ -311,7 +242,7 @@ def _of_dtype(dtype: ast.expr, call: ast.Call, frame: Frame | None) -> Precision
             case Made(api="keras.backend.dtype", node=ast.Call(args=[like])):
                 options.append(precision(like, value.frame))
     if options:
-        found = _either(options)
+        found = either(options)
         if found.weight or not (found.half or found.single):
             return _UNKNOWN
         return Precision(found.half, found.single, unknown=found.unknown)
@@ -323,149 +254,17 @@ def _of_dtype(dtype: ast.expr, call: ast.Call, frame: Frame | None) -> Precision
 
 def _need_of_new(call: ast.Call, name: str, frame: Frame | None) -> Need:
     """How much a tensor that `call` makes as float32 needs to stay so."""
+    if name in tf_table.CREATORS and name not in tf_table.FROM_VALUES:
+        return Need.NONE
     given = argument(call, 1 if name in ("fill", "full") else 0, "x", "value")
     if name in ("range", "arange") or (given and is_large(given, frame)):
         return Need.RANGE
+    if isinstance(given, ast.List | ast.Tuple) and any(literal(e) is ... for e in given.elts):
+        return Need.CHOSEN
     if name not in tf_table.CASTS or given is None:
         return Need.NONE
     before = precision(given, frame)
     if before.half:
         function = function_of(call)
-        return Need.CHOSEN if function and _casts_back(function) else Need.UPCAST
-    return Need.RANGE if _is_count(given, frame) else before.need
-
-
-@query(cycle=False)
-def _casts_back(function: ast.AST) -> bool:
-    """Whether a function returns the result of a cast to something other than float32."""
-    returned = (v.node for v in calls.returned(calls.enter(function)) if isinstance(v, Made))  # type: ignore[arg-type]
-    casts = (
-        c for c in returned if c in own_calls(function) and operations.operation_name(c) == "cast"
-    )
-    return any(named_dtypes(argument(c, 1, "dtype")) != ["float32"] for c in casts)  # type: ignore[arg-type]
-
-
-@query(cycle=False)
-def _is_count(node: ast.AST, frame: Frame | None) -> bool:
-    """Whether integers are positions, a sum or a product of sizes."""
-    for value in origin(node, frame):
-        while isinstance(value, Part):
-            value = value.whole
-        if not isinstance(value, Made) or not operations.keeps_dtype(value.node, value.frame):
-            continue
-        made, inner = value.node, operations.operands(value.node, value.frame) or []
-        if operations.operation_name(made, value.frame) in table.COUNTS:
-            return True
-        if isinstance(made, ast.BinOp) and isinstance(made.op, ast.Mult):
-            if all(all_are(dtype_of(side, value.frame), "int64") for side in inner):
-                return True
-        if any(_is_count(operand, value.frame) for operand in inner):
-            return True
-    return False
-
-
-def magnitudes(node: ast.AST, frame: Frame | None) -> list[float]:
-    """The sizes of the constant numbers that `node` may be."""
-    found = []
-    for value in origin(node, frame):
-        match value:
-            case Made(node=ast.Constant(value=int() | float() as number)):
-                found.append(abs(number))
-            case Made(node=ast.UnaryOp(operand=inner)):
-                found += magnitudes(inner, value.frame) if inner is not node else []
-            case Made(node=ast.BinOp(ast.Constant(int() | float() as a), ast.Pow(), right)):
-                if isinstance(power := literal(right), int | float) and a and abs(power) < 100:
-                    found.append(min(abs(a), 1e3) ** power)
-            case Made(api="keras.backend.epsilon" | "keras.config.epsilon"):
-                found.append(1e-7)
-    return found
-
-
-def is_large(node: ast.AST, frame: Frame | None) -> bool:
-    return any(size > table.LARGEST_HALF for size in magnitudes(node, frame))
-
-
-def is_tiny(node: ast.AST, frame: Frame | None) -> bool:
-    return any(0 < size < table.SMALLEST_HALF for size in magnitudes(node, frame))
-
-
-def _result(node: ast.AST, operands: list[ast.expr], frame: Frame | None) -> Precision:
-    given = [precision(operand, frame) for operand in operands]
-    found = _either(given)
-    if not (found.half or found.single):
-        return replace(found, number=all(operand.number for operand in given))
-    if settled := clash(node, frame):
-        kept = [
-            p for operand, p in zip(operands, given, strict=True) if operand not in settled.to_cast
-        ]
-        found = _either(kept) if settled.downwards else replace(found, half=None)
-    elif _promotes(node, frame) and any(p.single and not p.half for p in given):
-        found = replace(found, half=None)
-    name = operations.operation_name(node, frame)
-    need = found.need
-    if not found.single or name in table.BOUNDED:
-        need = Need.NONE
-    elif any(is_large(operand, frame) for operand in operands):
-        need = Need.RANGE
-    elif need is Need.UPCAST and (name in table.DELICATE or _is_power(node)):
-        need = Need.CHOSEN
-    is_sure = any(p.is_tensor or p.weight for p in given)
-    return Precision(found.half, found.single, need, unknown=not is_sure)
-
-
-def _is_power(node: ast.AST) -> bool:
-    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow)
-
-
-def _promotes(node: ast.AST, frame: Frame | None) -> bool:
-    name = api(node, frame)
-    return name.startswith("keras.ops.") and "conv" not in name
-
-
-@query(cycle=None)
-def clash(node: ast.AST, frame: Frame | None) -> Clash | None:
-    """How an operation's half and float32 operands are brought together, if it has both."""
-    operands = operations.operands(node, frame) or []
-    if len(operands) < 2 or _promotes(node, frame):
-        return None
-    given = {operand: precision(operand, frame) for operand in operands}
-    halves = [operand for operand, found in given.items() if found.half]
-    singles = [operand for operand, found in given.items() if found.single]
-    if not halves or not singles or halves == singles:
-        return None
-    half = next((operand for operand in halves if operand not in singles), halves[0])
-    others = [operand for operand in singles if operand is not half]
-    single = max(others, key=lambda operand: given[operand].need)
-    witnesses = given[half].half, given[single].single
-    assert witnesses[0] and witnesses[1]
-    is_product = operations.operation_name(node, frame) in table.PRODUCTS or isinstance(
-        getattr(node, "op", None), ast.MatMult
-    )
-    if _scenes(node).is_in_layer(node) and given[single].need < (
-        Need.RANGE if is_product else Need.CHOSEN
-    ):
-        like = tensor_in(half, frame)
-        if like or (following_layer(node) and half not in singles):
-            return Clash(witnesses[0], witnesses[1], tuple(others), True, like)
-    like = None if single in halves else tensor_in(single, frame)
-    return Clash(witnesses[0], witnesses[1], tuple(halves), False, like)
-
-
-def tensor_in(operand: ast.expr, frame: Frame | None) -> ast.expr | None:
-    """A variable in an expression that is sure to be a tensor, of the expression's own dtype."""
-    found = precision(operand, frame)
-    if is_simple(operand):
-        is_held = any(map(containers.is_container, origin(operand, frame)))
-        return operand if found.is_tensor and not is_held else None
-    if isinstance(operand, ast.Subscript):
-        inner: list[ast.expr] = [operand.value] if _is_sliced(operand) else []
-    else:
-        inner = operations.operands(operand, frame) or []
-    side = (bool(found.half), bool(found.single))
-    alike = (o for o in inner if (bool((p := precision(o, frame)).half), bool(p.single)) == side)
-    return next(filter(None, (tensor_in(other, frame) for other in alike)), None)
-
-
-def _is_sliced(node: ast.Subscript) -> bool:
-    """`x[:, 0]` indexes a tensor; `x[0]` may index a list."""
-    return isinstance(node.slice, ast.Tuple)
+        return Need.CHOSEN if function and casts_back(function) else Need.UPCAST
+    return Need.RANGE if is_count(given, frame) else before.need

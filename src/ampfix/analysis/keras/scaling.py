@@ -7,6 +7,7 @@ from typing import Literal
 
 from ampfix.analysis import classes, containers
 from ampfix.analysis.calls import method_calls, receiver
+from ampfix.analysis.entry_points import is_test
 from ampfix.analysis.flow import Flow, Use, uses
 from ampfix.analysis.keras import graph, operations, policy
 from ampfix.analysis.keras.tapes import GradientStep, gradient_steps
@@ -31,14 +32,22 @@ from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.reach import own_calls
 from ampfix.analysis.reaching import definitions
-from ampfix.analysis.values import Field, Instance, Made, Part, Value, Wild
+from ampfix.analysis.values import Field, Frame, Instance, Made, Part, Value, Wild
 
 Kind = Literal["wrapped", "compiled", "plain", "foreign", "unknown"]
 
 SCALERS = ("scale_loss", "get_scaled_loss")
 _APPLIERS = ("apply_gradients", "apply")
 _PASSING = ("builtins.zip", "builtins.list", "builtins.tuple")
-_WRAPPER_HAS = ("learning_rate", "iterations", "variables", "build", "scale_loss", *_APPLIERS)
+_WRAPPER_HAS = (
+    "learning_rate",
+    "iterations",
+    "variables",
+    "build",
+    "get_unscaled_gradients",
+    *SCALERS,
+    *_APPLIERS,
+)
 
 
 @dataclass(slots=True)
@@ -72,9 +81,33 @@ class Update:
 
 def all_updates(project: Project) -> list[Update]:
     """Call it through `project.once`."""
-    modules = project.modules(project.holding(["GradientTape"]))
-    found = (_update(step) for module in modules for step in gradient_steps(module))
+    paths = (path for path in project.holding(["GradientTape"]) if not is_test(project, path))
+    steps = (step for module in project.modules(paths) for step in gradient_steps(module))
+    found = (_update(step) for step in steps if float16_setter(step.gradient))
     return [update for update in found if update.applied_by and _trains_layers(update.step)]
+
+
+def _in_test(node: ast.AST) -> bool:
+    return is_test(module_of(node).project, module_of(node).path)
+
+
+def _float16_programs(project: Project) -> Programs:
+    setters = (c for c in project.once(policy.settings) if not _in_test(c))
+    return Programs.holding(
+        project, (c for c in setters if "mixed_float16" in policy.policy_names(c))
+    )
+
+
+def float16_setter(node: ast.AST) -> ast.AST | None:
+    """The call that sets `mixed_float16` in a program, other than a test, that runs `node`."""
+    return module_of(node).project.once(_float16_programs).at(node)
+
+
+def is_left_to_choice(update: Update) -> bool:
+    """Whether the step's function asks what kind of optimizer it has, and scales accordingly."""
+    code = function_of(update.step.gradient) or update.step.tape
+    asked = (call for call in own_calls(code) if api(call) == "builtins.isinstance")
+    return any(last_name(kind) == "LossScaleOptimizer" for call in asked for kind in call.args[1:])
 
 
 def _trains_layers(step: GradientStep) -> bool:
@@ -91,9 +124,18 @@ def _trains_layers(step: GradientStep) -> bool:
     return not is_raw or any(graph.applies_layer(call, None) for call in own_calls(step.tape))
 
 
+class _UpToOptimizer(Flow):
+    """Does not follow gradients into an optimizer that the repository defines."""
+
+    def enter(self, use: Use, frame: Frame, slot: int | str) -> bool:
+        return getattr(frame.function, "name", "") not in _APPLIERS and super().enter(
+            use, frame, slot
+        )
+
+
 def _update(step: GradientStep) -> Update:
     update = Update(step, list(_scalers(step.loss)))
-    walk = Flow([step.gradient], tensor=True)
+    walk = _UpToOptimizer([step.gradient], tensor=True)
     for use in walk:
         passed = passed_to(use.node)
         taker = passed[0] if passed else parent(use.node)
@@ -131,6 +173,9 @@ def _scalers(loss: ast.expr) -> Iterator[ast.Call]:
 
 
 def _kind(value: Value) -> Kind:
+    made = value.call if isinstance(value, Instance) else getattr(value, "node", None)
+    if made and _in_test(made):
+        return "unknown"
     if isinstance(value, Part) and value.key == Field("optimizer"):
         return "compiled" if graph.is_layer(value.whole) else "unknown"
     if isinstance(value, Instance):
@@ -171,6 +216,8 @@ def scaling_place(update: Update) -> tuple[ast.stmt, bool] | None:
 
 def wrapping_obstacle(constructor: ast.Call, updates: list[Update]) -> ast.AST | None:
     """A use of an optimizer that would go wrong if it were a `LossScaleOptimizer`."""
+    if not float16_setter(constructor):
+        return constructor
     scaled = [call for update in updates for call in update.applied_by]
     for use in uses(constructor):
         above = parent(use.node)

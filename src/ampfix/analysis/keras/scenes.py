@@ -5,8 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from ampfix.analysis import calls, classes
+from ampfix.analysis.entry_points import is_test
 from ampfix.analysis.keras import graph
 from ampfix.analysis.keras.models import keras_files
 from ampfix.analysis.keras.policy import has_fixed_precision
@@ -20,6 +22,7 @@ from ampfix.analysis.nodes import (
     enclosing,
     function_of,
     last_name,
+    module_of,
     parameters,
     parent,
     statement_of,
@@ -32,7 +35,7 @@ from ampfix.analysis.values import Frame, Function, Instance, enter
 _MAX_RUNS = 6
 _MARKS = re.compile(
     rb"def (?:call|train_step|test_step)\(|GradientTape|Lambda\(|Activation\((?!['\"])"
-    rb"|activation ?= ?(?!['\"]|None)"
+    rb"|activation ?= ?(?!['\"\s]|None)"
 )
 _WORDS = ("call", "GradientTape", "Lambda", "Activation", "activation", *STEP_METHODS)
 
@@ -58,7 +61,7 @@ class Scenes:
         known.append(frame)
         if in_layer:
             self.in_layers.add(code)
-        for call in (node for node in ast.walk(code) if isinstance(node, ast.Call)):
+        for call in filter(_may_enter_helper, ast.walk(code)):
             for callee in origin(call.func, frame):
                 is_layer = isinstance(callee, Instance) and classes.is_keras(callee.cls)
                 if isinstance(callee, Function | Instance) and not is_layer:
@@ -66,11 +69,31 @@ class Scenes:
                         self._visit(inner.function, inner, in_layer)
 
 
+def _may_enter_helper(node: ast.AST) -> TypeGuard[ast.Call]:
+    """A quick test that spares looking up the many calls of sublayers and of tensors' methods."""
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Name | ast.Attribute):
+        return False
+    if isinstance(node.func, ast.Name):
+        return True
+    module, name = module_of(node), node.func.attr
+    stores = filter(classes.is_store, module.attributes[name])
+    given = [getattr(parent(store), "value", None) for store in stores]
+    if any(isinstance(value, ast.Name | ast.Attribute | ast.Lambda | ast.IfExp) for value in given):
+        return True
+    return name.encode() in module.project.once(_function_names)
+
+
+def _function_names(project: Project) -> set[bytes]:
+    codes = map(project.code, project.once(keras_files))
+    return {name for code in codes for name in re.findall(rb"def (\w+)", code)}
+
+
 def scenes(project: Project) -> Scenes:
     """Call it through `project.once`."""
     found = Scenes()
     named = project.once(keras_files).intersection(project.holding(_WORDS))
-    modules = project.modules(project.matching(_MARKS, sorted(named)))
+    paths = project.matching(_MARKS, sorted(named))
+    modules = project.modules(path for path in paths if not is_test(project, path))
     modules = (module for module in modules if not has_fixed_precision(module.tree))
     steps: list[ast.AST] = []
     for module in modules:

@@ -39,3 +39,6 @@ DATASET_METHODS = words(
     "batch padded_batch take prefetch map shuffle repeat cache unbatch skip", "."
 )
 STEP_METHODS = ("train_step", "test_step")
+
+SIGNS_OF_CARE = ("compute_dtype", "_compute_dtype", "global_policy", "LossScaleOptimizer")
+"""Attributes that only a class written with mixed precision in mind reads."""

@@ -1,0 +1,17 @@
+import numpy as np
+import tensorflow as tf
+
+import latent
+
+
+def run():
+    tf.keras.utils.set_random_seed(0)
+    return latent.Blur()(tf.ones((4, 2)))
+
+
+wanted = run().numpy()
+for layer_dtype in ("float16", "bfloat16"):
+    tf.keras.mixed_precision.set_global_policy(f"mixed_{layer_dtype}")
+    got = run()
+    assert got.dtype == layer_dtype, got.dtype
+    np.testing.assert_allclose(tf.cast(got, tf.float32), wanted, rtol=0.05, atol=0.05)

@@ -1,0 +1,10 @@
+import tensorflow as tf
+
+
+class Modulate(tf.keras.layers.Layer):
+    def call(self, features, strength):
+        return features * strength
+
+
+def apply(features):
+    return Modulate()(features, tf.ones((1, 2)))

@@ -1,0 +1,3 @@
+import keras
+
+keras.config.set_dtype_policy("mixed_float16")

@@ -1,0 +1,16 @@
+import keras
+import tensorflow as tf
+
+keras.mixed_precision.set_global_policy("mixed_float16")
+
+net = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, use_bias=False)])
+sgd = keras.optimizers.SGD(0.1)
+
+
+@tf.function
+def step(x):
+    with tf.GradientTape() as tape:
+        cost = tf.reduce_sum(tf.cast(net(x), tf.float32)) * 1e-8
+    slopes = [tf.clip_by_norm(g, 1.0) for g in tape.gradient(cost, net.trainable_weights)]
+    sgd.apply_gradients(zip(slopes, net.trainable_weights))
+    return cost

@@ -1,0 +1,16 @@
+import tensorflow as tf
+
+tf.keras.mixed_precision.set_global_policy("mixed_float16")
+
+net = tf.keras.Sequential([tf.keras.Input((1,)), tf.keras.layers.Dense(1, use_bias=False)])
+sgd = tf.keras.mixed_precision.LossScaleOptimizer(tf.keras.optimizers.SGD(1e7))
+
+
+@tf.function
+def step(x):
+    with tf.GradientTape() as tape:
+        cost = tf.reduce_sum(tf.cast(net(x), tf.float32)) * 1e-8
+        scaled_cost = sgd.scale_loss(cost)
+    slopes = tape.gradient(scaled_cost, net.trainable_weights)
+    sgd.apply_gradients(zip(slopes, net.trainable_weights))
+    return cost

@@ -1,0 +1,41 @@
+import tensorflow as tf
+from tensorflow import keras
+
+
+class Duel(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.maker = keras.Sequential([keras.Input((2,)), keras.layers.Dense(8), keras.layers.Dense(2)])
+        self.judge = keras.Sequential([keras.Input((2,)), keras.layers.Dense(8), keras.layers.Dense(1)])
+
+    def compile(self, maker_optimizer, judge_optimizer):
+        super().compile()
+        self.maker_optimizer = maker_optimizer
+        self.judge_optimizer = judge_optimizer
+
+    def penalty(self, between):
+        with tf.GradientTape() as tape:
+            tape.watch(between)
+            score = self.judge(between)
+        return tf.reduce_mean((tf.norm(tape.gradient(score, between), axis=1) - 1.0) ** 2)
+
+    def train_step(self, real):
+        with tf.GradientTape() as first, tf.GradientTape() as second:
+            fake = self.maker(tf.ones_like(real))
+            maker_loss = -tf.reduce_mean(self.judge(fake))
+            judge_loss = -maker_loss - tf.reduce_mean(self.judge(real))
+            judge_loss += self.penalty((real + fake) / 2)
+        for_maker = first.gradient(maker_loss, self.maker.trainable_weights)
+        for_judge = second.gradient(judge_loss, self.judge.trainable_weights)
+        self.maker_optimizer.apply_gradients(zip(for_maker, self.maker.trainable_weights))
+        self.judge_optimizer.apply_gradients(zip(for_judge, self.judge.trainable_weights))
+        return {"judge": judge_loss}
+
+
+def train(data, policy="mixed_float16"):
+    keras.mixed_precision.set_global_policy(policy)
+    keras.utils.set_random_seed(0)
+    duel = Duel()
+    duel.compile(keras.optimizers.SGD(0.01), keras.optimizers.SGD(0.01))
+    duel.fit(data, batch_size=4, epochs=10, verbose=0)
+    return duel

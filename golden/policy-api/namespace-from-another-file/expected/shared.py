@@ -1,0 +1,1 @@
+from tensorflow.keras import mixed_precision

@@ -1,0 +1,1 @@
+from tensorflow.keras.mixed_precision import experimental as mixed_precision

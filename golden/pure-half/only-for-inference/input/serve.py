@@ -1,0 +1,4 @@
+import keras
+
+keras.config.set_floatx("float16")
+print(keras.models.load_model("net.keras").predict([[1.0]]))

@@ -1,0 +1,1 @@
+ITEX_AUTO_MIXED_PRECISION=1 python plain.py

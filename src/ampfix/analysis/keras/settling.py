@@ -1,0 +1,150 @@
+"""Which way a clash of half and float32 is settled: downwards, or by casting the half side up."""
+
+import ast
+from dataclasses import dataclass, replace
+
+from ampfix.analysis import containers
+from ampfix.analysis.keras import operations
+from ampfix.analysis.keras import precision as tensors
+from ampfix.analysis.keras.intent import (
+    branches_on_dtype,
+    following_layer,
+    minds_dtypes,
+)
+from ampfix.analysis.keras.magnitudes import is_large
+from ampfix.analysis.keras.needs import Need, Precision, either
+from ampfix.analysis.keras.scenes import scenes
+from ampfix.analysis.memo import query
+from ampfix.analysis.nodes import (
+    function_of,
+    is_simple,
+    literal,
+    module_of,
+)
+from ampfix.analysis.origins import api, origin
+from ampfix.analysis.tables import precision as table
+from ampfix.analysis.values import (
+    Frame,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Clash:
+    half: ast.AST
+    single: ast.AST
+    to_cast: tuple[ast.expr, ...]
+    downwards: bool
+    like: ast.expr | None
+    """A tensor within the operation that has the dtype to cast to."""
+
+
+def result_of(node: ast.AST, operands: list[ast.expr], frame: Frame | None) -> Precision:
+    """What an operation gives once its own clash, if it has one, is settled."""
+    given = [tensors.precision(operand, frame) for operand in operands]
+    found = either(given)
+    if not (found.half or found.single):
+        return replace(found, number=all(operand.number for operand in given))
+    if settled := clash(node, frame):
+        kept = [
+            p for operand, p in zip(operands, given, strict=True) if operand not in settled.to_cast
+        ]
+        found = either(kept) if settled.downwards else replace(found, half=None)
+    elif _promotes(node, frame) and any(p.single and not p.half for p in given):
+        found = replace(found, half=None)
+    elif found.half and found.single and any(bool(p.half) != bool(p.single) for p in given):
+        return Precision(unknown=True)
+    name = operations.operation_name(node, frame)
+    need = found.need
+    if not found.single or name in table.BOUNDED:
+        need = Need.NONE
+    elif any(is_large(operand, frame) for operand in operands):
+        need = Need.RANGE
+    elif _is_extent(node, given):
+        need = max(need, Need.CHOSEN)
+    elif need is Need.UPCAST and (name in table.DELICATE or _is_power(node)):
+        need = Need.CHOSEN
+    is_sure = any(p.is_tensor or p.weight for p in given)
+    return Precision(found.half, found.single, need, unknown=not is_sure)
+
+
+def _is_extent(node: ast.AST, given: list[Precision]) -> bool:
+    """A difference of float32 tensors, such as a box's width, loses its digits in half."""
+    is_difference = isinstance(getattr(node, "op", None), ast.Sub)
+    return is_difference and all(operand.single and not operand.half for operand in given)
+
+
+def _is_power(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow)
+
+
+def _promotes(node: ast.AST, frame: Frame | None) -> bool:
+    name = api(node, frame)
+    return name.startswith("keras.ops.") and "conv" not in name
+
+
+@query(cycle=None)
+def clash(node: ast.AST, frame: Frame | None) -> Clash | None:
+    """How an operation's half and float32 operands are brought together, if it has both."""
+    operands = operations.operands(node, frame) or []
+    if sum(literal(operand) is ... for operand in operands) < 2 or _promotes(node, frame):
+        return None
+    given = {operand: tensors.precision(operand, frame) for operand in operands}
+    halves = [operand for operand, found in given.items() if found.half]
+    singles = [operand for operand, found in given.items() if found.single]
+    if not halves or not singles or halves == singles:
+        return None
+    half = next((operand for operand in halves if operand not in singles), halves[0])
+    others = [operand for operand in singles if operand is not half]
+    single = max(others, key=lambda operand: given[operand].need)
+    if _may_be_settled(node, given[half], given[single]):
+        return None
+    witnesses = given[half].half, given[single].single
+    assert witnesses[0] and witnesses[1]
+    if module_of(node).project.once(scenes).is_in_layer(node) and given[
+        single
+    ].need < _need_that_holds(node, frame):
+        like = tensor_in(half, frame)
+        if like or (following_layer(node) and half not in singles):
+            return Clash(witnesses[0], witnesses[1], tuple(others), True, like)
+    like = None if single in halves else tensor_in(single, frame)
+    return Clash(witnesses[0], witnesses[1], tuple(halves), False, like)
+
+
+def _need_that_holds(node: ast.AST, frame: Frame | None) -> Need:
+    """The least need that keeps an operation inside a layer in float32."""
+    name = operations.operation_name(node, frame)
+    if name in table.PRODUCTS or isinstance(getattr(node, "op", None), ast.MatMult):
+        return Need.RANGE
+    return Need.NONE if name.endswith("with_logits") else Need.CHOSEN
+
+
+def _may_be_settled(node: ast.AST, half: Precision, single: Precision) -> bool:
+    """Whether the dtypes differ only on some paths, which the author may have kept apart."""
+    varying = [side for side in (half, single) if side.half and side.single]
+    if any(side.need in (Need.UPCAST, Need.CHOSEN) for side in varying):
+        return True
+    if (function := function_of(node)) is None:
+        return False
+    return branches_on_dtype(function) or (bool(varying or half.unknown) and minds_dtypes(function))
+
+
+def tensor_in(operand: ast.expr, frame: Frame | None) -> ast.expr | None:
+    """A variable in an expression that is sure to be a tensor, of the expression's own dtype."""
+    found = tensors.precision(operand, frame)
+    if is_simple(operand):
+        is_held = any(map(containers.is_container, origin(operand, frame)))
+        return operand if found.is_tensor and not is_held else None
+    if isinstance(operand, ast.Subscript):
+        inner: list[ast.expr] = [operand.value] if _is_sliced(operand) else []
+    else:
+        inner = operations.operands(operand, frame) or []
+    side = (bool(found.half), bool(found.single))
+    alike = (
+        o for o in inner if (bool((p := tensors.precision(o, frame)).half), bool(p.single)) == side
+    )
+    return next(filter(None, (tensor_in(other, frame) for other in alike)), None)
+
+
+def _is_sliced(node: ast.Subscript) -> bool:
+    """`x[:, 0]` indexes a tensor; `x[0]` may index a list."""
+    return isinstance(node.slice, ast.Tuple)
