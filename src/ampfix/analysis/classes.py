@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ampfix.analysis import calls, containers, flow, origins, references
 from ampfix.analysis.memo import deeper, query
+from ampfix.analysis.module import per_file
 from ampfix.analysis.nodes import (
     Def,
     Loop,
@@ -41,6 +42,7 @@ from ampfix.analysis.values import (
 )
 
 _MAX_SUBCLASSES = 40
+_MAX_READERS = 20
 
 
 @query()
@@ -105,6 +107,7 @@ def is_property(function: ast.AST) -> bool:
     return origins.is_decorated(function, "property", "cached_property")
 
 
+@per_file
 def self_of(function: ast.AST) -> ast.arg | None:
     """The parameter that receives the object, or the class, that a method is called on."""
     if not isinstance(function, Def) or not class_of(function):
@@ -184,6 +187,7 @@ def _stores(cls: ast.ClassDef, name: str) -> Iterator[ast.expr]:
 REGISTERS = ("register_buffer", "register_parameter", "add_module")
 
 
+@per_file
 def _selves(cls: ast.ClassDef) -> list[ast.Name]:
     own = (self_of(f) for f in methods(cls) if not origins.is_decorated(f, "classmethod"))
     return [read for parameter in own if parameter for read in reads(parameter)]
@@ -202,6 +206,7 @@ def same_place(node: ast.Attribute) -> list[ast.Attribute]:
     return found
 
 
+@per_file
 def is_replaced(store: ast.Attribute) -> bool:
     """Whether the next statement of the same block overwrites the attribute, as with a cast."""
     statement = statement_of(store)
@@ -210,6 +215,7 @@ def is_replaced(store: ast.Attribute) -> bool:
     return any(is_store(other) and statement_of(other) in following for other in same_place(store))
 
 
+@per_file
 def last_store(read: ast.Attribute) -> ast.Attribute | None:
     """The one store in the same function that is sure to have run just before `read`."""
     stores = [other for other in same_place(read) if is_store(other)]
@@ -285,13 +291,18 @@ def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
     return found + [use for owner in _with_bases(family) for use in _self_uses(owner)]
 
 
+def is_everywhere(cls: ast.ClassDef, name: str) -> bool:
+    """Whether so many files read an attribute of this name that only `self.name` is followed."""
+    return module_of(cls).project.outside_readers(name) > _MAX_READERS
+
+
 @query(forward=True)
 def accesses(cls: ast.ClassDef, name: str) -> tuple["flow.Use", ...]:
     """Every `x.name` in which `x` may be an object of the class."""
     family = _family(cls, name)
     owners = _with_bases(family)
     found = [flow.Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
-    if module_of(cls).project.is_read_from_outside(name):
+    if module_of(cls).project.outside_readers(name) and not is_everywhere(cls, name):
         outside = [*((_made_uses, one) for one in family), *((_self_uses, one) for one in owners)]
         found += (use for uses, one in outside for use in _by_attribute(one, uses).get(name, ()))
     return tuple(dict.fromkeys(found))
@@ -308,15 +319,13 @@ def _by_attribute(
     return found
 
 
+@per_file
 def _own_attributes(cls: ast.ClassDef) -> dict[str, list[ast.Attribute]]:
     """Every `self.name` in a class's own methods."""
-    cache, key = module_of(cls).cache, ("attributes", cls)
-    if key not in cache:
-        cache[key] = defaultdict(list)
-        for read in _selves(cls):
-            if isinstance(above := parent(read), ast.Attribute):
-                cache[key][above.attr].append(above)
-    found: dict[str, list[ast.Attribute]] = cache[key]
+    found = defaultdict(list)
+    for read in _selves(cls):
+        if isinstance(above := parent(read), ast.Attribute):
+            found[above.attr].append(above)
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis import calls, classes, flow, origins
-from ampfix.analysis.memo import deeper, query
+from ampfix.analysis.memo import deeper, query, shallow
 from ampfix.analysis.nodes import argument, last_name, literal, method_call_on, parent
 from ampfix.analysis.tables.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENCES, TAKERS
 from ampfix.analysis.values import (
@@ -33,7 +33,8 @@ _MAX_PARTS = 6
 def key_of(index: ast.AST | None, frame: Frame | None) -> Key:
     if isinstance(index, ast.Slice):
         return Wild.SLICE
-    value = origins.constant(index, frame) if isinstance(index, ast.Name) else literal(index)
+    is_name = isinstance(index, ast.Name)
+    value = shallow(index, origins.constant, frame) if is_name else literal(index)
     return value if isinstance(value, int | str) else Wild.ANY
 
 

@@ -265,6 +265,8 @@ class Flow:
 
     def bind_member(self, use: Use, cls: ast.ClassDef, name: str) -> None:
         """Follow the value from an attribute of the objects of a class."""
+        if classes.is_everywhere(cls, name):
+            self.escapes.append(use.node)
         for access in classes.accesses(cls, name):
             read = access.node
             if isinstance(read, ast.Attribute) and _is_read(read):

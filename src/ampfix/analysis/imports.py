@@ -94,6 +94,10 @@ class Imports:
                 reverse[target].add(path)
         return reverse
 
+    @cached_property
+    def star_importers(self) -> set[str]:
+        return {path for path in self._paths if b"import *" in self._code(path)}
+
     def _scan(self, path: str) -> Iterator[str]:
         stems = {posixpath.dirname(path)} if self._is_package(posixpath.dirname(path)) else set()
         for dots, source, listed in _IMPORT.findall(b"\n" + self._code(path)):

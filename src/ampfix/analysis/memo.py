@@ -14,9 +14,9 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-_LEVELS = 3
+_LEVELS = 2
 _MAX_DEPTH = 150
-_MAX_STEPS = 2500
+_MAX_STEPS = 800
 _SETTLED = _MAX_DEPTH + 2
 
 

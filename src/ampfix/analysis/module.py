@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from collections import abc, defaultdict
+from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ampfix.analysis.nodes import Callable, Comprehension
@@ -13,6 +14,21 @@ if TYPE_CHECKING:
     from ampfix.analysis.project import Project
 
 N = TypeVar("N", bound=ast.AST)
+T = TypeVar("T")
+
+
+def per_file(function: abc.Callable[[N], T]) -> abc.Callable[[N], T]:
+    """Memoise a question about a node whose answer depends on the node's own file alone."""
+
+    @wraps(function)
+    def memoised(node: Any) -> T:
+        cache, key = node.scope.module.cache, (function, node)
+        result: T = cache.get(key, cache)
+        if result is cache:
+            result = cache[key] = function(node)
+        return result
+
+    return memoised
 
 
 class Scope:

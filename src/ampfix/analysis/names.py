@@ -4,6 +4,7 @@ import ast
 import builtins
 import posixpath
 from collections.abc import Iterator
+from functools import cache
 
 from ampfix.analysis import origins
 from ampfix.analysis.libraries import CONVENTIONAL, canonical, star_exports
@@ -14,6 +15,7 @@ from ampfix.analysis.reaching import final_definitions
 from ampfix.analysis.values import Library, Package, Value, Values, distinct, unknown
 
 
+@cache
 def library(spelled: str) -> Library:
     return Library(canonical(spelled), spelled)
 
@@ -34,16 +36,31 @@ def module_behind(package: Package) -> Module | None:
     return project.module(path) if path else None
 
 
+def imported_library(alias: ast.alias) -> Library | None:
+    """What an import binds, if that lies outside the repository. No other file is opened."""
+    statement = parent(alias)
+    is_from = isinstance(statement, ast.ImportFrom)
+    source = (
+        import_source(statement)
+        if isinstance(statement, ast.ImportFrom)
+        else _imported(module_of(alias), alias.name)
+    )
+    if isinstance(source, Package):
+        return None
+    if is_from:
+        return library(f"{source.spelled}.{alias.name}")
+    return source if alias.asname else library(alias.name.partition(".")[0])
+
+
 def imported(alias: ast.alias) -> Values:
     statement, module = parent(alias), module_of(alias)
+    if outside := imported_library(alias):
+        return (outside,)
     if isinstance(statement, ast.ImportFrom):
         return member(import_source(statement), alias.name) or unknown(alias)
-    found = _imported(module, alias.name)
-    if alias.asname or "." not in alias.name:
-        return (found,)
-    if isinstance(found, Library):
-        return (library(alias.name.partition(".")[0]),)
-    return (Package("/".join(found.stem.split("/")[: -alias.name.count(".")]), module),)
+    stem = module.project.imports.find(module.path, alias.name) or ""
+    unbound_parts = 0 if alias.asname else alias.name.count(".")
+    return (Package("/".join(stem.split("/")[: -unbound_parts or None]), module),)
 
 
 def member(owner: Package | Library, name: str) -> Values:

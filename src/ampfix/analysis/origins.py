@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis import calls, classes, containers, names
 from ampfix.analysis.memo import query, shallow
+from ampfix.analysis.module import per_file
 from ampfix.analysis.nodes import (
     Def,
     argument,
@@ -42,7 +43,25 @@ def origin(node: ast.AST | None, frame: Frame | None = None) -> Values:
     """Every value that `node` may have when it runs in `frame` (by default, in any call)."""
     if node is None:
         return ()
-    return _origin(node, frame if frame and scope_of(node).function else None)
+    if type(node) is ast.Constant:
+        return (Made(node, None),)
+    needs_frame, settled = _at_a_glance(node)
+    return settled or _origin(node, frame if needs_frame else None)
+
+
+@per_file
+def _at_a_glance(node: ast.AST) -> tuple[bool, Values]:
+    """Whether `node` can depend on a frame, and its value if it is a library's dotted name."""
+    if isinstance(node, ast.Attribute):
+        needs_frame, settled = _at_a_glance(node.value)
+        libraries = (value for value in settled if isinstance(value, Library))
+        return needs_frame, tuple(names.library(f"{v.spelled}.{node.attr}") for v in libraries)
+    if not isinstance(node, ast.Name):
+        return scope_of(node).function is not None, ()
+    bindings = definitions(node)
+    found = [names.imported_library(b) if isinstance(b, ast.alias) else None for b in bindings]
+    settled = tuple(dict.fromkeys(filter(None, found))) if all(found) else ()
+    return scope_of(node).owner(node.id).function is not None, settled
 
 
 def library_names(node: ast.AST | None, frame: Frame | None = None) -> list[str]:

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 from ampfix.analysis.imports import Imports
@@ -22,6 +23,8 @@ from ampfix.settings import Settings
 T = TypeVar("T")
 
 _WORDS_ONLY = bytes(c if c > 127 or chr(c).isalnum() or chr(c) == "_" else 32 for c in range(256))
+_TEST_NAME = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
+_TEST_CODE = re.compile(rb"TestCase|pytest|\ndef test_\w*\(\)")
 _TOO_DEEP = "nested too deeply to analyse"
 
 
@@ -36,7 +39,7 @@ class Project:
         self._modules: dict[str, Module] = {}
         self._unreadable: dict[str, str] = {}
         self._spellings: dict[str, tuple[str, ...]] = {}
-        self._outside: dict[str, bool] = {}
+        self._outside: dict[str, int] = {}
         self._surveys: dict[Callable[[Project], Any], Any] = {}
 
     def code(self, path: str) -> bytes:
@@ -112,12 +115,13 @@ class Project:
             self._spellings[name] = tuple(found)
         return self._spellings[name]
 
-    def is_read_from_outside(self, name: str) -> bool:
-        """Whether any file has `x.name` for some `x` other than `self`."""
+    def outside_readers(self, name: str) -> int:
+        """How many files have `x.name` for some `x` other than `self`; counted up to a hundred."""
         if name not in self._outside:
             word = re.escape(name.encode())
             pattern = re.compile(rb"\." + word + rb"\b(?<!\bself\." + word + rb")")
-            self._outside[name] = any(pattern.search(self.code(p)) for p in self.mentioning(name))
+            found = (path for path in self.mentioning(name) if pattern.search(self.code(path)))
+            self._outside[name] = len(list(islice(found, 100)))
         return self._outside[name]
 
     def holding(self, names: Iterable[str]) -> list[str]:
@@ -129,6 +133,10 @@ class Project:
         """Those of `paths` (by default, of all files) whose text matches `pattern`."""
         candidates = self.overlay.sources if paths is None else paths
         return [path for path in candidates if pattern.search(self.code(path))]
+
+    def is_test(self, path: str) -> bool:
+        """Whether a file holds unit tests, as opposed to a script that evaluates a model."""
+        return bool(_TEST_NAME.search(path) and _TEST_CODE.search(self.code(path)))
 
     def modules(self, paths: Iterable[str]) -> Iterator[Module]:
         return (module for path in paths if (module := self.module(path)))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ampfix.analysis.module import Scope
+from ampfix.analysis.module import Scope, per_file
 from ampfix.analysis.nodes import (
     Callable,
     Comprehension,
@@ -31,6 +31,7 @@ def definitions(read: ast.Name) -> list[ast.AST]:
     return _solved(owner, read.id).get(read, bindings)
 
 
+@per_file
 def reads(binding: ast.AST) -> list[ast.Name]:
     """The reads, within the file, that may see `binding`."""
     name = bound_name(binding)

@@ -26,21 +26,29 @@ def readers(binding: ast.AST) -> list[ast.expr]:
 
 
 def _candidates(module: Module, name: str) -> list[str]:
+    """The files that may take `name` from a module, or pass it on with `import *`."""
+    if (_candidates, name) not in module.cache:
+        module.cache[_candidates, name] = _search(module, name)
+    found: list[str] = module.cache[_candidates, name]
+    return found
+
+
+def _search(module: Module, name: str) -> list[str]:
     project = module.project
     mentions = set(project.mentioning(name)) - {module.path}
     if not mentions or module.source.is_notebook:
         return []
+    own_name = stem_of(module.path).rpartition("/")[2]
+    qualified = mentions.intersection(project.mentioning(own_name))
     importers = project.imports.importers.get(module.path, set())
-    passing_on = {path for path in importers if b"import *" in project.code(path)}
-    qualified = set(project.mentioning(stem_of(module.path).rpartition("/")[2]))
-    if len(qualified & mentions) <= _MAX_FILES:
-        # `package.module.name` needs no import of the module itself.
-        dotted = f"{stem_of(module.path).rpartition('/')[2]}.{name}".encode()
-        importers = importers | {p for p in qualified & mentions if dotted in project.code(p)}
+    found = importers & mentions
     if module.path.endswith("__init__.py"):
         # Every module of a package loads it; few of them take names from it.
-        importers = {p for p in importers if p in qualified or b"from ." in project.code(p)}
-    return sorted(importers & mentions | passing_on)
+        found = {path for path in found if path in qualified or b"from ." in project.code(path)}
+    if len(qualified) <= _MAX_FILES:
+        # `package.module.name` needs no import of the module itself.
+        found |= {path for path in qualified if f"{own_name}.{name}".encode() in project.code(path)}
+    return sorted(found | importers & project.imports.star_importers)
 
 
 def is_widespread(binding: ast.AST) -> bool:

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import Callable, module_of
 
-_MAX_CALL_DEPTH = 5
-_MAX_VALUES = 32
+_MAX_CALL_DEPTH = 4
+_MAX_VALUES = 24
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -252,7 +252,8 @@ def _is_data(parameter: ast.arg, loss: Loss, own: Usage, predictions: list[Usage
     met = {at for prediction in predictions for at, _, _ in prediction.meetings}
     scales = ast.Mult | ast.Div | ast.Pow
     compared = any(
-        at in met and not isinstance(getattr(at, "op", None), scales) for at, _, _ in own.meetings
+        at in met and use.mark != _COMPUTED and not isinstance(getattr(at, "op", None), scales)
+        for at, _, use in own.meetings
     )
     is_only = len(loss.targets) == 1 and len(loss.predictions) == 1
     return compared or is_only or any(fact.kind in ("tf", "numpy") for fact in facts)

@@ -17,6 +17,7 @@ from ampfix.analysis.nodes import (
     class_of,
     function_of,
     last_name,
+    module_of,
     parent,
     passed_to,
 )
@@ -37,7 +38,11 @@ def keras_files(project: Project) -> set[str]:
 def model_files(project: Project) -> list[str]:
     named = project.holding(["Model", "Sequential"])
     found = {*named, *(p for p in project.mentioning("call") if b"def call(" in project.code(p))}
-    return sorted(p for p in found & project.once(keras_files) if _may_define_model(project, p))
+    return sorted(
+        p
+        for p in found & project.once(keras_files)
+        if _may_define_model(project, p) and not project.is_test(p)
+    )
 
 
 def _may_define_model(project: Project, path: str) -> bool:
@@ -55,7 +60,7 @@ def models_in(module: Module) -> list[Model]:
         found += (
             [c for c in made if isinstance(c, ast.Call)] if graph.is_given_graph(cls) else [cls]
         )
-    return found
+    return [model for model in found if not is_in_test(model)]
 
 
 @dataclass(slots=True)
@@ -77,14 +82,19 @@ class Standing:
 def standings(model: Model) -> tuple[Standing, ...]:
     """One for each call of the model's class, or of the function that builds it."""
     if isinstance(model, ast.ClassDef):
-        made = classes.constructions(model)
+        made = [use for use in classes.constructions(model) if not is_in_test(use.node)]
         if not made:
             return () if classes.subclasses(model) else (Standing(model),)
         return tuple(_standing(use.node, use) for use in made)
     builder = function_of(model)
-    frames = calls.callers(builder) if builder else ()
+    frames = [f for f in calls.callers(builder) if not is_in_test(f.call)] if builder else []
     found = (_standing(frame.call or model, Use(model, (), frame)) for frame in frames)
     return tuple(found) or (_standing(model, Use(model)),)
+
+
+def is_in_test(node: ast.AST | None) -> bool:
+    """Tests build layers and blocks on their own, which says nothing of how they are used."""
+    return node is not None and module_of(node).project.is_test(module_of(node).path)
 
 
 def _standing(site: ast.AST, start: Use) -> Standing:

@@ -13,6 +13,7 @@ from ampfix.analysis.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.keras.policy import has_fixed_precision
 from ampfix.analysis.nodes import Callable, Loop, brief, contains, enclosing, function_of, module_of
 from ampfix.analysis.project import Project, cite
+from ampfix.analysis.values import Instance
 
 _MAX_STEPS_BACK = 6
 
@@ -136,7 +137,11 @@ class _Planner:
         for function, call in pinning.builders(end):
             assert isinstance(function, Callable)
             for frame in calls.callers(function):
-                if frame.call and frame.call not in self.outputs:
+                if (
+                    frame.call
+                    and frame.call not in self.outputs
+                    and not models.is_in_test(frame.call)
+                ):
                     return f"`{brief(call)}` also builds hidden layers ({cite(frame.call)})"
         sites = [end.site, *(call for _, call in pinning.builders(end))]
         if (end.stack and end.stack[1].repeated) or any(self._is_looped(s, pin) for s in sites):
@@ -236,8 +241,30 @@ def _serves_features(standings: list[models.Standing]) -> bool:
     return any(models.layers_fed(results)) or not (results or any(s.predicts for s in standings))
 
 
-def _gives_features(end: End) -> bool:
-    return "Pool" in end.kind or (pinning.passes_values(end) and not _leads_to_head(end, 0))
+def _gives_features(end: End, depth: int = 0) -> bool:
+    """Whether a last layer is of the kind that ends a backbone, or a stage of one."""
+    if isinstance(end.layer, Instance) and depth < _MAX_STEPS_BACK:
+        inner = graph.outputs(end.layer.cls)
+        if any(other.layer for other in inner):
+            return all(other.merged or _gives_features(other, depth + 1) for other in inner)
+    is_tap = (
+        not depth
+        and end.kind != "Dense"
+        and not end.stack
+        and any(models.layers_fed([Use(end.site, (), end.frame)]))
+    )
+    plain = pinning.passes_values(end) and not _leads_to_head(end, 0)
+    inner_step = depth > 0 and (
+        end.layer is None or "Norm" in end.kind or end.kind.lower() == "add"
+    )
+    return "Pool" in end.kind or plain or inner_step or (is_tap and not _ends_head(end))
+
+
+def _ends_head(end: End) -> bool:
+    """A convolution with nothing after it but an optional activation."""
+    fed = models.layers_fed([Use(end.site, (), end.frame)])
+    kinds = {kind for call in fed for kind in calls.callee_kinds(call, None)}
+    return kinds <= {"keras.layers.Activation", "keras.layers.Softmax"}
 
 
 def _real_outputs(model: Model, is_trained: bool) -> list[End]:

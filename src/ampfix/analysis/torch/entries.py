@@ -7,7 +7,8 @@ from dataclasses import replace
 from ampfix.analysis.calls import callers, library_calls
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.facts import Facts, all_are, first_of, merged
-from ampfix.analysis.flow import Use, uses
+from ampfix.analysis.flow import Flow, Use
+from ampfix.analysis.memo import shallow
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
     argument,
@@ -17,7 +18,7 @@ from ampfix.analysis.nodes import (
     module_of,
     passed_to,
 )
-from ampfix.analysis.origins import api, constant
+from ampfix.analysis.origins import api, constant, origin
 from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables.torch import CONVERSIONS
 from ampfix.analysis.torch import datasets
@@ -26,7 +27,7 @@ from ampfix.analysis.torch.float64 import explicit_float64
 from ampfix.analysis.torch.narrowing import Verdict, judge, shares_writes, with_observed
 from ampfix.analysis.torch.operations import Operation, cast_to
 from ampfix.analysis.torch.roles import COPIED, Need, Roles
-from ampfix.analysis.values import Frame, enter
+from ampfix.analysis.values import Frame, Made, enter
 
 
 def _is_cast_at_once(call: ast.Call) -> bool:
@@ -90,21 +91,34 @@ def _judge_conversion(
     place = project.place(call)
     seen = project.settings.observed.conversions.get((place.path, place.line, place.column))
     takes_dtype = name != "torch.from_numpy"
-    facts = with_observed(_entering(dtype_of(data, frame), takes_dtype), seen, call)
-    if not facts or all_are(facts, "float32"):
+    nearby = shallow(data, dtype_of, frame)
+    if (
+        not seen
+        and nearby
+        and all(f.dtype == "float32" or f.kind in ("python", "torch") for f in nearby)
+        and takes_dtype
+    ):
         return None
     shares = name != "torch.tensor"
     roles = Roles([Use(call, (), frame, "" if shares else COPIED)])
+    if not roles.may_need_cast:
+        return None
+    given = dtype_of(data, frame)
+    facts = with_observed(_entering(given, takes_dtype), seen, call)
+    if (
+        takes_dtype
+        and any(fact.kind == "torch" for fact in given)
+        and not first_of(facts, "float64")
+    ):
+        return None
     is_array = not takes_dtype or any(fact.kind in ("numpy", "pandas") for fact in facts)
-    if not is_array and not roles.first(Need.FLOAT32, direct=True):
+    if not facts or not (is_array or roles.first(Need.FLOAT32, direct=True)):
         return None
     verdict = judge(call, facts, roles)
     if verdict and shares and shares_writes(call, data, roles):
         advice = "It shares writes with its array, which a copy would lose: make the array float32."
-        crashes = verdict.level == "safe" and not verdict.narrows
-        return (
-            replace(verdict, level=None, message=f"{verdict.message} {advice}") if crashes else None
-        )
+        told = replace(verdict, level=None, message=f"{verdict.message} {advice}")
+        return told if verdict.level == "safe" and not verdict.narrows else None
     return verdict
 
 
@@ -149,7 +163,7 @@ def dataset_fields(module: Module) -> Iterator[tuple[ItemField, Verdict]]:
 def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, Verdict]]:
     """Each explicit float64 whose values reach a float32 layer."""
     for call, spelled in explicit_float64(module):
-        facts = dtype_of(call)
+        facts = shallow(call, dtype_of)
         is_tensor = all(fact.kind == "torch" for fact in facts)
         starts = [call] if is_tensor else _only_converted(call)
         if not starts or not all_are(facts, "float64"):
@@ -163,6 +177,16 @@ def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, V
 
 def _only_converted(array: ast.Call) -> list[ast.Call]:
     """The conversions of an array, if nothing else is done with it."""
-    takers = [passed_to(use.node) for use in uses(array)]
-    found = [t[0] for t in takers if t and api(t[0]) in CONVERSIONS and not t[0].keywords]
-    return found if len(found) == len(takers) else []
+    found = []
+    for use in Flow([array], within=enter(function) if (function := function_of(array)) else None):
+        passed = passed_to(use.node)
+        if not passed or api(passed[0]) not in CONVERSIONS or passed[0].keywords:
+            return []
+        found.append(passed[0])
+    return (
+        [] if function and any(array in _made(r) for r in inner_scope(function).returns) else found
+    )
+
+
+def _made(node: ast.expr) -> list[ast.AST]:
+    return [value.node for value in shallow(node, origin) if isinstance(value, Made)]

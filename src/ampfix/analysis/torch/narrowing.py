@@ -74,7 +74,7 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     strict = roles.first(Need.FLOAT32, Need.FLOAT, direct=True)
     if all_are(facts, *FLOATS - {"float64"}, *INTEGERS) and not strict:
         return None
-    consumer = strict or roles.first(Need.FLOAT32, Need.FLOAT, Need.SPREADS)
+    consumer = strict or roles.first(Need.FLOAT32, Need.FLOAT, Need.TARGET, Need.SPREADS)
     if all(fact.scalar for fact in facts) and not strict:
         return None
     story = _Story(at, source, consumer)
@@ -127,6 +127,8 @@ def _by_producer(
             return story.told(
                 "unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer
             )
+        if story.consumer.need is Need.SPREADS and not story.source:
+            return story.told("unsafe", "No layer or loss shows that it has to be float32.")
         whole = first_of(facts, *INTEGERS) if all_are(facts, *INTEGERS) else None
         return replace(story, source=story.source or whole).told("safe")
     open_ended = roles.first(Need.UNKNOWN, Need.PEER)
@@ -162,7 +164,7 @@ class _Story:
         end = "enters torch, where autocast leaves float64 as it is"
         if consumer := self.consumer:
             end = f"reaches {consumer.label} ({cite(consumer.node)})"
-            needs = "would compute in float64" if consumer.need is Need.SPREADS else "needs float32"
+            needs = "needs float32" if consumer.need is Need.FLOAT32 else "would compute in float64"
             evidence.append((consumer.node, f"{consumer.label} {needs}"))
         if role:
             evidence.append((role.node, f"also used by {role.label}"))

@@ -60,6 +60,8 @@ def cast_to(method: Operation, frame: Frame | None) -> list[str] | None:
         return dtypes.named_dtypes(told, frame) or [""]
     if first is None:
         return None
+    if "device" in last_name(first).lower():
+        return None
     named = [name for name in dtypes.named_dtypes(first, frame) if name]
     if named or "dtype" in last_name(first).lower():
         return named or [""]

@@ -9,6 +9,7 @@ from ampfix.analysis import calls, containers
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.facts import FLOATS, INTEGERS, first_of
 from ampfix.analysis.flow import Flow, Use
+from ampfix.analysis.memo import shallow
 from ampfix.analysis.nodes import (
     arguments,
     brief,
@@ -47,6 +48,8 @@ class Need(Enum):
     """It raises on float64."""
     FLOAT = auto()
     """It raises on integers, and spreads float64."""
+    TARGET = auto()
+    """A loss takes it in any dtype, and is float64 if it is."""
     SPREADS = auto()
     """It meets float32 values, and makes the result float64 if it is."""
     INTEGER = auto()
@@ -94,6 +97,13 @@ class Roles:
         """The first role with one of `needs`; with `direct`, of the tensor's own values."""
         found = (role for need in needs for role in self.found if role.need is need)
         return next((role for role in found if not (direct and role.mark == DERIVED)), None)
+
+    @property
+    def may_need_cast(self) -> bool:
+        """False when its uses settle the matter, whatever the tensor was made from."""
+        if self.first(Need.FLOAT32):
+            return True
+        return not self.first(Need.INTEGER, Need.CAST, Need.FLOAT64)
 
     def is_suspect(self) -> bool:
         """Whether it goes to an unknown network, and a cast would harm one that it may be."""
@@ -181,7 +191,7 @@ class Roles:
         if isinstance(node, ast.AugAssign) and use.node is node.target:
             self._written(use, node)
         elif isinstance(node, ast.AugAssign) and not any(
-            f.scalar for f in dtype_of(node.target, use.frame)
+            f.scalar for f in shallow(node.target, dtype_of, use.frame)
         ):
             self._add(Need.CONVERTS, use, node)
             return
@@ -192,7 +202,7 @@ class Roles:
         """The tensor is combined with `others`: by promotion, or (`strict`) in one dtype."""
         label = "`@`" if strict and not isinstance(at, ast.Call) else ""
         for other in others:
-            facts = tuple(f for f in dtype_of(other, use.frame) if f.kind != "python")
+            facts = tuple(f for f in shallow(other, dtype_of, use.frame) if f.kind != "python")
             tensors = tuple(fact for fact in facts if not fact.scalar)
             if other is use.node or not tensors:
                 continue
@@ -210,13 +220,18 @@ class Roles:
                 continue
             index = target.slice
             parts = index.elts if isinstance(index, ast.Tuple) else [index]
-            facts = [f for part in parts if not _is_plain(part) for f in dtype_of(part, use.frame)]
+            facts = [
+                f
+                for part in parts
+                if not _is_plain(part)
+                for f in shallow(part, dtype_of, use.frame)
+            ]
             facts = [fact for fact in facts if fact.dtype in INTEGERS or fact.kind == "torch"]
             if any(fact.kind in ("torch", "numpy") or fact.listed for fact in facts):
                 self._meet(use, target, [target.value], strict=True)
-            elif any(fact.kind == "torch" for fact in dtype_of(target.value, use.frame)) or all(
-                isinstance(part, ast.Slice) for part in parts[:1]
-            ):
+            elif any(
+                fact.kind == "torch" for fact in shallow(target.value, dtype_of, use.frame)
+            ) or all(isinstance(part, ast.Slice) for part in parts[:1]):
                 self._add(Need.CONVERTS, use, target)
             else:
                 self.flow.store(use.at(target.value, (containers.key_of(index, use.frame),)))
@@ -292,7 +307,7 @@ class Roles:
             soft = use.mark == DERIVED or slot in (0, "input")
             self._add(Need.UNKNOWN if soft else Need.INTEGER, use, call, f"the target of {label}")
         else:
-            need = {"strict": Need.FLOAT32, "floats": Need.FLOAT, "any": Need.SPREADS}[kind]
+            need = {"strict": Need.FLOAT32, "floats": Need.FLOAT, "any": Need.TARGET}[kind]
             self._add(need, use, call, label)
 
     def _operation(self, use: Use, op: Operation, slot: int | str) -> None:
@@ -336,7 +351,7 @@ class Roles:
             if not name.startswith("torch.distributions."):
                 self._add(Need.UNKNOWN, use, op.call)
             else:
-                self._add(Need.INTEGER if "Categorical" in name else Need.SPREADS, use, op.call)
+                self._add(Need.INTEGER if "Categorical" in name else Need.TARGET, use, op.call)
 
     def _own_operation(self, use: Use, op: Operation) -> None:
         name, call = op.name, op.call
