@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ampfix.analysis.flow import Flow, Use
 from ampfix.analysis.keras import operations
 from ampfix.analysis.keras.generations import keras_generation
-from ampfix.analysis.keras.intent import following_layer
+from ampfix.analysis.keras.intent import unpinned_layer
 from ampfix.analysis.keras.magnitudes import is_large, is_tiny
 from ampfix.analysis.keras.precision import half_setting, precision
 from ampfix.analysis.keras.scenes import scenes
@@ -77,7 +77,7 @@ def _noise_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
 def _dtype_like(at: ast.AST, like: ast.expr | None) -> str:
     if like:
         return f"{text(like)}.dtype"
-    this = following_layer(at)
+    this = unpinned_layer(at)
     return f"{this.arg}.compute_dtype" if this else ""
 
 

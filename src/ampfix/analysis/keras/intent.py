@@ -66,6 +66,16 @@ def following_layer(node: ast.AST) -> ast.arg | None:
     return classes.self_of(method) if method and is_following else None
 
 
+def unpinned_layer(node: ast.AST) -> ast.arg | None:
+    """The same, if no object of the class is given a dtype, which its sublayers would not share."""
+    this = following_layer(node)
+    cls = class_of(function_of(this)) if this else None
+    made = (use.node for use in classes.constructions(cls)) if cls else ()
+    return (
+        None if any(isinstance(c, ast.Call) and argument(c, None, "dtype") for c in made) else this
+    )
+
+
 def further_input(read: ast.Name) -> ast.arg | None:
     """The parameter of a layer's `call`, after the first, that `read` sees."""
     function = function_of(read)

@@ -152,12 +152,21 @@ def _of_made(node: ast.AST, made: Made, key: Key | None) -> Precision:
         if made.api == ".add_weight":
             found = _of_facts(of_value(made)) if following_layer(node) else _UNKNOWN
             return replace(found, weight=bool(found.half))
+        if made.api == "keras.backend.cast_to_floatx" or _is_drawn_by_generator(node, made):
+            return Precision(single=node)
         if made.api == "builtins.sum" and node.args:
             return precision(node.args[0], frame)
         if name := operations.operation_name(node, frame):
             return _of_function(node, name, frame)
     operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
     return settling.result_of(node, operands, frame) if operands else _of_facts(of_value(made))
+
+
+def _is_drawn_by_generator(call: ast.Call, made: Made) -> bool:
+    if made.api[1:] not in tf_table.NOISE or argument(call, 3, "dtype"):
+        return False
+    owners = origin(calls.receiver(call), made.frame)
+    return any(getattr(owner, "api", "").startswith("tensorflow.random.") for owner in owners)
 
 
 def _of_loss(call: ast.Call, name: str, frame: Frame | None) -> Precision:

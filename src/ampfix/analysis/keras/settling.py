@@ -8,8 +8,8 @@ from ampfix.analysis.keras import operations
 from ampfix.analysis.keras import precision as tensors
 from ampfix.analysis.keras.intent import (
     branches_on_dtype,
-    following_layer,
     minds_dtypes,
+    unpinned_layer,
 )
 from ampfix.analysis.keras.magnitudes import is_large
 from ampfix.analysis.keras.needs import Need, Precision, either
@@ -93,6 +93,8 @@ def clash(node: ast.AST, frame: Frame | None) -> Clash | None:
     singles = [operand for operand, found in given.items() if found.single]
     if not halves or not singles or halves == singles:
         return None
+    if any(_is_held(operand, frame) for operand in operands):
+        return None
     half = next((operand for operand in halves if operand not in singles), halves[0])
     others = [operand for operand in singles if operand is not half]
     single = max(others, key=lambda operand: given[operand].need)
@@ -104,7 +106,7 @@ def clash(node: ast.AST, frame: Frame | None) -> Clash | None:
         single
     ].need < _need_that_holds(node, frame):
         like = tensor_in(half, frame)
-        if like or (following_layer(node) and half not in singles):
+        if like or (unpinned_layer(node) and half not in singles):
             return Clash(witnesses[0], witnesses[1], tuple(others), True, like)
     like = None if single in halves else tensor_in(single, frame)
     return Clash(witnesses[0], witnesses[1], tuple(halves), False, like)
@@ -132,17 +134,24 @@ def tensor_in(operand: ast.expr, frame: Frame | None) -> ast.expr | None:
     """A variable in an expression that is sure to be a tensor, of the expression's own dtype."""
     found = tensors.precision(operand, frame)
     if is_simple(operand):
-        is_held = any(map(containers.is_container, origin(operand, frame)))
-        return operand if found.is_tensor and not is_held else None
+        return operand if found.is_tensor and not _is_held(operand, frame) else None
     if isinstance(operand, ast.Subscript):
         inner: list[ast.expr] = [operand.value] if _is_sliced(operand) else []
     else:
         inner = operations.operands(operand, frame) or []
+        if len(inner) == 1 and table.TAKES_LISTS.fullmatch(
+            operations.operation_name(operand, frame)
+        ):
+            return None
     side = (bool(found.half), bool(found.single))
     alike = (
         o for o in inner if (bool((p := tensors.precision(o, frame)).half), bool(p.single)) == side
     )
     return next(filter(None, (tensor_in(other, frame) for other in alike)), None)
+
+
+def _is_held(node: ast.expr, frame: Frame | None) -> bool:
+    return any(map(containers.is_container, origin(node, frame)))
 
 
 def _is_sliced(node: ast.Subscript) -> bool:

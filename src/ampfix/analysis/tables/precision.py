@@ -1,5 +1,7 @@
 """Which TensorFlow operations are at ease in half precision, by their last name."""
 
+import re
+
 from ampfix.analysis.libraries import words
 
 LARGEST_HALF = 65504.0
@@ -32,6 +34,12 @@ EXACT = words("""
 
 RETYPABLE = words("zeros ones zeros_like ones_like cast")
 """Like the noise functions, they can be told another dtype and mean the same."""
+
+TAKES_LISTS = re.compile(
+    r"concat\w*|\w*stack|add_n|reduce_\w+|sum|mean|max|min|prod|convert_to_tensor|array|identity"
+    r"|reshape|transpose|squeeze|expand_dims|gather|average"
+)
+"""Their one operand may be a list of tensors, which has no `.dtype`."""
 
 NOISE_SETTINGS = ("mean", "stddev", "minval", "maxval")
 
