@@ -37,7 +37,7 @@ from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import brief, is_simple, parent, text
 from ampfix.analysis.project import Project
 from ampfix.analysis.torch import masks as torch_masks
-from ampfix.edits.temporaries import can_lift, is_builtin, lift
+from ampfix.edits.temporaries import can_lift, is_builtin, lift, stands_alone
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 
@@ -93,7 +93,7 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
 
 
 def _choose(value: ast.expr, small: str, test: str) -> list[Edit]:
-    bare = isinstance(parent(value), ast.Call | ast.keyword | ast.Assign)
+    bare = isinstance(parent(value), ast.Call | ast.keyword | ast.Assign) or stands_alone(value)
     return edits.wrap(value, f"{'' if bare else '('}{small} if {test} else ", "" if bare else ")")
 
 

@@ -33,6 +33,7 @@ from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import brief
 from ampfix.analysis.project import Project
 from ampfix.analysis.torch.half_casts import files_with_half_casts, needless_casts
+from ampfix.edits.temporaries import drop
 from ampfix.rule import Fix, Proposal, Rule
 
 
@@ -41,7 +42,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         if cast.dtype:
             change = edits.remove_argument(cast.call, cast.dtype)
         elif statement := cast.rebinding:
-            change = edits.remove([statement])
+            change = drop(statement)
         else:
             change = edits.unwrap(cast.call, cast.tensor)
         message = (

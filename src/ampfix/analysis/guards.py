@@ -12,12 +12,13 @@ from ampfix.analysis.keras.operations import operation_name
 from ampfix.analysis.keras.policy import float16_policy, has_fixed_precision, mixed_policy
 from ampfix.analysis.masks import followers
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import argument, brief, position
+from ampfix.analysis.nodes import argument, brief, last_name, literal, module_of, position
 from ampfix.analysis.numbers import numbers
 from ampfix.analysis.origins import api
 from ampfix.analysis.project import Project
 from ampfix.analysis.tables import autocast as table
 from ampfix.analysis.torch.autocast import autocast_at, autocast_files
+from ampfix.analysis.torch.nearness import is_near, near_files
 from ampfix.analysis.torch.operations import operation
 from ampfix.analysis.torch.widths import Width, widths
 
@@ -28,6 +29,7 @@ _LOST_BESIDE_ONE = {"float16": 2.0**-12, "bfloat16": 2.0**-9}
 _TINY = rb"(?:[\d.]+e-(?:0?[89]|[1-9]\d)|0\.0{7})"
 _ADDED = re.compile(rb"(?:\+|min ?=|(?:clamp|clip|max)\w*\((?:.*,)?) ?(?:%s|[\w.]*EPS)" % _TINY)
 _NAMED = re.compile(rb"(?i:eps\w*)(?:: float)? ?= ?%s" % _TINY)
+_ASSIGNED = re.compile(rb"\b(\w+)(?:: float)? ?= ?%s" % _TINY)
 _NAME_ADDED = re.compile(rb"(?:\+ ?|min ?= ?|, )(?:self\.)?_?eps")
 _BELOW_ONE = re.compile(rb"1\.?0? ?- ?(?:[\d.]+e-|0\.000|[\w.]*(?i:eps))")
 _CLAMPS = ("clamp", "clamp_", "clamp_min", "clip", "clip_by_value", "maximum")
@@ -48,9 +50,14 @@ class Guard:
     evidence: Evidence
 
 
+def _keras_files(project: Project) -> set[str]:
+    return {path for word in ("keras", "tf_keras", "tf", "K") for path in project.mentioning(word)}
+
+
 def _candidates(project: Project) -> list[str]:
-    keras = (path for word in ("keras", "tensorflow", "tf") for path in project.mentioning(word))
-    return sorted({*autocast_files(project), *keras})
+    keras = project.once(_keras_files)
+    reached = autocast_files(project)
+    return sorted({*(near_files(project).intersection(reached) if reached else ()), *keras})
 
 
 def files_with_guards(project: Project) -> list[str]:
@@ -75,12 +82,13 @@ def files_with_kernels(project: Project) -> list[str]:
 
 
 def _torch_half(node: ast.expr) -> Width | None:
-    found = widths(node)
+    found = widths(node) if is_near(node) else ()
     return next((w for w in found if w.region and w.sure and not w.cpu_only), None)
 
 
 def _keras_half(node: ast.expr) -> Evidence:
-    facts = dtype_of(node)
+    project, path = module_of(node).project, module_of(node).path
+    facts = dtype_of(node) if path in project.once(_keras_files) else ()
     if not all_are(facts, COMPUTE) or has_fixed_precision(node):
         return []
     return [(facts[0].witness or node, "this is half under a mixed policy")]
@@ -135,15 +143,19 @@ def _bounded(module: Module) -> Iterator[tuple[ast.AST, ast.expr, ast.expr]]:
                 yield call, tensor, bound
 
 
-def _may_be_small(node: ast.expr) -> bool:
+def _may_be_small(node: ast.expr, small_names: set[str]) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, float) and node.value < 1
-    return isinstance(node, ast.Name | ast.Attribute | ast.BinOp) and len(ast.unparse(node)) < 40
+    if isinstance(node, ast.BinOp):
+        return literal(node.left) == 1 and isinstance(node.op, ast.Sub)
+    name = last_name(node)
+    return name in small_names or "eps" in name.lower()
 
 
 def lost_guards(module: Module) -> Iterator[Guard]:
+    small_names = {name.decode() for name in _ASSIGNED.findall(module.source.code)}
     for node, tensor, bound in sorted(_bounded(module), key=lambda entry: position(entry[0])):
-        values = numbers(bound) if _may_be_small(bound) else ()
+        values = numbers(bound) if _may_be_small(bound, small_names) else ()
         is_zero = any(0 < value <= _ROUNDS_TO_ZERO for value in values)
         gap = min((1 - value for value in values if 0.5 < value < 1), default=1.0)
         lost = {dtype for dtype, least in _LOST_BESIDE_ONE.items() if gap <= least}

@@ -17,8 +17,9 @@ from ampfix.analysis.nodes import (
     text,
 )
 from ampfix.analysis.numbers import FLOAT16_MAX, numbers
-from ampfix.analysis.origins import api
+from ampfix.analysis.origins import api, origin
 from ampfix.analysis.project import Project
+from ampfix.analysis.values import Made
 
 _EXPONENT = rb"[\d.]+[eE]\+?0?(?:[4-9]|[1-9]\d)\b"
 _HUGE = rb"(?:%s|\d[\d_]{4,}|(?:2|10)\.?0? ?\*\* ?\(?\d)" % _EXPONENT
@@ -79,8 +80,10 @@ def _whole(node: ast.AST) -> ast.AST:
         node = above
 
 
-def _looks_at_dtype(node: ast.AST) -> bool:
-    tests = (above.test for above in enclosing(node) if isinstance(above, ast.If | ast.IfExp))
+def looks_at_dtype(node: ast.AST) -> bool:
+    tests = (
+        above.test for above in (node, *enclosing(node)) if isinstance(above, ast.If | ast.IfExp)
+    )
     return any(_DTYPE_TEST.search(text(test)) for test in tests)
 
 
@@ -95,11 +98,14 @@ def huge_constants(module: Module) -> Iterator[tuple[ast.expr, float, ast.AST]]:
     for name in ("min", "max"):
         seeds += (n for n in module.attributes.get(name, ()) if "float" in text(n.value))
     for seed in dict.fromkeys(map(_whole, seeds)):
-        if not any(map(_is_huge, numbers(seed))) or _looks_at_dtype(seed):
+        if not any(map(_is_huge, numbers(seed))) or looks_at_dtype(seed):
             continue
         walk = Flow([seed])
         for use in walk:
-            if use.path or not isinstance(use.node, ast.expr) or _looks_at_dtype(use.node):
+            if use.path or not isinstance(use.node, ast.expr) or looks_at_dtype(use.node):
+                continue
+            made = (value.node for value in origin(use.node, use.frame) if isinstance(value, Made))
+            if any(map(looks_at_dtype, made)):
                 continue
             if (whole := _whole(use.node)) is not use.node:
                 walk.push(use.at(whole))

@@ -90,7 +90,7 @@ def fence_losses(call: ast.Call, region: Region) -> list[Edit]:
 
 def _fenced(statement: ast.stmt, losses: list[ast.Call], region: Region) -> list[Edit]:
     computed = [given for loss in losses for given in bce.computed_arguments(loss)]
-    moved = [node for node in ast.walk(statement) if any(contains(c, node) for c in computed)]
+    moved = [node for given in computed for node in ast.walk(given)]
     harmless = [*losses, *moved, *filter(bce.is_plain, ast.walk(statement))]
     if not all(can_lift(given, harmless) for given in computed) or set(losses) & set(moved):
         raise EditError("a model would run out of turn")
@@ -112,10 +112,14 @@ def _fenced(statement: ast.stmt, losses: list[ast.Call], region: Region) -> list
             tensor = tensor or names.get(pair[0]) or _variable_in(pair[0]) or _variable_in(pair[1])
     header, imports = _header(losses[0], region, tensor)
     before = insert_before(statement, lines) if lines else []
-    is_whole = all(node in harmless for node in ast.walk(statement))
-    if is_whole and not any("\n" in text(given) for given in computed):
+    if all(node in harmless for node in ast.walk(statement)):
         inside = (edit for loss in losses for edit in changes[loss])
-        return [*imports, *before, *enclose([statement], header), *inside]
+        block = (
+            edit
+            for edit in enclose([statement], header)
+            if not any(start_of(given) < edit.start < end_of(given) for given in computed)
+        )
+        return [*imports, *before, *block, *inside]
     # The rest of the statement stays under autocast.
     if not all(map(always_runs, losses)):
         raise EditError("the loss does not always run")

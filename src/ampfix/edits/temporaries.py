@@ -6,6 +6,7 @@ from collections.abc import Collection
 from ampfix.analysis.nodes import (
     Comprehension,
     ancestors,
+    block_of,
     contains,
     end_of,
     module_of,
@@ -14,8 +15,8 @@ from ampfix.analysis.nodes import (
     statement_of,
     text,
 )
-from ampfix.edits.expressions import replace, unwrap
-from ampfix.edits.statements import insert_before, remove
+from ampfix.edits.expressions import replace, splice, unwrap
+from ampfix.edits.statements import insert_before
 from ampfix.sources.source import Edit
 
 Simple = ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return | ast.Expr
@@ -53,6 +54,12 @@ def lift(node: ast.AST, name: str) -> list[Edit]:
     return [*insert_before(statement_of(node), [line]), *replace(node, name)]
 
 
+def stands_alone(node: ast.AST) -> bool:
+    """Whether `node` is all that a pair of parentheses holds."""
+    code = module_of(node).source.code
+    return code[start_of(node) - 1 : start_of(node)] == b"(" and code.startswith(b")", end_of(node))
+
+
 def is_builtin(at: ast.AST, name: str) -> bool:
     """Whether `name`, written at `at`, would mean Python's own."""
     return name not in scope_of(at).owner(name).bindings
@@ -64,7 +71,16 @@ def unname(value: ast.expr, instead: tuple[str, ast.expr] | None = None) -> list
     assert isinstance(statement, ast.Assign)
     if instead:
         return [*replace(statement.targets[0], instead[0]), *unwrap(value, instead[1])]
-    source = module_of(value).source
-    removal = remove([statement])
-    # A comment is worth more than the line that it would go with.
-    return [] if any(b"#" in source.code[edit.start : edit.end] for edit in removal) else removal
+    return drop(statement)
+
+
+def drop(statement: ast.stmt) -> list[Edit]:
+    """Take a statement out, but not the comments round it."""
+    code, start, end = module_of(statement).source.code, start_of(statement), end_of(statement)
+    line_start, line_end = code.rfind(b"\n", 0, start) + 1, code.find(b"\n", end)
+    rest = code[end:line_end].lstrip()
+    is_alone = line_end >= 0 and not code[line_start:start].strip() and rest[:1] in b"#"
+    if not is_alone or len(block_of(statement)) == 1:
+        return replace(statement, "pass")
+    span = (start, line_end - len(rest)) if rest else (line_start, line_end + 1)
+    return [splice(statement, *span, "")]

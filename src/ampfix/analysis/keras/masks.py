@@ -3,7 +3,7 @@
 import ast
 
 from ampfix.analysis.dtypes import dtype_of, named_dtypes
-from ampfix.analysis.facts import COMPUTE, first_of
+from ampfix.analysis.facts import COMPUTE, Fact, first_of
 from ampfix.analysis.keras.operations import dtype_argument, operands, operation_name
 from ampfix.analysis.keras.policy import has_fixed_precision
 from ampfix.analysis.masks import (
@@ -60,6 +60,11 @@ def _by_dtype(value: ast.expr, number: float, dtype: ast.expr, site: ast.AST) ->
     return Overflow(value, number, "keras", dtype, evidence, is_dtype=True, is_added=True)
 
 
+def _is_settled(fact: Fact) -> bool:
+    """Whether a value is no tensor, has a known dtype, or is the input of a pinned layer."""
+    return bool(fact.dtype) or fact.kind not in ("tf", "") or isinstance(fact.witness, ast.arg)
+
+
 def _by_tensors(
     value: ast.expr, number: float, tensors: list[ast.expr], site: ast.AST
 ) -> Overflow | None:
@@ -68,7 +73,7 @@ def _by_tensors(
     half = first_of(tuple(facts), COMPUTE, "float16")
     if half:
         evidence = (half.witness or site, "this is float16 under mixed_float16")
-    elif any(f.dtype or f.kind not in ("tf", "") for f in dtype_of(tensors[0])):
+    elif any(map(_is_settled, dtype_of(tensors[0]))):
         return None
     elif (softmax := softmax_after(site)) and operation_name(softmax):
         evidence = (softmax, "these are scores, and nothing keeps them in float32")

@@ -24,6 +24,7 @@ from ampfix.analysis.reaching import definitions, reads
 from ampfix.analysis.tables.autocast import HALF_LAYER
 from ampfix.analysis.tables.torch import METADATA
 from ampfix.analysis.torch.autocast import Region, autocast_at, autocast_files
+from ampfix.analysis.torch.nearness import is_near
 from ampfix.analysis.torch.operations import (
     Operation,
     cast_to,
@@ -117,7 +118,7 @@ def _is_chosen(call: ast.Call) -> bool:
 def needless_casts(module: Module) -> Iterator[HalfCast]:
     for op in _casts(module):
         assert op.receiver
-        if _is_chosen(op.call):
+        if not is_near(op.call) or _is_chosen(op.call):
             continue
         walk = Flow([op.call])
         ends = [use for use in walk if getattr(parent(use.node), "attr", "") not in METADATA]

@@ -5,17 +5,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.calls import library_calls, method_calls, receiver
+from ampfix.analysis.calls import library_calls, method_calls, receiver, targets
 from ampfix.analysis.dtypes import named_dtypes
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import argument, contains, method_call_on, module_of, text
+from ampfix.analysis.nodes import argument, contains, last_name, method_call_on, module_of, text
 from ampfix.analysis.origins import api, is_opaque, origin
 from ampfix.analysis.project import Project
-from ampfix.analysis.reach import reachable_calls
+from ampfix.analysis.reach import own_calls
 from ampfix.analysis.torch.autocast import Region, autocast_at, autocast_files
+from ampfix.analysis.torch.nearness import definitions_named, is_near, near_files
 from ampfix.analysis.torch.operations import cast_to, library_name, operation
 from ampfix.analysis.torch.widths import Kind, Width, autocast_half, kinds, widths
 
+_MAX_FUNCTIONS = 30
+_DISPLAYS = ast.List | ast.ListComp | ast.Tuple
 _TO_ARRAY = ("numpy.array", "numpy.asarray", "numpy.asanyarray")
 _EXPORT = re.compile(rb"\.numpy\(|array\(.*\.(?:cpu|detach)\(|autocast")
 
@@ -53,10 +56,10 @@ def exports(module: Module) -> Iterator[Export]:
     found = [(call, receiver(call)) for call in method_calls(module, "numpy")]
     found += ((call, argument(call, 0)) for call, _ in library_calls(module, *_TO_ARRAY))
     for call, tensor in found:
-        if tensor is None or isinstance(tensor, ast.List | ast.ListComp | ast.Tuple):
+        if tensor is None or isinstance(tensor, _DISPLAYS) or not is_near(call):
             continue
         possible = widths(tensor)
-        if not (half := autocast_half(possible)):
+        if not (half := autocast_half(possible)) or (api(call) and "foreign" in kinds(possible)):
             continue
         dtypes = {d for width in possible if width.region for d in width.region.dtypes}
         if "bfloat16" in dtypes or not _is_widened(call):
@@ -74,10 +77,27 @@ def _is_optimizer(node: ast.expr) -> bool:
     return any(map(is_opaque, values)) and any(n and text(n) == text(node) for n in cleared)
 
 
+def _calls_towards_training(block: ast.AST) -> Iterator[ast.Call]:
+    """The calls in a block, and in the functions that it enters in files that train."""
+    project = module_of(block).project
+    training = {*project.mentioning("backward"), *project.mentioning("zero_grad")}
+    pending = [block]
+    for current in pending:
+        for call in own_calls(current):
+            yield call
+            name = last_name(call.func)
+            if not training.isdisjoint(project.mentioning(name)) and len(pending) < _MAX_FUNCTIONS:
+                named = [
+                    f for f in definitions_named(project, name) if module_of(f).path in training
+                ]
+                entered = (frame.function for frame in targets(call)) if named else ()
+                pending += [function for function in entered if function not in pending]
+
+
 def training_calls(region: Region) -> tuple[list[ast.Call], list[ast.Call]]:
     """The backward passes and the optimizer steps that run under a region."""
     backwards, steps = [], []
-    for call in reachable_calls(region.node):
+    for call in _calls_towards_training(region.node):
         owner = receiver(call)
         name = call.func.attr if isinstance(call.func, ast.Attribute) else ""
         if name not in ("backward", "step") or owner is None:
@@ -93,4 +113,5 @@ def training_calls(region: Region) -> tuple[list[ast.Call], list[ast.Call]]:
 
 
 def files_with_exports(project: Project) -> list[str]:
-    return project.matching(_EXPORT, autocast_files(project))
+    candidates = project.matching(_EXPORT, autocast_files(project))
+    return sorted(near_files(project).intersection(candidates)) if candidates else []

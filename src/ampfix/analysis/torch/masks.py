@@ -5,17 +5,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.masks import (
     Overflow,
     followers,
+    looks_at_dtype,
     named_like,
     other_operand,
     softmax_after,
     taker,
 )
 from ampfix.analysis.nodes import brief, is_simple, module_of, parent, statement_of
-from ampfix.analysis.origins import library_names, origin
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.reaching import definitions, reads
@@ -24,8 +23,7 @@ from ampfix.analysis.tables.autocast import FILLS
 from ampfix.analysis.torch.autocast import region_at
 from ampfix.analysis.torch.float64 import float64_programs
 from ampfix.analysis.torch.operations import Operation, cast_to, operation
-from ampfix.analysis.torch.widths import dtype_source, kinds, widths
-from ampfix.analysis.values import Unknown
+from ampfix.analysis.torch.widths import dtype_source, is_tensor_like, kinds, widths
 
 _SCRIPTING = re.compile(rb"jit\.(script|ScriptModule|export|ignore|unused|Final)|jit import")
 _SHAPING = torch_table.VIEWS | torch_table.LIKES | {*FILLS, "clone", "tril", "triu", "repeat"}
@@ -83,12 +81,6 @@ def _results(site: ast.AST, tensor: ast.expr) -> list[ast.AST]:
     return [read for read in later if statement_of(read).lineno > tensor.lineno]
 
 
-def _is_tensor(node: ast.expr) -> bool:
-    unknown = (value.node for value in origin(node) if isinstance(value, Unknown))
-    declared = (library_names(getattr(at, "annotation", None)) for at in unknown)
-    return any(fact.kind == "torch" for fact in dtype_of(node)) or ["torch.Tensor"] in declared
-
-
 def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> Overflow | None:
     found = widths(tensor, assume=True)
     half = next((width for width in found if width.kind == "half"), None)
@@ -100,7 +92,7 @@ def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> 
     softmax = next(filter(None, map(softmax_after, results)), None)
     is_mask = isinstance(site, ast.Call) and "masked_fill" in brief(site, 200)
     is_shown = (half and half.sure) or is_mask or (softmax and operation(softmax))
-    if not is_shown and not (_is_tensor(tensor) and (half or number < 0)):
+    if not is_shown and not (is_tensor_like(tensor) and (half or number < 0)):
         return None
     evidence = half.evidence if half else [(tensor, "nothing keeps this tensor in float32")]
     evidence += [(softmax, "the filled tensor is used as scores")] if softmax else []
@@ -154,7 +146,7 @@ def _through_tensor(value: ast.expr, number: float, made: ast.Call) -> Iterator[
                 continue
             if statement_of(made) is statement_of(use.node):
                 yield found
-            elif is_simple(use.node) and use.node is not op.receiver:
+            elif is_simple(use.node) and not looks_at_dtype(use.node):
                 yield replace(found, value=use.node, is_tensor=True)
 
 

@@ -9,18 +9,26 @@ from ampfix.analysis.calls import method_calls
 from ampfix.analysis.containers import is_container
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import literal
+from ampfix.analysis.nodes import function_of, literal
 from ampfix.analysis.origins import is_none, origin
 from ampfix.analysis.project import Project
 from ampfix.analysis.tables.autocast import TYPED_STORES
 from ampfix.analysis.torch.autocast import autocast_files
+from ampfix.analysis.torch.nearness import is_near, near_files
 from ampfix.analysis.torch.operations import cast_to, operation
-from ampfix.analysis.torch.widths import Width, autocast_half, dtype_source, kinds, widths
+from ampfix.analysis.torch.widths import (
+    Width,
+    autocast_half,
+    dtype_source,
+    is_tensor_like,
+    kinds,
+    widths,
+)
 from ampfix.analysis.values import Made, Part, Value
 
 _STORE = re.compile(rb"\] ?= ?(?![=\d\"'\[{-]|True|False|None)")
 _TARGET = re.compile(rb"[ \t]*(?:\w+\.)*(\w+)\[(?![\"']|f\")(?![-\d:., ]*\] ?=)(.*)")
-_BUFFER = rb"\b%s ?= ?[\w.]*(?:zeros|empty|ones|full|clone)"
+_BUFFER = rb"\b%s ?= ?.*(?:zeros|empty|ones|full|clone)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +63,7 @@ def files_with_stores(project: Project) -> list[str]:
     if not candidates:
         return []
     methods = {path for name in TYPED_STORES for path in project.mentioning(name)}
-    uses_torch = set(project.mentioning("torch"))
+    uses_torch = near_files(project).intersection(project.mentioning("torch"))
     return [
         p for p in candidates if p in methods or (p in uses_torch and _may_store(project.code(p)))
     ]
@@ -65,6 +73,13 @@ def _is_counter(value: Value) -> bool:
     pair = value.whole if isinstance(value, Part) and value.key == 0 else None
     made = pair.whole if isinstance(pair, Part) else None
     return isinstance(made, Made) and made.api == "builtins.enumerate"
+
+
+def _has_array_index(index: ast.expr) -> bool:
+    """Whether anything but slices and literals is in an index."""
+    parts = index.elts if isinstance(index, ast.Tuple) else [index]
+    plain = ast.Slice | ast.Constant | ast.JoinedStr
+    return any(not isinstance(part, plain) and literal(part) is ... for part in parts)
 
 
 def _is_advanced(index: ast.expr) -> bool:
@@ -93,12 +108,18 @@ def _is_cast(value: ast.expr) -> bool:
 def _clash(node: ast.AST, buffer: ast.expr, value: ast.expr) -> Store | None:
     if _is_cast(value):
         return None
-    held, given = widths(buffer), widths(value)
-    if kinds(held) & {"foreign", "number", "exact"} or kinds(given) & {"foreign", "number"}:
+    held = widths(buffer)
+    if kinds(held) & {"foreign", "number", "exact"}:
         return None
-    is_tensor = kinds(held) != {""} or any(fact.kind == "torch" for fact in dtype_of(buffer))
+    given = widths(value)
+    if kinds(given) & {"foreign", "number"}:
+        return None
+    is_tensor = kinds(held) != {""} or isinstance(node, ast.Call) or is_tensor_like(buffer)
     if (half := autocast_half(given)) and is_tensor and kinds(held) - {"half"}:
-        return Store(node, buffer, value, half, True)
+        # If both come from outside and either may be half, they are half together.
+        is_made_here = half.witness is not None and function_of(half.witness) is function_of(node)
+        is_apart = is_made_here or "half" not in kinds(held)
+        return Store(node, buffer, value, half, True) if is_apart else None
     if (half := autocast_half(held)) and half.sure and kinds(given) == {"float32"}:
         return Store(node, buffer, value, half, False)
     return None
@@ -111,7 +132,12 @@ def mixed_stores(module: Module) -> Iterator[Store]:
             case ast.Assign(value=ast.Constant() | ast.List() | ast.Dict() | ast.Tuple()):
                 pass
             case ast.Assign(targets=[ast.Subscript(value=buffer, slice=index)], value=value):
-                if _is_advanced(index) and (found := _clash(statement, buffer, value)):
+                is_candidate = _has_array_index(index) and is_near(statement)
+                if (
+                    is_candidate
+                    and (found := _clash(statement, buffer, value))
+                    and _is_advanced(index)
+                ):
                     yield found
     for call in method_calls(module, *TYPED_STORES):
         if (op := operation(call)) and op.name in TYPED_STORES:

@@ -1,6 +1,7 @@
 """`widths`: whether a torch value is half or float32, given where autocast is on."""
 
 import ast
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -8,11 +9,11 @@ from itertools import product
 from typing import Literal
 
 from ampfix.analysis import calls, containers
-from ampfix.analysis.dtypes import of_value
+from ampfix.analysis.dtypes import dtype_of, of_value
 from ampfix.analysis.facts import HALVES, Fact
 from ampfix.analysis.memo import query
 from ampfix.analysis.nodes import argument, brief, module_of
-from ampfix.analysis.origins import is_none, is_opaque, origin
+from ampfix.analysis.origins import is_none, is_opaque, library_names, origin
 from ampfix.analysis.tables import autocast as table
 from ampfix.analysis.tables import torch as torch_table
 from ampfix.analysis.torch.autocast import Region, has_autocast, region_at
@@ -24,7 +25,7 @@ from ampfix.analysis.torch.operations import (
     operation,
     sequence,
 )
-from ampfix.analysis.values import APPLIED, Field, Frame, Instance, Made, Part, Value, Wild
+from ampfix.analysis.values import APPLIED, Field, Frame, Instance, Made, Part, Unknown, Value, Wild
 
 Kind = Literal["", "half", "float32", "float64", "exact", "number", "foreign"]
 
@@ -76,6 +77,17 @@ def autocast_half(found: Widths) -> Width | None:
 
 def kinds(found: Widths) -> set[Kind]:
     return {width.kind for width in found}
+
+
+def is_tensor_like(node: ast.expr) -> bool:
+    """Whether anything shows that a value of unknown dtype is a torch tensor."""
+    for value in origin(node):
+        if isinstance(value, Made) and value.api.startswith(".new_"):
+            return True
+        declared = getattr(value.node, "annotation", None) if isinstance(value, Unknown) else None
+        if any(re.fullmatch(r"torch\.(Float)?Tensor", name) for name in library_names(declared)):
+            return True
+    return any(fact.kind == "torch" for fact in dtype_of(node))
 
 
 def _merged(found: Iterable[Width]) -> Widths:

@@ -1,0 +1,6 @@
+import torch
+
+
+def run(model, x):
+    with torch.autocast("cuda"):
+        return model(x)
