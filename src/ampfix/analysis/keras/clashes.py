@@ -13,6 +13,7 @@ from ampfix.analysis.keras.magnitudes import is_large, is_tiny
 from ampfix.analysis.keras.precision import half_setting, precision
 from ampfix.analysis.keras.scenes import scenes
 from ampfix.analysis.keras.settling import Clash, clash, tensor_in
+from ampfix.analysis.memo import shallow
 from ampfix.analysis.nodes import (
     argument,
     block_of,
@@ -55,9 +56,14 @@ def remedies(project: Project) -> dict[str, list[Remedy]]:
                 runs[node] += frames
     found = defaultdict(list)
     for node, frames in runs.items():
-        if remedy := _remedy(node, frames) or _noise_remedy(node, frames):
+        is_local = project.once(scenes).is_local
+        if remedy := shallow(node, _any_remedy, frames) if is_local else _any_remedy(node, frames):
             found[module_of(node).path].append(remedy)
     return found
+
+
+def _any_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
+    return _remedy(node, frames) or _noise_remedy(node, frames)
 
 
 def _noise_remedy(node: ast.AST, frames: Frames) -> Remedy | None:

@@ -31,6 +31,8 @@ class Precision:
     unknown: bool = False
     weight: bool = False
     """A layer's variable: read as half inside `call`, but its `.dtype` may say float32."""
+    held: bool = False
+    """A list, tuple or dict of such values."""
 
     @property
     def is_tensor(self) -> bool:
@@ -51,5 +53,6 @@ def either(options: Iterable[Precision]) -> Precision:
             found.number or other.number,
             found.unknown or other.unknown,
             found.weight or other.weight,
+            found.held or other.held,
         )
     return found

@@ -131,17 +131,19 @@ def _of_part(part: Part) -> Precision:
             return Precision(single=made, need=Need.RANGE)
         return _NUMBER if key.name in ("shape", "ndim") else _of_facts(of_value(part))
     if not isinstance(whole, Made):
-        return _of_value(whole)
+        found = _of_value(whole)
+        return found if key is Wild.SLICE else replace(found, held=False)
     if whole.api in table.DATASET_METHODS or whole.api.startswith("tensorflow.data."):
         return Precision(single=whole.node, need=Need.RANGE, unknown=True)
-    return _of_made(whole.node, whole, key if part.subscript is None or key != Wild.ANY else None)
+    found = _of_made(whole.node, whole, key)
+    return found if isinstance(key, int | str) or key is Wild.SLICE else replace(found, held=False)
 
 
 @query(cycle=Precision(), limit=lambda _node: _UNKNOWN)
 def _of_made(node: ast.AST, made: Made, key: Key | None) -> Precision:
     frame = made.frame
     if containers.is_container(made):
-        return _of_values(containers.item(made, Wild.ANY))
+        return replace(_of_values(containers.item(made, Wild.ANY)), held=True)
     if made.api == AUTOCAST:
         return _of_facts(of_value(made))
     if isinstance(node, ast.Call):
@@ -155,7 +157,7 @@ def _of_made(node: ast.AST, made: Made, key: Key | None) -> Precision:
         if made.api == "keras.backend.cast_to_floatx" or _is_drawn_by_generator(node, made):
             return Precision(single=node)
         if made.api == "builtins.sum" and node.args:
-            return precision(node.args[0], frame)
+            return replace(precision(node.args[0], frame), held=False)
         if name := operations.operation_name(node, frame):
             return _of_function(node, name, frame)
     operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
@@ -266,7 +268,7 @@ def _need_of_new(call: ast.Call, name: str, frame: Frame | None) -> Need:
     if name in tf_table.CREATORS and name not in tf_table.FROM_VALUES:
         return Need.NONE
     given = argument(call, 1 if name in ("fill", "full") else 0, "x", "value")
-    if name in ("range", "arange") or (given and is_large(given, frame)):
+    if name in ("range", "arange", "count_nonzero") or (given and is_large(given, frame)):
         return Need.RANGE
     if isinstance(given, ast.List | ast.Tuple) and any(literal(e) is ... for e in given.elts):
         return Need.CHOSEN

@@ -12,6 +12,7 @@ from ampfix.analysis.entry_points import is_test
 from ampfix.analysis.keras import graph
 from ampfix.analysis.keras.models import keras_files
 from ampfix.analysis.keras.policy import has_fixed_precision
+from ampfix.analysis.memo import shallow
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
     Callable,
@@ -20,11 +21,13 @@ from ampfix.analysis.nodes import (
     argument,
     call_of,
     enclosing,
+    end_of,
     function_of,
     last_name,
     module_of,
     parameters,
     parent,
+    start_of,
     statement_of,
 )
 from ampfix.analysis.origins import api, origin
@@ -33,11 +36,13 @@ from ampfix.analysis.tables.precision import STEP_METHODS
 from ampfix.analysis.values import Frame, Function, Instance, enter
 
 _MAX_RUNS = 6
-_MARKS = re.compile(
-    rb"def (?:call|train_step|test_step)\(|GradientTape|Lambda\(|Activation\((?!['\"])"
-    rb"|activation ?= ?(?!['\"\s]|None)"
+_MANY_FILES = 50
+_BODIES = re.compile(rb"def (?:call|train_step|test_step)\(|GradientTape")
+_FUNCTIONS = re.compile(rb"Lambda\(|Activation\((?!['\"])|activation ?= ?(?!['\"\s]|None)")
+_FLOAT32 = re.compile(
+    rb"float32|floatx|random[._](?:normal|uniform|truncated|stateless)|self\.dtype|\.Variable\("
+    rb"|\.(?:constant|zeros|ones|eye|one_hot|linspace|fill|resize)\(|(?:tf|K|ops)\.(?:math\.)?sqrt\("
 )
-_WORDS = ("call", "GradientTape", "Lambda", "Activation", "activation", *STEP_METHODS)
 
 
 @dataclass(slots=True)
@@ -50,9 +55,13 @@ class Scenes:
     """The first parameters of `Lambda` and activation functions."""
     batches: set[ast.arg] = field(default_factory=set)
     """The parameters through which a step gets its data."""
+    is_local: bool = False
+    """In a large repository, only layers that name a float32 source are read, less deeply."""
 
     def is_in_layer(self, node: ast.AST) -> bool:
-        return any(above in self.in_layers for above in ancestors(node))
+        """Whether `node` is no part of a step alone."""
+        scene = [above for above in ancestors(node) if above in self.runs]
+        return not scene or not self.in_layers.isdisjoint(scene)
 
     def _visit(self, code: ast.AST, frame: Frame | None, in_layer: bool) -> None:
         known = self.runs[code]
@@ -62,7 +71,9 @@ class Scenes:
         if in_layer:
             self.in_layers.add(code)
         for call in filter(_may_enter_helper, ast.walk(code)):
-            for callee in origin(call.func, frame):
+            for callee in (
+                shallow(call.func, origin, frame) if self.is_local else origin(call.func, frame)
+            ):
                 is_layer = isinstance(callee, Instance) and classes.is_keras(callee.cls)
                 if isinstance(callee, Function | Instance) and not is_layer:
                     for inner in calls.frames_into(callee, call, frame):
@@ -88,16 +99,39 @@ def _function_names(project: Project) -> set[bytes]:
     return {name for code in codes for name in re.findall(rb"def (\w+)", code)}
 
 
+def _files(project: Project) -> list[str]:
+    relevant = project.once(keras_files)
+    bodies = relevant.intersection(project.holding(["call", "GradientTape", *STEP_METHODS]))
+    builders = relevant.intersection(project.holding(["keras", "tf_keras", "Dense", "Lambda"]))
+    paths = {*project.matching(_BODIES, bodies), *project.matching(_FUNCTIONS, builders)}
+    return sorted(path for path in paths if not is_test(project, path))
+
+
+def _classes(module: Module, is_local: bool) -> list[ast.ClassDef]:
+    """All of them, or those that name a float32 source or a function that does."""
+    if not is_local:
+        return module.all(ast.ClassDef)
+    code = module.source.code
+    spans = {node: code[start_of(node) : end_of(node)] for node in module.tree.body}
+    marked = [node for node, span in spans.items() if _FLOAT32.search(span)]
+    helpers = [f"{node.name}(".encode() for node in marked if isinstance(node, ast.FunctionDef)]
+    return [
+        node
+        for node, span in spans.items()
+        if isinstance(node, ast.ClassDef) and (node in marked or any(h in span for h in helpers))
+    ]
+
+
 def scenes(project: Project) -> Scenes:
     """Call it through `project.once`."""
     found = Scenes()
-    named = project.once(keras_files).intersection(project.holding(_WORDS))
-    paths = project.matching(_MARKS, sorted(named))
-    modules = project.modules(path for path in paths if not is_test(project, path))
+    paths = _files(project)
+    found.is_local = len(paths) > _MANY_FILES
+    modules = project.modules(paths)
     modules = (module for module in modules if not has_fixed_precision(module.tree))
     steps: list[ast.AST] = []
     for module in modules:
-        for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
+        for cls in filter(classes.is_keras, _classes(module, found.is_local)):
             for method in classes.methods(cls):
                 if method.name == "call":
                     found._visit(method, enter(method, receiver=Instance(cls)), True)

@@ -3,7 +3,6 @@
 import ast
 from dataclasses import dataclass, replace
 
-from ampfix.analysis import containers
 from ampfix.analysis.keras import operations
 from ampfix.analysis.keras import precision as tensors
 from ampfix.analysis.keras.intent import (
@@ -21,7 +20,7 @@ from ampfix.analysis.nodes import (
     literal,
     module_of,
 )
-from ampfix.analysis.origins import api, origin
+from ampfix.analysis.origins import api
 from ampfix.analysis.tables import precision as table
 from ampfix.analysis.values import (
     Frame,
@@ -42,6 +41,9 @@ def result_of(node: ast.AST, operands: list[ast.expr], frame: Frame | None) -> P
     """What an operation gives once its own clash, if it has one, is settled."""
     given = [tensors.precision(operand, frame) for operand in operands]
     found = either(given)
+    if found.held and isinstance(node, ast.BinOp | ast.AugAssign):
+        return Precision(unknown=True, held=True)
+    found = replace(found, held=False)
     if not (found.half or found.single):
         return replace(found, number=all(operand.number for operand in given))
     if settled := clash(node, frame):
@@ -93,7 +95,7 @@ def clash(node: ast.AST, frame: Frame | None) -> Clash | None:
     singles = [operand for operand, found in given.items() if found.single]
     if not halves or not singles or halves == singles:
         return None
-    if any(_is_held(operand, frame) for operand in operands):
+    if any(found.held for found in given.values()):
         return None
     half = next((operand for operand in halves if operand not in singles), halves[0])
     others = [operand for operand in singles if operand is not half]
@@ -117,7 +119,17 @@ def _need_that_holds(node: ast.AST, frame: Frame | None) -> Need:
     name = operations.operation_name(node, frame)
     if name in table.PRODUCTS or isinstance(getattr(node, "op", None), ast.MatMult):
         return Need.RANGE
-    return Need.NONE if name.endswith("with_logits") else Need.CHOSEN
+    return (
+        Need.NONE if name.endswith("with_logits") or _is_running_total(node, frame) else Need.CHOSEN
+    )
+
+
+def _is_running_total(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether `node` is `total += ...` for a total that starts as a float32 constant."""
+    start = (
+        tensors.precision(node.target, frame).single if isinstance(node, ast.AugAssign) else None
+    )
+    return operations.operation_name(start) in ("constant", "convert_to_tensor")
 
 
 def _may_be_settled(node: ast.AST, half: Precision, single: Precision) -> bool:
@@ -134,7 +146,7 @@ def tensor_in(operand: ast.expr, frame: Frame | None) -> ast.expr | None:
     """A variable in an expression that is sure to be a tensor, of the expression's own dtype."""
     found = tensors.precision(operand, frame)
     if is_simple(operand):
-        return operand if found.is_tensor and not _is_held(operand, frame) else None
+        return operand if found.is_tensor and not found.held else None
     if isinstance(operand, ast.Subscript):
         inner: list[ast.expr] = [operand.value] if _is_sliced(operand) else []
     else:
@@ -148,10 +160,6 @@ def tensor_in(operand: ast.expr, frame: Frame | None) -> ast.expr | None:
         o for o in inner if (bool((p := tensors.precision(o, frame)).half), bool(p.single)) == side
     )
     return next(filter(None, (tensor_in(other, frame) for other in alike)), None)
-
-
-def _is_held(node: ast.expr, frame: Frame | None) -> bool:
-    return any(map(containers.is_container, origin(node, frame)))
 
 
 def _is_sliced(node: ast.Subscript) -> bool:
