@@ -35,7 +35,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.module import Module
 from ampfix.analysis.project import Project
-from ampfix.analysis.torch.entries import conversions
+from ampfix.analysis.torch.entries import conversion_files, conversions
 from ampfix.rule import Proposal, Rule
 
 
@@ -54,6 +54,6 @@ RULE = Rule(
     "from-numpy",
     __doc__,
     check,
-    triggers=("from_numpy", "tensor", "as_tensor", "asarray"),
+    starts_in=conversion_files,
     crosses_files=True,
 )

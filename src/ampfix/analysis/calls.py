@@ -38,7 +38,7 @@ _MAX_CALLERS = 12
 
 def library_calls(module: Module, *apis: str) -> list[tuple[ast.Call, str]]:
     """The calls in a file of these library functions, in order, each with the function's name."""
-    named = references.library_references(module, *apis)
+    named = references.library_references(module, *apis, called_only=True)
     found = [(call, name) for node, name in named if (call := call_of(node))]
     return sorted(found, key=lambda entry: position(entry[0]))
 

@@ -68,6 +68,8 @@ def is_keras(cls: ast.ClassDef) -> bool:
 
 @query(forward=True)
 def subclasses(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
+    if not module_of(cls).project.may_be_base(cls.name):
+        return ()
     direct = [
         above
         for read in references.readers(cls)
@@ -163,7 +165,11 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
     if owner.call:
         given = containers.item(owner, Field(name))
         found += (value for value in given if value != Part(owner, Field(name)))
-    if all(map(origins.is_none, found)) and (found or not library_bases(cls)):
+    if (
+        all(map(origins.is_none, found))
+        and (found or not library_bases(cls))
+        and module_of(cls).project.outside_readers(name)
+    ):
         everywhere = deeper(cls, lambda: accesses(cls, name)) or ()
         outside = [use for use in everywhere if is_store(use.node)]
         found += (value for use in outside for value in origins.bound(use.node, use.frame))

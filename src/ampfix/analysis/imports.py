@@ -12,7 +12,7 @@ from ampfix.analysis.libraries import KNOWN
 _IMPORT = re.compile(
     rb"\n[ \t]*(?:from[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+)?import\b[ \t]*(\([^)]*|(?:.*\\\n)*.*)"
 )
-_IMPORTED = re.compile(r"#.*|\bas\s+\w+|([\w.]+)")
+_IMPORTED = re.compile(r"#.*|\bas\s+\w+|([\w.*]+)")
 
 
 def stem_of(path: str) -> str:
@@ -84,7 +84,14 @@ class Imports:
     @cached_property
     def imported(self) -> dict[str, set[str]]:
         """The files that each file loads. Read off the text, so that no file need be parsed."""
-        return {path: set(self._scan(path)) - {path} for path in self._paths}
+        loaded = {}
+        for path, statements in self._statements.items():
+            stems = {stem for stem, _ in statements}
+            own = [posixpath.dirname(path)] if self._is_package(posixpath.dirname(path)) else []
+            packages = (above for stem in (*stems, *own) for above in _upwards(stem))
+            stems.update(filter(self._is_package, set(packages)))
+            loaded[path] = {self.files[stem] for stem in stems if stem in self.files} - {path}
+        return loaded
 
     @cached_property
     def importers(self) -> dict[str, set[str]]:
@@ -95,24 +102,40 @@ class Imports:
         return reverse
 
     @cached_property
-    def star_importers(self) -> set[str]:
-        return {path for path in self._paths if b"import *" in self._code(path)}
+    def _statements(self) -> dict[str, list[tuple[str, str]]]:
+        """For each file, the stem and the name in each of its imports; no name for a module."""
+        return {path: list(dict.fromkeys(self._scan(path))) for path in self._paths}
 
-    def _scan(self, path: str) -> Iterator[str]:
-        stems = {posixpath.dirname(path)} if self._is_package(posixpath.dirname(path)) else set()
+    @cached_property
+    def takers(self) -> dict[tuple[str, str], set[str]]:
+        """By stem and name, the files that import it. The name is `*`, or `""` for the module."""
+        found: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for path, statements in self._statements.items():
+            for taken in statements:
+                found[taken].add(path)
+        return dict(found)
+
+    @cached_property
+    def star_importers(self) -> set[str]:
+        return set().union(*(paths for (_, name), paths in self.takers.items() if name == "*"))
+
+    def holders(self, stem: str) -> set[str]:
+        """The files that import a module itself, or a package through which it can be named."""
+        return set().union(*(self.takers.get((above, ""), ()) for above in _upwards(stem)))
+
+    def _scan(self, path: str) -> Iterator[tuple[str, str]]:
         for dots, source, listed in _IMPORT.findall(b"\n" + self._code(path)):
-            names = [name for name in _IMPORTED.findall(listed.decode(errors="replace")) if name]
+            names = filter(None, _IMPORTED.findall(listed.decode(errors="replace")))
             if not (dots or source):
-                found = [self.find(path, name) for name in names]
-                stems.update(stem for stem in found if stem is not None)
+                for name in names:
+                    if (stem := self.find(path, name)) is not None:
+                        yield stem, ""
+                        yield stem.rsplit("/", name.count("."))[0], ""
             elif (base := self.find(path, source.decode(), len(dots))) is not None:
-                stems.add(base)
-                inside = (posixpath.join(base, name) for name in names)
-                stems.update(stem for stem in inside if stem in self.files)
-        for stem in stems:
-            if stem in self.files:
-                yield self.files[stem]
-            yield from (self.files[above] for above in _upwards(stem) if self._is_package(above))
+                for name in names:
+                    yield base, name
+                    if (inner := f"{base}/{name}".lstrip("/")) in self.stems:
+                        yield inner, ""
 
 
 def closure(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:

@@ -25,6 +25,9 @@ T = TypeVar("T")
 _WORDS_ONLY = bytes(c if c > 127 or chr(c).isalnum() or chr(c) == "_" else 32 for c in range(256))
 _TEST_NAME = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
 _TEST_CODE = re.compile(rb"TestCase|pytest|\ndef test_\w*\(\)")
+_BASES = re.compile(rb"class [^(:\n]+\(([^:]*)")
+_FULL_SEARCH = 2_000_000
+_LEAST_SEARCH = 60_000
 _TOO_DEEP = "nested too deeply to analyse"
 
 
@@ -123,6 +126,27 @@ class Project:
             found = (path for path in self.mentioning(name) if pattern.search(self.code(path)))
             self._outside[name] = len(list(islice(found, 100)))
         return self._outside[name]
+
+    @cached_property
+    def search_limit(self) -> int:
+        """How many bytes of other files a search for the readers of one name may open.
+
+        All of a repository up to 2 MB. Past that the limit falls as the repository grows, so that
+        no chain of searches can draw a whole library into memory.
+        """
+        total = sum(len(self.code(path)) for path in self.overlay.sources)
+        return total if total <= _FULL_SEARCH else max(_FULL_SEARCH**3 // total**2, _LEAST_SEARCH)
+
+    def may_be_base(self, name: str) -> bool:
+        """Whether any `class` statement may name, among its bases, a class called `name`."""
+        return name in self._bases or not self._bases.isdisjoint(self.spellings(name))
+
+    @cached_property
+    def _bases(self) -> set[str]:
+        listed = (
+            found for path in self.mentioning("class") for found in _BASES.findall(self.code(path))
+        )
+        return set(b" ".join(listed).translate(_WORDS_ONLY).decode(errors="replace").split())
 
     def holding(self, names: Iterable[str]) -> list[str]:
         """The files that may refer to one of `names`."""

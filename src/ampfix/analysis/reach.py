@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.calls import targets
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import query, shallow
 from ampfix.analysis.nodes import Def
 
 _MAX_FUNCTIONS = 200
@@ -23,13 +23,16 @@ def own_calls(node: ast.AST) -> tuple[ast.Call, ...]:
     return tuple(inner for inner in walk_running(node) if isinstance(inner, ast.Call))
 
 
-def reachable_calls(node: ast.AST) -> Iterator[ast.Call]:
-    """The calls in a statement or function, and in the repository's functions that they enter."""
+def reachable_calls(node: ast.AST, *, nearby: bool = False) -> Iterator[ast.Call]:
+    """The calls in a statement or function, and in the repository's functions that they enter.
+
+    With `nearby`, what a parameter holds is not looked up in the function's callers.
+    """
     pending, seen = [node], {node}
     for current in pending:
         for call in own_calls(current):
             yield call
-            for frame in targets(call):
+            for frame in shallow(call, targets) if nearby else targets(call):
                 if frame.function not in seen and len(seen) < _MAX_FUNCTIONS:
                     seen.add(frame.function)
                     pending.append(frame.function)

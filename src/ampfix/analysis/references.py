@@ -1,17 +1,18 @@
 """Where a binding is read, in its own file and in those that import it."""
 
 import ast
+import re
 from collections.abc import Iterator
+from itertools import accumulate
+from os.path import commonprefix
 
 from ampfix.analysis import names, origins
 from ampfix.analysis.imports import stem_of
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import query, shallow
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import last_name, module_of, scope_of
-from ampfix.analysis.reaching import bound_name, final_definitions, reads, reads_in
-from ampfix.analysis.values import Library, Package
-
-_MAX_FILES = 60
+from ampfix.analysis.nodes import call_of, last_name, module_of, scope_of
+from ampfix.analysis.reaching import bound_name, definitions, final_definitions, reads, reads_in
+from ampfix.analysis.values import Package
 
 
 def readers(binding: ast.AST) -> list[ast.expr]:
@@ -25,51 +26,55 @@ def readers(binding: ast.AST) -> list[ast.expr]:
     return found
 
 
-def _candidates(module: Module, name: str) -> list[str]:
-    """The files that may take `name` from a module, or pass it on with `import *`."""
+def _candidates(module: Module, name: str) -> tuple[list[str], bool]:
+    """The nearest files that may take `name` from a module, and whether those are all."""
     if (_candidates, name) not in module.cache:
-        module.cache[_candidates, name] = _search(module, name)
-    found: list[str] = module.cache[_candidates, name]
+        project = module.project
+        paths = _search(module, name)
+        paths.sort(key=lambda path: -len(commonprefix([path, module.path]).rpartition("/")[0]))
+        sizes = accumulate(len(project.code(path)) for path in paths)
+        near = [
+            path for path, size in zip(paths, sizes, strict=True) if size <= project.search_limit
+        ]
+        module.cache[_candidates, name] = near, len(near) == len(paths)
+    found: tuple[list[str], bool] = module.cache[_candidates, name]
     return found
 
 
 def _search(module: Module, name: str) -> list[str]:
-    project = module.project
+    project, stem = module.project, stem_of(module.path)
     mentions = set(project.mentioning(name)) - {module.path}
     if not mentions or module.source.is_notebook:
         return []
-    own_name = stem_of(module.path).rpartition("/")[2]
-    qualified = mentions.intersection(project.mentioning(own_name))
-    importers = project.imports.importers.get(module.path, set())
-    found = importers & mentions
-    if module.path.endswith("__init__.py"):
-        # Every module of a package loads it; few of them take names from it.
-        found = {path for path in found if path in qualified or b"from ." in project.code(path)}
-    if len(qualified) <= _MAX_FILES:
-        # `package.module.name` needs no import of the module itself.
-        found |= {path for path in qualified if f"{own_name}.{name}".encode() in project.code(path)}
-    return sorted(found | importers & project.imports.star_importers)
+    takers = project.imports.takers
+    # A star import can hand on the module itself, as in `utils.helper` after `from pkg import *`.
+    holders = mentions & (project.imports.holders(stem) | project.imports.star_importers)
+    qualified = re.compile(rb"\." + re.escape(name.encode()) + rb"\b")
+    found = {*takers.get((stem, name), ()), *takers.get((stem, "*"), ())}
+    return sorted(found.union(project.matching(qualified, holders)) - {module.path})
 
 
 def is_widespread(binding: ast.AST) -> bool:
-    """Whether so many files may read a binding that `readers` does not look at them."""
+    """Whether so much code may read a binding that `readers` looks only at the nearest."""
     module = module_of(binding)
-    is_global = scope_of(binding) is module.scope
-    return is_global and len(_candidates(module, bound_name(binding))) > _MAX_FILES
+    return scope_of(binding) is module.scope and not _candidates(module, bound_name(binding))[1]
 
 
 @query(forward=True)
 def _elsewhere(tree: ast.Module, name: str) -> tuple[ast.expr, ...]:
     module = module_of(tree)
-    paths = _candidates(module, name)
-    if len(paths) > _MAX_FILES:
-        return ()
-    others = module.project.modules(paths)
+    others = module.project.modules(_candidates(module, name)[0])
     return tuple(read for other in others for read in _reads_by(other, stem_of(module.path), name))
 
 
 def _is(value: object, stem: str) -> bool:
     return isinstance(value, Package) and value.stem == stem
+
+
+def _may_be_module(node: ast.expr) -> bool:
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name) and not any(isinstance(b, ast.arg) for b in definitions(node))
 
 
 def _reads_by(module: Module, stem: str, name: str) -> Iterator[ast.expr]:
@@ -84,11 +89,15 @@ def _reads_by(module: Module, stem: str, name: str) -> Iterator[ast.expr]:
                 yield from reads_in(module.scope, name)
                 yield from _elsewhere(module.tree, name)
     for node in module.attributes.get(name, ()):
-        if last_name(node.value) and any(_is(v, stem) for v in origins.origin(node.value)):
+        if _may_be_module(node.value) and any(
+            _is(v, stem) for v in shallow(node.value, origins.origin)
+        ):
             yield node
 
 
-def library_references(module: Module, *apis: str) -> Iterator[tuple[ast.expr, str]]:
+def library_references(
+    module: Module, *apis: str, called_only: bool = False
+) -> Iterator[tuple[ast.expr, str]]:
     """The expressions in a file that name one of these library objects, each with its name."""
     last_names = dict.fromkeys(name.rpartition(".")[2] for name in apis)
     spellings = dict.fromkeys(s for name in last_names for s in module.project.spellings(name))
@@ -100,7 +109,7 @@ def library_references(module: Module, *apis: str) -> Iterator[tuple[ast.expr, s
     ]
     for spelling in dict.fromkeys([*spellings, *map(last_name, local)]):
         for node in (*module.names.get(spelling, ()), *module.attributes.get(spelling, ())):
-            for value in origins.origin(node):
-                if isinstance(value, Library) and value.name in apis:
-                    yield node, value.name
-                    break
+            if called_only and not call_of(node):
+                continue
+            if name := next((n for n in origins.library_names(node) if n in apis), None):
+                yield node, name

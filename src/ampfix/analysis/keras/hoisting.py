@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ampfix.analysis import calls, classes
 from ampfix.analysis.keras import graph
 from ampfix.analysis.libraries import words
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import query, shallow
 from ampfix.analysis.nodes import (
     Def,
     Loop,
@@ -49,7 +49,7 @@ class Move:
 
 @query()
 def _layers_made(node: ast.AST) -> tuple[Value, ...]:
-    made = (value for call in reachable_calls(node) for value in origin(call))
+    made = (value for call in reachable_calls(node, nearby=True) for value in shallow(call, origin))
     return tuple(filter(graph.is_layer, made))
 
 
@@ -59,12 +59,18 @@ def builds_model(node: ast.AST) -> bool:
 
 
 def _loads_model(node: ast.AST) -> ast.Call | None:
-    return next((call for call in reachable_calls(node) if api(call) in table.MODEL_LOADERS), None)
+    return next(
+        (call for call in reachable_calls(node, nearby=True) if api(call) in table.MODEL_LOADERS),
+        None,
+    )
 
 
 def _changes_policy(node: ast.AST, own: ast.AST) -> bool:
     changers = (*table.POLICY_SETTERS, *table.SESSION_CLEARERS)
-    return any(api(call) in changers and not contains(own, call) for call in reachable_calls(node))
+    return any(
+        api(call) in changers and not contains(own, call)
+        for call in reachable_calls(node, nearby=True)
+    )
 
 
 def unit_of(call: ast.Call) -> ast.stmt:

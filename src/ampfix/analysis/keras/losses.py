@@ -146,7 +146,7 @@ def _by_signature(module: Module) -> Iterator[Loss]:
 
 def uses_keras_operations(function: Callable) -> bool:
     found = [c for c in own_calls(function) if operation_name(c) or builtin_loss(c, None)]
-    return bool(found) or any(map(operation_name, reachable_calls(function)))
+    return bool(found) or any(map(operation_name, reachable_calls(function, nearby=True)))
 
 
 def _under_tape(module: Module) -> Iterator[Loss]:

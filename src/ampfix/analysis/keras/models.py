@@ -1,6 +1,7 @@
 """The models of a repository, and which of them are final."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -25,31 +26,28 @@ from ampfix.analysis.origins import api
 from ampfix.analysis.project import Project
 from ampfix.analysis.tables import tensorflow as table
 
-_FRAMEWORK = ("keras", "tf_keras", "tensorflow", "tf", "keras_applications", "layers", "Dense")
+_IMPORTS_TF = re.compile(rb"\n(import|from) tensorflow")
+_CALL_METHOD = re.compile(rb"def call\s*\(")
 
 
 def keras_files(project: Project) -> set[str]:
-    """The files that may use Keras: those that name it, and those that import one that does."""
-    direct = {path for word in _FRAMEWORK[:5] for path in project.mentioning(word)}
-    torch = set(project.mentioning("torch"))
-    return direct | (project.overlay.sources.keys() - torch)
+    """The files that may use Keras: those that name it, and any that is not torch's."""
+    named = {path for word in ("keras", "tf_keras") for path in project.mentioning(word)}
+    others = project.overlay.sources.keys() - set(project.mentioning("torch"))
+    both = project.matching(_IMPORTS_TF, set(project.mentioning("tensorflow")) - others)
+    return {*named, *others, *both}
 
 
 def model_files(project: Project) -> list[str]:
-    named = project.holding(["Model", "Sequential"])
-    found = {*named, *(p for p in project.mentioning("call") if b"def call(" in project.code(p))}
-    return sorted(
-        p
-        for p in found & project.once(keras_files)
-        if _may_define_model(project, p) and not project.is_test(p)
+    names = "|".join((*project.spellings("Model"), *project.spellings("Sequential")))
+    # Called, or named as a base class, and not torch's.
+    made = re.compile(
+        rf"({names})(?:(?<![\w]Model)(?<!nn\.Sequential))(\s*\(|[\w., ]*\):)".encode()
     )
-
-
-def _may_define_model(project: Project, path: str) -> bool:
-    code = project.code(path)
-    names = (*project.spellings("Model"), *project.spellings("Sequential"))
-    marks = (name.encode() + end for name in names for end in (b"(", b" (", b")", b","))
-    return b"def call(" in code or any(mark in code for mark in marks)
+    relevant = project.once(keras_files)
+    found = project.matching(made, relevant.intersection(project.holding(["Model", "Sequential"])))
+    found += project.matching(_CALL_METHOD, relevant.intersection(project.mentioning("call")))
+    return sorted(path for path in set(found) if not project.is_test(path))
 
 
 def models_in(module: Module) -> list[Model]:

@@ -127,7 +127,7 @@ def _owns_layers(cls: ast.ClassDef) -> bool:
 
 
 def _holds_half(function: Callable) -> bool:
-    if any(graph.applies_layer(inner, None) for inner in reachable_calls(function)):
+    if any(graph.applies_layer(inner, None) for inner in reachable_calls(function, nearby=True)):
         return True
     own = inner_scope(function)
     names = (node for node in walk_running(function) if isinstance(node, ast.Name))

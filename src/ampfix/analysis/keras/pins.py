@@ -246,7 +246,9 @@ def _gives_features(end: End, depth: int = 0) -> bool:
     if isinstance(end.layer, Instance) and depth < _MAX_STEPS_BACK:
         inner = graph.outputs(end.layer.cls)
         if any(other.layer for other in inner):
-            return all(other.merged or _gives_features(other, depth + 1) for other in inner)
+            return all(_gives_features(other, depth + 1) for other in inner) or (
+                not end.stack and all(other.merged for other in inner)
+            )
     is_tap = (
         not depth
         and end.kind != "Dense"

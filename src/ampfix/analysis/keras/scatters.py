@@ -10,6 +10,7 @@ from ampfix.analysis.keras.operations import operation_name
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import argument, contains, function_of, literal, text
 from ampfix.analysis.origins import api, origin
+from ampfix.analysis.project import Project
 from ampfix.analysis.ranks import rank_of, shape_length
 from ampfix.analysis.reaching import definitions, reads
 from ampfix.analysis.values import Field, Made, Part, Value
@@ -20,7 +21,7 @@ _INTO_TENSOR = (
 )
 _INTO_ZEROS = ("tensorflow.scatter_nd", "keras.ops.scatter")
 _METHODS = tuple(f"scatter_nd_{op}" for op in ("update", "add", "sub", "min", "max"))
-WORDS = (*(name.rpartition(".")[2] for name in (*_INTO_TENSOR, *_INTO_ZEROS)), *_METHODS)
+_WORDS = (*(name.rpartition(".")[2] for name in (*_INTO_TENSOR, *_INTO_ZEROS)), *_METHODS)
 
 
 class Fault(Enum):
@@ -90,6 +91,13 @@ def _is_elementwise_of(node: ast.AST, target: ast.expr) -> bool:
         case ast.Call(args=[like, *_]) if operation_name(node).endswith("_like"):
             return _same(like, target)
     return False
+
+
+def files(project: Project) -> list[str]:
+    paths = project.holding(word for word in _WORDS if word != "scatter")
+    return paths + [
+        path for path in project.holding(["scatter"]) if path in project.mentioning("ops")
+    ]
 
 
 def faulty_scatters(module: Module) -> Iterator[Scatter]:

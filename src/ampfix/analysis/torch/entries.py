@@ -1,6 +1,7 @@
 """The places where NumPy data enters torch, each with the verdict on it."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from ampfix.analysis.nodes import (
     passed_to,
 )
 from ampfix.analysis.origins import api, constant, origin
+from ampfix.analysis.project import Project
 from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables.torch import CONVERSIONS
 from ampfix.analysis.torch import datasets
@@ -28,6 +30,11 @@ from ampfix.analysis.torch.narrowing import Verdict, judge, shares_writes, with_
 from ampfix.analysis.torch.operations import Operation, cast_to
 from ampfix.analysis.torch.roles import COPIED, Need, Roles
 from ampfix.analysis.values import Frame, Made, enter
+
+_SETTLED = (
+    r"[\[(]*-?\d[\d.]*[\])]*[,)](?<!\d,)|[^()\n]*\bdtype=(?!None)|[^()\n]*\)\.(float|long)\(\)"
+)
+"""What follows `tensor(` when it is given a number or a dtype, or is cast at once."""
 
 
 def _is_cast_at_once(call: ast.Call) -> bool:
@@ -190,3 +197,17 @@ def _only_converted(array: ast.Call) -> list[ast.Call]:
 
 def _made(node: ast.expr) -> list[ast.AST]:
     return [value.node for value in shallow(node, origin) if isinstance(value, Made)]
+
+
+def conversion_files(project: Project) -> list[str]:
+    """The files with a conversion that its own line does not plainly settle."""
+    found: set[str] = set()
+    for name in CONVERSIONS:
+        for word in project.spellings(name.removeprefix("torch.")):
+            # Called, renamed or assigned; and not as part of a longer name, or NumPy's own.
+            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?: *\((?!{_SETTLED})| +as\b|(?<=\.{word}) *(?:#.*)?\n)"
+            paths = project.mentioning(word)
+            if name == "torch.asarray" or word == "tensor":
+                paths = [p for p in paths if re.search(rb"torch|import \*", project.code(p))]
+            found.update(project.matching(re.compile(use.encode()), paths))
+    return sorted(found)

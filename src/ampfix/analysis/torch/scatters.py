@@ -1,6 +1,7 @@
 """torch scatter and gather calls whose index has fewer axes than the tensor."""
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import call_of, method_call_on, position
 from ampfix.analysis.origins import constant
+from ampfix.analysis.project import Project
 from ampfix.analysis.ranks import rank_of
 from ampfix.analysis.torch.operations import operation
 
@@ -20,6 +22,9 @@ WORDS = (
     "scatter_reduce",
     "scatter_reduce_",
 )
+
+
+_UNMENDED = re.compile(rb"(?:gather|scatter)\w*(?<!tf\.gather)(?<!_nd)\((?=[^\n]*(?:,|\n))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +47,10 @@ class Scatter:
     @property
     def is_squeezed(self) -> bool:
         return (method_call_on(self.call) or ("",))[0] in ("squeeze", "view", "reshape", "flatten")
+
+
+def files(project: Project) -> list[str]:
+    return project.matching(_UNMENDED, project.holding(WORDS))
 
 
 def short_indices(module: Module) -> Iterator[Scatter]:
