@@ -13,6 +13,8 @@ def note(layer, output):
 
 
 def watch_torch(torch):
+    torch.set_num_threads(1)  # On a busy machine, threads that wait for each other take minutes.
+
     def hook(layer, _inputs, output):
         if isinstance(layer, torch.nn.Linear | torch.nn.Conv2d):
             note(layer, output)

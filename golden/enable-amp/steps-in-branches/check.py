@@ -13,4 +13,4 @@ assert seen == {torch.float16}, seen
 assert made.call_count == 1, made.call_count
 # The same program in float32 ends with this sum of absolute weights.
 total = sum(p.abs().sum().item() for p in train.model.parameters())
-assert abs(total - 12.988) < 0.03, total
+assert abs(total - 13.564) < 0.03, total

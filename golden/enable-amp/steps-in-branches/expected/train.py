@@ -14,16 +14,16 @@ class Learner:
     def learn(self, x, y, twice):
         if twice:
             with torch.autocast(next(self.net.parameters()).device.type, dtype=torch.float16):
-                first = 0.05 * self.net(x).pow(2).mean()
+                first = 0.02 * self.net(x).pow(2).mean()
             self.optimizer.zero_grad()
             self.scaler.scale(first).backward()
             self.scaler.step(self.optimizer)
             self.scaler.update()
             with torch.autocast(next(self.net.parameters()).device.type, dtype=torch.float16):
-                loss = 0.05 * (self.net(x) - y).abs().mean()
+                loss = 0.02 * (self.net(x) - y).abs().mean()
         else:
             with torch.autocast(next(self.net.parameters()).device.type, dtype=torch.float16):
-                loss = 0.05 * (self.net(x) - y).pow(2).mean()
+                loss = 0.02 * (self.net(x) - y).pow(2).mean()
         self.optimizer.zero_grad()
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
@@ -32,7 +32,7 @@ class Learner:
     def shrink(self, x):
         self.optimizer.zero_grad()
         with torch.autocast(next(self.net.parameters()).device.type, dtype=torch.float16):
-            loss = (0.05 * self.net(x).abs().mean())
+            loss = (0.02 * self.net(x).abs().mean())
         self.scaler.scale(loss).backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()

@@ -12,20 +12,20 @@ class Learner:
 
     def learn(self, x, y, twice):
         if twice:
-            first = 0.05 * self.net(x).pow(2).mean()
+            first = 0.02 * self.net(x).pow(2).mean()
             self.optimizer.zero_grad()
             first.backward()
             self.optimizer.step()
-            loss = 0.05 * (self.net(x) - y).abs().mean()
+            loss = 0.02 * (self.net(x) - y).abs().mean()
         else:
-            loss = 0.05 * (self.net(x) - y).pow(2).mean()
+            loss = 0.02 * (self.net(x) - y).pow(2).mean()
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
 
     def shrink(self, x):
         self.optimizer.zero_grad()
-        (0.05 * self.net(x).abs().mean()).backward()
+        (0.02 * self.net(x).abs().mean()).backward()
         self.optimizer.step()
 
 

@@ -27,11 +27,10 @@ from ampfix.analysis.versions import requirements
 from ampfix.errors import EditError
 
 _HOMES = ("tensorflow.python.keras", "tensorflow", "tf_keras", "keras")
-_BEFORE_POLICIES = re.compile(
-    rb"^[ \t]*from keras\.(engine\.topology|layers\.normalization) import"
-    rb"|^[^#\n]*\b(tensorflow\.contrib|tf\.(contrib\.|Session\(|placeholder\())",
-    re.MULTILINE,
+_OLD_IMPORT = re.compile(
+    rb"(?m)^from (keras\.(engine\.topology|layers\.normalization)|tensorflow\.contrib\S*) import"
 )
+_GRAPH_MODE = ("tensorflow.Session", "tensorflow.placeholder", "tensorflow.contrib.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +141,9 @@ def require_policies(program: Program) -> None:
                 "Upgrade, or override that with --target"
             )
     files = sorted(closure([path], project.imports.imported))
-    if not project.settings.target and (old := project.matching(_BEFORE_POLICIES, files)):
+    old = [cite(call) for call in program.calls if api(call).startswith(_GRAPH_MODE)]
+    old += project.matching(_OLD_IMPORT, files)
+    if old and project.settings.target.keys().isdisjoint(("keras", "tensorflow")):
         raise EditError(
             f"{old[0]} is written for a Keras or TensorFlow that has no policies. "
             "Upgrade, or name the version with --target"

@@ -18,6 +18,7 @@ from ampfix.analysis.nodes import (
     last_name,
     module_of,
     parent,
+    position,
     statement_of,
     text,
 )
@@ -152,15 +153,38 @@ def _scaled_clip(step: ast.Call, optimizer: ast.expr, rivals: set[str]) -> Scale
     )
 
 
+def _unscales_first(step: ast.Call, optimizer: ast.expr) -> bool:
+    """The usual right code, told without following any call."""
+    for call in reversed(
+        [c for c in own_calls(steps.home_of(step)) if position(c) < position(step)]
+    ):
+        given = argument(call, 0, "optimizer")
+        if last_name(call.func) == "unscale_" and given and text(given) == text(optimizer):
+            statement = statement_of(call)
+            block = block_of(statement)
+            index = block.index(statement)
+            before = own_calls(block[index - 1]) if index else ()
+            is_first = all(not own_calls(s) for s in block[:index]) and not any(
+                enclosing(statement)
+            )
+            on_the_way = any(contains(other, step) for other in block)
+            return on_the_way and (is_first or any(last_name(c.func) == "backward" for c in before))
+    return False
+
+
 def scaled_clips(module: Module) -> Iterator[ScaledClip]:
     found = [
         (call, optimizer)
         for call in method_calls(module, "step")
         if (optimizer := argument(call, 0, "optimizer"))
         and (owner := receiver(call))
+        and not _unscales_first(call, optimizer)
         and _is_scaler(owner)
     ]
     for step, optimizer in found:
-        near = (other for call, other in found if steps.home_of(call) is steps.home_of(step))
+        same = (
+            call for call in own_calls(steps.home_of(step)) if text(call.func) == text(step.func)
+        )
+        near = (other for call in same if (other := argument(call, 0, "optimizer")))
         if clip := _scaled_clip(step, optimizer, {*map(text, near)} - {text(optimizer)}):
             yield clip
