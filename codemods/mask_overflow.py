@@ -41,7 +41,8 @@ from ampfix.edits.temporaries import can_lift, is_builtin, lift, stands_alone
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 
-_FLOAT32_LIMIT = 1e38
+_FLOAT32_LIMIT = 3.39e38
+"""Beyond this, a number does not fit bfloat16 either."""
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -73,7 +74,9 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
     value, sign = found.value, "-" if found.number < 0 else ""
     if found.framework == "keras":
         cast = edits.caster(value)
-        return [*_choose(value, f"{sign}3e4", f"{dtype} == {cast.float16}"), *cast.imports]
+        is_limit = abs(found.number) > _FLOAT32_LIMIT
+        test = f"{dtype} != {cast.float32}" if is_limit else f"{dtype} == {cast.float16}"
+        return [*_choose(value, f"{sign}3e4", test), *cast.imports]
     finfo, float16 = edits.spell(value, "torch.finfo"), edits.spell(value, "torch.float16")
     bound, side = ("max", "min") if sign else ("min", "max")
     plain = found.is_float and not torch_masks.may_be_scripted(value)
@@ -85,7 +88,6 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
     test = f"{dtype} == {float16.text}"
     small = sign + ("3e4" if found.is_added else "65504.0")
     if abs(found.number) > _FLOAT32_LIMIT:
-        # float32's own limit does not fit bfloat16 either.
         test = f"{dtype} in ({float16.text}, {edits.spell(value, 'torch.bfloat16').text})"
     if found.is_tensor:
         small = f"{text(value)}.clamp({side}={small})"

@@ -10,7 +10,7 @@ from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.facts import COMPUTE, all_are
 from ampfix.analysis.keras.operations import operation_name
 from ampfix.analysis.keras.policy import float16_policy, has_fixed_precision, mixed_policy
-from ampfix.analysis.masks import followers
+from ampfix.analysis.masks import followers, keras_files
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import argument, brief, last_name, literal, module_of, position
 from ampfix.analysis.numbers import numbers
@@ -27,8 +27,9 @@ Evidence = list[tuple[ast.AST, str]]
 _ROUNDS_TO_ZERO = 2.0**-25
 _LOST_BESIDE_ONE = {"float16": 2.0**-12, "bfloat16": 2.0**-9}
 _TINY = rb"(?:[\d.]+e-(?:0?[89]|[1-9]\d)|0\.0{7})"
+_TINY_POWER = re.compile(rb"e-(?:0?[89]|[1-9]\d)")
 _ADDED = re.compile(rb"(?:\+|min ?=|(?:clamp|clip|max)\w*\((?:.*,)?) ?(?:%s|[\w.]*EPS)" % _TINY)
-_NAMED = re.compile(rb"(?i:eps\w*)(?:: float)? ?= ?%s" % _TINY)
+_NAMED = re.compile(rb"eps\w*(?:: float)? ?= ?%s" % _TINY)
 _ASSIGNED = re.compile(rb"\b(\w+)(?:: float)? ?= ?%s" % _TINY)
 _NAME_ADDED = re.compile(rb"(?:\+ ?|min ?= ?|, )(?:self\.)?_?eps")
 _BELOW_ONE = re.compile(rb"1\.?0? ?- ?(?:[\d.]+e-|0\.000|[\w.]*(?i:eps))")
@@ -50,27 +51,19 @@ class Guard:
     evidence: Evidence
 
 
-def _keras_files(project: Project) -> set[str]:
-    return {path for word in ("keras", "tf_keras", "tf", "K") for path in project.mentioning(word)}
-
-
 def _candidates(project: Project) -> list[str]:
-    keras = project.once(_keras_files)
+    keras = project.once(keras_files)
     reached = autocast_files(project)
     return sorted({*(near_files(project).intersection(reached) if reached else ()), *keras})
 
 
 def files_with_guards(project: Project) -> list[str]:
     def has_guard(code: bytes) -> bool:
-        if (
-            b"e-" not in code
-            and b"0.000" not in code
-            and b"EPS" not in code
-            and b"epsilon" not in code
-        ):
+        if (b"clamp" in code or b"clip" in code) and _BELOW_ONE.search(code):
+            return True
+        if not (_TINY_POWER.search(code) or b"0.0000000" in code or b"EPS" in code):
             return False
-        named = _NAMED.search(code) and _NAME_ADDED.search(code)
-        return bool(named or _ADDED.search(code) or _BELOW_ONE.search(code))
+        return bool(_ADDED.search(code) or (_NAME_ADDED.search(code) and _NAMED.search(code)))
 
     return [path for path in _candidates(project) if has_guard(project.code(path))]
 
@@ -88,7 +81,7 @@ def _torch_half(node: ast.expr) -> Width | None:
 
 def _keras_half(node: ast.expr) -> Evidence:
     project, path = module_of(node).project, module_of(node).path
-    facts = dtype_of(node) if path in project.once(_keras_files) else ()
+    facts = dtype_of(node) if path in project.once(keras_files) else ()
     if not all_are(facts, COMPUTE) or has_fixed_precision(node):
         return []
     return [(facts[0].witness or node, "this is half under a mixed policy")]

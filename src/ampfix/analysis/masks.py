@@ -9,9 +9,11 @@ from typing import Literal
 from ampfix.analysis.flow import Flow, Use
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
+    block_of,
     enclosing,
     is_simple,
     last_name,
+    module_of,
     parent,
     passed_to,
     text,
@@ -28,7 +30,15 @@ _POSITIVE = re.compile(
     rb"(?:\* ?|\b(?i:\w*(?:inf|large|big|huge|mask)\w*) ?= ?)%s|fill_?\(.*, ?%s"
     % (_EXPONENT, _EXPONENT)
 )
-_ANY_EXPONENT = re.compile(rb"e(?<=[\d.]e)\+?\d")
+_POWERS = [
+    f"{digit}{letter}{power}"
+    for digit in ("", "10", *"0123456789")
+    for letter in "eE"
+    for power in range(5, 39)
+]
+"""The words that the index holds for such numbers as `1e9`, `1.0e9` and `1.e9`."""
+_SIGNED_POWER = re.compile(rb"e\+\d")
+_KERAS_WORDS = ("tf", "keras", "tf_keras", "tensorflow", "K")
 _LIMIT = re.compile(rb"float(?:32)?\)?\.m(?:in|ax)\b(?!\()")
 _DTYPE_TEST = re.compile(r"dtype|float16|fp16|half|autocast")
 _SOFTMAXES = re.compile(r"(log_?|gumbel_)?softmax|logsumexp|categorical|\w*cross_?entropy\w*", re.I)
@@ -57,8 +67,28 @@ class Overflow:
 
 def files_with_huge_constants(project: Project) -> list[str]:
     found = {*project.matching(_NEGATIVE)}
-    found |= {*project.matching(_POSITIVE, project.matching(_ANY_EXPONENT))}
-    return sorted(found | {*project.matching(_LIMIT)})
+    powers = {path for word in _POWERS for path in project.mentioning(word)}
+    powers.update(project.matching(_SIGNED_POWER, project.mentioning("1e")))
+    limited = {*project.mentioning("finfo"), *project.mentioning("tf")}
+    found.update(project.matching(_POSITIVE, powers), project.matching(_LIMIT, limited))
+    # JAX code has masks too, and is none of this rule's business.
+    return sorted(
+        found.difference(set(project.mentioning("jnp")).difference(project.mentioning("torch")))
+    )
+
+
+def keras_files(project: Project) -> set[str]:
+    """Call it through `project.once`."""
+    return {path for word in _KERAS_WORDS for path in project.mentioning(word)}
+
+
+def mentions_keras(node: ast.AST) -> bool:
+    """Whether the file of `node` names TensorFlow or Keras in its code."""
+    module = module_of(node)
+    imported = (alias.name for alias in module.all(ast.alias))
+    sources = (statement.module or "" for statement in module.all(ast.ImportFrom))
+    packages = {name.partition(".")[0] for name in (*imported, *sources)} | module.names.keys()
+    return not packages.isdisjoint(_KERAS_WORDS)
 
 
 def _is_huge(number: float) -> bool:
@@ -81,9 +111,12 @@ def _whole(node: ast.AST) -> ast.AST:
 
 
 def looks_at_dtype(node: ast.AST) -> bool:
-    tests = (
-        above.test for above in (node, *enclosing(node)) if isinstance(above, ast.If | ast.IfExp)
-    )
+    around = [node, *enclosing(node)]
+    for leaving in [above for above in around if isinstance(above, ast.Return)]:
+        # An earlier `if ...: return` chooses as much as an `else` does.
+        branches = (s for s in block_of(leaving) if isinstance(s, ast.If))
+        around += (s for s in branches if isinstance(s.body[-1], ast.Return))
+    tests = (above.test for above in around if isinstance(above, ast.If | ast.IfExp))
     return any(_DTYPE_TEST.search(text(test)) for test in tests)
 
 

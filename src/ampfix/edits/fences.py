@@ -18,7 +18,6 @@ from ampfix.analysis.origins import api
 from ampfix.analysis.tables.autocast import BY_DEVICE, OF_ONE_DEVICE
 from ampfix.analysis.torch import bce
 from ampfix.analysis.torch.autocast import Region
-from ampfix.analysis.torch.float64 import float64_programs
 from ampfix.analysis.torch.operations import operation
 from ampfix.analysis.torch.widths import kinds, widths
 from ampfix.edits.expressions import append, replace
@@ -79,7 +78,7 @@ def fence_losses(call: ast.Call, region: Region) -> list[Edit]:
     statement = statement_of(call)
     if not isinstance(statement, Simple) or function_of(call) is not function_of(statement):
         return []
-    if module_of(call).project.once(float64_programs).at(call):
+    if "float64" in kinds(widths(argument(call, 0, "input"))):
         return []
     found = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     try:

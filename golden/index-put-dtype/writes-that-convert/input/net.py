@@ -14,5 +14,7 @@ def run(layer, x, mask):
         out[mask] += h[mask]
         same = torch.zeros_like(h)
         same[mask] = h[mask]
+        ready = h[mask].to(out.dtype)
+        out[mask] = ready
     out[mask] = layer(x)[mask]
     return out

@@ -21,3 +21,13 @@ def fine(q, k, padding, table):
         scores + (padding == 0) * -1e9,
         max(best, scores.max().item()),
     ]
+
+
+def chosen_earlier(q, k, keep):
+    scores = q @ k.T
+    wide, narrow = torch.tensor(-1e9), torch.tensor(-1e4)
+    if scores.dtype == torch.float16:
+        low = narrow
+    else:
+        low = wide
+    return torch.where(keep, scores, low)

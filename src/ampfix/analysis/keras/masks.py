@@ -3,12 +3,13 @@
 import ast
 
 from ampfix.analysis.dtypes import dtype_of, named_dtypes
-from ampfix.analysis.facts import COMPUTE, Fact, first_of
+from ampfix.analysis.facts import COMPUTE, Fact, all_are, first_of
 from ampfix.analysis.keras.operations import dtype_argument, operands, operation_name
 from ampfix.analysis.keras.policy import has_fixed_precision
 from ampfix.analysis.masks import (
     Overflow,
     followers,
+    mentions_keras,
     named_like,
     softmax_after,
     taker,
@@ -69,11 +70,13 @@ def _by_tensors(
     value: ast.expr, number: float, tensors: list[ast.expr], site: ast.AST
 ) -> Overflow | None:
     """`tensors` have one dtype in working code; the first that has a name gives it."""
-    facts = [fact for tensor in tensors for fact in dtype_of(tensor)]
-    half = first_of(tuple(facts), COMPUTE, "float16")
+    halves = (first_of(dtype_of(tensor), COMPUTE, "float16") for tensor in tensors)
+    half = next(filter(None, halves), None)
     if half:
         evidence = (half.witness or site, "this is float16 under mixed_float16")
-    elif any(map(_is_settled, dtype_of(tensors[0]))):
+    elif any(map(_is_settled, dtype_of(tensors[0]))) or any(
+        all_are(dtype_of(t), "float32") for t in tensors
+    ):
         return None
     elif (softmax := softmax_after(site)) and operation_name(softmax):
         evidence = (softmax, "these are scores, and nothing keeps them in float32")
@@ -119,6 +122,8 @@ def _uses_keras(node: ast.AST) -> bool:
 
 def overflows(value: ast.expr, number: float) -> list[Overflow]:
     """What happens to a huge constant at `value`, if TensorFlow or Keras converts it there."""
+    if not mentions_keras(value):
+        return []
     node: ast.AST = value
     site = taker(node)
     while isinstance(site, ast.Call) and _name(site) in _HOLDERS and not _told(site):
@@ -130,7 +135,8 @@ def overflows(value: ast.expr, number: float) -> list[Overflow]:
         return []
     if name in (*_HOLDERS, *table.CASTS) and (told := _told(site)):
         return _kept(_by_dtype(value, number, told, site))
-    if (other := _partner(site, node)) is None:
+    # A float32 tensor that holds the constant is not converted, only a Python number is.
+    if node is not value or (other := _partner(site, node)) is None:
         return []
     if name == "multiply":
         is_tf = _uses_keras(site) or any(fact.kind == "tf" for fact in dtype_of(other))

@@ -124,6 +124,11 @@ def _entered(function: Callable) -> Region | None:
     name = function.name if isinstance(function, Def) else ""
     if cls and name in table.LIGHTNING_STEPS and (option := project.once(_lightning).at(function)):
         return option
+    if cls and name == "forward" and (unseen := project.once(_open).at(cls)):
+        # Only a file that names both could switch autocast off round this network.
+        switching = set(project.mentioning("autocast"))
+        if switching.isdisjoint(project.mentioning(cls.name)) and is_module(Instance(cls)):
+            return unseen
     outer: list[Region | None] = []
     for frame in calls.callers(function):
         assert frame.call

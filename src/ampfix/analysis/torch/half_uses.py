@@ -8,12 +8,20 @@ from dataclasses import dataclass
 from ampfix.analysis.calls import library_calls, method_calls, receiver, targets
 from ampfix.analysis.dtypes import named_dtypes
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import argument, contains, last_name, method_call_on, module_of, text
+from ampfix.analysis.nodes import (
+    argument,
+    contains,
+    function_of,
+    last_name,
+    method_call_on,
+    module_of,
+    text,
+)
 from ampfix.analysis.origins import api, is_opaque, origin
 from ampfix.analysis.project import Project
 from ampfix.analysis.reach import own_calls
 from ampfix.analysis.torch.autocast import Region, autocast_at, autocast_files
-from ampfix.analysis.torch.nearness import definitions_named, is_near, near_files
+from ampfix.analysis.torch.nearness import definitions_named, is_worth_asking, near_files
 from ampfix.analysis.torch.operations import cast_to, library_name, operation
 from ampfix.analysis.torch.widths import Kind, Width, autocast_half, kinds, widths
 
@@ -56,10 +64,12 @@ def exports(module: Module) -> Iterator[Export]:
     found = [(call, receiver(call)) for call in method_calls(module, "numpy")]
     found += ((call, argument(call, 0)) for call, _ in library_calls(module, *_TO_ARRAY))
     for call, tensor in found:
-        if tensor is None or isinstance(tensor, _DISPLAYS) or not is_near(call):
+        if tensor is None or isinstance(tensor, _DISPLAYS) or not is_worth_asking(call, tensor):
             continue
         possible = widths(tensor)
         if not (half := autocast_half(possible)) or (api(call) and "foreign" in kinds(possible)):
+            continue
+        if not half.sure and half.witness and function_of(half.witness) is not function_of(call):
             continue
         dtypes = {d for width in possible if width.region for d in width.region.dtypes}
         if "bfloat16" in dtypes or not _is_widened(call):

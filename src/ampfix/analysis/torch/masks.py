@@ -9,23 +9,31 @@ from ampfix.analysis.masks import (
     Overflow,
     followers,
     looks_at_dtype,
+    mentions_keras,
     named_like,
     other_operand,
     softmax_after,
     taker,
 )
-from ampfix.analysis.nodes import brief, is_simple, module_of, parent, statement_of
+from ampfix.analysis.nodes import (
+    brief,
+    function_of,
+    is_simple,
+    module_of,
+    parent,
+    statement_of,
+    text,
+)
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.reaching import definitions, reads
 from ampfix.analysis.tables import torch as torch_table
 from ampfix.analysis.tables.autocast import FILLS
-from ampfix.analysis.torch.autocast import region_at
-from ampfix.analysis.torch.float64 import float64_programs
 from ampfix.analysis.torch.operations import Operation, cast_to, operation
 from ampfix.analysis.torch.widths import dtype_source, is_tensor_like, kinds, widths
 
 _SCRIPTING = re.compile(rb"jit\.(script|ScriptModule|export|ignore|unused|Final)|jit import")
+_RETYPED = re.compile(r"\.dtype|type_as|_like\(|\.new_|half|float16")
 _SHAPING = torch_table.VIEWS | torch_table.LIKES | {*FILLS, "clone", "tril", "triu", "repeat"}
 
 
@@ -115,6 +123,10 @@ def _unfilled(tensor: ast.expr) -> ast.expr:
     return tensor
 
 
+def _may_be_torch(node: ast.AST) -> bool:
+    return not mentions_keras(node) or "torch" in module_of(node).names
+
+
 def _product(value: ast.expr, number: float, product: ast.BinOp) -> Overflow | None:
     factor = other_operand(product, value)
     if (op := operation(factor)) and op.name in ("ones_like", "new_ones"):
@@ -125,6 +137,8 @@ def _product(value: ast.expr, number: float, product: ast.BinOp) -> Overflow | N
     # A float32 mask makes the sum float32, unless it is added in place.
     in_place = isinstance(total, ast.AugAssign) and isinstance(total.op, ast.Add | ast.Sub)
     tensor = total.target if isinstance(total, ast.AugAssign) and in_place else factor
+    if not in_place and not _RETYPED.search(text(function_of(value) or statement_of(value))):
+        return None
     half = next((w for w in widths(tensor, assume=True) if w.kind == "half" and w.sure), None)
     if half is None:
         return None
@@ -144,9 +158,10 @@ def _through_tensor(value: ast.expr, number: float, made: ast.Call) -> Iterator[
         if op and isinstance(use.node, ast.expr) and (tensor := _filled(op, use.node)):
             if not (found := _judged(value, number, op.call, tensor)):
                 continue
+            chosen = definitions(use.node) if isinstance(use.node, ast.Name) else []
             if statement_of(made) is statement_of(use.node):
                 yield found
-            elif is_simple(use.node) and not looks_at_dtype(use.node):
+            elif is_simple(use.node) and not any(map(looks_at_dtype, (use.node, *chosen))):
                 yield replace(found, value=use.node, is_tensor=True)
 
 
@@ -158,17 +173,10 @@ def overflows(value: ast.expr, number: float) -> list[Overflow]:
             if not isinstance(getattr(target.slice, "value", None), str):
                 found = [_judged(value, number, site, tensor)]
         case ast.BinOp(op=ast.Mult()):
-            found = [_product(value, number, site)]
+            found = [_product(value, number, site)] if _may_be_torch(site) else []
         case ast.Call() if op := operation(site):
             if filled := _filled(op, value):
                 found = [_judged(value, number, site, filled)]
             elif op.name in ("tensor", "as_tensor"):
                 found = [*_through_tensor(value, number, site)]
-    return [overflow for overflow in found if overflow and not _stays_wide(overflow)]
-
-
-def _stays_wide(overflow: Overflow) -> bool:
-    at = overflow.value
-    if module_of(at).project.once(float64_programs).at(at) and not region_at(at):
-        return module_of(at).project.once(float64_programs).only(at)
-    return False
+    return [overflow for overflow in found if overflow]

@@ -16,9 +16,12 @@ from ampfix.analysis.nodes import (
     inner_scope,
     last_name,
     module_of,
+    statement_of,
 )
 from ampfix.analysis.project import Project
 from ampfix.analysis.reach import own_calls
+from ampfix.analysis.reaching import definitions
+from ampfix.analysis.tables import torch as table
 from ampfix.analysis.tables.autocast import LIGHTNING_STEPS
 from ampfix.analysis.torch.autocast import enabled_regions
 
@@ -26,6 +29,19 @@ _HOPS = 2
 _MAX_FILES = 8
 """A name that more files hold says nothing of which function is meant."""
 _ENTRIES = ("forward", *LIGHTNING_STEPS)
+_NEVER_HALF = table.INDEX_RESULTS | table.BOOL_RESULTS | table.METADATA | table.FLOAT_FACTORIES
+_NEVER_HALF |= {
+    *table.INTEGER_FACTORIES,
+    "arange",
+    "full",
+    "tensor",
+    "float",
+    "long",
+    "int",
+    "bool",
+}
+_TENSOR_WORDS = _NEVER_HALF | table.VIEWS | table.COPIES | table.LIKES | table.ELEMENTWISE
+_TENSOR_WORDS |= {*table.FLOATING, *table.JOINS, *table.ARITHMETIC, "to", "type_as", "where"}
 
 
 def _holder(node: ast.AST) -> ast.AST:
@@ -88,3 +104,45 @@ def is_near(node: ast.AST) -> bool:
         return True
     is_free = isinstance(holder, Def) and function_of(holder) is None
     return is_free and any(map(_is_in_network, module.names.get(getattr(holder, "name", ""), ())))
+
+
+def _local_sources(start: ast.AST) -> Iterator[ast.AST]:
+    """The calls, products and parameters in its own function that a value is worked out from."""
+    pending, seen = [start], {start}
+    for node in pending:
+        inner: list[ast.AST] = []
+        match node:
+            case ast.arg() | ast.BinOp(op=ast.MatMult()):
+                yield node
+            case ast.Name(ctx=ast.Load()):
+                inner = [b for b in definitions(node) if function_of(b) is function_of(start)]
+            case ast.Name():
+                statement = statement_of(node)
+                inner = [getattr(statement, "value", None) or getattr(statement, "iter", node)]
+            case ast.Attribute(attr="shape" | "device") | ast.Compare():
+                pass
+            case ast.Subscript() | ast.Attribute():
+                inner = [node.value]
+            case ast.Call(func=ast.Attribute(attr=name, value=owner)) if name in _TENSOR_WORDS:
+                inner = [] if name in _NEVER_HALF else [owner, *node.args[:3]]
+            case ast.Call(func=callee):
+                if last_name(callee) not in ("len", "range", "int"):
+                    yield node
+            case _:
+                inner = [
+                    child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)
+                ]
+        pending += (other for other in inner if other not in seen)
+        seen.update(inner)
+
+
+def is_worth_asking(at: ast.AST, *values: ast.AST) -> bool:
+    """Whether one of `values` may be half. Within a network it has to show signs of that."""
+    holder = _holder(at)
+    if holder in module_of(at).project.once(_near):
+        return True
+    if not is_near(at):
+        return False
+    sources = (source for value in values for source in _local_sources(value))
+    is_helper = not class_of(holder)
+    return any(is_helper or not isinstance(source, ast.arg) for source in sources)

@@ -9,12 +9,13 @@ from ampfix.analysis.calls import method_calls
 from ampfix.analysis.containers import is_container
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import function_of, literal
+from ampfix.analysis.nodes import function_of, literal, parent
 from ampfix.analysis.origins import is_none, origin
 from ampfix.analysis.project import Project
+from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables.autocast import TYPED_STORES
 from ampfix.analysis.torch.autocast import autocast_files
-from ampfix.analysis.torch.nearness import is_near, near_files
+from ampfix.analysis.torch.nearness import is_worth_asking, near_files
 from ampfix.analysis.torch.operations import cast_to, operation
 from ampfix.analysis.torch.widths import (
     Width,
@@ -101,6 +102,10 @@ def _is_advanced(index: ast.expr) -> bool:
 
 
 def _is_cast(value: ast.expr) -> bool:
+    if isinstance(value, ast.Name):
+        assigned = [getattr(parent(binding), "value", None) for binding in definitions(value)]
+        made = [operation(node) for node in assigned]
+        return bool(made) and all(op and op.receiver and dtype_source(op) for op in made)
     op = operation(value)
     return bool(op and op.receiver and (dtype_source(op) or cast_to(op, None) is not None))
 
@@ -132,7 +137,7 @@ def mixed_stores(module: Module) -> Iterator[Store]:
             case ast.Assign(value=ast.Constant() | ast.List() | ast.Dict() | ast.Tuple()):
                 pass
             case ast.Assign(targets=[ast.Subscript(value=buffer, slice=index)], value=value):
-                is_candidate = _has_array_index(index) and is_near(statement)
+                is_candidate = _has_array_index(index) and is_worth_asking(statement, value, buffer)
                 if (
                     is_candidate
                     and (found := _clash(statement, buffer, value))
@@ -140,7 +145,8 @@ def mixed_stores(module: Module) -> Iterator[Store]:
                 ):
                     yield found
     for call in method_calls(module, *TYPED_STORES):
-        if (op := operation(call)) and op.name in TYPED_STORES:
+        given = [*call.args[-1:], *(keyword.value for keyword in call.keywords), call.func]
+        if is_worth_asking(call, *given) and (op := operation(call)) and op.name in TYPED_STORES:
             into, source = op.argument(0, "input"), op.argument(*TYPED_STORES[op.name])
             if into and source and (found := _clash(call, into, source)):
                 yield found

@@ -211,8 +211,8 @@ def _handed_on(project: Project) -> set[ast.AST]:
     for use in walk:
         above, function = parent(use.node), function_of(use.node)
         passed = passed_to(use.node)
-        if call := call_of(use.node):
-            walk.push(use.at(call))
+        if entered := call_of(use.node):
+            walk.push(use.at(entered))
         elif passed and api(passed[0]) == "functools.partial":
             walk.push(use.at(passed[0]))
         elif isinstance(above, ast.withitem | Def):
