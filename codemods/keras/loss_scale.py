@@ -128,10 +128,9 @@ def _scale(update: Update, others: list[Update]) -> list[Edit]:
     loss, optimizer = update.step.loss, update.optimizer
     place = scaling.scaling_place(update)
     assert place
-    shared = [o for o in others if o.step.tape is update.step.tape]
-    is_shared = sum(last_name(o.step.loss) == last_name(loss) for o in shared) > 1
-    stem = f"loss_{shared.index(update) + 1}" if is_shared else last_name(loss) or "loss"
-    name = edits.fresh_name(loss, f"scaled_{stem}")
+    shared = [other for other in others if other.step.tape is update.step.tape]
+    suffix = f"_{shared.index(update) + 1}" if len(shared) > 1 else ""
+    name = edits.fresh_name(loss, f"scaled_loss{suffix}")
     method = "scale_loss" if _generation(update) == 3 else "get_scaled_loss"
     cast = edits.caster(loss) if precision(loss, None).half else None
     line = f"{name} = {text(optimizer)}.{method}({cast.text(text(loss)) if cast else text(loss)})"

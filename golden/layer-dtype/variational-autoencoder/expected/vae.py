@@ -30,8 +30,8 @@ class Autoencoder(keras.Model):
             error = ops.mean(ops.sum(ops.square(data - copy), axis=1))
             divergence = -0.5 * (1 + log_spread - ops.square(centre) - ops.exp(log_spread))
             total = error + ops.mean(ops.sum(divergence, axis=1))
-            scaled_total = self.optimizer.scale_loss(total)
-        grads = tape.gradient(scaled_total, self.trainable_weights)
+            scaled_loss = self.optimizer.scale_loss(total)
+        grads = tape.gradient(scaled_loss, self.trainable_weights)
         self.optimizer.apply_gradients(zip(grads, self.trainable_weights))
         return {"error": error}
 

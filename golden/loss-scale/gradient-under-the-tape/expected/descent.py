@@ -10,7 +10,7 @@ sgd = tf.keras.mixed_precision.LossScaleOptimizer(tf.keras.optimizers.SGD(1e7))
 def step(x):
     with tf.GradientTape() as tape:
         cost = tf.reduce_sum(tf.cast(net(x), tf.float32)) * 1e-8
-        scaled_cost = sgd.scale_loss(cost)
-        pairs = zip(tape.gradient(scaled_cost, net.trainable_weights), net.trainable_weights)
+        scaled_loss = sgd.scale_loss(cost)
+        pairs = zip(tape.gradient(scaled_loss, net.trainable_weights), net.trainable_weights)
     sgd.apply_gradients((slope, weight) for slope, weight in pairs if slope is not None)
     return cost

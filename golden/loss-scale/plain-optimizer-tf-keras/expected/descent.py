@@ -11,7 +11,7 @@ sgd = tf_keras.mixed_precision.LossScaleOptimizer(tf_keras.optimizers.SGD(1e7))
 def step(x):
     with tf.GradientTape() as tape:
         cost = tf.reduce_sum(tf.cast(net(x), tf.float32)) * 1e-8
-        scaled_cost = sgd.get_scaled_loss(cost)
-    slopes = sgd.get_unscaled_gradients(tape.gradient(scaled_cost, net.trainable_weights))
+        scaled_loss = sgd.get_scaled_loss(cost)
+    slopes = sgd.get_unscaled_gradients(tape.gradient(scaled_loss, net.trainable_weights))
     sgd.apply_gradients(zip(slopes, net.trainable_weights))
     return cost

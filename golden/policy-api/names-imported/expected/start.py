@@ -1,3 +1,3 @@
-from tensorflow.keras.mixed_precision import Policy, set_global_policy
+from tensorflow.keras.mixed_precision import Policy, set_global_policy as use
 
-set_global_policy(Policy("mixed_float16"))
+use(Policy("mixed_float16"))

@@ -1,3 +1,3 @@
-from tensorflow.keras.mixed_precision.experimental import Policy, set_policy
+from tensorflow.keras.mixed_precision.experimental import Policy, set_policy as use
 
-set_policy(Policy("mixed_float16"))
+use(Policy("mixed_float16"))

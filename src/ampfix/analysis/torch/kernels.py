@@ -13,7 +13,7 @@ _DISPATCH = re.compile(
     rb"\b(AT_DISPATCH_(?:FLOATING|ALL|FLOATING_AND_COMPLEX)_TYPES(?:_AND\w*)?)\s*\(([^\"\[]*)(?:\"(\w+))?"
 )
 _HALF_TYPE = re.compile(rb"Half|BFloat16|HALF|kFloat16")
-_KEPT_IN_FLOAT32 = re.compile(rb"cast_inputs\s*=\s*torch\.float(?:32)?\b")
+_KEPT_IN_FLOAT32 = re.compile(rb"cast_inputs\s*=\s*[\w.]*\bfloat(?:32)?\b")
 
 
 @dataclass(frozen=True, slots=True)
