@@ -37,6 +37,7 @@ def casts_back(function: Callable) -> bool:
     return any(named_dtypes(argument(cast, 1, "dtype")) != ["float32"] for cast in casts)
 
 
+@query(cycle=False)
 def branches_on_dtype(function: ast.AST) -> bool:
     tests = (node.test for node in walk_running(function) if isinstance(node, ast.If))
     return any(

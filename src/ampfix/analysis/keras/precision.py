@@ -15,6 +15,7 @@ from ampfix.analysis.facts import COMPUTE, INTEGERS, Facts, all_are
 from ampfix.analysis.keras import operations, settling
 from ampfix.analysis.keras.generations import keras_generation
 from ampfix.analysis.keras.intent import (
+    branches_on_dtype,
     casts_back,
     following_layer,
     further_input,
@@ -214,6 +215,8 @@ def _own_code(layer: Value, call: ast.Call, frame: Frame | None) -> list[Frame]:
 
 def _of_function(call: ast.Call, name: str, frame: Frame | None) -> Precision:
     told = operations.dtype_argument(call, name)
+    if told is not None and (function := function_of(call)) and branches_on_dtype(function):
+        return _UNKNOWN
     if told is not None and literal(told) is not None:
         found = _of_dtype(told, call, frame)
         return replace(found, need=_need_of_new(call, name, frame)) if found.single else found

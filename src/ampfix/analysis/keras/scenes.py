@@ -36,7 +36,7 @@ from ampfix.analysis.tables.precision import STEP_METHODS
 from ampfix.analysis.values import Frame, Function, Instance, enter
 
 _MAX_RUNS = 6
-_MANY_FILES = 50
+_LARGE_BYTES = 1_000_000
 _BODIES = re.compile(rb"def (?:call|train_step|test_step)\(|GradientTape")
 _FUNCTIONS = re.compile(rb"Lambda\(|Activation\((?!['\"])|activation ?= ?(?!['\"\s]|None)")
 _FLOAT32 = re.compile(
@@ -126,7 +126,7 @@ def scenes(project: Project) -> Scenes:
     """Call it through `project.once`."""
     found = Scenes()
     paths = _files(project)
-    found.is_local = len(paths) > _MANY_FILES
+    found.is_local = sum(len(project.code(path)) for path in paths) > _LARGE_BYTES
     modules = project.modules(paths)
     modules = (module for module in modules if not has_fixed_precision(module.tree))
     steps: list[ast.AST] = []

@@ -135,7 +135,8 @@ def _is_running_total(node: ast.AST, frame: Frame | None) -> bool:
 def _may_be_settled(node: ast.AST, half: Precision, single: Precision) -> bool:
     """Whether the dtypes differ only on some paths, which the author may have kept apart."""
     varying = [side for side in (half, single) if side.half and side.single]
-    if any(side.need in (Need.UPCAST, Need.CHOSEN) for side in varying):
+    doubtful = [*varying, single] if single.unknown else varying
+    if any(side.need in (Need.UPCAST, Need.CHOSEN) for side in doubtful):
         return True
     if (function := function_of(node)) is None:
         return False
