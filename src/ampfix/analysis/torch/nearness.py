@@ -55,10 +55,15 @@ def _users(project: Project, holder: ast.AST) -> Iterator[ast.AST]:
         return
     cls = class_of(holder)
     name = cls.name if cls and holder.name in ("forward", "__call__") else holder.name
-    paths = project.mentioning(name)
-    for module in project.modules(paths if len(paths) <= _MAX_FILES else []):
-        reads = (*module.names.get(name, ()), *module.attributes.get(name, ()))
-        yield from map(_holder, reads)
+    paths, home = project.mentioning(name), module_of(holder).path
+    if len(paths) > _MAX_FILES:
+        importers = project.imports.importers.get(home, set())
+        paths = [home, *sorted(importers.intersection(paths))[:_MAX_FILES]]
+    for module in project.modules(paths):
+        aliases = (alias.asname for alias in module.all(ast.alias) if alias.name == name)
+        for spelling in filter(None, (name, *aliases)):
+            reads = (*module.names.get(spelling, ()), *module.attributes.get(spelling, ()))
+            yield from map(_holder, reads)
 
 
 def definitions_named(project: Project, name: str) -> list[Def]:
