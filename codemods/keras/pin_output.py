@@ -28,6 +28,7 @@ Declines:
     recurrent layer with an initial state, and a `keras.applications` model.
 """
 
+import ast
 from collections.abc import Iterator
 
 from ampfix import edits
@@ -58,7 +59,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         message = (
             f"`{brief(pin.constructor)}` {role} the model at {cite(pin.model)} in half precision."
         )
-        evidence = [(pin.model, f"`{brief(pin.model)}` makes the model")]
+        evidence: list[tuple[ast.AST, str]] = [(pin.model, f"`{brief(pin.model)}` makes the model")]
+        evidence += ((at, "its result meets a half tensor") for at in pin.clashes[:3])
         if pin.refusal:
             yield Proposal(
                 pin.constructor, f"{message} It cannot be pinned, as {pin.refusal}.", None, evidence

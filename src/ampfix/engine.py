@@ -71,32 +71,58 @@ class _Run:
         self.overlay = Overlay(workspace)
         self.project = Project(self.overlay, settings)
         self.faults: list[Skipped] = []
+        self.findings: dict[str, list[Finding]] = {}
+        self.change_sets: list[ChangeSet] = []
         self.has_quit = False
 
     def __call__(self, rules: Sequence[Rule]) -> Result:
-        findings: list[Finding] = []
-        change_sets = []
         steps = len(rules) + 1
         for number, rule in enumerate(rules):
-            before = dict(self.overlay.sources)
-            found = self._run_rule(rule, number / steps, 1 / steps)
-            findings += found
-            files = {
-                path: FileChange(before[path].data, source.data)
-                for path, source in self.overlay.sources.items()
-                if source.data != before[path].data
-            }
-            if files:
-                applied = tuple(finding for finding in found if finding.applied)
-                change_sets.append(ChangeSet(rule.name, rule.summary, rule.why, applied, files))
-        unreadable = self._unreadable(1 - 1 / steps, 1 / steps)
+            self._take_turn(rule, number / steps, 1 / steps)
+        done = 1 - 1 / steps
+        if self.review is None and (first := self._unblocked(rules)) is not None:
+            if self._take_turn(rules[first], done, 0):
+                for rule in rules[first + 1 :]:
+                    self._take_turn(rule, done, 0)
+        unreadable = self._unreadable(done, 1 / steps)
         skipped = dict.fromkeys([*self.workspace.skipped, *unreadable, *self.faults])
+        findings = (finding for found in self.findings.values() for finding in found)
         return Result(
             tuple(sorted(findings, key=lambda finding: finding.place.order)),
-            tuple(change_sets),
+            tuple(self.change_sets),
             tuple(sorted(skipped, key=lambda entry: entry.path)),
             len(self.workspace.editable & self.workspace.sources.keys()) - len(unreadable),
         )
+
+    def _take_turn(self, rule: Rule, done: float, share: float) -> bool:
+        """Run one rule, and say whether it changed anything."""
+        before = dict(self.overlay.sources)
+        found = self._run_rule(rule, done, share)
+        earlier = [finding for finding in self.findings.get(rule.name, ()) if finding.applied]
+        self.findings[rule.name] = earlier + found
+        files = {
+            path: FileChange(before[path].data, source.data)
+            for path, source in self.overlay.sources.items()
+            if source is not before[path] and source.data != before[path].data
+        }
+        if files:
+            applied = tuple(finding for finding in found if finding.applied)
+            self.change_sets.append(ChangeSet(rule.name, rule.summary, rule.why, applied, files))
+        return bool(files)
+
+    def _unblocked(self, rules: Sequence[Rule]) -> int | None:
+        """The first rule that declined a fix because of a line which a later rule has mended.
+
+        It gets another turn now; otherwise a second run would find more to do.
+        """
+        first = None
+        mended: set[tuple[str, int, int]] = set()
+        for number, rule in reversed(list(enumerate(rules))):
+            found = self.findings[rule.name]
+            if rule.fixes and any(mended & _lines(f) for f in found if f.fix is None):
+                first = number
+            mended.update(*(_lines(finding) for finding in found if finding.applied))
+        return first
 
     def _unreadable(self, done: float, share: float) -> list[Skipped]:
         """Files that no rule needed are parsed too, so that none is passed over in silence."""
@@ -267,3 +293,7 @@ class _Run:
 
 def _edits(decisions: Iterable[_Decision]) -> Iterator[Edit]:
     return (edit for decision in decisions for edit in decision.fix.edits)
+
+
+def _lines(finding: Finding) -> set[tuple[str, int, int]]:
+    return {place.order[:3] for place in (finding.place, *(e.place for e in finding.evidence))}

@@ -27,6 +27,7 @@ from ampfix.analysis.values import (
 
 _DISPLAYS = ast.Tuple | ast.List | ast.Set | ast.ListComp | ast.SetComp | ast.GeneratorExp
 _PAIRING = ("builtins.enumerate", "builtins.zip", ".items")
+_ARRAY_MAKERS = ("numpy.", "torch.", "tensorflow.", ".astype")
 _MAX_PARTS = 6
 
 
@@ -85,9 +86,11 @@ def _joins(node: ast.BinOp | ast.AugAssign, frame: Frame | None) -> bool:
     if not isinstance(node.op, ast.Add | ast.Mult):
         return False
     left, right = _sides(node)
-    return (isinstance(right, _DISPLAYS) and isinstance(node.op, ast.Add)) or any(
-        map(is_container, origins.origin(left, frame))
-    )
+    values = shallow(left, origins.origin, frame)
+    if any(map(is_container, values)):
+        return True
+    is_array = any(isinstance(v, Made) and v.api.startswith(_ARRAY_MAKERS) for v in values)
+    return isinstance(right, _DISPLAYS) and isinstance(node.op, ast.Add) and not is_array
 
 
 def record_fields(callee: Value) -> list[str]:

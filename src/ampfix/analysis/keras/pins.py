@@ -26,6 +26,8 @@ class Pin:
     needed: bool = True
     """False for a layer further back, whose pin only makes the output finer."""
     refusal: str = ""
+    clashes: list[ast.AST] = field(default_factory=list)
+    """The operations in which its result would meet a half tensor."""
     is_sure: bool = True
     group: list["Pin"] = field(default_factory=list)
     """The pins, this one among them, that are made together or not at all."""
@@ -195,6 +197,7 @@ class _Planner:
             for pin, at, other in meetings:
                 partner = self.pins.get(other.constructor) if other.constructor else None
                 if partner is None or partner.refusal:
+                    pin.clashes += [] if at in pin.clashes else [at]
                     reason = f"its result meets a half tensor at {cite(at)}, which would then raise"
                     _refuse([pin], f"{reason}: cast that tensor to float32, then pin")
             wanted = {p for pin, earlier in self.behind.items() if not pin.refusal for p in earlier}
