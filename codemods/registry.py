@@ -1,21 +1,63 @@
 """Every built-in rule, in the order in which they run and are committed."""
 
-from ampfix.codemods import more_autocast, more_keras, more_training, scatter_rank
-from ampfix.codemods.keras import cast_loss, hoist_policy, pin_output
-from ampfix.codemods.torch import dataset_float, from_numpy, stray_float64
+from ampfix.codemods import (
+    enable_amp,
+    eps_underflow,
+    float32_only_op,
+    mask_overflow,
+    pure_half,
+    scatter_rank,
+)
+from ampfix.codemods.keras import (
+    cast_loss,
+    hoist_policy,
+    layer_dtype,
+    loss_scale,
+    pin_output,
+    policy_api,
+    stacked_amp,
+)
+from ampfix.codemods.torch import (
+    amp_api,
+    autocast_cast,
+    autocast_scope,
+    bce_autocast,
+    dataset_float,
+    from_numpy,
+    half_to_numpy,
+    index_put_dtype,
+    kernel_dispatch,
+    stray_float64,
+    unscale_clip,
+)
 from ampfix.rule import Rule
 
 RULES: tuple[Rule, ...] = (
-    *more_keras.FIRST,
+    # What switches mixed precision on comes first, so that the rest see the code as it will run.
+    policy_api.RULE,
     hoist_policy.RULE,
-    *more_training.FIRST,
+    enable_amp.RULE,
+    # A pin settles many a clash that `layer-dtype` would otherwise cast.
     pin_output.RULE,
     cast_loss.RULE,
     scatter_rank.RULE,
     stray_float64.RULE,
     from_numpy.RULE,
     dataset_float.RULE,
-    *more_keras.LAST,
-    *more_training.LAST,
-    *more_autocast.LAST,
+    layer_dtype.RULE,
+    loss_scale.RULE,
+    amp_api.RULE,
+    unscale_clip.RULE,
+    autocast_cast.RULE,
+    bce_autocast.RULE,
+    mask_overflow.RULE,
+    index_put_dtype.RULE,
+    half_to_numpy.RULE,
+    # Reports come last, and so describe the migrated code.
+    stacked_amp.RULE,
+    pure_half.RULE,
+    autocast_scope.RULE,
+    eps_underflow.RULE,
+    float32_only_op.RULE,
+    kernel_dispatch.RULE,
 )

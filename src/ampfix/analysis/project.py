@@ -128,14 +128,21 @@ class Project:
         return self._outside[name]
 
     @cached_property
+    def _size(self) -> int:
+        return sum(len(self.code(path)) for path in self.overlay.sources)
+
+    @property
+    def is_searched_whole(self) -> bool:
+        return self._size <= _FULL_SEARCH
+
+    @property
     def search_limit(self) -> int:
         """How many bytes of other files a search for the readers of one name may open.
 
         All of a repository up to 2 MB. Past that the limit falls as the repository grows, so that
         no chain of searches can draw a whole library into memory.
         """
-        total = sum(len(self.code(path)) for path in self.overlay.sources)
-        return total if total <= _FULL_SEARCH else max(_FULL_SEARCH**3 // total**2, _LEAST_SEARCH)
+        return max(_FULL_SEARCH**3 // max(self._size, 1) ** 2, _LEAST_SEARCH)
 
     def may_be_base(self, name: str) -> bool:
         """Whether any `class` statement may name, among its bases, a class called `name`."""

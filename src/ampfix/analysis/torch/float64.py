@@ -5,48 +5,53 @@ import re
 from collections.abc import Iterator
 
 from ampfix.analysis.calls import library_calls, method_calls, receiver, statement_call
-from ampfix.analysis.dtypes import named_dtypes
-from ampfix.analysis.flow import uses
-from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import argument, call_of, method_call_on
-from ampfix.analysis.origins import api, is_opaque, origin
+from ampfix.analysis.dtypes import named_dtypes, of_values
+from ampfix.analysis.flow import Flow
+from ampfix.analysis.memo import shallow
+from ampfix.analysis.module import Module, per_file
+from ampfix.analysis.nodes import argument, call_of, function_of, method_call_on, module_of, parent
+from ampfix.analysis.origins import api, origin
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.tables.torch import FLOAT_LAYER
 from ampfix.analysis.torch.operations import Operation, cast_to, is_module
+from ampfix.analysis.values import enter
 
 WORDS = ("float64", "double", "DoubleTensor")
 _DEFAULTS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
 _GRADCHECKS = ("torch.autograd.gradcheck", "torch.autograd.gradgradcheck")
-_SPELLED = re.compile(
-    rb"\.double\b|torch\.float64|DoubleTensor|[=(, ]\w+\.float64\)|import.*\bfloat64"
-)
+_CONVERTED = re.compile(rb"\.(?:double\(\)|(?:to|type)\([^()\n]*(?:float64|[dD]ouble))")
+_BUILT = re.compile(rb"nn\.[A-Z]\w+\([^()]*dtype ?= ?[\w.]*(?:float64|double)")
 
 
 def float64_programs(project: Project) -> Programs:
     """The programs whose networks compute in float64. Call it through `project.once`."""
-    torch_files = set(project.mentioning("torch"))
-    paths = {*project.holding(api.rpartition(".")[2] for api in _DEFAULTS + _GRADCHECKS)}
-    paths |= {*project.matching(_SPELLED, project.holding(WORDS))} & {
-        *torch_files,
-        *project.mentioning("double"),
-    }
+    paths = {*project.holding(name.rpartition(".")[2] for name in _DEFAULTS + _GRADCHECKS)}
+    spelled = project.holding(WORDS)
+    paths.update(project.matching(_CONVERTED, spelled), project.matching(_BUILT, spelled))
+    if project.is_searched_whole:
+        # The dtype may come through a variable.
+        paths.update(spelled)
     modules = project.modules(sorted(paths))
-    return Programs.holding(project, (node for module in modules for node in _evidence(module)))
+    return Programs.holding(project, (node for m in modules for node in shallow(m.tree, _evidence)))
 
 
-def _evidence(module: Module) -> Iterator[ast.AST]:
-    for call, name in library_calls(module, *_DEFAULTS, *_GRADCHECKS):
-        if name in _GRADCHECKS or "float64" in named_dtypes(argument(call, 0)):
-            yield call
+@per_file
+def _evidence(tree: ast.Module) -> list[ast.Call]:
+    module = module_of(tree)
+    found = [
+        call
+        for call, name in library_calls(module, *_DEFAULTS, *_GRADCHECKS)
+        if name in _GRADCHECKS or "float64" in named_dtypes(argument(call, 0))
+    ]
     for call in method_calls(module, "double", "to", "type"):
-        assert isinstance(call.func, ast.Attribute)
         if _may_name_float64(call) and _converts_network(call):
-            yield call
+            found.append(call)
     for keyword in module.all(ast.keyword):
-        if keyword.arg == "dtype" and isinstance(call := keyword.up, ast.Call):  # type: ignore[attr-defined]
-            if FLOAT_LAYER.fullmatch(api(call)) and "float64" in named_dtypes(keyword.value):
-                yield call
+        built = parent(keyword) if keyword.arg == "dtype" else None
+        if isinstance(built, ast.Call) and FLOAT_LAYER.fullmatch(api(built)):
+            found += [built] if "float64" in named_dtypes(keyword.value) else []
+    return found
 
 
 def _may_name_float64(call: ast.Call) -> bool:
@@ -63,12 +68,13 @@ def _converts_network(call: ast.Call) -> bool:
     owners = origin(receiver(call))
     if any(map(is_module, owners)):
         return True
-    if not any(map(is_opaque, owners)) and not all(hasattr(v, "api") for v in owners):
+    if any(fact.kind for fact in of_values(owners)):
         return False
     # Only a network is converted in place, is called, or has parameters.
+    function = function_of(call)
     return statement_call(call) or any(
         call_of(use.node) or (method_call_on(use.node) or ("",))[0] == "parameters"
-        for use in uses(call)
+        for use in Flow([call], within=enter(function) if function else None)
         if not use.path
     )
 
