@@ -14,6 +14,7 @@ from ampfix.analysis.nodes import (
     class_of,
     function_of,
     inner_scope,
+    module_of,
     parameters,
     parent,
     passed_to,
@@ -139,9 +140,10 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     else:
         seen = deeper(function, lambda: (callers(function), is_handed_out(function)))
         frames, handed_out = seen or ((), True)
-        for outer in frames[:_MAX_CALLERS]:
+        most = _MAX_CALLERS if module_of(function).project.is_searched_whole else _MAX_CALLERS // 3
+        for outer in frames[:most]:
             yield from _passed(parameter, outer)
-        if not frames or len(frames) > _MAX_CALLERS or handed_out:
+        if not frames or len(frames) > most or handed_out:
             declared = origins.origin(parameter.annotation)
             instances = [Instance(value.node) for value in declared if isinstance(value, Class)]
             yield from instances or [Unknown(parameter)]

@@ -15,6 +15,7 @@ from ampfix.analysis.nodes import (
     call_of,
     class_of,
     function_of,
+    module_of,
     parent,
     passed_to,
     position,
@@ -33,6 +34,7 @@ from ampfix.analysis.values import (
 )
 
 _MAX_STEPS = 800
+_MAX_STEPS_IF_LARGE = 160
 _MAX_PATH = 5
 
 
@@ -76,13 +78,16 @@ class Flow:
         """The DataLoaders on its way that have a `collate_fn`."""
         self._pending: deque[Use] = deque()
         self._seen: set[Use] = set()
+        self._limit = _MAX_STEPS
         for start in starts:
             self.push(Use(start))
 
     def push(self, use: Use) -> None:
         if use in self._seen:
             return
-        if len(self._seen) >= _MAX_STEPS or len(use.path) > _MAX_PATH:
+        if not self._seen and not module_of(use.node).project.is_searched_whole:
+            self._limit = _MAX_STEPS_IF_LARGE
+        if len(self._seen) >= self._limit or len(use.path) > _MAX_PATH:
             self.escapes.append(use.node)
         else:
             self._seen.add(use)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
 from typing import Any, TypeVar
 
 from ampfix.analysis.imports import Imports
@@ -28,6 +27,10 @@ _TEST_CODE = re.compile(rb"TestCase|pytest|\ndef test_\w*\(\)")
 _BASES = re.compile(rb"class [^(:\n]+\(([^:]*)")
 _FULL_SEARCH = 2_000_000
 _LEAST_SEARCH = 60_000
+_IMPORT_LINE = re.compile(rb"\s*(?:from |import |(?:\w+(?: as \w+)?(?:,\s*|\)|\s*$))+\s*(?:#|$))")
+_RENAMED = re.compile(rb"(\w+)[ \t]+as[ \t]+(\w+)")
+_ALIASED = re.compile(rb"(\w+)[ \t]*=[ \t]*(?:[\w.]+\.)?(\w+)[ \t]*(?:#|$)")
+_OUTSIDE = re.compile(rb"\.(?<!\bself\.)([^\W\d][\w\x80-\xff]*)")
 _TOO_DEEP = "nested too deeply to analyse"
 
 
@@ -42,7 +45,6 @@ class Project:
         self._modules: dict[str, Module] = {}
         self._unreadable: dict[str, str] = {}
         self._spellings: dict[str, tuple[str, ...]] = {}
-        self._outside: dict[str, int] = {}
         self._surveys: dict[Callable[[Project], Any], Any] = {}
 
     def code(self, path: str) -> bytes:
@@ -104,28 +106,28 @@ class Project:
         return self._words.get(word.encode(), [])
 
     def spellings(self, name: str) -> tuple[str, ...]:
-        """`name`, and the other names that files give it with `as` or a plain assignment."""
+        """`name`, and the other names that files give it by an import or a global assignment."""
         if name not in self._spellings:
-            word = re.escape(name.encode())
-            use = re.compile(word + rb"(?:[ \t]+as[ \t]+(\w+)|[ \t]*(?=[#\n]|\Z))")
-            assignment = re.compile(rb"(\w+)[ \t]*=[ \t]*(?:[\w.]+\.)?" + word + rb"\b")
+            word = name.encode()
             found = {name: None}
             for code in map(self.code, self.mentioning(name)):
-                for match in use.finditer(code):
-                    line = assignment.match(code, code.rfind(b"\n", 0, match.start()) + 1)
-                    if alias := match[1] or (line and line[1]):
-                        found[alias.decode()] = None
+                for start in _occurrences(code, word):
+                    line = code[code.rfind(b"\n", 0, start) + 1 : code.find(b"\n", start)]
+                    pairs = _RENAMED.findall(line) if _IMPORT_LINE.match(line) else []
+                    if assigned := _ALIASED.match(line):
+                        pairs.append((assigned[2], assigned[1]))
+                    found |= {new.decode(): None for old, new in pairs if old == word}
             self._spellings[name] = tuple(found)
         return self._spellings[name]
 
     def outside_readers(self, name: str) -> int:
-        """How many files have `x.name` for some `x` other than `self`; counted up to a hundred."""
-        if name not in self._outside:
-            word = re.escape(name.encode())
-            pattern = re.compile(rb"\." + word + rb"\b(?<!\bself\." + word + rb")")
-            found = (path for path in self.mentioning(name) if pattern.search(self.code(path)))
-            self._outside[name] = len(list(islice(found, 100)))
-        return self._outside[name]
+        """How many files have `x.name` for some `x` other than `self`."""
+        return self._attribute_counts[name.encode()]
+
+    @cached_property
+    def _attribute_counts(self) -> Counter[bytes]:
+        found = (set(_OUTSIDE.findall(self.code(path))) for path in self.overlay.sources)
+        return Counter(name for names in found for name in names)
 
     @cached_property
     def _size(self) -> int:
@@ -178,6 +180,16 @@ class Project:
     def place(self, at: ast.AST | Site) -> Place:
         site = self.site(at)
         return self.overlay.place(site.path, site.offset)
+
+
+def _occurrences(code: bytes, word: bytes) -> Iterator[int]:
+    """Where `word` ends a line's code, or is followed by a space: not where it is called."""
+    start = code.find(word)
+    while start >= 0:
+        end = start + len(word)
+        if code[end : end + 1] in b"\n#" or code[end : end + 4].lstrip()[:1] in b"a#\n":
+            yield start
+        start = code.find(word, end)
 
 
 def cite(node: ast.AST) -> str:

@@ -1,7 +1,6 @@
 """Where a binding is read, in its own file and in those that import it."""
 
 import ast
-import re
 from collections.abc import Iterator
 from itertools import accumulate
 from os.path import commonprefix
@@ -49,9 +48,9 @@ def _search(module: Module, name: str) -> list[str]:
     takers = project.imports.takers
     # A star import can hand on the module itself, as in `utils.helper` after `from pkg import *`.
     holders = mentions & (project.imports.holders(stem) | project.imports.star_importers)
-    qualified = re.compile(rb"\." + re.escape(name.encode()) + rb"\b")
+    qualified = (path for path in holders if f".{name}".encode() in project.code(path))
     found = {*takers.get((stem, name), ()), *takers.get((stem, "*"), ())}
-    return sorted(found.union(project.matching(qualified, holders)) - {module.path})
+    return sorted(found.union(qualified) - {module.path})
 
 
 def is_widespread(binding: ast.AST) -> bool:

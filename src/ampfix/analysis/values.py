@@ -106,6 +106,8 @@ class Wild(Enum):
     EACH = "what iteration yields"
     SLICE = "a slice"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and slow.
+
 
 @dataclass(frozen=True, slots=True)
 class Field:

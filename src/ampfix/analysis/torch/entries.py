@@ -31,9 +31,7 @@ from ampfix.analysis.torch.operations import Operation, cast_to
 from ampfix.analysis.torch.roles import COPIED, Need, Roles
 from ampfix.analysis.values import Frame, Made, enter
 
-_SETTLED = (
-    r"[\[(]*-?\d[\d.]*[\])]*[,)](?<!\d,)|[^()\n]*\bdtype=(?!None)|[^()\n]*\)\.(float|long)\(\)"
-)
+_SETTLED = r"[\[(]*-?\d[\d.]*[\])]*[,)](?<!\d,)|len\(|torch\.finfo|[^()\n]*\bdtype=(?!None)|[^()\n]*\)\.(float|long)\(\)"
 """What follows `tensor(` when it is given a number or a dtype, or is cast at once."""
 
 
@@ -205,7 +203,7 @@ def conversion_files(project: Project) -> list[str]:
     for name in CONVERSIONS:
         for word in project.spellings(name.removeprefix("torch.")):
             # Called, renamed or assigned; and not as part of a longer name, or NumPy's own.
-            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?: *\((?!{_SETTLED})| +as\b|(?<=\.{word}) *(?:#.*)?\n)"
+            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?:(?:(?<=\.{word}) +)?\((?!{_SETTLED})|(?<=\.{word}) *(?:#.*)?\n)"
             paths = project.mentioning(word)
             if name == "torch.asarray" or word == "tensor":
                 paths = [p for p in paths if re.search(rb"torch|import \*", project.code(p))]
