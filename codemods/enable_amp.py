@@ -39,7 +39,6 @@ import ast
 from collections.abc import Iterator
 
 from ampfix import edits
-from ampfix.analysis.entry_points import is_test
 from ampfix.analysis.imports import closure
 from ampfix.analysis.keras import enabling
 from ampfix.analysis.keras.policy import policy_names
@@ -156,7 +155,7 @@ def _files(project: Project) -> tuple[set[str], set[str], set[str]]:
 
 def starts_in(project: Project) -> list[str]:
     paths = {path for group in project.once(_files) for path in group}
-    return sorted(path for path in paths if not is_test(project, path))
+    return sorted(path for path in paths if not project.is_test(path))
 
 
 def _outcomes(project: Project, module: Module) -> Iterator[Outcome]:

@@ -9,15 +9,15 @@ Before:
     import tensorflow as tf
 
     def drop_large(losses, limit):
-        large = tf.reshape(tf.where(losses > limit), [-1])
-        return tf.tensor_scatter_nd_update(losses, large, tf.zeros_like(losses))
+        over = tf.reshape(tf.where(losses > limit), [-1])
+        return tf.tensor_scatter_nd_update(losses, over, tf.zeros_like(losses))
 
 After:
     import tensorflow as tf
 
     def drop_large(losses, limit):
-        large = tf.where(losses > limit)
-        return tf.tensor_scatter_nd_update(losses, large, tf.zeros_like(tf.gather_nd(losses, large)))
+        over = tf.where(losses > limit)
+        return tf.tensor_scatter_nd_update(losses, over, tf.zeros_like(tf.gather_nd(losses, over)))
 
 Declines:
     It leaves calls that take flat indices, a flat literal that is one coordinate, and torch calls
@@ -114,7 +114,7 @@ def _files(project: Project) -> list[str]:
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for scatter in keras_scatters.faulty_scatters(module):
         made = f"`{brief(scatter.maker)}` ({cite(scatter.maker)})"
-        message = f"`{brief(scatter.call)}` needs one row of coordinates for each update, which {made} does not give."
+        message = f"`{brief(scatter.call)}` needs a row of coordinates per update; {made} is flat."
         fix = _keras_fix(scatter)
         advice = (
             "" if fix else " Stack the row and column numbers into pairs, with one update for each."
@@ -123,7 +123,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             scatter.call, message + advice, fix, [(scatter.maker, "the indices are made here")]
         )
     for short in torch_scatters.short_indices(module):
-        message = f"The index of `{brief(short.call)}` has {short.rank - 1} axes and the tensor {short.rank}."
+        message = f"`{brief(short.call)}` needs an index of rank {short.rank}, like its tensor."
         fix = _torch_fix(short)
         advice = "" if fix else " Add the axis that you mean, or use `index_select` for whole rows."
         yield Proposal(

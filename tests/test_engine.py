@@ -133,6 +133,8 @@ def test_coupled_pins_are_withheld_together():
     ("seen", "levels"), [(None, ["unsafe"]), ("float64", ["safe"]), ("int64", [])]
 )
 def test_an_observed_dtype_settles_a_conversion(seen, levels):
-    source = "import numpy as np\nimport torch\ndef load(path):\n    return torch.from_numpy(np.load(path))\n"
+    source = (
+        "import numpy, torch\n\ndef load(path):\n    return torch.from_numpy(numpy.load(path))\n"
+    )
     observed = Observations({("main.py", 4, 12): frozenset([seen])} if seen else {})
     assert [f.fix for f in migrate(source, "from-numpy", observed=observed).findings] == levels

@@ -31,7 +31,8 @@ from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.calls import method_calls
-from ampfix.analysis.keras.loss_inputs import added_loss_inputs, casts_for
+from ampfix.analysis.keras.added_losses import added_loss_inputs
+from ampfix.analysis.keras.loss_inputs import casts_for
 from ampfix.analysis.keras.losses import Loss, custom_losses
 from ampfix.analysis.keras.policy import has_fixed_precision
 from ampfix.analysis.module import Module

@@ -58,7 +58,7 @@ def _judge(call: ast.Call) -> Proposal | None:
         else hoisting.model_built_before(loop or unit)
     )
     if model:
-        late = f"The policy is set after the model is built ({cite(model)}), so it has no effect on it."
+        late = f"The policy is set after the model is built ({cite(model)}), too late to count."
         if move := hoisting.plan_move(unit, model):
             return _moved(call, f"{late} Moved above, it takes effect.", move, _BUILT, True)
         advice = "Set it before that line; it depends on code in between."

@@ -47,7 +47,7 @@ def _files(project: Project) -> list[str]:
 def _fix(group: list[Pin]) -> Fix:
     calls = [pin.constructor for pin in group]
     pins = (edits.set_keyword(call, "dtype", edits.quoted(call, "float32")) for call in calls)
-    return Fix.of(*pins, safe=all(pin.is_sure for pin in group))
+    return Fix.of(*pins, safe=not any(pin.doubt for pin in group))
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -66,8 +66,9 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
                 pin.constructor, f"{message} It cannot be pinned, as {pin.refusal}.", None, evidence
             )
         else:
-            doubt = "" if pin.is_sure else " Its `**` options may already hold a dtype."
-            yield Proposal(pin.constructor, message + doubt, _fix(pin.group), evidence)
+            yield Proposal(
+                pin.constructor, f"{message} {pin.doubt}".strip(), _fix(pin.group), evidence
+            )
 
 
 RULE = Rule("pin-output", __doc__, check, starts_in=_files, crosses_files=True)

@@ -286,7 +286,7 @@ class _Run:
             decisions, sources = sound, self._edited(sound)
         self.overlay.commit(list(_edits(decisions)), sources)
         if sources:
-            self.project.refresh(sources)
+            self.project.refresh(_edits(decisions))
         for decision in decisions:
             decision.findings = [replace(finding, applied=True) for finding in decision.findings]
 

@@ -32,9 +32,8 @@ from ampfix.analysis.values import (
     Value,
     Wild,
     enter,
+    unknown,
 )
-
-_MAX_CALLERS = 12
 
 
 def library_calls(module: Module, *apis: str) -> list[tuple[ast.Call, str]]:
@@ -140,13 +139,13 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     else:
         seen = deeper(function, lambda: (callers(function), is_handed_out(function)))
         frames, handed_out = seen or ((), True)
-        most = _MAX_CALLERS if module_of(function).project.is_searched_whole else _MAX_CALLERS // 3
+        most = module_of(function).project.effort.callers
         for outer in frames[:most]:
             yield from _passed(parameter, outer)
         if not frames or len(frames) > most or handed_out:
             declared = origins.origin(parameter.annotation)
             instances = [Instance(value.node) for value in declared if isinstance(value, Class)]
-            yield from instances or [Unknown(parameter)]
+            yield from instances or unknown(parameter)
             yield from origins.origin(default_of(parameter))
 
 

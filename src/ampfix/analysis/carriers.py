@@ -23,7 +23,7 @@ from ampfix.analysis.tables.python import (
     SEQUENCES,
     TAKERS,
 )
-from ampfix.analysis.values import Class, Field, Instance, Library, Part, Path, Value, Wild
+from ampfix.analysis.values import Class, Field, Frame, Instance, Library, Part, Path, Value, Wild
 
 DATA_LOADER = "torch.utils.data.DataLoader"
 COLLATED = "collated"
@@ -69,17 +69,12 @@ def through_call(
     if not isinstance(callee, Library):
         return False
     if callee.name == "functools.partial" and slot != 0:
-        inner = origins.origin(call.args[0], use.frame)
-        frames = [frame for value in inner for frame in calls.frames_into(value, None, None)]
         shifted = slot - 1 if isinstance(slot, int) else slot
-        return bool(frames) and all([walk.enter(use, frame, shifted) for frame in frames])
+        return walk.enter_all(use, _runs_of(argument(call, 0), use), shifted)
     if callee.name == DATA_LOADER and slot in (0, "dataset") and use.path:
         return _through_loader(walk, use, call)
     if callee.name == "builtins.map" and slot == 1 and use.path:
-        inner = origins.origin(call.args[0], use.frame)
-        frames = [frame for value in inner for frame in calls.frames_into(value, None, None)]
-        element = use.at(use.node, use.path[1:])
-        return bool(frames) and all([walk.enter(element, frame, 0) for frame in frames])
+        return walk.enter_all(use.at(use.node, use.path[1:]), _runs_of(argument(call, 0), use), 0)
     path = _path_after(callee.name, slot, use.path, walk.tensor)
     if path is not None:
         walk.push(use.at(call, path))
@@ -137,15 +132,21 @@ def _through_method(
     return True
 
 
+def _runs_of(function: ast.expr | None, use: flow.Use) -> list[Frame]:
+    """The runs of a function that a library is going to call."""
+    values = origins.origin(function, use.frame)
+    return [frame for value in values for frame in calls.frames_into(value, None, None)]
+
+
 def _through_loader(walk: flow.Flow, use: flow.Use, loader: ast.Call) -> bool:
-    collates = origins.origin(argument(loader, 6, "collate_fn"), use.frame)
-    custom = [value for value in collates if not origins.is_none(value)]
-    if len(custom) < len(collates) or not collates:
+    collate = argument(loader, 6, "collate_fn")
+    is_default = [origins.is_none(value) for value in origins.origin(collate, use.frame)] or [True]
+    if any(is_default):
         walk.push(flow.Use(loader, use.path, use.frame, use.mark and COLLATED))
-    if custom:
-        walk.custom_collates.append(loader)
-    frames = [frame for value in custom for frame in calls.frames_into(value, None, None)]
-    return all([walk.enter(use, frame, 0) for frame in frames]) and bool(frames or not custom)
+    if all(is_default):
+        return True
+    walk.custom_collates.append(loader)
+    return walk.enter_all(use, _runs_of(collate, use), 0)
 
 
 def through_protocol(walk: flow.Flow, use: flow.Use, function: Callable) -> bool:

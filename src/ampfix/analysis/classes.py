@@ -42,7 +42,6 @@ from ampfix.analysis.values import (
 )
 
 _MAX_SUBCLASSES = 40
-_MAX_READERS = 20
 
 
 @query()
@@ -299,7 +298,8 @@ def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
 
 def is_everywhere(cls: ast.ClassDef, name: str) -> bool:
     """Whether so many files read an attribute of this name that only `self.name` is followed."""
-    return module_of(cls).project.outside_readers(name) > _MAX_READERS
+    project = module_of(cls).project
+    return project.outside_readers(name) > project.effort.attribute_readers
 
 
 @query(forward=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ampfix.analysis import calls, classes, flow, origins
 from ampfix.analysis.memo import deeper, query, shallow
-from ampfix.analysis.nodes import argument, last_name, literal, method_call_on, parent
+from ampfix.analysis.nodes import argument, last_name, literal, method_call_on, module_of, parent
 from ampfix.analysis.tables.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENCES, TAKERS
 from ampfix.analysis.values import (
     APPLIED,
@@ -223,7 +223,9 @@ def _contents(node: ast.AST, made: Made, key: Key) -> Values:
     if key is Wild.EACH and is_mapping(made):
         return unknown(node)
     found = list(_initial(made, key))
-    if not isinstance(node, ast.Tuple | ast.GeneratorExp):
+    # In a large library, a container that is made with its items is taken to keep to their kind.
+    may_grow = not found or module_of(node).project.effort.is_full
+    if may_grow and not isinstance(node, ast.Tuple | ast.GeneratorExp):
         for store in deeper(node, lambda: stores(node)) or ():
             if may_match(store.key, key):
                 values = store.values()

@@ -1,7 +1,6 @@
 """The files that are run as programs, and what running them does."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from ampfix.analysis.calls import targets
@@ -13,23 +12,15 @@ from ampfix.analysis.project import Project
 from ampfix.analysis.reach import own_calls, walk_running
 from ampfix.analysis.values import Function
 
-_TEST_PATH = re.compile(r"(^|/)(tests?/.*|test_[^/]*|[^/]*_test\.py|conftest\.py)$")
-_TEST_CODE = re.compile(rb"\b(pytest|unittest|absltest|TestCase)\b|\bdef test_\w*\((self)?\)")
 _MAX_FUNCTIONS = 600
-
-
-def is_test(project: Project, path: str) -> bool:
-    """Whether a test runner, and no person, runs a file. `test_model.py` may well be a script."""
-    in_suite = "tests" in path.split("/")[:-1]
-    return in_suite or bool(_TEST_PATH.search(path) and _TEST_CODE.search(project.code(path)))
 
 
 def may_be_run(project: Project, path: str) -> bool:
     """Whether a file is a notebook, has a main guard, or is imported by nothing but tests."""
-    if is_test(project, path) or path.rpartition("/")[2] in ("__init__.py", "setup.py"):
+    if project.is_test(path) or path.rpartition("/")[2] in ("__init__.py", "setup.py"):
         return False
     importers = project.imports.importers.get(path, ())
-    return b"__main__" in project.code(path) or all(is_test(project, p) for p in importers)
+    return b"__main__" in project.code(path) or all(project.is_test(p) for p in importers)
 
 
 def is_main_guard(statement: ast.AST) -> bool:

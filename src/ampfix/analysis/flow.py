@@ -33,8 +33,6 @@ from ampfix.analysis.values import (
     frame_of,
 )
 
-_MAX_STEPS = 800
-_MAX_STEPS_IF_LARGE = 160
 _MAX_PATH = 5
 
 
@@ -78,15 +76,14 @@ class Flow:
         """The DataLoaders on its way that have a `collate_fn`."""
         self._pending: deque[Use] = deque()
         self._seen: set[Use] = set()
-        self._limit = _MAX_STEPS
+        self._limit = 0
         for start in starts:
             self.push(Use(start))
 
     def push(self, use: Use) -> None:
         if use in self._seen:
             return
-        if not self._seen and not module_of(use.node).project.is_searched_whole:
-            self._limit = _MAX_STEPS_IF_LARGE
+        self._limit = self._limit or module_of(use.node).project.effort.flow_steps
         if len(self._seen) >= self._limit or len(use.path) > _MAX_PATH:
             self.escapes.append(use.node)
         else:
@@ -108,7 +105,8 @@ class Flow:
         node, path = use.node, use.path
         match above := parent(node):
             case ast.Assign(targets=targets) if node is above.value:
-                return all([self.bind(use.at(target)) for target in targets])
+                followed = [self.bind(use.at(target)) for target in targets]
+                return all(followed)
             case ast.AnnAssign() | ast.NamedExpr() if node is above.value:
                 if isinstance(above, ast.NamedExpr):
                     self.push(use.at(above))
@@ -196,16 +194,17 @@ class Flow:
 
     def _pass(self, use: Use, call: ast.Call, slot: int | str) -> bool:
         if slot == "**":
-            if not use.path or not isinstance(use.path[0], str):
+            name = use.path[0] if use.path else None
+            if not isinstance(name, str):
                 return False
-            use, slot = use.at(use.node, use.path[1:]), use.path[0]
+            use, slot = use.at(use.node, use.path[1:]), name
         callees = [v for v in origins.origin(call.func, use.frame) if not origins.is_none(v)]
         followed = []
         for callee in callees:
             if isinstance(callee, Instance) and classes.is_keras(callee.cls):
                 followed.append(False)
             elif frames := calls.frames_into(callee, call, use.frame):
-                followed += [self.enter(use, frame, slot) for frame in frames]
+                followed.append(self.enter_all(use, frames, slot))
             else:
                 followed.append(carriers.through_call(self, use, call, slot, callee))
         return bool(followed) and all(followed)
@@ -222,6 +221,10 @@ class Flow:
             self.bind(Use(parameter, path, frame, use.mark))
         return parameter is not None
 
+    def enter_all(self, use: Use, frames: Iterable[Frame], slot: int | str) -> bool:
+        entered = [self.enter(use, frame, slot) for frame in frames]
+        return bool(entered) and all(entered)
+
     def bind(self, use: Use) -> bool:
         """Follow the value from the target that it is assigned to."""
         match target := use.node:
@@ -230,7 +233,12 @@ class Flow:
                     starred = isinstance(element, ast.Starred)
                     key = Wild.SLICE if starred else containers.position_in(target, element)
                     if (inner := self.inside(use.path, key)) is not None:
-                        self.bind(use.at(element.value if starred else element, inner))
+                        self.bind(
+                            use.at(
+                                element.value if isinstance(element, ast.Starred) else element,
+                                inner,
+                            )
+                        )
                 return bool(use.path) or self.tensor
             case ast.Attribute():
                 self._bind_attribute(use, target)

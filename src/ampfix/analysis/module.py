@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 N = TypeVar("N", bound=ast.AST)
 T = TypeVar("T")
+_MISSING = object()
 
 
 def per_file(function: abc.Callable[[N], T]) -> abc.Callable[[N], T]:
@@ -23,10 +24,10 @@ def per_file(function: abc.Callable[[N], T]) -> abc.Callable[[N], T]:
     @wraps(function)
     def memoised(node: Any) -> T:
         cache, key = node.scope.module.cache, (function, node)
-        result: T = cache.get(key, cache)
-        if result is cache:
+        result = cache.get(key, _MISSING)
+        if result is _MISSING:
             result = cache[key] = function(node)
-        return result
+        return result  # type: ignore[no-any-return]
 
     return memoised
 

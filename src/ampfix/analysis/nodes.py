@@ -166,7 +166,7 @@ def literal(node: ast.AST | None) -> object:
 
 
 def is_simple(node: ast.AST) -> bool:
-    """Whether writing `node` a second time costs nothing and does nothing: `x`, `self.x`, `x[0]`."""
+    """Whether `node` can be written twice at no cost: `x`, `self.x`, `x[0]`."""
     match node:
         case ast.Attribute():
             return is_simple(node.value)

@@ -7,7 +7,7 @@ from ampfix.analysis import containers
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.libraries import words
 from ampfix.analysis.memo import query, shallow
-from ampfix.analysis.nodes import argument, call_of, literal, parent
+from ampfix.analysis.nodes import argument, call_of, literal, module_of, parent
 from ampfix.analysis.origins import constant, origin
 from ampfix.analysis.reaching import definitions, reads
 from ampfix.analysis.values import APPLIED, Field, Frame, Made, Part, Value
@@ -16,24 +16,27 @@ _SHAPED = words("zeros ones empty rand randn full fill normal uniform new_zeros 
 _VECTORS = words("range arange randperm linspace ravel flatnonzero masked_select unique")
 _SAME = words("""
     cast convert_to_tensor constant tensor as_tensor from_numpy array asarray Variable identity
-    LongTensor FloatTensor long int float double half to type type_as cuda cpu detach clone contiguous
-    astype numpy abs square sqrt exp log sigmoid tanh relu softmax log_softmax zeros_like ones_like
-    full_like rand_like randn_like argsort sort shuffle stop_gradient logical_not clamp clip is_nan
-    isnan clip_by_value t transpose permute cumsum top_k topk masked_fill scatter scatter_ concat cat
-    tensor_scatter_nd_update
+    LongTensor FloatTensor long int float double half to type type_as cuda cpu detach clone
+    contiguous astype numpy abs square sqrt exp log sigmoid tanh relu softmax log_softmax zeros_like
+    ones_like full_like rand_like randn_like argsort sort shuffle stop_gradient logical_not clamp
+    clip is_nan isnan clip_by_value t transpose permute cumsum top_k topk masked_fill scatter
+    scatter_ concat cat tensor_scatter_nd_update
 """)
 _BROADCAST = words("""
     add subtract multiply divide maximum minimum greater less equal not_equal greater_equal
     less_equal logical_and logical_or
 """)
 _REDUCTIONS = words("""
-    sum mean max min amax amin prod any all argmax argmin reduce_sum reduce_mean reduce_max reduce_min
-    reduce_any reduce_all
+    sum mean max min amax amin prod any all argmax argmin reduce_sum reduce_mean reduce_max
+    reduce_min reduce_any reduce_all
 """)
 
 
 def rank_of(node: ast.AST | None, frame: Frame | None = None) -> int | None:
-    return _rank_of(node, frame) if node else None
+    if node is None:
+        return None
+    is_full = module_of(node).project.effort.is_full
+    return _rank_of(node, frame) if is_full else shallow(node, _rank_of, frame)
 
 
 def _agreed(ranks: Iterable[int | None]) -> int | None:

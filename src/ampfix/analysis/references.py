@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 from itertools import accumulate
-from os.path import commonprefix
+from posixpath import commonpath
 
 from ampfix.analysis import names, origins
 from ampfix.analysis.imports import stem_of
 from ampfix.analysis.memo import query, shallow
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import call_of, last_name, module_of, scope_of
+from ampfix.analysis.nodes import Def, ancestors, call_of, last_name, module_of, parent, scope_of
 from ampfix.analysis.reaching import bound_name, definitions, final_definitions, reads, reads_in
 from ampfix.analysis.values import Package
 
@@ -30,10 +30,12 @@ def _candidates(module: Module, name: str) -> tuple[list[str], bool]:
     if (_candidates, name) not in module.cache:
         project = module.project
         paths = _search(module, name)
-        paths.sort(key=lambda path: -len(commonprefix([path, module.path]).rpartition("/")[0]))
+        paths.sort(key=lambda path: -len(commonpath([path, module.path])))
         sizes = accumulate(len(project.code(path)) for path in paths)
         near = [
-            path for path, size in zip(paths, sizes, strict=True) if size <= project.search_limit
+            path
+            for path, size in zip(paths, sizes, strict=True)
+            if size <= project.effort.search_bytes
         ]
         module.cache[_candidates, name] = near, len(near) == len(paths)
     found: tuple[list[str], bool] = module.cache[_candidates, name]
@@ -59,6 +61,13 @@ def is_widespread(binding: ast.AST) -> bool:
     return scope_of(binding) is module.scope and not _candidates(module, bound_name(binding))[1]
 
 
+def _unreadable_reader(binding: ast.AST) -> str | None:
+    """A file that may read a binding and cannot be parsed, so that its uses stay unseen."""
+    module = module_of(binding)
+    paths = _candidates(module, bound_name(binding))[0] if scope_of(binding) is module.scope else []
+    return next((path for path in paths if module.project.module(path) is None), None)
+
+
 @query(forward=True)
 def _elsewhere(tree: ast.Module, name: str) -> tuple[ast.expr, ...]:
     module = module_of(tree)
@@ -68,6 +77,14 @@ def _elsewhere(tree: ast.Module, name: str) -> tuple[ast.expr, ...]:
 
 def _is(value: object, stem: str) -> bool:
     return isinstance(value, Package) and value.stem == stem
+
+
+def unreadable_user(node: ast.AST) -> str | None:
+    """A file that cannot be parsed and imports the function, class or variable holding `node`."""
+    top = next(a for a in (node, *ancestors(node)) if isinstance(parent(a), ast.Module))
+    named = top.targets if isinstance(top, ast.Assign) else [top]
+    bindings = (n for n in named if isinstance(n, ast.Name | Def | ast.ClassDef))
+    return next(filter(None, map(_unreadable_reader, bindings)), None)
 
 
 def _may_be_module(node: ast.expr) -> bool:

@@ -57,7 +57,7 @@ class Class:
 
 
 class Instance(NamedTuple):
-    """An object of a class of the repository. With no `call`, any such object, of subclasses too."""
+    """An object of one of the repository's classes. With no `call`: any, of a subclass too."""
 
     cls: ast.ClassDef
     call: ast.Call | None = None
@@ -89,8 +89,7 @@ class Part(NamedTuple):
     subscript: ast.Subscript | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Unknown:
+class Unknown(NamedTuple):
     node: ast.AST
 
 

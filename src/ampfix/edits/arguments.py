@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 _FILLER = b"Z"
 
 
+def _shared_start(first: str, second: str) -> str:
+    return commonprefix([first, second])  # noqa: RUF071 (these are not paths)
+
+
 def _reshape(call: ast.Call, change: Callable[[cst.Call], cst.Call]) -> list[Edit]:
     import libcst as cst
 
@@ -32,8 +36,8 @@ def _reshape(call: ast.Call, change: Callable[[cst.Call], cst.Call]) -> list[Edi
     old = f"({skeleton.decode()})"
     parsed = cst.ensure_type(cst.parse_expression(old), cst.Call)
     new = cst.Module([]).code_for_node(change(parsed))
-    head = commonprefix([old, new])
-    tail = commonprefix([old[len(head) :][::-1], new[len(head) :][::-1]])
+    head = _shared_start(old, new)
+    tail = _shared_start(old[len(head) :][::-1], new[len(head) :][::-1])
     begin = start + len(head.encode()) - 1
     end = end_of(call) - len(tail.encode()) + 1
     return [splice(call, begin, end, new[len(head) : len(new) - len(tail)])]
@@ -92,8 +96,10 @@ def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
         if indent is not None and isinstance(tail, cst.ParenthesizedWhitespace):
             # A comment at the end of the line stays with the argument that it is about.
             comment, tail = tail.first_line, tail.with_changes(first_line=cst.TrailingWhitespace())
-            changed = {"comma": comma.with_changes(whitespace_after=tail)} if comma else {}
-            new = new.with_changes(**(changed or {"whitespace_after_arg": tail}))
+            if comma:
+                new = new.with_changes(comma=comma.with_changes(whitespace_after=tail))
+            else:
+                new = new.with_changes(whitespace_after_arg=tail)
         before = last.with_changes(
             comma=_separator(indent, comment), whitespace_after_arg=cst.SimpleWhitespace("")
         )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from ampfix.analysis.calls import method_calls
 from ampfix.analysis.dtypes import named_dtypes
-from ampfix.analysis.entry_points import is_test
 from ampfix.analysis.imports import closure
 from ampfix.analysis.keras import policy
 from ampfix.analysis.module import Module
@@ -36,9 +35,7 @@ def half_settings(module: Module) -> Iterator[ast.Call]:
 def training_call(module: Module) -> ast.Call | None:
     """A call that trains, or prepares to train, in a program that the file belongs to."""
     project = module.project
-    users = {
-        p for p in closure([module.path], project.imports.importers) if not is_test(project, p)
-    }
+    users = {p for p in closure([module.path], project.imports.importers) if not project.is_test(p)}
     together = closure(users, project.imports.imported)
     for name in _TRAINERS:
         paths = sorted(together.intersection(project.mentioning(name)), key=module.path.__ne__)

@@ -213,7 +213,7 @@ def _stays(test: ast.expr, before: ast.stmt) -> bool:
 
 
 def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
-    """Whether `node` calls nothing impure, and reads no attribute or item that changes on the way."""
+    """Whether `node` calls nothing impure, and reads no attribute or item that changes between."""
     if not all(api(call) in _PURE | {*table.POLICY_SETTERS} for call in own_calls(node)):
         return False
     block = block_of(before)

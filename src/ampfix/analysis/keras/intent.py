@@ -4,7 +4,6 @@ import ast
 
 from ampfix.analysis import calls, classes
 from ampfix.analysis.dtypes import named_dtypes
-from ampfix.analysis.entry_points import is_test
 from ampfix.analysis.keras import operations
 from ampfix.analysis.keras.dtypes import sets_own_dtype
 from ampfix.analysis.memo import query

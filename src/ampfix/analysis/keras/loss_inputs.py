@@ -5,20 +5,18 @@ from dataclasses import dataclass, field
 
 from ampfix.analysis import calls, containers
 from ampfix.analysis.dtypes import dtype_of, named_dtypes
-from ampfix.analysis.facts import HALVES, all_are, first_of
+from ampfix.analysis.facts import HALVES, INTEGERS, all_are, first_of
 from ampfix.analysis.flow import Flow, Use
 from ampfix.analysis.keras import graph, pinning
 from ampfix.analysis.keras.losses import Loss
 from ampfix.analysis.keras.operations import (
     builtin_loss,
     dtype_argument,
-    keeps_dtype,
     operation_name,
     operation_on,
 )
 from ampfix.analysis.nodes import (
     Callable,
-    argument,
     call_of,
     contains,
     inner_scope,
@@ -36,6 +34,7 @@ from ampfix.analysis.values import Frame, enter
 
 _COMPUTED = "computed"
 _SHAPE = ("shape", "ndim", "get_shape", "set_shape", "dtype")
+_OTHER_LIBRARIES = ("numpy.", "sklearn.", "scipy.", "torch.")
 _NOT_TENSORS = ("builtins.isinstance", "builtins.zip", "builtins.enumerate", "builtins.list")
 
 
@@ -50,7 +49,7 @@ class Usage:
     is_numpy: bool = False
     is_complex: bool = False
     is_used_here: bool = False
-    """Whether the function computes with it, as opposed to handing it to another of the repository."""
+    """Whether the function computes with it, and does not merely hand it to a helper."""
     unresolved: set[ast.Call] = field(default_factory=set)
     meetings: list[tuple[ast.AST, ast.expr, Use]] = field(default_factory=list)
 
@@ -60,66 +59,52 @@ def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
     walk = Flow(tensor=True, within=enter(function))
     walk.bind(Use(parameter, (), enter(function)))
     for use in walk:
-        raw = use.mark != _COMPUTED
         passed = passed_to(use.node)
-        above = passed[0] if passed else parent(use.node)
-        name = operation_name(above, use.frame)
-        met = operation_on(use.node, use.frame)
-        if isinstance(above, ast.Attribute) and above.attr in _SHAPE:
+        taker = passed[0] if passed else parent(use.node)
+        if taker is None or (isinstance(taker, ast.Attribute) and taker.attr in _SHAPE):
             continue
         found.is_used_here |= contains(function, use.node)
-        if met:
-            found.meetings += ((met[0], other, use) for other in met[1] if other is not use.node)
-        if name in table.CASTS or (
-            name in table.CREATORS
-            and isinstance(above, ast.Call)
-            and dtype_argument(above, name)
-            and name != "one_hot"
-        ):
-            found.is_cast |= raw and name in table.CASTS
-        elif isinstance(above, ast.Call) and builtin_loss(above, use.frame):
-            is_prediction = passed is not None and passed[1] in (1, "y_pred")
-            is_sparse = "sparse" in builtin_loss(above, use.frame).lower()
-            found.in_arithmetic |= raw and (is_prediction or not is_sparse)
-            if is_prediction:
-                walk.push(Use(above, (), use.frame, _COMPUTED))
-        elif name in table.COMPLEX_PARTS:
-            found.is_complex = True
-        elif name in table.REAL_TRANSFORMS:
-            found.in_arithmetic |= raw
-        elif name in table.INTEGER_RESULTS or name in table.NO_TENSOR:
-            continue
-        elif (met and not keeps_dtype(met[0], use.frame)) or isinstance(above, ast.Compare):
-            others = met[1] if met else [above.left, *above.comparators]  # type: ignore[union-attr]
-            facts = [
-                f for other in others if other is not use.node for f in dtype_of(other, use.frame)
-            ]
-            found.needs_own_dtype |= any(
-                f.kind == "tf" and f.dtype in ("int64", "bool") for f in facts
-            )
-        elif met and name in table.STRUCTURAL:
-            walk.push(Use(met[0], (), use.frame, use.mark))
-        elif met and (not name or name in table.FLOAT_MATH or name in table.AGREEING):
-            by_integer = _is_integer_arithmetic(met[0], met[1], use)
-            found.in_arithmetic |= raw and not by_integer
-            walk.push(Use(met[0], (), use.frame, use.mark if by_integer else _COMPUTED))
-        elif name in table.FLOAT_MATH:
-            found.in_arithmetic |= raw
-        elif isinstance(above, ast.Attribute) or api(above or use.node, use.frame).startswith(
-            ("numpy.", "sklearn.", "scipy.", "torch.")
-        ):
-            found.is_numpy |= raw
-        elif isinstance(above, ast.Call) and not name and api(above, use.frame) != "builtins.print":
-            found.unresolved |= {above} if raw else set()
-        elif met:
-            found.needs_own_dtype |= raw
-            walk.push(Use(met[0], (), use.frame, use.mark))
-        elif (
-            not isinstance(above, ast.FormattedValue | ast.Assert)
-            and api(above or use.node) != "builtins.print"
-        ):
-            found.needs_own_dtype |= raw
+        if (mark := _note(found, use, taker)) is not None:
+            walk.push(Use(taker, (), use.frame, mark))
     return found
+
+
+def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
+    """Note what `taker` does with the value; the answer is the mark to follow its result with."""
+    raw = use.mark != _COMPUTED
+    name, library = operation_name(taker, use.frame), api(taker, use.frame)
+    operands = (operation_on(use.node, use.frame) or (taker, []))[1]
+    found.meetings += ((taker, other, use) for other in operands if other is not use.node)
+    if isinstance(taker, ast.Call):
+        if name in table.CASTS or (name in table.FROM_VALUES and dtype_argument(taker, name)):
+            found.is_cast |= raw and name in table.CASTS
+            return None
+        if loss := builtin_loss(taker, use.frame):
+            found.in_arithmetic |= raw and (bool(operands) or "sparse" not in loss.lower())
+            return _COMPUTED if operands else None
+    if name in table.COMPLEX_PARTS:
+        found.is_complex = True
+    elif name in table.INTEGER_RESULTS | table.NO_TENSOR or library == "builtins.print":
+        pass
+    elif isinstance(taker, ast.Compare) or name in table.BOOL_RESULTS:
+        others = [taker.left, *taker.comparators] if isinstance(taker, ast.Compare) else operands
+        facts = (f for other in others if other is not use.node for f in dtype_of(other, use.frame))
+        found.needs_own_dtype |= any(f.kind == "tf" and f.dtype in INTEGERS for f in facts)
+    elif operands and (name in table.STRUCTURAL or _is_integer_arithmetic(taker, operands, use)):
+        return use.mark
+    elif name in table.FLOAT_MATH | table.REAL_TRANSFORMS or (
+        operands and (not name or name in table.AGREEING)
+    ):
+        found.in_arithmetic |= raw
+        return _COMPUTED if operands and name not in table.REAL_TRANSFORMS else None
+    elif isinstance(taker, ast.Attribute) or library.startswith(_OTHER_LIBRARIES):
+        found.is_numpy |= raw
+    elif isinstance(taker, ast.Call) and not name:
+        found.unresolved |= {taker} if raw else set()
+    elif not isinstance(taker, ast.FormattedValue | ast.Assert):
+        found.needs_own_dtype |= raw
+        return use.mark if operands else None
+    return None
 
 
 def _is_integer_arithmetic(at: ast.AST, operands: list[ast.expr], use: Use) -> bool:
@@ -229,14 +214,14 @@ def _given(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, Frame | None]
 
 
 def _is_given(parameter: ast.arg, loss: Loss, dtype: str) -> bool:
-    facts = tuple(f for node, frame in _given(parameter, loss) for f in dtype_of(node, frame))  # type: ignore[arg-type]
+    facts = tuple(f for node, frame in _given(parameter, loss) for f in dtype_of(node, frame))
     return first_of(tuple(fact for fact in facts if fact.kind == "tf"), dtype) is not None
 
 
 def _is_held(parameter: ast.arg, loss: Loss) -> bool:
     """Whether a caller passes a list, a dict or None, on which a cast raises or stacks."""
     default = calls.default_of(parameter)
-    values = [v for node, frame in _given(parameter, loss) for v in origin(node, frame)]  # type: ignore[arg-type]
+    values = [v for node, frame in _given(parameter, loss) for v in origin(node, frame)]
     return (default is not None and literal(default) is None) or any(
         containers.is_mapping(v) or isinstance(getattr(v, "node", None), ast.Tuple) for v in values
     )
@@ -266,36 +251,3 @@ def _is_half_from_outside(other: ast.expr, use: Use, function: Callable) -> bool
     made = (e for e in graph.ends(other, use.frame) if contains(function, e.site))
     ends = [*made, *(end for name in free for end in graph.ends(name, use.frame))]
     return any(end.layer and not pinning.is_pinned(end) for end in ends)
-
-
-def added_loss_inputs(call: ast.Call) -> list[ast.expr]:
-    """The half tensors from which the argument of `add_loss` is computed, where they come in."""
-    found: list[ast.expr] = []
-    pending = [node] if (node := argument(call, 0, "losses", "loss")) else []
-    function = call.scope.function  # type: ignore[attr-defined]
-    for node in pending:
-        if not first_of(dtype_of(node), *HALVES):
-            continue
-        values = [] if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp) else origin(node)
-        makers = [getattr(value, "node", node) for value in values] or [node]
-        inner = [graph.operations.operands(maker, None) for maker in makers]
-        private = not isinstance(node, ast.Name) or _only_serves_loss(node, call)
-        if all(inner) and private and all(m.scope.function is function for m in makers):
-            pending += (o for operands in inner for o in operands or () if o not in pending)
-        else:
-            found.append(node)
-    return [node for node in found if not isinstance(getattr(node, "ctx", None), ast.Store)]
-
-
-def _only_serves_loss(name: ast.Name, call: ast.Call) -> bool:
-    """Whether a variable goes nowhere but into `add_loss` and metrics, so its dtype can change."""
-    walk = Flow([value.node for value in origin(name) if hasattr(value, "node")], tensor=True)
-    for use in walk:
-        passed = passed_to(use.node)
-        if met := operation_on(use.node, use.frame):
-            walk.push(use.at(met[0], ()))
-        elif not (
-            passed and last_name(passed[0].func) in ("add_loss", "add_metric", "update_state")
-        ):
-            return False
-    return not walk.escapes

@@ -137,7 +137,8 @@ def _subclassed(module: Module) -> Iterator[Loss]:
 
 
 def _by_signature(module: Module) -> Iterator[Loss]:
-    for function in (*module.all(ast.FunctionDef), *module.all(ast.Lambda)):
+    functions: list[Callable] = [*module.all(ast.FunctionDef), *module.all(ast.Lambda)]
+    for function in functions:
         own = {parameter.arg: parameter for parameter in parameters(function)}
         if all(name in own for name in _NAMED) and uses_keras_operations(function):
             how = "takes `y_true` and `y_pred`"

@@ -9,6 +9,7 @@ from ampfix.analysis import calls, classes
 from ampfix.analysis.flow import Flow, Use, uses
 from ampfix.analysis.keras import graph
 from ampfix.analysis.keras.graph import Model
+from ampfix.analysis.keras.operations import operation_on
 from ampfix.analysis.memo import query
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
@@ -165,8 +166,6 @@ def _is_symbolic(start: Use) -> bool:
                 walk.push(use.at(taker, ()))
         elif isinstance(taker, ast.BinOp | ast.UnaryOp | ast.AugAssign):
             walk.push(use.at(taker, ()))
-        elif isinstance(taker, ast.Starred):
-            continue
     return False
 
 
@@ -189,5 +188,5 @@ def layers_fed(starts: Iterable[Use]) -> Iterator[ast.Call]:
         passed = passed_to(use.node)
         if passed and graph.applies_layer(passed[0], use.frame):
             yield passed[0]
-        elif found := graph.operations.operation_on(use.node, use.frame):
+        elif found := operation_on(use.node, use.frame):
             walk.push(use.at(found[0], ()))

@@ -135,7 +135,7 @@ def _holds_half(function: Callable) -> bool:
     return any(not is_pinned(end) for name in outside for end in graph.ends(name, None))
 
 
-def builders(end: End) -> list[tuple[ast.AST, ast.Call]]:
+def builders(end: End) -> list[tuple[Callable, ast.Call]]:
     """The functions through which the layer is made, each with the call that led there."""
     frames = [end.layer.frame if end.layer else None]
     found = []

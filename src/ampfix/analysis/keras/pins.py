@@ -11,9 +11,10 @@ from ampfix.analysis.keras import graph, models, pinning
 from ampfix.analysis.keras.graph import End, Model
 from ampfix.analysis.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.keras.policy import has_fixed_precision
-from ampfix.analysis.nodes import Callable, Loop, brief, contains, enclosing, function_of, module_of
+from ampfix.analysis.nodes import Loop, brief, contains, enclosing, function_of, module_of
 from ampfix.analysis.project import Project, cite
-from ampfix.analysis.values import Instance
+from ampfix.analysis.references import unreadable_user
+from ampfix.analysis.values import Frame, Instance
 
 _MAX_STEPS_BACK = 6
 
@@ -28,7 +29,8 @@ class Pin:
     refusal: str = ""
     clashes: list[ast.AST] = field(default_factory=list)
     """The operations in which its result would meet a half tensor."""
-    is_sure: bool = True
+    doubt: str = ""
+    """What is not known, if anything, that could make the pin wrong."""
     group: list["Pin"] = field(default_factory=list)
     """The pins, this one among them, that are made together or not at all."""
 
@@ -113,7 +115,10 @@ class _Planner:
             end, model, constructor, not depth, pinning.obstacle(end)
         )
         pin.group.append(pin)
-        pin.is_sure = not pinning.may_clash_with_options(end)
+        if pinning.may_clash_with_options(end):
+            pin.doubt = "Its `**` options may already hold a dtype."
+        elif unseen := unreadable_user(model):
+            pin.doubt = f"{unseen}, which cannot be read, may use the model as an inner block."
         for companion in pinning.companions(end):
             if other := self._add(companion, model, [], depth):
                 _join(pin, other)
@@ -137,7 +142,6 @@ class _Planner:
                 if standing.site not in self.outputs and model not in self.outputs:
                     return f"the same code also builds an inner block ({cite(standing.site)})"
         for function, call in pinning.builders(end):
-            assert isinstance(function, Callable)
             for frame in calls.callers(function):
                 if (
                     frame.call
@@ -208,9 +212,9 @@ class _Planner:
             if not pin.refusal and other.constructor:
                 _join(pin, self.pins[other.constructor])
         for pin, earlier in self.behind.items():
-            for other in earlier:
-                if not pin.refusal and not other.refusal:
-                    _join(pin, other)
+            for behind in earlier:
+                if not pin.refusal and not behind.refusal:
+                    _join(pin, behind)
 
 
 def _refuse(pins: Iterable[Pin], reason: str) -> None:
@@ -237,7 +241,7 @@ def _leads_to_head(end: End, depth: int) -> bool:
 
 
 def _serves_features(standings: list[models.Standing]) -> bool:
-    """Whether a model is never trained alone, and its results, if any are seen, feed other layers."""
+    """Whether a model is never trained alone, and what results are seen feed other layers."""
     results = [use for standing in standings for use in standing.applications]
     if any(standing.trained for standing in standings):
         return False
@@ -297,12 +301,14 @@ def _real_outputs(model: Model, is_trained: bool) -> list[End]:
     return kept
 
 
-def _is_headless(end: End, fed: list[ast.Call], expressions: list[tuple[ast.expr, object]]) -> bool:
+def _is_headless(
+    end: End, fed: list[ast.Call], expressions: list[tuple[ast.expr, Frame | None]]
+) -> bool:
     """Whether a layer is the output only when the head that it feeds is left off."""
     for node, frame in expressions:
         slots = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
         for slot in slots:
-            rivals = graph.alternatives(slot, frame)  # type: ignore[arg-type]
+            rivals = graph.alternatives(slot, frame)
             if end in rivals and len({rival.site for rival in rivals}) > 1:
                 light = {r.site for r in rivals if not pinning.is_weighted(r) and r.kind}
                 return not light.issuperset(fed)

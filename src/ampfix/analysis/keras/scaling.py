@@ -7,7 +7,6 @@ from typing import Literal
 
 from ampfix.analysis import classes, containers
 from ampfix.analysis.calls import method_calls, receiver
-from ampfix.analysis.entry_points import is_test
 from ampfix.analysis.flow import Flow, Use, uses
 from ampfix.analysis.keras import graph, operations, policy
 from ampfix.analysis.keras.tapes import GradientStep, gradient_steps
@@ -81,7 +80,7 @@ class Update:
 
 def all_updates(project: Project) -> list[Update]:
     """Call it through `project.once`."""
-    paths = (path for path in project.holding(["GradientTape"]) if not is_test(project, path))
+    paths = (path for path in project.holding(["GradientTape"]) if not project.is_test(path))
     steps = (step for module in project.modules(paths) for step in gradient_steps(module))
     found = (_update(step) for step in steps if float16_setter(step.gradient))
     return [update for update in found if update.applied_by and _trains_layers(update.step)]

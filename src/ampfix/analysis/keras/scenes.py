@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import TypeGuard
 
 from ampfix.analysis import calls, classes
-from ampfix.analysis.entry_points import is_test
 from ampfix.analysis.keras import graph
 from ampfix.analysis.keras.models import keras_files
 from ampfix.analysis.keras.policy import has_fixed_precision
@@ -104,7 +103,7 @@ def _files(project: Project) -> list[str]:
     bodies = relevant.intersection(project.holding(["call", "GradientTape", *STEP_METHODS]))
     builders = relevant.intersection(project.holding(["keras", "tf_keras", "Dense", "Lambda"]))
     paths = {*project.matching(_BODIES, bodies), *project.matching(_FUNCTIONS, builders)}
-    return sorted(path for path in paths if not is_test(project, path))
+    return sorted(path for path in paths if not project.is_test(path))
 
 
 def _classes(module: Module, is_local: bool) -> list[ast.ClassDef]:

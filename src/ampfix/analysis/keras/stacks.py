@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ampfix.analysis import classes, containers
 from ampfix.analysis.flow import Use, uses
@@ -104,10 +105,10 @@ def last_entries(found: Sequence[Entry], before: Entry | None = None) -> list[En
 
 def _branches(route: Sequence[ast.AST]) -> list[tuple[ast.AST, str]]:
     """The branches that must be taken for an entry to be added, outermost first."""
-    taken = []
+    taken: list[tuple[ast.AST, str]] = []
     for node in route:
         steps = [node, *ancestors(node)]
-        for inner, outer in reversed(list(zip(steps, steps[1:], strict=False))):
+        for inner, outer in reversed(list(pairwise(steps))):
             if isinstance(outer, ast.If | ast.IfExp) and inner is not outer.test:
                 in_body = inner is outer.body or (isinstance(outer, ast.If) and inner in outer.body)
                 taken.append((outer, "body" if in_body else "orelse"))

@@ -40,7 +40,8 @@ CLOCKS = words("time.time time.mktime calendar.timegm .timestamp")
 
 PYTHON_RESULTS = by_name(
     float64="builtins.float random.random random.uniform random.gauss keras.backend.epsilon",
-    int64="builtins.int builtins.len builtins.ord math.floor math.ceil random.randint random.randrange",
+    int64="""builtins.int builtins.len builtins.ord math.floor math.ceil random.randint
+    random.randrange""",
     bool="builtins.bool",
     str="builtins.str os.path.join",
     complex="builtins.complex",

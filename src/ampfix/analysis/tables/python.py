@@ -45,9 +45,9 @@ INJECTED = {
 
 ARRAY_METHODS = words("""
     view view_as reshape flatten squeeze unsqueeze permute transpose expand expand_as repeat chunk
-    split unbind contiguous detach clone numpy item tolist size dim numel astype sum mean std max min
-    amax argmax argmin argsort topk abs sqrt exp log pow sigmoid softmax tanh clamp clamp_ clip round
-    long int bool type_as gather scatter scatter_ masked_fill mul add_ mul_ div any all nonzero
-    format join strip lower startswith endswith replace
+    split unbind contiguous detach clone numpy item tolist size dim numel astype sum mean std max
+    min amax argmax argmin argsort topk abs sqrt exp log pow sigmoid softmax tanh clamp clamp_ clip
+    round long int bool type_as gather scatter scatter_ masked_fill mul add_ mul_ div any all
+    nonzero format join strip lower startswith endswith replace
 """)
 """Methods of arrays, tensors and strings."""

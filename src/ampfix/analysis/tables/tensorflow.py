@@ -74,11 +74,11 @@ STRUCTURAL = words("""
 """They work on any dtype and keep it, so what their result is used for is what counts."""
 
 FLOAT_MATH = words("""
-    add subtract multiply divide truediv divide_no_nan maximum minimum matmul dot batch_dot tensordot
-    einsum pow power square squared_difference sqrt exp log log1p mean reduce_mean reduce_std
-    reduce_variance std var norm l2_normalize normalize clip clip_by_value round sigmoid softmax tanh
-    relu sign sin cos ssim psnr ssim_multiscale sobel_edges image_gradients moments avg_pool2d pool2d
-    sigmoid_cross_entropy_with_logits softmax_cross_entropy_with_logits
+    add subtract multiply divide truediv divide_no_nan maximum minimum matmul dot batch_dot
+    tensordot einsum pow power square squared_difference sqrt exp log log1p mean reduce_mean
+    reduce_std reduce_variance std var norm l2_normalize normalize clip clip_by_value round sigmoid
+    softmax tanh relu sign sin cos ssim psnr ssim_multiscale sobel_edges image_gradients moments
+    avg_pool2d pool2d sigmoid_cross_entropy_with_logits softmax_cross_entropy_with_logits
     weighted_cross_entropy_with_logits binary_crossentropy categorical_crossentropy
 """)
 

@@ -19,7 +19,7 @@ from ampfix.analysis.nodes import (
     module_of,
     passed_to,
 )
-from ampfix.analysis.origins import api, constant, origin
+from ampfix.analysis.origins import api, constant
 from ampfix.analysis.project import Project
 from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables.torch import CONVERSIONS
@@ -29,9 +29,12 @@ from ampfix.analysis.torch.float64 import explicit_float64
 from ampfix.analysis.torch.narrowing import Verdict, judge, shares_writes, with_observed
 from ampfix.analysis.torch.operations import Operation, cast_to
 from ampfix.analysis.torch.roles import COPIED, Need, Roles
-from ampfix.analysis.values import Frame, Made, enter
+from ampfix.analysis.values import Frame, enter
 
-_SETTLED = r"[\[(]*-?\d[\d.]*[\])]*[,)](?<!\d,)|len\(|torch\.finfo|[^()\n]*\bdtype=(?!None)|[^()\n]*\)\.(float|long)\(\)"
+_SETTLED = (
+    r"[\[(]*-?\d[\d.]*[\])]*[,)](?<!\d,)|len\(|torch\.finfo"
+    r"|[^()\n]*\bdtype=(?!None)|[^()\n]*\)\.(float|long)\(\)"
+)
 """What follows `tensor(` when it is given a number or a dtype, or is cast at once."""
 
 
@@ -183,18 +186,13 @@ def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, V
 def _only_converted(array: ast.Call) -> list[ast.Call]:
     """The conversions of an array, if nothing else is done with it."""
     found = []
-    for use in Flow([array], within=enter(function) if (function := function_of(array)) else None):
+    walk = Flow([array])
+    for use in walk:
         passed = passed_to(use.node)
         if not passed or api(passed[0]) not in CONVERSIONS or passed[0].keywords:
             return []
         found.append(passed[0])
-    return (
-        [] if function and any(array in _made(r) for r in inner_scope(function).returns) else found
-    )
-
-
-def _made(node: ast.expr) -> list[ast.AST]:
-    return [value.node for value in shallow(node, origin) if isinstance(value, Made)]
+    return [] if walk.escapes else found
 
 
 def conversion_files(project: Project) -> list[str]:
@@ -202,8 +200,9 @@ def conversion_files(project: Project) -> list[str]:
     found: set[str] = set()
     for name in CONVERSIONS:
         for word in project.spellings(name.removeprefix("torch.")):
-            # Called, renamed or assigned; and not as part of a longer name, or NumPy's own.
-            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?:(?:(?<=\.{word}) +)?\((?!{_SETTLED})|(?<=\.{word}) *(?:#.*)?\n)"
+            # Called or assigned; and not as part of a longer name, or NumPy's own.
+            called = rf"(?:(?<=\.{word}) +)?\((?!{_SETTLED})"
+            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?:{called}|(?<=\.{word}) *(?:#.*)?\n)"
             paths = project.mentioning(word)
             if name == "torch.asarray" or word == "tensor":
                 paths = [p for p in paths if re.search(rb"torch|import \*", project.code(p))]

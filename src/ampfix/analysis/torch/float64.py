@@ -29,7 +29,7 @@ def float64_programs(project: Project) -> Programs:
     paths = {*project.holding(name.rpartition(".")[2] for name in _DEFAULTS + _GRADCHECKS)}
     spelled = project.holding(WORDS)
     paths.update(project.matching(_CONVERTED, spelled), project.matching(_BUILT, spelled))
-    if project.is_searched_whole:
+    if project.effort.is_full:
         # The dtype may come through a variable.
         paths.update(spelled)
     modules = project.modules(sorted(paths))

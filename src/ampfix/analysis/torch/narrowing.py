@@ -25,7 +25,7 @@ from ampfix.analysis.nodes import (
 from ampfix.analysis.origins import api
 from ampfix.analysis.project import cite
 from ampfix.analysis.reaching import definitions, reads
-from ampfix.analysis.references import readers
+from ampfix.analysis.references import readers, unreadable_user
 from ampfix.analysis.tables.dtypes import NAMES
 from ampfix.analysis.torch.float64 import float64_programs
 from ampfix.analysis.torch.roles import Need, Role, Roles
@@ -121,6 +121,8 @@ def _by_producer(
             return story.told("unsafe", "It may also be uint8.") if story.source else None
         advice = "Bytes need scaling as well as a cast: choose the range, as in `.float() / 255`."
         return replace(story, source=pixels).told(None, advice)
+    if (story.source or story.consumer) and (unseen := unreadable_user(story.at)):
+        return story.told("unsafe", f"{unseen}, which cannot be read, may need it as it is.")
     if story.consumer:
         peer = None if strict else roles.first(Need.PEER)
         if peer and not roles.first(Need.FLOAT32):

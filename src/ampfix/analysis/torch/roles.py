@@ -263,7 +263,8 @@ class Roles:
         if name == "torch.nn.Sequential" and isinstance(layer, Made):
             steps = sequence(layer)
             for alternatives in steps:
-                if alternatives and all([self._layer(use, v, call, 0) for v in alternatives]):
+                settled = [self._layer(use, value, call, 0) for value in alternatives]
+                if settled and all(settled):
                     return True
             if not steps:
                 self._add(Need.UNKNOWN, use, call)

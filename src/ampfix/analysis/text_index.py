@@ -1,0 +1,117 @@
+"""What the text of the files shows without parsing them: where analysis need look, and need not."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from ampfix.analysis.effort import Effort, effort_for
+from ampfix.errors import UnreadableError
+from ampfix.overlay import Overlay
+
+_WORDS_ONLY = bytes(c if c > 127 or chr(c).isalnum() or chr(c) == "_" else 32 for c in range(256))
+_TEST_NAME = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
+_TEST_CODE = re.compile(rb"TestCase|pytest|\ndef test_\w*\(\)")
+_BASES = re.compile(rb"class [^(:\n]+\(([^:]*)")
+_IMPORT_LINE = re.compile(rb"\s*(?:from |import |(?:\w+(?: as \w+)?(?:,\s*|\)|\s*$))+\s*(?:#|$))")
+_RENAMED = re.compile(rb"(\w+)[ \t]+as[ \t]+(\w+)")
+_ALIASED = re.compile(rb"(\w+)[ \t]*=[ \t]*(?:[\w.]+\.)?(\w+)[ \t]*(?:#|$)")
+_OUTSIDE = re.compile(rb"\.(?<!\bself\.)([^\W\d][\w\x80-\xff]*)")
+
+
+class TextIndex:
+    def __init__(self, overlay: Overlay) -> None:
+        self.overlay = overlay
+        self._spellings: dict[str, tuple[str, ...]] = {}
+
+    def code(self, path: str) -> bytes:
+        try:
+            return self.overlay.sources[path].code
+        except UnreadableError:
+            return b""
+
+    @cached_property
+    def _words(self) -> dict[bytes, list[str]]:
+        index: dict[bytes, list[str]] = defaultdict(list)
+        for path in self.overlay.sources:
+            for word in _words_in(self.code(path)):
+                index[word].append(path)
+        return index
+
+    def mentioning(self, word: str) -> list[str]:
+        """The files whose text holds `word`."""
+        return self._words.get(word.encode(), [])
+
+    def spellings(self, name: str) -> tuple[str, ...]:
+        """`name`, and the other names that files give it by an import or a global assignment."""
+        if name not in self._spellings:
+            word = name.encode()
+            found = {name: None}
+            for code in map(self.code, self.mentioning(name)):
+                for start in _occurrences(code, word):
+                    line = code[code.rfind(b"\n", 0, start) + 1 : code.find(b"\n", start)]
+                    pairs = _RENAMED.findall(line) if _IMPORT_LINE.match(line) else []
+                    if assigned := _ALIASED.match(line):
+                        pairs.append((assigned[2], assigned[1]))
+                    found |= {new.decode(): None for old, new in pairs if old == word}
+            self._spellings[name] = tuple(found)
+        return self._spellings[name]
+
+    def holding(self, names: Iterable[str]) -> list[str]:
+        """The files that may refer to one of `names`."""
+        spellings = (spelling for name in names for spelling in self.spellings(name))
+        return sorted({path for spelling in spellings for path in self.mentioning(spelling)})
+
+    def matching(self, pattern: re.Pattern[bytes], paths: Iterable[str] | None = None) -> list[str]:
+        """Those of `paths` (by default, of all files) whose text matches `pattern`."""
+        candidates = self.overlay.sources if paths is None else paths
+        return [path for path in candidates if pattern.search(self.code(path))]
+
+    def outside_readers(self, name: str) -> int:
+        """How many files have `x.name` for some `x` other than `self`."""
+        return self._attribute_counts[name.encode()]
+
+    @cached_property
+    def _attribute_counts(self) -> Counter[bytes]:
+        found = (set(_OUTSIDE.findall(self.code(path))) for path in self.overlay.sources)
+        return Counter(name for names in found for name in names)
+
+    def may_be_base(self, name: str) -> bool:
+        """Whether any `class` statement may name, among its bases, a class called `name`."""
+        return name in self._bases or not self._bases.isdisjoint(self.spellings(name))
+
+    @cached_property
+    def _bases(self) -> set[str]:
+        listed = (
+            found for path in self.mentioning("class") for found in _BASES.findall(self.code(path))
+        )
+        return set(b" ".join(listed).translate(_WORDS_ONLY).decode(errors="replace").split())
+
+    def is_test(self, path: str) -> bool:
+        """Whether a file holds unit tests, as opposed to a script that evaluates a model."""
+        in_suite = "tests" in path.split("/")[:-1]
+        return in_suite or bool(_TEST_NAME.search(path) and _TEST_CODE.search(self.code(path)))
+
+    @cached_property
+    def effort(self) -> Effort:
+        return effort_for(sum(len(self.code(path)) for path in self.overlay.sources))
+
+    def note_text(self, path: str, new: str) -> None:
+        """Take in text that has been added to a file."""
+        for word in _words_in(new.encode()):
+            if path not in self._words[word]:
+                self._words[word].append(path)
+
+
+def _words_in(code: bytes) -> set[bytes]:
+    return set(code.translate(_WORDS_ONLY).split())
+
+
+def _occurrences(code: bytes, word: bytes) -> Iterator[int]:
+    """Where `word` ends a line's code, or is followed by a space: not where it is called."""
+    start = code.find(word)
+    while start >= 0:
+        end = start + len(word)
+        if code[end : end + 1] in b"\n#" or code[end : end + 4].lstrip()[:1] in b"a#\n":
+            yield start
+        start = code.find(word, end)
