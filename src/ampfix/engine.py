@@ -80,10 +80,10 @@ class _Run:
         for number, rule in enumerate(rules):
             self._take_turn(rule, number / steps, 1 / steps)
         done = 1 - 1 / steps
-        if self.review is None and (first := self._unblocked(rules)) is not None:
-            if self._take_turn(rules[first], done, 0):
-                for rule in rules[first + 1 :]:
-                    self._take_turn(rule, done, 0)
+        first = None if self.review else self._unblocked(rules)
+        if first is not None and self._take_turn(rules[first], done, 0):
+            for rule in rules[first + 1 :]:
+                self._take_turn(rule, done, 0)
         unreadable = self._unreadable(done, 1 / steps)
         skipped = dict.fromkeys([*self.workspace.skipped, *unreadable, *self.faults])
         findings = (finding for found in self.findings.values() for finding in found)

@@ -282,9 +282,10 @@ class Flow:
             self.escapes.append(use.node)
         for access in classes.accesses(cls, name):
             read = access.node
-            if isinstance(read, ast.Attribute) and _is_read(read):
-                if classes.last_store(read) in (None, use.node) or use.path:
-                    self.push(Use(read, use.path, access.frame, use.mark))
+            if not isinstance(read, ast.Attribute) or not _is_read(read):
+                continue
+            if use.path or classes.last_store(read) in (None, use.node):
+                self.push(Use(read, use.path, access.frame, use.mark))
 
     def store(self, use: Use) -> None:
         """The value has been put, at `use.path`, into the container that `use.node` names."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 from ampfix.analysis import dtypes
-from ampfix.analysis.facts import UNKNOWN, Fact, Facts, as_kind, floating, merged, promoted
+from ampfix.analysis.facts import UNKNOWN, Fact, Facts, Kind, as_kind, floating, merged, promoted
 from ampfix.analysis.nodes import argument, literal
 from ampfix.analysis.origins import constants, origin
 from ampfix.analysis.tables import numpy as table
@@ -159,10 +159,10 @@ def of_object_method(call: ast.Call, name: str, owners: Values, frame: Frame | N
 
 
 def of_method(call: ast.Call, name: str, owner: Fact, frame: Frame | None) -> Facts:
-    kind = "pandas" if owner.kind == "pandas" and name != "to_numpy" else "numpy"
-    if name == "astype" or (name in ("to_numpy", "view") and owner.kind):
-        if told := _told(call, argument(call, 0, "dtype"), (owner,), frame):
-            return as_kind(told, "pandas" if kind == "pandas" else "numpy")
+    kind: Kind = "pandas" if owner.kind == "pandas" and name != "to_numpy" else "numpy"
+    casts = name == "astype" or (name in ("to_numpy", "view") and owner.kind)
+    if casts and (told := _told(call, argument(call, 0, "dtype"), (owner,), frame)):
+        return as_kind(told, kind)
     if name == "to_numpy":
         return (replace(owner, kind="numpy"),)
     if name in table.SAME_METHODS or (name in ("resize", "convert", "crop") and not owner.kind):

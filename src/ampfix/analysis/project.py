@@ -84,3 +84,8 @@ class Project(TextIndex):
 def cite(node: ast.AST) -> str:
     """`data.py:12`: where `node` stands in the user's own text."""
     return str(module_of(node).project.place(node))
+
+
+def is_in_test(node: ast.AST | None) -> bool:
+    """Tests build parts on their own and feed them made-up data, which says little of real use."""
+    return node is not None and module_of(node).project.is_test(module_of(node).path)

@@ -10,8 +10,8 @@ from ampfix.errors import UnreadableError
 from ampfix.overlay import Overlay
 
 _WORDS_ONLY = bytes(c if c > 127 or chr(c).isalnum() or chr(c) == "_" else 32 for c in range(256))
-_TEST_NAME = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$")
-_TEST_CODE = re.compile(rb"TestCase|pytest|\ndef test_\w*\(\)")
+_TEST_NAME = re.compile(r"(^|/)(test/.*|test_[^/]*|[^/]*_test|conftest)\.py$")
+_TEST_CODE = re.compile(rb"\b(pytest|unittest|absltest|TestCase)\b|\bdef test_\w*\((self)?\)")
 _BASES = re.compile(rb"class [^(:\n]+\(([^:]*)")
 _IMPORT_LINE = re.compile(rb"\s*(?:from |import |(?:\w+(?: as \w+)?(?:,\s*|\)|\s*$))+\s*(?:#|$))")
 _RENAMED = re.compile(rb"(\w+)[ \t]+as[ \t]+(\w+)")

@@ -165,12 +165,12 @@ def _ends_of(values: Iterable[Value]) -> Iterator[End]:
             yield from _made_ends(value.node, value, None)
         elif isinstance(value, Part):
             yield from _part_ends(value)
-        elif isinstance(value, Instance) and value.call and not classes.is_keras(value.cls):
-            # An object that carries the outputs, such as a dataclass.
-            if classes.method(value.cls, "__init__") is None:
-                yield from (
-                    end for given in arguments(value.call) for end in ends(given, value.frame)
-                )
+        elif (
+            isinstance(value, Instance)
+            and value.call
+            and containers.record_fields(Class(value.cls))
+        ):
+            yield from (end for given in arguments(value.call) for end in ends(given, value.frame))
 
 
 def _part_ends(part: Part) -> Iterator[End]:

@@ -83,9 +83,3 @@ def further_input(read: ast.Name) -> ast.arg | None:
         return None
     bindings = definitions(read)
     return bindings[0] if len(bindings) == 1 and isinstance(bindings[0], ast.arg) else None
-
-
-@query(cycle=False)
-def is_in_test(tree: ast.Module) -> bool:
-    """What a test passes in says little about what training does."""
-    return is_test(module_of(tree).project, module_of(tree).path)

@@ -14,17 +14,15 @@ from ampfix.analysis.memo import query
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
     Callable,
-    Def,
     call_of,
     class_of,
     function_of,
     last_name,
-    module_of,
     parent,
     passed_to,
 )
 from ampfix.analysis.origins import api
-from ampfix.analysis.project import Project
+from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.tables import tensorflow as table
 
 _IMPORTS_TF = re.compile(rb"\n(import|from) tensorflow")
@@ -91,11 +89,6 @@ def standings(model: Model) -> tuple[Standing, ...]:
     return tuple(found) or (_standing(model, Use(model)),)
 
 
-def is_in_test(node: ast.AST | None) -> bool:
-    """Tests build layers and blocks on their own, which says nothing of how they are used."""
-    return node is not None and module_of(node).project.is_test(module_of(node).path)
-
-
 def _standing(site: ast.AST, start: Use) -> Standing:
     standing = Standing(site)
     walk = Flow()
@@ -140,9 +133,12 @@ def runs_in_layer(node: ast.AST) -> bool:
 @query(cycle=False)
 def _runs_in_layer(function: Callable) -> bool:
     cls = class_of(function)
-    if cls and isinstance(function, Def) and classes.is_keras(cls):
-        if function.name == calls.call_method_name(cls):
-            return True
+    if (
+        cls
+        and classes.is_keras(cls)
+        and function is classes.method(cls, calls.call_method_name(cls))
+    ):
+        return True
     if cls is None and function_of(function) and runs_in_layer(function):
         return True
     return any(frame.call and runs_in_layer(frame.call) for frame in calls.callers(function)[:8])

@@ -12,7 +12,7 @@ from ampfix.analysis.keras.graph import End, Model
 from ampfix.analysis.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.keras.policy import has_fixed_precision
 from ampfix.analysis.nodes import Loop, brief, contains, enclosing, function_of, module_of
-from ampfix.analysis.project import Project, cite
+from ampfix.analysis.project import Project, cite, is_in_test
 from ampfix.analysis.references import unreadable_user
 from ampfix.analysis.values import Frame, Instance
 
@@ -143,19 +143,17 @@ class _Planner:
                     return f"the same code also builds an inner block ({cite(standing.site)})"
         for function, call in pinning.builders(end):
             for frame in calls.callers(function):
-                if (
-                    frame.call
-                    and frame.call not in self.outputs
-                    and not models.is_in_test(frame.call)
-                ):
+                if frame.call and frame.call not in self.outputs and not is_in_test(frame.call):
                     return f"`{brief(call)}` also builds hidden layers ({cite(frame.call)})"
         sites = [end.site, *(call for _, call in pinning.builders(end))]
         if (end.stack and end.stack[1].repeated) or any(self._is_looped(s, pin) for s in sites):
             return "the loop builds hidden layers with the same call"
         for use in models.applications(pin.constructor):
-            if use.node not in self.outputs and function_of(use.node) is function_of(end.site):
-                if models.runs_in_layer(use.node):
-                    return f"the same layer also serves as a hidden one ({cite(use.node)})"
+            is_other = use.node not in self.outputs and function_of(use.node) is function_of(
+                end.site
+            )
+            if is_other and models.runs_in_layer(use.node):
+                return f"the same layer also serves as a hidden one ({cite(use.node)})"
         if end.merged and any(models.layers_fed(models.applications(pin.constructor))):
             return "it is a hidden layer that a skip connection carries to the output"
         return ""
@@ -258,6 +256,7 @@ def _gives_features(end: End, depth: int = 0) -> bool:
             )
     is_tap = (
         not depth
+        and not isinstance(end.layer, Instance)
         and end.kind != "Dense"
         and not end.stack
         and any(models.layers_fed([Use(end.site, (), end.frame)]))

@@ -19,7 +19,6 @@ from ampfix.analysis.keras.intent import (
     casts_back,
     following_layer,
     further_input,
-    is_in_test,
 )
 from ampfix.analysis.keras.magnitudes import is_count, is_large
 from ampfix.analysis.keras.needs import Need, Precision, either
@@ -33,6 +32,7 @@ from ampfix.analysis.nodes import (
     module_of,
 )
 from ampfix.analysis.origins import api, is_none, is_opaque, origin
+from ampfix.analysis.project import is_in_test
 from ampfix.analysis.tables import precision as table
 from ampfix.analysis.tables import tensorflow as tf_table
 from ampfix.analysis.values import (
@@ -87,7 +87,7 @@ def _of_values(values: Iterable[Value]) -> Precision:
 
 def _of_value(value: Value) -> Precision:
     match value:
-        case Made() if is_in_test(module_of(value.node).tree):
+        case Made() if is_in_test(value.node):
             return _UNKNOWN
         case Made():
             return _of_made(value.node, value, None)

@@ -28,7 +28,7 @@ from ampfix.analysis.nodes import (
 )
 from ampfix.analysis.origins import api, is_none, is_opaque, origin
 from ampfix.analysis.programs import Programs
-from ampfix.analysis.project import Project
+from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.reach import own_calls
 from ampfix.analysis.reaching import definitions
 from ampfix.analysis.values import Field, Frame, Instance, Made, Part, Value, Wild
@@ -86,12 +86,8 @@ def all_updates(project: Project) -> list[Update]:
     return [update for update in found if update.applied_by and _trains_layers(update.step)]
 
 
-def _in_test(node: ast.AST) -> bool:
-    return is_test(module_of(node).project, module_of(node).path)
-
-
 def _float16_programs(project: Project) -> Programs:
-    setters = (c for c in project.once(policy.settings) if not _in_test(c))
+    setters = (c for c in project.once(policy.settings) if not is_in_test(c))
     return Programs.holding(
         project, (c for c in setters if "mixed_float16" in policy.policy_names(c))
     )
@@ -173,7 +169,7 @@ def _scalers(loss: ast.expr) -> Iterator[ast.Call]:
 
 def _kind(value: Value) -> Kind:
     made = value.call if isinstance(value, Instance) else getattr(value, "node", None)
-    if made and _in_test(made):
+    if made and is_in_test(made):
         return "unknown"
     if isinstance(value, Part) and value.key == Field("optimizer"):
         return "compiled" if graph.is_layer(value.whole) else "unknown"
