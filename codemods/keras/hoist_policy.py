@@ -22,9 +22,10 @@ After:
             yield keras.layers.Dense(width)
 
 Declines:
-    It leaves sweeps, loops that call `clear_session()` or set another policy, and loops over the
-    visible devices. It never moves a call out of its function. It reports a call that is too late
-    but cannot be moved, and a loaded or cloned model, which keeps its saved policy.
+    It leaves sweeps, loops that call `clear_session()` or set another policy, loops over the
+    visible devices, and a call that an early exit can skip. It never moves a call out of its
+    function. It reports a call that is too late but cannot be moved, and a loaded or cloned model,
+    which keeps its saved policy.
 """
 
 import ast
@@ -32,6 +33,7 @@ from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.keras import hoisting
+from ampfix.analysis.keras.moves import Move, plan_move
 from ampfix.analysis.keras.policy import SETTER_WORDS, policy_calls, policy_names
 from ampfix.analysis.module import Module
 from ampfix.analysis.project import Project, cite
@@ -41,7 +43,7 @@ from ampfix.rule import Fix, Proposal, Rule
 _BUILT = "the model is built here, and its layers read the policy then"
 
 
-def _moved(call: ast.Call, message: str, move: hoisting.Move, note: str, late: bool) -> Proposal:
+def _moved(call: ast.Call, message: str, move: Move, note: str, late: bool) -> Proposal:
     try:
         fix = Fix.of(edits.move(move.statements, move.before, move.guards), changes_float32=late)
     except EditError as error:
@@ -59,11 +61,11 @@ def _judge(call: ast.Call) -> Proposal | None:
     )
     if model:
         late = f"The policy is set after the model is built ({cite(model)}), too late to count."
-        if move := hoisting.plan_move(unit, model):
+        if move := plan_move(unit, model):
             return _moved(call, f"{late} Moved above, it takes effect.", move, _BUILT, True)
         advice = "Set it before that line; it depends on code in between."
         return Proposal(call, f"{late} {advice}", None, [(model, _BUILT)])
-    if loop and (move := hoisting.plan_move(unit, loop)):
+    if loop and (move := plan_move(unit, loop)):
         message = (
             f"The same policy is set on every turn of the loop at {cite(loop)}. "
             "Set above it, it also holds if the loop never runs."

@@ -2,7 +2,8 @@
 
 The default collate keeps a NumPy array's dtype and turns a Python float into float64, so a batch
 reaches the model in double precision. Only the float fields of an item are converted, in the
-`return` and so after any transform, with a call that takes arrays, numbers and tensors alike.
+`return` and so after any transform, with a call that takes arrays, numbers and tensors alike. A
+field that other code handles as a NumPy array stays one, and gets `astype`.
 
 Before:
     import numpy as np
@@ -39,13 +40,17 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.module import Module
 from ampfix.analysis.project import Project
+from ampfix.analysis.torch.batches import dataset_fields
 from ampfix.analysis.torch.datasets import dataset_files, is_flipped
-from ampfix.analysis.torch.entries import dataset_fields
 from ampfix.rule import Proposal, Rule
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
-    for field, verdict in dataset_fields(module):
+    for field, stays_array, verdict in dataset_fields(module):
+        if stays_array:
+            narrowed = edits.append(field.node, f".astype({edits.quoted(field.node, 'float32')})")
+            yield verdict.proposal(field.node, narrowed)
+            continue
         convert = edits.spell(field.node, "torch.as_tensor")
         float32 = edits.spell(field.node, "torch.float32")
         # torch refuses a view with negative strides.

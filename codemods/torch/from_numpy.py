@@ -35,7 +35,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.module import Module
 from ampfix.analysis.project import Project
-from ampfix.analysis.torch.entries import conversion_files, conversions
+from ampfix.analysis.torch.entries import conversion_files, conversions, mapped_conversions
 from ampfix.rule import Proposal, Rule
 
 
@@ -48,6 +48,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         else:
             cast = edits.append(call, ".float()")
         yield verdict.proposal(call, cast)
+    for call, verdict in mapped_conversions(module):
+        yield verdict.proposal(call, [])
 
 
 RULE = Rule(

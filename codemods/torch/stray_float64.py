@@ -27,8 +27,8 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.module import Module
 from ampfix.analysis.project import Project
-from ampfix.analysis.torch.entries import stray_float64
 from ampfix.analysis.torch.float64 import WORDS
+from ampfix.analysis.torch.strays import stray_float64
 from ampfix.rule import Proposal, Rule
 
 _NARROWER = {"float64": "float32", "double": "float32", "DoubleTensor": "FloatTensor"}

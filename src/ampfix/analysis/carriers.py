@@ -12,6 +12,7 @@ from ampfix.analysis.nodes import (
     call_of,
     class_of,
     literal,
+    module_of,
     passed_to,
 )
 from ampfix.analysis.tables.python import (
@@ -26,6 +27,8 @@ from ampfix.analysis.tables.python import (
 from ampfix.analysis.values import Class, Field, Frame, Instance, Library, Part, Path, Value, Wild
 
 DATA_LOADER = "torch.utils.data.DataLoader"
+_TRAINER_RUNS = ("fit", "validate", "test", "predict")
+_STEPS = ("training_step", "validation_step", "test_step", "predict_step")
 COLLATED = "collated"
 """The mark of a value that has been through the default collate, and so is a tensor."""
 
@@ -125,6 +128,9 @@ def _through_method(
         if not isinstance(member := literal(call.args[0]), str):
             return False
         walk.bind_member(use, owner.cls, member)
+    elif name in _TRAINER_RUNS and use.path and slot not in (0, "model"):
+        models = origins.origin(argument(call, 0, "model"), use.frame)
+        return _into_steps(walk, use, [v.cls for v in models if isinstance(v, Instance)])
     elif name == "prepare" and not (walk.tensor and not use.path):
         walk.push(use.at(call, use.path if len(call.args) == 1 else (slot, *use.path)))
     else:
@@ -157,6 +163,13 @@ def through_protocol(walk: flow.Flow, use: flow.Use, function: Callable) -> bool
     if classes.is_property(function):
         walk.bind_member(use, cls, function.name)
         return True
+    if function.name.endswith("_dataloader") and use.path and not calls.callers(function):
+        project = module_of(cls).project
+        modules = project.modules(
+            project.mentioning("training_step") if project.effort.is_full else ()
+        )
+        everywhere = [other for module in modules for other in module.all(ast.ClassDef)]
+        return _into_steps(walk, use, [cls]) or _into_steps(walk, use, everywhere)
     if function.name not in ("__getitem__", "__iter__", "__next__"):
         return False
     path = use.path if function.name == "__iter__" else (Wild.ANY, *use.path)
@@ -170,6 +183,12 @@ def through_protocol(walk: flow.Flow, use: flow.Use, function: Callable) -> bool
     if not made:
         walk.escapes.append(use.node)
     return True
+
+
+def _into_steps(walk: flow.Flow, use: flow.Use, models: list[ast.ClassDef]) -> bool:
+    """Follow a loader's batches into the step methods that Lightning calls with them."""
+    frames = [f for cls in models for s in _STEPS for f in classes.method_frames(Instance(cls), s)]
+    return walk.enter_all(use.at(use.node, use.path[1:]), frames, 0)
 
 
 def through_callback(walk: flow.Flow, use: flow.Use, reference: ast.AST) -> bool:

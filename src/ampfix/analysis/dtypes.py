@@ -65,10 +65,10 @@ def of_value(value: Value) -> Facts:
 
 def named_dtypes(node: ast.AST | None, frame: Frame | None = None) -> list[str]:
     """The dtypes that a `dtype=` argument may name; `""` for one that is unknown."""
-    return list(dict.fromkeys(name for value in origin(node, frame) for name in _named(value)))
+    return list(dict.fromkeys(name for value in origin(node, frame) for name in dtype_names(value)))
 
 
-def _named(value: Value) -> list[str]:
+def dtype_names(value: Value) -> list[str]:
     match value:
         case Library(name=name) if name.startswith(table.DTYPE_HOMES):
             short = name.rpartition(".")[2]
@@ -93,7 +93,7 @@ def _named(value: Value) -> list[str]:
         case Part(key=Field(name="dtype")):
             return [fact.dtype for fact in of_value(value.whole)]
         case Part(key=Field(name="base_dtype")):
-            return _named(value.whole)
+            return dtype_names(value.whole)
     return [""]
 
 

@@ -10,12 +10,14 @@ from ampfix.analysis.nodes import (
     Def,
     argument,
     call_of,
+    enclosing,
     function_of,
     last_name,
     literal,
     parent,
     scope_of,
 )
+from ampfix.analysis.options import option_default
 from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables.python import ARRAY_METHODS, INJECTED, SAME_OBJECT, SAME_OBJECT_METHODS
 from ampfix.analysis.values import (
@@ -87,6 +89,23 @@ def constant(node: ast.AST | None, frame: Frame | None = None) -> object:
     """The one constant that `node` is, or `...`."""
     found = constants(node, frame)
     return found[0] if found and all(other == found[0] for other in found) else ...
+
+
+def is_switched_off(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether `node` lies in a branch that a flag passed to this run of its function turns off."""
+    inner = node
+    for above in enclosing(node) if frame and frame.call else ():
+        if (
+            isinstance(above, ast.If)
+            and isinstance(above.test, ast.Name)
+            and inner is not above.test
+        ):
+            is_flag = all(isinstance(binding, ast.arg) for binding in definitions(above.test))
+            flag = shallow(above.test, constant, frame) if is_flag else ...
+            if isinstance(flag, bool) and flag != (inner in above.body):
+                return True
+        inner = above
+    return False
 
 
 def is_none(value: Value) -> bool:
@@ -177,6 +196,8 @@ def attribute(owner: Value, name: str, node: ast.AST) -> Values:
             return classes.attribute(owner, name) or (Part(owner, Field(name)),)
         case Made() if is_none(owner):
             return ()
+        case Made(api=".parse_args"):
+            return (*origin(option_default(owner.node, name)), Unknown(node))
     return containers.item(owner, Field(name))
 
 
@@ -219,8 +240,16 @@ def _library_result(name: str, call: ast.Call, frame: Frame | None) -> Values:
         return origin(first, frame)
     if first and name in ("builtins.next", "random.choice"):
         return tuple(containers.items(origin(first, frame), Wild.EACH))
-    if name == "builtins.getattr" and isinstance(key := constant(argument(call, 1), frame), str):
-        return tuple(v for owner in origin(first, frame) for v in attribute(owner, key, call))
+    if name == "builtins.getattr":
+        keys = constants(argument(call, 1), frame)
+        named = [key for key in keys if isinstance(key, str)]
+        found = (
+            v
+            for key in named
+            for owner in origin(first, frame)
+            for v in attribute(owner, key, call)
+        )
+        return (*found, *(unknown(call) if len(named) < len(keys) or not keys else ()))
     return (Made(call, frame, name),)
 
 

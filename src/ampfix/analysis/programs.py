@@ -38,5 +38,4 @@ class Programs:
         """Whether `node` runs in no other program."""
         importers = self.project.imports.importers
         users = closure([module_of(node).path], importers)
-        entries = {path for path in users if not importers.get(path)}
-        return entries <= self.evidence.keys()
+        return {path for path in users if not importers.get(path)} <= self.evidence.keys()

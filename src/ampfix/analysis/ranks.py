@@ -7,12 +7,21 @@ from ampfix.analysis import containers
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.libraries import words
 from ampfix.analysis.memo import query, shallow
-from ampfix.analysis.nodes import argument, call_of, literal, module_of, parent
+from ampfix.analysis.nodes import (
+    argument,
+    arguments,
+    call_of,
+    literal,
+    method_call_on,
+    module_of,
+    parent,
+)
 from ampfix.analysis.origins import constant, origin
 from ampfix.analysis.reaching import definitions, reads
 from ampfix.analysis.values import APPLIED, Field, Frame, Made, Part, Value
 
 _SHAPED = words("zeros ones empty rand randn full fill normal uniform new_zeros new_ones new_full")
+_RESHAPED_IN_PLACE = words("unsqueeze_ squeeze_ resize_ resize_as_ as_strided_ set_")
 _VECTORS = words("range arange randperm linspace ravel flatnonzero masked_select unique")
 _SAME = words("""
     cast convert_to_tensor constant tensor as_tensor from_numpy array asarray Variable identity
@@ -51,6 +60,9 @@ def _agreed(ranks: Iterable[int | None]) -> int | None:
 @query(cycle=None)
 def _rank_of(node: ast.AST, frame: Frame | None) -> int | None:
     if isinstance(node, ast.Name):
+        called = (method_call_on(read) for binding in definitions(node) for read in reads(binding))
+        if any(found and found[0] in _RESHAPED_IN_PLACE for found in called):
+            return None
         unpacked = _agreed(map(_unpacked_shape, definitions(node)))
         if unpacked is not None:
             return unpacked
@@ -142,6 +154,14 @@ def _of_call(call: ast.Call, api: str, frame: Frame | None) -> int | None:
     axis = rest[0] if rest else argument(call, None, "axis", "dim")
     if name in _VECTORS or (name == "flatten" and axis is None and not call.keywords):
         return 1
+    if name == "sample" and is_method and not rest:
+        drawn = [
+            v.node
+            for v in origin(first, frame)
+            if isinstance(v, Made) and v.api.endswith(".Categorical")
+        ]
+        scores = [arguments(c)[0] for c in drawn if isinstance(c, ast.Call) and arguments(c)]
+        return _agreed(rank - 1 if (rank := rank_of(given, frame)) else None for given in scores)
     if name == "len":
         return 0
     if name in _SHAPED:

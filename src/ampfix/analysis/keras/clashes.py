@@ -117,7 +117,7 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
         return None
     if not agree or (stays_half and not like):
         return Remedy(node, first)
-    wrap = tuple(_innermost(operand, frames) for operand in first.to_cast)
+    wrap = tuple(found for operand in first.to_cast for found in _innermost(operand, frames))
     return Remedy(node, first, _dtype_like(node, like) if stays_half else "", wrap)
 
 
@@ -127,12 +127,19 @@ def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> boo
     return isinstance(node, ast.BinOp) and are_weights and keras_generation(node).number == 3
 
 
-def _innermost(operand: ast.expr, frames: Frames) -> ast.expr:
-    """Where a cast up does most good: before the operations that have no other tensor."""
+def _innermost(operand: ast.expr, frames: Frames) -> list[ast.expr]:
+    """Where a cast up does most good: before a long sum, and before what has no other tensor."""
     inner = operations.operands(operand, frames[0]) or []
     tensors = [o for o in inner if not all(precision(o, frame).is_number for frame in frames)]
-    is_join = operations.operation_name(operand, frames[0]) in tf_table.JOINS
-    return _innermost(tensors[0], frames) if len(tensors) == 1 and not is_join else operand
+    name = operations.operation_name(operand, frames[0])
+    is_half = all(
+        precision(o, f).half and precision(o, f).is_tensor for o in tensors for f in frames
+    )
+    if (len(tensors) == 1 and name not in tf_table.JOINS) or (
+        tensors and name in table.PRODUCTS and is_half
+    ):
+        return [found for tensor in tensors for found in _innermost(tensor, frames)]
+    return [operand]
 
 
 def _is_ready(like: ast.expr, source: ast.Call) -> bool:

@@ -37,6 +37,8 @@ def of_function(call: ast.Call, api: str, frame: Frame | None) -> Facts:
         return told
     if name in table.INTEGER_RESULTS or (name == "where" and len(call.args) == 1):
         return _tensor("int64", call)
+    if name in table.COMPLEX_RESULTS and not api.startswith("keras."):
+        return _tensor("complex", call)
     if name in table.BOOL_RESULTS:
         return _tensor("bool", call)
     if api == "tensorflow.image.resize" and not argument(call, 2, "method"):
@@ -47,6 +49,8 @@ def of_function(call: ast.Call, api: str, frame: Frame | None) -> Facts:
     if not known:
         return _tensor("float32" if name in table.CREATORS else "", call)
     joined = reduce(lambda a, b: promoted(a, b, call), known)
+    if name in ("abs", "real", "imag", "angle") or "irfft" in name or "inverse_stft" in name:
+        joined = merged(Fact("tf") if fact.dtype == "complex" else fact for fact in joined)
     return merged(_converted(fact, call) for fact in joined)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ampfix.analysis import calls, containers
 from ampfix.analysis.dtypes import dtype_of, named_dtypes
-from ampfix.analysis.facts import HALVES, INTEGERS, all_are, first_of
+from ampfix.analysis.facts import HALVES, INTEGERS, all_are
 from ampfix.analysis.flow import Flow, Use
 from ampfix.analysis.keras import graph, pinning
 from ampfix.analysis.keras.losses import Loss
@@ -17,7 +17,9 @@ from ampfix.analysis.keras.operations import (
 )
 from ampfix.analysis.nodes import (
     Callable,
+    argument,
     call_of,
+    class_of,
     contains,
     inner_scope,
     last_name,
@@ -147,7 +149,10 @@ def _is_container(parameter: ast.arg, is_tensor: bool) -> bool:
 
 def manages_dtype(function: Callable) -> bool:
     """Whether a loss takes a dtype, or names a half or double type itself."""
-    args = function.args
+    args, cls = function.args, class_of(function)
+    told = (argument(call, None, "dtype") for call in graph.base_initialisers(cls)) if cls else ()
+    if any("float64" in named_dtypes(dtype) for dtype in told):
+        return True
     if any(p.arg == "dtype" for p in (*parameters(function), *args.kwonlyargs)):
         return True
     named = (n for n in walk_running(function) if isinstance(n, ast.Attribute | ast.Constant))
@@ -166,7 +171,7 @@ class Casts:
 def casts_for(loss: Loss) -> Casts:
     """The parameters to cast at the top of a loss, in the order of its signature."""
     function = loss.function
-    if manages_dtype(function) or any(_is_given(p, loss, "float64") for p in loss.predictions):
+    if manages_dtype(function) or any(_is_given_wide(p, loss) for p in loss.predictions):
         return Casts()
     usages = {
         p: usage(function, p, is_tensor=loss.is_compiled)
@@ -198,6 +203,8 @@ def casts_for(loss: Loss) -> Casts:
             return Casts()
     for parameter in wanted:
         for at, other, use in usages[parameter].meetings:
+            if any(f.kind == "tf" and f.dtype == "float64" for f in dtype_of(other, use.frame)):
+                return Casts()
             if _is_half_from_outside(other, use, function):
                 return Casts((), (at, "it meets a half tensor that is not one of its arguments"))
     return Casts(tuple(p for p in parameters(function) if p in wanted))
@@ -213,9 +220,11 @@ def _given(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, Frame | None]
     return [(node, f.caller) for f in frames if (node := calls.argument_for(f, parameter))]
 
 
-def _is_given(parameter: ast.arg, loss: Loss, dtype: str) -> bool:
-    facts = tuple(f for node, frame in _given(parameter, loss) for f in dtype_of(node, frame))
-    return first_of(tuple(fact for fact in facts if fact.kind == "tf"), dtype) is not None
+def _is_given_wide(parameter: ast.arg, loss: Loss) -> bool:
+    """Whether a caller passes float64 or complex values, which a cast would damage."""
+    facts = (fact for node, frame in _given(parameter, loss) for fact in dtype_of(node, frame))
+    kinds = ("tf",) if loss.is_compiled else ("tf", "numpy")
+    return any(fact.kind in kinds and fact.dtype in ("float64", "complex") for fact in facts)
 
 
 def _is_held(parameter: ast.arg, loss: Loss) -> bool:

@@ -16,14 +16,18 @@ from ampfix.analysis.nodes import (
     Callable,
     call_of,
     class_of,
+    contains,
     function_of,
     last_name,
+    module_of,
     parent,
     passed_to,
 )
-from ampfix.analysis.origins import api
+from ampfix.analysis.origins import api, origin
 from ampfix.analysis.project import Project, is_in_test
+from ampfix.analysis.reach import own_calls
 from ampfix.analysis.tables import tensorflow as table
+from ampfix.analysis.values import APPLIED, Made, Value, enter
 
 _IMPORTS_TF = re.compile(rb"\n(import|from) tensorflow")
 _CALL_METHOD = re.compile(rb"def call\s*\(")
@@ -186,3 +190,34 @@ def layers_fed(starts: Iterable[Use]) -> Iterator[ast.Call]:
             yield passed[0]
         elif found := operation_on(use.node, use.frame):
             walk.push(use.at(found[0], ()))
+
+
+def may_be_block(model: Model) -> ast.Call | None:
+    """Where a model that nothing is seen to use could be serving as an inner block."""
+    if any(s.trained or s.predicts or s.applications for s in standings(model)):
+        return None
+    block = module_of(model).project.once(_unknown_block)
+    return None if block is None or contains(model, block) else block
+
+
+def _unknown_block(project: Project) -> ast.Call | None:
+    """A block, chosen at run time, whose result a layer uses in raw arithmetic."""
+    paths = (
+        project.matching(_CALL_METHOD, project.mentioning("call")) if project.effort.is_full else []
+    )
+    for cls in (c for m in project.modules(paths) for c in m.all(ast.ClassDef)):
+        method = classes.method(cls, "call") if classes.is_keras(cls) else None
+        for call in own_calls(method) if method else ():
+            is_member = isinstance(call.func, ast.Attribute) and isinstance(
+                call.func.value, ast.Name
+            )
+            if is_member and any(map(_is_chosen_at_run_time, origin(call.func))):
+                results = Flow([call], tensor=True, within=enter(method) if method else None)
+                if any(isinstance(parent(use.node), ast.BinOp | ast.AugAssign) for use in results):
+                    return call
+    return None
+
+
+def _is_chosen_at_run_time(value: Value) -> bool:
+    """The result of calling something that a registry, `getattr` or `import_module` gave."""
+    return isinstance(value, Made) and (value.api == APPLIED or value.api.startswith("."))

@@ -27,6 +27,17 @@ def builtin_loss(call: ast.Call, frame: Frame | None) -> str:
     return next((name for name in made if table.LOSS_NAMES.fullmatch(name)), "")
 
 
+def assigns_variable(node: ast.AST | None, frame: Frame | None) -> bool:
+    """Whether `node` updates a raw `tf.Variable`, which takes its own dtype and no other."""
+    match node:
+        case ast.Call(func=ast.Attribute(attr="assign" | "assign_add" | "assign_sub", value=owner)):
+            values = origin(owner, frame)
+            return bool(values) and all(
+                getattr(v, "api", "") == "tensorflow.Variable" for v in values
+            )
+    return False
+
+
 def dtype_argument(call: ast.Call, name: str) -> ast.expr | None:
     return argument(call, 1 if name in table.CASTS else table.CREATORS.get(name), "dtype")
 
@@ -42,6 +53,10 @@ def operands(node: ast.AST, frame: Frame | None) -> list[ast.expr] | None:
             return [node.operand]
         case ast.Compare(ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()]):
             return [node.left, *node.comparators]
+        case ast.Call(func=ast.Attribute(value=variable), args=[value]) if assigns_variable(
+            node, frame
+        ):
+            return [variable, value]
         case ast.Call() if builtin_loss(node, frame):
             return [given] if (given := argument(node, 1, "y_pred")) else []
         case ast.Call() if name := operation_name(node, frame):

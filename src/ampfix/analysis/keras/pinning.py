@@ -4,6 +4,9 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis import classes, containers
+from ampfix.analysis.calls import frames_into, returned
+from ampfix.analysis.dtypes import of_values
+from ampfix.analysis.facts import INTEGERS, all_are
 from ampfix.analysis.keras import graph
 from ampfix.analysis.keras.graph import End
 from ampfix.analysis.nodes import Callable, Def, argument, brief, call_of, inner_scope, parameters
@@ -74,6 +77,15 @@ def passes_values(end: End) -> bool:
         options = named or constants(activation, end.layer.frame)
         return any(option in table.PASSING_ACTIVATIONS for option in options)
     return table.PASSING_LAYER.fullmatch(end.kind) is not None
+
+
+def needs_no_pin(end: End) -> bool:
+    """Whether a last layer prepares data, or gives integers."""
+    if end.kind == "Lambda" and end.constructor:
+        functions = origin(argument(end.constructor, 0, "function"))
+        frames = (frame for value in functions for frame in frames_into(value, None, None))
+        return all_are(of_values(value for frame in frames for value in returned(frame)), *INTEGERS)
+    return table.PREPROCESSING_LAYER.fullmatch(end.kind) is not None
 
 
 def is_weighted(end: End) -> bool:

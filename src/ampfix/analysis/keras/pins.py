@@ -9,14 +9,18 @@ from ampfix.analysis import calls
 from ampfix.analysis.flow import Flow, Use
 from ampfix.analysis.keras import graph, models, pinning
 from ampfix.analysis.keras.graph import End, Model
+from ampfix.analysis.keras.heads import (
+    MAX_STEPS_BACK,
+    gives_features,
+    leads_to_head,
+    real_outputs,
+    serves_features,
+)
 from ampfix.analysis.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.keras.policy import has_fixed_precision
 from ampfix.analysis.nodes import Loop, brief, contains, enclosing, function_of, module_of
 from ampfix.analysis.project import Project, cite, is_in_test
 from ampfix.analysis.references import unreadable_user
-from ampfix.analysis.values import Frame, Instance
-
-_MAX_STEPS_BACK = 6
 
 
 @dataclass(eq=False, slots=True)
@@ -87,12 +91,12 @@ class _Planner:
             self.outputs.update(standing.site for standing in final)
             final = [s for s in final if s.trained or s.predicts or s.applications]
         self.outputs.update(standing.site for standing in final)
-        found = _real_outputs(model, any(standing.trained for standing in final))
+        found = real_outputs(model, any(standing.trained for standing in final))
         if not final:
             self.spare |= {end.constructor: (end, model) for end in found if end.constructor}
             return
-        if _serves_features(final):
-            found = [end for end in found if not _gives_features(end)]
+        if serves_features(final):
+            found = [end for end in found if not gives_features(end)]
         merged: list[Pin] = []
         for end in found:
             pin = self._add(end, model, [use for s in final for use in s.applications])
@@ -117,13 +121,15 @@ class _Planner:
         pin.group.append(pin)
         if pinning.may_clash_with_options(end):
             pin.doubt = "Its `**` options may already hold a dtype."
+        elif block := models.may_be_block(model):
+            pin.doubt = f"Nothing is seen to use the model; it may be the block at {cite(block)}."
         elif unseen := unreadable_user(model):
             pin.doubt = f"{unseen}, which cannot be read, may use the model as an inner block."
         for companion in pinning.companions(end):
             if other := self._add(companion, model, [], depth):
                 _join(pin, other)
-        if pinning.passes_values(end) and depth < _MAX_STEPS_BACK:
-            earlier = [e for e in graph.before(end) if not e.merged and _leads_to_head(e, depth)]
+        if pinning.passes_values(end) and depth < MAX_STEPS_BACK:
+            earlier = [e for e in graph.before(end) if not e.merged and leads_to_head(e, depth)]
             added = (self._add(other, model, [], depth + 1) for other in earlier)
             self.behind[pin] += filter(None, added)
         return pin
@@ -227,91 +233,6 @@ def _join(first: Pin, second: Pin) -> None:
         for member in first.group:
             member.group = first.group
     _refuse([first], first.refusal or second.refusal)
-
-
-def _leads_to_head(end: End, depth: int) -> bool:
-    """Whether going back from a layer that only passes values on reaches one that computes them."""
-    if pinning.passes_values(end):
-        return depth < _MAX_STEPS_BACK and any(
-            _leads_to_head(e, depth + 1) for e in graph.before(end)
-        )
-    return pinning.is_weighted(end) or end.kind in ("Activation", "Softmax")
-
-
-def _serves_features(standings: list[models.Standing]) -> bool:
-    """Whether a model is never trained alone, and what results are seen feed other layers."""
-    results = [use for standing in standings for use in standing.applications]
-    if any(standing.trained for standing in standings):
-        return False
-    return any(models.layers_fed(results)) or not (results or any(s.predicts for s in standings))
-
-
-def _gives_features(end: End, depth: int = 0) -> bool:
-    """Whether a last layer is of the kind that ends a backbone, or a stage of one."""
-    if isinstance(end.layer, Instance) and depth < _MAX_STEPS_BACK:
-        inner = graph.outputs(end.layer.cls)
-        if any(other.layer for other in inner):
-            return all(_gives_features(other, depth + 1) for other in inner) or (
-                not end.stack and all(other.merged for other in inner)
-            )
-    is_tap = (
-        not depth
-        and not isinstance(end.layer, Instance)
-        and end.kind != "Dense"
-        and not end.stack
-        and any(models.layers_fed([Use(end.site, (), end.frame)]))
-    )
-    plain = pinning.passes_values(end) and not _leads_to_head(end, 0)
-    inner_step = depth > 0 and (
-        end.layer is None or "Norm" in end.kind or end.kind.lower() == "add"
-    )
-    return "Pool" in end.kind or plain or inner_step or (is_tap and not _ends_head(end))
-
-
-def _ends_head(end: End) -> bool:
-    """A convolution with nothing after it but an optional activation."""
-    fed = models.layers_fed([Use(end.site, (), end.frame)])
-    kinds = {kind for call in fed for kind in calls.callee_kinds(call, None)}
-    return kinds <= {"keras.layers.Activation", "keras.layers.Softmax"}
-
-
-def _real_outputs(model: Model, is_trained: bool) -> list[End]:
-    """A model's last layers, less those that are hidden layers of it or of a larger model."""
-    found = graph.outputs(model)
-    if graph.is_stack(model):
-        return list(found)
-    expressions = graph.output_expressions(model)
-    kept = []
-    own: set[ast.AST] | None = None
-    for end in found:
-        applied = (
-            [Use(end.site, (), end.frame)]
-            if end.layer and not end.stack and not end.through
-            else []
-        )
-        fed = [call for call in models.layers_fed(applied) if call is not end.site]
-        if fed and not end.merged and isinstance(model, ast.Call) and not is_trained:
-            own = own or {n for node, frame in expressions for n in graph.upstream(node, frame)}
-            if not own.issuperset(fed):
-                continue
-        if fed and not end.merged and _is_headless(end, fed, expressions):
-            continue
-        kept.append(end)
-    return kept
-
-
-def _is_headless(
-    end: End, fed: list[ast.Call], expressions: list[tuple[ast.expr, Frame | None]]
-) -> bool:
-    """Whether a layer is the output only when the head that it feeds is left off."""
-    for node, frame in expressions:
-        slots = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
-        for slot in slots:
-            rivals = graph.alternatives(slot, frame)
-            if end in rivals and len({rival.site for rival in rivals}) > 1:
-                light = {r.site for r in rivals if not pinning.is_weighted(r) and r.kind}
-                return not light.issuperset(fed)
-    return False
 
 
 def _meetings(starts: Iterable[Use]) -> Iterator[tuple[ast.AST, End]]:

@@ -15,6 +15,7 @@ from ampfix.analysis.keras.needs import Need, Precision, either
 from ampfix.analysis.keras.scenes import scenes
 from ampfix.analysis.memo import query
 from ampfix.analysis.nodes import (
+    enclosing,
     function_of,
     is_simple,
     literal,
@@ -117,6 +118,8 @@ def clash(node: ast.AST, frame: Frame | None) -> Clash | None:
 def _need_that_holds(node: ast.AST, frame: Frame | None) -> Need:
     """The least need that keeps an operation inside a layer in float32."""
     name = operations.operation_name(node, frame)
+    if any(operations.assigns_variable(above, frame) for above in (node, *enclosing(node))):
+        return Need.NONE
     if name in table.PRODUCTS or isinstance(getattr(node, "op", None), ast.MatMult):
         return Need.RANGE
     return (

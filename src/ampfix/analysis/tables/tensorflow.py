@@ -83,6 +83,7 @@ FLOAT_MATH = words("""
 """)
 
 COMPLEX_PARTS = words("real imag conj angle fft ifft fft2d ifft2d irfft")
+COMPLEX_RESULTS = words("rfft rfft2d rfft3d stft fft fft2d ifft ifft2d complex")
 REAL_TRANSFORMS = words("rfft rfft2d stft complex")
 
 LOSS_NAMES = re.compile(r"keras\.(losses|metrics)\.\w+")
@@ -96,6 +97,10 @@ PASSING_LAYER = re.compile(
 )
 """Layers that hand on the values they are given, so that the layer before needs the pin too."""
 
+PREPROCESSING_LAYER = re.compile(
+    r"(\w+\.)*(TextVectorization|\w+Lookup|Hashing|Discretization|CategoryEncoding|Random\w+|Resizing"
+    r"|CenterCrop)"
+)
 PASSING_ACTIVATIONS = (None, "linear", "relu", "leaky_relu", "elu")
 WEIGHTED_LAYER = re.compile(
     r"\w*Dense|\w*Conv\w+|LSTM|GRU|SimpleRNN|RNN|TimeDistributed|Bidirectional"

@@ -115,6 +115,11 @@ INTEGER_ARGUMENTS = {
 MASK_KEYWORD = re.compile(r"(\w+_)?(attn|padding|src|tgt|memory)_mask|mask|\w+_lengths")
 """Keywords of torch's own layers and functions that take a mask or lengths."""
 
+INDEX_KEYWORD = re.compile(r"(\w+_)?(ids|index|indices|mask|labels|y)")
+"""Keywords under which other libraries' models take integers; too weak for more than a doubt."""
+
+TEXT_METHODS = words("lower upper strip lstrip rstrip encode startswith endswith splitlines")
+
 STORES = words(
     "scatter scatter_ scatter_add scatter_add_ index_add index_add_ index_copy_ index_put_"
 )

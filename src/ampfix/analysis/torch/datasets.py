@@ -13,6 +13,7 @@ from ampfix.analysis.flow import uses
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
     Def,
+    argument,
     arguments,
     class_of,
     function_of,
@@ -72,6 +73,12 @@ def _leaves(node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]
             for keyword in node.keywords:
                 if keyword.arg:
                     yield from _leaves(keyword.value, (*key, keyword.arg))
+        case ast.Call() if fields := [
+            f for v in origin(node.func) for f in containers.record_fields(v)
+        ]:
+            for index, member in enumerate(fields):
+                if given := argument(node, index, member):
+                    yield from _leaves(given, (*key, index))
         case _:
             displays = [v for v in origin(node) if containers.is_container(v)]
             if not displays:

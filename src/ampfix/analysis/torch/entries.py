@@ -1,4 +1,4 @@
-"""The places where NumPy data enters torch, each with the verdict on it."""
+"""The calls that turn NumPy data into tensors, each with the verdict on it."""
 
 import ast
 import re
@@ -8,7 +8,7 @@ from dataclasses import replace
 from ampfix.analysis.calls import callers, library_calls
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.facts import Facts, all_are, first_of, merged
-from ampfix.analysis.flow import Flow, Use
+from ampfix.analysis.flow import Use
 from ampfix.analysis.memo import shallow
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
@@ -22,14 +22,14 @@ from ampfix.analysis.nodes import (
 from ampfix.analysis.origins import api, constant
 from ampfix.analysis.project import Project
 from ampfix.analysis.reaching import definitions
+from ampfix.analysis.references import library_references
 from ampfix.analysis.tables.torch import CONVERSIONS
-from ampfix.analysis.torch import datasets
-from ampfix.analysis.torch.datasets import ItemField
-from ampfix.analysis.torch.float64 import explicit_float64
-from ampfix.analysis.torch.narrowing import Verdict, judge, shares_writes, with_observed
+from ampfix.analysis.torch.narrowing import Verdict, judge, with_observed
+from ampfix.analysis.torch.needs import COPIED, Need
 from ampfix.analysis.torch.operations import Operation, cast_to
-from ampfix.analysis.torch.roles import COPIED, Need, Roles
-from ampfix.analysis.values import Frame, enter
+from ampfix.analysis.torch.roles import Roles
+from ampfix.analysis.torch.sharing import shares_writes
+from ampfix.analysis.values import Frame, Wild, enter
 
 _SETTLED = (
     r"[\[(]*-?\d[\d.]*[\])]*[,)](?<!\d,)|len\(|torch\.finfo"
@@ -98,35 +98,24 @@ def _judge_conversion(
     project = module_of(call).project
     place = project.place(call)
     seen = project.settings.observed.conversions.get((place.path, place.line, place.column))
-    takes_dtype = name != "torch.from_numpy"
+    takes_anything, shares = name != "torch.from_numpy", name != "torch.tensor"
     nearby = shallow(data, dtype_of, frame)
-    if (
-        not seen
-        and nearby
-        and all(f.dtype == "float32" or f.kind in ("python", "torch") for f in nearby)
-        and takes_dtype
-    ):
+    if nearby and not seen and not _entering(nearby, takes_anything):
         return None
-    shares = name != "torch.tensor"
     roles = Roles([Use(call, (), frame, "" if shares else COPIED)])
     if not roles.may_need_cast:
         return None
     given = dtype_of(data, frame)
-    facts = with_observed(_entering(given, takes_dtype), seen, call)
-    if (
-        takes_dtype
-        and any(fact.kind == "torch" for fact in given)
-        and not first_of(facts, "float64")
-    ):
-        return None
-    is_array = not takes_dtype or any(fact.kind in ("numpy", "pandas") for fact in facts)
-    if not facts or not (is_array or roles.first(Need.FLOAT32, direct=True)):
-        return None
+    facts = with_observed(_entering(given, takes_anything), seen, call)
+    if takes_anything and not first_of(facts, "float64"):
+        is_array = any(fact.kind in ("numpy", "pandas") for fact in facts)
+        may_be_tensor = any(fact.kind == "torch" for fact in given)
+        if may_be_tensor or not (is_array or (facts and roles.first(Need.FLOAT32, direct=True))):
+            return None
     verdict = judge(call, facts, roles)
     if verdict and shares and shares_writes(call, data, roles):
         advice = "It shares writes with its array, which a copy would lose: make the array float32."
-        told = replace(verdict, level=None, message=f"{verdict.message} {advice}")
-        return told if verdict.level == "safe" and not verdict.narrows else None
+        return verdict.lowered(None, advice) if verdict.is_certain_crash else None
     return verdict
 
 
@@ -137,64 +126,6 @@ def _entering(facts: Facts, takes_dtype: bool) -> Facts:
     return merged(fact for fact in facts if fact.kind not in ("python", "torch"))
 
 
-def dataset_fields(module: Module) -> Iterator[tuple[ItemField, Verdict]]:
-    """Each field of a Dataset's items that the default collate would leave in float64."""
-    project = module.project
-    for field in datasets.item_fields(module):
-        place = project.place(field.method)
-        seen = project.settings.observed.fields.get((place.path, place.line, field.key))
-        known = dtype_of(field.node)
-        if all(fact.kind == "torch" and fact.dtype != "float64" for fact in known):
-            continue
-        facts = with_observed(known, seen, field.node)
-        if all_are(facts, "float32"):
-            continue
-        roles = Roles([Use(field.node, mark=COPIED)])
-        if roles.flow.custom_collates:
-            continue
-        is_array = any(fact.kind in ("numpy", "pandas") for fact in facts)
-        may_be_item = field.is_whole and not is_array
-        if may_be_item and not seen and datasets.is_taken_apart(field):
-            continue
-        guess = field.is_first and not may_be_item and datasets.may_be_array(field, known)
-        verdict = judge(field.node, facts, roles, guess=guess)
-        if verdict and not first_of(facts, "float64"):
-            if datasets.is_transformed_image(field):
-                continue
-            if verdict.level == "safe" and not datasets.may_be_array(field, known):
-                message = f"{verdict.message} It may already be a float32 tensor."
-                verdict = replace(verdict, level="unsafe", message=message)
-        if verdict:
-            yield field, verdict
-
-
-def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, Verdict]]:
-    """Each explicit float64 whose values reach a float32 layer."""
-    for call, spelled in explicit_float64(module):
-        facts = shallow(call, dtype_of)
-        is_tensor = all(fact.kind == "torch" for fact in facts)
-        starts = [call] if is_tensor else _only_converted(call)
-        if not starts or not all_are(facts, "float64"):
-            continue
-        roles = Roles([Use(start, mark=COPIED) for start in starts], own_float64=True)
-        verdict = judge(call, facts, roles) if roles.first(Need.FLOAT32) else None
-        # What stands against narrowing an array is told at its conversion, by `from-numpy`.
-        if verdict and (is_tensor or verdict.level == "safe"):
-            yield call, spelled, verdict
-
-
-def _only_converted(array: ast.Call) -> list[ast.Call]:
-    """The conversions of an array, if nothing else is done with it."""
-    found = []
-    walk = Flow([array])
-    for use in walk:
-        passed = passed_to(use.node)
-        if not passed or api(passed[0]) not in CONVERSIONS or passed[0].keywords:
-            return []
-        found.append(passed[0])
-    return [] if walk.escapes else found
-
-
 def conversion_files(project: Project) -> list[str]:
     """The files with a conversion that its own line does not plainly settle."""
     found: set[str] = set()
@@ -202,9 +133,23 @@ def conversion_files(project: Project) -> list[str]:
         for word in project.spellings(name.removeprefix("torch.")):
             # Called or assigned; and not as part of a longer name, or NumPy's own.
             called = rf"(?:(?<=\.{word}) +)?\((?!{_SETTLED})"
-            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?:{called}|(?<=\.{word}) *(?:#.*)?\n)"
+            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?:{called}|(?<=\.{word}) *(?:[#,].*)?\n)"
             paths = project.mentioning(word)
             if name == "torch.asarray" or word == "tensor":
                 paths = [p for p in paths if re.search(rb"torch|import \*", project.code(p))]
             found.update(project.matching(re.compile(use.encode()), paths))
     return sorted(found)
+
+
+def mapped_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:
+    """Each `map(torch.from_numpy, arrays)` that gives a layer float64. It has no call to cast."""
+    for node, _ in library_references(module, "torch.from_numpy"):
+        call, slot = passed_to(node) or (None, 0)
+        if call and slot == 0 and api(call) == "builtins.map" and len(call.args) == 2:
+            facts = tuple(replace(fact, listed=False) for fact in dtype_of(call.args[1]))
+            roles = Roles([Use(call, (Wild.ANY,))])
+            roles.found = [role for role in roles.found if role.need is not Need.INTEGER]
+            verdict = judge(call, facts, roles)
+            if verdict and verdict.is_certain_crash and first_of(facts, "float64"):
+                advice = "Convert the arrays one by one, with `.float()` on those that hold floats."
+                yield call, verdict.lowered(None, advice)

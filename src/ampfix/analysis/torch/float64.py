@@ -4,13 +4,23 @@ import ast
 import re
 from collections.abc import Iterator
 
+from ampfix.analysis import containers
 from ampfix.analysis.calls import library_calls, method_calls, receiver, statement_call
-from ampfix.analysis.dtypes import named_dtypes, of_values
+from ampfix.analysis.dtypes import dtype_names, named_dtypes, of_values
 from ampfix.analysis.flow import Flow
 from ampfix.analysis.memo import shallow
 from ampfix.analysis.module import Module, per_file
-from ampfix.analysis.nodes import argument, call_of, function_of, method_call_on, module_of, parent
-from ampfix.analysis.origins import api, origin
+from ampfix.analysis.nodes import (
+    argument,
+    call_of,
+    enclosing,
+    function_of,
+    method_call_on,
+    module_of,
+    parent,
+    text,
+)
+from ampfix.analysis.origins import api, constants, origin
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.tables.torch import FLOAT_LAYER
@@ -21,17 +31,20 @@ WORDS = ("float64", "double", "DoubleTensor")
 _DEFAULTS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
 _GRADCHECKS = ("torch.autograd.gradcheck", "torch.autograd.gradgradcheck")
 _CONVERTED = re.compile(rb"\.(?:double\(\)|(?:to|type)\([^()\n]*(?:float64|[dD]ouble))")
+_PRECISION = re.compile(rb"precision ?= ?[\"']?64")
+_ANY_CONVERSION = re.compile(rb"\.(?:to|type)\((?![\w.]*(?i:device)\))|nn\.[A-Z].*(?:dtype|\*\*)")
 _BUILT = re.compile(rb"nn\.[A-Z]\w+\([^()]*dtype ?= ?[\w.]*(?:float64|double)")
 
 
 def float64_programs(project: Project) -> Programs:
-    """The programs whose networks compute in float64. Call it through `project.once`."""
+    """The programs whose networks may compute in float64. Call it through `project.once`."""
     paths = {*project.holding(name.rpartition(".")[2] for name in _DEFAULTS + _GRADCHECKS)}
     spelled = project.holding(WORDS)
     paths.update(project.matching(_CONVERTED, spelled), project.matching(_BUILT, spelled))
+    paths.update(project.matching(_PRECISION, project.mentioning("precision")))
     if project.effort.is_full:
-        # The dtype may come through a variable.
-        paths.update(spelled)
+        # The dtype may come through a variable, from another file, or from the data.
+        paths.update(spelled, project.matching(_ANY_CONVERSION))
     modules = project.modules(sorted(paths))
     return Programs.holding(project, (node for m in modules for node in shallow(m.tree, _evidence)))
 
@@ -42,30 +55,43 @@ def _evidence(tree: ast.Module) -> list[ast.Call]:
     found = [
         call
         for call, name in library_calls(module, *_DEFAULTS, *_GRADCHECKS)
-        if name in _GRADCHECKS or "float64" in named_dtypes(argument(call, 0))
+        # A default that cannot be read off the source is seldom set in order to keep float32.
+        if name in _GRADCHECKS or not {"float64", ""}.isdisjoint(named_dtypes(argument(call, 0)))
     ]
     for call in method_calls(module, "double", "to", "type"):
         if _may_name_float64(call) and _converts_network(call):
             found.append(call)
     for keyword in module.all(ast.keyword):
-        built = parent(keyword) if keyword.arg == "dtype" else None
-        if isinstance(built, ast.Call) and FLOAT_LAYER.fullmatch(api(built)):
-            found += [built] if "float64" in named_dtypes(keyword.value) else []
+        built = parent(keyword)
+        if keyword.arg not in ("dtype", "precision", None) or not isinstance(built, ast.Call):
+            continue
+        if keyword.arg == "precision":
+            found += [built] if {64, "64", "64-true"} & set(constants(keyword.value)) else []
+        elif FLOAT_LAYER.fullmatch(api(built)) and "float64" in _told_dtypes(built):
+            found.append(built)
     return found
+
+
+def _told_dtypes(call: ast.Call) -> list[str]:
+    """What `dtype=` may be, given by name or in `**options`."""
+    spread = (value for k in call.keywords if k.arg is None for value in origin(k.value))
+    values = [*origin(argument(call, None, "dtype")), *containers.items(spread, "dtype")]
+    return [name for value in values for name in dtype_names(value)]
 
 
 def _may_name_float64(call: ast.Call) -> bool:
     assert isinstance(call.func, ast.Attribute)
-    if call.func.attr == "double":
-        return True
-    given = argument(call, None, "dtype") or (call.args[-1] if call.args else None)
-    if given is None or getattr(given, "attr", "") in ("dtype", "device"):
-        return False
-    return "float64" in (cast_to(Operation(call.func.attr, call, call.func.value), None) or ())
+    cast = cast_to(Operation(call.func.attr, call, call.func.value), None)
+    return "float64" in (*(cast or ()), *_told_dtypes(call))
 
 
 def _converts_network(call: ast.Call) -> bool:
     owners = origin(receiver(call))
+    match parent(call):
+        case ast.Assign(targets=[ast.Attribute(attr="data")]):
+            # `p.data = p.data.double()`, over the parameters.
+            loops = (above.iter for above in enclosing(call) if isinstance(above, ast.For))
+            return any("parameters" in text(iterated) for iterated in loops)
     if any(map(is_module, owners)):
         return True
     if any(fact.kind for fact in of_values(owners)):

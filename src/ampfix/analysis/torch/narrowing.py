@@ -1,38 +1,24 @@
 """Whether data that enters torch should be cast to float32: one judgement for every way in."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
-from ampfix.analysis import classes
 from ampfix.analysis.facts import FLOATS, INTEGERS, Fact, Facts, all_are, first_of
-from ampfix.analysis.flow import Flow
 from ampfix.analysis.nodes import (
-    Loop,
     brief,
-    contains,
-    enclosing,
-    function_of,
-    literal,
-    method_call_on,
     module_of,
-    parent,
-    passed_to,
-    position,
-    scope_of,
 )
-from ampfix.analysis.origins import api
 from ampfix.analysis.project import cite
-from ampfix.analysis.reaching import definitions, reads
-from ampfix.analysis.references import readers, unreadable_user
+from ampfix.analysis.references import unreadable_user
 from ampfix.analysis.tables.dtypes import NAMES
 from ampfix.analysis.torch.float64 import float64_programs
-from ampfix.analysis.torch.roles import Need, Role, Roles
+from ampfix.analysis.torch.needs import Need, Role
+from ampfix.analysis.torch.roles import Roles
 from ampfix.rule import Fix, Proposal
 from ampfix.sources.source import Edit
-
-_IN_PLACE = ("fill", "sort", "put", "resize", "itemset", "partition")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +29,13 @@ class Verdict:
     evidence: tuple[tuple[ast.AST, str], ...]
     narrows: bool
     """Whether the cast can change the numbers of a program that runs today."""
+
+    @property
+    def is_certain_crash(self) -> bool:
+        return self.level == "safe" and not self.narrows
+
+    def lowered(self, level: Literal["unsafe"] | None, reason: str) -> "Verdict":
+        return replace(self, level=level, message=f"{self.message} {reason}")
 
     def proposal(self, at: ast.AST, cast: Iterable[Edit]) -> Proposal:
         fix = Fix.of(cast, safe=self.level == "safe", changes_float32=self.narrows)
@@ -68,7 +61,10 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     facts = tuple(fact for fact in facts if fact.dtype != "str" or len(facts) == 1) or (Fact(),)
     if all_are(facts, *FLOATS - {"float64"}) or first_of(facts, "complex", "object", "str"):
         return None
-    if roles.first(Need.DTYPE_TEST, Need.FLOAT64, direct=True) or roles.first(Need.FLOAT64):
+    may_be_bytes = not all_are(facts, *FLOATS)
+    if roles.first(Need.DTYPE_TEST, direct=True) or (
+        may_be_bytes and roles.first(Need.SCALES, direct=True)
+    ):
         return None
     source = first_of(facts, "float64")
     strict = roles.first(Need.FLOAT32, Need.FLOAT, direct=True)
@@ -78,6 +74,12 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     if all(fact.scalar for fact in facts) and not strict:
         return None
     story = _Story(at, source, consumer)
+    programs = partial(module_of(at).project.once, float64_programs)
+    if partner := roles.first(Need.FLOAT64):
+        if not (source and strict and strict.need is Need.FLOAT32) or programs().at(at):
+            return None
+        advice = f"It also meets float64 ({cite(partner.node)}): cast a copy for the layer."
+        return story.told(None, advice, partner)
     if conflict := roles.first(Need.INTEGER, Need.CAST):
         later = roles.first(Need.FLOAT32)
         if later and conflict.need is Need.INTEGER and not roles.first(Need.INTEGER, direct=True):
@@ -93,18 +95,15 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
             return story.told("unsafe", f"It is also cast at {cite(conflict.node)}.", conflict)
         advice = f"It also serves as an integer ({conflict.label}): cast a copy for the layer."
         return story.told(None, advice, conflict)
-    programs = module_of(at).project.once(float64_programs)
-    if double := programs.at(at):
-        if (
-            programs.only(at)
-            or not (source and strict)
-            or (programs.at(strict.node) and programs.only(strict.node))
-        ):
+    verdict = _by_producer(story, facts, roles, strict, guess)
+    if verdict and (double := programs().at(at)):
+        layers = (role for role in roles.found if role.need is Need.FLOAT32)
+        single = next((role for role in layers if not programs().at(role.node)), None)
+        if not (source and single):
             return None
-        return story.told(
-            None, f"It also serves a float64 program ({cite(double)}): cast at the consumer."
-        )
-    return _by_producer(story, facts, roles, strict, guess)
+        advice = f"It also serves a float64 program ({cite(double)}): cast it at the consumer."
+        return replace(story, consumer=single).told(None, advice)
+    return verdict
 
 
 def _by_producer(
@@ -172,81 +171,3 @@ class _Story:
             evidence.append((role.node, f"also used by {role.label}"))
         crashes = bool(consumer and consumer.need is Need.FLOAT32)
         return Verdict(level, f"{start} {end}. {advice}".strip(), tuple(evidence), not crashes)
-
-
-def shares_writes(call: ast.Call, array: ast.expr, roles: Roles) -> bool:
-    """Whether an array and the tensor that views it pass writes on, which a copy would lose."""
-    while isinstance(array, ast.Subscript) or (
-        isinstance(array, ast.Attribute) and array.attr == "T"
-    ):
-        array = array.value
-    others = [n for n in _aliases(array) if n is not array and _key(n) in (None, _key(array))]
-    if roles.first(Need.WRITES) and any(_runs_after(node, call) for node in others):
-        return True
-    writes = [node for node in others if _is_written(node) and _runs_after(node, call)]
-    if not writes:
-        return False
-    readers_ = [use.node for use in Flow([call])] if not _is_kept(call) else None
-    return readers_ is None or any(
-        function_of(write) is function_of(reader) and _runs_after(reader, write, call)
-        for write in writes
-        for reader in readers_
-    )
-
-
-def _key(holder: ast.AST) -> str | None:
-    """The name that is looked up in `holder`, if it is a dict of arrays."""
-    above = parent(holder)
-    key = literal(above.slice) if isinstance(above, ast.Subscript) else None
-    return key if isinstance(key, str) else None
-
-
-def _aliases(array: ast.expr) -> Iterator[ast.AST]:
-    if isinstance(array, ast.Name):
-        bindings = definitions(array)
-        for binding in bindings:
-            yield from readers(binding)
-            if isinstance(binding, ast.arg):
-                # The caller still has it.
-                yield binding
-    elif isinstance(array, ast.Attribute):
-        function = function_of(array)
-        cls = scope_of(function).node if function else None
-        if isinstance(cls, ast.ClassDef):
-            yield from (use.node for use in classes.accesses(cls, array.attr))
-
-
-def _is_written(node: ast.AST) -> bool:
-    above = parent(node)
-    while isinstance(above, ast.Subscript) and above.value is node:
-        if isinstance(above.ctx, ast.Store):
-            return True
-        node, above = above, parent(above)
-    if isinstance(above, ast.AugAssign):
-        return above.target is node
-    if passed := passed_to(node):
-        fills = api(passed[0]) in ("numpy.copyto", "numpy.random.shuffle")
-        return passed[1] == "out" or (fills and passed[1] == 0)
-    return (method_call_on(node) or ("",))[0] in _IN_PLACE
-
-
-def _runs_after(node: ast.AST, earlier: ast.AST, unless_again: ast.AST | None = None) -> bool:
-    """Whether `node` can run after `earlier`, without `unless_again` being run in between."""
-    if function_of(node) is not function_of(earlier) or isinstance(node, ast.arg):
-        return True
-    loops = (above for above in enclosing(earlier) if isinstance(above, Loop))
-    return position(node) > position(earlier) or any(
-        contains(loop, node) and not (unless_again and contains(loop, unless_again))
-        for loop in loops
-    )
-
-
-def _is_kept(call: ast.Call) -> bool:
-    """Whether the tensor is stored in an attribute, or in a global that a function reads."""
-    above = parent(call)
-    for target in above.targets if isinstance(above, ast.Assign) else []:
-        if isinstance(target, ast.Attribute):
-            return True
-        if isinstance(target, ast.Name):
-            return any(function_of(read) is not function_of(call) for read in reads(target))
-    return False

@@ -2,8 +2,6 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import Enum, auto
 
 from ampfix.analysis import calls, containers
 from ampfix.analysis.dtypes import dtype_of
@@ -18,8 +16,9 @@ from ampfix.analysis.nodes import (
     parent,
     passed_to,
 )
-from ampfix.analysis.origins import api, is_none, origin
+from ampfix.analysis.origins import api, is_none, is_switched_off, origin
 from ampfix.analysis.tables import torch as table
+from ampfix.analysis.torch.needs import COPIED, DERIVED, SHARED, UNBATCHED, Need, Role
 from ampfix.analysis.torch.operations import (
     Operation,
     cast_to,
@@ -29,9 +28,6 @@ from ampfix.analysis.torch.operations import (
     sequence,
 )
 from ampfix.analysis.values import Frame, Instance, Made, Value, Wild
-
-SHARED, COPIED, DERIVED = "shared", "copied", "derived"
-"""Marks: the tensor's own memory; the same values in the same dtype; something computed from it."""
 
 _HARMLESS = {
     "builtins.print",
@@ -43,38 +39,6 @@ _ENDS = table.METADATA | table.INDEX_RESULTS | table.BOOL_RESULTS | {"is_tensor"
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
 
 
-class Need(Enum):
-    FLOAT32 = auto()
-    """It raises on float64."""
-    FLOAT = auto()
-    """It raises on integers, and spreads float64."""
-    TARGET = auto()
-    """A loss takes it in any dtype, and is float64 if it is."""
-    SPREADS = auto()
-    """It meets float32 values, and makes the result float64 if it is."""
-    INTEGER = auto()
-    """An index, a class, a mask; or a cast to one."""
-    CAST = auto()
-    """It is cast to a float type, or to one that is not known."""
-    CONVERTS = auto()
-    WRITES = auto()
-    DTYPE_TEST = auto()
-    FLOAT64 = auto()
-    """It meets a tensor that is float64 on purpose."""
-    PEER = auto()
-    """It must match a tensor whose dtype is not known to be float32."""
-    NUMPY = auto()
-    UNKNOWN = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class Role:
-    need: Need
-    node: ast.AST
-    label: str
-    mark: str
-
-
 class Roles:
     """Follows a tensor and what is computed from it, until a layer or a cast takes over."""
 
@@ -84,11 +48,17 @@ class Roles:
         """With `own_float64`, the tensor is explicitly float64, and meeting others is no news."""
         self._own_float64 = own_float64
         self.found: list[Role] = []
+        self.unbatched_uses: list[ast.AST] = []
+        """Where a Dataset's item is handled as it is, before any DataLoader makes it a tensor."""
         self.unseen_calls: list[tuple[Use, ast.Call, int | str]] = []
         self.flow = Flow(tensor=True, within=within)
         for start in starts:
             self.flow.push(start._replace(mark=start.mark or SHARED))
         for use in self.flow:
+            if is_switched_off(use.node, use.frame):
+                continue
+            if use.mark == UNBATCHED and _needs_own_type(use):
+                self.unbatched_uses.append(use.node)
             self._in_container(use) if use.path else self._classify(use)
         for node in self.flow.escapes:
             self.found.append(Role(Need.UNKNOWN, node, brief(node), COPIED))
@@ -107,13 +77,17 @@ class Roles:
 
     def is_suspect(self) -> bool:
         """Whether it goes to an unknown network, and a cast would harm one that it may be."""
+        if any(table.INDEX_KEYWORD.fullmatch(str(slot)) for _, _, slot in self.unseen_calls):
+            return True
         starts = [
             Use(parameter, use.path, frame, use.mark)
             for use, call, slot in self.unseen_calls
             for frame in possible_networks(call)
             if (parameter := calls.parameter_for(frame, slot))
         ]
-        return Roles(starts).first(Need.INTEGER, Need.DTYPE_TEST, direct=True) is not None
+        return (
+            Roles(starts).first(Need.INTEGER, Need.DTYPE_TEST, Need.SCALES, direct=True) is not None
+        )
 
     def _add(self, need: Need, use: Use, node: ast.AST, label: str = "") -> None:
         self.found.append(Role(need, node, label or brief(node), use.mark))
@@ -289,12 +263,23 @@ class Roles:
         elif table.EMBEDDING_LAYER.fullmatch(name):
             self._add(Need.INTEGER, use, at, label)
         elif table.SCALES_BY_DTYPE.fullmatch(name):
-            self._add(Need.DTYPE_TEST, use, at, label)
+            self._add(Need.SCALES, use, at, label)
+            self._go(use, call, COPIED)
         elif table.PASSING_LAYER.fullmatch(name) or name.startswith("torchvision.transforms."):
             self._go(use, call, COPIED)
             return False
         else:
             self.unseen_calls.append((use, call, slot))
+            others = (
+                f
+                for a in arguments(call)
+                if a is not use.node
+                for f in shallow(a, dtype_of, use.frame)
+            )
+            if wide := next(
+                (f for f in others if f.dtype == "float64" and is_explicit_float64(f.witness)), None
+            ):
+                self._add(Need.FLOAT64, use, wide.witness or call)
             self._add(Need.UNKNOWN, use, call)
         return True
 
@@ -330,7 +315,7 @@ class Roles:
         elif name in table.PRODUCTS:
             self._meet(use, call, op.operands, strict=True)
             self._go(use, call, DERIVED)
-        elif name in table.CONVERTING and not own:
+        elif (name in table.CONVERTING and not own) or name.endswith("Sampler"):
             self._add(Need.CONVERTS, use, call)
         elif name in table.STORES and not own:
             self._meet(use, call, op.operands[:1], strict=True)
@@ -356,7 +341,7 @@ class Roles:
 
     def _own_operation(self, use: Use, op: Operation) -> None:
         name, call = op.name, op.call
-        if name in table.VIEWS or name in ("to", "as_tensor", "asarray", "Tensor"):
+        if name in table.VIEWS or name in ("to", "as_tensor", "asarray", "from_numpy", "Tensor"):
             self._go(use, call, SHARED)
         elif name in table.COPIES or name in table.LIKES or name in (*table.JOINS, "tensor"):
             self._go(use, call, COPIED)
@@ -371,10 +356,18 @@ class Roles:
             self._go(use, call, DERIVED)
         elif name in ("numpy", "tolist", "item"):
             self._add(Need.NUMPY, use, call)
-        elif name in ("is_floating_point", "is_complex"):
+        elif name in ("is_floating_point", "is_complex", *table.TEXT_METHODS):
             self._add(Need.DTYPE_TEST, use, call)
         elif name not in _ENDS:
             self._add(Need.UNKNOWN, use, call)
+
+
+def _needs_own_type(use: Use) -> bool:
+    """Whether what is done with a value could depend on its being an array and not a tensor."""
+    if passed := passed_to(use.node):
+        return api(passed[0], use.frame) not in _HARMLESS
+    above = parent(use.node)
+    return isinstance(above, ast.Attribute) and above.attr not in ("shape", "dtype", "ndim")
 
 
 def _at_least_copied(mark: str) -> str:

@@ -1,0 +1,5 @@
+import torch
+
+import feed
+
+assert feed.output.dtype == torch.float32

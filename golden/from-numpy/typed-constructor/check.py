@@ -1,0 +1,3 @@
+import wrap
+
+assert wrap.state.tolist() == [1, 1, 1]

@@ -1,0 +1,4 @@
+import numpy as np
+import torch
+
+state = torch.FloatTensor(torch.from_numpy(np.ones(3)).float())
