@@ -12,6 +12,8 @@ class Effort:
     is_full: bool
     search_bytes: int
     """How much of other files a search for the readers of one name may open."""
+    back_steps: int
+    """How many new questions one look back may ask."""
     flow_steps: int
     callers: int
     """How many calls of a function are read to learn what a parameter holds."""
@@ -23,5 +25,5 @@ def effort_for(size: int) -> Effort:
     """Full for up to 2 MB of code, about 50,000 lines. In a larger library, one chain of look-ups
     could draw all of it into memory."""
     if size <= _SMALL:
-        return Effort(True, size, 800, 12, 40)
-    return Effort(False, max(_SMALL**3 // size**2, 60_000), 160, 4, 4)
+        return Effort(True, size, 1500, 800, 12, 40)
+    return Effort(False, max(_SMALL**3 // size**2, 60_000), 250, 120, 3, 4)

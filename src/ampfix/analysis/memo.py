@@ -16,22 +16,22 @@ T = TypeVar("T")
 
 _LEVELS = 2
 _MAX_DEPTH = 150
-_MAX_STEPS = 800
 _SETTLED = _MAX_DEPTH + 2
 
 
 class Memo:
     """A result that was cut short by a cycle is kept only while the cycle's head is running."""
 
-    __slots__ = ("active", "below", "last", "low", "provisional", "settled", "steps")
+    __slots__ = ("active", "below", "last", "low", "max_steps", "provisional", "settled", "steps")
 
-    def __init__(self, levels: int = _LEVELS) -> None:
+    def __init__(self, max_steps: int, levels: int = _LEVELS) -> None:
+        self.max_steps = max_steps
         self.settled: dict[Hashable, Any] = {}
         self.provisional: dict[Hashable, tuple[Any, int]] = {}
         self.active: dict[Hashable, int] = {}
         self.low = _SETTLED
         self.steps = 0
-        self.below = Memo(levels - 1) if levels > 1 else None
+        self.below = Memo(max_steps, levels - 1) if levels > 1 else None
         self.last: Memo = self.below.last if self.below else self
 
 
@@ -87,7 +87,7 @@ def query(
                     return cycle
             depth = len(active)
             steps = memo.steps + 1 if depth else 0
-            if depth > _MAX_DEPTH or (steps > _MAX_STEPS and not forward):
+            if depth > _MAX_DEPTH or (steps > memo.max_steps and not forward):
                 return limit(args[0]) if limit else cycle
             memo.steps = 0 if forward else steps
             outer_low, memo.low = memo.low, _SETTLED

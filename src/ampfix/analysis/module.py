@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import abc, defaultdict
 from functools import wraps
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ampfix.analysis.nodes import Callable, Comprehension
@@ -96,6 +97,13 @@ class Module:
     def all(self, kind: type[N]) -> list[N]:
         """The nodes of one kind, outer before inner. Names and attributes have their own index."""
         return self._nodes[kind]
+
+    def release(self) -> None:
+        """Let go of a tree that is out of date. It is full of cycles, and the collector is off."""
+        for index in (self._nodes, self.names, self.attributes):
+            for node in chain.from_iterable(index.values()):
+                vars(node).clear()
+        vars(self).clear()
 
 
 _NO_NODES = {"ctx", "op", "ops", "attr", "id", "name", "arg", "type_comment", "kind", "level"}

@@ -28,7 +28,7 @@ class Project(TextIndex):
         super().__init__(overlay)
         self.workspace = overlay.workspace
         self.settings = settings
-        self.memo = Memo()
+        self.memo = Memo(self.effort.back_steps)
         self.frames: dict[Hashable, Any] = {}
         self.imports = Imports(overlay.sources, self.workspace.root.name, self.code)
         self._modules: dict[str, Module] = {}
@@ -57,9 +57,10 @@ class Project(TextIndex):
     def refresh(self, edits: Iterable[Edit]) -> None:
         """Forget what was worked out, because `edits` have been made."""
         for path, new in dict.fromkeys((edit.path, edit.text) for edit in edits):
-            self._modules.pop(path, None)
+            if stale := self._modules.pop(path, None):
+                stale.release()
             self.note_text(path, new)
-        self.memo = Memo()
+        self.memo = Memo(self.effort.back_steps)
         self.frames.clear()
         self._surveys.clear()
 
