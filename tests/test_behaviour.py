@@ -24,7 +24,12 @@ RUNTIMES = {
     # Optimizers import torch._dynamo on first use, which takes seconds.
     "torch": (["torch", "torch._dynamo", "pandas", "sklearn"], {}),
 }
-QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "PYTHONDONTWRITEBYTECODE": "1", "CUDA_VISIBLE_DEVICES": ""}
+QUIET = {
+    "OMP_NUM_THREADS": "1",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+}
 
 
 class Server:

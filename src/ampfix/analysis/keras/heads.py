@@ -6,6 +6,7 @@ from ampfix.analysis import calls
 from ampfix.analysis.flow import Use
 from ampfix.analysis.keras import graph, models, pinning
 from ampfix.analysis.keras.graph import End, Model
+from ampfix.analysis.nodes import argument, literal, module_of
 from ampfix.analysis.values import Frame, Instance
 
 MAX_STEPS_BACK = 6
@@ -94,3 +95,15 @@ def _is_headless(
                 light = {r.site for r in rivals if not pinning.is_weighted(r) and r.kind}
                 return not light.issuperset(fed)
     return False
+
+
+def may_be_backbone(end: End, model: Model) -> bool:
+    """Where searches are cut short, only training or a plain head shows that a model is final."""
+    if module_of(model).project.effort.is_full or any(s.trained for s in models.standings(model)):
+        return False
+    squashes = end.kind == "Softmax" or (
+        end.kind == "Activation" and not pinning.passes_values(end)
+    )
+    activation = argument(end.constructor, None, "activation") if end.constructor else None
+    is_plain = activation is None or literal(activation) in (None, "softmax", "sigmoid")
+    return not squashes and not (pinning.is_weighted(end) and is_plain)

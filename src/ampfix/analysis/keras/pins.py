@@ -13,6 +13,7 @@ from ampfix.analysis.keras.heads import (
     MAX_STEPS_BACK,
     gives_features,
     leads_to_head,
+    may_be_backbone,
     real_outputs,
     serves_features,
 )
@@ -108,7 +109,7 @@ class _Planner:
         self.outputs.update([end.site, *(site for _, site in end.through)])
         self.outputs.update(call for _, call in pinning.builders(end))
         constructor = end.constructor
-        if constructor is None or pinning.is_pinned(end):
+        if constructor is None or pinning.is_pinned(end) or is_in_test(constructor):
             return None
         self.ends[constructor].append(end)
         self.results[constructor] += results
@@ -121,6 +122,8 @@ class _Planner:
         pin.group.append(pin)
         if pinning.may_clash_with_options(end):
             pin.doubt = "Its `**` options may already hold a dtype."
+        elif not depth and may_be_backbone(end, model):
+            pin.doubt = "In a library this large, not every use of the model was followed."
         elif block := models.may_be_block(model):
             pin.doubt = f"Nothing is seen to use the model; it may be the block at {cite(block)}."
         elif unseen := unreadable_user(model):

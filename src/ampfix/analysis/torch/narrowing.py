@@ -139,7 +139,8 @@ def _by_producer(
         return story.told("unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer)
     if story.source and all_are(facts, *FLOATS) and not roles.first(Need.NUMPY):
         return story.told("safe")
-    if story.source or (guess and not roles.is_suspect()):
+    may_be_numbers = open_ended or any(fact.kind in ("numpy", "pandas") for fact in facts)
+    if story.source or (guess and may_be_numbers and not roles.is_suspect()):
         return story.told("unsafe", "A cast is wrong if it holds indices, a mask or bytes.")
     return None
 

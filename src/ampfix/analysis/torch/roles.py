@@ -201,7 +201,13 @@ class Roles:
                 for f in shallow(part, dtype_of, use.frame)
             ]
             facts = [fact for fact in facts if fact.dtype in INTEGERS or fact.kind == "torch"]
-            if any(fact.kind in ("torch", "numpy") or fact.listed for fact in facts):
+            made = (
+                v.node for part in parts for v in origin(part, use.frame) if isinstance(v, Made)
+            )
+            by_list = bool(facts) and any(
+                isinstance(node, ast.List | ast.ListComp) for node in made
+            )
+            if by_list or any(fact.kind in ("torch", "numpy") for fact in facts):
                 self._meet(use, target, [target.value], strict=True)
             elif any(
                 fact.kind == "torch" for fact in shallow(target.value, dtype_of, use.frame)
