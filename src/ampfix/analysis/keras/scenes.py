@@ -141,7 +141,9 @@ def scenes(project: Project) -> Scenes:
             found._visit(frame.function, frame, True)
         steps += (_step_round(t) for t, _ in calls.library_calls(module, "tensorflow.GradientTape"))
     for step in dict.fromkeys(steps):
-        if isinstance(step, Callable) and step not in found.in_layers:
+        # A tape inside a layer, as in a custom gradient, works on activations and not on data.
+        is_in_layer = any(code in found.in_layers for code in (step, *ancestors(step)))
+        if isinstance(step, Callable) and not is_in_layer:
             own = (p for p in parameters(step) if p is not classes.self_of(step))
             found.batches.update(p for p in own if calls.default_of(p) is None)
         found._visit(step, None, False)
