@@ -9,7 +9,7 @@ from typing import TypeGuard
 
 from ampfix.analysis import calls, classes
 from ampfix.analysis.keras import graph
-from ampfix.analysis.keras.models import keras_files
+from ampfix.analysis.keras.models import keras_files, runs_in_layer
 from ampfix.analysis.keras.policy import has_fixed_precision
 from ampfix.analysis.memo import shallow
 from ampfix.analysis.module import Module
@@ -142,7 +142,7 @@ def scenes(project: Project) -> Scenes:
         steps += (_step_round(t) for t, _ in calls.library_calls(module, "tensorflow.GradientTape"))
     for step in dict.fromkeys(steps):
         # A tape inside a layer, as in a custom gradient, works on activations and not on data.
-        is_in_layer = any(code in found.in_layers for code in (step, *ancestors(step)))
+        is_in_layer = step in found.in_layers or runs_in_layer(step)
         if isinstance(step, Callable) and not is_in_layer:
             own = (p for p in parameters(step) if p is not classes.self_of(step))
             found.batches.update(p for p in own if calls.default_of(p) is None)
