@@ -1,6 +1,7 @@
 """Every golden pair gives exactly its expected files, and only once."""
 
 import difflib
+from dataclasses import replace
 
 import pytest
 from golden_pairs import PAIRS, assert_compiles, each, faults
@@ -58,3 +59,19 @@ def test_pair_is_well_formed(pair):
     assert pair.check.exists() == bool(pair.runs_on), "check.py and runs_on go together"
     assert set(pair.runs_on) <= RUNTIMES
     assert pair.before in ("fails", "passes")
+
+
+@each(PAIRS)
+def test_the_text_filters_hide_nothing(pair, monkeypatch):
+    """A rule that starts in every file but the tests finds what it finds from its triggers."""
+    from ampfix import api
+
+    def everywhere(project):
+        return [path for path in project.overlay.sources if not project.is_test(path)]
+
+    def unfiltered(settings, choose=api.choose_rules):
+        return [replace(rule, starts_in=everywhere) for rule in choose(settings)]
+
+    _, filtered = pair.migrate(pair.input)
+    monkeypatch.setattr(api, "choose_rules", unfiltered)
+    assert pair.migrate(pair.input)[1].findings == filtered.findings

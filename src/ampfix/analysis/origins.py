@@ -38,6 +38,7 @@ from ampfix.analysis.values import (
     distinct,
     frame_of,
     unknown,
+    whole_of,
 )
 
 
@@ -269,6 +270,4 @@ def is_decorated(function: ast.AST, *decorators: str) -> bool:
 
 def is_opaque(value: Value) -> bool:
     """Whether nothing is known of `value`, or of the whole that it is a part of."""
-    while isinstance(value, Part):
-        value = value.whole
-    return isinstance(value, Unknown)
+    return isinstance(whole_of(value), Unknown)

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 
 from ampfix.analysis import containers
+from ampfix.analysis.calls import receiver
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.libraries import words
 from ampfix.analysis.memo import query, shallow
@@ -147,8 +148,9 @@ def _length(shape: list[ast.expr], frame: Frame | None) -> int | None:
 
 def _of_call(call: ast.Call, api: str, frame: Frame | None) -> int | None:
     name = api.rpartition(".")[2]
-    is_method = api.startswith(".") and isinstance(call.func, ast.Attribute)
-    args = [call.func.value, *call.args] if is_method else call.args  # type: ignore[attr-defined]
+    owner = receiver(call) if api.startswith(".") else None
+    is_method = owner is not None
+    args = [owner, *call.args] if owner else call.args
     first = args[0] if args else argument(call, None, "input", "tensor", "shape", "x")
     rest = args[1:]
     axis = rest[0] if rest else argument(call, None, "axis", "dim")

@@ -169,3 +169,10 @@ def distinct(values: Iterable[Value], node: ast.AST) -> Values:
 
 def unknown(node: ast.AST) -> Values:
     return (Unknown(node),)
+
+
+def whole_of(value: Value) -> Value:
+    """The value that `value` is a part of, however deep; or itself."""
+    while isinstance(value, Part):
+        value = value.whole
+    return value

@@ -25,6 +25,7 @@ from ampfix.analysis.values import (
     Part,
     Value,
     Wild,
+    whole_of,
 )
 
 MODELS = ("keras.Model", "keras.Sequential")
@@ -176,8 +177,8 @@ def _ends_of(values: Iterable[Value]) -> Iterator[End]:
 def _part_ends(part: Part) -> Iterator[End]:
     whole, key = part.whole, part.key
     if isinstance(key, Field):
-        if key.name in ("output", "outputs") and is_layer(whole) and _model_of(whole):
-            yield from layer_ends(whole, End(None, getattr(whole, "node", None) or whole.cls), None)  # type: ignore[union-attr]
+        if key.name in ("output", "outputs") and (nested := _model_of(whole)):
+            yield from layer_ends(whole, End(None, nested[0]))
     elif isinstance(whole, Made):
         yield from _made_ends(whole.node, whole, key if isinstance(key, int | str) else None)
     elif isinstance(whole, Part):
@@ -236,8 +237,7 @@ def _inputs(node: ast.AST, frame: Frame | None) -> frozenset[tuple[ast.AST, Fram
     found = set()
     pending = list(origin(node, frame))
     for value in pending:
-        while isinstance(value, Part):
-            value = value.whole
+        value = whole_of(value)
         if isinstance(value, Made) and len(pending) < 200:
             if containers.is_container(value):
                 pending += (v for v in containers.item(value, Wild.ANY) if v not in pending)

@@ -25,7 +25,7 @@ from ampfix.analysis.nodes import (
 from ampfix.analysis.origins import api, origin
 from ampfix.analysis.reach import own_calls, reachable_calls, walk_running
 from ampfix.analysis.tables import tensorflow as table
-from ampfix.analysis.values import Made, Part, Value
+from ampfix.analysis.values import Made, Value, whole_of
 
 _PROBES = (
     "list_physical_devices",
@@ -82,8 +82,7 @@ def outermost_loop(unit: ast.stmt) -> Loop | None:
 
 def _is_probe(loop: Loop) -> bool:
     for value in origin(getattr(loop, "iter", None)):
-        while isinstance(value, Part):
-            value = value.whole
+        value = whole_of(value)
         if isinstance(value, Made):
             inner = (
                 source for call in own_calls(value.node) for a in call.args for source in origin(a)

@@ -30,10 +30,10 @@ from ampfix.analysis.values import (
     Function,
     Instance,
     Made,
-    Part,
     Value,
     Wild,
     chain,
+    whole_of,
 )
 
 _NAMED = ("y_true", "y_pred")
@@ -183,14 +183,13 @@ def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
     """The runs of the repository's functions whose results are summed into a loss."""
     pending = list(origin(loss))
     for value in pending:
-        while isinstance(value, Part):
-            value = value.whole
+        value = whole_of(value)
         if not isinstance(value, Made) or len(pending) > 200:
             continue
         yield from (frame for frame in chain(value.frame) if frame.call)
         inner = operands(value.node, value.frame) or ()
-        if value.api == ".scale_loss" or value.api == ".get_scaled_loss":
-            inner = value.node.args  # type: ignore[attr-defined]
+        if value.api in (".scale_loss", ".get_scaled_loss") and isinstance(value.node, ast.Call):
+            inner = value.node.args
         pending += (v for node in inner for v in origin(node, value.frame) if v not in pending)
 
 
@@ -199,8 +198,7 @@ def _is_prediction(node: ast.expr, frame: Frame | None) -> bool:
     if any(end.layer for end in graph.ends(node, frame)):
         return True
     for value in origin(node, frame):
-        while isinstance(value, Part):
-            value = value.whole
+        value = whole_of(value)
         if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
             is_near = function_of(value.node) is function_of(node) or value.frame is not None
             if is_near and value.node.args and not builtin_loss(value.node, value.frame):

@@ -14,7 +14,7 @@ from ampfix.analysis.tables import precision as table
 from ampfix.analysis.values import (
     Frame,
     Made,
-    Part,
+    whole_of,
 )
 
 
@@ -22,8 +22,7 @@ from ampfix.analysis.values import (
 def is_count(node: ast.AST, frame: Frame | None) -> bool:
     """Whether integers are positions, a sum or a product of sizes."""
     for value in origin(node, frame):
-        while isinstance(value, Part):
-            value = value.whole
+        value = whole_of(value)
         if not isinstance(value, Made) or not operations.keeps_dtype(value.node, value.frame):
             continue
         made, inner = value.node, operations.operands(value.node, value.frame) or []

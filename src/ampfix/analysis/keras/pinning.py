@@ -14,7 +14,7 @@ from ampfix.analysis.origins import constants, library_names, origin
 from ampfix.analysis.reach import own_calls, reachable_calls, walk_running
 from ampfix.analysis.reaching import reads
 from ampfix.analysis.tables import tensorflow as table
-from ampfix.analysis.values import Function, Instance, Made
+from ampfix.analysis.values import Function, Instance, Library, Made, Value
 
 APPEND = 'end the model with Activation("linear", dtype="float32")'
 
@@ -36,12 +36,8 @@ def is_pinned(end: End) -> bool:
     return bool(told and constants(told) != [None]) or any(_has_dtype(v) for v in options)
 
 
-def _has_dtype(mapping: object) -> bool:
-    assert isinstance(mapping, Made)
-    return any(
-        isinstance(value, Made) or hasattr(value, "name")
-        for value in containers.item(mapping, "dtype")
-    )
+def _has_dtype(mapping: Value) -> bool:
+    return any(isinstance(value, Made | Library) for value in containers.item(mapping, "dtype"))
 
 
 def may_clash_with_options(end: End) -> bool:

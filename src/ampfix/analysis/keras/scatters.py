@@ -8,12 +8,12 @@ from enum import Enum, auto
 from ampfix.analysis.calls import library_calls, method_calls, receiver
 from ampfix.analysis.keras.operations import operation_name
 from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import argument, contains, function_of, literal, text
+from ampfix.analysis.nodes import argument, contains, function_of, literal, parent, text
 from ampfix.analysis.origins import api, origin
 from ampfix.analysis.project import Project
 from ampfix.analysis.ranks import rank_of, shape_length
 from ampfix.analysis.reaching import definitions, reads
-from ampfix.analysis.values import Field, Made, Part, Value
+from ampfix.analysis.values import Field, Made, Part, Value, whole_of
 
 _INTO_TENSOR = (
     *(f"tensorflow.tensor_scatter_nd_{op}" for op in ("update", "add", "sub", "min", "max")),
@@ -56,7 +56,7 @@ class Scatter:
             return self.maker is self.indices
         bindings = definitions(self.indices)
         same_scope = function_of(self.maker) is function_of(self.call)
-        direct = len(bindings) == 1 and getattr(bindings[0].up, "value", None) is self.maker  # type: ignore[attr-defined]
+        direct = len(bindings) == 1 and parent(bindings[0]) is parent(self.maker)
         return same_scope and direct and all(contains(self.indices, r) for r in reads(bindings[0]))
 
     @property
@@ -137,9 +137,7 @@ def _where(node: ast.expr | None) -> str:
 def _fault(
     value: Value, indices: ast.expr, updates: ast.expr, target_rank: int | None
 ) -> tuple[Fault, ast.AST, ast.expr | None] | None:
-    whole = value
-    while isinstance(whole, Part):
-        whole = whole.whole
+    whole = whole_of(value)
     maker = getattr(whole, "node", indices)
     name = operation_name(maker)
     if _where(indices) == "keras":

@@ -24,7 +24,7 @@ from ampfix.analysis.nodes import (
 )
 from ampfix.analysis.origins import api, is_opaque, origin
 from ampfix.analysis.project import Project
-from ampfix.analysis.values import APPLIED, Made, Part, Value
+from ampfix.analysis.values import APPLIED, Made, Part, Value, whole_of
 from ampfix.settings import FieldKey
 
 
@@ -87,14 +87,14 @@ def _leaves(node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]
                 yield from _held(display, node, key)
 
 
-def _held(display: object, node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]]:
+def _held(display: Value, node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]]:
     """The fields of a tuple or dict that was put together earlier in the same method."""
     if not isinstance(display, Made) or function_of(display.node) is not function_of(node):
         return
     built = display.node
     if isinstance(built, ast.Tuple | ast.Dict) or (isinstance(built, ast.Call) and not built.args):
         stored = {
-            store.key: getattr(store.node.up, "value", None)  # type: ignore[attr-defined]
+            store.key: getattr(parent(store.node), "value", None)
             for store in containers.stores(built)
             if isinstance(store.key, str) and function_of(store.node) is function_of(node)
         }
@@ -133,8 +133,7 @@ def may_be_array(field: ItemField, facts: Facts) -> bool:
 def is_transformed_image(field: ItemField) -> bool:
     """Whether a field is what a transform made of an image's bytes: by convention, float32."""
     for value in origin(field.node):
-        while isinstance(value, Part):
-            value = value.whole
+        value = whole_of(value)
         if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
             given = (fact for node in arguments(value.node) for fact in dtype_of(node, value.frame))
             if any(fact.dtype == "uint8" for fact in given):
