@@ -79,7 +79,10 @@ FLOAT_MATH = words("""
     reduce_std reduce_variance std var norm l2_normalize normalize clip clip_by_value round sigmoid
     softmax tanh relu sign sin cos ssim psnr ssim_multiscale sobel_edges image_gradients moments
     avg_pool2d pool2d sigmoid_cross_entropy_with_logits softmax_cross_entropy_with_logits
-    weighted_cross_entropy_with_logits binary_crossentropy categorical_crossentropy
+    weighted_cross_entropy_with_logits binary_crossentropy categorical_crossentropy avg_pool
+    avg_pool1d avg_pool3d average_pool max_pool max_pool2d max_pool3d pool3d conv conv3d resize
+    softplus log_softmax log_sigmoid logsumexp reduce_logsumexp rsqrt reciprocal erf lgamma expm1
+    acos atan cosh l2_loss total_variation rgb_to_grayscale rgb_to_yuv
 """)
 
 COMPLEX_PARTS = words("real imag conj angle fft ifft fft2d ifft2d irfft")
