@@ -33,9 +33,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ampfix import edits
-from ampfix.analysis.classes import is_store
 from ampfix.analysis.keras.clashes import Remedy, remedies
 from ampfix.analysis.keras.operations import dtype_argument, operation_name
+from ampfix.analysis.members import is_store
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import brief, position, statement_of, text
 from ampfix.analysis.project import Project, cite

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis import classes, containers, flow, origins, references
+from ampfix.analysis import classes, containers, flow, members, origins, references
 from ampfix.analysis.memo import deeper, query
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
@@ -180,18 +180,18 @@ def function_uses(function: Callable) -> tuple["flow.Use", ...]:
     cls = class_of(function) if isinstance(function, Def) else None
     if cls is None or not isinstance(function, Def):
         return tuple(use for use in flow.uses(function) if not use.path)
-    walk = flow.Flow(classes.super_accesses(cls, function.name))
-    for use in () if function.name == "__init__" else classes.accesses(cls, function.name):
+    walk = flow.Flow(members.super_accesses(cls, function.name))
+    for use in () if function.name == "__init__" else members.accesses(cls, function.name):
         walk.push(use)
     found = [use for use in walk if not use.path]
     if function.name == "__init__":
         makers = [
             c for c in (cls, *classes.subclasses(cls)) if classes.method(c, "__init__") is function
         ]
-        made = (use for maker in makers for use in classes.constructions(maker))
+        made = (use for maker in makers for use in members.constructions(maker))
         found += (flow.Use(u.node.func, (), u.frame) for u in made if isinstance(u.node, ast.Call))
     elif function.name == call_method_name(cls):
-        found += (use for use in classes.object_uses(cls, function.name) if call_of(use.node))
+        found += (use for use in members.object_uses(cls, function.name) if call_of(use.node))
     return tuple(found)
 
 

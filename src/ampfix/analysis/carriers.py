@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from ampfix.analysis import calls, classes, containers, flow, origins
+from ampfix.analysis import calls, classes, containers, flow, members, origins
 from ampfix.analysis.nodes import (
     Callable,
     Def,
@@ -124,7 +124,7 @@ def _through_method(
         walk.store(use.at(holder, use.path if name == "update" else (Wild.ANY, *use.path[1:])))
     elif name == "extend" and walk.tensor:
         walk.store(use.at(holder, (Wild.ANY, *use.path[1:])))
-    elif name in classes.REGISTERS and slot == 1 and isinstance(owner, Instance):
+    elif name in members.REGISTERS and slot == 1 and isinstance(owner, Instance):
         if not isinstance(member := literal(call.args[0]), str):
             return False
         walk.bind_member(use, owner.cls, member)
@@ -174,7 +174,7 @@ def through_protocol(walk: flow.Flow, use: flow.Use, function: Callable) -> bool
         return False
     path = use.path if function.name == "__iter__" else (Wild.ANY, *use.path)
     family = (cls, *classes.subclasses(cls))
-    made = [use for member in family for use in classes.constructions(member)]
+    made = [use for member in family for use in members.constructions(member)]
     for construction in made:
         walk.push(flow.Use(construction.node, path, construction.frame, use.mark))
     for frame in calls.callers(function):

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ampfix.analysis import calls, carriers, classes, containers, origins, references
+from ampfix.analysis import calls, carriers, classes, containers, members, origins, references
 from ampfix.analysis.memo import query
 from ampfix.analysis.nodes import (
     Callable,
@@ -260,11 +260,11 @@ class Flow:
         return True
 
     def _bind_attribute(self, use: Use, target: ast.Attribute) -> None:
-        nearby = [n for n in classes.same_place(target) if position(n) > position(target)]
+        nearby = [n for n in members.same_place(target) if position(n) > position(target)]
         for read in nearby:
-            if _is_read(read) and classes.last_store(read) in (None, target):
+            if _is_read(read) and members.last_store(read) in (None, target):
                 self.push(use.at(read))
-        if classes.is_replaced(target):
+        if members.is_replaced(target):
             return
         owners = [
             v for v in origins.origin(target.value, use.frame) if isinstance(v, Instance | Class)
@@ -278,13 +278,13 @@ class Flow:
 
     def bind_member(self, use: Use, cls: ast.ClassDef, name: str) -> None:
         """Follow the value from an attribute of the objects of a class."""
-        if classes.is_everywhere(cls, name):
+        if members.is_everywhere(cls, name):
             self.escapes.append(use.node)
-        for access in classes.accesses(cls, name):
+        for access in members.accesses(cls, name):
             read = access.node
             if not isinstance(read, ast.Attribute) or not _is_read(read):
                 continue
-            if use.path or classes.last_store(read) in (None, use.node):
+            if use.path or members.last_store(read) in (None, use.node):
                 self.push(Use(read, use.path, access.frame, use.mark))
 
     def store(self, use: Use) -> None:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis import calls, classes, containers, names
+from ampfix.analysis import calls, classes, containers, members, names
 from ampfix.analysis.memo import query, shallow
 from ampfix.analysis.module import per_file
 from ampfix.analysis.nodes import (
@@ -178,10 +178,10 @@ def bound(binding: ast.AST, frame: Frame | None) -> Values:
 
 
 def _attribute_read(node: ast.Attribute, frame: Frame | None) -> Iterator[Value]:
-    if store := classes.last_store(node):
+    if store := members.last_store(node):
         yield from bound(store, frame)
     elif isinstance(node.value, ast.Call) and last_name(node.value.func) == "super":
-        yield from classes.inherited(node, frame)
+        yield from members.inherited(node, frame)
     else:
         # Whose `.reshape` it is does not matter, and finding out could take in the whole program.
         is_plain = node.attr in ARRAY_METHODS and call_of(node)
@@ -194,7 +194,7 @@ def attribute(owner: Value, name: str, node: ast.AST) -> Values:
         case Library() | Package():
             return names.member(owner, name) or unknown(node)
         case Instance() | Class():
-            return classes.attribute(owner, name) or (Part(owner, Field(name)),)
+            return members.attribute(owner, name) or (Part(owner, Field(name)),)
         case Made() if is_none(owner):
             return ()
         case Made(api=".parse_args"):

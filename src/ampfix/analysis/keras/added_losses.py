@@ -2,11 +2,11 @@
 
 import ast
 
-from ampfix.analysis.classes import is_store
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.facts import HALVES, first_of
 from ampfix.analysis.flow import Flow
 from ampfix.analysis.keras.operations import operands, operation_on
+from ampfix.analysis.members import is_store
 from ampfix.analysis.nodes import argument, function_of, last_name, passed_to
 from ampfix.analysis.origins import origin
 from ampfix.analysis.values import Made

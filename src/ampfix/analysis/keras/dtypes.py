@@ -4,7 +4,7 @@ import ast
 from dataclasses import replace
 from functools import reduce
 
-from ampfix.analysis import calls, classes, containers, dtypes
+from ampfix.analysis import calls, classes, containers, dtypes, members
 from ampfix.analysis.facts import COMPUTE, UNKNOWN, Fact, Facts, merged, promoted
 from ampfix.analysis.keras import graph, operations
 from ampfix.analysis.nodes import argument, class_of, function_of
@@ -121,7 +121,7 @@ def sets_own_dtype(cls: ast.ClassDef) -> bool:
         for keyword in call.keywords
     ):
         return True
-    made = [use.node for use in classes.constructions(cls)]
+    made = [use.node for use in members.constructions(cls)]
     return bool(made) and all(isinstance(c, ast.Call) and argument(c, None, "dtype") for c in made)
 
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from ampfix.analysis import calls, classes
+from ampfix.analysis import calls, classes, members
 from ampfix.analysis.dtypes import named_dtypes
 from ampfix.analysis.keras import operations
 from ampfix.analysis.keras.dtypes import sets_own_dtype
@@ -70,7 +70,7 @@ def unpinned_layer(node: ast.AST) -> ast.arg | None:
     """The same, if no object of the class is given a dtype, which its sublayers would not share."""
     this = following_layer(node)
     cls = class_of(function_of(this)) if this else None
-    made = (use.node for use in classes.constructions(cls)) if cls else ()
+    made = (use.node for use in members.constructions(cls)) if cls else ()
     return (
         None if any(isinstance(c, ast.Call) and argument(c, None, "dtype") for c in made) else this
     )

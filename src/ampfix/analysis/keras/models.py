@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ampfix.analysis import calls, classes
+from ampfix.analysis import calls, classes, members
 from ampfix.analysis.flow import Flow, Use, uses
 from ampfix.analysis.keras import graph
 from ampfix.analysis.keras.graph import Model
@@ -57,7 +57,7 @@ def models_in(module: Module) -> list[Model]:
     """The models that a file defines, with the subclasses, wherever they are, of its classes."""
     found: list[Model] = [call for call, _ in calls.library_calls(module, *graph.MODELS)]
     for cls in classes.with_subclasses(filter(graph.is_model_class, module.all(ast.ClassDef))):
-        made = (use.node for use in classes.constructions(cls))
+        made = (use.node for use in members.constructions(cls))
         found += (
             [c for c in made if isinstance(c, ast.Call)] if graph.is_given_graph(cls) else [cls]
         )
@@ -83,7 +83,7 @@ class Standing:
 def standings(model: Model) -> tuple[Standing, ...]:
     """One for each call of the model's class, or of the function that builds it."""
     if isinstance(model, ast.ClassDef):
-        made = [use for use in classes.constructions(model) if not is_in_test(use.node)]
+        made = [use for use in members.constructions(model) if not is_in_test(use.node)]
         if not made:
             return () if classes.subclasses(model) else (Standing(model),)
         return tuple(_standing(use.node, use) for use in made)

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis import calls, classes
+from ampfix.analysis import calls, members
 from ampfix.analysis.libraries import words
 from ampfix.analysis.nodes import (
     Loop,
@@ -151,7 +151,7 @@ def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
     if not all(api(call) in _PURE | {*table.POLICY_SETTERS} for call in own_calls(node)):
         return False
     read = [n for n in walk_running(node) if isinstance(n, ast.Attribute | ast.Subscript)]
-    read = [n for n in read if not library_names(n) and not classes.is_store(n)]
+    read = [n for n in read if not library_names(n) and not members.is_store(n)]
     if not read:
         return True
     block = block_of(before)
@@ -162,7 +162,7 @@ def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
         _member(n)
         for c in code
         for n in walk_running(c)
-        if classes.is_store(n) and not contains(node, n)
+        if members.is_store(n) and not contains(node, n)
     }
     changed = {text(r) for c in made if last_name(c.func) in _MUTATORS and (r := calls.receiver(c))}
     return not any(_member(n) in stored or text(n.value) in changed for n in read)

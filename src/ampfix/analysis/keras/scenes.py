@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
-from ampfix.analysis import calls, classes
+from ampfix.analysis import calls, classes, members
 from ampfix.analysis.keras import graph
 from ampfix.analysis.keras.models import keras_files, runs_in_layer
 from ampfix.analysis.keras.policy import has_fixed_precision
@@ -86,7 +86,7 @@ def _may_enter_helper(node: ast.AST) -> TypeGuard[ast.Call]:
     if isinstance(node.func, ast.Name):
         return True
     module, name = module_of(node), node.func.attr
-    stores = filter(classes.is_store, module.attributes[name])
+    stores = filter(members.is_store, module.attributes[name])
     given = [getattr(parent(store), "value", None) for store in stores]
     if any(isinstance(value, ast.Name | ast.Attribute | ast.Lambda | ast.IfExp) for value in given):
         return True

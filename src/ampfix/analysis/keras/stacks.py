@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from ampfix.analysis import classes, containers
+from ampfix.analysis import containers, members
 from ampfix.analysis.flow import Use, uses
 from ampfix.analysis.nodes import (
     Loop,
@@ -36,7 +36,7 @@ def entries(model: ast.Call | ast.ClassDef, initial: Sequence[ast.expr]) -> list
     """Everything that is put into a `Sequential`, in the order of the source."""
     found = [entry for listed in initial for entry in listed_entries(listed, None, model)]
     if isinstance(model, ast.ClassDef):
-        adds = classes.accesses(model, "add")
+        adds = members.accesses(model, "add")
         own: Sequence[Use] = [u.at(u.node.value) for u in adds if isinstance(u.node, ast.Attribute)]
     else:
         own = uses(model)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis import classes, containers
+from ampfix.analysis import classes, containers, members
 from ampfix.analysis.carriers import DATA_LOADER
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.facts import Facts
@@ -42,7 +42,7 @@ def _is_dataset(cls: ast.ClassDef) -> bool:
     bases = classes.library_bases(cls)
     if any(base.startswith(("torch.utils.data.", "torchvision.datasets.")) for base in bases):
         return True
-    made = (use for start in classes.constructions(cls) for use in uses(start.node))
+    made = (use for start in members.constructions(cls) for use in uses(start.node))
     passed = (passed_to(use.node) for use in made)
     return bases <= {"builtins.object"} and any(p and api(p[0]) == DATA_LOADER for p in passed)
 
@@ -115,7 +115,7 @@ def is_taken_apart(field: ItemField) -> bool:
         isinstance(loop := parent(use.node), ast.For) and isinstance(loop.target, ast.Tuple)
         for cls in [class_of(field.method)]
         if cls
-        for made in classes.constructions(cls)
+        for made in members.constructions(cls)
         for dataset in uses(made.node)
         if (loader := passed_to(dataset.node))
         for use in uses(loader[0])

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis import classes
+from ampfix.analysis import members
 from ampfix.analysis.calls import targets
 from ampfix.analysis.flow import Flow, uses
 from ampfix.analysis.nodes import (
@@ -66,7 +66,7 @@ def _aliases(array: ast.expr) -> Iterator[ast.AST]:
         function = function_of(array)
         cls = scope_of(function).node if function else None
         if isinstance(cls, ast.ClassDef):
-            yield from (use.node for use in classes.accesses(cls, array.attr))
+            yield from (use.node for use in members.accesses(cls, array.attr))
 
 
 def _is_written(node: ast.AST, *, deep: bool = True) -> bool:
