@@ -111,17 +111,23 @@ class _Run:
         return bool(files)
 
     def _unblocked(self, rules: Sequence[Rule]) -> int | None:
-        """The first rule that declined a fix because of a line which a later rule has mended.
+        """The first rule that declined a fix because of code which a later rule has mended.
 
-        It gets another turn now; otherwise a second run would find more to do.
+        It gets another turn now; otherwise a second run would find more to do. A turn is costly in
+        a large repository, so there the two must cite the same line, and elsewhere the same file.
         """
+        depth = 1 if self.project.effort.is_full else 3
+
+        def cited(finding: Finding) -> set[object]:
+            return {p.order[:depth] for p in (finding.place, *(e.place for e in finding.evidence))}
+
         first = None
-        mended: set[tuple[str, int, int]] = set()
+        mended: set[object] = set()
         for number, rule in reversed(list(enumerate(rules))):
             found = self.findings[rule.name]
-            if rule.fixes and any(mended & _lines(f) for f in found if f.fix is None):
+            if rule.fixes and any(mended & cited(f) for f in found if f.fix is None):
                 first = number
-            mended.update(*(_lines(finding) for finding in found if finding.applied))
+            mended.update(*(cited(finding) for finding in found if finding.applied))
         return first
 
     def _unreadable(self, done: float, share: float) -> list[Skipped]:
@@ -293,7 +299,3 @@ class _Run:
 
 def _edits(decisions: Iterable[_Decision]) -> Iterator[Edit]:
     return (edit for decision in decisions for edit in decision.fix.edits)
-
-
-def _lines(finding: Finding) -> set[tuple[str, int, int]]:
-    return {place.order[:3] for place in (finding.place, *(e.place for e in finding.evidence))}

@@ -49,6 +49,7 @@ def through_attribute(walk: flow.Flow, use: flow.Use, attribute: ast.Attribute) 
             walk.push(use.at(call, inner))
     elif call and name in ("values", "items"):
         pair = (1,) if name == "items" else ()
+        walk.keys.iterated(call, path)
         walk.push(use.at(call, (Wild.ANY, *pair, *path[1:])))
     elif call and (name == "copy" or name in SAME_OBJECT_METHODS):
         walk.push(use.at(call))
@@ -76,12 +77,20 @@ def through_call(
         return walk.enter_all(use, _runs_of(argument(call, 0), use), shifted)
     if callee.name == DATA_LOADER and slot in (0, "dataset") and use.path:
         return _through_loader(walk, use, call)
+    if callee.name.endswith(".Compose") and not walk.tensor and _is_last(use):
+        # What a pipeline returns is what its last transform returns.
+        walk.push(use.at(call, ()))
+        return True
     if callee.name == "builtins.map" and slot == 1 and use.path:
         return walk.enter_all(use.at(use.node, use.path[1:]), _runs_of(argument(call, 0), use), 0)
     path = _path_after(callee.name, slot, use.path, walk.tensor)
     if path is not None:
         walk.push(use.at(call, path))
     return path is not None
+
+
+def _is_last(use: flow.Use) -> bool:
+    return isinstance(use.node, ast.List) and use.path == (len(use.node.elts) - 1,)
 
 
 def _path_after(api: str, slot: int | str, path: Path, tensor: bool) -> Path | None:

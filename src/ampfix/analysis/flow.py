@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ampfix.analysis import calls, carriers, classes, containers, members, origins, references
+from ampfix.analysis.elementwise import KeptKeys
 from ampfix.analysis.memo import query
 from ampfix.analysis.nodes import (
     Callable,
@@ -74,6 +75,7 @@ class Flow:
         """Where the value goes out of sight."""
         self.custom_collates: list[ast.Call] = []
         """The DataLoaders on its way that have a `collate_fn`."""
+        self.keys = KeptKeys()
         self._pending: deque[Use] = deque()
         self._seen: set[Use] = set()
         self._limit = 0
@@ -112,6 +114,7 @@ class Flow:
                     self.push(use.at(above))
                 return self.bind(use.at(above.target))
             case ast.For() | ast.AsyncFor() | ast.comprehension() if node is above.iter:
+                self.keys.iterated(node, path)
                 inner = self.inside(path, Wild.EACH)
                 if inner is not None:
                     self.bind(use.at(above.target, inner))
@@ -134,14 +137,15 @@ class Flow:
                 key = (containers.key_of(name, use.frame),) if name else ()
                 self.push(use.at(above, (*key, *path)))
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
-                self.push(use.at(above, (Wild.ANY, *path)))
+                self._push_under(use.at(above), self.keys.within(above))
             case ast.DictComp() if node is above.value:
-                self.push(use.at(above, (Wild.ANY, *path)))
+                self._push_under(use.at(above), self.keys.under(above.key))
             case ast.IfExp() if node is not above.test:
                 self.push(use.at(above))
             case ast.BoolOp() | ast.Await():
                 self.push(use.at(above))
             case ast.Subscript(ctx=ast.Load()) if node is above.value:
+                self.keys.looked_up(above.slice, path)
                 inner = self.inside(path, containers.key_of(above.slice, use.frame))
                 if inner is not None:
                     self.push(use.at(above, inner))
@@ -162,6 +166,10 @@ class Flow:
             case _:
                 return isinstance(above, ast.Expr)
         return True
+
+    def _push_under(self, use: Use, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self.push(use.at(use.node, (key, *use.path)))
 
     def inside(self, path: Path, key: Key) -> Path | None:
         """The path that is left after taking `key` out of the holder; None if it is elsewhere."""
@@ -245,9 +253,10 @@ class Flow:
             case ast.Subscript():
                 wholes = origins.origin(target.value, use.frame)
                 key = containers.key_of(target.slice, use.frame)
-                held = isinstance(key, str) or any(map(containers.is_container, wholes))
-                if held or not self.tensor:
-                    self.store(use.at(target.value, (key, *use.path)))
+                keys = self.keys.under(target.slice) if key is Wild.ANY else [key]
+                held = isinstance(keys[0], str) or any(map(containers.is_container, wholes))
+                for kept in keys if held or not self.tensor else ():
+                    self.store(use.at(target.value, (kept, *use.path)))
                 return held
             case _:
                 if references.is_widespread(target):

@@ -9,10 +9,13 @@ from typing import Literal
 from ampfix.analysis.flow import Flow, Use
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
+    argument,
     block_of,
+    call_of,
     enclosing,
     is_simple,
     last_name,
+    literal,
     module_of,
     parent,
     passed_to,
@@ -128,6 +131,11 @@ def huge_constants(module: Module) -> Iterator[tuple[ast.expr, float, ast.AST]]:
         if isinstance(node.value, int | float)
         and (_is_huge(node.value) or isinstance(getattr(parent(node), "op", None), ast.Pow))
     ]
+    seeds += (
+        call
+        for read in module.names.get("float", ())
+        if (call := call_of(read)) and isinstance(literal(argument(call, 0)), str)
+    )
     for name in ("min", "max"):
         seeds += (n for n in module.attributes.get(name, ()) if "float" in text(n.value))
     for seed in dict.fromkeys(map(_whole, seeds)):

@@ -3,6 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from ampfix.analysis.dtypes import named_dtypes
@@ -47,6 +48,9 @@ def _evaluate(value: Value) -> Iterator[float]:
                         yield float(_OPERATORS[type(op)](a, b))
                     except (ArithmeticError, TypeError):
                         continue
+        case Made(api="builtins.float", node=ast.Call(args=[ast.Constant(value=str() as digits)])):
+            with suppress(ValueError):
+                yield float(digits)
         case Made(api="builtins.float", node=ast.Call(args=[given])):
             yield from numbers(given, value.frame)
         case Made() if value.api in _KERAS_EPSILON:

@@ -95,6 +95,9 @@ def _of_value(value: Value) -> int | None:
         case ast.List(elts=elements) | ast.Tuple(elts=elements):
             inner = _agreed(rank_of(element, frame) for element in elements)
             return None if inner is None or containers.stores(node) else inner + 1
+        case ast.ListComp():
+            inner = 0 if _is_number(node.elt, frame) else rank_of(node.elt, frame)
+            return None if inner is None else inner + 1
         case ast.UnaryOp():
             return rank_of(node.operand, frame)
         case ast.BinOp() if containers.is_container(value):

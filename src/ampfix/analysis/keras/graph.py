@@ -9,7 +9,7 @@ from ampfix.analysis.facts import HALVES
 from ampfix.analysis.keras import operations, stacks
 from ampfix.analysis.memo import query
 from ampfix.analysis.nodes import argument, arguments, inner_scope, last_name, parent
-from ampfix.analysis.origins import library_names, origin
+from ampfix.analysis.origins import api, library_names, origin
 from ampfix.analysis.reach import own_calls
 from ampfix.analysis.reaching import definitions
 from ampfix.analysis.tables import tensorflow as table
@@ -131,6 +131,8 @@ def outputs(model: Model, key: Key | None = None) -> tuple[End, ...]:
 
 @query()
 def _outputs(model: Model, key: Key | None) -> tuple[End, ...]:
+    if isinstance(model, ast.Call) and (name := api(model)).startswith("keras.applications."):
+        return (End(Made(model, None, name), model),)
     if is_stack(model):
         return tuple(_stacked(model, stacks.last_entries(stack_entries(model))))
     found: list[End] = []
@@ -179,6 +181,8 @@ def _part_ends(part: Part) -> Iterator[End]:
     if isinstance(key, Field):
         if key.name in ("output", "outputs") and (nested := _model_of(whole)):
             yield from layer_ends(whole, End(None, nested[0]))
+        elif key.name == "output" and isinstance(whole, Made) and whole.api == ".get_layer":
+            yield End(None, whole.node)
     elif isinstance(whole, Made):
         yield from _made_ends(whole.node, whole, key if isinstance(key, int | str) else None)
     elif isinstance(whole, Part):

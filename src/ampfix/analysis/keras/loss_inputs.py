@@ -65,7 +65,7 @@ def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
         taker = passed[0] if passed else parent(use.node)
         if taker is None or (isinstance(taker, ast.Attribute) and taker.attr in _SHAPE):
             continue
-        found.is_used_here |= contains(function, use.node)
+        found.is_used_here |= use.mark != _COMPUTED and contains(function, use.node)
         if (mark := _note(found, use, taker)) is not None:
             walk.push(Use(taker, (), use.frame, mark))
     return found
@@ -102,6 +102,8 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
     elif isinstance(taker, ast.Attribute) or library.startswith(_OTHER_LIBRARIES):
         found.is_numpy |= raw
     elif isinstance(taker, ast.Call) and not name:
+        if graph.applies_layer(taker, use.frame):
+            return None
         found.unresolved |= {taker} if raw else set()
     elif not isinstance(taker, ast.FormattedValue | ast.Assert):
         found.needs_own_dtype |= raw
@@ -199,7 +201,9 @@ def casts_for(loss: Loss) -> Casts:
             and _is_data(target, loss, own, predictions)
         ):
             wanted.append(target)
-        elif any(own.unresolved & u.unresolved for u in predictions):
+        elif own.unresolved and (
+            own.in_arithmetic or any(own.unresolved & u.unresolved for u in predictions)
+        ):
             return Casts()
     for parameter in wanted:
         for at, other, use in usages[parameter].meetings:
@@ -259,4 +263,6 @@ def _is_half_from_outside(other: ast.expr, use: Use, function: Callable) -> bool
     free = [n for n in names if own.owner(n.id) is not own and not call_of(n)]
     made = (e for e in graph.ends(other, use.frame) if contains(function, e.site))
     ends = [*made, *(end for name in free for end in graph.ends(name, use.frame))]
-    return any(end.layer and not pinning.is_pinned(end) for end in ends)
+    return any(
+        (end.layer or isinstance(end.site, ast.Call)) and not pinning.is_pinned(end) for end in ends
+    )

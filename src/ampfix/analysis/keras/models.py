@@ -30,6 +30,7 @@ from ampfix.analysis.tables import tensorflow as table
 from ampfix.analysis.values import APPLIED, Made, Value, enter
 
 _IMPORTS_TF = re.compile(rb"\n(import|from) tensorflow")
+_READY_MADE = re.compile(rb"keras\.applications|keras import .*applications")
 _CALL_METHOD = re.compile(rb"def call\s*\(")
 
 
@@ -50,6 +51,7 @@ def model_files(project: Project) -> list[str]:
     relevant = project.once(keras_files)
     found = project.matching(made, relevant.intersection(project.holding(["Model", "Sequential"])))
     found += project.matching(_CALL_METHOD, relevant.intersection(project.mentioning("call")))
+    found += project.matching(_READY_MADE, project.mentioning("applications"))
     return sorted(path for path in set(found) if not project.is_test(path))
 
 
@@ -61,6 +63,9 @@ def models_in(module: Module) -> list[Model]:
         found += (
             [c for c in made if isinstance(c, ast.Call)] if graph.is_given_graph(cls) else [cls]
         )
+    if module.path in module.project.mentioning("applications"):
+        ready_made = (c for c in module.all(ast.Call) if api(c).startswith("keras.applications."))
+        found += (call for call in ready_made if any(s.trained for s in standings(call)))
     return [model for model in found if not is_in_test(model)]
 
 

@@ -185,7 +185,7 @@ class _Planner:
         pending = [pin for pin in self.pins.values() if not pin.refusal]
         for pin in pending:
             starts = [*models.applications(pin.constructor), *self.results[pin.constructor]]
-            for at, other in _meetings(starts):
+            for at, other in _meetings(starts, pin.constructor):
                 partner = other.constructor
                 if (
                     partner in self.spare
@@ -238,7 +238,7 @@ def _join(first: Pin, second: Pin) -> None:
     _refuse([first], first.refusal or second.refusal)
 
 
-def _meetings(starts: Iterable[Use]) -> Iterator[tuple[ast.AST, End]]:
+def _meetings(starts: Iterable[Use], constructor: ast.Call) -> Iterator[tuple[ast.AST, End]]:
     """The raw operations in which tensors meet the results of layers, with those layers."""
     walk = Flow(tensor=True)
     for start in starts:
@@ -246,6 +246,10 @@ def _meetings(starts: Iterable[Use]) -> Iterator[tuple[ast.AST, End]]:
     for use in walk:
         if found := operation_on(use.node, use.frame):
             at, operands = found
+            own = () if use.path else graph.ends(use.node, use.frame)
+            if own and all(end.constructor is not constructor for end in own):
+                # This is another output of the same model.
+                continue
             others = (node for node in operands if node is not use.node or use.path)
             yield from ((at, end) for node in others for end in graph.ends(node, use.frame))
             if keeps_dtype(at, use.frame):

@@ -58,6 +58,8 @@ AGREEING = {
     **dict.fromkeys(words("einsum"), (1, 2, 3)),
     **dict.fromkeys(words("tensor_scatter_nd_update tensor_scatter_nd_add"), (0, 2)),
     "sparse_softmax_cross_entropy_with_logits": (1,),
+    "ctc_batch_cost": (1,),
+    "ctc_loss": (1,),
     "scatter_nd": (1,),
 }
 """The positions of the arguments that must have one dtype. Elsewhere it is argument 0 alone."""

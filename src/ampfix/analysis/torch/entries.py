@@ -143,7 +143,7 @@ def conversion_files(project: Project) -> list[str]:
 
 def mapped_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:
     """Each `map(torch.from_numpy, arrays)` that gives a layer float64. It has no call to cast."""
-    for node, _ in library_references(module, "torch.from_numpy"):
+    for node, _ in library_references(module, *CONVERSIONS):
         call, slot = passed_to(node) or (None, 0)
         if call and slot == 0 and api(call) == "builtins.map" and len(call.args) == 2:
             facts = tuple(replace(fact, listed=False) for fact in dtype_of(call.args[1]))

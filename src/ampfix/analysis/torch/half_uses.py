@@ -15,6 +15,7 @@ from ampfix.analysis.nodes import (
     last_name,
     method_call_on,
     module_of,
+    passed_to,
     text,
 )
 from ampfix.analysis.origins import api, is_opaque, origin
@@ -28,7 +29,8 @@ from ampfix.analysis.torch.widths import Kind, Width, autocast_half, kinds, widt
 _MAX_FUNCTIONS = 30
 _DISPLAYS = ast.List | ast.ListComp | ast.Tuple
 _TO_ARRAY = ("numpy.array", "numpy.asarray", "numpy.asanyarray")
-_EXPORT = re.compile(rb"\.numpy\(|array\(.*\.(?:cpu|detach)\(|autocast")
+_ARRAY_LIBRARIES = ("sklearn.", "scipy.", "matplotlib.", "pandas.")
+_EXPORT = re.compile(rb"\.numpy\(|array\(.*\.(?:cpu|detach)\(|\.cpu\(\)[,)]|autocast")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +62,19 @@ def _is_widened(call: ast.Call) -> bool:
     return told is not None and "float16" not in named_dtypes(told)
 
 
+def _goes_to_numpy_library(node: ast.AST) -> bool:
+    """Whether a tensor is handed to a function that makes an array of it."""
+    called = method_call_on(node)
+    passed = passed_to(called[1] if called and called[0] == "detach" else node)
+    return passed is not None and api(passed[0]).startswith(_ARRAY_LIBRARIES)
+
+
 def exports(module: Module) -> Iterator[Export]:
     found = [(call, receiver(call)) for call in method_calls(module, "numpy")]
     found += ((call, argument(call, 0)) for call, _ in library_calls(module, *_TO_ARRAY))
+    found += (
+        (moved, moved) for moved in method_calls(module, "cpu") if _goes_to_numpy_library(moved)
+    )
     for call, tensor in found:
         if tensor is None or isinstance(tensor, _DISPLAYS) or not is_worth_asking(call, tensor):
             continue

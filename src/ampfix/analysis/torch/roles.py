@@ -36,6 +36,7 @@ _HARMLESS = {
     "builtins.type",
 }
 _ENDS = table.METADATA | table.INDEX_RESULTS | table.BOOL_RESULTS | {"is_tensor"}
+_COMPOSE = "torchvision.transforms.Compose"
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
 
 
@@ -144,6 +145,8 @@ class Roles:
             self.flow.push(Use(call, use.path[1:], use.frame, _at_least_copied(use.mark)))
         elif name in table.CONVERTING:
             self._add(Need.CONVERTS, use, call)
+        elif _COMPOSE in calls.callee_kinds(call, use.frame):
+            self._argument(use, call, slot)
         elif op is None and name not in _HARMLESS and len(use.path) == 1 and slot != 0:
             # The state of a recurrent layer comes as a tuple.
             self._argument(use, call, slot)
@@ -248,7 +251,7 @@ class Roles:
                     return True
             if not steps:
                 self._add(Need.UNKNOWN, use, call)
-        elif name == "torchvision.transforms.Compose" and isinstance(at, ast.Call) and at.args:
+        elif name == _COMPOSE and isinstance(at, ast.Call) and at.args:
             for step in containers.items(origin(at.args[0], use.frame), Wild.EACH):
                 self._layer(use, step, call, 0)
         elif isinstance(layer, Instance) and (frames := calls.frames_into(layer, None, None)):
