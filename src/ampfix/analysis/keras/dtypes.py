@@ -41,7 +41,7 @@ def of_function(call: ast.Call, api: str, frame: Frame | None) -> Facts:
         return _tensor("complex", call)
     if name in table.BOOL_RESULTS:
         return _tensor("bool", call)
-    if api == "tensorflow.image.resize" and not argument(call, 2, "method"):
+    if operations.interpolates(call, frame):
         return _tensor("float32", call)
     if api in ("keras.backend.constant", "keras.backend.variable"):
         return _tensor("float32", call)

@@ -81,9 +81,16 @@ def _call_operands(call: ast.Call, name: str) -> list[ast.expr]:
 
 def keeps_dtype(node: ast.AST, frame: Frame | None) -> bool:
     """Whether an operation's result has the dtype of its operands."""
-    return (
-        not isinstance(node, ast.Compare) and operation_name(node, frame) not in table.BOOL_RESULTS
-    )
+    if isinstance(node, ast.Compare) or interpolates(node, frame):
+        return False
+    return operation_name(node, frame) not in table.BOOL_RESULTS
+
+
+def interpolates(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether `node` is a `tf.image.resize` with the default method, which gives float32."""
+    if not isinstance(node, ast.Call) or api(node, frame) != "tensorflow.image.resize":
+        return False
+    return argument(node, 2, "method") is None
 
 
 def operation_on(node: ast.AST, frame: Frame | None) -> tuple[ast.AST, list[ast.expr]] | None:
