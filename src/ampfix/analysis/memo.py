@@ -59,6 +59,12 @@ def shallow(node: Any, look_back: Callable[..., T], *args: Any) -> T:
         project.memo = memo
 
 
+def as_far_as_affordable(node: Any, look_back: Callable[..., T], *args: Any) -> T:
+    """The result of a look back, which in a large repository is a shallow one."""
+    is_full = node.scope.module.project.effort.is_full
+    return look_back(node, *args) if is_full else shallow(node, look_back, *args)
+
+
 def query(
     cycle: Any = (), limit: Callable[[ast.AST], Any] | None = None, *, forward: bool = False
 ) -> Callable[[F], F]:

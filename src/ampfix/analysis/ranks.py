@@ -7,14 +7,13 @@ from ampfix.analysis import containers
 from ampfix.analysis.calls import receiver
 from ampfix.analysis.dtypes import dtype_of
 from ampfix.analysis.libraries import words
-from ampfix.analysis.memo import query, shallow
+from ampfix.analysis.memo import as_far_as_affordable, query, shallow
 from ampfix.analysis.nodes import (
     argument,
     arguments,
     call_of,
     literal,
     method_call_on,
-    module_of,
     parent,
 )
 from ampfix.analysis.origins import constant, origin
@@ -43,10 +42,7 @@ _REDUCTIONS = words("""
 
 
 def rank_of(node: ast.AST | None, frame: Frame | None = None) -> int | None:
-    if node is None:
-        return None
-    is_full = module_of(node).project.effort.is_full
-    return _rank_of(node, frame) if is_full else shallow(node, _rank_of, frame)
+    return as_far_as_affordable(node, _rank_of, frame) if node else None
 
 
 def _agreed(ranks: Iterable[int | None]) -> int | None:

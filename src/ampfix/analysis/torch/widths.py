@@ -11,7 +11,7 @@ from typing import Literal
 from ampfix.analysis import calls, containers
 from ampfix.analysis.dtypes import dtype_of, of_value
 from ampfix.analysis.facts import HALVES, Fact
-from ampfix.analysis.memo import query
+from ampfix.analysis.memo import as_far_as_affordable, query
 from ampfix.analysis.nodes import argument, brief, module_of
 from ampfix.analysis.origins import is_none, is_opaque, library_names, origin
 from ampfix.analysis.tables import autocast as table
@@ -66,7 +66,7 @@ def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = F
     if node is None:
         return _UNKNOWN
     has_autocast(module_of(node).project)
-    return _widths(node, frame, assume)
+    return as_far_as_affordable(node, _widths, frame, assume)
 
 
 def autocast_half(found: Widths) -> Width | None:
