@@ -30,7 +30,7 @@ from ampfix.analysis.tables import tensorflow as table
 from ampfix.analysis.values import APPLIED, Made, Value, enter
 
 _IMPORTS_TF = re.compile(rb"\n(import|from) tensorflow")
-_READY_MADE = re.compile(rb"keras\.applications|keras import .*applications")
+_READY_MADE = re.compile(rb"(?:\.|import .*)applications\b")
 _CALL_METHOD = re.compile(rb"def call\s*\(")
 
 
