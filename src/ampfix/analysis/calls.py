@@ -130,7 +130,7 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
         yield frame.receiver
     elif cls and parameter is classes.self_of(function):
         yield Class(cls) if origins.is_decorated(function, "classmethod") else Instance(cls)
-    elif cls and is_keras_input(parameter, cls):
+    elif parameters(function)[1:2] == [parameter] and classes.is_keras_call(function):
         yield Made(parameter, frame, AUTOCAST)
     elif parameter in (function.args.vararg, function.args.kwarg):
         yield Unknown(parameter)
@@ -147,13 +147,6 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
             instances = [Instance(value.node) for value in declared if isinstance(value, Class)]
             yield from instances or unknown(parameter)
             yield from origins.origin(default_of(parameter))
-
-
-def is_keras_input(parameter: ast.arg, cls: ast.ClassDef) -> bool:
-    function = function_of(parameter)
-    if not isinstance(function, Def) or function.name != "call":
-        return False
-    return parameters(function)[1:2] == [parameter] and classes.is_keras(cls)
 
 
 def _passed(parameter: ast.arg, frame: Frame) -> Iterator[Value]:

@@ -46,6 +46,12 @@ def is_keras(cls: ast.ClassDef) -> bool:
     return any(base.startswith(kinds) for base in library_bases(cls))
 
 
+def is_keras_call(function: ast.AST | None) -> bool:
+    """Whether a function is the `call` method of a Keras layer or model."""
+    cls = class_of(function)
+    return isinstance(function, Def) and function.name == "call" and bool(cls and is_keras(cls))
+
+
 @query(forward=True)
 def subclasses(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
     if not module_of(cls).project.may_be_base(cls.name):

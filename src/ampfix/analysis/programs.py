@@ -16,8 +16,6 @@ class Programs:
     project: Project
     evidence: dict[str, ast.AST]
     """For each file that runs in such a program, one such piece."""
-    scripts: set[str]
-    """The files that lead, by their imports, to the evidence."""
 
     @classmethod
     def holding(cls, project: Project, nodes: Iterable[ast.AST]) -> "Programs":
@@ -28,7 +26,7 @@ class Programs:
                 users = closure([path], project.imports.importers)
                 scripts |= users
                 evidence = dict.fromkeys(closure(users, project.imports.imported), node) | evidence
-        return cls(project, evidence, scripts)
+        return cls(project, evidence)
 
     def at(self, node: ast.AST) -> ast.AST | None:
         """The evidence, if `node` can run in one of these programs."""

@@ -14,9 +14,7 @@ from ampfix.analysis.keras.tapes import gradient_steps
 from ampfix.analysis.module import Module
 from ampfix.analysis.nodes import (
     Callable,
-    Def,
     argument,
-    class_of,
     function_of,
     module_of,
     parameters,
@@ -33,6 +31,7 @@ from ampfix.analysis.values import (
     Value,
     Wild,
     chain,
+    enter,
     whole_of,
 )
 
@@ -84,12 +83,9 @@ def custom_losses(project: Project) -> dict[str, list[Loss]]:
     return by_path
 
 
-def _pair(frame_or_method: Frame | Callable, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
-    if isinstance(frame_or_method, Frame):
-        function, own = frame_or_method.function, calls.explicit_parameters(frame_or_method)
-    else:
-        function, own = frame_or_method, parameters(frame_or_method)[1:]
-    return [Loss(function, (own[1],), (own[0],), at, how, compiled)] if len(own) > 1 else []
+def _pair(frame: Frame, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
+    own = calls.explicit_parameters(frame)
+    return [Loss(frame.function, (own[1],), (own[0],), at, how, compiled)] if len(own) > 1 else []
 
 
 def _compiled(module: Module) -> Iterator[Loss]:
@@ -133,7 +129,8 @@ def _subclassed(module: Module) -> Iterator[Loss]:
     for cls in classes.with_subclasses(filter(_is_loss_class, module.all(ast.ClassDef))):
         for method in classes.methods(cls):
             if method.name in ("call", "__call__", "update_state"):
-                yield from _pair(method, cls, f"belongs to the Keras class `{cls.name}`", False)
+                frame = enter(method, receiver=Instance(cls))
+                yield from _pair(frame, cls, f"belongs to the Keras class `{cls.name}`", False)
 
 
 def _by_signature(module: Module) -> Iterator[Loss]:
@@ -164,19 +161,10 @@ def _tape_loss(frame: Frame, gradient: ast.Call) -> Loss | None:
     own = calls.explicit_parameters(frame)
     given = {p: node for p in own if (node := calls.argument_for(frame, p))}
     made = tuple(p for p, node in given.items() if _is_prediction(node, frame.caller))
-    if not made or _is_layer_call(frame.function):
+    if not made or classes.is_keras_call(frame.function):
         return None
     others = tuple(p for p in given if p not in made)
     return Loss(frame.function, made, others, gradient, "gives a tape's loss", run=frame)
-
-
-def _is_layer_call(function: Callable) -> bool:
-    cls = class_of(function)
-    return (
-        isinstance(function, Def)
-        and bool(cls and classes.is_keras(cls))
-        and function.name == "call"
-    )
 
 
 def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
