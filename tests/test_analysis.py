@@ -7,10 +7,10 @@ import sys
 import pytest
 from support import workspace
 
-from ampfix.analysis.dtypes import dtype_of
-from ampfix.analysis.origins import constants, library_names
 from ampfix.analysis.project import Project
-from ampfix.analysis.ranks import rank_of
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.ranks import rank_of
+from ampfix.analysis.values.origins import constants, library_names
 from ampfix.overlay import Overlay
 from ampfix.settings import Settings
 

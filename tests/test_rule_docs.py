@@ -20,7 +20,9 @@ each_rule = pytest.mark.parametrize("rule", RULES, ids=[rule.name for rule in RU
 
 def test_every_rule_module_is_registered_under_its_own_name():
     found = pkgutil.walk_packages(ampfix.codemods.__path__, "ampfix.codemods.")
-    names = [m.name for m in found if not m.ispkg and not m.name.endswith(".registry")]
+    homes = ("ampfix.codemods", "ampfix.codemods.keras", "ampfix.codemods.torch")
+    names = [m.name for m in found if m.name.rpartition(".")[0] in homes and m.name not in homes]
+    names.remove("ampfix.codemods.registry")
     rules = {name.rpartition(".")[2]: importlib.import_module(name).RULE for name in names}
     assert rules == {rule.name.replace("-", "_"): rule for rule in RULES}
 

@@ -3,8 +3,8 @@
 import pytest
 from golden_pairs import write_tree
 
+from ampfix.analysis.frameworks.versions import Requirement, requirements
 from ampfix.analysis.project import Project
-from ampfix.analysis.versions import Requirement, requirements
 from ampfix.overlay import Overlay
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover

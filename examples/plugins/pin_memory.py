@@ -18,8 +18,8 @@ Declines:
 """
 
 from ampfix import edits
-from ampfix.analysis.calls import library_calls
-from ampfix.analysis.nodes import argument
+from ampfix.analysis.syntax.nodes import argument
+from ampfix.analysis.values.calls import library_calls
 from ampfix.rule import Fix, Proposal, Rule
 
 

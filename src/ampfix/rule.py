@@ -13,8 +13,8 @@ from ampfix.results import Level
 from ampfix.sources.source import Edit
 
 if TYPE_CHECKING:
-    from ampfix.analysis.module import Module
     from ampfix.analysis.project import Project
+    from ampfix.analysis.syntax.module import Module
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import re
 import tokenize
 from functools import lru_cache
 
-from ampfix.analysis.nodes import statement_of
+from ampfix.analysis.syntax.nodes import statement_of
 from ampfix.sources.source import Source
 
 _DIRECTIVE = re.compile(r"#\s*ampfix:\s*(?:(skip-file)|ignore(?:\s*\[([^\]]*)\]|(?![\w\[-])))")

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ampfix.analysis.imports import closure
-from ampfix.analysis.nodes import module_of
 from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.imports import closure
+from ampfix.analysis.syntax.nodes import module_of
 
 
 @dataclass(frozen=True, slots=True)

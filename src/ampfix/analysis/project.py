@@ -6,11 +6,11 @@ import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from ampfix.analysis.imports import Imports
-from ampfix.analysis.memo import Memo
-from ampfix.analysis.module import Module
-from ampfix.analysis.nodes import module_of, start_of
-from ampfix.analysis.text_index import TextIndex
+from ampfix.analysis.queries import Memo
+from ampfix.analysis.syntax.imports import Imports
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import module_of, start_of
+from ampfix.analysis.syntax.word_index import TextIndex
 from ampfix.errors import UnreadableError
 from ampfix.overlay import Overlay
 from ampfix.results import Place

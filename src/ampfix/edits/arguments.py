@@ -10,7 +10,7 @@ from collections.abc import Callable
 from os.path import commonprefix
 from typing import TYPE_CHECKING
 
-from ampfix.analysis.nodes import argument, arguments, end_of, module_of, position, start_of
+from ampfix.analysis.syntax.nodes import argument, arguments, end_of, module_of, position, start_of
 from ampfix.edits.expressions import replace, splice, wrap
 from ampfix.sources.source import Edit
 

@@ -3,8 +3,8 @@
 import ast
 from dataclasses import dataclass
 
-from ampfix.analysis.keras.operations import operations_home
-from ampfix.analysis.nodes import function_of, statement_of
+from ampfix.analysis.syntax.nodes import function_of, statement_of
+from ampfix.analysis.tensors.keras.operations import operations_home
 from ampfix.edits.expressions import wrap
 from ampfix.edits.spelling import available, quoted, spell
 from ampfix.sources.source import Edit

@@ -2,7 +2,7 @@
 
 import ast
 
-from ampfix.analysis.nodes import end_of, module_of, start_of, text
+from ampfix.analysis.syntax.nodes import end_of, module_of, start_of, text
 from ampfix.sources.source import Edit
 
 _ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.List | ast.ListComp

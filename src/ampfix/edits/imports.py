@@ -3,8 +3,8 @@
 import ast
 import re
 
-from ampfix.analysis.nodes import end_of, module_of, start_of
-from ampfix.analysis.references import readers
+from ampfix.analysis.syntax.nodes import end_of, module_of, start_of
+from ampfix.analysis.values.references import readers
 from ampfix.edits.expressions import replace, splice
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit

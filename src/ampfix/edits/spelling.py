@@ -4,9 +4,8 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ampfix.analysis import names
-from ampfix.analysis.libraries import CONVENTIONAL
-from ampfix.analysis.nodes import (
+from ampfix.analysis.library.names import CONVENTIONAL
+from ampfix.analysis.syntax.nodes import (
     ancestors,
     end_of,
     function_of,
@@ -16,8 +15,9 @@ from ampfix.analysis.nodes import (
     start_of,
     statement_of,
 )
-from ampfix.analysis.origins import bound, is_none, library_names
-from ampfix.analysis.values import Library, Values
+from ampfix.analysis.values import names
+from ampfix.analysis.values.abstract import Library, Values
+from ampfix.analysis.values.origins import bound, is_none, library_names
 from ampfix.edits.expressions import replace, splice
 from ampfix.edits.statements import insert_after, insert_before
 from ampfix.sources.source import Edit

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 
-from ampfix.analysis.nodes import Def, block_of, end_of, module_of, parent, start_of
+from ampfix.analysis.syntax.nodes import Def, block_of, end_of, module_of, parent, start_of
 from ampfix.edits.expressions import splice
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit

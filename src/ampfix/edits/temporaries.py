@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection
 
-from ampfix.analysis.nodes import (
+from ampfix.analysis.syntax.nodes import (
     Comprehension,
     ancestors,
     block_of,

@@ -12,8 +12,8 @@ from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.sources.source import Edit, Source
 
 if TYPE_CHECKING:
-    from ampfix.analysis.module import Module
     from ampfix.analysis.project import Project
+    from ampfix.analysis.syntax.module import Module
 
 Rewrite = Callable[[str, str], tuple[str, str]]
 """From a file's path and text to that text as its library prints it, before and after."""

@@ -1,0 +1,77 @@
+"""The files that are run as programs, and what running them does."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.project import Project
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import Def, arguments, last_name, literal, module_of, walk_running
+from ampfix.analysis.values.abstract import Function
+from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.calls import targets
+from ampfix.analysis.values.origins import origin
+
+_MAX_FUNCTIONS = 600
+
+
+def may_be_run(project: Project, path: str) -> bool:
+    """Whether a file is a notebook, has a main guard, or is imported by nothing but tests."""
+    if project.is_test(path) or path.rpartition("/")[2] in ("__init__.py", "setup.py"):
+        return False
+    importers = project.imports.importers.get(path, ())
+    return b"__main__" in project.code(path) or all(project.is_test(p) for p in importers)
+
+
+def is_main_guard(statement: ast.AST) -> bool:
+    match statement:
+        case ast.If(test=ast.Compare(left=left, ops=[ast.Eq()], comparators=[right])):
+            return {last_name(side) or literal(side) for side in (left, right)} == {
+                "__name__",
+                "__main__",
+            }
+    return False
+
+
+def _loaded(statement: ast.Import | ast.ImportFrom) -> Iterator[Module]:
+    """The repository's modules that an import runs."""
+    module = module_of(statement)
+    imports = module.project.imports
+    names = [alias.name for alias in statement.names]
+    if isinstance(statement, ast.ImportFrom):
+        base = imports.find(module.path, statement.module or "", statement.level)
+        stems = [] if base is None else [base, *(f"{base}/{name}".lstrip("/") for name in names)]
+    else:
+        stems = [stem for name in names if (stem := imports.find(module.path, name)) is not None]
+    return module.project.modules(imports.files[stem] for stem in stems if stem in imports.files)
+
+
+@query()
+def _entered(node: ast.AST) -> tuple[ast.AST, ...]:
+    """The code that `node` starts: what it calls, hands to a library to call, and imports."""
+    found: list[ast.AST] = []
+    for inner in walk_running(node):
+        if isinstance(inner, ast.Import | ast.ImportFrom):
+            bodies = (module.tree.body for module in _loaded(inner))
+            found += (s for body in bodies for s in body if runs(s) and not is_main_guard(s))
+        elif isinstance(inner, ast.Call):
+            found += (frame.function for frame in targets(inner))
+            handed = (v for given in arguments(inner) if last_name(given) for v in origin(given))
+            found += (value.node for value in handed if isinstance(value, Function))
+    return tuple(found)
+
+
+def runs(statement: ast.stmt) -> bool:
+    return not isinstance(statement, Def)
+
+
+def running_calls(statement: ast.stmt) -> list[ast.Call]:
+    """The calls that a statement may lead to, through imports and `app.run(main)` too."""
+    pending: dict[ast.AST, None] = {statement: None} if runs(statement) else {}
+    order = list(pending)
+    for node in order:
+        for inner in _entered(node) if len(order) < _MAX_FUNCTIONS else ():
+            if inner not in pending:
+                pending[inner] = None
+                order.append(inner)
+    return [call for node in order for call in own_calls(node)]

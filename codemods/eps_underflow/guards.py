@@ -1,0 +1,131 @@
+"""Half values that meet a guard too small to matter."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.half import Evidence, half_candidates, keras_half, torch_half
+from ampfix.analysis.frameworks.keras.policy import (
+    float16_policy,
+    mixed_policy,
+)
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import argument, brief, last_name, literal, position
+from ampfix.analysis.tensors.keras.operations import operation_name
+from ampfix.analysis.tensors.numbers import numbers
+from ampfix.analysis.tensors.torch.operations import operation
+from ampfix.analysis.values.calls import method_calls
+from ampfix.analysis.values.consumers import followers
+
+_ROUNDS_TO_ZERO = 2.0**-25
+_LOST_BESIDE_ONE = {"float16": 2.0**-12, "bfloat16": 2.0**-9}
+_TINY = rb"(?:[\d.]+e-(?:0?[89]|[1-9]\d)|0\.0{7})"
+_TINY_POWER = re.compile(rb"e-(?:0?[89]|[1-9]\d)")
+_ADDED = re.compile(rb"(?:\+|min ?=|(?:clamp|clip|max)\w*\((?:.*,)?) ?(?:%s|[\w.]*EPS)" % _TINY)
+_NAMED = re.compile(rb"eps\w*(?:: float)? ?= ?%s" % _TINY)
+_ASSIGNED = re.compile(rb"\b(\w+)(?:: float)? ?= ?%s" % _TINY)
+_NAME_ADDED = re.compile(rb"(?:\+ ?|min ?= ?|, )(?:self\.)?_?eps")
+_BELOW_ONE = re.compile(rb"1\.?0? ?- ?(?:[\d.]+e-|0\.000|[\w.]*(?i:eps))")
+_CLAMPS = ("clamp", "clamp_", "clamp_min", "clip", "clip_by_value", "maximum")
+_SINGULAR = ("log", "log2", "log10", "sqrt", "rsqrt", "reciprocal", "acos", "atanh", "logit")
+_DIVISIONS = ("div", "divide", "truediv", "true_divide")
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    node: ast.AST
+    constant: ast.expr
+    becomes: int
+    """0 for a small number, 1 for one just below 1."""
+    evidence: Evidence
+
+
+def files_with_guards(project: Project) -> list[str]:
+    def has_guard(code: bytes) -> bool:
+        if (b"clamp" in code or b"clip" in code) and _BELOW_ONE.search(code):
+            return True
+        if not (_TINY_POWER.search(code) or b"0.0000000" in code or b"EPS" in code):
+            return False
+        return bool(_ADDED.search(code) or (_NAME_ADDED.search(code) and _NAMED.search(code)))
+
+    return [path for path in half_candidates(project) if has_guard(project.code(path))]
+
+
+def _is_bfloat16_program(node: ast.AST) -> bool:
+    policy = mixed_policy(node)
+    return policy is not None and not float16_policy(node) and "bfloat16" in ast.unparse(policy)
+
+
+def _name(node: ast.AST) -> str:
+    op = operation(node)
+    return operation_name(node) or (op.name.rpartition(".")[2] if op else "")
+
+
+def _protected(guard: ast.AST) -> ast.AST | None:
+    """The division, logarithm or root that a guard keeps away from its singular point."""
+
+    def passes(node: ast.AST) -> bool:
+        is_difference = isinstance(getattr(node, "op", None), ast.Sub)
+        return is_difference or _name(node) in ("unsqueeze", "view", "expand_as")
+
+    for node, use in followers(guard, passes):
+        if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Div):
+            if use.node is (node.right if isinstance(node, ast.BinOp) else node.value):
+                return node
+        elif (
+            _name(node) in _SINGULAR
+            or _name(node).endswith("crossentropy")
+            or (
+                _name(node) in _DIVISIONS
+                and isinstance(node, ast.Call)
+                and node.args[-1] is use.node
+            )
+        ):
+            return node
+    return None
+
+
+def _bounded(module: Module) -> Iterator[tuple[ast.AST, ast.expr, ast.expr]]:
+    """Each sum or clamp, with a tensor and what may be a small constant."""
+    for total in module.all(ast.BinOp):
+        if isinstance(total.op, ast.Add):
+            yield total, total.left, total.right
+            yield total, total.right, total.left
+    for call in method_calls(module, *_CLAMPS):
+        op = operation(call)
+        tensor = op.argument(0, "input") if op else argument(call, 0, "t", "x")
+        for index, names in ((1, ("min", "clip_value_min")), (2, ("max", "clip_value_max"))):
+            bound = op.argument(index, *names) if op else argument(call, index, *names)
+            if tensor and bound and (op or operation_name(call)):
+                yield call, tensor, bound
+
+
+def _may_be_small(node: ast.expr, small_names: set[str]) -> bool:
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, float) and node.value < 1
+    if isinstance(node, ast.BinOp):
+        return literal(node.left) == 1 and isinstance(node.op, ast.Sub)
+    name = last_name(node)
+    return name in small_names or "eps" in name.lower()
+
+
+def lost_guards(module: Module) -> Iterator[Guard]:
+    small_names = {name.decode() for name in _ASSIGNED.findall(module.source.code)}
+    for node, tensor, bound in sorted(_bounded(module), key=lambda entry: position(entry[0])):
+        values = numbers(bound) if _may_be_small(bound, small_names) else ()
+        is_zero = any(0 < value <= _ROUNDS_TO_ZERO for value in values)
+        gap = min((1 - value for value in values if 0.5 < value < 1), default=1.0)
+        lost = {dtype for dtype, least in _LOST_BESIDE_ONE.items() if gap <= least}
+        lost = {"float16"} if is_zero else lost if isinstance(node, ast.Call) else set()
+        if not lost or not (protected := _protected(node)):
+            continue
+        if (half := torch_half(tensor)) and half.region:
+            evidence = half.evidence if lost & half.region.dtypes else []
+        else:
+            is_lost = ("bfloat16" if _is_bfloat16_program(node) else "float16") in lost
+            evidence = keras_half(tensor) if is_lost else []
+        if evidence:
+            used = (protected, f"{brief(protected)} relies on the guard")
+            yield Guard(node, bound, 0 if is_zero else 1, [*evidence, used])

@@ -1,0 +1,36 @@
+"""Report Fourier transforms and linear algebra on half values.
+
+These operations have no half kernels, or have them only for some sizes and devices. Neither CUDA
+autocast nor a Keras policy widens their input, so they raise on what a half layer gives them.
+
+Example:
+    import torch
+
+    def spectrum(model, x):
+        with torch.autocast("cuda"):
+            return torch.fft.rfft(model(x))
+
+Declines:
+    It leaves inputs that are float32 or unknown, operations that CPU autocast widens by itself in a
+    CPU region, and torch code that no autocast reaches.
+"""
+
+from collections.abc import Iterator
+
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import brief
+from ampfix.codemods.float32_only_op.kernels import files_with_kernels, float32_only_calls
+from ampfix.rule import Proposal, Rule
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for call, evidence in float32_only_calls(module):
+        message = (
+            f"`{brief(call)}` gets a half value and has no general half kernel. Cast its input to"
+            " float32 and its result back, or keep the whole layer in float32."
+        )
+        yield Proposal(call, message, None, evidence)
+
+
+RULE = Rule("float32-only-op", __doc__, check, starts_in=files_with_kernels, fixes=False)

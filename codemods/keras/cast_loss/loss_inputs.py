@@ -1,0 +1,269 @@
+"""Which arguments of a loss can be cast to float32, judged by what its body does with them."""
+
+import ast
+from dataclasses import dataclass, field
+
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.syntax.control_flow import reads
+from ampfix.analysis.syntax.nodes import (
+    Callable,
+    argument,
+    call_of,
+    class_of,
+    contains,
+    inner_scope,
+    last_name,
+    literal,
+    parameters,
+    parent,
+    passed_to,
+    walk_running,
+)
+from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
+from ampfix.analysis.tensors.facts import HALVES, INTEGERS, all_are
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.operations import (
+    builtin_loss,
+    dtype_argument,
+    operation_name,
+    operation_on,
+)
+from ampfix.analysis.values import calls, containers
+from ampfix.analysis.values.abstract import Frame, enter
+from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.origins import api, origin
+from ampfix.codemods.keras.cast_loss.losses import Loss
+
+_COMPUTED = "computed"
+_SHAPE = ("shape", "ndim", "get_shape", "set_shape", "dtype")
+_OTHER_LIBRARIES = ("numpy.", "sklearn.", "scipy.", "torch.")
+_NOT_TENSORS = ("builtins.isinstance", "builtins.zip", "builtins.enumerate", "builtins.list")
+
+
+@dataclass(slots=True)
+class Usage:
+    """What a loss does with one argument, before and after its first arithmetic."""
+
+    in_arithmetic: bool = False
+    needs_own_dtype: bool = False
+    is_cast: bool = False
+    is_container: bool = False
+    is_numpy: bool = False
+    is_complex: bool = False
+    is_used_here: bool = False
+    """Whether the function computes with it, and does not merely hand it to a helper."""
+    unresolved: set[ast.Call] = field(default_factory=set)
+    meetings: list[tuple[ast.AST, ast.expr, Use]] = field(default_factory=list)
+
+
+def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
+    found = Usage(is_container=_is_container(parameter, is_tensor))
+    walk = Flow(tensor=True, within=enter(function))
+    walk.bind(Use(parameter, (), enter(function)))
+    for use in walk:
+        passed = passed_to(use.node)
+        taker = passed[0] if passed else parent(use.node)
+        if taker is None or (isinstance(taker, ast.Attribute) and taker.attr in _SHAPE):
+            continue
+        found.is_used_here |= use.mark != _COMPUTED and contains(function, use.node)
+        if (mark := _note(found, use, taker)) is not None:
+            walk.push(Use(taker, (), use.frame, mark))
+    return found
+
+
+def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
+    """Note what `taker` does with the value; the answer is the mark to follow its result with."""
+    raw = use.mark != _COMPUTED
+    name, library = operation_name(taker, use.frame), api(taker, use.frame)
+    operands = (operation_on(use.node, use.frame) or (taker, []))[1]
+    found.meetings += ((taker, other, use) for other in operands if other is not use.node)
+    if isinstance(taker, ast.Call):
+        if name in table.CASTS or (name in table.FROM_VALUES and dtype_argument(taker, name)):
+            found.is_cast |= raw and name in table.CASTS
+            return None
+        if loss := builtin_loss(taker, use.frame):
+            found.in_arithmetic |= raw and (bool(operands) or "sparse" not in loss.lower())
+            return _COMPUTED if operands else None
+    if name in table.COMPLEX_PARTS:
+        found.is_complex = True
+    elif name in table.INTEGER_RESULTS | table.NO_TENSOR or library == "builtins.print":
+        pass
+    elif isinstance(taker, ast.Compare) or name in table.BOOL_RESULTS:
+        others = [taker.left, *taker.comparators] if isinstance(taker, ast.Compare) else operands
+        facts = (f for other in others if other is not use.node for f in dtype_of(other, use.frame))
+        found.needs_own_dtype |= any(f.kind == "tf" and f.dtype in INTEGERS for f in facts)
+    elif operands and (name in table.STRUCTURAL or _is_integer_arithmetic(taker, operands, use)):
+        return use.mark
+    elif name in table.FLOAT_MATH | table.REAL_TRANSFORMS or (
+        operands and (not name or name in table.AGREEING)
+    ):
+        found.in_arithmetic |= raw
+        return _COMPUTED if operands and name not in table.REAL_TRANSFORMS else None
+    elif isinstance(taker, ast.Attribute) or library.startswith(_OTHER_LIBRARIES):
+        found.is_numpy |= raw
+    elif isinstance(taker, ast.Call) and not name:
+        if graph.applies_layer(taker, use.frame):
+            return None
+        found.unresolved |= {taker} if raw else set()
+    elif not isinstance(taker, ast.FormattedValue | ast.Assert):
+        found.needs_own_dtype |= raw
+        return use.mark if operands else None
+    return None
+
+
+def _is_integer_arithmetic(at: ast.AST, operands: list[ast.expr], use: Use) -> bool:
+    """Whether integer labels would stay integers, as in `labels - 1`."""
+    if not isinstance(at, ast.BinOp) or isinstance(at.op, ast.Div):
+        return False
+    others = [other for other in operands if other is not use.node]
+    return all(all_are(dtype_of(other, use.frame), "int64") for other in others)
+
+
+def _is_container(parameter: ast.arg, is_tensor: bool) -> bool:
+    indexed = other = False
+    for read in reads(parameter):
+        above = parent(read)
+        passed = passed_to(read)
+        key = literal(above.slice) if isinstance(above, ast.Subscript) else ...
+        match above:
+            case ast.Assign(targets=[ast.Tuple() | ast.List()]) | ast.Starred():
+                return True
+            case (
+                ast.For()
+                | ast.comprehension()
+                | ast.Compare(ops=[ast.Is() | ast.IsNot() | ast.In()])
+            ):
+                return True
+            case ast.Attribute(attr="items" | "keys" | "values" | "get"):
+                return True
+            case ast.Subscript(slice=index) if above.value is read and not isinstance(
+                index, ast.Tuple | ast.Slice
+            ):
+                indexed = True
+                if isinstance(key, str) or any(f.dtype == "str" for f in dtype_of(index)):
+                    return True
+            case _:
+                other = other or not (passed and api(passed[0]) == "builtins.len")
+                if passed and api(passed[0]) in _NOT_TENSORS:
+                    return True
+    return indexed and not other and not is_tensor
+
+
+def manages_dtype(function: Callable) -> bool:
+    """Whether a loss takes a dtype, or names a half or double type itself."""
+    args, cls = function.args, class_of(function)
+    told = (argument(call, None, "dtype") for call in graph.base_initialisers(cls)) if cls else ()
+    if any("float64" in named_dtypes(dtype) for dtype in told):
+        return True
+    if any(p.arg == "dtype" for p in (*parameters(function), *args.kwonlyargs)):
+        return True
+    named = (n for n in walk_running(function) if isinstance(n, ast.Attribute | ast.Constant))
+    spelled = (
+        n for n in named if (last_name(n) or literal(n)) in ("float16", "bfloat16", "float64")
+    )
+    return any(HALVES.union(["float64"]).intersection(named_dtypes(n)) for n in spelled)
+
+
+@dataclass(frozen=True, slots=True)
+class Casts:
+    parameters: tuple[ast.arg, ...] = ()
+    obstacle: tuple[ast.AST, str] | None = None
+
+
+def casts_for(loss: Loss) -> Casts:
+    """The parameters to cast at the top of a loss, in the order of its signature."""
+    function = loss.function
+    if manages_dtype(function) or any(_is_given_wide(p, loss) for p in loss.predictions):
+        return Casts()
+    usages = {
+        p: usage(function, p, is_tensor=loss.is_compiled)
+        for p in (*loss.predictions, *loss.targets)
+    }
+    predictions = [usages[p] for p in loss.predictions]
+    if any(u.is_cast or u.is_numpy or u.is_complex for u in predictions):
+        return Casts()
+    wanted = [
+        p
+        for p in loss.predictions
+        if usages[p].in_arithmetic and not usages[p].is_container and not _is_held(p, loss)
+    ]
+    if not wanted or (
+        not any(usages[p].is_used_here for p in usages) and _delegates_to_loss(function)
+    ):
+        return Casts()
+    for target in loss.targets:
+        own = usages[target]
+        plain = not (own.needs_own_dtype or own.unresolved or own.is_container or own.is_numpy)
+        if (
+            own.in_arithmetic
+            and plain
+            and not _is_held(target, loss)
+            and _is_data(target, loss, own, predictions)
+        ):
+            wanted.append(target)
+        elif own.unresolved and (
+            own.in_arithmetic or any(own.unresolved & u.unresolved for u in predictions)
+        ):
+            return Casts()
+    for parameter in wanted:
+        for at, other, use in usages[parameter].meetings:
+            if any(f.kind == "tf" and f.dtype == "float64" for f in dtype_of(other, use.frame)):
+                return Casts()
+            if _is_half_from_outside(other, use, function):
+                return Casts((), (at, "it meets a half tensor that is not one of its arguments"))
+    return Casts(tuple(p for p in parameters(function) if p in wanted))
+
+
+def _delegates_to_loss(function: Callable) -> bool:
+    entered = (frame for call in own_calls(function) for frame in calls.targets(call))
+    return any({"y_true", "y_pred"} <= {p.arg for p in parameters(f.function)} for f in entered)
+
+
+def _given(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, Frame | None]]:
+    frames = [loss.run] if loss.run else calls.callers(loss.function)
+    return [(node, f.caller) for f in frames if (node := calls.argument_for(f, parameter))]
+
+
+def _is_given_wide(parameter: ast.arg, loss: Loss) -> bool:
+    """Whether a caller passes float64 or complex values, which a cast would damage."""
+    facts = (fact for node, frame in _given(parameter, loss) for fact in dtype_of(node, frame))
+    kinds = ("tf",) if loss.is_compiled else ("tf", "numpy")
+    return any(fact.kind in kinds and fact.dtype in ("float64", "complex") for fact in facts)
+
+
+def _is_held(parameter: ast.arg, loss: Loss) -> bool:
+    """Whether a caller passes a list, a dict or None, on which a cast raises or stacks."""
+    default = calls.default_of(parameter)
+    values = [v for node, frame in _given(parameter, loss) for v in origin(node, frame)]
+    return (default is not None and literal(default) is None) or any(
+        containers.is_mapping(v) or isinstance(getattr(v, "node", None), ast.Tuple) for v in values
+    )
+
+
+def _is_data(parameter: ast.arg, loss: Loss, own: Usage, predictions: list[Usage]) -> bool:
+    """A tape's loss also takes plain numbers, such as weights, which need no cast."""
+    if loss.run is None:
+        return True
+    facts = [fact for node, frame in _given(parameter, loss) for fact in dtype_of(node, frame)]
+    if facts and all(fact.kind == "python" and fact.scalar for fact in facts):
+        return False
+    met = {at for prediction in predictions for at, _, _ in prediction.meetings}
+    scales = ast.Mult | ast.Div | ast.Pow
+    compared = any(
+        at in met and use.mark != _COMPUTED and not isinstance(getattr(at, "op", None), scales)
+        for at, _, use in own.meetings
+    )
+    is_only = len(loss.targets) == 1 and len(loss.predictions) == 1
+    return compared or is_only or any(fact.kind in ("tf", "numpy") for fact in facts)
+
+
+def _is_half_from_outside(other: ast.expr, use: Use, function: Callable) -> bool:
+    own = inner_scope(function)
+    names = (n for n in walk_running(other) if isinstance(n, ast.Name) and contains(function, n))
+    free = [n for n in names if own.owner(n.id) is not own and not call_of(n)]
+    made = (e for e in graph.ends(other, use.frame) if contains(function, e.site))
+    ends = [*made, *(end for name in free for end in graph.ends(name, use.frame))]
+    return any(
+        (end.layer or isinstance(end.site, ast.Call)) and not graph.is_pinned(end) for end in ends
+    )

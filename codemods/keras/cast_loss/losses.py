@@ -1,0 +1,188 @@
+"""Finding custom losses and metrics, however they are wired to a model."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.keras.models import keras_files
+from ampfix.analysis.frameworks.keras.tapes import gradient_steps
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import Callable, argument, function_of, module_of, parameters
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.operations import builtin_loss, operands, operation_name
+from ampfix.analysis.values import calls, classes, containers
+from ampfix.analysis.values.abstract import (
+    APPLIED,
+    Frame,
+    Function,
+    Instance,
+    Made,
+    Value,
+    Wild,
+    chain,
+    enter,
+    whole_of,
+)
+from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.origins import api, bound, origin
+
+_NAMED = ("y_true", "y_pred")
+_COMPILES = re.compile(rb"\.compile(?<!\bre\.compile)\s*\(")
+_SUBCLASSES = re.compile(rb"class \w+\s*\([^)]*([Ll]oss|[Mm]etric|Error|entropy|Mean)")
+_GRADIENTS = re.compile(rb"\.gradient\s*\(")
+_SIGNATURE = re.compile(rb"y_true")
+
+
+@dataclass(frozen=True, slots=True)
+class Loss:
+    function: Callable
+    predictions: tuple[ast.arg, ...]
+    targets: tuple[ast.arg, ...]
+    wired_at: ast.AST
+    how: str
+    is_compiled: bool = False
+    """Keras gives such a function one output at a time, never a container of them."""
+    run: Frame | None = None
+    """The call under a tape, which shows what the arguments are."""
+
+    @property
+    def takes_containers(self) -> bool:
+        values = (value for p in self.predictions for value in bound(p, self.run))
+        return any(map(containers.is_container, values))
+
+
+def custom_losses(project: Project) -> dict[str, list[Loss]]:
+    """By the file that defines them. Call it through `project.once`."""
+    found: dict[Callable, Loss] = {}
+    relevant = project.once(keras_files)
+    finders = (
+        (_compiled, ["compile"], _COMPILES),
+        (_subclassed, ["Loss", "Metric", "losses", "metrics"], _SUBCLASSES),
+        (_under_tape, ["GradientTape"], _GRADIENTS),
+        (_by_signature, ["y_pred"], _SIGNATURE),
+    )
+    for finder, words, mark in finders:
+        paths = project.matching(
+            mark, (path for path in project.holding(words) if path in relevant)
+        )
+        for module in project.modules(paths):
+            for loss in finder(module):
+                found.setdefault(loss.function, loss)
+    by_path = defaultdict(list)
+    for function, loss in found.items():
+        by_path[module_of(function).path].append(loss)
+    return by_path
+
+
+def _pair(frame: Frame, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
+    own = calls.explicit_parameters(frame)
+    return [Loss(frame.function, (own[1],), (own[0],), at, how, compiled)] if len(own) > 1 else []
+
+
+def _compiled(module: Module) -> Iterator[Loss]:
+    for call in calls.method_calls(module, "compile"):
+        if api(call).startswith(("re.", "torch.", "regex.")):
+            continue
+        wired = {
+            "loss": argument(call, 1, "loss"),
+            "metric": argument(call, None, "metrics") or argument(call, 2),
+            "weighted metric": argument(call, None, "weighted_metrics"),
+        }
+        for role, node in wired.items():
+            for value in _flattened(list(origin(node))):
+                for frame in calls.frames_into(value, None, None) if _is_plain(value) else []:
+                    yield from _pair(frame, call, f"is compiled as a {role}", True)
+
+
+def _is_plain(value: Value) -> bool:
+    return isinstance(value, Function) or (
+        isinstance(value, Instance) and not _is_loss_class(value.cls)
+    )
+
+
+def _flattened(values: list[Value]) -> list[Value]:
+    for value in values:
+        if containers.is_container(value):
+            values += (v for v in containers.item(value, Wild.ANY) if v not in values)
+        elif isinstance(value, Made) and value.api.endswith(("MetricWrapper", "FunctionWrapper")):
+            assert isinstance(value.node, ast.Call)
+            values += (v for v in origin(argument(value.node, 0, "fn")) if v not in values)
+    return values
+
+
+def _is_loss_class(cls: ast.ClassDef) -> bool:
+    return any(
+        b.startswith(("keras.losses.", "keras.metrics.")) for b in classes.library_bases(cls)
+    )
+
+
+def _subclassed(module: Module) -> Iterator[Loss]:
+    for cls in classes.with_subclasses(filter(_is_loss_class, module.all(ast.ClassDef))):
+        for method in classes.methods(cls):
+            if method.name in ("call", "__call__", "update_state"):
+                frame = enter(method, receiver=Instance(cls))
+                yield from _pair(frame, cls, f"belongs to the Keras class `{cls.name}`", False)
+
+
+def _by_signature(module: Module) -> Iterator[Loss]:
+    functions: list[Callable] = [*module.all(ast.FunctionDef), *module.all(ast.Lambda)]
+    for function in functions:
+        own = {parameter.arg: parameter for parameter in parameters(function)}
+        if all(name in own for name in _NAMED) and uses_keras_operations(function):
+            how = "takes `y_true` and `y_pred`"
+            yield Loss(function, (own["y_pred"],), (own["y_true"],), function, how)
+
+
+def uses_keras_operations(function: Callable) -> bool:
+    found = [c for c in own_calls(function) if operation_name(c) or builtin_loss(c, None)]
+    return bool(found) or any(map(operation_name, reachable_calls(function, nearby=True)))
+
+
+def _under_tape(module: Module) -> Iterator[Loss]:
+    for step in gradient_steps(module):
+        found = {frame: _tape_loss(frame, step.gradient) for frame in _loss_frames(step.loss)}
+        for frame, loss in found.items():
+            # What an outer loss has cast needs no second cast in its helpers.
+            outer = (found.get(caller) for caller in chain(frame.caller))
+            if loss and not any(other and not other.takes_containers for other in outer):
+                yield loss
+
+
+def _tape_loss(frame: Frame, gradient: ast.Call) -> Loss | None:
+    own = calls.explicit_parameters(frame)
+    given = {p: node for p in own if (node := calls.argument_for(frame, p))}
+    made = tuple(p for p, node in given.items() if _is_prediction(node, frame.caller))
+    if not made or classes.is_keras_call(frame.function):
+        return None
+    others = tuple(p for p in given if p not in made)
+    return Loss(frame.function, made, others, gradient, "gives a tape's loss", run=frame)
+
+
+def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
+    """The runs of the repository's functions whose results are summed into a loss."""
+    pending = list(origin(loss))
+    for value in pending:
+        value = whole_of(value)
+        if not isinstance(value, Made) or len(pending) > 200:
+            continue
+        yield from (frame for frame in chain(value.frame) if frame.call)
+        inner = operands(value.node, value.frame) or ()
+        if value.api in (".scale_loss", ".get_scaled_loss") and isinstance(value.node, ast.Call):
+            inner = value.node.args
+        pending += (v for node in inner for v in origin(node, value.frame) if v not in pending)
+
+
+def _is_prediction(node: ast.expr, frame: Frame | None) -> bool:
+    """Whether an argument is what a model, seen or not, has returned: a teacher's output too."""
+    if any(end.layer for end in graph.ends(node, frame)):
+        return True
+    for value in origin(node, frame):
+        value = whole_of(value)
+        if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
+            is_near = function_of(value.node) is function_of(node) or value.frame is not None
+            if is_near and value.node.args and not builtin_loss(value.node, value.frame):
+                return True
+    return False

@@ -1,0 +1,94 @@
+"""Set the Keras policy once, before the model is built.
+
+Layers read the global policy when they are constructed. A call inside a loop repeats work, and one
+that comes after the model exists does nothing to it: the program silently stays in float32. The
+call moves, with the assignments and comments that belong to it, above the loop and above the
+model. Where that makes the policy take effect, the numbers change, as the author meant them to.
+
+Before:
+    import keras
+
+    def search(widths):
+        for width in widths:
+            keras.mixed_precision.set_global_policy("mixed_float16")
+            yield keras.layers.Dense(width)
+
+After:
+    import keras
+
+    def search(widths):
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        for width in widths:
+            yield keras.layers.Dense(width)
+
+Declines:
+    It leaves sweeps, loops that call `clear_session()` or set another policy, loops over the
+    visible devices, and a call that an early exit can skip. It never moves a call out of its
+    function. It reports a call that is too late but cannot be moved, and a loaded or cloned model,
+    which keeps its saved policy.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.frameworks.keras.policy import SETTER_WORDS, policy_calls, policy_names
+from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.module import Module
+from ampfix.codemods.keras.hoist_policy import hoisting
+from ampfix.codemods.keras.hoist_policy.moves import Move, plan_move
+from ampfix.errors import EditError
+from ampfix.rule import Fix, Proposal, Rule
+
+_BUILT = "the model is built here, and its layers read the policy then"
+
+
+def _moved(call: ast.Call, message: str, move: Move, note: str, late: bool) -> Proposal:
+    try:
+        fix = Fix.of(edits.move(move.statements, move.before, move.guards), changes_float32=late)
+    except EditError as error:
+        return Proposal(call, f"{message} Move it by hand: {error}.", None, [(move.before, note)])
+    return Proposal(call, message, fix, [(move.before, note)])
+
+
+def _judge(call: ast.Call) -> Proposal | None:
+    unit = hoisting.unit_of(call)
+    loop = hoisting.outermost_loop(unit)
+    model = (
+        None
+        if hoisting.is_deliberately_looped(unit, loop)
+        else hoisting.model_built_before(loop or unit)
+    )
+    if model:
+        late = f"The policy is set after the model is built ({cite(model)}), too late to count."
+        if move := plan_move(unit, model):
+            return _moved(call, f"{late} Moved above, it takes effect.", move, _BUILT, True)
+        advice = "Set it before that line; it depends on code in between."
+        return Proposal(call, f"{late} {advice}", None, [(model, _BUILT)])
+    if loop and (move := plan_move(unit, loop)):
+        message = (
+            f"The same policy is set on every turn of the loop at {cite(loop)}. "
+            "Set above it, it also holds if the loop never runs."
+        )
+        return _moved(call, message, move, "nothing in this loop changes the policy", False)
+    if built := hoisting.built_by_caller(call):
+        message = (
+            f"The model already exists ({cite(built)}) when this runs: set the policy before it."
+        )
+        return Proposal(call, message, None, [(built, _BUILT)])
+    if loaded := hoisting.only_model_is_loaded(call):
+        message = (
+            f"The model is loaded or cloned ({cite(loaded)}) and keeps its saved policy: "
+            "build it anew under this policy and load the weights."
+        )
+        return Proposal(call, message, None, [(loaded, "each layer keeps its saved dtype")])
+    return None
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for call in policy_calls(module):
+        if set(policy_names(call)) != {"float32"} and (proposal := _judge(call)):
+            yield proposal
+
+
+RULE = Rule("hoist-policy", __doc__, check, triggers=SETTER_WORDS)

@@ -1,0 +1,146 @@
+"""Where a policy call belongs: outside which loops, and above which model."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.queries import query, shallow
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    Loop,
+    contains,
+    enclosing,
+    function_of,
+    parent,
+    statement_of,
+    text,
+    walk_running,
+)
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.values import calls
+from ampfix.analysis.values.abstract import Made, Value, whole_of
+from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.origins import api, origin
+from ampfix.codemods.keras.hoist_policy.moves import (
+    only_sets_policy,
+    plan_move,
+    statements_after,
+    statements_before,
+)
+
+_PROBES = (
+    "list_physical_devices",
+    "list_logical_devices",
+    "get_visible_devices",
+    "list_local_devices",
+)
+
+
+@query()
+def _layers_made(node: ast.AST) -> tuple[Value, ...]:
+    made = (value for call in reachable_calls(node, nearby=True) for value in shallow(call, origin))
+    return tuple(filter(graph.is_layer, made))
+
+
+def builds_model(node: ast.AST) -> bool:
+    """Whether running `node` makes layers, which read the policy at that moment."""
+    return bool(_layers_made(node))
+
+
+def _loads_model(node: ast.AST) -> ast.Call | None:
+    return next(
+        (call for call in reachable_calls(node, nearby=True) if api(call) in table.MODEL_LOADERS),
+        None,
+    )
+
+
+def _changes_policy(node: ast.AST, own: ast.AST) -> bool:
+    changers = (*table.POLICY_SETTERS, *table.SESSION_CLEARERS)
+    return any(
+        api(call) in changers and not contains(own, call)
+        for call in reachable_calls(node, nearby=True)
+    )
+
+
+def unit_of(call: ast.Call) -> ast.stmt:
+    """The call's statement, or the `if` round it that does nothing but choose a policy."""
+    unit = statement_of(call)
+    while isinstance(above := parent(unit), ast.If) and only_sets_policy(above):
+        unit = above
+    return unit
+
+
+def outermost_loop(unit: ast.stmt) -> Loop | None:
+    """The outermost of the loops in which setting the policy again and again does nothing."""
+    found = None
+    for above in enclosing(unit):
+        if isinstance(above, Loop):
+            if _changes_policy(above, unit) or _is_probe(above) or not plan_move(unit, above):
+                break
+            found = above
+    return found
+
+
+def _is_probe(loop: Loop) -> bool:
+    for value in origin(getattr(loop, "iter", None)):
+        value = whole_of(value)
+        if isinstance(value, Made):
+            inner = (
+                source for call in own_calls(value.node) for a in call.args for source in origin(a)
+            )
+            if any(getattr(v, "api", "").endswith(_PROBES) for v in (value, *inner)):
+                return True
+    return False
+
+
+def _running(statements: Iterator[ast.stmt]) -> list[ast.stmt]:
+    return [s for s in statements if not isinstance(s, Def | ast.ClassDef)]
+
+
+def _mentions(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
+    """The variables, and attributes of `self`, that `node` reads or writes."""
+    inner = (n for n in walk_running(node) if isinstance(n, ast.Name | ast.Attribute))
+    return {text(n) for n in inner if isinstance(n.ctx, context)} - {"self"}
+
+
+def model_built_before(start: ast.stmt) -> ast.stmt | None:
+    """The first statement of a model that is built before `start` and is the one used after it."""
+    later = [start, *_running(statements_after(start))]
+    made = [value for statement in later for value in _layers_made(statement)]
+    wholes = [value for value in made if graph.is_model(value)]
+    if wholes and any(getattr(value, "api", "") not in graph.MODELS for value in made):
+        return None
+    needed = {name for statement in later for name in _mentions(statement, ast.Load)}
+    first = None
+    for statement in _running(statements_before(start)):
+        if _changes_policy(statement, start):
+            break
+        written = _mentions(statement, ast.Store)
+        receivers = {text(r) for call in own_calls(statement) if (r := calls.receiver(call))}
+        if needed & (written | receivers) and builds_model(statement):
+            first = statement
+            needed = (needed - written) | _mentions(statement, ast.Load)
+    return first
+
+
+def built_by_caller(call: ast.Call) -> ast.stmt | None:
+    """A model that exists before the function that sets the policy is even called."""
+    function = function_of(call)
+    if function is None or any(map(builds_model, _running(statements_after(call)))):
+        return None
+    found = [model_built_before(statement_of(f.call)) for f in calls.callers(function) if f.call]
+    return found[0] if found and all(found) else None
+
+
+def is_deliberately_looped(unit: ast.stmt, hoistable: Loop | None) -> bool:
+    """Whether some loop round the call has to keep it."""
+    loops = [above for above in enclosing(unit) if isinstance(above, Loop)]
+    return bool(loops) and loops[-1] is not hoistable
+
+
+def only_model_is_loaded(call: ast.Call) -> ast.Call | None:
+    """The call that loads the model, if the code round a policy call builds none of its own."""
+    around = _running(statements_before(call)) + _running(statements_after(call))
+    if any(map(builds_model, around)):
+        return None
+    return next(filter(None, map(_loads_model, around)), None)

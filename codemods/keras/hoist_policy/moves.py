@@ -1,0 +1,191 @@
+"""Whether a policy call can move up past other statements, and what has to move with it."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.library.names import words
+from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.nodes import (
+    Loop,
+    block_of,
+    contains,
+    enclosing,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    position,
+    scope_of,
+    statement_of,
+    text,
+    walk_running,
+)
+from ampfix.analysis.values import calls, members
+from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.origins import api, library_names
+
+_PURE = table.POLICY_CLASSES | words("""
+    builtins.str builtins.bool builtins.len builtins.getattr builtins.print os.getenv os.environ.get
+    tensorflow.config.list_physical_devices keras.mixed_precision.global_policy
+""")
+
+
+_MUTATORS = words("update pop setdefault clear append insert merge_from_file merge_from_list")
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    statements: tuple[ast.stmt, ...]
+    before: ast.stmt
+    guards: tuple[str, ...]
+
+
+def only_sets_policy(node: ast.stmt) -> bool:
+    if isinstance(node, ast.If):
+        return all(map(only_sets_policy, (*node.body, *node.orelse)))
+    allowed = _PURE | {*table.POLICY_SETTERS}
+    simple = isinstance(node, ast.Expr | ast.Assign | ast.Pass | ast.Import | ast.ImportFrom)
+    return simple and all(api(call) in allowed for call in own_calls(node))
+
+
+def statements_before(node: ast.AST) -> Iterator[ast.stmt]:
+    """The statements of its own scope that run before `node`, nearest first."""
+    for above in (statement_of(node), *enclosing(statement_of(node))):
+        if isinstance(above, ast.stmt):
+            block = block_of(above)
+            yield from reversed(block[: block.index(above)])
+
+
+def statements_after(node: ast.AST) -> Iterator[ast.stmt]:
+    for above in (statement_of(node), *enclosing(statement_of(node))):
+        if isinstance(above, ast.stmt):
+            block = block_of(above)
+            yield from block[block.index(above) + 1 :]
+
+
+def plan_move(unit: ast.stmt, before: ast.stmt) -> Move | None:
+    """How to put `unit` above `before`, if nothing that it reads depends on what lies between."""
+    if not only_sets_policy(unit):
+        return None
+    level = parent(before)
+    guards: list[ast.If] = []
+    inner: ast.AST = unit
+    for above in enclosing(unit):
+        if above is level:
+            break
+        if isinstance(above, ast.If) and inner in above.body:
+            guards.insert(0, above)
+        elif not isinstance(above, Loop | ast.With) or inner not in above.body:
+            return None
+        inner = above
+    moved = [unit]
+    if any(
+        _is_skipped_by(statement)
+        for statement in statements_before(unit)
+        if position(statement) >= position(before)
+    ):
+        return None
+    if not all(
+        _is_fixed(guard.test, before, inner) and _stays(guard.test, before) for guard in guards
+    ):
+        return None
+    for statement in moved:
+        if not _is_fixed(statement, before, inner):
+            return None
+        for binding in _late_bindings(statement, before):
+            source = statement_of(binding)
+            if any(contains(other, source) for other in moved):
+                continue
+            if not _can_move(binding, source, unit, before, guards):
+                return None
+            moved.append(source)
+    return Move(tuple(sorted(moved, key=position)), before, tuple(text(g.test) for g in guards))
+
+
+def _late_bindings(node: ast.AST, before: ast.stmt) -> Iterator[ast.AST]:
+    for read in walk_running(node):
+        if isinstance(read, ast.Name) and isinstance(read.ctx, ast.Load):
+            for binding in definitions(read):
+                if scope_of(binding) is scope_of(before) and position(binding) >= position(before):
+                    yield binding
+
+
+def _stays(test: ast.expr, before: ast.stmt) -> bool:
+    return not any(_late_bindings(test, before)) and "\n" not in text(test)
+
+
+def _is_skipped_by(statement: ast.stmt) -> bool:
+    """Whether a statement can leave early for a reason that may decide the precision.
+
+    A bare `break` or `continue` on the loop's own variables only chooses which turns run.
+    """
+    for node in walk_running(statement):
+        if isinstance(node, ast.Return):
+            return True
+        if isinstance(node, ast.Break | ast.Continue):
+            loop = next(above for above in enclosing(node) if isinstance(above, Loop))
+            guard = parent(node)
+            if contains(statement, loop):
+                continue
+            if not isinstance(guard, ast.If) or not any(_late_bindings(guard.test, loop)):
+                return True
+            if any(
+                api(call) != "builtins.print"
+                for other in block_of(node)
+                for call in own_calls(other)
+            ):
+                return True
+    return False
+
+
+def _member(node: ast.AST) -> object:
+    """The attribute or key that `a.b` or `a["b"]` names."""
+    if isinstance(node, ast.Subscript):
+        return literal(node.slice)
+    return node.attr if isinstance(node, ast.Attribute) else None
+
+
+def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
+    """Whether `node` calls nothing impure, and reads no attribute or item that changes between."""
+    if not all(api(call) in _PURE | {*table.POLICY_SETTERS} for call in own_calls(node)):
+        return False
+    read = [n for n in walk_running(node) if isinstance(n, ast.Attribute | ast.Subscript)]
+    read = [n for n in read if not library_names(n) and not members.is_store(n)]
+    if not read:
+        return True
+    block = block_of(before)
+    span = block[block.index(before) : block.index(last) + 1] if last in block else [before]
+    made = [call for statement in span for call in reachable_calls(statement)]
+    code = {*span, *(frame.function for call in made for frame in calls.targets(call))}
+    stored = {
+        _member(n)
+        for c in code
+        for n in walk_running(c)
+        if members.is_store(n) and not contains(node, n)
+    }
+    changed = {text(r) for c in made if last_name(c.func) in _MUTATORS and (r := calls.receiver(c))}
+    return not any(_member(n) in stored or text(n.value) in changed for n in read)
+
+
+def _can_move(
+    binding: ast.AST, source: ast.stmt, unit: ast.stmt, before: ast.stmt, guards: list[ast.If]
+) -> bool:
+    if not isinstance(source, ast.Assign | ast.Import | ast.ImportFrom | ast.AnnAssign):
+        return False
+    name = (
+        getattr(binding, "id", None)
+        or getattr(binding, "asname", None)
+        or getattr(binding, "name", "")
+    )
+    rivals = [b for b in scope_of(binding).bindings.get(name, ()) if b is not binding]
+    if isinstance(source, ast.Assign | ast.AnnAssign) and rivals:
+        reads_between = (r for r in module_of(unit).names[name] if position(r) >= position(before))
+        if any(position(b) >= position(before) for b in rivals) or any(
+            position(read) < position(source) for read in reads_between
+        ):
+            return False
+    on_the_way = any(contains(statement, unit) for statement in block_of(source))
+    under_guards = all(contains(guard, source) for guard in guards)
+    return on_the_way and under_guards and position(source) < position(unit)

@@ -1,0 +1,99 @@
+"""Give the tensors inside a layer, or a training step, one dtype.
+
+Under a mixed policy a layer's inputs and weights are half, but noise, masks, stored tables and
+casts to `float32` or `floatx()` stay float32, and TensorFlow raises when the two meet. Inside a
+layer the float32 side now follows the tensor that it meets. Where it needs its range (positions,
+counts, large constants, a deliberate upcast), and in a training step, the half side is cast up
+instead. In a float32 run, and in a layer pinned to float32, the edits do nothing.
+
+Before:
+    import tensorflow as tf
+
+    class Jitter(tf.keras.layers.Layer):
+        def call(self, x):
+            return x + tf.random.normal(tf.shape(x))
+
+After:
+    import tensorflow as tf
+
+    class Jitter(tf.keras.layers.Layer):
+        def call(self, x):
+            return x + tf.random.normal(tf.shape(x), dtype=x.dtype)
+
+Declines:
+    It leaves Python numbers, NumPy arrays, `add_weight` variables, `keras.ops` functions (which
+    promote), code that casts up and back, layers with a dtype of their own, and programs that are
+    float64 or wholly half. It never builds positions in half. It reports a helper whose callers
+    would need different casts. Past a megabyte of layer code, it reads only those layers that
+    themselves name a float32 source.
+"""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import brief, position, statement_of, text
+from ampfix.analysis.tensors.keras.operations import dtype_argument, operation_name
+from ampfix.analysis.values.members import is_store
+from ampfix.codemods.keras.layer_dtype.remedies import Remedy, remedies
+from ampfix.edits.nesting import nested
+from ampfix.rule import Fix, Proposal, Rule
+from ampfix.sources.source import Edit
+
+
+def _files(project: Project) -> list[str]:
+    return sorted(project.once(remedies))
+
+
+def _retyped(call: ast.Call, dtype: str) -> list[Edit]:
+    told = dtype_argument(call, operation_name(call))
+    return edits.replace(told, dtype) if told else edits.set_keyword(call, "dtype", dtype)
+
+
+def _fix(group: list[Remedy]) -> Fix:
+    cast = edits.caster(group[0].at)
+    before, wraps = [], []
+    for remedy in sorted(group, key=lambda remedy: len(text(remedy.at))):
+        for operand in remedy.wrap:
+            if is_store(operand):
+                before.append(f"{text(operand)} = {cast.text(text(operand), remedy.dtype)}")
+            else:
+                around = f"{cast.function}(", f", {remedy.dtype or cast.float32})"
+                wraps.append(edits.wrap(operand, *around))
+    return Fix.of(
+        *(_retyped(call, remedy.dtype) for remedy in group for call in remedy.retype),
+        edits.insert_before(statement_of(group[0].at), before) if before else (),
+        nested(wraps),
+        cast.imports if before or wraps else (),
+    )
+
+
+def _proposal(at: ast.AST, group: list[Remedy], fix: Fix | None) -> Proposal:
+    half, single = group[0].clash.half, group[0].clash.single
+    message = (
+        f"float32 from `{brief(single)}` ({cite(single)}) meets a half tensor from "
+        f"`{brief(half)}` ({cite(half)}), which raises under a mixed policy."
+    )
+    if fix is None:
+        message += " No one cast suits every call: pass the arguments in one dtype."
+    evidence = [(remedy.clash.single, "this is float32 under any policy") for remedy in group]
+    evidence += ((remedy.clash.half, "this follows the policy") for remedy in group)
+    return Proposal(at, message, fix, evidence)
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    by_statement = defaultdict(list)
+    for remedy in project.once(remedies).get(module.path, ()):
+        if remedy.wrap or remedy.retype:
+            by_statement[statement_of(remedy.at)].append(remedy)
+        else:
+            yield _proposal(remedy.at, [remedy], None)
+    for group in by_statement.values():
+        edited = (node for remedy in group for node in (*remedy.retype, *remedy.wrap))
+        yield _proposal(min(edited, key=position), group, _fix(group))
+
+
+RULE = Rule("layer-dtype", __doc__, check, starts_in=_files, crosses_files=True)

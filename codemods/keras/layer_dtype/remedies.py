@@ -1,0 +1,222 @@
+"""The operations at which half meets float32, and the smallest edit that settles each."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.keras.clashes import Clash, clash, tensor_in
+from ampfix.analysis.frameworks.keras.generations import keras_generation
+from ampfix.analysis.frameworks.keras.intent import unpinned_layer
+from ampfix.analysis.frameworks.keras.magnitudes import is_large, is_tiny
+from ampfix.analysis.frameworks.keras.policy_code import policy_code
+from ampfix.analysis.frameworks.keras.precision import half_setting, precision
+from ampfix.analysis.library import precision as table
+from ampfix.analysis.library import tensorflow as tf_table
+from ampfix.analysis.project import Project
+from ampfix.analysis.queries import shallow
+from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    block_of,
+    contains,
+    function_of,
+    module_of,
+    parent,
+    position,
+    statement_of,
+    text,
+)
+from ampfix.analysis.tensors.keras import operations
+from ampfix.analysis.values.abstract import Frame, Made
+from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.origins import api, origin
+
+Frames = list[Frame | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    """Casts `wrap`, and tells the calls in `retype` a dtype. With neither, nothing is safe."""
+
+    at: ast.AST
+    clash: Clash
+    dtype: str = ""
+    """The code for the dtype that both sides get; empty for float32."""
+    wrap: tuple[ast.expr, ...] = ()
+    retype: tuple[ast.Call, ...] = ()
+
+
+def remedies(project: Project) -> dict[str, list[Remedy]]:
+    """By file. Call it through `project.once`."""
+    runs: dict[ast.AST, Frames] = defaultdict(list)
+    for code, frames in project.once(policy_code).runs.items():
+        for node in ast.walk(code):
+            if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
+                runs[node] += frames
+    found = defaultdict(list)
+    for node, frames in runs.items():
+        is_local = project.once(policy_code).is_local
+        if remedy := shallow(node, _any_remedy, frames) if is_local else _any_remedy(node, frames):
+            found[module_of(node).path].append(remedy)
+    return found
+
+
+def _any_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
+    return _remedy(node, frames) or _noise_remedy(node, frames)
+
+
+def _noise_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
+    """Float32 noise that is drawn round a half mean, or with a half spread."""
+    name = operations.operation_name(node, frames[0])
+    if name not in tf_table.NOISE or not isinstance(node, ast.Call):
+        return None
+    setting = None if operations.dtype_argument(node, name) else half_setting(node, frames[0])
+    if setting is None:
+        return None
+    like = tensor_in(setting, frames[0])
+    found = Clash(precision(setting, frames[0]).half or setting, node, (), True, like)
+    dtype = _dtype_like(node, like)
+    return Remedy(node, found, dtype, retype=(node,) if dtype else ())
+
+
+def _dtype_like(at: ast.AST, like: ast.expr | None) -> str:
+    if like:
+        return f"{text(like)}.dtype"
+    this = unpinned_layer(at)
+    return f"{this.arg}.compute_dtype" if this else ""
+
+
+def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
+    clashes = [(found, frame) for frame in frames if (found := clash(node, frame))]
+    if not clashes:
+        return None
+    first, frame = clashes[0]
+    agree = all((c.to_cast, c.downwards) == (first.to_cast, first.downwards) for c, _ in clashes)
+    like = first.like
+    if like and any(precision(like, other).number for other in (*frames, None)):
+        like = None
+    if first.downwards:
+        varies = bool(first.like and precision(first.like, frame).single)
+        dtype = "" if varies and not like else _dtype_like(node, like)
+        if not agree or not dtype:
+            return Remedy(node, first)
+        if sources := _sources(node, first, frames):
+            at_source = like if like and all(_is_ready(like, s) for s in sources) else None
+            if (at_source or not varies) and (told := _dtype_like(node, at_source)):
+                return Remedy(node, first, told, retype=sources)
+        casts = [o for o in first.to_cast if operations.operation_name(o, frame) == "cast"]
+        direct = tuple(cast for cast in casts if isinstance(cast, ast.Call))
+        return Remedy(
+            node, first, dtype, tuple(o for o in first.to_cast if o not in direct), direct
+        )
+    calm = [other for other in frames if not clash(node, other)]
+    given = operations.operands(node, frame) or []
+    stays_half = any(sum(bool(precision(o, other).half) for o in given) > 1 for other in calm)
+    if _is_promoted_weight(node, first, frame):
+        return None
+    if not agree or (stays_half and not like):
+        return Remedy(node, first)
+    wrap = tuple(found for operand in first.to_cast for found in _innermost(operand, frames))
+    return Remedy(node, first, _dtype_like(node, like) if stays_half else "", wrap)
+
+
+def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> bool:
+    """Under an operator, a variable of Keras 3 takes the dtype of a float32 tensor by itself."""
+    are_weights = all(precision(operand, frame).weight for operand in found.to_cast)
+    return isinstance(node, ast.BinOp) and are_weights and keras_generation(node).number == 3
+
+
+def _innermost(operand: ast.expr, frames: Frames) -> list[ast.expr]:
+    """Where a cast up does most good: before a long sum, and before what has no other tensor."""
+    inner = operations.operands(operand, frames[0]) or []
+    tensors = [o for o in inner if not all(precision(o, frame).is_number for frame in frames)]
+    name = operations.operation_name(operand, frames[0])
+    is_half = all(
+        precision(o, f).half and precision(o, f).is_tensor for o in tensors for f in frames
+    )
+    if (len(tensors) == 1 and name not in tf_table.JOINS) or (
+        tensors and name in table.PRODUCTS and is_half
+    ):
+        return [found for tensor in tensors for found in _innermost(tensor, frames)]
+    return [operand]
+
+
+def _is_ready(like: ast.expr, source: ast.Call) -> bool:
+    """Whether a variable already holds its tensor where `source` runs."""
+    if statement_of(like) is statement_of(source):
+        return function_of(like) is function_of(source) and _binds_nothing(statement_of(like))
+    if not isinstance(like, ast.Name):
+        return False
+    start = statement_of(source)
+    return all(
+        isinstance(binding, ast.arg)
+        or (
+            position(statement_of(binding)) < position(start)
+            and any(contains(s, start) for s in block_of(statement_of(binding)))
+        )
+        for binding in definitions(like)
+    ) and all(contains(function_of(b) or b, source) for b in definitions(like))
+
+
+def _binds_nothing(statement: ast.stmt) -> bool:
+    return not any(isinstance(n, ast.comprehension | ast.NamedExpr) for n in ast.walk(statement))
+
+
+def _sources(node: ast.AST, found: Clash, frames: Frames) -> tuple[ast.Call, ...]:
+    """The calls that could make the float32 operands half from the start; all of them, or none."""
+    sources = []
+    for frame in frames:
+        for operand in found.to_cast:
+            source = _source(operand, frame)
+            if source is None or function_of(source) is not function_of(node):
+                return ()
+            if not _only_serves(source, node, frame):
+                return ()
+            sources.append(source)
+    return tuple(dict.fromkeys(sources))
+
+
+def _source(node: ast.expr, frame: Frame | None, depth: int = 0) -> ast.Call | None:
+    values = origin(node, frame)
+    if len(values) != 1 or not isinstance(values[0], Made) or depth > 8:
+        return None
+    made = values[0].node
+    name = operations.operation_name(made, frame)
+    if isinstance(made, ast.Call) and (name in tf_table.NOISE or name in table.RETYPABLE):
+        settings = [*made.args[1:3], *(argument(made, None, n) for n in table.NOISE_SETTINGS)]
+        given = filter(None, settings if name in tf_table.NOISE else ())
+        is_plain = all(_is_moderate(setting, frame) for setting in given)
+        # `keras.backend.zeros` makes a variable.
+        is_variable = api(made, frame) in ("keras.backend.zeros", "keras.backend.ones")
+        has_spread = any(keyword.arg is None for keyword in made.keywords)
+        return made if is_plain and not is_variable and not has_spread else None
+    operands = operations.operands(made, frame) or []
+    tensors = [operand for operand in operands if not _is_moderate(operand, frame)]
+    is_exact = name in table.EXACT or isinstance(
+        getattr(made, "op", None), ast.Add | ast.Sub | ast.Mult | ast.USub
+    )
+    return _source(tensors[0], frame, depth + 1) if is_exact and len(tensors) == 1 else None
+
+
+def _is_moderate(node: ast.expr, frame: Frame | None) -> bool:
+    return (
+        precision(node, frame).is_number and not is_large(node, frame) and not is_tiny(node, frame)
+    )
+
+
+def _only_serves(source: ast.Call, goal: ast.AST, frame: Frame | None) -> bool:
+    """Whether a tensor goes nowhere but into one operation, so that its dtype can change."""
+    walk = Flow(tensor=True)
+    walk.push(Use(source, (), frame))
+    return all(_leads_on(walk, goal)) and not walk.escapes
+
+
+def _leads_on(walk: Flow, goal: ast.AST) -> Iterator[bool]:
+    for use in walk:
+        met = operations.operation_on(use.node, use.frame)
+        if met is None:
+            yield getattr(parent(use.node), "attr", "") == "shape"
+        elif met[0] is not goal:
+            yield all(o is use.node or _is_moderate(o, use.frame) for o in met[1])
+            walk.push(use.at(met[0], ()))

@@ -1,0 +1,74 @@
+"""Pin the layers that give a model's outputs to float32.
+
+Under a mixed policy every layer computes in half precision, the last one too. Half outputs
+overflow above 65504 (float16) or keep only two or three digits (bfloat16), and the loss inherits
+that. `dtype="float32"` on the output layers keeps predictions and losses accurate while the hidden
+layers stay fast. It changes nothing in a float32 run, and saved weights still load.
+
+Before:
+    from tensorflow import keras
+
+    model = keras.Sequential([
+        keras.layers.Dense(64, activation="relu"),
+        keras.layers.Dense(10, activation="softmax"),
+    ])
+
+After:
+    from tensorflow import keras
+
+    model = keras.Sequential([
+        keras.layers.Dense(64, activation="relu"),
+        keras.layers.Dense(10, activation="softmax", dtype="float32"),
+    ])
+
+Declines:
+    It leaves inner blocks, backbones, layers that already have a dtype, and programs that are
+    float64 or wholly half. It reports a constructor that also builds hidden layers, a result that
+    meets a half tensor in raw arithmetic, a custom layer that takes no dtype or owns layers, a
+    recurrent layer with an initial state, and a `keras.applications` model.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import brief
+from ampfix.codemods.keras.pin_output.pins import Pin, plan_pins
+from ampfix.rule import Fix, Proposal, Rule
+
+
+def _files(project: Project) -> list[str]:
+    plan = project.once(plan_pins)
+    return sorted({*plan.pins, *plan.faults})
+
+
+def _fix(group: list[Pin]) -> Fix:
+    calls = [pin.constructor for pin in group]
+    pins = (edits.set_keyword(call, "dtype", edits.quoted(call, "float32")) for call in calls)
+    return Fix.of(*pins, safe=not any(pin.doubt for pin in group))
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    plan = project.once(plan_pins)
+    if fault := plan.faults.get(module.path):
+        raise fault
+    for pin in plan.pins.get(module.path, ()):
+        role = "gives an output of" if pin.needed else "computes the values returned by"
+        message = (
+            f"`{brief(pin.constructor)}` {role} the model at {cite(pin.model)} in half precision."
+        )
+        evidence: list[tuple[ast.AST, str]] = [(pin.model, f"`{brief(pin.model)}` makes the model")]
+        evidence += ((at, "its result meets a half tensor") for at in pin.clashes[:3])
+        if pin.refusal:
+            yield Proposal(
+                pin.constructor, f"{message} It cannot be pinned, as {pin.refusal}.", None, evidence
+            )
+        else:
+            yield Proposal(
+                pin.constructor, f"{message} {pin.doubt}".strip(), _fix(pin.group), evidence
+            )
+
+
+RULE = Rule("pin-output", __doc__, check, starts_in=_files, crosses_files=True)

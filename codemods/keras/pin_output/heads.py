@@ -1,0 +1,111 @@
+"""Which of a model's last layers are heads, and which merely hand features on."""
+
+import ast
+
+from ampfix.analysis.frameworks.keras import models
+from ampfix.analysis.syntax.nodes import argument, literal, module_of
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.graph import End, Model
+from ampfix.analysis.values import calls
+from ampfix.analysis.values.abstract import Frame, Instance
+from ampfix.analysis.values.flow import Use
+from ampfix.codemods.keras.pin_output import pinning
+
+MAX_STEPS_BACK = 6
+
+
+def leads_to_head(end: End, depth: int) -> bool:
+    """Whether going back from a layer that only passes values on reaches one that computes them."""
+    if pinning.passes_values(end):
+        return depth < MAX_STEPS_BACK and any(
+            leads_to_head(e, depth + 1) for e in graph.before(end)
+        )
+    return pinning.is_weighted(end) or end.kind in ("Activation", "Softmax")
+
+
+def serves_features(usages: list[models.ModelUse]) -> bool:
+    """Whether a model is never trained alone, and what results are seen feed other layers."""
+    results = [use for usage in usages for use in usage.applications]
+    if any(usage.trained for usage in usages):
+        return False
+    return any(models.layers_fed(results)) or not (results or any(s.predicts for s in usages))
+
+
+def gives_features(end: End, depth: int = 0) -> bool:
+    """Whether a last layer is of the kind that ends a backbone, or a stage of one."""
+    if isinstance(end.layer, Instance) and depth < MAX_STEPS_BACK:
+        inner = graph.outputs(end.layer.cls)
+        if any(other.layer for other in inner):
+            return all(gives_features(other, depth + 1) for other in inner) or (
+                not end.stack and all(other.merged for other in inner)
+            )
+    is_tap = (
+        not depth
+        and not isinstance(end.layer, Instance)
+        and end.kind != "Dense"
+        and not end.stack
+        and any(models.layers_fed([Use(end.site, (), end.frame)]))
+    )
+    plain = pinning.passes_values(end) and not leads_to_head(end, 0)
+    inner_step = depth > 0 and (
+        end.layer is None or "Norm" in end.kind or end.kind.lower() == "add"
+    )
+    return "Pool" in end.kind or plain or inner_step or (is_tap and not _ends_head(end))
+
+
+def _ends_head(end: End) -> bool:
+    """A convolution with nothing after it but an optional activation."""
+    fed = models.layers_fed([Use(end.site, (), end.frame)])
+    kinds = {kind for call in fed for kind in calls.callee_kinds(call, None)}
+    return kinds <= {"keras.layers.Activation", "keras.layers.Softmax"}
+
+
+def real_outputs(model: Model, is_trained: bool) -> list[End]:
+    """A model's last layers, less those that are hidden layers of it or of a larger model."""
+    found = tuple(end for end in graph.outputs(model) if not pinning.needs_no_pin(end))
+    if graph.is_stack(model):
+        return list(found)
+    expressions = graph.output_expressions(model)
+    kept = []
+    own: set[ast.AST] | None = None
+    for end in found:
+        applied = (
+            [Use(end.site, (), end.frame)]
+            if end.layer and not end.stack and not end.through
+            else []
+        )
+        fed = [call for call in models.layers_fed(applied) if call is not end.site]
+        if fed and not end.merged and isinstance(model, ast.Call) and not is_trained:
+            own = own or {n for node, frame in expressions for n in graph.upstream(node, frame)}
+            if not own.issuperset(fed):
+                continue
+        if fed and not end.merged and _is_headless(end, fed, expressions):
+            continue
+        kept.append(end)
+    return kept
+
+
+def _is_headless(
+    end: End, fed: list[ast.Call], expressions: list[tuple[ast.expr, Frame | None]]
+) -> bool:
+    """Whether a layer is the output only when the head that it feeds is left off."""
+    for node, frame in expressions:
+        slots = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
+        for slot in slots:
+            rivals = graph.alternatives(slot, frame)
+            if end in rivals and len({rival.site for rival in rivals}) > 1:
+                light = {r.site for r in rivals if not pinning.is_weighted(r) and r.kind}
+                return not light.issuperset(fed)
+    return False
+
+
+def may_be_backbone(end: End, model: Model) -> bool:
+    """Where searches are cut short, only training or a plain head shows that a model is final."""
+    if module_of(model).project.effort.is_full or any(s.trained for s in models.model_uses(model)):
+        return False
+    squashes = end.kind == "Softmax" or (
+        end.kind == "Activation" and not pinning.passes_values(end)
+    )
+    activation = argument(end.constructor, None, "activation") if end.constructor else None
+    is_plain = activation is None or literal(activation) in (None, "softmax", "sigmoid")
+    return not squashes and not (pinning.is_weighted(end) and is_plain)

@@ -1,0 +1,258 @@
+"""Which layers of the repository to pin to float32, and which pins stand or fall together."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ampfix.analysis.frameworks.keras import models
+from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
+from ampfix.analysis.project import Project, cite, is_in_test
+from ampfix.analysis.syntax.nodes import Loop, brief, contains, enclosing, function_of, module_of
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.graph import End, Model
+from ampfix.analysis.tensors.keras.operations import keeps_dtype, operation_on
+from ampfix.analysis.values import calls
+from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.references import unreadable_user
+from ampfix.codemods.keras.pin_output import pinning
+from ampfix.codemods.keras.pin_output.heads import (
+    MAX_STEPS_BACK,
+    gives_features,
+    leads_to_head,
+    may_be_backbone,
+    real_outputs,
+    serves_features,
+)
+
+
+@dataclass(eq=False, slots=True)
+class Pin:
+    end: End
+    model: Model
+    constructor: ast.Call
+    needed: bool = True
+    """False for a layer further back, whose pin only makes the output finer."""
+    refusal: str = ""
+    clashes: list[ast.AST] = field(default_factory=list)
+    """The operations in which its result would meet a half tensor."""
+    doubt: str = ""
+    """What is not known, if anything, that could make the pin wrong."""
+    group: list["Pin"] = field(default_factory=list)
+    """The pins, this one among them, that are made together or not at all."""
+
+
+@dataclass(slots=True)
+class Plan:
+    pins: dict[str, list[Pin]]
+    """By the file of the constructor."""
+    faults: dict[str, Exception]
+    """By the file of the model that could not be followed."""
+
+
+def plan_pins(project: Project) -> Plan:
+    """Call it through `project.once`."""
+    planner = _Planner()
+    faults = {}
+    seen = set()
+    for module in project.modules(models.model_files(project)):
+        try:
+            for model in models.models_in(module):
+                if model not in seen:
+                    seen.add(model)
+                    planner.add_model(model)
+        except Exception as error:  # The rule raises it again, for that file alone.
+            faults[module.path] = error
+    planner.check_sharing()
+    planner.check_arithmetic()
+    by_path: dict[str, list[Pin]] = defaultdict(list)
+    for pin in planner.pins.values():
+        if pin.needed or not pin.refusal:
+            by_path[module_of(pin.constructor).path].append(pin)
+    return Plan(by_path, faults)
+
+
+class _Planner:
+    def __init__(self) -> None:
+        self.pins: dict[ast.Call, Pin] = {}
+        self.ends: dict[ast.Call, list[End]] = defaultdict(list)
+        self.results: dict[ast.Call, list[Use]] = defaultdict(list)
+        """For each constructor, the calls of the models that it ends."""
+        self.behind: dict[Pin, list[Pin]] = defaultdict(list)
+        self.outputs: set[ast.AST] = set()
+        """The calls on the way to some output: of builders, and of layers."""
+        self.spare: dict[ast.Call, tuple[End, Model]] = {}
+        """The last layers of nested models, which may be pinned if a loss needs them to be."""
+
+    def add_model(self, model: Model) -> None:
+        if has_fixed_precision(model):
+            return
+        usages = models.model_uses(model)
+        final = [usage for usage in usages if usage.is_final]
+        if len(final) < len(usages):
+            # An inner block is often also made on its own, only to print its summary.
+            self.outputs.update(usage.site for usage in final)
+            final = [s for s in final if s.trained or s.predicts or s.applications]
+        self.outputs.update(usage.site for usage in final)
+        found = real_outputs(model, any(usage.trained for usage in final))
+        if not final:
+            self.spare |= {end.constructor: (end, model) for end in found if end.constructor}
+            return
+        if serves_features(final):
+            found = [end for end in found if not gives_features(end)]
+        merged: list[Pin] = []
+        for end in found:
+            pin = self._add(end, model, [use for s in final for use in s.applications])
+            merged += [pin] if pin and end.merged else []
+        if any(end.merged and not end.layer for end in found):
+            _refuse(merged, f"its result is added to a half input: {pinning.APPEND}")
+
+    def _add(self, end: End, model: Model, results: list[Use], depth: int = 0) -> Pin | None:
+        self.outputs.update([end.site, *(site for _, site in end.through)])
+        self.outputs.update(call for _, call in pinning.builders(end))
+        constructor = end.constructor
+        if constructor is None or graph.is_pinned(end) or is_in_test(constructor):
+            return None
+        self.ends[constructor].append(end)
+        self.results[constructor] += results
+        if constructor in self.pins:
+            self.pins[constructor].needed |= not depth
+            return self.pins[constructor]
+        pin = self.pins[constructor] = Pin(
+            end, model, constructor, not depth, pinning.obstacle(end)
+        )
+        pin.group.append(pin)
+        if pinning.may_clash_with_options(end):
+            pin.doubt = "Its `**` options may already hold a dtype."
+        elif not depth and may_be_backbone(end, model):
+            pin.doubt = "In a library this large, not every use of the model was followed."
+        elif block := models.may_be_block(model):
+            pin.doubt = f"Nothing is seen to use the model; it may be the block at {cite(block)}."
+        elif unseen := unreadable_user(model):
+            pin.doubt = f"{unseen}, which cannot be read, may use the model as an inner block."
+        for companion in pinning.companions(end):
+            if other := self._add(companion, model, [], depth):
+                _join(pin, other)
+        if pinning.passes_values(end) and depth < MAX_STEPS_BACK:
+            earlier = [e for e in graph.before(end) if not e.merged and leads_to_head(e, depth)]
+            added = (self._add(other, model, [], depth + 1) for other in earlier)
+            self.behind[pin] += filter(None, added)
+        return pin
+
+    def check_sharing(self) -> None:
+        for constructor, pin in self.pins.items():
+            for end in self.ends[constructor]:
+                if reason := self._shared(pin, end):
+                    _refuse(
+                        [pin], f"{reason}: give the output a layer of its own, or {pinning.APPEND}"
+                    )
+
+    def _shared(self, pin: Pin, end: End) -> str:
+        for model, _ in ((pin.model, None), *end.through):
+            for usage in models.model_uses(model):
+                if usage.site not in self.outputs and model not in self.outputs:
+                    return f"the same code also builds an inner block ({cite(usage.site)})"
+        for function, call in pinning.builders(end):
+            for frame in calls.callers(function):
+                if frame.call and frame.call not in self.outputs and not is_in_test(frame.call):
+                    return f"`{brief(call)}` also builds hidden layers ({cite(frame.call)})"
+        sites = [end.site, *(call for _, call in pinning.builders(end))]
+        if (end.stack and end.stack[1].repeated) or any(self._is_looped(s, pin) for s in sites):
+            return "the loop builds hidden layers with the same call"
+        for use in models.applications(pin.constructor):
+            is_other = use.node not in self.outputs and function_of(use.node) is function_of(
+                end.site
+            )
+            if is_other and models.runs_in_layer(use.node):
+                return f"the same layer also serves as a hidden one ({cite(use.node)})"
+        if end.merged and any(models.layers_fed(models.applications(pin.constructor))):
+            return "it is a hidden layer that a skip connection carries to the output"
+        return ""
+
+    def _is_looped(self, site: ast.AST, pin: Pin) -> bool:
+        """Whether one constructor makes a chain of layers, of which only the last is the output."""
+        loops = [above for above in enclosing(site) if isinstance(above, Loop)]
+        if not loops or not graph.is_chained(site):
+            return False
+        makers = [pin.constructor, *(call for _, call in pinning.builders(pin.end))]
+        repeats = (above for maker in makers for above in enclosing(maker))
+        return any(
+            isinstance(above, Loop | ast.ListComp) and not contains(above, pin.model)
+            for above in repeats
+        )
+
+    def check_arithmetic(self) -> None:
+        """A pinned result must not meet a half one in a raw operation: pin both, or neither."""
+        meetings: list[tuple[Pin, ast.AST, End]] = []
+        pending = [pin for pin in self.pins.values() if not pin.refusal]
+        for pin in pending:
+            starts = [*models.applications(pin.constructor), *self.results[pin.constructor]]
+            for at, other in _meetings(starts, pin.constructor):
+                partner = other.constructor
+                if (
+                    partner in self.spare
+                    and partner not in self.pins
+                    and not models.runs_in_layer(at)
+                ):
+                    end, model = self.spare[partner]
+                    uses = [use for s in models.model_uses(model) for use in s.applications]
+                    self.outputs.update(usage.site for usage in models.model_uses(model))
+                    if added := self._add(end, model, uses):
+                        _refuse([added], self._shared(added, end))
+                        pending.append(added)
+                if partner is not pin.constructor and not graph.is_pinned(other):
+                    meetings.append((pin, at, other))
+        self._settle(meetings)
+
+    def _settle(self, meetings: list[tuple[Pin, ast.AST, End]]) -> None:
+        while True:
+            refused = sum(bool(pin.refusal) for pin in self.pins.values())
+            for pin, at, other in meetings:
+                partner = self.pins.get(other.constructor) if other.constructor else None
+                if partner is None or partner.refusal:
+                    pin.clashes += [] if at in pin.clashes else [at]
+                    reason = f"its result meets a half tensor at {cite(at)}, which would then raise"
+                    _refuse([pin], f"{reason}: cast that tensor to float32, then pin")
+            wanted = {p for pin, earlier in self.behind.items() if not pin.refusal for p in earlier}
+            _refuse([p for p in self.pins.values() if not p.needed and p not in wanted], "unused")
+            if refused == sum(bool(pin.refusal) for pin in self.pins.values()):
+                break
+        for pin, _, other in meetings:
+            if not pin.refusal and other.constructor:
+                _join(pin, self.pins[other.constructor])
+        for pin, earlier in self.behind.items():
+            for behind in earlier:
+                if not pin.refusal and not behind.refusal:
+                    _join(pin, behind)
+
+
+def _refuse(pins: Iterable[Pin], reason: str) -> None:
+    for pin in pins:
+        for member in pin.group:
+            member.refusal = member.refusal or reason
+
+
+def _join(first: Pin, second: Pin) -> None:
+    if first.group is not second.group:
+        first.group += second.group
+        for member in first.group:
+            member.group = first.group
+    _refuse([first], first.refusal or second.refusal)
+
+
+def _meetings(starts: Iterable[Use], constructor: ast.Call) -> Iterator[tuple[ast.AST, End]]:
+    """The raw operations in which tensors meet the results of layers, with those layers."""
+    walk = Flow(tensor=True)
+    for start in starts:
+        walk.push(start)
+    for use in walk:
+        if found := operation_on(use.node, use.frame):
+            at, operands = found
+            own = () if use.path else graph.ends(use.node, use.frame)
+            if own and all(end.constructor is not constructor for end in own):
+                # This is another output of the same model.
+                continue
+            others = (node for node in operands if node is not use.node or use.path)
+            yield from ((at, end) for node in others for end in graph.ends(node, use.frame))
+            if keeps_dtype(at, use.frame):
+                walk.push(use.at(at, ()))

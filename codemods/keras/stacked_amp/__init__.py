@@ -1,0 +1,71 @@
+"""Report a second mixed-precision mechanism beside a Keras policy.
+
+A Keras policy already casts each layer's inputs. Intel's ITEX and TensorFlow's Grappler insert
+casts of their own, and the two together have failed on a cast from bfloat16 to bfloat16; `tf_keras`
+refuses the graph rewrite outright. Casting the inputs by hand adds nothing under a policy, loses
+precision before a float32 layer, and corrupts ids: 257 becomes 256 in bfloat16. Which mechanism to
+keep is the owner's choice.
+
+Example:
+    import os
+    import keras
+
+    os.environ["ITEX_AUTO_MIXED_PRECISION"] = "1"
+    keras.mixed_precision.set_global_policy("mixed_bfloat16")
+
+Declines:
+    It leaves a mechanism that is switched off or used alone, one that a branch chooses instead of
+    the policy, and casts inside layers.
+"""
+
+import re
+from collections.abc import Iterator
+
+from ampfix.analysis.frameworks.keras.models import keras_files
+from ampfix.analysis.frameworks.keras.policy import SETTER_WORDS
+from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.module import Module
+from ampfix.codemods.keras.stacked_amp import rewriters
+from ampfix.rule import Proposal, Rule
+
+_POLICY = "the Keras policy is set here"
+_CASTS = re.compile(rb"\b(?:cast|astype)\(")
+
+
+def _message(mechanism: str, policy: str) -> str:
+    return (
+        f"{mechanism} is switched on beside the Keras policy ({policy}), and both insert casts. "
+        "Keep one: the policy, which works on any device, or the rewrite with a float32 policy."
+    )
+
+
+def _files(project: Project) -> list[str]:
+    if not (project.holding(SETTER_WORDS) and project.holding(["mixed_precision", "keras"])):
+        return []
+    halves = project.once(keras_files).intersection(project.holding(["float16", "bfloat16"]))
+    switches = project.holding([*rewriters.SWITCHES, rewriters.GRAPH_REWRITE])
+    return sorted({*switches, *project.matching(_CASTS, halves)})
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for at, mechanism in rewriters.switched_on(module):
+        if policy := rewriters.policy_beside(at):
+            yield Proposal(at, _message(mechanism, cite(policy)), None, [(policy, _POLICY)])
+    if not rewriters.policy_beside(module.tree):
+        return
+    for cast, feeder in rewriters.inputs_cast_to_half(module):
+        if policy := rewriters.policy_beside(cast):
+            message = (
+                f"The input is cast to half by hand, though the policy ({cite(policy)}) casts it "
+                "anyway; ids and float32 layers lose digits. Drop the cast, unless it is there to "
+                "save memory or transfer time."
+            )
+            yield Proposal(cast, message, None, [(policy, _POLICY), (feeder, "it is fed here")])
+
+
+def survey(project: Project) -> Iterator[Proposal]:
+    for site, mechanism, policy in rewriters.exported(project):
+        yield Proposal(site, _message(mechanism, cite(policy)), None, [(policy, _POLICY)])
+
+
+RULE = Rule("stacked-amp", __doc__, check, starts_in=_files, survey=survey, fixes=False)

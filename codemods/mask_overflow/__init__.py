@@ -1,0 +1,107 @@
+"""Keep mask constants such as -1e9 within the range of float16.
+
+The largest float16 is 65504. torch raises when it has to fill a float16 tensor with -1e9, or
+silently writes -inf, which turns a fully masked row into NaN. In TensorFlow `mask * -1e9` makes
+every row NaN. The constant is limited where it is used, by the dtype of the tensor that it meets,
+so float32 code computes what it did before. A mask that is added to scores gets -3e4, which leaves
+room for the sum.
+
+Before:
+    import torch
+
+    def attend(query, key, padding):
+        scores = query @ key.transpose(-2, -1)
+        return scores.masked_fill(padding, -1e9).softmax(-1)
+
+After:
+    import torch
+
+    def attend(query, key, padding):
+        scores = query @ key.transpose(-2, -1)
+        return scores.masked_fill(padding, max(-1e9, torch.finfo(scores.dtype).min)).softmax(-1)
+
+Declines:
+    It leaves -1e4 and -inf, tensors that are float32 or integer, a float32 mask that is added to
+    half scores in torch (the sum is float32), and code that already chooses by dtype. In a program
+    that uses TorchScript it writes a conditional, because `finfo` does not compile. It reports a
+    constant whose tensor has no name and cannot be given one.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import brief, is_simple, parent, text
+from ampfix.codemods.mask_overflow import keras_masks, torch_masks
+from ampfix.codemods.mask_overflow.constants import (
+    Overflow,
+    files_with_huge_constants,
+    huge_constants,
+)
+from ampfix.edits.temporaries import can_lift, is_builtin, lift, stands_alone
+from ampfix.rule import Fix, Proposal, Rule
+from ampfix.sources.source import Edit
+
+_FLOAT32_LIMIT = 3.39e38
+"""Beyond this, a number does not fit bfloat16 either."""
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for value, number, source in huge_constants(module):
+        for found in torch_masks.overflows(value, number) or keras_masks.overflows(value, number):
+            message = f"{number:g} does not fit float16, which `{brief(found.like)}` may be."
+            fix = _fix(found)
+            if fix is None:
+                message += (
+                    " Give that tensor a name and limit the constant by its dtype, or mask in"
+                    " float32."
+                )
+            evidence = [] if source is found.value else [(source, "the constant is set here")]
+            yield Proposal(found.value, message, fix, [*evidence, *found.evidence])
+
+
+def _fix(found: Overflow) -> Fix | None:
+    like = found.like
+    if is_simple(like):
+        dtype = text(like) if found.is_dtype else f"{text(like)}.dtype"
+        return Fix.of(_limited(found, dtype), safe=found.sure)
+    if not can_lift(like):
+        return None
+    name = edits.fresh_name(like, "unmasked")
+    return Fix.of(lift(like, name), _limited(found, f"{name}.dtype"), safe=found.sure)
+
+
+def _limited(found: Overflow, dtype: str) -> list[Edit]:
+    value, sign = found.value, "-" if found.number < 0 else ""
+    if found.framework == "keras":
+        cast = edits.caster(value)
+        is_limit = abs(found.number) > _FLOAT32_LIMIT
+        test = f"{dtype} != {cast.float32}" if is_limit else f"{dtype} == {cast.float16}"
+        return [*_choose(value, f"{sign}3e4", test), *cast.imports]
+    finfo, float16 = edits.spell(value, "torch.finfo"), edits.spell(value, "torch.float16")
+    bound, side = ("max", "min") if sign else ("min", "max")
+    plain = found.is_float and not torch_masks.may_be_scripted(value)
+    if plain and not found.is_added and is_builtin(value, bound):
+        limit = f"{finfo.text}({dtype}).{side}"
+        if found.is_tensor:
+            return [*edits.append(value, f".clamp({side}={limit})"), *finfo.edits]
+        return [*edits.wrap(value, f"{bound}(", f", {limit})"), *finfo.edits]
+    test = f"{dtype} == {float16.text}"
+    small = sign + ("3e4" if found.is_added else "65504.0")
+    if abs(found.number) > _FLOAT32_LIMIT:
+        test = f"{dtype} in ({float16.text}, {edits.spell(value, 'torch.bfloat16').text})"
+    if found.is_tensor:
+        small = f"{text(value)}.clamp({side}={small})"
+    return [*_choose(value, small, test), *float16.edits]
+
+
+def _choose(value: ast.expr, small: str, test: str) -> list[Edit]:
+    bare = isinstance(parent(value), ast.Call | ast.keyword | ast.Assign) or stands_alone(value)
+    return edits.wrap(value, f"{'' if bare else '('}{small} if {test} else ", "" if bare else ")")
+
+
+RULE = Rule(
+    "mask-overflow", __doc__, check, starts_in=files_with_huge_constants, crosses_files=True
+)

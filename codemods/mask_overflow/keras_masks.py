@@ -1,0 +1,149 @@
+"""TensorFlow and Keras operations that convert a huge constant to the dtype of a tensor."""
+
+import ast
+
+from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.syntax.nodes import argument, function_of, is_simple
+from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
+from ampfix.analysis.tensors.facts import COMPUTE, Fact, all_are, first_of
+from ampfix.analysis.tensors.keras.operations import dtype_argument, operands, operation_name
+from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.consumers import followers, taker
+from ampfix.codemods.mask_overflow.constants import (
+    Overflow,
+    mentions_keras,
+    named_like,
+    softmax_after,
+)
+
+_SUMS = ("add", "subtract")
+_HOLDERS = ("constant", "convert_to_tensor", "fill", "full", "full_like", "cast")
+
+
+def _name(node: ast.AST | None) -> str:
+    """The name of an operation, be it written as a call or as an operator."""
+    if isinstance(node, ast.BinOp | ast.AugAssign):
+        return {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply"}.get(type(node.op), "")
+    return operation_name(node)
+
+
+def _partner(site: ast.AST, node: ast.AST) -> ast.expr | None:
+    pair = operands(site, None) or []
+    others = [operand for operand in pair if operand is not node]
+    return others[0] if others and len(others) < len(pair) else None
+
+
+def _same_dtype(call: ast.Call) -> ast.expr | None:
+    name = operation_name(call)
+    told = dtype_argument(call, name) if name else None
+    if isinstance(told, ast.Attribute) and told.attr == "dtype":
+        return told.value
+    if (
+        name in ("ones_like", "zeros_like", "expand_dims", "reshape", "squeeze", "tile")
+        and not told
+    ):
+        return argument(call, 0)
+    return None
+
+
+def _told(call: ast.AST | None) -> ast.expr | None:
+    name = operation_name(call)
+    return dtype_argument(call, name) if name and isinstance(call, ast.Call) else None
+
+
+def _by_dtype(value: ast.expr, number: float, dtype: ast.expr, site: ast.AST) -> Overflow | None:
+    named = named_dtypes(dtype)
+    if not is_simple(dtype) or not (COMPUTE in named or (named == [""] and softmax_after(site))):
+        return None
+    evidence = ((dtype, "this is float16 under mixed_float16"),)
+    return Overflow(value, number, "keras", dtype, evidence, is_dtype=True, is_added=True)
+
+
+def _is_settled(fact: Fact) -> bool:
+    """Whether a value is no tensor, has a known dtype, or is the input of a pinned layer."""
+    return bool(fact.dtype) or fact.kind not in ("tf", "") or isinstance(fact.witness, ast.arg)
+
+
+def _by_tensors(
+    value: ast.expr, number: float, tensors: list[ast.expr], site: ast.AST
+) -> Overflow | None:
+    """`tensors` have one dtype in working code; the first that has a name gives it."""
+    halves = (first_of(dtype_of(tensor), COMPUTE, "float16") for tensor in tensors)
+    half = next(filter(None, halves), None)
+    if half:
+        evidence = (half.witness or site, "this is float16 under mixed_float16")
+    elif any(map(_is_settled, dtype_of(tensors[0]))) or any(
+        all_are(dtype_of(t), "float32") for t in tensors
+    ):
+        return None
+    elif (softmax := softmax_after(site)) and operation_name(softmax):
+        evidence = (softmax, "these are scores, and nothing keeps them in float32")
+    else:
+        return None
+    for tensor in tensors:
+        if like := named_like(tensor, _same_dtype):
+            return Overflow(value, number, "keras", like, (evidence,), is_added=True)
+        if (told := _told(tensor)) and is_simple(told):
+            return Overflow(value, number, "keras", told, (evidence,), is_dtype=True, is_added=True)
+    return Overflow(value, number, "keras", tensors[0], (evidence,), is_added=True)
+
+
+def _product(value: ast.expr, number: float, site: ast.AST, mask: ast.expr) -> Overflow | None:
+    if number > 0 and not softmax_after(site):
+        return None
+    total = taker(site)
+    if total and _name(total) in _SUMS and (scores := _partner(total, site)):
+        return _by_tensors(value, number, [scores, mask], total)
+    if total and _name(total) == "cast" and (told := _told(total)):
+        return _by_dtype(value, number, told, total)
+    if (told := _told(mask)) and (found := _by_dtype(value, number, told, site)):
+        return found
+    if found := _by_tensors(value, number, [mask], site):
+        return found
+    # A float32 mask that is cast later: the product becomes -inf there.
+    casts = (node for node, _ in followers(site, lambda _node: False) if _name(node) == "cast")
+    for cast in casts:
+        told = _told(cast)
+        if told and function_of(cast) is function_of(value) and _is_layers_own(told):
+            return _by_dtype(value, number, told, cast)
+    return None
+
+
+def _is_layers_own(dtype: ast.expr) -> bool:
+    return getattr(dtype, "attr", "") == "compute_dtype"
+
+
+def _uses_keras(node: ast.AST) -> bool:
+    function = function_of(node)
+    return function is None or any(map(operation_name, own_calls(function)))
+
+
+def overflows(value: ast.expr, number: float) -> list[Overflow]:
+    """What happens to a huge constant at `value`, if TensorFlow or Keras converts it there."""
+    if not mentions_keras(value):
+        return []
+    node: ast.AST = value
+    site = taker(node)
+    while isinstance(site, ast.Call) and _name(site) in _HOLDERS and not _told(site):
+        if _name(site) == "full_like" and (like := argument(site, 0)):
+            return _kept(_by_tensors(value, number, [like], site))
+        node, site = site, taker(site)
+    name = _name(site)
+    if site is None or not name:
+        return []
+    if name in (*_HOLDERS, *table.CASTS) and (told := _told(site)):
+        return _kept(_by_dtype(value, number, told, site))
+    # A float32 tensor that holds the constant is not converted, only a Python number is.
+    if node is not value or (other := _partner(site, node)) is None:
+        return []
+    if name == "multiply":
+        is_tf = _uses_keras(site) or any(fact.kind == "tf" for fact in dtype_of(other))
+        return _kept(_product(value, number, site, other)) if is_tf else []
+    if name in ("where", "switch"):
+        return _kept(_by_tensors(value, number, [other], site))
+    return []
+
+
+def _kept(found: Overflow | None) -> list[Overflow]:
+    return [found] if found and not has_fixed_precision(found.value) else []

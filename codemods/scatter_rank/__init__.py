@@ -1,0 +1,133 @@
+"""Give scatter and gather indices the axis that they lack.
+
+`tensor_scatter_nd_update` and its relatives want one row of coordinates for each update, and
+torch's `scatter` and `gather` want an index with as many axes as the tensor. A flat index raises,
+or, once an axis is added in the wrong place, runs and writes to the wrong rows. The fix mends the
+indices and the updates together, and holds in graph mode.
+
+Before:
+    import tensorflow as tf
+
+    def drop_large(losses, limit):
+        over = tf.reshape(tf.where(losses > limit), [-1])
+        return tf.tensor_scatter_nd_update(losses, over, tf.zeros_like(losses))
+
+After:
+    import tensorflow as tf
+
+    def drop_large(losses, limit):
+        over = tf.where(losses > limit)
+        return tf.tensor_scatter_nd_update(losses, over, tf.zeros_like(tf.gather_nd(losses, over)))
+
+Declines:
+    It leaves calls that take flat indices, a flat literal that is one coordinate, and torch calls
+    whose ranks the source does not prove. It reports a per-row `argmax` on a matrix, which needs
+    (row, column) pairs, and torch calls that can be read in two ways.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import brief, is_simple, literal, text
+from ampfix.analysis.tensors.ranks import rank_of
+from ampfix.codemods.scatter_rank import keras_scatters, torch_scatters
+from ampfix.codemods.scatter_rank.keras_scatters import Fault
+from ampfix.rule import Fix, Proposal, Rule
+from ampfix.sources.source import Edit
+
+
+def _through(node: ast.expr, function: str, *more: str) -> list[Edit]:
+    name = edits.spell(node, function)
+    return [
+        *edits.wrap(node, f"{name.text}(", "".join(f", {arg}" for arg in more) + ")"),
+        *name.edits,
+    ]
+
+
+def _keras_fix(scatter: keras_scatters.Scatter) -> Fix | None:
+    indices, home = scatter.indices, scatter.home
+    reshape = f"{home}.reshape"
+    if scatter.fault is Fault.PER_ROW:
+        return None
+    if scatter.fault is Fault.LITERAL and isinstance(indices, ast.List | ast.Tuple):
+        return Fix.of(*(edits.wrap(element, "[", "]") for element in indices.elts))
+    if scatter.fault is Fault.TRANSPOSED:
+        turned = _through(indices, "keras.ops.transpose")
+        return None if scatter.full_size_source else Fix.of(turned)
+    if scatter.fault is Fault.SCALAR:
+        whole_row = rank_of(scatter.updates) not in (0, None)
+        updates = [] if whole_row else _through(scatter.updates, reshape, "[-1]")
+        if literal(scatter.updates) is not ...:
+            updates = edits.wrap(scatter.updates, "[", "]")
+        return Fix.of(_through(indices, reshape, "[-1, 1]"), updates)
+    if scatter.fault is Fault.FLATTENED and scatter.coordinates:
+        if scatter.owns_indices:
+            mended = edits.unwrap(scatter.maker, scatter.coordinates)
+            rows = text(indices if isinstance(indices, ast.Name) else scatter.coordinates)
+        elif scatter.target and is_simple(scatter.target):
+            rank = edits.spell(indices, "tensorflow.rank")
+            shape = f"[-1, {rank_of(scatter.target) or f'{rank.text}({text(scatter.target)})'}]"
+            mended = _through(indices, reshape, shape)
+            rows = f"{edits.spell(indices, reshape).text}({text(indices)}, {shape})"
+        else:
+            return None
+    else:
+        mended = _through(indices, reshape, "[-1, 1]")
+        rows = f"{edits.spell(indices, reshape).text}({text(indices)}, [-1, 1])"
+    source = scatter.full_size_source
+    if source and home == "keras.ops":
+        return Fix.of(mended, _through(source, "keras.ops.take", text(indices), "axis=0"))
+    return Fix.of(mended, _through(source, "tensorflow.gather_nd", rows) if source else [])
+
+
+def _torch_fix(scatter: torch_scatters.Scatter) -> Fix | None:
+    axis = f".unsqueeze({scatter.dim})"
+    is_last = scatter.dim == scatter.rank - 1
+    if scatter.is_gather:
+        squeeze = (
+            [] if scatter.is_squeezed else edits.append(scatter.call, f".squeeze({scatter.dim})")
+        )
+        return Fix.of(edits.append(scatter.index, axis), squeeze) if scatter.dim else None
+    source = scatter.source
+    if (
+        source
+        and scatter.source_rank == scatter.rank == 2
+        and not scatter.dim
+        and is_simple(source)
+    ):
+        return Fix.of(edits.append(scatter.index, f".unsqueeze(1).expand_as({text(source)})"))
+    if source and scatter.source_rank == scatter.rank - 1 and (is_last or scatter.rank > 2):
+        return Fix.of(edits.append(scatter.index, axis), edits.append(source, axis))
+    if scatter.dim and (scatter.source_rank in (0, scatter.rank) or scatter.has_number_source):
+        return Fix.of(edits.append(scatter.index, axis))
+    return None
+
+
+def _files(project: Project) -> list[str]:
+    return sorted({*keras_scatters.files(project), *torch_scatters.files(project)})
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for scatter in keras_scatters.faulty_scatters(module):
+        made = f"`{brief(scatter.maker)}` ({cite(scatter.maker)})"
+        message = f"`{brief(scatter.call)}` needs a row of coordinates per update; {made} is flat."
+        fix = _keras_fix(scatter)
+        advice = (
+            "" if fix else " Stack the row and column numbers into pairs, with one update for each."
+        )
+        yield Proposal(
+            scatter.call, message + advice, fix, [(scatter.maker, "the indices are made here")]
+        )
+    for short in torch_scatters.short_indices(module):
+        message = f"`{brief(short.call)}` needs an index of rank {short.rank}, like its tensor."
+        fix = _torch_fix(short)
+        advice = "" if fix else " Add the axis that you mean, or use `index_select` for whole rows."
+        yield Proposal(
+            short.call, message + advice, fix, [(short.index, "this index is one axis short")]
+        )
+
+
+RULE = Rule("scatter-rank", __doc__, check, starts_in=_files)

@@ -1,0 +1,197 @@
+"""TensorFlow and Keras scatter calls whose indices lack their last axis."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.control_flow import definitions, reads
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import argument, contains, function_of, literal, parent, text
+from ampfix.analysis.tensors.keras.operations import operation_name
+from ampfix.analysis.tensors.ranks import rank_of, shape_length
+from ampfix.analysis.values.abstract import Field, Made, Part, Value, whole_of
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver
+from ampfix.analysis.values.origins import api, origin
+
+_INTO_TENSOR = (
+    *(f"tensorflow.tensor_scatter_nd_{op}" for op in ("update", "add", "sub", "min", "max")),
+    "keras.ops.scatter_update",
+)
+_INTO_ZEROS = ("tensorflow.scatter_nd", "keras.ops.scatter")
+_METHODS = tuple(f"scatter_nd_{op}" for op in ("update", "add", "sub", "min", "max"))
+_WORDS = (*(name.rpartition(".")[2] for name in (*_INTO_TENSOR, *_INTO_ZEROS)), *_METHODS)
+
+
+class Fault(Enum):
+    FLATTENED = auto()
+    """Coordinates from `tf.where` were flattened."""
+    VECTOR = auto()
+    SCALAR = auto()
+    LITERAL = auto()
+    PER_ROW = auto()
+    TRANSPOSED = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Scatter:
+    call: ast.Call
+    target: ast.expr | None
+    indices: ast.expr
+    updates: ast.expr
+    fault: Fault
+    maker: ast.AST
+    coordinates: ast.expr | None = None
+    """For flattened indices, what `maker` flattens."""
+
+    @property
+    def home(self) -> str:
+        return "keras.ops" if api(self.call).startswith("keras.") else "tensorflow"
+
+    @property
+    def owns_indices(self) -> bool:
+        """Whether nothing but this call reads the indices, so that their maker can be changed."""
+        if not isinstance(self.indices, ast.Name):
+            return self.maker is self.indices
+        bindings = definitions(self.indices)
+        same_scope = function_of(self.maker) is function_of(self.call)
+        direct = len(bindings) == 1 and parent(bindings[0]) is parent(self.maker)
+        return same_scope and direct and all(contains(self.indices, r) for r in reads(bindings[0]))
+
+    @property
+    def full_size_source(self) -> ast.expr | None:
+        """In updates that have the target's shape: the expression to gather the matches from."""
+        if self.target is None:
+            return None
+        for value in origin(self.updates):
+            node = getattr(value, "node", None)
+            if isinstance(node, ast.Call) and operation_name(node).endswith("_like") and node.args:
+                if _same(node.args[0], self.target):
+                    return node.args[0] if node is self.updates else self.updates
+            elif node is not None and _is_elementwise_of(node, self.target):
+                return self.updates
+        return None
+
+
+def _same(first: ast.expr, second: ast.expr) -> bool:
+    return text(first) == text(second)
+
+
+def _is_elementwise_of(node: ast.AST, target: ast.expr) -> bool:
+    match node:
+        case ast.BinOp() if not isinstance(node.op, ast.MatMult):
+            return any(
+                _same(s, target) or _is_elementwise_of(s, target) for s in (node.left, node.right)
+            )
+        case ast.UnaryOp():
+            return _same(node.operand, target)
+        case ast.Call(args=[shape, *_]) if operation_name(node) in ("zeros", "ones", "fill"):
+            return text(shape).endswith((f"shape({text(target)})", f"{text(target)}.shape"))
+        case ast.Call(args=[like, *_]) if operation_name(node).endswith("_like"):
+            return _same(like, target)
+    return False
+
+
+def files(project: Project) -> list[str]:
+    paths = project.holding(word for word in _WORDS if word != "scatter")
+    return paths + [
+        path for path in project.holding(["scatter"]) if path in project.mentioning("ops")
+    ]
+
+
+def faulty_scatters(module: Module) -> Iterator[Scatter]:
+    found: list[tuple[ast.Call, ast.expr | None, int]] = []
+    for call, name in library_calls(module, *_INTO_TENSOR, *_INTO_ZEROS):
+        into_tensor = name in _INTO_TENSOR
+        found.append(
+            (call, argument(call, 0, "tensor", "inputs") if into_tensor else None, into_tensor)
+        )
+    found += (
+        (call, receiver(call), 0) for call in method_calls(module, *_METHODS) if not api(call)
+    )
+    for call, target, at in found:
+        indices, updates = (
+            argument(call, at, "indices"),
+            argument(call, at + 1, "updates", "values"),
+        )
+        values = origin(indices)
+        if indices and updates and len(values) == 1:
+            rank = rank_of(target) if target else shape_length(argument(call, 2, "shape"))
+            if fault := _fault(values[0], indices, updates, rank):
+                yield Scatter(call, target, indices, updates, *fault)
+
+
+def _where(node: ast.expr | None) -> str:
+    """The library of the one-argument `where` that gives `node`, if one does."""
+    calls = [value.node for value in origin(node) if isinstance(value, Made)]
+    if (
+        len(calls) == 1
+        and isinstance(call := calls[0], ast.Call)
+        and operation_name(call) == "where"
+    ):
+        return api(call).partition(".")[0] if len(call.args) + len(call.keywords) == 1 else ""
+    return ""
+
+
+def _fault(
+    value: Value, indices: ast.expr, updates: ast.expr, target_rank: int | None
+) -> tuple[Fault, ast.AST, ast.expr | None] | None:
+    whole = whole_of(value)
+    maker = getattr(whole, "node", indices)
+    name = operation_name(maker)
+    if _where(indices) == "keras":
+        return Fault.TRANSPOSED, maker, None
+    if isinstance(maker, ast.Call) and value is whole:
+        first = argument(maker, 0, "tensor", "input", "x")
+        flat = name in ("flatten", "ravel") or (name == "reshape" and rank_of(maker) == 1)
+        if flat and _where(first) == "tensorflow":
+            return Fault.FLATTENED, maker, first
+        if name == "squeeze" and _where(first):
+            return Fault.VECTOR, maker, None
+        if name in ("argmax", "argmin"):
+            return _argmax_fault(maker, first, target_rank)
+    if isinstance(maker, ast.List | ast.Tuple) and rank_of(indices) == 1:
+        listed = [getattr(v, "node", None) for v in origin(updates)]
+        listed = [n.args[0] if isinstance(n, ast.Call) and n.args else n for n in listed]
+        one_each = all(len(getattr(n, "elts", ())) == len(maker.elts) for n in listed)
+        sure = one_each and (
+            target_rank == 1
+            or rank_of(updates) != 1
+            or (target_rank is None and len(maker.elts) > 1)
+        )
+        return (
+            (Fault.LITERAL, maker, None)
+            if sure or (target_rank == 1 and len(maker.elts) > 1 and rank_of(updates) != 0)
+            else None
+        )
+    is_top_k = name == "top_k" and isinstance(value, Part) and value.key in (1, Field("indices"))
+    if (
+        is_top_k
+        and rank_of(indices) is None
+        and target_rank in (1, None)
+        and isinstance(maker, ast.Call)
+    ):
+        return (Fault.VECTOR, maker, None) if target_rank == 1 else None
+    if name in ("constant", "convert_to_tensor") and rank_of(updates) == 0:
+        return None
+    from_where = (
+        isinstance(value, Part)
+        and name == "where"
+        and (api(maker).startswith("keras") and isinstance(value.key, int))
+    )
+    return (Fault.VECTOR, maker, None) if rank_of(indices) == 1 or from_where else None
+
+
+def _argmax_fault(
+    call: ast.Call, source: ast.expr | None, target_rank: int | None
+) -> tuple[Fault, ast.AST, None] | None:
+    axis = literal(argument(call, 1, "axis") or ast.Constant(None))
+    rank = rank_of(source)
+    if rank == 1 or (rank is None and axis is None and target_rank in (1, None)):
+        return Fault.SCALAR, call, None
+    if rank == 2 and target_rank == 1:
+        return Fault.VECTOR, call, None
+    if rank == 2 or (rank is None and axis == 1):
+        return Fault.PER_ROW, call, None
+    return None

@@ -1,0 +1,75 @@
+"""torch scatter and gather calls whose index has fewer axes than the tensor."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import call_of, method_call_on, position
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.ranks import rank_of
+from ampfix.analysis.tensors.torch.operations import operation
+from ampfix.analysis.values.origins import constant
+
+WORDS = (
+    "gather",
+    "scatter",
+    "scatter_",
+    "scatter_add",
+    "scatter_add_",
+    "scatter_reduce",
+    "scatter_reduce_",
+)
+
+
+_UNMENDED = re.compile(rb"(?:gather|scatter)\w*(?<!tf\.gather)(?<!_nd)\((?=[^\n]*(?:,|\n))")
+
+
+@dataclass(frozen=True, slots=True)
+class Scatter:
+    call: ast.Call
+    is_gather: bool
+    index: ast.expr
+    dim: int
+    """Counted from the front."""
+    rank: int
+    source: ast.expr | None
+    source_rank: int | None
+
+    @property
+    def has_number_source(self) -> bool:
+        """Whether the value written is a Python number, as far as anything shows."""
+        by_name = any(keyword.arg == "value" for keyword in self.call.keywords)
+        return by_name or all(fact.kind == "python" for fact in dtype_of(self.source))
+
+    @property
+    def is_squeezed(self) -> bool:
+        return (method_call_on(self.call) or ("",))[0] in ("squeeze", "view", "reshape", "flatten")
+
+
+def files(project: Project) -> list[str]:
+    return project.matching(_UNMENDED, project.holding(WORDS))
+
+
+def short_indices(module: Module) -> Iterator[Scatter]:
+    """The calls whose index is proved to have one axis fewer than the tensor."""
+    named = (
+        node
+        for word in WORDS
+        for node in (*module.attributes.get(word, ()), *module.names.get(word, ()))
+    )
+    for call in sorted(filter(None, map(call_of, named)), key=position):
+        op = operation(call)
+        if op is None or op.name not in WORDS or not (index := op.argument(2, "index")):
+            continue
+        dim = constant(op.argument(1, "dim"))
+        if not isinstance(dim, int) or (index_rank := rank_of(index)) is None:
+            continue
+        rank = rank_of(op.argument(0, "input"))
+        if rank == index_rank + 1 and index_rank:
+            source = op.argument(3, "src", "value")
+            yield Scatter(
+                call, op.name == "gather", index, dim % rank, rank, source, rank_of(source)
+            )

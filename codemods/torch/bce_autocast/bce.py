@@ -1,0 +1,162 @@
+"""Calls of torch's binary cross-entropy on probabilities, and the sigmoids that feed them."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.library import torch as torch_table
+from ampfix.analysis.library.autocast import HALF_RESULTS
+from ampfix.analysis.syntax.control_flow import definitions, reads, reads_in
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    arguments,
+    call_of,
+    class_of,
+    enclosing,
+    function_of,
+    method_call_on,
+    module_of,
+    parent,
+    position,
+    scope_of,
+    statement_of,
+)
+from ampfix.analysis.tensors.torch.operations import library_name, operation
+from ampfix.analysis.values.flow import Flow, uses
+from ampfix.analysis.values.origins import api, origin
+from ampfix.analysis.values.references import library_references
+
+FUNCTION = "torch.nn.functional.binary_cross_entropy"
+CLASS = "torch.nn.BCELoss"
+_SIGMOIDS = ("sigmoid", "nn.functional.sigmoid", "special.expit")
+_RESHAPES = torch_table.VIEWS - {"detach", "split", "chunk", "unbind"} | {"float"}
+_PLAIN = torch_table.VIEWS | torch_table.LIKES | torch_table.ELEMENTWISE | torch_table.FLOATING
+_PLAIN |= {*torch_table.CASTS, *torch_table.FLOAT_FACTORIES, *torch_table.METADATA}
+_PLAIN |= {"to", "cuda", "item", "type_as", "append", "full", "cat", "stack"}
+
+
+@dataclass(frozen=True, slots=True)
+class BceLoss:
+    """A mention of the function or the class, with the calls that compute the loss through it."""
+
+    reference: ast.expr
+    calls: tuple[ast.Call, ...]
+    is_private: bool
+    """Whether those calls are its only use, and reach nothing else."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sigmoid:
+    call: ast.Call
+    logits: ast.expr
+    read: ast.Name | None = None
+    """The variable through which the loss gets the probabilities, if it does not hold the call."""
+    is_only_read: bool = False
+    is_named: bool = False
+    """Whether `logits` is a variable that still holds them at the loss."""
+
+
+def losses(module: Module) -> Iterator[BceLoss]:
+    for reference, name in library_references(module, FUNCTION, CLASS):
+        made = call_of(reference) if name == CLASS else reference
+        if made is None:
+            continue
+        walk = Flow([made])
+        ends = [use.node for use in walk if not use.path]
+        applied = dict.fromkeys(call for end in ends if (call := call_of(end)))
+        others = [end for end in ends if not call_of(end) and not method_call_on(end)]
+        shared = any(len(origin(call.func)) > 1 for call in applied)
+        if applied or name == CLASS:
+            yield BceLoss(reference, tuple(applied), not (others or walk.escapes or shared))
+
+
+def is_bce(call: ast.Call) -> bool:
+    return any(library_name(value) in (FUNCTION, CLASS) for value in origin(call.func))
+
+
+def tensors(call: ast.Call) -> tuple[ast.expr, ast.expr] | None:
+    """The probabilities and the targets."""
+    given, target = argument(call, 0, "input"), argument(call, 1, "target")
+    return (given, target) if given and target else None
+
+
+def _sigmoid_input(node: ast.AST) -> ast.expr | None:
+    if not isinstance(node, ast.Call):
+        return None
+    if (op := operation(node)) and op.name in _SIGMOIDS:
+        return op.argument(0, "input")
+    layers = {library_name(value) for value in origin(node.func)}
+    return argument(node, 0) if layers == {"torch.nn.Sigmoid"} and not api(node) else None
+
+
+def _is_changed_in_place(name: ast.Name) -> bool:
+    for read in reads_in(scope_of(name).owner(name.id), name.id):
+        above, called = parent(read), method_call_on(read)
+        stored = isinstance(above, ast.Subscript) and isinstance(above.ctx, ast.Store)
+        if stored or (called and called[0].endswith("_")):
+            return True
+    return False
+
+
+def _holds_until(name: ast.Name, later: ast.AST) -> bool:
+    """Whether nothing rebinds or alters a variable between its read at `name` and `later`."""
+    bindings = scope_of(name).owner(name.id).bindings.get(name.id, [])
+    start = position(statement_of(name))
+    rebound = any(start <= position(binding) < position(later) for binding in bindings)
+    loops = [n for n in enclosing(later) if isinstance(n, ast.For | ast.While)]
+    same_loops = all(loop in enclosing(name) for loop in loops)
+    return not rebound and same_loops and not _is_changed_in_place(name)
+
+
+def sigmoid_behind(given: ast.expr) -> Sigmoid | None:
+    """The sigmoid, in the same function, whose result reaches the loss at most reshaped."""
+    while (op := operation(given)) and op.name in _RESHAPES and op.receiver:
+        given = op.receiver
+    if isinstance(given, ast.Call):
+        return Sigmoid(given, logits) if (logits := _sigmoid_input(given)) else None
+    if not isinstance(given, ast.Name) or len(bindings := definitions(given)) != 1:
+        return None
+    match parent(binding := bindings[0]):
+        case ast.Assign(targets=[_], value=ast.Call() as call) if logits := _sigmoid_input(call):
+            if scope_of(call) is not scope_of(given) or position(call) > position(given):
+                return None
+            if _is_changed_in_place(given):
+                return None
+            is_local = function_of(binding) is not None or not _is_exported(binding)
+            is_named = isinstance(logits, ast.Name) and _holds_until(logits, given)
+            return Sigmoid(call, logits, given, is_local and reads(binding) == [given], is_named)
+    return None
+
+
+def _is_exported(binding: ast.AST) -> bool:
+    module = module_of(binding)
+    return bool(class_of(binding)) or any(module_of(u.node) is not module for u in uses(binding))
+
+
+def sigmoid_number(sigmoid: Sigmoid) -> int:
+    """How many sigmoids come before this one in its scope, so that each can get its own name."""
+    own = (
+        c for c in module_of(sigmoid.call).all(ast.Call) if scope_of(c) is scope_of(sigmoid.call)
+    )
+    return sum(position(c) < position(sigmoid.call) and bool(_sigmoid_input(c)) for c in own)
+
+
+def is_plain(node: ast.AST) -> bool:
+    """Whether a call or operator does the same with autocast off."""
+    if not isinstance(node, ast.Call):
+        return not isinstance(getattr(node, "op", None), ast.MatMult)
+    if api(node).startswith(("builtins.", "math.")) or _sigmoid_input(node):
+        return True
+    op = operation(node)
+    return op is not None and op.name in _PLAIN and op.name not in HALF_RESULTS
+
+
+def needs_autocast(node: ast.AST) -> bool:
+    """Whether some code runs more than losses of this kind and plain operations."""
+    inner = (n for n in ast.walk(node) if not is_plain(n))
+    return any(not (isinstance(n, ast.Call) and is_bce(n)) for n in inner)
+
+
+def computed_arguments(call: ast.Call) -> list[ast.expr]:
+    return [given for given in arguments(call) if needs_autocast(given)]

@@ -1,0 +1,65 @@
+"""Cast NumPy data to float32 where it enters torch.
+
+NumPy, pandas and scikit-learn make float64 by default, and torch keeps it. Autocast never touches
+float64, so such a tensor either raises in the first float32 layer or drags everything after it
+into double precision. The value is followed to its consumers: only data that a layer or a loss
+needs as float32, or that is provably float64 with nothing against a cast, is narrowed.
+
+Before:
+    import numpy as np
+    import torch
+
+    model = torch.nn.Linear(4, 3)
+    features = torch.from_numpy(np.random.rand(8, 4))
+    classes = torch.from_numpy(np.random.randint(3, size=8))
+    loss = torch.nn.functional.cross_entropy(model(features), classes)
+
+After:
+    import numpy as np
+    import torch
+
+    model = torch.nn.Linear(4, 3)
+    features = torch.from_numpy(np.random.rand(8, 4)).float()
+    classes = torch.from_numpy(np.random.randint(3, size=8))
+    loss = torch.nn.functional.cross_entropy(model(features), classes)
+
+Declines:
+    It never casts class indices, ids, masks, complex data, memory that is written through both the
+    array and the tensor, data that is cast later, or anything in a float64 program. It reports
+    bytes and epoch times that go straight into a layer. When neither the array's dtype nor its
+    consumer is known, the cast is an unsafe fix.
+"""
+
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.codemods.torch.from_numpy.conversions import (
+    conversion_files,
+    conversions,
+    mapped_conversions,
+)
+from ampfix.rule import Proposal, Rule
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for call, takes_dtype, verdict in conversions(module):
+        if takes_dtype:
+            # `tensor(a, requires_grad=True).float()` would no longer be a leaf.
+            float32 = edits.spell(call, "torch.float32")
+            cast = [*edits.set_keyword(call, "dtype", float32.text), *float32.edits]
+        else:
+            cast = edits.append(call, ".float()")
+        yield verdict.proposal(call, cast)
+    for call, verdict in mapped_conversions(module):
+        yield verdict.proposal(call, [])
+
+
+RULE = Rule(
+    "from-numpy",
+    __doc__,
+    check,
+    starts_in=conversion_files,
+    crosses_files=True,
+)

@@ -1,0 +1,155 @@
+"""The calls that turn NumPy data into tensors, each with the verdict on it."""
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ampfix.analysis.frameworks.torch.narrowing import Verdict, judge, with_observed
+from ampfix.analysis.frameworks.torch.needs import COPIED, Need
+from ampfix.analysis.frameworks.torch.roles import Roles
+from ampfix.analysis.library.torch import CONVERSIONS
+from ampfix.analysis.project import Project
+from ampfix.analysis.queries import shallow
+from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    function_of,
+    inner_scope,
+    method_call_on,
+    module_of,
+    passed_to,
+)
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.facts import Facts, all_are, first_of, merged
+from ampfix.analysis.tensors.torch.operations import Operation, cast_to
+from ampfix.analysis.values.abstract import Frame, Wild, enter
+from ampfix.analysis.values.calls import callers, library_calls
+from ampfix.analysis.values.flow import Use
+from ampfix.analysis.values.origins import api, constant
+from ampfix.analysis.values.references import library_references
+from ampfix.codemods.torch.from_numpy.sharing import shares_writes
+
+_SETTLED = (
+    r"[\[(]*-?\d[\d.]*[\])]*[,)](?<!\d,)|len\(|torch\.finfo"
+    r"|[^()\n]*\bdtype=(?!None)|[^()\n]*\)\.(float|long)\(\)"
+)
+"""What follows `tensor(` when it is given a number or a dtype, or is cast at once."""
+
+
+def _is_cast_at_once(call: ast.Call) -> bool:
+    """Settles most conversions in working code without following them anywhere."""
+    node = call
+    while called := method_call_on(node):
+        if cast_to(Operation(called[0], called[1], node), None) is not None:
+            return True
+        node = called[1]
+    return False
+
+
+def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, Verdict]]:
+    """Each call to cast, and whether that is done with a `dtype` argument.
+
+    The call is a conversion or, if a helper converts for several purposes, a call of the helper.
+    """
+    for call, name in library_calls(module, *CONVERSIONS):
+        data, dtype = argument(call, 0, "data", "obj"), argument(call, 1, "dtype")
+        if data is None or (dtype and constant(dtype) is not None) or _is_cast_at_once(call):
+            continue
+        if any(keyword.arg is None for keyword in call.keywords):
+            continue
+        verdict = _judge_conversion(call, name, data, None)
+        by_caller = {
+            frame: _judge_conversion(call, name, data, frame) for frame in _helper_runs(call, data)
+        }
+        harmless = all(
+            (found and found.level == "safe") or all_are(dtype_of(data, frame), "float32")
+            for frame, found in by_caller.items()
+        )
+        wanted = {f.call: v for f, v in by_caller.items() if f.call and v and v.level == "safe"}
+        if wanted and not harmless:
+            yield from ((site, False, found) for site, found in wanted.items())
+        elif verdict:
+            yield call, name != "torch.from_numpy", verdict
+
+
+def _helper_runs(call: ast.Call, data: ast.expr) -> Sequence[Frame]:
+    """The calls of a function whose whole job is to convert an argument and return it."""
+    function = function_of(call)
+    if function is None or not isinstance(data, ast.Name):
+        return ()
+    if not any(isinstance(binding, ast.arg) for binding in definitions(data)):
+        return ()
+    returned = [
+        f for node in inner_scope(function).returns for f in dtype_of(node, enter(function))
+    ]
+    is_tensor = bool(returned) and all(
+        fact.kind == "torch" and not fact.listed for fact in returned
+    )
+    inside = Roles([Use(call, (), enter(function))], within=enter(function))
+    frames = callers(function) if is_tensor and not inside.found else ()
+    return frames if len(frames) > 1 else ()
+
+
+def _judge_conversion(
+    call: ast.Call, name: str, data: ast.expr, frame: Frame | None
+) -> Verdict | None:
+    project = module_of(call).project
+    place = project.place(call)
+    seen = project.settings.observed.conversions.get((place.path, place.line, place.column))
+    takes_anything, shares = name != "torch.from_numpy", name != "torch.tensor"
+    nearby = shallow(data, dtype_of, frame)
+    if nearby and not seen and not _entering(nearby, takes_anything):
+        return None
+    roles = Roles([Use(call, (), frame, "" if shares else COPIED)])
+    if not roles.may_need_cast:
+        return None
+    given = dtype_of(data, frame)
+    facts = with_observed(_entering(given, takes_anything), seen, call)
+    if takes_anything and not first_of(facts, "float64"):
+        is_array = any(fact.kind in ("numpy", "pandas") for fact in facts)
+        may_be_tensor = any(fact.kind == "torch" for fact in given)
+        if may_be_tensor or not (is_array or (facts and roles.first(Need.FLOAT32, direct=True))):
+            return None
+    verdict = judge(call, facts, roles)
+    if verdict and shares and shares_writes(call, data, roles):
+        advice = "It shares writes with its array, which a copy would lose: make the array float32."
+        return verdict.lowered(None, advice) if verdict.is_certain_crash else None
+    return verdict
+
+
+def _entering(facts: Facts, takes_dtype: bool) -> Facts:
+    """Python numbers become float32 by themselves, and a tensor has already entered."""
+    if not takes_dtype:
+        return merged(f for f in facts if f.kind != "python" and f.kind != "torch") or facts
+    return merged(fact for fact in facts if fact.kind not in ("python", "torch"))
+
+
+def conversion_files(project: Project) -> list[str]:
+    """The files with a conversion that its own line does not plainly settle."""
+    found: set[str] = set()
+    for name in CONVERSIONS:
+        for word in project.spellings(name.removeprefix("torch.")):
+            # Called or assigned; and not as part of a longer name, or NumPy's own.
+            called = rf"(?:(?<=\.{word}) +)?\((?!{_SETTLED})"
+            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?:{called}|(?<=\.{word}) *(?:[#,].*)?\n)"
+            paths = project.mentioning(word)
+            if name == "torch.asarray" or word == "tensor":
+                paths = [p for p in paths if re.search(rb"torch|import \*", project.code(p))]
+            found.update(project.matching(re.compile(use.encode()), paths))
+    return sorted(found)
+
+
+def mapped_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:
+    """Each `map(torch.from_numpy, arrays)` that gives a layer float64. It has no call to cast."""
+    for node, _ in library_references(module, *CONVERSIONS):
+        call, slot = passed_to(node) or (None, 0)
+        if call and slot == 0 and api(call) == "builtins.map" and len(call.args) == 2:
+            facts = tuple(replace(fact, listed=False) for fact in dtype_of(call.args[1]))
+            roles = Roles([Use(call, (Wild.ANY,))])
+            roles.found = [role for role in roles.found if role.need is not Need.INTEGER]
+            verdict = judge(call, facts, roles)
+            if verdict and verdict.is_certain_crash and first_of(facts, "float64"):
+                advice = "Convert the arrays one by one, with `.float()` on those that hold floats."
+                yield call, verdict.lowered(None, advice)

@@ -1,0 +1,114 @@
+"""Arrays and tensors that share their memory on purpose."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.frameworks.torch.needs import Need
+from ampfix.analysis.frameworks.torch.roles import Roles
+from ampfix.analysis.syntax.control_flow import definitions, reads
+from ampfix.analysis.syntax.nodes import (
+    Loop,
+    contains,
+    enclosing,
+    function_of,
+    literal,
+    method_call_on,
+    parent,
+    passed_to,
+    position,
+    scope_of,
+)
+from ampfix.analysis.values import members
+from ampfix.analysis.values.calls import targets
+from ampfix.analysis.values.flow import Flow, uses
+from ampfix.analysis.values.origins import api
+from ampfix.analysis.values.references import readers
+
+_IN_PLACE = ("fill", "sort", "put", "resize", "itemset", "partition")
+
+
+def shares_writes(call: ast.Call, array: ast.expr, roles: Roles) -> bool:
+    """Whether an array and the tensor that views it pass writes on, which a copy would lose."""
+    while isinstance(array, ast.Subscript) or (
+        isinstance(array, ast.Attribute) and array.attr == "T"
+    ):
+        array = array.value
+    others = [n for n in _aliases(array) if n is not array and _key(n) in (None, _key(array))]
+    if roles.first(Need.WRITES) and any(_runs_after(node, call) for node in others):
+        return True
+    writes = [node for node in others if _is_written(node) and _runs_after(node, call)]
+    if not writes:
+        return False
+    readers_ = [use.node for use in Flow([call])] if not _is_kept(call) else None
+    return readers_ is None or any(
+        function_of(write) is function_of(reader) and _runs_after(reader, write, call)
+        for write in writes
+        for reader in readers_
+    )
+
+
+def _key(holder: ast.AST) -> str | None:
+    """The name that is looked up in `holder`, if it is a dict of arrays."""
+    above = parent(holder)
+    key = literal(above.slice) if isinstance(above, ast.Subscript) else None
+    return key if isinstance(key, str) else None
+
+
+def _aliases(array: ast.expr) -> Iterator[ast.AST]:
+    if isinstance(array, ast.Name):
+        bindings = definitions(array)
+        for binding in bindings:
+            yield from readers(binding)
+            if isinstance(binding, ast.arg):
+                # The caller still has it.
+                yield binding
+    elif isinstance(array, ast.Attribute):
+        function = function_of(array)
+        cls = scope_of(function).node if function else None
+        if isinstance(cls, ast.ClassDef):
+            yield from (use.node for use in members.accesses(cls, array.attr))
+
+
+def _is_written(node: ast.AST, *, deep: bool = True) -> bool:
+    above = parent(node)
+    while isinstance(above, ast.Subscript) and above.value is node:
+        if isinstance(above.ctx, ast.Store):
+            return True
+        node, above = above, parent(above)
+    if isinstance(above, ast.AugAssign):
+        return above.target is node
+    if passed := passed_to(node):
+        fills = api(passed[0]) in ("numpy.copyto", "numpy.random.shuffle")
+        inside = uses(node) if targets(passed[0]) else ()
+        in_callee = (
+            any(
+                use.node is not node and not use.path and _is_written(use.node, deep=False)
+                for use in inside
+            )
+            if deep
+            else False
+        )
+        return passed[1] == "out" or (fills and passed[1] == 0) or in_callee
+    return (method_call_on(node) or ("",))[0] in _IN_PLACE
+
+
+def _runs_after(node: ast.AST, earlier: ast.AST, unless_again: ast.AST | None = None) -> bool:
+    """Whether `node` can run after `earlier`, without `unless_again` being run in between."""
+    if function_of(node) is not function_of(earlier) or isinstance(node, ast.arg):
+        return True
+    loops = (above for above in enclosing(earlier) if isinstance(above, Loop))
+    return position(node) > position(earlier) or any(
+        contains(loop, node) and not (unless_again and contains(loop, unless_again))
+        for loop in loops
+    )
+
+
+def _is_kept(call: ast.Call) -> bool:
+    """Whether the tensor is stored in an attribute, or in a global that a function reads."""
+    above = parent(call)
+    for target in above.targets if isinstance(above, ast.Assign) else []:
+        if isinstance(target, ast.Attribute):
+            return True
+        if isinstance(target, ast.Name):
+            return any(function_of(read) is not function_of(call) for read in reads(target))
+    return False

@@ -1,0 +1,57 @@
+"""Widen autocast's results before they go to NumPy.
+
+NumPy has no bfloat16, so `.numpy()` raises on it. float16 converts, but sums then overflow at 65504
+and NumPy's linear algebra refuses it. `.float()` comes first, and does nothing with autocast off.
+
+Before:
+    import torch
+
+    def predict(model, x):
+        with torch.no_grad(), torch.autocast("cuda", dtype=torch.bfloat16):
+            logits = model(x)
+        return logits.cpu().numpy(), logits.argmax(1).cpu().numpy()
+
+After:
+    import torch
+
+    def predict(model, x):
+        with torch.no_grad(), torch.autocast("cuda", dtype=torch.bfloat16):
+            logits = model(x)
+        return logits.float().cpu().numpy(), logits.argmax(1).cpu().numpy()
+
+Declines:
+    It leaves indices, comparisons, losses and whatever else is not half, `.item()` and `.tolist()`,
+    and values that no autocast reaches. It reports a conversion that also serves integers or
+    float64. Where something unknown takes part, such as the second result of a model that cannot be
+    seen, the cast is an unsafe fix.
+"""
+
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import brief
+from ampfix.codemods.torch.half_to_numpy.exports import exports, files_with_exports
+from ampfix.rule import Fix, Proposal, Rule
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for export in exports(module):
+        message = (
+            f"`{brief(export.tensor)}` is half under autocast. NumPy refuses bfloat16 and overflows"
+            " in float16."
+        )
+        fix = None
+        if export.kinds & {"exact", "float64", "foreign", "number"}:
+            message += (
+                " Other kinds of value come here too: call `.float()` where the half one is passed,"
+                " or cast here only if the tensor is half."
+            )
+        else:
+            safe = export.half.sure and "" not in export.kinds
+            fix = Fix.of(edits.append(export.tensor, ".float()"), safe=safe)
+        yield Proposal(export.call, message, fix, export.half.evidence)
+
+
+RULE = Rule("half-to-numpy", __doc__, check, starts_in=files_with_exports)

@@ -1,0 +1,87 @@
+"""Tensors that autocast has made half, on their way to NumPy."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.torch.autocast import autocast_files
+from ampfix.analysis.frameworks.torch.nearness import is_worth_asking, near_files
+from ampfix.analysis.frameworks.torch.widths import Kind, Width, autocast_half, kinds, widths
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    function_of,
+    method_call_on,
+    passed_to,
+)
+from ampfix.analysis.tensors.dtypes import named_dtypes
+from ampfix.analysis.tensors.torch.operations import cast_to, operation
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver
+from ampfix.analysis.values.origins import api
+
+_DISPLAYS = ast.List | ast.ListComp | ast.Tuple
+_TO_ARRAY = ("numpy.array", "numpy.asarray", "numpy.asanyarray")
+_ARRAY_LIBRARIES = ("sklearn.", "scipy.", "matplotlib.", "pandas.")
+_EXPORT = re.compile(rb"\.numpy\(|array\(.*\.(?:cpu|detach)\(|\.cpu\(\)[,)]|autocast")
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    """A tensor that may be half on its way to NumPy."""
+
+    call: ast.Call
+    tensor: ast.expr
+    """The place for a cast: before the move to the CPU."""
+    half: Width
+    kinds: set[Kind]
+
+
+def _before_move(node: ast.expr) -> ast.expr:
+    inner = node
+    while (op := operation(inner)) and op.receiver and op.name in ("cpu", "to", "detach"):
+        if cast_to(op, None) is not None:
+            break
+        inner = op.receiver
+        if op.name != "detach":
+            return inner
+    return node
+
+
+def _is_widened(call: ast.Call) -> bool:
+    after = method_call_on(call)
+    given = argument(after[1], 0, "dtype") if after and after[0] == "astype" else None
+    told = given or (argument(call, 1, "dtype") if api(call) else None)
+    return told is not None and "float16" not in named_dtypes(told)
+
+
+def _goes_to_numpy_library(node: ast.AST) -> bool:
+    """Whether a tensor is handed to a function that makes an array of it."""
+    called = method_call_on(node)
+    passed = passed_to(called[1] if called and called[0] == "detach" else node)
+    return passed is not None and api(passed[0]).startswith(_ARRAY_LIBRARIES)
+
+
+def exports(module: Module) -> Iterator[Export]:
+    found = [(call, receiver(call)) for call in method_calls(module, "numpy")]
+    found += ((call, argument(call, 0)) for call, _ in library_calls(module, *_TO_ARRAY))
+    found += (
+        (moved, moved) for moved in method_calls(module, "cpu") if _goes_to_numpy_library(moved)
+    )
+    for call, tensor in found:
+        if tensor is None or isinstance(tensor, _DISPLAYS) or not is_worth_asking(call, tensor):
+            continue
+        possible = widths(tensor)
+        if not (half := autocast_half(possible)) or (api(call) and "foreign" in kinds(possible)):
+            continue
+        if not half.sure and half.witness and function_of(half.witness) is not function_of(call):
+            continue
+        dtypes = {d for width in possible if width.region for d in width.region.dtypes}
+        if "bfloat16" in dtypes or not _is_widened(call):
+            yield Export(call, _before_move(tensor), half, kinds(possible))
+
+
+def files_with_exports(project: Project) -> list[str]:
+    candidates = project.matching(_EXPORT, autocast_files(project))
+    return sorted(near_files(project).intersection(candidates)) if candidates else []

@@ -1,0 +1,63 @@
+"""Cast what autocast has made half before it is written into a float32 tensor.
+
+`buffer[mask] = value`, `index_add_`, `scatter_` and their like raise unless both sides have one
+dtype, and autocast does not reconcile them. A buffer made with `torch.zeros`, or like the input,
+stays float32 while the layer that fills it gives half. The value is cast to the buffer's dtype,
+which does nothing with autocast off.
+
+Before:
+    import torch
+
+    def route(expert, x, chosen):
+        out = torch.zeros_like(x)
+        with torch.autocast("cuda"):
+            out[chosen] = expert(x[chosen])
+        return out
+
+After:
+    import torch
+
+    def route(expert, x, chosen):
+        out = torch.zeros_like(x)
+        with torch.autocast("cuda"):
+            out[chosen] = expert(x[chosen]).to(out.dtype)
+        return out
+
+Declines:
+    It leaves writes through integers and slices, and `+=`, which convert by themselves; values that
+    are already cast; integer buffers; and code that no autocast reaches. It reports a write into a
+    buffer that has no name and cannot be given one.
+"""
+
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import brief, is_simple, text
+from ampfix.codemods.torch.index_put_dtype.stores import files_with_stores, mixed_stores
+from ampfix.edits.temporaries import can_lift, lift
+from ampfix.rule import Fix, Proposal, Rule
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for store in mixed_stores(module):
+        buffer = store.buffer
+        half, other = (store.value, buffer) if store.value_is_half else (buffer, store.value)
+        message = (
+            f"Autocast makes `{brief(half)}` half but not `{brief(other)}`, and this write needs"
+            " one dtype."
+        )
+        fix, sure = None, store.half.sure
+        if is_simple(buffer):
+            fix = Fix.of(edits.append(store.value, f".to({text(buffer)}.dtype)"), safe=sure)
+        elif store.is_call and can_lift(buffer):
+            name = edits.fresh_name(buffer, "destination")
+            cast = edits.append(store.value, f".to({name}.dtype)")
+            fix = Fix.of(lift(buffer, name), cast, safe=sure)
+        else:
+            message += " Cast the value to the buffer's dtype, or make the buffer in the value's."
+        yield Proposal(store.node, message, fix, store.half.evidence)
+
+
+RULE = Rule("index-put-dtype", __doc__, check, starts_in=files_with_stores)

@@ -1,0 +1,152 @@
+"""Writes into a tensor that torch refuses unless the value has the tensor's own dtype."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.torch.autocast import autocast_files
+from ampfix.analysis.frameworks.torch.nearness import is_worth_asking, near_files
+from ampfix.analysis.frameworks.torch.widths import (
+    Width,
+    autocast_half,
+    dtype_source,
+    is_tensor_like,
+    kinds,
+    widths,
+)
+from ampfix.analysis.library.autocast import TYPED_STORES
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import function_of, literal, parent
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.torch.operations import cast_to, operation
+from ampfix.analysis.values.abstract import Made, Part, Value
+from ampfix.analysis.values.calls import method_calls
+from ampfix.analysis.values.containers import is_container
+from ampfix.analysis.values.origins import is_none, origin
+
+_STORE = re.compile(rb"\] ?= ?(?![=\d\"'\[{-]|True|False|None)")
+_TARGET = re.compile(rb"[ \t]*(?:\w+\.)*(\w+)\[(?![\"']|f\")(?![-\d:., ]*\] ?=)(.*)")
+_BUFFER = rb"\b%s ?= ?.*(?:zeros|empty|ones|full|clone)"
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    node: ast.AST
+    buffer: ast.expr
+    value: ast.expr
+    half: Width
+    """What makes one of the two half."""
+    value_is_half: bool
+
+    @property
+    def is_call(self) -> bool:
+        return isinstance(self.node, ast.Call)
+
+
+def _may_store(code: bytes) -> bool:
+    """Whether a file writes at a computed index, and makes the buffer or runs a layer there."""
+    for match in _STORE.finditer(code):
+        start, end = code.rfind(b"\n", 0, match.start()) + 1, code.find(b"\n", match.end())
+        if (target := _TARGET.match(code[start : match.end()])) and (
+            b"autocast" in code
+            or b"self." in code[match.end() : end]
+            or re.search(_BUFFER % target[1], code)
+        ):
+            return True
+    return False
+
+
+def files_with_stores(project: Project) -> list[str]:
+    candidates = autocast_files(project)
+    if not candidates:
+        return []
+    methods = {path for name in TYPED_STORES for path in project.mentioning(name)}
+    uses_torch = near_files(project).intersection(project.mentioning("torch"))
+    return [
+        p for p in candidates if p in methods or (p in uses_torch and _may_store(project.code(p)))
+    ]
+
+
+def _is_counter(value: Value) -> bool:
+    pair = value.whole if isinstance(value, Part) and value.key == 0 else None
+    made = pair.whole if isinstance(pair, Part) else None
+    return isinstance(made, Made) and made.api == "builtins.enumerate"
+
+
+def _has_array_index(index: ast.expr) -> bool:
+    """Whether anything but slices and literals is in an index."""
+    parts = index.elts if isinstance(index, ast.Tuple) else [index]
+    plain = ast.Slice | ast.Constant | ast.JoinedStr
+    return any(not isinstance(part, plain) and literal(part) is ... for part in parts)
+
+
+def _is_advanced(index: ast.expr) -> bool:
+    """Whether an index may be a mask, a tensor or a list. Writes through a view convert."""
+    if isinstance(index, ast.Tuple):
+        return any(map(_is_advanced, index.elts))
+    if isinstance(index, ast.Slice | ast.Constant) or literal(index) is not ...:
+        return False
+    if isinstance(index, ast.BinOp) and isinstance(index.op, ast.Add | ast.Sub | ast.Mod):
+        return _is_advanced(index.left) or _is_advanced(index.right)
+    values = [value for value in origin(index) if not is_none(value)]
+    if any(_is_counter(v) or getattr(v, "api", "") == "builtins.slice" for v in values):
+        return False
+    if any(isinstance(getattr(value, "node", None), ast.Tuple) for value in values):
+        return False
+    return any(map(is_container, values)) or not any(
+        fact.kind == "python" and not fact.listed for fact in dtype_of(index)
+    )
+
+
+def _is_cast(value: ast.expr) -> bool:
+    if isinstance(value, ast.Name):
+        assigned = [getattr(parent(binding), "value", None) for binding in definitions(value)]
+        made = [operation(node) for node in assigned]
+        return bool(made) and all(op and op.receiver and dtype_source(op) for op in made)
+    op = operation(value)
+    return bool(op and op.receiver and (dtype_source(op) or cast_to(op, None) is not None))
+
+
+def _clash(node: ast.AST, buffer: ast.expr, value: ast.expr) -> Store | None:
+    if _is_cast(value):
+        return None
+    held = widths(buffer)
+    if kinds(held) & {"foreign", "number", "exact"}:
+        return None
+    given = widths(value)
+    if kinds(given) & {"foreign", "number"}:
+        return None
+    is_tensor = kinds(held) != {""} or isinstance(node, ast.Call) or is_tensor_like(buffer)
+    if (half := autocast_half(given)) and is_tensor and kinds(held) - {"half"}:
+        # If both come from outside and either may be half, they are half together.
+        is_made_here = half.witness is not None and function_of(half.witness) is function_of(node)
+        is_apart = is_made_here or "half" not in kinds(held)
+        return Store(node, buffer, value, half, True) if is_apart else None
+    if (half := autocast_half(held)) and half.sure and kinds(given) == {"float32"}:
+        return Store(node, buffer, value, half, False)
+    return None
+
+
+def mixed_stores(module: Module) -> Iterator[Store]:
+    """The writes in which autocast has made the value half but not the buffer, or the reverse."""
+    for statement in module.all(ast.Assign):
+        match statement:
+            case ast.Assign(value=ast.Constant() | ast.List() | ast.Dict() | ast.Tuple()):
+                pass
+            case ast.Assign(targets=[ast.Subscript(value=buffer, slice=index)], value=value):
+                is_candidate = _has_array_index(index) and is_worth_asking(statement, value, buffer)
+                if (
+                    is_candidate
+                    and (found := _clash(statement, buffer, value))
+                    and _is_advanced(index)
+                ):
+                    yield found
+    for call in method_calls(module, *TYPED_STORES):
+        given = [*call.args[-1:], *(keyword.value for keyword in call.keywords), call.func]
+        if is_worth_asking(call, *given) and (op := operation(call)) and op.name in TYPED_STORES:
+            into, source = op.argument(0, "input"), op.argument(*TYPED_STORES[op.name])
+            if into and source and (found := _clash(call, into, source)):
+                yield found

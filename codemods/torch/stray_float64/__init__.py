@@ -1,0 +1,45 @@
+"""Narrow an explicit float64 that reaches a float32 layer.
+
+One tensor made with `dtype=torch.float64` or `.double()` promotes everything that it is added to,
+and the next layer raises, with or without autocast.
+
+Before:
+    import torch
+
+    layer = torch.nn.Linear(4, 2)
+    noise = torch.randn(8, 4, dtype=torch.float64)
+    output = layer(noise)
+
+After:
+    import torch
+
+    layer = torch.nn.Linear(4, 2)
+    noise = torch.randn(8, 4, dtype=torch.float32)
+    output = layer(noise)
+
+Declines:
+    It leaves accumulators and other values that reach no layer, values that are cast on the way,
+    gradient checks, and programs whose networks are float64.
+"""
+
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.frameworks.torch.float64 import WORDS
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.codemods.torch.stray_float64.strays import stray_float64
+from ampfix.rule import Proposal, Rule
+
+_NARROWER = {"float64": "float32", "double": "float32", "DoubleTensor": "FloatTensor"}
+
+
+def check(project: Project, module: Module) -> Iterator[Proposal]:
+    for call, spelled, verdict in stray_float64(module):
+        if spelled is None:
+            yield verdict.proposal(call, edits.rename(call.func, {"double": "float"}))
+        else:
+            yield verdict.proposal(call, edits.rename(spelled, _NARROWER))
+
+
+RULE = Rule("stray-float64", __doc__, check, triggers=WORDS)

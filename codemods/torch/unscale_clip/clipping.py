@@ -1,0 +1,190 @@
+"""Gradients that are clipped while a GradScaler still has them scaled."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.syntax.control_flow import has_jump
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    Loop,
+    argument,
+    block_of,
+    contains,
+    enclosing,
+    function_of,
+    last_name,
+    module_of,
+    parent,
+    position,
+    statement_of,
+    text,
+)
+from ampfix.analysis.values.abstract import Instance, Made, Value
+from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.calls import callers, method_calls, receiver
+from ampfix.analysis.values.classes import library_bases
+from ampfix.analysis.values.origins import api, constant, is_none, origin
+
+_IN_PLACE = ("clamp_", "clip_")
+
+
+@dataclass(frozen=True, slots=True)
+class ScaledClip:
+    clip: ast.Call
+    step: ast.Call
+    """The `scaler.step(optimizer)` that applies the clipped gradients."""
+    before: ast.stmt | None
+    """Where unscaling would run once for each step; None if there is no such place."""
+    late: ast.Call | None = None
+    """An `unscale_` that comes after the clip."""
+
+
+def _is_scaler(owner: ast.expr) -> bool:
+    values = [value for value in origin(owner) if not is_none(value)]
+    made = [v.node for v in values if isinstance(v, Made) and v.api.endswith("GradScaler")]
+    if made:
+        switches = (argument(n, None, "enabled") for n in made if isinstance(n, ast.Call))
+        return any(constant(switch) is not False for switch in switches)
+    if values and all(isinstance(value, Instance) for value in values):
+        bases = (b for v in values if isinstance(v, Instance) for b in library_bases(v.cls))
+        return any(base.endswith("GradScaler") for base in bases)
+    same = (c for c in method_calls(module_of(owner), "scale", "update") if not c.keywords)
+    used = {last_name(c.func) for c in same if text(receiver(c) or c) == text(owner)}
+    return len(used) == 2 or ("update" in used and "scaler" in text(owner).lower())
+
+
+def _is_clip(call: ast.Call) -> bool:
+    if last_name(call.func) in _IN_PLACE:
+        return "grad" in text(call.func).split(".")
+    is_wrapped = last_name(call.func) == "dispatch_clip_grad" and api(call).startswith("timm.")
+    return is_wrapped or api(call) in steps.CLIPS
+
+
+def _allows_for_scale(clip: ast.Call) -> bool:
+    """Whether the limit is itself multiplied by the scale."""
+    names = (node for node in ast.walk(clip) if isinstance(node, ast.Name))
+    made = (v.node for name in names for v in origin(name) if isinstance(v, Made))
+    return any("get_scale" in text(node) for node in (clip, *made))
+
+
+def _since_backward(start: ast.stmt, depth: int = 2) -> list[ast.stmt]:
+    """The statements that run between the backward pass and `start`, in order."""
+    found: list[ast.stmt] = []
+    for above in (start, *enclosing(start)):
+        if isinstance(above, Loop) and any(map(steps.is_backward, reachable_calls(above))):
+            return found
+        if not isinstance(above, ast.stmt):
+            continue
+        block = block_of(above)
+        for statement in reversed(block[: block.index(above)]):
+            if not isinstance(statement, Def | ast.ClassDef):
+                found.insert(0, statement)
+                if any(map(steps.is_backward, reachable_calls(statement))):
+                    return found
+    function = function_of(start)
+    sites = [f.call for f in callers(function) if f.call] if function and depth else []
+    return [s for site in sites[:1] for s in _since_backward(statement_of(site), depth - 1)] + found
+
+
+def _networks(node: ast.AST | None) -> set[Value]:
+    """The objects whose `.parameters()` an expression holds."""
+    calls = (call for call in (own_calls(node) if node else ()))
+    owners = (receiver(call) for call in calls if last_name(call.func) == "parameters")
+    return {value for owner in owners for value in origin(owner)}
+
+
+def _belongs_to(clip: ast.Call, optimizer: ast.expr) -> bool | None:
+    made = (value.node for value in origin(optimizer) if isinstance(value, Made))
+    held = {network for node in made for network in _networks(node)}
+    clipped = _networks(argument(clip, 0, "parameters"))
+    return bool(held & clipped) if held and clipped else None
+
+
+def _place(clip: ast.Call, holder: ast.stmt, step: ast.stmt, is_only: bool) -> ast.stmt | None:
+    """`holder` is the statement, of those before the step, that leads to the clip."""
+    guards = (step, *enclosing(step))
+    anchor = next((above for above in guards if above in block_of(holder)), None)
+    if anchor is None:
+        return None
+    if any(isinstance(up, ast.If | Loop) for up in guards[1 : guards.index(anchor) + 1]):
+        return None
+    block = block_of(holder)
+    if has_jump(block[block.index(holder) : block.index(anchor)]):
+        return None
+    if any(map(steps.is_backward, reachable_calls(holder))):
+        return None
+    looped = any(isinstance(up, Loop) and contains(holder, up) for up in enclosing(clip))
+    return statement_of(clip) if is_only and contains(holder, clip) and not looped else holder
+
+
+def _scaled_clip(step: ast.Call, optimizer: ast.expr, rivals: set[str]) -> ScaledClip | None:
+    statement = statement_of(step)
+    events = [(s, call) for s in _since_backward(statement) for call in reachable_calls(s)]
+
+    def unscales(call: ast.Call) -> bool:
+        given = argument(call, 0, "optimizer")
+        is_other = given is not None and text(given) in rivals
+        return last_name(call.func) == "unscale_" and not is_other
+
+    def is_own(clip: ast.Call) -> bool:
+        if not rivals:
+            return True
+        verdict = _belongs_to(clip, optimizer)
+        any_unscaled = any(last_name(call.func) == "unscale_" for _, call in events)
+        return not any_unscaled if verdict is None else verdict
+
+    clips = [(s, c) for s, c in events if _is_clip(c) and is_own(c) and not _allows_for_scale(c)]
+    if not clips:
+        return None
+    holder, clip = clips[0]
+    unscaling = [(s, call) for s, call in events if unscales(call)]
+    # Within one statement the calls of the functions that it enters come last, whenever they run.
+    if any(s is holder or events.index((s, c)) < events.index(clips[0]) for s, c in unscaling):
+        return None
+    late = unscaling[0][1] if unscaling else None
+    is_movable = late and parent(late) in block_of(holder) and not unscaling[1:]
+    if late and not is_movable:
+        return ScaledClip(clip, step, None, late)
+    return ScaledClip(
+        clip, step, _place(clip, holder, statement, len(clips) == 1 and not late), late
+    )
+
+
+def _unscales_first(step: ast.Call, optimizer: ast.expr) -> bool:
+    """The usual right code, told without following any call."""
+    for call in reversed(
+        [c for c in own_calls(steps.home_of(step)) if position(c) < position(step)]
+    ):
+        given = argument(call, 0, "optimizer")
+        if last_name(call.func) == "unscale_" and given and text(given) == text(optimizer):
+            statement = statement_of(call)
+            block = block_of(statement)
+            index = block.index(statement)
+            before = own_calls(block[index - 1]) if index else ()
+            is_first = all(not own_calls(s) for s in block[:index]) and not any(
+                enclosing(statement)
+            )
+            on_the_way = any(contains(other, step) for other in block)
+            return on_the_way and (is_first or any(last_name(c.func) == "backward" for c in before))
+    return False
+
+
+def scaled_clips(module: Module) -> Iterator[ScaledClip]:
+    found = [
+        (call, optimizer)
+        for call in method_calls(module, "step")
+        if (optimizer := argument(call, 0, "optimizer"))
+        and (owner := receiver(call))
+        and not _unscales_first(call, optimizer)
+        and _is_scaler(owner)
+    ]
+    for step, optimizer in found:
+        same = (
+            call for call in own_calls(steps.home_of(step)) if text(call.func) == text(step.func)
+        )
+        near = (other for call in same if (other := argument(call, 0, "optimizer")))
+        if clip := _scaled_clip(step, optimizer, {*map(text, near)} - {text(optimizer)}):
+            yield clip

@@ -1,0 +1,1 @@
+"""Keras models, policies and gradient tapes."""

@@ -1,0 +1,109 @@
+"""Which Keras a file runs on: Keras 3, or Keras 2 (`tf_keras`, and TensorFlow up to 2.15)."""
+
+import ast
+import re
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.versions import Requirement, Version, requirements
+from ampfix.analysis.project import Project
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.imports import closure
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import last_name, module_of
+from ampfix.analysis.values.origins import library_names
+from ampfix.rule import Site
+
+_LEGACY_SWITCH = re.compile(
+    rb"""(?im)^[^#\n]*?TF_USE_LEGACY_KERAS["']?\]?[ \t]*[=,: ][ \t]*["']?(?:1|true)"""
+)
+_MODULES_OF_2 = re.compile(
+    r"(tf_keras|tensorflow\.python\.keras|keras\.(engine|legacy|layers\.core))\b"
+)
+_NAMES_OF_3 = re.compile(r"keras\.(ops|config|random|dtype_policies|DTypePolicy)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    number: int
+    """2 or 3; 0 when nothing shows which."""
+    shown_by: ast.AST | Site | None = None
+
+
+def keras_generation(node: ast.AST) -> Generation:
+    return _of_file(module_of(node).tree)
+
+
+@query(cycle=Generation(0))
+def _of_file(tree: ast.Module) -> Generation:
+    module = module_of(tree)
+    project = module.project
+    if "keras" in project.settings.target:
+        return _by_version(requirements(project, "keras"), (3,)) or Generation(0)
+    imported = _imports(module)
+    if found := next((at for name, at in imported if _MODULES_OF_2.match(name)), None):
+        return Generation(2, found)
+    standalone = next((at for name, at in imported if name.partition(".")[0] == "keras"), None)
+    if not standalone and (switch := project.once(_legacy_switch)):
+        return Generation(2, switch)
+    if "tf_keras" in project.settings.target and not standalone:
+        return Generation(2)
+    for package, first in (("keras", (3,)), ("tensorflow", (2, 16))):
+        if declared := _by_version(requirements(project, package, module.path), first):
+            return declared
+    if found := standalone or _name_of_3(module):
+        return Generation(3, found)
+    return _of_neighbours(module)
+
+
+def _by_version(declared: list[Requirement], first: Version) -> Generation | None:
+    new = [r for r in declared if r.is_at_least(first)]
+    old = [r for r in declared if r.is_older_than(first)]
+    if bool(new) == bool(old):
+        return None
+    return Generation(3, new[0].site) if new else Generation(2, old[0].site)
+
+
+def _imports(module: Module) -> list[tuple[str, ast.AST]]:
+    found: list[tuple[str, ast.AST]] = []
+    for statement in module.all(ast.Import):
+        found += ((alias.name, statement) for alias in statement.names)
+    for source in module.all(ast.ImportFrom):
+        if not source.level:
+            found += ((f"{source.module}.{alias.name}", source) for alias in source.names)
+    return found
+
+
+def _name_of_3(module: Module) -> ast.AST | None:
+    for word in ("ops", "config", "random", "DTypePolicy"):
+        found: list[ast.Attribute | ast.Name] = [*module.attributes.get(word, ())]
+        for node in [*found, *module.names.get(word, ())]:
+            may_be = isinstance(node, ast.Name) or last_name(node.value) == "keras"
+            if may_be and any(map(_NAMES_OF_3.match, library_names(node))):
+                return node
+    return None
+
+
+def _of_neighbours(module: Module) -> Generation:
+    """What the files that run with this one import, if they agree."""
+    project = module.project
+    users = closure([module.path], project.imports.importers)
+    together = closure(users, project.imports.imported)
+    found = {
+        number: Site(path, match.start())
+        for number, word, pattern in (
+            (2, "tf_keras", rb"(?m)^(?:import|from) tf_keras\b"),
+            (3, "keras", rb"(?m)^(?:import|from) keras\b"),
+        )
+        for path in sorted(together.intersection(project.mentioning(word)))
+        if (match := re.search(pattern, project.code(path)))
+    }
+    return Generation(*found.popitem()) if len(found) == 1 else Generation(0)
+
+
+def _legacy_switch(project: Project) -> Site | None:
+    codes = {path: project.code(path) for path in project.mentioning("TF_USE_LEGACY_KERAS")}
+    codes |= {path: source.code for path, source in project.workspace.support.items()}
+    for path, code in codes.items():
+        if b"TF_USE_LEGACY_KERAS" in code and (match := _LEGACY_SWITCH.search(code)):
+            return Site(path, match.start())
+    return None

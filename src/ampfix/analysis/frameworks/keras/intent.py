@@ -1,0 +1,84 @@
+"""What the code round an operation shows of its author's plans for dtypes."""
+
+import ast
+
+from ampfix.analysis.library import precision as table
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.nodes import (
+    Callable,
+    Def,
+    ancestors,
+    argument,
+    class_of,
+    contains,
+    function_of,
+    last_name,
+    module_of,
+    walk_running,
+)
+from ampfix.analysis.tensors.dtypes import named_dtypes
+from ampfix.analysis.tensors.keras import operations
+from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
+from ampfix.analysis.values import calls, classes, members
+from ampfix.analysis.values.abstract import enter
+from ampfix.analysis.values.call_graph import own_calls
+
+
+@query(cycle=False)
+def casts_back(function: Callable) -> bool:
+    """Whether a function returns the result of a cast to something other than float32."""
+    returned = {getattr(value, "node", None) for value in calls.returned(enter(function))}
+    casts = (
+        c for c in own_calls(function) if c in returned and operations.operation_name(c) == "cast"
+    )
+    return any(named_dtypes(argument(cast, 1, "dtype")) != ["float32"] for cast in casts)
+
+
+@query(cycle=False)
+def branches_on_dtype(function: ast.AST) -> bool:
+    tests = (node.test for node in walk_running(function) if isinstance(node, ast.If))
+    return any(
+        isinstance(test, ast.Compare)
+        and last_name(test.left) == "dtype"
+        and named_dtypes(test.comparators[0]) == ["float32"]
+        for test in tests
+    )
+
+
+@query(cycle=False)
+def minds_dtypes(function: ast.AST) -> bool:
+    """Whether a function casts to a dtype that varies, or its class knows of policies."""
+    casts = (call for call in own_calls(function) if operations.operation_name(call) == "cast")
+    if any(last_name(argument(cast, 1, "dtype")).endswith("dtype") for cast in casts):
+        return True
+    owner, attributes = class_of(function) or function, module_of(function).attributes
+    named = (node for name in table.SIGNS_OF_CARE for node in attributes.get(name, ()))
+    return any(contains(owner, node) for node in named)
+
+
+def following_layer(node: ast.AST) -> ast.arg | None:
+    """The `self` of the method round `node`, if that is a layer that follows the policy."""
+    method = next((above for above in ancestors(node) if classes.self_of(above)), None)
+    cls = class_of(method)
+    is_following = method and cls and classes.is_keras(cls) and not sets_own_dtype(cls)
+    return classes.self_of(method) if method and is_following else None
+
+
+def unpinned_layer(node: ast.AST) -> ast.arg | None:
+    """The same, if no object of the class is given a dtype, which its sublayers would not share."""
+    this = following_layer(node)
+    cls = class_of(function_of(this)) if this else None
+    made = (use.node for use in members.constructions(cls)) if cls else ()
+    return (
+        None if any(isinstance(c, ast.Call) and argument(c, None, "dtype") for c in made) else this
+    )
+
+
+def further_input(read: ast.Name) -> ast.arg | None:
+    """The parameter of a layer's `call`, after the first, that `read` sees."""
+    function = function_of(read)
+    if not isinstance(function, Def) or function.name != "call" or not following_layer(read):
+        return None
+    bindings = definitions(read)
+    return bindings[0] if len(bindings) == 1 and isinstance(bindings[0], ast.arg) else None

@@ -1,0 +1,228 @@
+"""The models of a repository, and which of them are final."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.project import Project, is_in_test
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    Callable,
+    call_of,
+    class_of,
+    contains,
+    function_of,
+    last_name,
+    module_of,
+    parent,
+    passed_to,
+)
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.graph import Model
+from ampfix.analysis.tensors.keras.operations import operation_on
+from ampfix.analysis.values import calls, classes, members
+from ampfix.analysis.values.abstract import APPLIED, Made, Value, enter
+from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.flow import Flow, Use, uses
+from ampfix.analysis.values.origins import api, origin
+
+_IMPORTS_TF = re.compile(rb"\n(import|from) tensorflow")
+_READY_MADE = re.compile(rb"(?:\.|import .*)applications\b")
+_CALL_METHOD = re.compile(rb"def call\s*\(")
+
+
+def keras_files(project: Project) -> set[str]:
+    """The files that may use Keras: those that name it, and any that is not torch's."""
+    named = {path for word in ("keras", "tf_keras") for path in project.mentioning(word)}
+    others = project.overlay.sources.keys() - set(project.mentioning("torch"))
+    both = project.matching(_IMPORTS_TF, set(project.mentioning("tensorflow")) - others)
+    return {*named, *others, *both}
+
+
+def model_files(project: Project) -> list[str]:
+    names = "|".join((*project.spellings("Model"), *project.spellings("Sequential")))
+    # Called, or named as a base class, and not torch's.
+    made = re.compile(
+        rf"({names})(?:(?<![\w]Model)(?<!nn\.Sequential))(\s*\(|[\w., ]*\):)".encode()
+    )
+    relevant = project.once(keras_files)
+    found = project.matching(made, relevant.intersection(project.holding(["Model", "Sequential"])))
+    found += project.matching(_CALL_METHOD, relevant.intersection(project.mentioning("call")))
+    found += project.matching(_READY_MADE, project.mentioning("applications"))
+    return sorted(path for path in set(found) if not project.is_test(path))
+
+
+def models_in(module: Module) -> list[Model]:
+    """The models that a file defines, with the subclasses, wherever they are, of its classes."""
+    found: list[Model] = [call for call, _ in calls.library_calls(module, *graph.MODELS)]
+    for cls in classes.with_subclasses(filter(graph.is_model_class, module.all(ast.ClassDef))):
+        made = (use.node for use in members.constructions(cls))
+        found += (
+            [c for c in made if isinstance(c, ast.Call)] if graph.is_given_graph(cls) else [cls]
+        )
+    if module.path in module.project.mentioning("applications"):
+        ready_made = (c for c in module.all(ast.Call) if api(c).startswith("keras.applications."))
+        found += (call for call in ready_made if any(s.trained for s in model_uses(call)))
+    return [model for model in found if not is_in_test(model)]
+
+
+@dataclass(slots=True)
+class ModelUse:
+    """How one of the objects that a model definition makes is used."""
+
+    site: ast.AST
+    trained: bool = False
+    predicts: bool = False
+    nested: bool = False
+    applications: list[Use] = field(default_factory=list)
+
+    @property
+    def is_final(self) -> bool:
+        return self.trained or self.predicts or not self.nested
+
+
+@query()
+def model_uses(model: Model) -> tuple[ModelUse, ...]:
+    """One for each call of the model's class, or of the function that builds it."""
+    if isinstance(model, ast.ClassDef):
+        made = [use for use in members.constructions(model) if not is_in_test(use.node)]
+        if not made:
+            return () if classes.subclasses(model) else (ModelUse(model),)
+        return tuple(_model_use(use.node, use) for use in made)
+    builder = function_of(model)
+    frames = [f for f in calls.callers(builder) if not is_in_test(f.call)] if builder else []
+    found = (_model_use(frame.call or model, Use(model, (), frame)) for frame in frames)
+    return tuple(found) or (_model_use(model, Use(model)),)
+
+
+def _model_use(site: ast.AST, start: Use) -> ModelUse:
+    usage = ModelUse(site)
+    walk = Flow()
+    walk.push(start)
+    for use in walk:
+        above = parent(use.node)
+        if passed := passed_to(use.node):
+            usage.nested |= _nests(passed[0], use)
+        elif use.path:
+            continue
+        elif call := call_of(use.node):
+            usage.applications.append(use.at(call))
+            usage.nested |= runs_in_layer(call) or _is_symbolic(use.at(call))
+        elif isinstance(above, ast.Attribute):
+            usage.trained |= above.attr in table.MODEL_RUNS
+            usage.predicts |= above.attr in table.MODEL_PREDICTS
+            if above.attr in ("output", "outputs"):
+                usage.nested |= _is_symbolic(use.at(above))
+    if not usage.applications and any(map(_is_in_layer, (site, start.node))):
+        # A part of a layer that is not seen being called is still a part of it.
+        usage.nested = True
+    return usage
+
+
+def _nests(call: ast.Call, use: Use) -> bool:
+    name = api(call, use.frame)
+    wraps = name.removeprefix("keras.layers.") in table.WRAPPERS
+    return wraps or name == "keras.Sequential" or last_name(call.func) in ("add", "__init__")
+
+
+def _is_in_layer(node: ast.AST) -> bool:
+    cls = class_of(function_of(node))
+    return bool(cls and classes.is_keras(cls) and classes.method(cls, "call"))
+
+
+def runs_in_layer(node: ast.AST) -> bool:
+    """Whether `node` runs as a part of some layer's or model's `call`."""
+    function = function_of(node)
+    return function is not None and _runs_in_layer(function)
+
+
+@query(cycle=False)
+def _runs_in_layer(function: Callable) -> bool:
+    cls = class_of(function)
+    if (
+        cls
+        and classes.is_keras(cls)
+        and function is classes.method(cls, calls.call_method_name(cls))
+    ):
+        return True
+    if cls is None and function_of(function) and runs_in_layer(function):
+        return True
+    return any(frame.call and runs_in_layer(frame.call) for frame in calls.callers(function)[:8])
+
+
+def _is_symbolic(start: Use) -> bool:
+    """Whether a tensor goes on into the graph of a functional model."""
+    walk = Flow(tensor=True)
+    walk.push(start)
+    for use in walk:
+        passed = passed_to(use.node)
+        taker = passed[0] if passed else parent(use.node)
+        if isinstance(taker, ast.Call):
+            name = api(taker, use.frame)
+            if name == "keras.Model" or last_name(taker.func) == "__init__":
+                return True
+            is_step = graph.applies_layer(taker, use.frame) or name.startswith(
+                ("keras", "tensorflow")
+            )
+            if is_step:
+                walk.push(use.at(taker, ()))
+        elif isinstance(taker, ast.BinOp | ast.UnaryOp | ast.AugAssign):
+            walk.push(use.at(taker, ()))
+    return False
+
+
+def applications(constructor: ast.Call) -> list[Use]:
+    """The calls that apply the layer which `constructor` makes; a merge function is its own."""
+    if api(constructor) in table.MERGE_FUNCTIONS:
+        return [Use(constructor)]
+    found = (
+        use.at(call) for use in uses(constructor) if not use.path and (call := call_of(use.node))
+    )
+    return list(dict.fromkeys(found))
+
+
+def layers_fed(starts: Iterable[Use]) -> Iterator[ast.Call]:
+    """The layer calls that tensors are given to, directly or after raw operations."""
+    walk = Flow(tensor=True)
+    for start in starts:
+        walk.push(start)
+    for use in walk:
+        passed = passed_to(use.node)
+        if passed and graph.applies_layer(passed[0], use.frame):
+            yield passed[0]
+        elif found := operation_on(use.node, use.frame):
+            walk.push(use.at(found[0], ()))
+
+
+def may_be_block(model: Model) -> ast.Call | None:
+    """Where a model that nothing is seen to use could be serving as an inner block."""
+    if any(s.trained or s.predicts or s.applications for s in model_uses(model)):
+        return None
+    block = module_of(model).project.once(_unknown_block)
+    return None if block is None or contains(model, block) else block
+
+
+def _unknown_block(project: Project) -> ast.Call | None:
+    """A block, chosen at run time, whose result a layer uses in raw arithmetic."""
+    paths = (
+        project.matching(_CALL_METHOD, project.mentioning("call")) if project.effort.is_full else []
+    )
+    for cls in (c for m in project.modules(paths) for c in m.all(ast.ClassDef)):
+        method = classes.method(cls, "call") if classes.is_keras(cls) else None
+        for call in own_calls(method) if method else ():
+            is_member = isinstance(call.func, ast.Attribute) and isinstance(
+                call.func.value, ast.Name
+            )
+            if is_member and any(map(_is_chosen_at_run_time, origin(call.func))):
+                results = Flow([call], tensor=True, within=enter(method) if method else None)
+                if any(isinstance(parent(use.node), ast.BinOp | ast.AugAssign) for use in results):
+                    return call
+    return None
+
+
+def _is_chosen_at_run_time(value: Value) -> bool:
+    """The result of calling something that a registry, `getattr` or `import_module` gave."""
+    return isinstance(value, Made) and (value.api == APPLIED or value.api.startswith("."))

@@ -1,0 +1,79 @@
+"""The precision that a Keras program asks for."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.programs import Programs
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import argument, module_of
+from ampfix.analysis.values.abstract import Frame, Made
+from ampfix.analysis.values.calls import library_calls
+from ampfix.analysis.values.origins import origin
+
+SETTER_WORDS = tuple(dict.fromkeys(name.rpartition(".")[2] for name in table.POLICY_SETTERS))
+PURE_HALF = ("float16", "bfloat16")
+
+
+def policy_calls(module: Module) -> list[ast.Call]:
+    return [call for call, _ in library_calls(module, *table.POLICY_SETTERS)]
+
+
+def floatx_calls(module: Module) -> list[ast.Call]:
+    return [call for call, _ in library_calls(module, *table.FLOATX_SETTERS)]
+
+
+def policy_names(call: ast.Call, frame: Frame | None = None) -> list[str]:
+    """The policies or dtypes that a setter may be given; `""` for one that is unknown."""
+    found = []
+    for value in origin(argument(call, 0, "policy", "name", "value"), frame):
+        match value:
+            case Made(node=ast.Constant(value=str() as name)):
+                found.append(name)
+            case Made(node=ast.Call() as inner) if value.api in table.POLICY_CLASSES:
+                found += policy_names(inner, value.frame)
+            case _:
+                found.append("")
+    return found
+
+
+def settings(project: Project) -> list[ast.Call]:
+    """Every call that sets the policy or `floatx`. Call it through `project.once`."""
+    modules = project.modules(project.holding([*SETTER_WORDS, "set_floatx"]))
+    return [call for module in modules for call in (*policy_calls(module), *floatx_calls(module))]
+
+
+def _setting(project: Project, *names: str) -> Iterator[ast.Call]:
+    return (
+        call for call in project.once(settings) if not set(policy_names(call)).isdisjoint(names)
+    )
+
+
+def _fixed_programs(project: Project) -> Programs:
+    fixed = [*_setting(project, "float64")]
+    fixed += (c for c in _setting(project, *PURE_HALF) if set(policy_names(c)) <= {*PURE_HALF})
+    return Programs.holding(project, fixed)
+
+
+def has_fixed_precision(node: ast.AST) -> bool:
+    """Whether `node` runs in a program that is float64, or wholly half, on purpose."""
+    return module_of(node).project.once(_fixed_programs).at(node) is not None
+
+
+def _float16_programs(project: Project) -> Programs:
+    return Programs.holding(project, _setting(project, "mixed_float16"))
+
+
+def _mixed_programs(project: Project) -> Programs:
+    return Programs.holding(project, _setting(project, "mixed_float16", "mixed_bfloat16", ""))
+
+
+def float16_policy(node: ast.AST) -> ast.AST | None:
+    """The call that sets `mixed_float16` in a program that `node` runs in."""
+    return module_of(node).project.once(_float16_programs).at(node)
+
+
+def mixed_policy(node: ast.AST) -> ast.AST | None:
+    """The call that sets, or may set, a mixed policy in a program that `node` runs in."""
+    return module_of(node).project.once(_mixed_programs).at(node)

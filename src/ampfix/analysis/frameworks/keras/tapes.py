@@ -1,0 +1,29 @@
+"""Hand-written gradient steps."""
+
+import ast
+from dataclasses import dataclass
+
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import argument, statement_of
+from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.calls import method_calls, receiver
+from ampfix.analysis.values.origins import origin
+
+
+@dataclass(frozen=True, slots=True)
+class GradientStep:
+    tape: ast.stmt
+    gradient: ast.Call
+    loss: ast.expr
+
+
+def gradient_steps(module: Module) -> list[GradientStep]:
+    """Each `tape.gradient(loss, ...)` of a file."""
+    steps = []
+    for call in method_calls(module, "gradient"):
+        tapes = [
+            v for v in origin(receiver(call)) if getattr(v, "api", "") == "tensorflow.GradientTape"
+        ]
+        if (loss := argument(call, 0, "target")) and tapes and isinstance(tapes[0], Made):
+            steps.append(GradientStep(statement_of(tapes[0].node), call, loss))
+    return steps

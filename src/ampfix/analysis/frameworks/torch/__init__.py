@@ -1,0 +1,1 @@
+"""PyTorch's autocast regions and training steps, and what its layers need."""

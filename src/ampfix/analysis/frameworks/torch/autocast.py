@@ -1,0 +1,158 @@
+"""Which code runs under torch's autocast, across functions and files."""
+
+import ast
+from collections.abc import Iterable
+
+from ampfix.analysis.frameworks.torch.regions import (
+    Region,
+    enabled_regions,
+    enclosing_region,
+    region_files,
+    regions,
+)
+from ampfix.analysis.library import autocast as table
+from ampfix.analysis.programs import Programs
+from ampfix.analysis.project import Project
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.nodes import (
+    Callable,
+    Def,
+    class_of,
+    function_of,
+    literal,
+    module_of,
+    passed_to,
+)
+from ampfix.analysis.tensors.torch.operations import is_module
+from ampfix.analysis.values import calls
+from ampfix.analysis.values.abstract import Frame, Instance, frame_of
+from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.origins import api, is_opaque, origin
+
+__all__ = [
+    "Region",
+    "autocast_at",
+    "autocast_files",
+    "enabled_regions",
+    "has_autocast",
+    "in_sight",
+    "region_at",
+    "region_files",
+    "regions",
+]
+
+
+class _RegionsByProgram:
+    """Finds one of some regions that is in the same program as a piece of code."""
+
+    def __init__(self, project: Project, found: Iterable[Region]) -> None:
+        self.regions = {region.node: region for region in found}
+        self.programs = Programs.holding(project, self.regions)
+
+    def at(self, node: ast.AST) -> Region | None:
+        own = (r for at, r in self.regions.items() if module_of(at) is module_of(node))
+        evidence = self.programs.at(node)
+        return next(own, None) or (self.regions[evidence] if evidence else None)
+
+
+def _all(project: Project) -> _RegionsByProgram:
+    return _RegionsByProgram(project, project.once(enabled_regions))
+
+
+def _open(project: Project) -> _RegionsByProgram:
+    """The regions that run a model whose class cannot be seen."""
+
+    def is_open(region: Region) -> bool:
+        names = (call.func for call in own_calls(region.node) if isinstance(call.func, ast.Name))
+        given = (n for n in names if any(isinstance(b, ast.arg) for b in definitions(n)))
+        return region.is_option or any(is_opaque(v) for name in given for v in origin(name))
+
+    return _RegionsByProgram(project, filter(is_open, project.once(enabled_regions)))
+
+
+def _lightning(project: Project) -> _RegionsByProgram:
+    options = (region for region in project.once(enabled_regions) if region.is_option)
+    return _RegionsByProgram(
+        project, (r for r in options if table.LIGHTNING.fullmatch(api(r.call)))
+    )
+
+
+def has_autocast(project: Project) -> bool:
+    """Whether anything switches autocast on. Ask before a query, whose cap would cut this short."""
+    return bool(project.once(_all).regions) and all(map(project.once, (_open, _lightning)))
+
+
+def in_sight(node: ast.AST) -> Region | None:
+    """A region in a program that `node` runs in, whether or not it reaches `node`."""
+    return module_of(node).project.once(_all).at(node)
+
+
+def autocast_files(project: Project) -> list[str]:
+    """The files that may run under autocast, or handle what it computes."""
+    if not has_autocast(project):
+        return []
+    unused = [p for p in project.mentioning("forward") if not project.imports.importers.get(p)]
+    return sorted({*project.once(_all).programs.evidence, *unused})
+
+
+def region_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
+    """The innermost region round `node` when it runs in `frame`; by default, in any call.
+
+    If some calls come with autocast on and others do not, the answer is one that is on.
+    """
+    function = function_of(node)
+    frame = frame_of(function, frame)
+    if (found := enclosing_region(node, frame)) or function is None:
+        return found
+    if not has_autocast(module_of(node).project):
+        return None
+    return region_at(frame.call, frame.caller) if frame and frame.call else _entered(function)
+
+
+def autocast_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
+    """The region that has autocast on where `node` runs."""
+    region = region_at(node, frame)
+    return region if region and region.enabled else None
+
+
+@query(cycle=None)
+def _entered(function: Callable) -> Region | None:
+    project, cls = module_of(function).project, class_of(function)
+    name = function.name if isinstance(function, Def) else ""
+    if cls and name in table.LIGHTNING_STEPS and (option := project.once(_lightning).at(function)):
+        return option
+    if cls and name == "forward" and (unseen := project.once(_open).at(cls)):
+        # Only a file that names both could switch autocast off round this network.
+        switching = set(project.mentioning("autocast"))
+        if switching.isdisjoint(project.mentioning(cls.name)) and is_module(Instance(cls)):
+            return unseen
+    outer: list[Region | None] = []
+    for frame in calls.callers(function):
+        assert frame.call
+        outer.append(region := region_at(frame.call, frame.caller))
+        if region and region.enabled:
+            return region
+    if outer and all(outer):
+        return outer[0]
+    if cls and name == "forward" and is_module(Instance(cls)):
+        return _presumed(cls, is_called=bool(outer))
+    handed = (passed[0] for use in calls.function_uses(function) if (passed := passed_to(use.node)))
+    runs = (call for call in handed if api(call).endswith("checkpoint.checkpoint"))
+    return next(filter(None, map(region_at, runs)), None)
+
+
+def _presumed(cls: ast.ClassDef, is_called: bool) -> Region | None:
+    """The region that runs a network by a way that the source does not show."""
+    module = module_of(cls)
+    unseen = module.project.once(_open)
+    if found := unseen.at(cls) if is_called else in_sight(cls):
+        return found
+    # A file of networks that nothing imports is there to be handed to the code that takes one.
+    is_script = "backward" in module.attributes or any(
+        isinstance(s, ast.If | ast.For) or (isinstance(s, ast.Expr) and literal(s.value) is ...)
+        for s in module.tree.body
+    )
+    if is_script or is_called or module.project.imports.importers.get(module.path):
+        return None
+    return next((region for region in unseen.regions.values() if not region.is_option), None)

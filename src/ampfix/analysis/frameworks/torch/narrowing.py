@@ -1,0 +1,173 @@
+"""Whether data that enters torch should be cast to float32: one judgement for every way in."""
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal
+
+from ampfix.analysis.frameworks.torch.float64 import float64_programs
+from ampfix.analysis.frameworks.torch.needs import Need, Role
+from ampfix.analysis.frameworks.torch.roles import Roles
+from ampfix.analysis.library.dtypes import NAMES
+from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.nodes import brief, module_of
+from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, Fact, Facts, all_are, first_of
+from ampfix.analysis.values.references import unreadable_user
+from ampfix.rule import Fix, Proposal
+from ampfix.sources.source import Edit
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    level: Literal["safe", "unsafe"] | None
+    """None when the hazard is real but a cast is not the cure."""
+    message: str
+    evidence: tuple[tuple[ast.AST, str], ...]
+    narrows: bool
+    """Whether the cast can change the numbers of a program that runs today."""
+
+    @property
+    def is_certain_crash(self) -> bool:
+        return self.level == "safe" and not self.narrows
+
+    def lowered(self, level: Literal["unsafe"] | None, reason: str) -> "Verdict":
+        return replace(self, level=level, message=f"{self.message} {reason}")
+
+    def proposal(self, at: ast.AST, cast: Iterable[Edit]) -> Proposal:
+        fix = Fix.of(cast, safe=self.level == "safe", changes_float32=self.narrows)
+        return Proposal(at, self.message, fix if self.level else None, self.evidence)
+
+
+def with_observed(facts: Facts, seen: frozenset[str] | None, at: ast.AST) -> Facts:
+    """Dtypes seen at run time settle what the source leaves open."""
+    if not seen:
+        return facts
+    wide = next((fact.wide for fact in facts if fact.wide), None)
+    observed = tuple(
+        Fact("numpy", NAMES.get(name, "object"), at, wide=wide) for name in sorted(seen)
+    )
+    return (*(fact for fact in facts if fact.dtype), *observed)
+
+
+def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Verdict | None:
+    """What to do with data, of which `facts` are known, that has `roles`; None for nothing.
+
+    With `guess`, data of which neither end is known gets an unsafe cast.
+    """
+    facts = tuple(fact for fact in facts if fact.dtype != "str" or len(facts) == 1) or (Fact(),)
+    if all_are(facts, *FLOATS - {"float64"}) or first_of(facts, "complex", "object", "str"):
+        return None
+    may_be_bytes = not all_are(facts, *FLOATS)
+    if roles.first(Need.DTYPE_TEST, direct=True) or (
+        may_be_bytes and roles.first(Need.SCALES, direct=True)
+    ):
+        return None
+    source = first_of(facts, "float64")
+    strict = roles.first(Need.FLOAT32, Need.FLOAT, direct=True)
+    if all_are(facts, *FLOATS - {"float64"}, *INTEGERS) and not strict:
+        return None
+    consumer = strict or roles.first(Need.FLOAT32, Need.FLOAT, Need.TARGET, Need.SPREADS)
+    if all(fact.scalar for fact in facts) and not strict:
+        return None
+    trace = _Trace(at, source, consumer)
+    programs = partial(module_of(at).project.once, float64_programs)
+    if partner := roles.first(Need.FLOAT64):
+        if not (source and strict and strict.need is Need.FLOAT32) or programs().at(at):
+            return None
+        advice = f"It also meets float64 ({cite(partner.node)}): cast a copy for the layer."
+        return trace.verdict(None, advice, partner)
+    if conflict := roles.first(Need.INTEGER, Need.CAST):
+        later = roles.first(Need.FLOAT32)
+        if later and conflict.need is Need.INTEGER and not roles.first(Need.INTEGER, direct=True):
+            advice = (
+                f"Integers are derived from it ({cite(conflict.node)}), which float32 could round "
+                "differently: cast it here if that is harmless, or else at the consumer."
+            )
+            return replace(trace, consumer=later).verdict(None, advice, conflict)
+        # The author narrows it elsewhere, or needs it whole; only a certain crash is worth a word.
+        if not (source and strict and strict.need is Need.FLOAT32):
+            return None
+        if conflict.need is Need.CAST:
+            return trace.verdict("unsafe", f"It is also cast at {cite(conflict.node)}.", conflict)
+        advice = f"It also serves as an integer ({conflict.label}): cast a copy for the layer."
+        return trace.verdict(None, advice, conflict)
+    verdict = _by_producer(trace, facts, roles, strict, guess)
+    if verdict and (double := programs().at(at)):
+        layers = (role for role in roles.found if role.need is Need.FLOAT32)
+        single = next((role for role in layers if not programs().at(role.node)), None)
+        if not (source and single):
+            return None
+        advice = f"It also serves a float64 program ({cite(double)}): cast it at the consumer."
+        return replace(trace, consumer=single).verdict(None, advice)
+    return verdict
+
+
+def _by_producer(
+    trace: "_Trace", facts: Facts, roles: Roles, strict: Role | None, guess: bool
+) -> Verdict | None:
+    if wide := next((fact.wide for fact in facts if fact.wide), None):
+        advice = (
+            f"It holds epoch times ({cite(wide)}), which float32 rounds to two minutes: "
+            "subtract an origin or scale them first, then cast."
+        )
+        return trace.verdict(None, advice) if strict else None
+    if pixels := first_of(facts, "uint8"):
+        if not strict or not all_are(facts, "uint8") or not pixels.kind:
+            return trace.verdict("unsafe", "It may also be uint8.") if trace.source else None
+        advice = "Bytes need scaling as well as a cast: choose the range, as in `.float() / 255`."
+        return replace(trace, source=pixels).verdict(None, advice)
+    if (trace.source or trace.consumer) and (unseen := unreadable_user(trace.at)):
+        return trace.verdict("unsafe", f"{unseen}, which cannot be read, may need it as it is.")
+    if trace.consumer:
+        peer = None if strict else roles.first(Need.PEER)
+        if peer and not roles.first(Need.FLOAT32):
+            return trace.verdict(
+                "unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer
+            )
+        if trace.consumer.need is Need.SPREADS and not trace.source:
+            return trace.verdict("unsafe", "No layer or loss shows that it has to be float32.")
+        whole = first_of(facts, *INTEGERS) if all_are(facts, *INTEGERS) else None
+        return replace(trace, source=trace.source or whole).verdict("safe")
+    open_ended = roles.first(Need.UNKNOWN, Need.PEER)
+    if roles.found and not open_ended:
+        return None
+    if peer := roles.first(Need.PEER):
+        return trace.verdict(
+            "unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer
+        )
+    if trace.source and all_are(facts, *FLOATS) and not roles.first(Need.NUMPY):
+        return trace.verdict("safe")
+    may_be_numbers = open_ended or any(fact.kind in ("numpy", "pandas") for fact in facts)
+    if trace.source or (guess and may_be_numbers and not roles.is_suspect()):
+        return trace.verdict("unsafe", "A cast is wrong if it holds indices, a mask or bytes.")
+    return None
+
+
+@dataclass(frozen=True, slots=True)
+class _Trace:
+    at: ast.AST
+    source: Fact | None
+    consumer: Role | None
+
+    def verdict(
+        self, level: Literal["safe", "unsafe"] | None, advice: str = "", role: Role | None = None
+    ) -> Verdict:
+        evidence: list[tuple[ast.AST, str]] = []
+        start = "Data of unknown dtype, perhaps float64,"
+        if self.source and (witness := self.source.witness or self.at):
+            dtype = {"int64": "integer data", "int16": "integer data"}.get(
+                self.source.dtype, self.source.dtype
+            )
+            made = f"`{brief(witness)}`"
+            start = f"{dtype} from {made} ({cite(witness)})"
+            evidence.append((witness, f"{made} gives {dtype}"))
+        end = "enters torch, where autocast leaves float64 as it is"
+        if consumer := self.consumer:
+            end = f"reaches {consumer.label} ({cite(consumer.node)})"
+            needs = "needs float32" if consumer.need is Need.FLOAT32 else "would compute in float64"
+            evidence.append((consumer.node, f"{consumer.label} {needs}"))
+        if role:
+            evidence.append((role.node, f"also used by {role.label}"))
+        crashes = bool(consumer and consumer.need is Need.FLOAT32)
+        return Verdict(level, f"{start} {end}. {advice}".strip(), tuple(evidence), not crashes)

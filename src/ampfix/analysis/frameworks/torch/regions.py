@@ -1,0 +1,244 @@
+"""The blocks, decorators and trainers' options that switch torch's autocast on or off."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ampfix.analysis.library import autocast as table
+from ampfix.analysis.project import Project
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    argument,
+    call_of,
+    enclosing,
+    function_of,
+    inner_scope,
+    last_name,
+    module_of,
+    parent,
+    passed_to,
+    position,
+)
+from ampfix.analysis.tensors.dtypes import named_dtypes
+from ampfix.analysis.values import calls
+from ampfix.analysis.values.abstract import APPLIED, Frame, Generator, Made, Value
+from ampfix.analysis.values.flow import Flow, Use, uses
+from ampfix.analysis.values.origins import (
+    api,
+    constant,
+    constants,
+    is_decorated,
+    library_names,
+    origin,
+)
+from ampfix.analysis.values.references import library_references
+
+_MAX_HOPS = 6
+_BOTH = frozenset({"float16", "bfloat16"})
+_OPTION_WORDS = ("precision", "mixed_precision", "fp16", "bf16")
+_TRAINERS = re.compile(rb"(Trainer|Fabric|Accelerator|TrainingArguments|\b[A-Z]{3}Config)\b")
+_OPTION = re.compile(rb"(?:precision|fp16|bf16) ?=(?! ?(?:False|None)\b)")
+_SWITCH = re.compile(rb"autocast\b(?!\([^()\n]*enabled=False)")
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """A `with` block, a decorated function, or a trainer's precision option."""
+
+    node: ast.AST
+    call: ast.Call
+    """The call that makes the context manager, or that is given the option."""
+    api: str
+    """Its name, if it is one of torch's own."""
+    enabled: bool
+    """False only if it is certainly off."""
+    device: str = ""
+    """`cpu` or `cuda`, if that is known."""
+    dtypes: frozenset[str] = _BOTH
+
+    @property
+    def path(self) -> str:
+        return module_of(self.node).path
+
+    @property
+    def is_option(self) -> bool:
+        return self.node is self.call
+
+    @property
+    def evidence(self) -> tuple[ast.AST, str]:
+        return self.node, f"autocast is switched {'on' if self.enabled else 'off'} here"
+
+
+def _is_at_hand(node: ast.AST | None, frame: Frame | None, depth: int = 0) -> bool:
+    """Whether a setting is written out nearby. One from a configuration may be anything."""
+    if depth > _MAX_HOPS:
+        return False
+    match node:
+        case ast.IfExp():
+            return all(_is_at_hand(side, frame, depth + 1) for side in (node.body, node.orelse))
+        case ast.Attribute(value=ast.Name() as owner):
+            return all(isinstance(binding, ast.alias) for binding in definitions(owner))
+        case ast.Name():
+            return all(_is_at_hand(binding, frame, depth + 1) for binding in _sources(node))
+        case ast.arg() if frame and frame.call and frame.function is function_of(node):
+            given = calls.argument_for(frame, node) or calls.default_of(node)
+            return given is not None and _is_at_hand(given, frame.caller, depth + 1)
+    return node is None or isinstance(node, ast.Constant | ast.alias)
+
+
+def _sources(name: ast.Name) -> Iterator[ast.AST]:
+    for binding in definitions(name):
+        above = parent(binding)
+        yield above.value if isinstance(above, ast.Assign) else binding
+
+
+def _configured(call: ast.Call, name: str, frame: Frame | None, *bound: ast.Call) -> Region:
+    """`bound` are the `partial` calls that supply further arguments."""
+    positional = [*(arg for partial in bound for arg in partial.args[1:]), *call.args]
+    keywords = [keyword for source in (call, *bound) for keyword in source.keywords]
+    whole = ast.Call(call.func, positional, keywords)
+    told, dtype = argument(whole, 0, "device_type"), argument(whole, 1, "dtype")
+    flag = argument(whole, 0 if name in table.OF_ONE_DEVICE else 2, "enabled")
+    device = table.OF_ONE_DEVICE.get(name) or (_is_at_hand(told, frame) and constant(told, frame))
+    flags = constants(flag, frame) if _is_at_hand(flag, frame) else [...]
+    named = frozenset(named_dtypes(dtype, frame) if _is_at_hand(dtype, frame) else [""])
+    if not named and not any(keyword.arg is None for keyword in keywords):
+        named = frozenset({"bfloat16" if device == "cpu" else "float16"})
+    enabled = (not flags or any(flags)) and named != {"float32"}
+    dtypes = named & _BOTH if named and "" not in named else _BOTH
+    return Region(call, call, name, enabled, device if isinstance(device, str) else "", dtypes)
+
+
+def _switches(value: Value) -> Iterator[Region]:
+    if isinstance(value, Generator):
+        for pause in inner_scope(value.frame.function).yields:
+            if found := enclosing_region(pause, value.frame):
+                yield found
+    if not isinstance(value, Made) or not isinstance(call := value.node, ast.Call):
+        return
+    if value.api in table.CONTEXTS:
+        yield _configured(call, value.api, value.frame, *_partials(call.func))
+    elif value.api == ".autocast":
+        yield Region(call, call, "", True)
+    elif value.api == APPLIED:
+        for made in origin(call.func, value.frame):
+            if isinstance(made, Made) and made.api == "functools.partial":
+                assert isinstance(made.node, ast.Call)
+                for name in library_names(argument(made.node, 0), made.frame):
+                    if name in table.CONTEXTS:
+                        yield _configured(call, name, value.frame, made.node)
+
+
+def _partials(callee: ast.expr) -> list[ast.Call]:
+    """The `partial(autocast, ...)` behind a name, which `origin` looks through."""
+    if last_name(callee) == "autocast":
+        return []
+    for reference, _ in library_references(module_of(callee), *table.CONTEXTS):
+        passed = passed_to(reference)
+        if passed and any(use.node is callee for use in uses(passed[0])):
+            return [passed[0]]
+    return []
+
+
+@query(cycle=None)
+def _opened_by(node: ast.AST, frame: Frame | None) -> Region | None:
+    assert isinstance(node, ast.With | ast.AsyncWith | Def)
+    is_def = isinstance(node, Def)
+    given = node.decorator_list if isinstance(node, Def) else [i.context_expr for i in node.items]
+    for manager in filter(_may_switch, reversed(given)):
+        values = origin(manager, None if is_def else frame)
+        found = [region for value in values for region in _switches(value)]
+        if found := [region for region in found if region.enabled] or found:
+            devices = {region.device for region in found}
+            dtypes = frozenset(dtype for region in found for dtype in region.dtypes)
+            device = devices.pop() if len(devices) == 1 else ""
+            return replace(found[0], node=node, device=device, dtypes=dtypes)
+    return None
+
+
+def enclosing_region(node: ast.AST, frame: Frame | None) -> Region | None:
+    inner = node
+    for above in enclosing(node):
+        is_block = isinstance(above, ast.With | ast.AsyncWith) and isinstance(inner, ast.stmt)
+        if is_block and (found := _opened_by(above, frame)):
+            return found
+        inner = above
+    function = function_of(node)
+    return _opened_by(function, None) if isinstance(function, Def) else None
+
+
+def regions(module: Module) -> list[Region]:
+    """The blocks and decorated functions of a file that switch autocast on or off."""
+    decorated = (f for f in module.all(ast.FunctionDef) if f.decorator_list)
+    nodes = sorted([*module.all(ast.With), *decorated], key=position)
+    return [region for node in nodes if (region := _opened_by(node, None))]
+
+
+def _options(module: Module) -> Iterator[Region]:
+    for keyword in module.all(ast.keyword):
+        if keyword.arg not in _OPTION_WORDS or not isinstance(call := parent(keyword), ast.Call):
+            continue
+        name, values = api(call), constants(keyword.value)
+        if keyword.arg in table.MIXED_OPTIONS:
+            chosen = table.TRAINING_ARGUMENTS.fullmatch(name) and any(values)
+            dtypes = {table.MIXED_OPTIONS[keyword.arg]} if chosen else set()
+        elif table.LIGHTNING.fullmatch(name) or name == "accelerate.Accelerator":
+            dtypes = {table.MIXED_OPTIONS.get(str(value), "") for value in values} - {""}
+            dtypes |= _BOTH if ... in values else set()
+        else:
+            continue
+        if dtypes:
+            yield Region(call, call, "", True, "", frozenset(dtypes))
+
+
+def _switching_modules(project: Project) -> list[Module]:
+    return list(project.modules(project.matching(_SWITCH, project.holding(["autocast"]))))
+
+
+def _handed_on(project: Project) -> set[ast.AST]:
+    """The context managers and decorators that an autocast made elsewhere may reach."""
+    walk = Flow()
+    for module in project.once(_switching_modules):
+        for reference, _ in library_references(module, *table.CONTEXTS):
+            walk.push(Use(reference))
+        for call in calls.method_calls(module, "autocast"):
+            walk.push(Use(call))
+    found: set[ast.AST] = set()
+    for use in walk:
+        above, function = parent(use.node), function_of(use.node)
+        passed = passed_to(use.node)
+        if entered := call_of(use.node):
+            walk.push(use.at(entered))
+        elif passed and api(passed[0]) == "functools.partial":
+            walk.push(use.at(passed[0]))
+        elif isinstance(above, ast.withitem | Def):
+            found.add(use.node)
+            if function and is_decorated(function, "contextmanager"):
+                for frame in calls.callers(function):
+                    walk.push(Use(frame.call or function))
+    return found
+
+
+def _may_switch(manager: ast.expr) -> bool:
+    """A cheap test, which spares asking what every other context manager is."""
+    project = module_of(manager).project
+    name = last_name(manager.func if isinstance(manager, ast.Call) else manager)
+    return name in project.spellings("autocast") or manager in project.once(_handed_on)
+
+
+def enabled_regions(project: Project) -> list[Region]:
+    """Everything that may switch autocast on. Call it through `project.once`."""
+    modules = {*project.once(_switching_modules), *map(module_of, project.once(_handed_on))}
+    in_order = sorted(modules, key=lambda module: module.path)
+    found = [region for module in in_order for region in regions(module) if region.enabled]
+    optioned = sorted({path for word in _OPTION_WORDS for path in project.mentioning(word)})
+    trainers = project.modules(project.matching(_TRAINERS, project.matching(_OPTION, optioned)))
+    return found + [region for module in trainers for region in _options(module)]
+
+
+def region_files(project: Project) -> list[str]:
+    return sorted({region.path for region in project.once(enabled_regions)})

@@ -1,0 +1,394 @@
+"""What the code that a tensor reaches needs it to be."""
+
+import ast
+from collections.abc import Iterable
+
+from ampfix.analysis.frameworks.torch.needs import COPIED, DERIVED, SHARED, UNBATCHED, Need, Role
+from ampfix.analysis.library import torch as table
+from ampfix.analysis.queries import shallow
+from ampfix.analysis.syntax.nodes import arguments, brief, call_of, literal, parent, passed_to
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, first_of
+from ampfix.analysis.tensors.torch.operations import (
+    Operation,
+    cast_to,
+    library_name,
+    operation,
+    possible_networks,
+    sequence,
+)
+from ampfix.analysis.values import calls, containers
+from ampfix.analysis.values.abstract import Frame, Instance, Made, Value, Wild
+from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.origins import api, is_none, is_switched_off, origin
+
+_HARMLESS = {
+    "builtins.print",
+    "builtins.len",
+    "builtins.isinstance",
+    "builtins.type",
+}
+_ENDS = table.METADATA | table.INDEX_RESULTS | table.BOOL_RESULTS | {"is_tensor"}
+_COMPOSE = "torchvision.transforms.Compose"
+_BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
+
+
+class Roles:
+    """Follows a tensor and what is computed from it, until a layer or a cast takes over."""
+
+    def __init__(
+        self, starts: Iterable[Use], *, own_float64: bool = False, within: Frame | None = None
+    ) -> None:
+        """With `own_float64`, the tensor is explicitly float64, and meeting others is no news."""
+        self._own_float64 = own_float64
+        self.found: list[Role] = []
+        self.unbatched_uses: list[ast.AST] = []
+        """Where a Dataset's item is handled as it is, before any DataLoader makes it a tensor."""
+        self.unseen_calls: list[tuple[Use, ast.Call, int | str]] = []
+        self.flow = Flow(tensor=True, within=within)
+        for start in starts:
+            self.flow.push(start._replace(mark=start.mark or SHARED))
+        for use in self.flow:
+            if is_switched_off(use.node, use.frame):
+                continue
+            if use.mark == UNBATCHED and _needs_own_type(use):
+                self.unbatched_uses.append(use.node)
+            self._in_container(use) if use.path else self._classify(use)
+        for node in self.flow.escapes:
+            self.found.append(Role(Need.UNKNOWN, node, brief(node), COPIED))
+
+    def first(self, *needs: Need, direct: bool = False) -> Role | None:
+        """The first role with one of `needs`; with `direct`, of the tensor's own values."""
+        found = (role for need in needs for role in self.found if role.need is need)
+        return next((role for role in found if not (direct and role.mark == DERIVED)), None)
+
+    @property
+    def may_need_cast(self) -> bool:
+        """False when its uses settle the matter, whatever the tensor was made from."""
+        if self.first(Need.FLOAT32):
+            return True
+        return not self.first(Need.INTEGER, Need.CAST, Need.FLOAT64)
+
+    def is_suspect(self) -> bool:
+        """Whether it goes to an unknown network, and a cast would harm one that it may be."""
+        if any(table.INDEX_KEYWORD.fullmatch(str(slot)) for _, _, slot in self.unseen_calls):
+            return True
+        starts = [
+            Use(parameter, use.path, frame, use.mark)
+            for use, call, slot in self.unseen_calls
+            for frame in possible_networks(call)
+            if (parameter := calls.parameter_for(frame, slot))
+        ]
+        return (
+            Roles(starts).first(Need.INTEGER, Need.DTYPE_TEST, Need.SCALES, direct=True) is not None
+        )
+
+    def _add(self, need: Need, use: Use, node: ast.AST, label: str = "") -> None:
+        self.found.append(Role(need, node, label or brief(node), use.mark))
+
+    def _go(self, use: Use, node: ast.AST, mark: str) -> None:
+        if use.mark == DERIVED or (mark == SHARED and use.mark != SHARED):
+            mark = use.mark
+        self.flow.push(Use(node, (), use.frame, mark))
+
+    def _classify(self, use: Use) -> None:
+        node = use.node
+        match above := parent(node):
+            case ast.Attribute() if call := call_of(above):
+                self._operation(use, Operation(above.attr, call, above.value), 0)
+            case ast.Attribute(attr="dtype"):
+                tested = isinstance(parent(above), ast.Compare | ast.Attribute)
+                self._add(Need.DTYPE_TEST if tested else Need.CONVERTS, use, above)
+            case ast.Attribute(attr="T" | "mT" | "data" | "values"):
+                self._go(use, above, SHARED)
+            case ast.Attribute(attr=name) if name not in table.METADATA:
+                self._add(Need.UNKNOWN, use, above)
+            case ast.Subscript() if node is above.value:
+                self._written(use, above)
+            case ast.Subscript() | ast.Slice() | ast.Tuple():
+                self._add(Need.INTEGER, use, above, "an index")
+            case ast.UnaryOp(op=ast.Invert()):
+                self._add(Need.INTEGER, use, above, "`~`")
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
+                self._go(use, above, DERIVED)
+            case ast.BinOp() | ast.AugAssign():
+                self._binary(use, above)
+            case ast.Assign():
+                self._assigned(use, above)
+            case ast.Call() | ast.keyword() if passed := passed_to(node):
+                self._argument(use, *passed)
+            case ast.Starred():
+                self._add(Need.UNKNOWN, use, above)
+
+    def _in_container(self, use: Use) -> None:
+        if not (passed := passed_to(use.node)):
+            if isinstance(above := parent(use.node), ast.Subscript | ast.Tuple):
+                self._add(Need.INTEGER, use, above, "an index")
+            elif isinstance(above, ast.Starred):
+                self._add(Need.UNKNOWN, use, above)
+            return
+        call, slot = passed
+        op = operation(call, use.frame)
+        name = op.name if op else api(call, use.frame)
+        if name in table.JOINS or name.startswith("nn.utils.rnn.") or name == "builtins.sum":
+            listed = origin(use.node, use.frame)
+            displays = [v.node for v in listed if isinstance(v, Made)]
+            others = [e for d in displays if isinstance(d, ast.List | ast.Tuple) for e in d.elts]
+            self._meet(use, call, others, strict=False)
+            self.flow.push(Use(call, use.path[1:], use.frame, _at_least_copied(use.mark)))
+        elif name in table.CONVERTING:
+            self._add(Need.CONVERTS, use, call)
+        elif _COMPOSE in calls.callee_kinds(call, use.frame):
+            self._argument(use, call, slot)
+        elif op is None and name not in _HARMLESS and len(use.path) == 1 and slot != 0:
+            # The state of a recurrent layer comes as a tuple.
+            self._argument(use, call, slot)
+        elif name not in _HARMLESS:
+            self._add(Need.UNKNOWN, use, call)
+
+    def _written(self, use: Use, at: ast.AST) -> None:
+        if use.mark == SHARED:
+            self._add(Need.WRITES, use, at)
+
+    def _binary(self, use: Use, node: ast.BinOp | ast.AugAssign) -> None:
+        sides = (
+            (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+        )
+        others = [side for side in sides if side is not use.node]
+        if isinstance(node.op, _BITWISE):
+            self._add(Need.INTEGER, use, node, "a bitwise operator")
+            return
+        if isinstance(node, ast.AugAssign) and use.node is node.target:
+            self._written(use, node)
+        elif isinstance(node, ast.AugAssign) and not any(
+            f.scalar for f in shallow(node.target, dtype_of, use.frame)
+        ):
+            self._add(Need.CONVERTS, use, node)
+            return
+        self._meet(use, node, others, strict=isinstance(node.op, ast.MatMult))
+        self._go(use, node, DERIVED)
+
+    def _meet(self, use: Use, at: ast.AST, others: Iterable[ast.expr], *, strict: bool) -> None:
+        """The tensor is combined with `others`: by promotion, or (`strict`) in one dtype."""
+        label = "`@`" if strict and not isinstance(at, ast.Call) else ""
+        for other in others:
+            facts = tuple(f for f in shallow(other, dtype_of, use.frame) if f.kind != "python")
+            tensors = tuple(fact for fact in facts if not fact.scalar)
+            if other is use.node or not tensors:
+                continue
+            if (wide := first_of(tensors, "float64")) and is_explicit_float64(wide.witness):
+                if strict or not self._own_float64:
+                    self._add(Need.FLOAT64, use, wide.witness or at)
+            elif first_of(tensors, *FLOATS - {"float64"}) and not wide:
+                self._add(Need.FLOAT32 if strict else Need.SPREADS, use, at, label or _sign(at))
+            elif strict:
+                self._add(Need.PEER, use, other)
+
+    def _assigned(self, use: Use, statement: ast.Assign) -> None:
+        for target in statement.targets:
+            if not isinstance(target, ast.Subscript):
+                continue
+            index = target.slice
+            parts = index.elts if isinstance(index, ast.Tuple) else [index]
+            facts = [
+                f
+                for part in parts
+                if not _is_plain(part)
+                for f in shallow(part, dtype_of, use.frame)
+            ]
+            facts = [fact for fact in facts if fact.dtype in INTEGERS or fact.kind == "torch"]
+            made = (
+                v.node for part in parts for v in origin(part, use.frame) if isinstance(v, Made)
+            )
+            by_list = bool(facts) and any(
+                isinstance(node, ast.List | ast.ListComp) for node in made
+            )
+            if by_list or any(fact.kind in ("torch", "numpy") for fact in facts):
+                self._meet(use, target, [target.value], strict=True)
+            elif any(
+                fact.kind == "torch" for fact in shallow(target.value, dtype_of, use.frame)
+            ) or all(isinstance(part, ast.Slice) for part in parts[:1]):
+                self._add(Need.CONVERTS, use, target)
+            else:
+                self.flow.store(use.at(target.value, (containers.key_of(index, use.frame),)))
+
+    def _argument(self, use: Use, call: ast.Call, slot: int | str) -> None:
+        if op := operation(call, use.frame):
+            self._operation(use, op, slot + 1 if op.receiver and isinstance(slot, int) else slot)
+            return
+        name = api(call, use.frame)
+        if name in _HARMLESS:
+            return
+        if name.startswith("numpy.") or name in ("builtins.float", "builtins.int"):
+            self._add(Need.INTEGER if name == "builtins.int" else Need.NUMPY, use, call)
+        elif name in ("builtins.abs", "builtins.sum", "builtins.max", "builtins.min"):
+            self._go(use, call, DERIVED)
+        else:
+            callees = [value for value in origin(call.func, use.frame) if not is_none(value)]
+            for callee in callees:
+                if not calls.frames_into(callee, call, use.frame):
+                    self._layer(use, callee, call, slot)
+            if not callees:
+                self._add(Need.UNKNOWN, use, call)
+
+    def _layer(self, use: Use, layer: Value, call: ast.Call, slot: int | str) -> bool:
+        """Note what a layer needs, and say whether that settles what becomes of the tensor."""
+        name = library_name(layer)
+        at = layer.node if isinstance(layer, Made) else call
+        label = name.removeprefix("torch.")
+        if name == "torch.nn.Sequential" and isinstance(layer, Made):
+            steps = sequence(layer)
+            for alternatives in steps:
+                settled = [self._layer(use, value, call, 0) for value in alternatives]
+                if settled and all(settled):
+                    return True
+            if not steps:
+                self._add(Need.UNKNOWN, use, call)
+        elif name == _COMPOSE and isinstance(at, ast.Call) and at.args:
+            for step in containers.items(origin(at.args[0], use.frame), Wild.EACH):
+                self._layer(use, step, call, 0)
+        elif isinstance(layer, Instance) and (frames := calls.frames_into(layer, None, None)):
+            for frame in frames:
+                self.flow.enter(use, frame, 0)
+        elif (
+            isinstance(slot, str)
+            and table.MASK_KEYWORD.fullmatch(slot)
+            and name.startswith("torch")
+        ):
+            self._add(Need.INTEGER, use, call, f"`{slot}`")
+        elif loss := table.LOSSES.get(name.removeprefix("torch.nn.")):
+            self._loss(use, loss, call, slot, label)
+        elif table.FLOAT_LAYER.fullmatch(name):
+            tensors = 3 if "Attention" in name else 1 if "TransformerEncoder" in name else 2
+            is_mask = isinstance(slot, int) and slot >= tensors
+            self._add(Need.INTEGER if is_mask else Need.FLOAT32, use, at, label)
+        elif table.EMBEDDING_LAYER.fullmatch(name):
+            self._add(Need.INTEGER, use, at, label)
+        elif table.SCALES_BY_DTYPE.fullmatch(name):
+            self._add(Need.SCALES, use, at, label)
+            self._go(use, call, COPIED)
+        elif table.PASSING_LAYER.fullmatch(name) or name.startswith("torchvision.transforms."):
+            self._go(use, call, COPIED)
+            return False
+        else:
+            self.unseen_calls.append((use, call, slot))
+            others = (
+                f
+                for a in arguments(call)
+                if a is not use.node
+                for f in shallow(a, dtype_of, use.frame)
+            )
+            if wide := next(
+                (f for f in others if f.dtype == "float64" and is_explicit_float64(f.witness)), None
+            ):
+                self._add(Need.FLOAT64, use, wide.witness or call)
+            self._add(Need.UNKNOWN, use, call)
+        return True
+
+    def _loss(self, use: Use, kind: str, call: ast.Call, slot: int | str, label: str) -> None:
+        if slot in ("weight", 2) and kind == "classes" and "ctc" not in label.lower():
+            self._add(Need.FLOAT32, use, call, f"the weights of {label}")
+        elif slot in ("weight", "pos_weight"):
+            self._add(Need.CONVERTS, use, call)
+        elif kind == "classes":
+            # Class probabilities are floats, and then spread float64 like any other target.
+            soft = use.mark == DERIVED or slot in (0, "input")
+            self._add(Need.UNKNOWN if soft else Need.INTEGER, use, call, f"the target of {label}")
+        else:
+            need = {"strict": Need.FLOAT32, "floats": Need.FLOAT, "any": Need.TARGET}[kind]
+            self._add(need, use, call, label)
+
+    def _operation(self, use: Use, op: Operation, slot: int | str) -> None:
+        name, call = op.name, op.call
+        own = slot in (0, "input", "data")
+        short = name.removeprefix("nn.functional.").removeprefix("nn.")
+        if slot in table.INTEGER_ARGUMENTS.get(name, ()) or slot == "attn_mask":
+            self._add(Need.INTEGER, use, call)
+        elif own and (cast := cast_to(op, use.frame)) is not None:
+            self._add(Need.INTEGER if set(cast) <= INTEGERS else Need.CAST, use, call, f".{name}()")
+        elif own and name != "Tensor" and name.endswith("Tensor"):
+            # Given a tensor, the typed constructors do not convert: they insist.
+            need = {"FloatTensor": Need.FLOAT32, "DoubleTensor": Need.FLOAT64}
+            self._add(need.get(name.rpartition(".")[2], Need.INTEGER), use, call)
+        elif own and op.argument(None, "dtype"):
+            self._add(Need.CAST, use, call)
+        elif short in table.LOSSES and op.receiver is None:
+            self._loss(use, table.LOSSES[short], call, slot, name)
+        elif name in table.PRODUCTS:
+            self._meet(use, call, op.operands, strict=True)
+            self._go(use, call, DERIVED)
+        elif (name in table.CONVERTING and not own) or name.endswith("Sampler"):
+            self._add(Need.CONVERTS, use, call)
+        elif name in table.STORES and not own:
+            self._meet(use, call, op.operands[:1], strict=True)
+        elif name in table.ARITHMETIC or name == "where" or (name in ("max", "min") and not own):
+            self._meet(use, call, op.operands[name == "where" :], strict=False)
+            self._go(use, call, DERIVED)
+        elif name == "log_prob" and not own:
+            self._log_prob(use, op)
+        elif name == "nn.Embedding.from_pretrained":
+            self._add(Need.SPREADS, use, call)
+        elif own:
+            self._own_operation(use, op)
+        elif not (name.endswith("_as") or name in table.BOOL_RESULTS or name in ("to", "equal")):
+            self._add(Need.UNKNOWN, use, call)
+
+    def _log_prob(self, use: Use, op: Operation) -> None:
+        for distribution in origin(op.receiver, use.frame):
+            name = library_name(distribution)
+            if not name.startswith("torch.distributions."):
+                self._add(Need.UNKNOWN, use, op.call)
+            else:
+                self._add(Need.INTEGER if "Categorical" in name else Need.TARGET, use, op.call)
+
+    def _own_operation(self, use: Use, op: Operation) -> None:
+        name, call = op.name, op.call
+        if name in table.VIEWS or name in ("to", "as_tensor", "asarray", "from_numpy", "Tensor"):
+            self._go(use, call, SHARED)
+        elif name in table.COPIES or name in table.LIKES or name in (*table.JOINS, "tensor"):
+            self._go(use, call, COPIED)
+        elif name.endswith("_"):
+            self._written(use, call)
+            self._go(use, call, SHARED)
+        elif name in table.PAIR_RESULTS and (
+            len(arguments(call)) > (op.receiver is None) or name == "sort"
+        ):
+            self.flow.push(Use(call, (0,), use.frame, DERIVED))
+        elif name in table.ELEMENTWISE or name in table.FLOATING:
+            self._go(use, call, DERIVED)
+        elif name in ("numpy", "tolist", "item"):
+            self._add(Need.NUMPY, use, call)
+        elif name in ("is_floating_point", "is_complex", *table.TEXT_METHODS):
+            self._add(Need.DTYPE_TEST, use, call)
+        elif name not in _ENDS:
+            self._add(Need.UNKNOWN, use, call)
+
+
+def _needs_own_type(use: Use) -> bool:
+    """Whether what is done with a value could depend on its being an array and not a tensor."""
+    if passed := passed_to(use.node):
+        return api(passed[0], use.frame) not in _HARMLESS
+    above = parent(use.node)
+    return isinstance(above, ast.Attribute) and above.attr not in ("shape", "dtype", "ndim")
+
+
+def _at_least_copied(mark: str) -> str:
+    return DERIVED if mark == DERIVED else COPIED
+
+
+def _is_plain(index: ast.expr) -> bool:
+    return isinstance(index, ast.Slice | ast.Constant) or literal(index) is not ...
+
+
+def _sign(at: ast.AST) -> str:
+    return "" if isinstance(at, ast.Call) else "float32 arithmetic"
+
+
+def is_explicit_float64(witness: ast.AST | None) -> bool:
+    """Whether torch code asks for float64 in so many words."""
+    op = operation(witness)
+    if op is None:
+        return False
+    return op.name in ("double", "to", "type", "DoubleTensor") or (
+        op.receiver is None and op.argument(None, "dtype") is not None
+    )

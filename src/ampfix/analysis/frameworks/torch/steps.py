@@ -1,0 +1,210 @@
+"""Training steps: backward passes, the optimizer steps that apply them, and what lies between."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    Loop,
+    ancestors,
+    argument,
+    arguments,
+    call_of,
+    class_of,
+    enclosing,
+    function_of,
+    last_name,
+    module_of,
+    parent,
+    passed_to,
+    position,
+    text,
+    walk_running,
+)
+from ampfix.analysis.values import classes
+from ampfix.analysis.values.abstract import Instance, Made, Value
+from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.calls import callers, function_uses, method_calls, receiver, targets
+from ampfix.analysis.values.origins import api, is_none, origin
+
+CLIPS = tuple(
+    f"torch.nn.utils.{home}{name}"
+    for home in ("", "clip_grad.")
+    for name in ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
+)
+_OPTIMIZER = re.compile(r"(?i)opt|adam|sgd|rmsprop|solver")
+_OTHER_STEPPER = re.compile(r"(?i)sched|warmup|scaler|env|prof|bar|(?<![a-z])(lr|ema)(?![a-z])")
+
+
+@dataclass(frozen=True, slots=True)
+class Training:
+    """Backward passes and the optimizer steps that apply them. They are changed together."""
+
+    backwards: tuple[ast.Call, ...]
+    steps: tuple[ast.Call, ...]
+    """Empty where the weights are updated by hand."""
+
+    @property
+    def homes(self) -> list[ast.AST]:
+        return list(dict.fromkeys(map(home_of, (*self.backwards, *self.steps))))
+
+
+def home_of(node: ast.AST) -> ast.AST:
+    """The function that holds `node`; outside any, its outermost loop or top-level statement."""
+    tops = (above for above in ancestors(node) if isinstance(parent(above), ast.Module))
+    return function_of(node) or outermost_loop(node) or next(tops)
+
+
+def outermost_loop(node: ast.AST) -> Loop | None:
+    loops = [above for above in enclosing(node) if isinstance(above, Loop)]
+    return loops[-1] if loops else None
+
+
+def is_backward(call: ast.Call) -> bool:
+    if last_name(call.func) != "backward" or receiver(call) is None or targets(call):
+        return False
+    return api(call) in ("", "torch.autograd.backward")
+
+
+def loss_of(backward: ast.Call) -> ast.expr | None:
+    return argument(backward, 0, "tensors") if api(backward) else receiver(backward)
+
+
+def _is_optimizer(value: Value) -> bool | None:
+    if isinstance(value, Instance):
+        names = list(classes.library_bases(value.cls))
+    elif isinstance(value, Made) and value.api[:1].isalpha():
+        names = [value.api]
+    else:
+        return None
+    if any(_OTHER_STEPPER.search(name) or "swa_utils" in name for name in names):
+        return False
+    if any(_OPTIMIZER.search(name) for name in names):
+        return True
+    return False if isinstance(value, Instance) else None
+
+
+@query(cycle=False)
+def steps_optimizer(call: ast.Call) -> bool | None:
+    """Whether a call is an optimizer's `step`; None for a `step()` that may be one."""
+    owner = receiver(call)
+    if owner is None or last_name(call.func) != "step":
+        return False
+    scales = module_of(call).attributes.get("scale", ()) if arguments(call) else ()
+    if any(call_of(node) and text(node.value) == text(owner) for node in scales):
+        return True  # A GradScaler's.
+    verdicts = {_is_optimizer(value) for value in origin(owner) if not is_none(value)}
+    if True in verdicts or verdicts == {False}:
+        return True in verdicts
+    if _OTHER_STEPPER.search(last_name(owner) or text(owner)):
+        return False
+    attributes = module_of(call).attributes
+    marks = (node for name in ("param_groups", "zero_grad") for node in attributes.get(name, ()))
+    if _OPTIMIZER.search(text(owner)) or any(text(mark.value) == text(owner) for mark in marks):
+        return True
+    return False if call.args or call.keywords else None
+
+
+def is_step(call: ast.Call) -> bool:
+    return steps_optimizer(call) is not False
+
+
+@query(cycle=False)
+def trains(statement: ast.AST) -> bool:
+    """Whether running a statement takes a backward pass or an optimizer step."""
+    return any(is_backward(call) or steps_optimizer(call) for call in reachable_calls(statement))
+
+
+def gradient_reads(node: ast.AST) -> Iterator[ast.AST]:
+    """The clips and the reads of `.grad` in a statement, and in the functions that it enters."""
+    calls = [call for call in reachable_calls(node) if not steps_optimizer(call)]
+    yield from (call for call in calls if api(call) in CLIPS)
+    for body in dict.fromkeys([node, *(f.function for call in calls for f in targets(call))]):
+        if not _is_in_optimizer(body):
+            yield from filter(_reads_gradient, walk_running(body))
+
+
+def _is_in_optimizer(node: ast.AST) -> bool:
+    cls = class_of(node) if isinstance(node, ast.FunctionDef) else None
+    return bool(cls and _is_optimizer(Instance(cls)))
+
+
+def _reads_gradient(node: ast.AST) -> bool:
+    if (
+        not isinstance(node, ast.Attribute)
+        or node.attr != "grad"
+        or last_name(node.value) == "autograd"
+    ):
+        return False
+    above = parent(node)
+    while isinstance(above, ast.Attribute) and above.attr == "data":
+        above = parent(above)
+    if isinstance(above, ast.Compare) and isinstance(above.ops[0], ast.Is | ast.IsNot):
+        return False
+    cleared = isinstance(above, ast.Assign) and isinstance(above.value, ast.Constant)
+    return not cleared and last_name(above) not in ("zero_", "detach_")
+
+
+def _updates_by_hand(home: ast.AST) -> bool:
+    updates = (
+        node
+        for node in walk_running(home)
+        if (isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Sub))
+        or (isinstance(node, ast.Call) and last_name(node.func) in ("sub_", "add_"))
+    )
+    return any(_reads_gradient(inner) for node in updates for inner in ast.walk(node))
+
+
+def _steps_from(home: ast.AST, own: ast.AST, depth: int = 2) -> list[ast.Call]:
+    """The steps that `home`, or else its callers, take with gradients that are made in `own`."""
+    found = [
+        call
+        for call in reachable_calls(home)
+        if is_step(call)
+        and not _is_in_optimizer(home_of(call))
+        and (home_of(call) is own or not any(map(is_backward, own_calls(home_of(call)))))
+    ]
+    if found or not depth or not isinstance(home, ast.FunctionDef):
+        return found
+    outer = dict.fromkeys(home_of(frame.call) for frame in callers(home) if frame.call)
+    return [call for caller in outer for call in _steps_from(caller, own, depth - 1)]
+
+
+def _steps_with_closure(home: ast.AST) -> list[ast.Call]:
+    uses = function_uses(home) if isinstance(home, ast.FunctionDef) else ()
+    return [given[0] for use in uses if (given := passed_to(use.node)) and is_step(given[0])]
+
+
+def _flushes(loop: ast.AST) -> Iterator[ast.Call]:
+    """The steps after a top-level loop that apply what it has left accumulated."""
+    if isinstance(loop, Loop):
+        block = getattr(parent(loop), "body", [])
+        for statement in block[block.index(loop) + 1 :] if loop in block else ():
+            if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
+                if any(map(is_backward, reachable_calls(statement))):
+                    return
+                yield from filter(steps_optimizer, own_calls(statement))
+
+
+def trainings(module: Module) -> list[Training]:
+    """A lone backward pass, as for a saliency map, is no training."""
+    found: list[Training] = []
+    for backward in filter(is_backward, method_calls(module, "backward")):
+        home = home_of(backward)
+        is_paddle = any(last_name(call.func) == "clear_grad" for call in own_calls(home))
+        if is_paddle or not (function_of(backward) or outermost_loop(backward)):
+            continue
+        steps = {*_steps_from(home, home), *_flushes(home), *_steps_with_closure(home)}
+        if not steps and not _updates_by_hand(home):
+            continue
+        backwards = {backward}
+        for other in [t for t in found if home in t.homes or steps & {*t.steps}]:
+            found.remove(other)
+            backwards |= {*other.backwards}
+            steps |= {*other.steps}
+        in_order = (tuple(sorted(calls, key=position)) for calls in (backwards, steps))
+        found.append(Training(*in_order))
+    return sorted(found, key=lambda training: position(training.backwards[0]))

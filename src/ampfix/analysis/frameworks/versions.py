@@ -1,0 +1,136 @@
+"""Which versions of a framework the repository says that it runs on."""
+
+import posixpath
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ampfix.analysis.project import Project
+from ampfix.rule import Site
+
+Version = tuple[int, ...]
+
+_PACKAGES = {
+    **dict.fromkeys(("torch", "pytorch", "pytorch-cpu", "pytorch-gpu"), "torch"),
+    **{
+        f"tensorflow{build}": "tensorflow"
+        for build in ("", "-cpu", "-gpu", "-macos", "-intel", "-rocm", "-aarch64")
+    },
+    "keras": "keras",
+    "tf-keras": "tf_keras",
+    **dict.fromkeys(("lightning", "pytorch-lightning"), "lightning"),
+}
+_MENTION = re.compile(rb"(?i)torch|tensorflow|keras|lightning")
+# `packaging` reads neither Poetry's `^` and `~` nor conda's `=`, and gives no bounds.
+_CLAUSE = re.compile(r"(===?|~=|>=?|<=?|!=|\^|~|=)?\s*v?(\d+(?:\.\d+)*)[\w.+*!-]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Requirement:
+    """The versions from `lowest` up to, and not including, `below`."""
+
+    lowest: Version | None
+    below: Version | None
+    site: Site | None
+    """Where the repository says so; None for `--target`."""
+
+    def allows_older_than(self, version: Version) -> bool:
+        """Whether a pin or a bound shows that an older version is in use."""
+        stated = self.lowest is not None and _padded(self.lowest) < _padded(version)
+        return stated or self.is_older_than(version)
+
+    def is_older_than(self, version: Version) -> bool:
+        return self.below is not None and _padded(self.below) <= _padded(version)
+
+    def is_at_least(self, version: Version) -> bool:
+        return self.lowest is not None and _padded(self.lowest) >= _padded(version)
+
+
+def _padded(version: Version) -> Version:
+    return (*version, 0, 0, 0)[:3]
+
+
+def _after(version: Version) -> Version:
+    return (*version[:-1], version[-1] + 1)
+
+
+def _end(operator: str, version: Version) -> Version | None:
+    """The first version that a clause no longer allows."""
+    if operator == "<":
+        return version
+    if operator in (">", ">="):
+        return None
+    kept = {
+        "<=": _padded(version),
+        "^": version[: 1 if version[0] else 2],
+        "~": version[:2],
+        "~=": version[:-1] or version,
+    }
+    return _after(kept.get(operator, version))
+
+
+def _requirement(specifier: str, site: Site | None) -> Requirement:
+    starts: list[Version | None] = []
+    ends: list[Version | None] = []
+    for alternative in re.split(r"\|+", specifier):
+        found = _CLAUSE.findall(alternative)
+        clauses = [(op, tuple(map(int, digits.split(".")))) for op, digits in found if op != "!="]
+        starts.append(max((v for op, v in clauses if not op.startswith("<")), default=None))
+        ends.append(min(filter(None, (_end(*clause) for clause in clauses)), default=None))
+    lowest = min(filter(None, starts)) if all(starts) else None
+    return Requirement(lowest, max(filter(None, ends)) if all(ends) else None, site)
+
+
+def _offset(code: bytes, name: str, specifier: str) -> int:
+    """Where a declaration stands: the parsers keep no positions."""
+    word = rb"(?<![\w.-])" + re.escape(name.encode()) + rb"(?![\w.]|-\D)"
+    digits = re.search(r"\d[\d.]*", specifier)
+    version = re.escape(digits[0].encode()) if digits else b""
+    patterns = (word + rb'"\nversion', word + rb"[^\n]*" + version, word)
+    found = (match.start() for pattern in patterns if (match := re.search(pattern, code)))
+    return next(found, 0)
+
+
+def _all_declared(project: Project) -> dict[str, list[tuple[str, Requirement]]]:
+    from ampfix.analysis.frameworks.declarations import declarations, is_declaring
+
+    declared: dict[str, list[tuple[str, Requirement]]] = defaultdict(list)
+    support = project.workspace.support
+    for path in filter(is_declaring, (*support, *project.overlay.sources)):
+        code = support[path].code if path in support else project.code(path)
+        content = code.decode(errors="replace") if _MENTION.search(code) else ""
+        for name, specifier in dict.fromkeys(declarations(path, content)):
+            if package := _PACKAGES.get(re.sub(r"[_.]", "-", name.lower())):
+                site = Site(path, _offset(code, name, specifier))
+                requirement = _requirement(specifier, site)
+                if requirement.lowest or requirement.below:
+                    declared[package].append((_governed(project, path), requirement))
+    return declared
+
+
+def _governed(project: Project, path: str) -> str:
+    """The folder that a file speaks for: the nearest that holds code, as for `envs/gpu.yml`."""
+    folder = posixpath.dirname(path)
+    while folder and not any(other.startswith(f"{folder}/") for other in project.overlay.sources):
+        folder = posixpath.dirname(folder)
+    return folder and f"{folder}/"
+
+
+def requirements(project: Project, package: str, near: str = "") -> list[Requirement]:
+    """What `--target` says of a package or, failing that, the files that govern the path `near`.
+
+    A lock file says what is installed, and so outranks the ranges beside it. A package that is
+    named with no version gives no requirement. With no path, the outermost files speak.
+    """
+    from ampfix.analysis.frameworks.declarations import is_lock
+
+    if target := project.settings.target.get(package):
+        return [_requirement(target, None)]
+    declared = project.once(_all_declared).get(package, [])
+    ranks = {
+        requirement: (-len(folder) if near else len(folder), not is_lock(requirement.site.path))
+        for folder, requirement in declared
+        if requirement.site and (near.startswith(folder) or not near)
+    }
+    best = min(ranks.values(), default=None)
+    return [requirement for requirement, rank in ranks.items() if rank == best]

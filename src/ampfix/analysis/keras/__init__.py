@@ -1,1 +1,0 @@
-"""Questions about Keras and TensorFlow code."""

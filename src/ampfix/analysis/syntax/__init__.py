@@ -1,0 +1,1 @@
+"""Syntax trees, scopes, imports, the word index and control flow."""

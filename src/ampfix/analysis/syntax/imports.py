@@ -1,0 +1,152 @@
+"""Which file an import means, and which files import which."""
+
+import posixpath
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+
+_KNOWN = frozenset(
+    {"keras", "tf_keras", "tensorflow", "torch", "torchvision", "numpy", "pandas", "sklearn"}
+    | {"scipy", "cv2", "PIL", "tqdm", "matplotlib", "jax"}
+)
+"""Packages that a file of the same name in the repository is taken not to shadow."""
+
+_IMPORT = re.compile(
+    rb"\n[ \t]*(?:from[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+)?import\b[ \t]*(\([^)]*|(?:.*\\\n)*.*)"
+)
+_IMPORTED = re.compile(r"#.*|\bas\s+\w+|([\w.*]+)")
+
+
+def stem_of(path: str) -> str:
+    """`a/b` for both `a/b.py` and `a/b/__init__.py`."""
+    stem = path.rpartition(".")[0]
+    return posixpath.dirname(stem) if posixpath.basename(stem) == "__init__" else stem
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    while folder:
+        yield folder
+        folder = posixpath.dirname(folder)
+    yield ""
+
+
+class Imports:
+    """Modules are known by their stem: the path of a module or package, less its ending."""
+
+    def __init__(self, paths: Iterable[str], root_name: str, code: Callable[[str], bytes]) -> None:
+        self._paths = list(paths)
+        self._root_name = root_name
+        self._code = code
+        self.files = {stem_of(path): path for path in self._paths if path.endswith(".py")}
+        self.stems = {above for stem in self.files for above in _upwards(stem)}
+        self._found: dict[tuple[str, str], str | None] = {}
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        for stem in sorted(self.stems):
+            self._by_name[posixpath.basename(stem)].append(stem)
+
+    def find(self, importer: str, dotted: str, level: int = 0) -> str | None:
+        """The stem that an import in the file `importer` means, or None for a library."""
+        folder = posixpath.dirname(importer)
+        if level:
+            for _ in range(level - 1):
+                folder = posixpath.dirname(folder)
+            stem = posixpath.join(folder, dotted.replace(".", "/")).rstrip("/")
+            return stem if stem in self.stems else None
+        if (folder, dotted) not in self._found:
+            self._found[folder, dotted] = self._search(folder, dotted)
+        return self._found[folder, dotted]
+
+    def _is_package(self, folder: str) -> bool:
+        return self.files.get(folder, "").endswith("__init__.py")
+
+    def _search(self, folder: str, dotted: str) -> str | None:
+        top, _, rest = dotted.partition(".")
+        if top in _KNOWN:
+            return None
+        tail = dotted.replace(".", "/")
+        # Folders that can be on sys.path come first; a script may yet live inside a package.
+        roots = sorted(_upwards(folder), key=self._is_package)
+        if top in sys.stdlib_module_names:
+            stem = posixpath.join(folder, tail)
+            return stem if stem in self.files and not self._is_package(folder) else None
+        tried = [posixpath.join(root, inner, tail) for root in roots for inner in ("", "src")]
+        if top == self._root_name:
+            tried.append(rest.replace(".", "/"))
+        for known in (self.files, self.stems):
+            if (hit := next((stem for stem in tried if stem in known), None)) is not None:
+                return hit
+        # What is left was put on sys.path by hand: believe it only if there is one candidate.
+        elsewhere = [
+            stem
+            for stem in self._by_name.get(posixpath.basename(tail), ())
+            if stem.endswith(f"/{tail}") and not self._is_package(stem[: -len(tail) - 1])
+        ]
+        return elsewhere[0] if len(elsewhere) == 1 and elsewhere[0] in self.files else None
+
+    @cached_property
+    def imported(self) -> dict[str, set[str]]:
+        """The files that each file loads. Read off the text, so that no file need be parsed."""
+        loaded = {}
+        for path, statements in self._statements.items():
+            stems = {stem for stem, _ in statements}
+            own = [posixpath.dirname(path)] if self._is_package(posixpath.dirname(path)) else []
+            packages = (above for stem in (*stems, *own) for above in _upwards(stem))
+            stems.update(filter(self._is_package, set(packages)))
+            loaded[path] = {self.files[stem] for stem in stems if stem in self.files} - {path}
+        return loaded
+
+    @cached_property
+    def importers(self) -> dict[str, set[str]]:
+        reverse: dict[str, set[str]] = defaultdict(set)
+        for path, targets in self.imported.items():
+            for target in targets:
+                reverse[target].add(path)
+        return reverse
+
+    @cached_property
+    def _statements(self) -> dict[str, list[tuple[str, str]]]:
+        """For each file, the stem and the name in each of its imports; no name for a module."""
+        return {path: list(dict.fromkeys(self._scan(path))) for path in self._paths}
+
+    @cached_property
+    def takers(self) -> dict[tuple[str, str], set[str]]:
+        """By stem and name, the files that import it. The name is `*`, or `""` for the module."""
+        found: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for path, statements in self._statements.items():
+            for taken in statements:
+                found[taken].add(path)
+        return dict(found)
+
+    @cached_property
+    def star_importers(self) -> set[str]:
+        return set().union(*(paths for (_, name), paths in self.takers.items() if name == "*"))
+
+    def holders(self, stem: str) -> set[str]:
+        """The files that import a module itself, or a package through which it can be named."""
+        return set().union(*(self.takers.get((above, ""), ()) for above in _upwards(stem)))
+
+    def _scan(self, path: str) -> Iterator[tuple[str, str]]:
+        for dots, source, listed in _IMPORT.findall(b"\n" + self._code(path)):
+            names = filter(None, _IMPORTED.findall(listed.decode(errors="replace")))
+            if not (dots or source):
+                for name in names:
+                    if (stem := self.find(path, name)) is not None:
+                        yield stem, ""
+                        yield stem.rsplit("/", name.count("."))[0], ""
+            elif (base := self.find(path, source.decode(), len(dots))) is not None:
+                for name in names:
+                    yield base, name
+                    if (inner := f"{base}/{name}".lstrip("/")) in self.stems:
+                        yield inner, ""
+
+
+def closure(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
+    reached = set(start)
+    pending = list(reached)
+    while pending:
+        fresh = edges.get(pending.pop(), set()) - reached
+        reached |= fresh
+        pending += fresh
+    return reached

@@ -1,0 +1,1 @@
+"""The dtypes, ranks and constant values of arrays and tensors."""

@@ -1,0 +1,331 @@
+"""The Keras model graph, read backwards: which layers give a tensor, or a model's outputs."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.nodes import argument, arguments, inner_scope, last_name, parent
+from ampfix.analysis.tensors import dtypes
+from ampfix.analysis.tensors.facts import HALVES
+from ampfix.analysis.tensors.keras import operations, stacks
+from ampfix.analysis.values import calls, classes, containers
+from ampfix.analysis.values.abstract import (
+    APPLIED,
+    AUTOCAST,
+    Class,
+    Field,
+    Frame,
+    Instance,
+    Key,
+    Library,
+    Made,
+    Part,
+    Value,
+    Wild,
+    whole_of,
+)
+from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.origins import api, constants, library_names, origin
+
+MODELS = ("keras.Model", "keras.Sequential")
+Model = ast.Call | ast.ClassDef
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    """A layer whose dtype a tensor has. With no layer, the tensor is half and cannot be pinned."""
+
+    layer: Made | Instance | None
+    site: ast.AST
+    """The call that applies the layer, or the expression that puts it into a stack."""
+    frame: Frame | None = None
+    stack: tuple[Model, stacks.Entry] | None = None
+    through: tuple[tuple[Model, ast.AST], ...] = ()
+    """The nested models that it ends, each with the call that made that one."""
+    merged: bool = False
+    """Whether it meets other layers' results in raw arithmetic on the way."""
+
+    @property
+    def constructor(self) -> ast.Call | None:
+        node = (
+            self.layer.call if isinstance(self.layer, Instance) else self.layer and self.layer.node
+        )
+        return node if isinstance(node, ast.Call) else None
+
+    @property
+    def kind(self) -> str:
+        """The name of a built-in layer's class."""
+        return self.layer.api.removeprefix("keras.layers.") if isinstance(self.layer, Made) else ""
+
+
+def is_model_class(cls: ast.ClassDef) -> bool:
+    return not classes.library_bases(cls).isdisjoint(MODELS)
+
+
+def is_given_graph(cls: ast.ClassDef) -> bool:
+    """Whether a model class is made as its base is, from inputs and outputs or a list of layers."""
+    constructor = classes.method(cls, "__init__")
+    passes_on = constructor is None or (constructor.args.vararg and len(constructor.args.args) == 1)
+    return bool(passes_on) and not classes.method(cls, calls.call_method_name(cls))
+
+
+def is_layer(value: Value) -> bool:
+    """Whether `value` is a Keras layer or model."""
+    if isinstance(value, Instance):
+        return classes.is_keras(value.cls)
+    if not isinstance(value, Made) or value.api in table.MERGE_FUNCTIONS:
+        return False
+    name = value.api.removeprefix("keras.layers.")
+    built_in = value.api.startswith(("keras.layers.", "keras.applications.")) or value.api in MODELS
+    return built_in and name not in table.NO_COMPUTE and name.rpartition(".")[2][:1].isupper()
+
+
+def is_model(value: Value) -> bool:
+    ready_made = isinstance(value, Made) and value.api.startswith("keras.applications.")
+    return ready_made or _model_of(value) is not None
+
+
+def applies_layer(call: ast.Call, frame: Frame | None) -> bool:
+    callees = origin(call.func, frame)
+    return any(map(is_layer, callees)) or not table.MERGE_FUNCTIONS.isdisjoint(
+        library_names(call.func, frame)
+    )
+
+
+def base_initialisers(cls: ast.ClassDef) -> list[ast.Call]:
+    """The `super().__init__(...)` calls in the constructors of a class and its bases."""
+    constructors = (classes.method(owner, "__init__") for owner in classes.lineage(cls))
+    found = (call for f in dict.fromkeys(constructors) if f for call in own_calls(f))
+    return [call for call in found if last_name(call.func) == "__init__"]
+
+
+def stack_entries(model: Model) -> list[stacks.Entry]:
+    makers = base_initialisers(model)[-1:] if isinstance(model, ast.ClassDef) else [model]
+    listed = (argument(call, 0, "layers") for call in makers)
+    return stacks.entries(model, [node for node in listed if node])
+
+
+def is_stack(model: Model) -> bool:
+    if isinstance(model, ast.ClassDef):
+        return "keras.Sequential" in classes.library_bases(model) and not classes.method(
+            model, "call"
+        )
+    made = [value.node for value in origin(model.func) if isinstance(value, Class)]
+    return "keras.Sequential" in library_names(model.func) or any(map(is_stack, made))
+
+
+def output_expressions(model: Model) -> list[tuple[ast.expr, Frame | None]]:
+    if isinstance(model, ast.ClassDef):
+        frames = calls.frames_into(Instance(model), None, None)[:1]
+        if frames and classes.method(model, calls.call_method_name(model)):
+            return [(node, frames[0]) for node in inner_scope(frames[0].function).returns]
+    makers = base_initialisers(model)[-1:] if isinstance(model, ast.ClassDef) else [model]
+    return [(node, None) for call in makers if (node := argument(call, 1, "outputs", "output"))]
+
+
+def outputs(model: Model, key: Key | None = None) -> tuple[End, ...]:
+    """The layers behind a model's outputs, or behind the one at `key`."""
+    return _outputs(model, key)
+
+
+@query()
+def _outputs(model: Model, key: Key | None) -> tuple[End, ...]:
+    if isinstance(model, ast.Call) and (name := api(model)).startswith("keras.applications."):
+        return (End(Made(model, None, name), model),)
+    if is_stack(model):
+        return tuple(_stacked(model, stacks.last_entries(stack_entries(model))))
+    found: list[End] = []
+    for node, frame in output_expressions(model):
+        values = origin(node, frame)
+        held = [value for value in values if containers.is_container(value)]
+        if key is not None and held:
+            values = tuple(containers.items(held, key))
+        found += _ends_of(values)
+    return tuple(dict.fromkeys(found))
+
+
+def _stacked(model: Model, entries: Iterable[stacks.Entry]) -> Iterator[End]:
+    for entry in entries:
+        for layer in origin(entry.layer, entry.frame):
+            assert entry.layer
+            yield from layer_ends(layer, End(None, entry.layer, entry.frame, (model, entry)), None)
+
+
+def ends(node: ast.AST | None, frame: Frame | None) -> tuple[End, ...]:
+    """The layers whose dtype the tensor `node` has, looking through raw operations."""
+    return _ends(node, frame) if node else ()
+
+
+@query()
+def _ends(node: ast.AST, frame: Frame | None) -> tuple[End, ...]:
+    return tuple(dict.fromkeys(_ends_of(origin(node, frame))))
+
+
+def _ends_of(values: Iterable[Value]) -> Iterator[End]:
+    for value in values:
+        if isinstance(value, Made):
+            yield from _made_ends(value.node, value, None)
+        elif isinstance(value, Part):
+            yield from _part_ends(value)
+        elif (
+            isinstance(value, Instance)
+            and value.call
+            and containers.record_fields(Class(value.cls))
+        ):
+            yield from (end for given in arguments(value.call) for end in ends(given, value.frame))
+
+
+def _part_ends(part: Part) -> Iterator[End]:
+    whole, key = part.whole, part.key
+    if isinstance(key, Field):
+        if key.name in ("output", "outputs") and (nested := _model_of(whole)):
+            yield from layer_ends(whole, End(None, nested[0]))
+        elif key.name == "output" and isinstance(whole, Made) and whole.api == ".get_layer":
+            yield End(None, whole.node)
+    elif isinstance(whole, Made):
+        yield from _made_ends(whole.node, whole, key if isinstance(key, int | str) else None)
+    elif isinstance(whole, Part):
+        yield from _part_ends(whole)
+
+
+@query()
+def _made_ends(node: ast.AST, made: Made, key: Key | None) -> tuple[End, ...]:
+    frame = made.frame
+    if containers.is_container(made):
+        return tuple(_ends_of(containers.item(made, Wild.ANY)))
+    if made.api == AUTOCAST:
+        return (End(None, node),)
+    if isinstance(node, ast.Call):
+        if made.api in table.MERGE_FUNCTIONS:
+            return (End(made, node, frame),)
+        if made.api == APPLIED and not operations.builtin_loss(node, frame):
+            at = End(None, node, frame)
+            return tuple(end for v in _applied(node, frame) for end in layer_ends(v, at, key))
+        name = operations.operation_name(node, frame)
+        if dtype := name and operations.dtype_argument(node, name):
+            return _dtype_ends(dtype, frame)
+    operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
+    groups = [found for operand in operands or () if (found := ends(operand, frame))]
+    return tuple(replace(e, merged=True) if len(groups) > 1 else e for g in groups for e in g)
+
+
+def _dtype_ends(dtype: ast.expr, frame: Frame | None) -> tuple[End, ...]:
+    """A tensor that is told its dtype follows `x` for `x.dtype`."""
+    values = origin(dtype, frame)
+    like = [v.whole for v in values if isinstance(v, Part) and v.key == Field("dtype")]
+    if like:
+        return tuple(_ends_of(like))
+    return (End(None, dtype),) if HALVES.intersection(dtypes.named_dtypes(dtype, frame)) else ()
+
+
+def _applied(call: ast.Call, frame: Frame | None) -> Iterable[Value]:
+    """The layers that a call applies; of a list that a loop runs through, those that come last."""
+    bindings = definitions(call.func) if isinstance(call.func, ast.Name) else []
+    loop = parent(bindings[0]) if len(bindings) == 1 else None
+    if isinstance(loop, ast.For) and is_chained(call):
+        entries = stacks.last_entries(list(stacks.listed_entries(loop.iter, frame, loop)))
+        if entries and all(entry.layer and not entry.repeated for entry in entries):
+            return [layer for entry in entries for layer in origin(entry.layer, entry.frame)]
+    return origin(call.func, frame)
+
+
+def is_chained(call: ast.AST) -> bool:
+    """Whether a call's result comes round a loop into its own input."""
+    return isinstance(call, ast.Call) and any(call in upstream(a, None) for a in call.args[:1])
+
+
+@query(cycle=frozenset())
+def _inputs(node: ast.AST, frame: Frame | None) -> frozenset[tuple[ast.AST, Frame | None]]:
+    """The calls and operations, with their frames, that directly make a tensor."""
+    found = set()
+    pending = list(origin(node, frame))
+    for value in pending:
+        value = whole_of(value)
+        if isinstance(value, Made) and len(pending) < 200:
+            if containers.is_container(value):
+                pending += (v for v in containers.item(value, Wild.ANY) if v not in pending)
+            else:
+                found.add((value.node, value.frame))
+    return frozenset(found)
+
+
+def upstream(node: ast.AST, frame: Frame | None, limit: int = 400) -> set[ast.AST]:
+    """Every call and operation that goes into making a tensor."""
+    pending = list(_inputs(node, frame))
+    seen = set(pending)
+    for maker, inner in pending:
+        given = operations.operands(maker, inner)
+        if given is None and isinstance(maker, ast.Call):
+            given = [*arguments(maker)]
+        fresh = {found for operand in given or () for found in _inputs(operand, inner)} - seen
+        if len(seen) < limit:
+            seen |= fresh
+            pending += sorted(fresh, key=lambda found: getattr(found[0], "lineno", 0))
+    return {maker for maker, _ in seen}
+
+
+def _model_of(layer: Value) -> tuple[Model, ast.AST] | None:
+    if isinstance(layer, Instance) and is_model_class(layer.cls):
+        if layer.call and is_given_graph(layer.cls):
+            return layer.call, (layer.frame and layer.frame.call) or layer.call
+        return layer.cls, layer.call or layer.cls
+    if isinstance(layer, Made) and layer.api in MODELS and isinstance(layer.node, ast.Call):
+        return layer.node, (layer.frame and layer.frame.call) or layer.node
+    return None
+
+
+def layer_ends(layer: Value, at: End, key: Key | None = None) -> Iterator[End]:
+    if nested := _model_of(layer):
+        for end in outputs(nested[0], key):
+            yield replace(end, through=(nested, *end.through)) if end.layer else _given(at)
+    elif is_layer(layer):
+        assert isinstance(layer, Made | Instance)
+        yield replace(at, layer=layer)
+
+
+def _given(at: End) -> End:
+    """A nested model hands its own input on, which is half."""
+    return End(None, at.site, at.frame)
+
+
+def before(end: End) -> list[End]:
+    """The layers that give `end` its input."""
+    if end.stack:
+        model, entry = end.stack
+        found = list(_stacked(model, stacks.last_entries(stack_entries(model), entry)))
+    else:
+        found = (
+            list(ends(argument(end.site, 0, "inputs"), end.frame))
+            if isinstance(end.site, ast.Call)
+            else []
+        )
+    return [replace(other, through=(*end.through, *other.through)) for other in found]
+
+
+def alternatives(node: ast.expr, frame: Frame | None) -> list[End]:
+    """The layers of which one, depending on a branch, gives the single tensor `node`."""
+    return list(_ends_of(v for v in origin(node, frame) if not containers.is_container(v)))
+
+
+def is_pinned(end: End) -> bool:
+    """Whether the author has chosen the layer's dtype."""
+    call = end.constructor
+    if call is None:
+        return False
+    if isinstance(end.layer, Instance):
+        given = (k for call in base_initialisers(end.layer.cls) for k in call.keywords)
+        if any(k.arg == "dtype" and not isinstance(k.value, ast.Name) for k in given):
+            return True
+    spread = (
+        origin(k.value, end.layer and end.layer.frame) for k in call.keywords if k.arg is None
+    )
+    options = (v for values in spread for v in values if containers.is_mapping(v))
+    told = argument(call, None, "dtype")
+    return bool(told and constants(told) != [None]) or any(_has_dtype(v) for v in options)
+
+
+def _has_dtype(mapping: Value) -> bool:
+    return any(isinstance(value, Made | Library) for value in containers.item(mapping, "dtype"))

@@ -1,0 +1,150 @@
+"""The order of the layers in a `Sequential`, however they were put there."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ampfix.analysis.syntax.nodes import (
+    Loop,
+    ancestors,
+    argument,
+    contains,
+    function_of,
+    method_call_on,
+    module_of,
+    position,
+)
+from ampfix.analysis.values import containers, members
+from ampfix.analysis.values.abstract import Frame, Made, chain
+from ampfix.analysis.values.flow import Use, uses
+from ampfix.analysis.values.origins import origin
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """An expression that gives one layer of a stack; None if the stack is changed unseen."""
+
+    layer: ast.expr | None
+    frame: Frame | None
+    route: tuple[ast.AST, ...]
+    """Where it is added: the call in the stack's own function, and those inside helpers."""
+    repeated: bool = False
+
+
+def entries(model: ast.Call | ast.ClassDef, initial: Sequence[ast.expr]) -> list[Entry]:
+    """Everything that is put into a `Sequential`, in the order of the source."""
+    found = [entry for listed in initial for entry in listed_entries(listed, None, model)]
+    if isinstance(model, ast.ClassDef):
+        adds = members.accesses(model, "add")
+        own: Sequence[Use] = [u.at(u.node.value) for u in adds if isinstance(u.node, ast.Attribute)]
+    else:
+        own = uses(model)
+    return found + _added(own, ("add",), model)
+
+
+def listed_entries(listed: ast.expr, frame: Frame | None, at: ast.AST) -> Iterator[Entry]:
+    for value in origin(listed, frame):
+        if not isinstance(value, Made) or not containers.is_container(value):
+            yield Entry(None, frame, (at,))
+            continue
+        match node := value.node:
+            case ast.List() | ast.Tuple():
+                for element in node.elts:
+                    if isinstance(element, ast.Starred):
+                        yield from listed_entries(element.value, value.frame, element)
+                    else:
+                        yield Entry(element, value.frame, (element,))
+            case ast.BinOp(op=ast.Add()):
+                yield from listed_entries(node.left, value.frame, node.left)
+                yield from listed_entries(node.right, value.frame, node.right)
+            case ast.AugAssign(op=ast.Add()):
+                yield from listed_entries(node.value, value.frame, node)
+            case ast.ListComp() | ast.GeneratorExp():
+                yield Entry(node.elt, value.frame, (node,), repeated=True)
+            case ast.Call(args=[]):
+                pass
+            case _:
+                yield Entry(None, frame, (node,))
+        yield from _added(uses(node), ("append",), node)
+
+
+def _added(found: Sequence[Use], adders: tuple[str, ...], stack: ast.AST) -> list[Entry]:
+    added = []
+    for use in found:
+        name, call = method_call_on(use.node) or ("", None)
+        if use.path or call is None:
+            continue
+        route = (*reversed([frame.call for frame in chain(use.frame) if frame.call]), call)
+        loops = (a for node in route for a in ancestors(node) if isinstance(a, Loop))
+        repeated = any(not contains(loop, stack) for loop in loops)
+        if name in adders:
+            added.append(Entry(argument(call, 0, "layer"), use.frame, route, repeated))
+        elif name == "extend" and call.args:
+            added += listed_entries(call.args[0], use.frame, call)
+        elif name == "pop":
+            added.append(Entry(None, use.frame, route))
+    home = function_of(stack)
+    return sorted(
+        dict.fromkeys(added),
+        key=lambda entry: (function_of(entry.route[0]) is not home, [*map(position, entry.route)]),
+    )
+
+
+def last_entries(found: Sequence[Entry], before: Entry | None = None) -> list[Entry]:
+    """The entries that can come last, on some branch; or last before another entry."""
+    if before is not None:
+        earlier = found[: found.index(before)]
+        found = [e for e in earlier if not _exclusive(e.route[0], before.route[0])]
+    return [
+        entry
+        for number, entry in enumerate(found)
+        if not _is_covered(entry, list(found[number + 1 :]))
+    ]
+
+
+def _branches(route: Sequence[ast.AST]) -> list[tuple[ast.AST, str]]:
+    """The branches that must be taken for an entry to be added, outermost first."""
+    taken: list[tuple[ast.AST, str]] = []
+    for node in route:
+        steps = [node, *ancestors(node)]
+        for inner, outer in reversed(list(pairwise(steps))):
+            if isinstance(outer, ast.If | ast.IfExp) and inner is not outer.test:
+                in_body = inner is outer.body or (isinstance(outer, ast.If) and inner in outer.body)
+                taken.append((outer, "body" if in_body else "orelse"))
+    return taken
+
+
+def _exclusive(first: ast.AST, second: ast.AST) -> bool:
+    theirs = dict(_branches([second]))
+    return any(theirs.get(fork, side) != side for fork, side in _branches([first]))
+
+
+def _is_covered(entry: Entry, later: list[Entry]) -> bool:
+    """Whether something is sure to be added after `entry`."""
+    own = set(_branches(entry.route))
+    here = module_of(entry.route[0])
+    conditions = [
+        [b for b in _branches(other.route) if b not in own and module_of(b[0]) is here]
+        for other in later
+        if not _exclusive(entry.route[0], other.route[0])
+    ]
+    return _always(conditions)
+
+
+def _always(conditions: list[list[tuple[ast.AST, str]]]) -> bool:
+    if any(not condition for condition in conditions):
+        return True
+    for fork in dict.fromkeys(condition[0][0] for condition in conditions):
+        sides = (
+            [c[1:] for c in conditions if c[0] == (fork, side)] or _dead_end(fork, side)
+            for side in ("body", "orelse")
+        )
+        if all(map(_always, sides)):
+            return True
+    return False
+
+
+def _dead_end(fork: ast.AST, side: str) -> list[list[tuple[ast.AST, str]]]:
+    block = getattr(fork, side)
+    return [[]] if isinstance(block, list) and block and isinstance(block[-1], ast.Raise) else []

@@ -1,0 +1,178 @@
+"""What an expression can evaluate to, as far as the source shows.
+
+The common kinds of value are named tuples, for speed: they are hashed millions of times.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import Callable, module_of
+
+_MAX_CALL_DEPTH = 4
+_MAX_VALUES = 24
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Frame:
+    """One run of a function. Made by `enter` alone, so that equal frames are identical."""
+
+    function: Callable
+    call: ast.Call | None
+    """The call whose arguments the parameters hold; None stands for any call."""
+    caller: Frame | None
+    receiver: Value | None
+    closure: Frame | None
+    depth: int
+
+
+class Library(NamedTuple):
+    """Something imported from outside the repository, by its canonical name and as imported."""
+
+    name: str
+    spelled: str
+
+
+class Package(NamedTuple):
+    """A module or package of the repository, with a file that refers to it."""
+
+    stem: str
+    importer: Module
+
+
+class Function(NamedTuple):
+    node: Callable
+    receiver: Value | None = None
+    closure: Frame | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Class:
+    node: ast.ClassDef
+
+
+class Instance(NamedTuple):
+    """An object of one of the repository's classes. With no `call`: any, of a subclass too."""
+
+    cls: ast.ClassDef
+    call: ast.Call | None = None
+    frame: Frame | None = None
+
+
+class Made(NamedTuple):
+    """A new value: a literal, a display, an operation, or a call that leaves the repository.
+
+    For a call, `api` is the library function's name, `.name` for a method of a value that is not
+    the repository's own, or `APPLIED` when such a value, or a Keras layer, is itself called.
+    """
+
+    node: ast.AST
+    frame: Frame | None
+    api: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Generator:
+    frame: Frame
+
+
+class Part(NamedTuple):
+    """An item or attribute of a value whose insides cannot be seen, such as a row of an array."""
+
+    whole: Value
+    key: Key
+    subscript: ast.Subscript | None = None
+
+
+class Unknown(NamedTuple):
+    node: ast.AST
+
+
+Value = Library | Package | Function | Class | Instance | Made | Generator | Part | Unknown
+Values = tuple[Value, ...]
+APPLIED = "()"
+AUTOCAST = "<input>"
+"""The `api` of the first argument of a Keras `call`, which Keras casts to the compute dtype."""
+
+
+class Wild(Enum):
+    ANY = "an item under any key"
+    EACH = "what iteration yields"
+    SLICE = "a slice"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and slow.
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """An attribute; with `index`, one of a named tuple."""
+
+    name: str
+    index: int | None = None
+
+
+Key = int | str | Field | Wild
+Path = tuple[Key, ...]
+
+
+def _depth(value: Value | Frame | None) -> int:
+    frame = value.frame if isinstance(value, Instance) else value
+    return frame.depth if isinstance(frame, Frame) else 0
+
+
+def enter(
+    function: Callable,
+    call: ast.Call | None = None,
+    caller: Frame | None = None,
+    receiver: Value | None = None,
+    closure: Frame | None = None,
+) -> Frame:
+    """The frame of a call. Context is forgotten where it would grow without end."""
+    if _depth(caller) >= _MAX_CALL_DEPTH or any(f.function is function for f in chain(caller)):
+        caller = None
+    if isinstance(receiver, Instance) and _depth(receiver) >= _MAX_CALL_DEPTH:
+        receiver = Instance(receiver.cls, receiver.call)
+    if _depth(closure) >= _MAX_CALL_DEPTH:
+        closure = None
+    key = (function, call, caller, receiver, closure)
+    frames = module_of(function).project.frames
+    if key not in frames:
+        depth = 1 + max(_depth(caller), _depth(receiver), _depth(closure))
+        frames[key] = Frame(*key, depth)
+    frame: Frame = frames[key]
+    return frame
+
+
+def chain(frame: Frame | None) -> Iterable[Frame]:
+    """A frame, its caller's, and so on."""
+    while frame is not None:
+        yield frame
+        frame = frame.caller
+
+
+def frame_of(function: Callable | None, frame: Frame | None) -> Frame | None:
+    """The run of `function` that code running in `frame` sees, if that is known."""
+    while frame is not None and frame.function is not function:
+        frame = frame.closure
+    return frame
+
+
+def distinct(values: Iterable[Value], node: ast.AST) -> Values:
+    found = tuple(dict.fromkeys(values))
+    return found if len(found) <= _MAX_VALUES else (*found[:_MAX_VALUES], Unknown(node))
+
+
+def unknown(node: ast.AST) -> Values:
+    return (Unknown(node),)
+
+
+def whole_of(value: Value) -> Value:
+    """The value that `value` is a part of, however deep; or itself."""
+    while isinstance(value, Part):
+        value = value.whole
+    return value

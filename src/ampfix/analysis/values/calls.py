@@ -1,0 +1,224 @@
+"""Calls in both directions: the functions that a call enters, and the calls of a function."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.queries import deeper, query
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    Callable,
+    Def,
+    argument,
+    call_of,
+    class_of,
+    function_of,
+    inner_scope,
+    module_of,
+    parameters,
+    parent,
+    passed_to,
+    position,
+)
+from ampfix.analysis.values import classes, containers, flow, members, origins, references
+from ampfix.analysis.values.abstract import (
+    AUTOCAST,
+    Class,
+    Frame,
+    Function,
+    Generator,
+    Instance,
+    Made,
+    Unknown,
+    Value,
+    Wild,
+    enter,
+    unknown,
+)
+
+
+def library_calls(module: Module, *apis: str) -> list[tuple[ast.Call, str]]:
+    """The calls in a file of these library functions, in order, each with the function's name."""
+    named = references.library_references(module, *apis, called_only=True)
+    found = [(call, name) for node, name in named if (call := call_of(node))]
+    return sorted(found, key=lambda entry: position(entry[0]))
+
+
+def method_calls(module: Module, *names: str) -> list[ast.Call]:
+    """The calls `x.name(...)` in a file, in order, whatever `x` is."""
+    nodes = (node for name in names for node in module.attributes.get(name, ()))
+    return sorted((call for node in nodes if (call := call_of(node))), key=position)
+
+
+def receiver(call: ast.Call) -> ast.expr | None:
+    return call.func.value if isinstance(call.func, ast.Attribute) else None
+
+
+def call_method_name(cls: ast.ClassDef) -> str:
+    """The method that runs when an object of the class is called."""
+    name = "call" if classes.is_keras(cls) else "forward"
+    own = classes.method(cls, "__call__")
+    return "__call__" if own and not classes.method(cls, name) else name
+
+
+def frames_into(callee: Value, call: ast.Call | None, frame: Frame | None) -> list[Frame]:
+    match callee:
+        case Function():
+            return [enter(callee.node, call, frame, callee.receiver, callee.closure)]
+        case Class() if call:
+            return classes.method_frames(
+                Instance(callee.node, call, frame), "__init__", call, frame
+            )
+        case Instance():
+            return classes.method_frames(callee, call_method_name(callee.cls), call, frame)
+    return []
+
+
+def targets(call: ast.Call, frame: Frame | None = None) -> list[Frame]:
+    """The runs of the repository's own functions that `call` may start."""
+    callees = origins.origin(call.func, frame)
+    return [inner for callee in callees for inner in frames_into(callee, call, frame)]
+
+
+def returned(frame: Frame) -> Iterator[Value]:
+    scope = inner_scope(frame.function)
+    if scope.yields:
+        yield Generator(frame)
+    for value in [] if scope.yields else scope.returns:
+        yield from origins.origin(value, frame)
+
+
+def yielded(frame: Frame) -> Iterator[Value]:
+    for node in inner_scope(frame.function).yields:
+        values = origins.origin(node.value, frame)
+        yield from values if isinstance(node, ast.Yield) else containers.items(values, Wild.EACH)
+
+
+def explicit_parameters(frame: Frame) -> list[ast.arg]:
+    """The positional parameters that the call's own arguments fill."""
+    return parameters(frame.function)[1 if frame.receiver else 0 :]
+
+
+def parameter_for(frame: Frame, slot: int | str) -> ast.arg | None:
+    """The parameter that takes the argument at a position or keyword; `*args` is no answer."""
+    positional = explicit_parameters(frame)
+    if isinstance(slot, int):
+        return positional[slot] if 0 <= slot < len(positional) else None
+    named = (*positional, *frame.function.args.kwonlyargs)
+    return next((parameter for parameter in named if parameter.arg == slot), None)
+
+
+def argument_for(frame: Frame, parameter: ast.arg) -> ast.expr | None:
+    positional = explicit_parameters(frame)
+    index = positional.index(parameter) if parameter in positional else None
+    return argument(frame.call, index, parameter.arg) if frame.call else None
+
+
+def default_of(parameter: ast.arg) -> ast.expr | None:
+    function = function_of(parameter)
+    assert function
+    args = function.args
+    defaults = dict(zip(reversed(parameters(function)), reversed(args.defaults), strict=False))
+    return {**defaults, **dict(zip(args.kwonlyargs, args.kw_defaults, strict=True))}.get(parameter)
+
+
+def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
+    """What a parameter holds in `frame`, or in any call."""
+    function = function_of(parameter)
+    assert function
+    cls = class_of(function)
+    if frame and frame.receiver and parameters(function)[:1] == [parameter]:
+        yield frame.receiver
+    elif cls and parameter is classes.self_of(function):
+        yield Class(cls) if origins.is_decorated(function, "classmethod") else Instance(cls)
+    elif parameters(function)[1:2] == [parameter] and classes.is_keras_call(function):
+        yield Made(parameter, frame, AUTOCAST)
+    elif parameter in (function.args.vararg, function.args.kwarg):
+        yield Unknown(parameter)
+    elif frame and frame.call:
+        yield from _passed(parameter, frame)
+    else:
+        seen = deeper(function, lambda: (callers(function), is_handed_out(function)))
+        frames, handed_out = seen or ((), True)
+        most = module_of(function).project.effort.callers
+        for outer in frames[:most]:
+            yield from _passed(parameter, outer)
+        if not frames or len(frames) > most or handed_out:
+            declared = origins.origin(parameter.annotation)
+            instances = [Instance(value.node) for value in declared if isinstance(value, Class)]
+            yield from instances or unknown(parameter)
+            yield from origins.origin(default_of(parameter))
+
+
+def _passed(parameter: ast.arg, frame: Frame) -> Iterator[Value]:
+    assert frame.call
+    if given := argument_for(frame, parameter):
+        yield from origins.origin(given, frame.caller)
+        return
+    positional = explicit_parameters(frame)
+    for index, given in enumerate(frame.call.args):
+        if isinstance(given, ast.Starred) and parameter in positional[index:]:
+            packed = origins.origin(given.value, frame.caller)
+            yield from containers.items(packed, positional.index(parameter) - index)
+            return
+    for keyword in frame.call.keywords:
+        if keyword.arg is None:
+            yield from containers.items(origins.origin(keyword.value, frame.caller), parameter.arg)
+    default = default_of(parameter)
+    yield from origins.origin(default) if default else [Unknown(parameter)]
+
+
+@query(forward=True)
+def function_uses(function: Callable) -> tuple["flow.Use", ...]:
+    """Where a function ends up: called, or handed to a library."""
+    cls = class_of(function) if isinstance(function, Def) else None
+    if cls is None or not isinstance(function, Def):
+        return tuple(use for use in flow.uses(function) if not use.path)
+    walk = flow.Flow(members.super_accesses(cls, function.name))
+    for use in () if function.name == "__init__" else members.accesses(cls, function.name):
+        walk.push(use)
+    found = [use for use in walk if not use.path]
+    if function.name == "__init__":
+        makers = [
+            c for c in (cls, *classes.subclasses(cls)) if classes.method(c, "__init__") is function
+        ]
+        made = (use for maker in makers for use in members.constructions(maker))
+        found += (flow.Use(u.node.func, (), u.frame) for u in made if isinstance(u.node, ast.Call))
+    elif function.name == call_method_name(cls):
+        found += (use for use in members.object_uses(cls, function.name) if call_of(use.node))
+    return tuple(found)
+
+
+@query(forward=True)
+def callers(function: Callable) -> tuple[Frame, ...]:
+    """One frame for each call of a function that the repository shows."""
+    cls = class_of(function)
+    frames: dict[ast.Call, Frame] = {}
+    for use in function_uses(function):
+        if call := call_of(use.node):
+            bound = cls and classes.self_of(function) and not _through_class(call, function)
+            caller = None if call in frames else use.frame
+            frames[call] = enter(function, call, caller, Instance(cls) if cls and bound else None)
+    return tuple(frames.values())
+
+
+def _through_class(call: ast.Call, function: Callable) -> bool:
+    """Whether a method is called as `Class.method(self, ...)`."""
+    if origins.is_decorated(function, "classmethod") or not isinstance(function, Def):
+        return False
+    named = isinstance(call.func, ast.Attribute) and call.func.attr == function.name
+    return named and any(isinstance(value, Class) for value in origins.origin(receiver(call)))
+
+
+def is_handed_out(function: Callable) -> bool:
+    """Whether code that cannot be seen may call a function."""
+    return any(passed_to(use.node) for use in function_uses(function))
+
+
+def callee_kinds(call: ast.Call, frame: Frame | None) -> list[str]:
+    """The library classes whose objects `call` may be calling, such as `torch.nn.Linear`."""
+    return [value.api for value in origins.origin(call.func, frame) if isinstance(value, Made)]
+
+
+def statement_call(node: ast.AST) -> bool:
+    """Whether a call's result is thrown away."""
+    return isinstance(parent(node), ast.Expr)

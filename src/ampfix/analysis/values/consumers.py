@@ -1,0 +1,40 @@
+"""The operations that take a tensor."""
+
+import ast
+from collections.abc import Callable, Iterator
+
+from ampfix.analysis.syntax.nodes import (
+    parent,
+    passed_to,
+)
+from ampfix.analysis.values.flow import Flow, Use
+
+_MAX_FOLLOWED = 60
+
+
+def taker(node: ast.AST) -> ast.AST | None:
+    """The call that `node` is an argument or the receiver of, or else its parent."""
+    above = parent(node)
+    if isinstance(above, ast.Attribute) and isinstance(call := parent(above), ast.Call):
+        return call if call.func is above else above
+    return passed[0] if (passed := passed_to(node)) else above
+
+
+def other_operand(operation: ast.BinOp | ast.AugAssign, node: ast.AST) -> ast.expr:
+    if isinstance(operation, ast.AugAssign):
+        return operation.target if node is operation.value else operation.value
+    return operation.left if node is operation.right else operation.right
+
+
+def followers(start: ast.AST, passes: Callable[[ast.AST], bool]) -> Iterator[tuple[ast.AST, Use]]:
+    """The first operations that take a tensor, and those after the ones that `passes` accepts."""
+    walk = Flow(tensor=True)
+    if isinstance(getattr(start, "ctx", None), ast.Store):
+        walk.bind(Use(start))
+    else:
+        walk.push(Use(start))
+    for _, use in zip(range(_MAX_FOLLOWED), walk, strict=False):
+        if not use.path and (found := taker(use.node)):
+            yield found, use
+            if passes(found):
+                walk.push(use.at(found))

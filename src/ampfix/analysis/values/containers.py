@@ -1,0 +1,305 @@
+"""What comes out of tuples, lists, dicts, named tuples and iterators."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.library.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENCES, TAKERS
+from ampfix.analysis.queries import deeper, query, shallow
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    last_name,
+    literal,
+    method_call_on,
+    module_of,
+    parent,
+)
+from ampfix.analysis.values import calls, classes, flow, origins
+from ampfix.analysis.values.abstract import (
+    APPLIED,
+    Class,
+    Field,
+    Frame,
+    Generator,
+    Instance,
+    Key,
+    Made,
+    Part,
+    Value,
+    Values,
+    Wild,
+    distinct,
+    unknown,
+)
+
+_DISPLAYS = ast.Tuple | ast.List | ast.Set | ast.ListComp | ast.SetComp | ast.GeneratorExp
+_PAIRING = ("builtins.enumerate", "builtins.zip", ".items")
+_ARRAY_MAKERS = ("numpy.", "torch.", "tensorflow.", ".astype")
+_MAX_PARTS = 6
+
+
+def key_of(index: ast.AST | None, frame: Frame | None) -> Key:
+    if isinstance(index, ast.Slice):
+        return Wild.SLICE
+    is_name = isinstance(index, ast.Name)
+    value = shallow(index, origins.constant, frame) if is_name else literal(index)
+    return value if isinstance(value, int | str) else Wild.ANY
+
+
+def position_in(display: ast.Tuple | ast.List | ast.Set, element: ast.AST) -> Key:
+    """The index of `element`: counted from the end if it follows a starred one."""
+    index = next(index for index, other in enumerate(display.elts) if other is element)
+    starred = [isinstance(other, ast.Starred) for other in display.elts]
+    if not any(starred[:index]):
+        return index
+    return Wild.ANY if any(starred[index:]) else index - len(starred)
+
+
+def may_match(stored: Key, wanted: Key) -> bool:
+    if isinstance(stored, Field):
+        if isinstance(wanted, Field):
+            return stored.name == wanted.name
+        return stored.index is not None and may_match(stored.index, wanted)
+    if isinstance(wanted, Field):
+        return False
+    if wanted is Wild.EACH:
+        return not isinstance(stored, str)
+    if isinstance(stored, int) and isinstance(wanted, int) and (stored < 0) != (wanted < 0):
+        return True
+    return isinstance(stored, Wild) or isinstance(wanted, Wild) or stored == wanted
+
+
+def is_mapping(value: Value) -> bool:
+    return isinstance(value, Made) and (
+        isinstance(value.node, ast.Dict | ast.DictComp) or value.api in MAPPINGS
+    )
+
+
+def is_container(value: Value) -> bool:
+    if not isinstance(value, Made):
+        return isinstance(value, Generator)
+    if isinstance(value.node, _DISPLAYS) or value.api in SEQUENCES or is_mapping(value):
+        return True
+    return isinstance(value.node, ast.BinOp | ast.AugAssign) and _joins(value.node, value.frame)
+
+
+def _sides(node: ast.BinOp | ast.AugAssign) -> tuple[ast.expr, ast.expr]:
+    return (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
+
+
+@query(cycle=False)
+def _joins(node: ast.BinOp | ast.AugAssign, frame: Frame | None) -> bool:
+    """Whether an operation joins or repeats lists, as opposed to doing arithmetic."""
+    if not isinstance(node.op, ast.Add | ast.Mult):
+        return False
+    left, right = _sides(node)
+    values = shallow(left, origins.origin, frame)
+    if any(map(is_container, values)):
+        return True
+    is_array = any(isinstance(v, Made) and v.api.startswith(_ARRAY_MAKERS) for v in values)
+    return isinstance(right, _DISPLAYS) and isinstance(node.op, ast.Add) and not is_array
+
+
+def record_fields(callee: Value) -> list[str]:
+    """The fields of a named tuple type or a dataclass, in order."""
+    if isinstance(callee, Class):
+        owners = reversed(classes.lineage(callee.node))
+        if origins.is_decorated(callee.node, "dataclass") or is_named_tuple(callee):
+            declared = (s for owner in owners for s in owner.body if isinstance(s, ast.AnnAssign))
+            return [last_name(statement.target) for statement in declared]
+    elif isinstance(callee, Made) and callee.api == "collections.namedtuple":
+        assert isinstance(callee.node, ast.Call)
+        for spec in origins.origin(argument(callee.node, 1, "field_names"), callee.frame):
+            match spec:
+                case Made(node=ast.Constant(value=str() as listed)):
+                    return listed.replace(",", " ").split()
+                case Made(node=ast.List(elts=elements) | ast.Tuple(elts=elements)):
+                    return [str(literal(element)) for element in elements]
+    return []
+
+
+def is_named_tuple(callee: Value) -> bool:
+    return not isinstance(callee, Class) or "typing.NamedTuple" in classes.library_bases(
+        callee.node
+    )
+
+
+@query(limit=unknown)
+def _record_item(call: ast.Call, frame: Frame | None, key: Key) -> Values:
+    found: list[Value] = []
+    for callee in origins.origin(call.func, frame):
+        for index, name in enumerate(record_fields(callee)):
+            if not may_match(Field(name, index), key):
+                continue
+            if given := argument(call, index, name):
+                found += origins.origin(given, frame)
+            elif len(call.args) == 1 and isinstance(call.args[0], ast.Starred):
+                found += items(origins.origin(call.args[0].value, frame), index)
+    return distinct(found, call)
+
+
+def items(wholes: Iterable[Value], key: Key) -> Iterator[Value]:
+    return (value for whole in wholes for value in item(whole, key))
+
+
+def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Values:
+    """`whole[key]`; a `Part` where the insides of `whole` cannot be seen."""
+    found: Values = ()
+    match whole:
+        case Made() if origins.is_none(whole):
+            return ()
+        case Made() | Generator() if not isinstance(key, Field) and is_container(whole):
+            if key is Wild.SLICE:
+                return (whole,)
+            if isinstance(whole, Generator):
+                return tuple(calls.yielded(whole.frame))
+            return _contents(whole.node, whole, key)
+        case Made(node=ast.Call() as call):
+            if whole.api == APPLIED:
+                found = _record_item(call, whole.frame, key)
+            elif isinstance(key, int):
+                found = origins.injected(whole, key)
+            if whole.api == ".values" and isinstance(call.func, ast.Attribute):
+                found = _mapped(call.func.value, whole.frame)
+        case Instance():
+            found = _record_item(whole.call, whole.frame, key) if whole.call else ()
+            if not found and not isinstance(key, Field):
+                found = _served(whole.cls, whole, key is Wild.EACH)
+        case Part(whole=Made(node=ast.Call() as call) as made) if (
+            made.api in _PAIRING and not isinstance(key, Field)
+        ):
+            found = _paired(call, made, whole.key, key)
+    return found or _part(whole, key, subscript)
+
+
+def _part(whole: Value, key: Key, subscript: ast.Subscript | None) -> Values:
+    inner, depth = whole, 0
+    while isinstance(inner, Part):
+        inner, depth = inner.whole, depth + 1
+    return (whole,) if depth > _MAX_PARTS else (Part(whole, key, subscript),)
+
+
+@query(limit=unknown)
+def _mapped(owner: ast.expr, frame: Frame | None) -> Values:
+    return tuple(items(filter(is_mapping, origins.origin(owner, frame)), Wild.ANY))
+
+
+@query(limit=unknown)
+def _served(cls: ast.ClassDef, instance: Instance, iterated: bool) -> Values:
+    """What an object's own `__iter__` or `__getitem__` hands out."""
+    if iterators := classes.method_frames(instance, "__iter__") if iterated else []:
+        made = (value for frame in iterators for value in calls.returned(frame))
+        return distinct(items((v for v in made if isinstance(v, Generator)), Wild.EACH), cls)
+    frames = classes.method_frames(instance, "__getitem__")
+    return distinct((value for frame in frames for value in calls.returned(frame)), cls)
+
+
+@query(limit=unknown)
+def _paired(call: ast.Call, made: Made, outer: Key, key: Key) -> Values:
+    return distinct(_pair_items(call, made, outer, key), call)
+
+
+def _pair_items(call: ast.Call, made: Made, outer: Key, key: Key) -> Iterator[Value]:
+    """`made[outer][key]` for the iterators that yield tuples."""
+    frame, first = made.frame, call.args[0] if call.args else None
+    if made.api == "builtins.enumerate" and key == 1:
+        yield from items(origins.origin(first, frame), Wild.EACH)
+    elif made.api == ".items" and key == 1 and isinstance(call.func, ast.Attribute):
+        yield from _mapped(call.func.value, frame)
+    elif made.api == "builtins.zip" and isinstance(first, ast.Starred):
+        column = outer if isinstance(outer, int) else Wild.ANY
+        yield from items(origins.origin(first, frame), column)
+    elif made.api == "builtins.zip":
+        for index, column_source in enumerate(call.args):
+            if may_match(index, key):
+                yield from items(origins.origin(column_source, frame), Wild.EACH)
+
+
+def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Values:
+    """The result of `.get()`, `.pop()` or `.copy()` on a container."""
+    if (method not in TAKERS and method != "copy") or not is_container(owner):
+        return ()
+    if method == "copy":
+        return (owner,)
+    key = key_of(argument(call, 0), frame) if is_mapping(owner) else Wild.ANY
+    return (*item(owner, key), *origins.origin(argument(call, 1), frame))
+
+
+@query(limit=unknown)
+def _contents(node: ast.AST, made: Made, key: Key) -> Values:
+    if key is Wild.EACH and is_mapping(made):
+        return unknown(node)
+    found = list(_initial(made, key))
+    # In a large library, a container that is made with its items is taken to keep to their kind.
+    may_grow = not found or module_of(node).project.effort.is_full
+    if may_grow and not isinstance(node, ast.Tuple | ast.GeneratorExp):
+        for store in deeper(node, lambda: stores(node)) or ():
+            if may_match(store.key, key):
+                values = store.values()
+                found += items(values, Wild.EACH) if store.spread else values
+    return distinct(found, node)
+
+
+def _initial(made: Made, key: Key) -> Iterator[Value]:
+    node, frame = made.node, made.frame
+    match node:
+        case ast.Tuple() | ast.List() | ast.Set():
+            plain = not any(isinstance(element, ast.Starred) for element in node.elts)
+            exact = plain and isinstance(key, int) and -len(node.elts) <= key < len(node.elts)
+            for element in [node.elts[key]] if exact and isinstance(key, int) else node.elts:
+                yield from origins.origin(element, frame)
+        case ast.Dict():
+            for name, value in zip(node.keys, node.values, strict=True):
+                if name is None:
+                    yield from items(origins.origin(value, frame), key)
+                elif may_match(key_of(name, frame), key):
+                    yield from origins.origin(value, frame)
+        case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
+            yield from origins.origin(node.elt, frame)
+        case ast.DictComp():
+            yield from origins.origin(node.value, frame)
+        case ast.BinOp() | ast.AugAssign():
+            for side in _sides(node)[: 2 if isinstance(node.op, ast.Add) else 1]:
+                yield from items(origins.origin(side, frame), Wild.ANY)
+        case ast.Call() if made.api in MAPPINGS:
+            for keyword in node.keywords:
+                if keyword.arg and may_match(keyword.arg, key):
+                    yield from origins.origin(keyword.value, frame)
+            for source in origins.origin(argument(node, 0), frame):
+                pairs = items(item(source, Wild.EACH), 1)
+                yield from item(source, key) if is_mapping(source) else pairs
+        case ast.Call():
+            inner = key if made.api in ORDER_KEPT and isinstance(key, int) else Wild.EACH
+            yield from items(origins.origin(argument(node, 0), frame), inner)
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    """A value put into a container after it was made; with `spread`, each of its items."""
+
+    key: Key
+    node: ast.expr
+    frame: Frame | None
+    spread: bool = False
+
+    def values(self) -> Values:
+        if isinstance(getattr(self.node, "ctx", None), ast.Store):
+            return origins.bound(self.node, self.frame)
+        return origins.origin(self.node, self.frame)
+
+
+@query(forward=True)
+def stores(container: ast.AST) -> tuple[Store, ...]:
+    found = []
+    for use in flow.uses(container):
+        above = parent(use.node)
+        if use.path:
+            continue
+        if isinstance(above, ast.Subscript) and isinstance(above.ctx, ast.Store):
+            found.append(Store(key_of(above.slice, use.frame), above, use.frame))
+        elif called := method_call_on(use.node):
+            name, call = called
+            spread = name in ("extend", "update")
+            if (spread or name in ADDERS) and (value := argument(call, ADDERS.get(name, 0))):
+                found.append(Store(Wild.ANY, value, use.frame, spread))
+    return tuple(found)

@@ -1,0 +1,274 @@
+"""Where the objects of a class are made, and where their attributes are written and read."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from ampfix.analysis.queries import deeper, query
+from ampfix.analysis.syntax.control_flow import reads
+from ampfix.analysis.syntax.module import per_file
+from ampfix.analysis.syntax.nodes import (
+    Loop,
+    ancestors,
+    block_of,
+    call_of,
+    class_of,
+    function_of,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    position,
+    statement_of,
+)
+from ampfix.analysis.values import calls, classes, containers, flow, origins, references
+from ampfix.analysis.values.abstract import (
+    Class,
+    Field,
+    Frame,
+    Function,
+    Instance,
+    Library,
+    Part,
+    Value,
+    Values,
+    distinct,
+    enter,
+    frame_of,
+    unknown,
+)
+
+
+def _bind(binding: ast.AST, owner: Instance | Class) -> Iterator[Value]:
+    for value in origins.bound(binding, None):
+        if not isinstance(value, Function) or not classes.self_of(value.node):
+            yield value
+        elif origins.is_decorated(value.node, "classmethod"):
+            yield Function(value.node, Class(owner.cls) if isinstance(owner, Instance) else owner)
+        elif isinstance(owner, Class):
+            yield value
+        elif classes.is_property(value.node):
+            yield from calls.returned(enter(value.node, receiver=owner))
+        else:
+            yield Function(value.node, owner)
+
+
+def attribute(owner: Instance | Class, name: str) -> Values:
+    return _attribute(owner.cls if isinstance(owner, Instance) else owner.node, owner, name)
+
+
+@query(limit=unknown)
+def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
+    if isinstance(owner, Class):
+        return tuple(
+            v for b in classes.declared(classes.lineage(cls), name) for v in _bind(b, owner)
+        )
+    found: list[Value] = []
+    for possible in classes.possible_classes(owner):
+        found += (
+            v for b in classes.declared(classes.lineage(possible), name) for v in _bind(b, owner)
+        )
+        for store in _stores(possible, name):
+            function = function_of(store)
+            assert function
+            first = function is classes.method(possible, "__init__")
+            frame = enter(function, *((owner.call, owner.frame) if first else (None, None)), owner)
+            is_call = isinstance(parent(store), ast.Call)
+            found += origins.origin(store, frame) if is_call else origins.bound(store, frame)
+    if owner.call:
+        given = containers.item(owner, Field(name))
+        found += (value for value in given if value != Part(owner, Field(name)))
+    if (
+        all(map(origins.is_none, found))
+        and (found or not classes.library_bases(cls))
+        and module_of(cls).project.outside_readers(name)
+    ):
+        everywhere = deeper(cls, lambda: accesses(cls, name)) or ()
+        outside = [use for use in everywhere if is_store(use.node)]
+        found += (value for use in outside for value in origins.bound(use.node, use.frame))
+    return distinct(found, cls)
+
+
+def is_store(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def _stores(cls: ast.ClassDef, name: str) -> Iterator[ast.expr]:
+    """The targets `self.name` in a class's methods, and the values registered under that name."""
+    for owner in classes.lineage(cls):
+        own = _own_attributes(owner)
+        yield from (node for node in own.get(name, ()) if is_store(node) and not is_replaced(node))
+        for call in (call_of(node) for method in REGISTERS for node in own.get(method, ())):
+            if call and len(call.args) > 1 and literal(call.args[0]) == name:
+                yield call.args[1]
+
+
+REGISTERS = ("register_buffer", "register_parameter", "add_module")
+
+
+@per_file
+def _selves(cls: ast.ClassDef) -> list[ast.Name]:
+    own = (
+        classes.self_of(f)
+        for f in classes.methods(cls)
+        if not origins.is_decorated(f, "classmethod")
+    )
+    return [read for parameter in own if parameter for read in reads(parameter)]
+
+
+def same_place(node: ast.Attribute) -> list[ast.Attribute]:
+    """Every `a.b` in the function of `node` that is spelled like it."""
+    cache, key = module_of(node).cache, ("places", node.attr)
+    if key not in cache:
+        cache[key] = defaultdict(list)
+        for other in module_of(node).attributes[node.attr]:
+            if isinstance(other.value, ast.Name):
+                cache[key][function_of(other), other.value.id].append(other)
+    owner = node.value.id if isinstance(node.value, ast.Name) else ""
+    found: list[ast.Attribute] = cache[key].get((function_of(node), owner), [])
+    return found
+
+
+@per_file
+def is_replaced(store: ast.Attribute) -> bool:
+    """Whether the next statement of the same block overwrites the attribute, as with a cast."""
+    statement = statement_of(store)
+    block = block_of(statement)
+    following = block[block.index(statement) + 1 :][:1]
+    return any(is_store(other) and statement_of(other) in following for other in same_place(store))
+
+
+@per_file
+def last_store(read: ast.Attribute) -> ast.Attribute | None:
+    """The one store in the same function that is sure to have run just before `read`."""
+    stores = [other for other in same_place(read) if is_store(other)]
+    if not stores:
+        return None
+    statement = statement_of(read)
+    earlier = [s for s in stores if position(statement_of(s)) < position(statement)]
+    if not earlier:
+        return None
+    store = max(earlier, key=position)
+    block = block_of(statement_of(store))
+    for above in (statement, *ancestors(statement)):
+        if isinstance(above, Loop) and len(stores) > len(earlier):
+            return None
+        if above in block:
+            # An empty holder is there to be filled, and perhaps replaced, by other methods.
+            return None if literal(getattr(parent(store), "value", None)) is None else store
+    return None
+
+
+def inherited(node: ast.Attribute, frame: Frame | None) -> Values:
+    """`super().name`."""
+    function = function_of(node)
+    cls, this = class_of(function), classes.self_of(function) if function else None
+    if cls is None or this is None:
+        return unknown(node)
+    owners = origins.bound(this, frame_of(function, frame))
+    owner = next((value for value in owners if isinstance(value, Instance)), Instance(cls))
+    found = tuple(
+        v for b in classes.declared(classes.lineage(cls)[1:], node.attr) for v in _bind(b, owner)
+    )
+    bases = sorted(classes.library_bases(cls))
+    return found or tuple(Library(f"{base}.{node.attr}", base) for base in bases) or unknown(node)
+
+
+@query(forward=True)
+def constructions(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
+    """The calls that make an object of exactly this class."""
+    starts = [use for use in flow.uses(cls) if not use.path]
+    for function in classes.methods(cls):
+        if origins.is_decorated(function, "classmethod") and (this := classes.self_of(function)):
+            starts += (flow.Use(read) for read in reads(this))
+    return tuple(flow.Use(call, (), use.frame) for use in starts if (call := call_of(use.node)))
+
+
+@query(forward=True)
+def _made_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
+    starts: list[ast.AST] = [use.node for use in constructions(cls)]
+    starts += (a for r in references.readers(cls) if isinstance(a := parent(r), ast.arg))
+    return tuple(use for start in dict.fromkeys(starts) for use in flow.uses(start) if not use.path)
+
+
+@query(forward=True)
+def _self_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
+    """Where `self` ends up when it is called or handed on."""
+    whole = (read for read in _selves(cls) if not isinstance(parent(read), ast.Attribute))
+    return tuple(use for use in flow.Flow(whole) if not use.path)
+
+
+def _family(cls: ast.ClassDef, member: str) -> list[ast.ClassDef]:
+    """A class with those of its subclasses that do not override the method `member`."""
+    own = classes.method(cls, member)
+    return [
+        cls,
+        *(c for c in classes.subclasses(cls) if own is None or classes.method(c, member) is own),
+    ]
+
+
+def _with_bases(family: list[ast.ClassDef]) -> list[ast.ClassDef]:
+    return list(dict.fromkeys(owner for member in family for owner in classes.lineage(member)))
+
+
+def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
+    """Where the objects of a class end up, `self.name` aside. Subclasses count unless they
+    override `member`."""
+    family = _family(cls, member)
+    found = [use for one in family for use in _made_uses(one)]
+    return found + [use for owner in _with_bases(family) for use in _self_uses(owner)]
+
+
+def is_everywhere(cls: ast.ClassDef, name: str) -> bool:
+    """Whether so many files read an attribute of this name that only `self.name` is followed."""
+    project = module_of(cls).project
+    return project.outside_readers(name) > project.effort.attribute_readers
+
+
+@query(forward=True)
+def accesses(cls: ast.ClassDef, name: str) -> tuple["flow.Use", ...]:
+    """Every `x.name` in which `x` may be an object of the class."""
+    family = _family(cls, name)
+    owners = _with_bases(family)
+    found = [flow.Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
+    if module_of(cls).project.outside_readers(name) and not is_everywhere(cls, name):
+        outside = [*((_made_uses, one) for one in family), *((_self_uses, one) for one in owners)]
+        found += (use for uses, one in outside for use in _by_attribute(one, uses).get(name, ()))
+    return tuple(dict.fromkeys(found))
+
+
+@query(cycle={}, forward=True)
+def _by_attribute(
+    cls: ast.ClassDef, uses_of: Callable[[ast.ClassDef], Iterable["flow.Use"]]
+) -> dict[str, list["flow.Use"]]:
+    found = defaultdict(list)
+    for use in uses_of(cls):
+        if isinstance(above := parent(use.node), ast.Attribute):
+            found[above.attr].append(use.at(above))
+    return found
+
+
+@per_file
+def _own_attributes(cls: ast.ClassDef) -> dict[str, list[ast.Attribute]]:
+    """Every `self.name` in a class's own methods."""
+    found = defaultdict(list)
+    for read in _selves(cls):
+        if isinstance(above := parent(read), ast.Attribute):
+            found[above.attr].append(above)
+    return found
+
+
+def super_accesses(cls: ast.ClassDef, name: str) -> list[ast.Attribute]:
+    """Every `super().name` and `Class.name` that means this class's own member."""
+    own = classes.method(cls, name)
+    found = [
+        node
+        for child in classes.subclasses(cls)
+        if own in classes.declared(classes.lineage(child)[1:], name)
+        for node in module_of(child).attributes.get(name, ())
+        if class_of(function_of(node)) is child
+        and isinstance(node.value, ast.Call)
+        and last_name(node.value.func) == "super"
+    ]
+    named = (parent(read) for read in references.readers(cls))
+    return found + [n for n in named if isinstance(n, ast.Attribute) and n.attr == name]

@@ -1,0 +1,114 @@
+"""What imported and unbound names mean."""
+
+import ast
+import builtins
+import posixpath
+from collections.abc import Iterator
+from functools import cache
+
+from ampfix.analysis.library.names import CONVENTIONAL, canonical, star_exports
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import final_definitions
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import module_of, parent
+from ampfix.analysis.values import origins
+from ampfix.analysis.values.abstract import Library, Package, Value, Values, distinct, unknown
+
+
+@cache
+def library(spelled: str) -> Library:
+    return Library(canonical(spelled), spelled)
+
+
+def import_source(node: ast.ImportFrom) -> Package | Library:
+    """What stands between `from` and `import`."""
+    return _imported(module_of(node), node.module or "", node.level)
+
+
+def _imported(module: Module, dotted: str, level: int = 0) -> Package | Library:
+    stem = module.project.imports.find(module.path, dotted, level)
+    return library("." * level + dotted) if stem is None else Package(stem, module)
+
+
+def module_behind(package: Package) -> Module | None:
+    project = package.importer.project
+    path = project.imports.files.get(package.stem)
+    return project.module(path) if path else None
+
+
+def imported_library(alias: ast.alias) -> Library | None:
+    """What an import binds, if that lies outside the repository. No other file is opened."""
+    statement = parent(alias)
+    is_from = isinstance(statement, ast.ImportFrom)
+    source = (
+        import_source(statement)
+        if isinstance(statement, ast.ImportFrom)
+        else _imported(module_of(alias), alias.name)
+    )
+    if isinstance(source, Package):
+        return None
+    if is_from:
+        return library(f"{source.spelled}.{alias.name}")
+    return source if alias.asname else library(alias.name.partition(".")[0])
+
+
+def imported(alias: ast.alias) -> Values:
+    statement, module = parent(alias), module_of(alias)
+    if outside := imported_library(alias):
+        return (outside,)
+    if isinstance(statement, ast.ImportFrom):
+        return member(import_source(statement), alias.name) or unknown(alias)
+    stem = module.project.imports.find(module.path, alias.name) or ""
+    unbound_parts = 0 if alias.asname else alias.name.count(".")
+    return (Package("/".join(stem.split("/")[: -unbound_parts or None]), module),)
+
+
+def member(owner: Package | Library, name: str) -> Values:
+    if isinstance(owner, Library):
+        return (library(f"{owner.spelled}.{name}"),)
+    module = module_behind(owner)
+    if module and (found := exported(module.tree, name)):
+        return found
+    inner = posixpath.join(owner.stem, name)
+    if inner in owner.importer.project.imports.stems:
+        return (Package(inner, owner.importer),)
+    return ()
+
+
+@query()
+def exported(tree: ast.Module, name: str) -> Values:
+    """What a module's global `name` holds once it has been imported."""
+    module = module_of(tree)
+    if bindings := final_definitions(module.scope, name):
+        return distinct((v for binding in bindings for v in origins.bound(binding, None)), tree)
+    return tuple(_starred(module, name))
+
+
+def _starred(module: Module, name: str) -> Iterator[Value]:
+    for star in reversed(module.stars):
+        source = import_source(star)
+        if isinstance(source, Library):
+            found = member(source, name) if star_exports(source.spelled, name) else ()
+        else:
+            found = member(source, name) if not name.startswith("_") else ()
+        if found:
+            yield from found
+            return
+
+
+def unbound(read: ast.AST, name: str) -> Values:
+    """What `name` means in a file that does not bind it."""
+    module = module_of(read)
+    if found := tuple(_starred(module, name)):
+        return found
+    if hasattr(builtins, name):
+        return (library(f"builtins.{name}"),)
+    if name in CONVENTIONAL:
+        return (library(CONVENTIONAL[name]),)
+    sources = (import_source(star) for star in module.stars)
+    open_ended = [
+        source
+        for source in sources
+        if isinstance(source, Library) and star_exports(source.spelled, name) is None
+    ]
+    return member(open_ended[0], name) if len(open_ended) == 1 else unknown(read)

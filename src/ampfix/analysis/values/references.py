@@ -1,0 +1,145 @@
+"""Where a binding is read, in its own file and in those that import it."""
+
+import ast
+from collections.abc import Iterator
+from itertools import accumulate
+from posixpath import commonpath
+
+from ampfix.analysis.queries import query, shallow
+from ampfix.analysis.syntax.control_flow import (
+    bound_name,
+    definitions,
+    final_definitions,
+    reads,
+    reads_in,
+)
+from ampfix.analysis.syntax.imports import stem_of
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    ancestors,
+    call_of,
+    last_name,
+    module_of,
+    parent,
+    scope_of,
+)
+from ampfix.analysis.values import names, origins
+from ampfix.analysis.values.abstract import Package
+
+
+def readers(binding: ast.AST) -> list[ast.expr]:
+    """The expressions that may read a binding."""
+    name = bound_name(binding)
+    module = module_of(binding)
+    found: list[ast.expr] = list(reads(binding))
+    is_global = scope_of(binding).owner(name) is module.scope
+    if is_global and binding in final_definitions(module.scope, name):
+        found += _elsewhere(module.tree, name)
+    return found
+
+
+def _candidates(module: Module, name: str) -> tuple[list[str], bool]:
+    """The nearest files that may take `name` from a module, and whether those are all."""
+    if (_candidates, name) not in module.cache:
+        project = module.project
+        paths = _search(module, name)
+        paths.sort(key=lambda path: -len(commonpath([path, module.path])))
+        sizes = accumulate(len(project.code(path)) for path in paths)
+        near = [
+            path
+            for path, size in zip(paths, sizes, strict=True)
+            if size <= project.effort.search_bytes
+        ]
+        module.cache[_candidates, name] = near, len(near) == len(paths)
+    found: tuple[list[str], bool] = module.cache[_candidates, name]
+    return found
+
+
+def _search(module: Module, name: str) -> list[str]:
+    project, stem = module.project, stem_of(module.path)
+    mentions = set(project.mentioning(name)) - {module.path}
+    if not mentions or module.source.is_notebook:
+        return []
+    takers = project.imports.takers
+    # A star import can hand on the module itself, as in `utils.helper` after `from pkg import *`.
+    holders = mentions & (project.imports.holders(stem) | project.imports.star_importers)
+    qualified = (path for path in holders if f".{name}".encode() in project.code(path))
+    found = {*takers.get((stem, name), ()), *takers.get((stem, "*"), ())}
+    return sorted(found.union(qualified) - {module.path})
+
+
+def is_widespread(binding: ast.AST) -> bool:
+    """Whether so much code may read a binding that `readers` looks only at the nearest."""
+    module = module_of(binding)
+    return scope_of(binding) is module.scope and not _candidates(module, bound_name(binding))[1]
+
+
+def _unreadable_reader(binding: ast.AST) -> str | None:
+    """A file that may read a binding and cannot be parsed, so that its uses stay unseen."""
+    module = module_of(binding)
+    paths = _candidates(module, bound_name(binding))[0] if scope_of(binding) is module.scope else []
+    return next((path for path in paths if module.project.module(path) is None), None)
+
+
+@query(forward=True)
+def _elsewhere(tree: ast.Module, name: str) -> tuple[ast.expr, ...]:
+    module = module_of(tree)
+    others = module.project.modules(_candidates(module, name)[0])
+    return tuple(read for other in others for read in _reads_by(other, stem_of(module.path), name))
+
+
+def _is(value: object, stem: str) -> bool:
+    return isinstance(value, Package) and value.stem == stem
+
+
+def unreadable_user(node: ast.AST) -> str | None:
+    """A file that cannot be parsed and imports the function, class or variable holding `node`."""
+    top = next(a for a in (node, *ancestors(node)) if isinstance(parent(a), ast.Module))
+    named = top.targets if isinstance(top, ast.Assign) else [top]
+    bindings = (n for n in named if isinstance(n, ast.Name | Def | ast.ClassDef))
+    return next(filter(None, map(_unreadable_reader, bindings)), None)
+
+
+def _may_be_module(node: ast.expr) -> bool:
+    while isinstance(node, ast.Attribute):
+        node = node.value
+    return isinstance(node, ast.Name) and not any(isinstance(b, ast.arg) for b in definitions(node))
+
+
+def _reads_by(module: Module, stem: str, name: str) -> Iterator[ast.expr]:
+    for statement in module.all(ast.ImportFrom):
+        wanted = [alias for alias in statement.names if alias.name in (name, "*")]
+        if not wanted or not _is(names.import_source(statement), stem):
+            continue
+        for alias in wanted:
+            if alias.name == name:
+                yield from readers(alias)
+            elif name not in module.scope.bindings:
+                yield from reads_in(module.scope, name)
+                yield from _elsewhere(module.tree, name)
+    for node in module.attributes.get(name, ()):
+        if _may_be_module(node.value) and any(
+            _is(v, stem) for v in shallow(node.value, origins.origin)
+        ):
+            yield node
+
+
+def library_references(
+    module: Module, *apis: str, called_only: bool = False
+) -> Iterator[tuple[ast.expr, str]]:
+    """The expressions in a file that name one of these library objects, each with its name."""
+    last_names = dict.fromkeys(name.rpartition(".")[2] for name in apis)
+    spellings = dict.fromkeys(s for name in last_names for s in module.project.spellings(name))
+    local = [
+        binding
+        for statement in module.all(ast.Assign)
+        if last_name(statement.value) in last_names
+        for binding in statement.targets
+    ]
+    for spelling in dict.fromkeys([*spellings, *map(last_name, local)]):
+        for node in (*module.names.get(spelling, ()), *module.attributes.get(spelling, ())):
+            if called_only and not call_of(node):
+                continue
+            if name := next((n for n in origins.library_names(node) if n in apis), None):
+                yield node, name
