@@ -78,6 +78,14 @@ def test_a_patch_applies_to_repetitive_files(folder):
     assert_applies(folder, changes)
 
 
+def test_a_patch_holds_only_the_changed_lines_of_a_long_log(folder):
+    log = b"".join(b"step %d\n" % (number % 200) for number in range(20_000))
+    change = FileChange((b"old\n" + log) * 3, (b"new\nmore\n" + log) * 3)
+    changed = [line for line in patch({"a.py": change}).splitlines()[3:] if line[:1] in b"+-"]
+    assert changed == [b"-old", b"+new", b"+more"] * 3
+    assert_applies(folder, {"a.py": change})
+
+
 def dirty(folder):
     git(write(folder, {"a.py": "staged\n"}), "add", "a.py")
     return write(folder, {"a.py": "unstaged\n", "new.py": ""})

@@ -1,10 +1,10 @@
 """Patches that `git apply` accepts, whatever the files' encodings, line ends and names."""
 
-import difflib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from ampfix.results import FileChange
 
@@ -33,31 +33,41 @@ def lines_of(data: bytes) -> list[bytes]:
     return _LINE.findall(data)
 
 
+def _changes(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[tuple[range, range]]:
+    """Each run of old lines that goes, and the new lines that take its place."""
+    # `difflib` takes quadratic time over lines that repeat, as those of a training log do.
+    from rapidfuzz.distance import Levenshtein
+
+    numbers = {line: number for number, line in enumerate({*old, *new})}
+    first, second = ([numbers[line] for line in lines] for lines in (old, new))
+    steps = Levenshtein.opcodes(first, second, score_hint=1)
+    for is_equal, group in groupby(steps, key=lambda step: step.tag == "equal"):
+        if not is_equal:
+            run = list(group)
+            start, end = run[0], run[-1]
+            yield range(start.src_start, end.src_end), range(start.dest_start, end.dest_end)
+
+
 def hunks(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[Hunk]:
-    # The equal start and end are set aside: `difflib` is slow on long, repetitive files.
-    shortest = min(len(old), len(new))
-    head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
-    tail = next((i for i in range(shortest - head) if old[~i] != new[~i]), shortest - head)
-    if len(old) == len(new) == head:
-        return
-    lead, trail = min(head, _CONTEXT), min(tail, _CONTEXT)
-    head, tail = head - lead, tail - trail
-    a, b = old[head : len(old) - tail], new[head : len(new) - tail]
-    # The outer context is made unique, so that no change slides past it: git takes a hunk that
-    # has no context after it for the end of the file.
-    first, second = ([*range(lead), *x[lead : len(x) - trail], *range(-trail, 0)] for x in (a, b))
-    for group in difflib.SequenceMatcher(None, first, second).get_grouped_opcodes(_CONTEXT):
+    groups: list[list[tuple[range, range]]] = []
+    for gone, added in _changes(old, new):
+        if not groups or gone.start - groups[-1][-1][0].stop > 2 * _CONTEXT:
+            groups.append([])
+        groups[-1].append((gone, added))
+    for group in groups:
+        first_gone, first_added = group[0]
+        lead = min(first_gone.start, _CONTEXT)
+        position = first_gone.start - lead
         lines: list[tuple[str, bytes]] = []
-        for tag, i, j, k, m in group:
-            if tag == "equal":
-                lines += [(" ", line) for line in a[i:j]]
-            else:
-                lines += [("-", line) for line in a[i:j]] + [("+", line) for line in b[k:m]]
-        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
+        for gone, added in group:
+            lines += [(" ", line) for line in old[position : gone.start]]
+            lines += [("-", old[n]) for n in gone] + [("+", new[n]) for n in added]
+            position = gone.stop
+        trail = old[position : position + _CONTEXT]
         yield Hunk(
-            range(head + old_start, head + old_end),
-            range(head + new_start, head + new_end),
-            tuple(lines),
+            range(first_gone.start - lead, gone.stop + len(trail)),
+            range(first_added.start - lead, added.stop + len(trail)),
+            (*lines, *((" ", line) for line in trail)),
         )
 
 

@@ -24,12 +24,12 @@ def _after_space(text: str, position: int) -> int:
 def locate(text: str, keys: Sequence[Key]) -> dict[Key, Span]:
     """Where the values at `keys` lie in a valid JSON document."""
     on_the_way = {key[:length] for key in keys for length in range(len(key))}
-    spans = {}
+    wanted, spans = set(keys), {}
 
     def walk(position: int, key: Key) -> int:
         if key not in on_the_way or text[position] not in "[{":
             end: int = _DECODER.raw_decode(text, position)[1]
-            if key in keys:
+            if key in wanted:
                 spans[key] = position, end
             return end
         is_object, index = text[position] == "{", 0
