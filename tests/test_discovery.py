@@ -153,6 +153,15 @@ def test_outside_git_analysis_sees_the_folders_given_or_a_lone_files_folder(tmp_
     ]
 
 
+@pytest.mark.parametrize("options", [[], ["--sparse-index"]])
+def test_files_outside_a_sparse_checkout_are_listed_and_deleted_ones_are_not(tmp_path, options):
+    repository(tmp_path, {"in/a.py": "", "in/deleted.py": "", "out/b.py": "", "out/c.md": ""})
+    git(tmp_path, "sparse-checkout", "set", "--cone", *options, "in")
+    (tmp_path / "in/deleted.py").unlink()
+    assert reasons(discover([tmp_path]).skipped) == {"out/b.py": "outside the sparse checkout"}
+    assert discover([tmp_path / "in"]).left_out == {"out/b.py"}
+
+
 def test_a_submodule_is_passed_over(tmp_path):
     repository(tmp_path, {"a.py": ""})
     repository(tmp_path / "lib", {"b.py": ""})

@@ -8,6 +8,7 @@ from saved_forms import NOTEBOOKS, edit, jupyter, notebook
 
 from ampfix.errors import EditError, UnreadableError
 from ampfix.results import Place
+from ampfix.sources import limits
 from ampfix.sources.source import Edit, Source
 
 CELLS = ("import os\nimport re", '%%time\ns = "é😀"; x = g(a)\ny = 1\n', "one = 1", "z = 2\nw = 3")
@@ -89,7 +90,12 @@ def test_random_line_edits_splice_into_the_code(seed):
     [
         ("%matplotlib inline\nx = 1", "pass\nx = 1"),
         ("if a:\n    !ls\n    !pip install 'é \\\n  b\nx = 1", "if a:\n    _\n    pass\n\nx = 1"),
-        ("files = !ls (\nt = %timeit -o f()", "files = _\nt = _"),
+        ("files = !ls (\nt = %timeit -o f()", "files = _\nt = _;         f()"),
+        ("y = %time f(x)", "y =       f(x)"),
+        ("%%pyspark\nx = 1", "x = 1"),
+        ("%python\nx = 1", "x = 1"),
+        ("%sql\nSELECT 1", ""),
+        ("%%script false\nx = 1", ""),
         ("np.mean?\n??os\nx = 1", "pass\npass\nx = 1"),
         ("pip install -q keras\ncd ../data\nls = 1", "pass\npass\nls = 1"),
         ("x = (a\n% b\n!= c)\n!ls", "x = (a\n% b\n!= c)\n_"),
@@ -153,6 +159,21 @@ def test_a_cell_that_cannot_be_read_is_named_and_the_rest_is_analysed():
     assert cells_of(source.apply([edit(source, "2", "4")]))[1:] == [*cells_of(source)[1:3], "b = 4"]
 
 
+@pytest.mark.parametrize(
+    ("cell", "reason"),
+    [
+        ("%%python\nx = 1", "%%python runs it as a program of its own"),
+        ("%%script --bg /usr/bin/python3\nx = 1", "%%python3 runs it"),
+        ("%%writefile m.py -a\nx = 1", "it writes a Python file"),
+        ("%%px --local\nx = 1", "ampfix does not know what %%px does"),
+        ("%time for x in y: f(x)", "the statement after its magic"),
+    ],
+)
+def test_python_that_a_magic_keeps_from_analysis_is_listed(cell, reason):
+    [listed] = source_of(cell).unread_cells
+    assert listed.startswith(f"cell 1: {reason}")
+
+
 def test_cells_compile_one_by_one():
     assert source_of("a = 1", "from __future__ import annotations").compile_error() is None
     assert source_of("a = 1", "f(a=1, a=2)").compile_error().startswith("cell 2: keyword")
@@ -161,6 +182,25 @@ def test_cells_compile_one_by_one():
 def test_a_notebook_in_another_language_has_no_code():
     document = notebook("x <- 1") | {"metadata": {"kernelspec": {"language": "R"}}}
     assert Source("n.ipynb", json.dumps(document).encode()).code == b""
+
+
+@pytest.mark.parametrize(
+    ("metadata", "cell"),
+    [
+        ({"kernelspec": {"language": "scala"}}, "%%pyspark\nx = 1"),
+        ({"language_info": {"name": "pyspark"}}, "x = 1"),
+    ],
+)
+def test_python_is_read_whatever_the_kernel_is_called(metadata, cell):
+    document = notebook(cell) | {"metadata": metadata}
+    assert Source("n.ipynb", json.dumps(document).encode()).code == b"x = 1\n"
+
+
+def test_outputs_count_towards_the_limit_by_their_values_and_not_by_their_text(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_JSON_VALUES", 100)
+    assert source_of("a = 1", MARKDOWN | {"source": "[,{" * 100}).code == b"a = 1\n"
+    with pytest.raises(UnreadableError, match="limit of 100 JSON values"):
+        source_of("a = 1", MARKDOWN | {"outputs": [[]] * 100}).parse()
 
 
 @pytest.mark.parametrize(
@@ -173,6 +213,7 @@ def test_a_notebook_in_another_language_has_no_code():
         (b"\xff\xfe{}", "not UTF-8"),
         (b"[" * 200_000, "nested too deeply"),
         (jupyter("a = 1\n" * 200_000), "code cells are too large"),
+        (jupyter("%time f()\n" * 100_000), "lines are over the limit of 50,000"),
     ],
     ids=lambda value: repr(value)[:20],
 )

@@ -147,10 +147,14 @@ def test_a_newer_string_is_a_string_and_takes_no_edit():
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS"),
         (b"x = 1\n" * 200_000, "over the limit of 1 MB"),
         (b"x = " + b"(" * 5000 + b")" * 5000, "nested too deeply"),
-        (b"x = a" + b"+a" * 200_000, "nested too deeply"),
-        (b"x = a" + b".f()" * 100_000, "nested too deeply"),
+        (b"a\n" * 500_000, "500,000 lines are over the limit of 50,000"),
+        (b"a;" * 500_000, "over the limit of 250,000 names"),
+        (b"!ls\ndef f(:\n", "syntax error at line 2"),
+        (b"# %%\n%%writefile m.py\nx = 1\n", "the cell at line 2: it writes a Python file"),
+        (b"x = a" + b"+a" * 100_000, "nested too deeply"),
+        (b"x = a" + b".f()" * 50_000, "nested too deeply"),
         (b"x = " + b"-" * 100_000 + b"1", "nested too deeply"),
-        (b"if a: pass\n" + b"elif a: pass\n" * 50_000, "nested too deeply"),
+        (b"if a: pass\n" + b"elif a: pass\n" * 40_000, "nested too deeply"),
         (b"x = " + b'f"{' * 50_000, "nested too deeply"),
     ],
     ids=lambda value: repr(value)[:30],
@@ -177,6 +181,34 @@ def test_the_promised_nesting_is_read(code):
     source = Source("a.py", code.encode())
     assert source.parse().body
     assert source.compile_error() is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"), [("ls", "dir", "change a magic"), ("f(|x)", "\n", "stay on the line")]
+)
+def test_the_magics_of_an_exported_script_take_no_edit(old, new, reason):
+    source = Source("a.py", b"!ls\n%time f(x)\n")
+    with pytest.raises(EditError, match=reason):
+        source.apply([edit(source, old, new)])
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_listed"),
+    [
+        ("# MAGIC %python\n# MAGIC x = f()", True),
+        ("# MAGIC %pip install a\n# MAGIC x = f()", True),
+        ("# MAGIC %pip install a", False),
+        ("# MAGIC %md\n# MAGIC title", False),
+        ("# MAGIC %md A title\n# MAGIC words", False),
+        ("get_ipython().run_cell_magic('time', '', 'x = f()')", True),
+        ("get_ipython().run_line_magic('timeit', 'f()')", True),
+        ("get_ipython().run_cell_magic('bash', '', 'ls')", False),
+        ("get_ipython().run_line_magic('matplotlib', 'inline')", False),
+    ],
+)
+def test_python_that_an_export_put_in_comments_or_strings_is_listed(cell, is_listed):
+    source = Source("a.py", f"# Databricks notebook source\n# COMMAND ------\n{cell}\n".encode())
+    assert [reason[:7] for reason in source.unread_cells] == ["line 3:"] * is_listed
 
 
 def test_an_edit_may_take_a_file_over_the_limit():

@@ -33,7 +33,7 @@ def rewriting_rule(name: str, doc: str, rewrite: Rewrite) -> Rule:
 
     def check(project: Project, module: Module) -> Iterator[Proposal]:
         source = module.source
-        before, after = rewrite(source.path, source.code.decode())
+        before, after = rewrite(source.path, source.python.decode())
         changes = list(_changes(source, before, after))
         fix = Fix.of(*changes)
         for edits in changes:
@@ -58,7 +58,7 @@ def _changes(source: Source, before: str, after: str) -> Iterator[list[Edit]]:
     """The edits for each changed line or block. What printing alone would alter is kept."""
     if before == after:
         return
-    code, printed = _lines(source.code.decode()), _lines(before)
+    code, printed = _lines(source.python.decode()), _lines(before)
     starts = [0, *accumulate(len(line.encode()) for line in code)]
     line_of = _alignment(printed, code)
     for first, last, new in _differences(printed, _lines(after)):

@@ -106,7 +106,7 @@ def _note_unentered(root: Path, names: list[str], selection: Selection) -> None:
 
 
 def _read(root: Path, paths: list[str], selection: Selection) -> dict[str, bytes]:
-    real = cache(os.path.realpath)
+    real, sparse = cache(os.path.realpath), cache(listing.outside_sparse_checkout)
     files = {}
     for path in paths:
         name = os.path.normpath(os.path.join(root, path))
@@ -124,7 +124,9 @@ def _read(root: Path, paths: list[str], selection: Selection) -> dict[str, bytes
             elif not stat.S_ISDIR(status.st_mode):
                 selection.skip(path, "not a regular file")
         except (FileNotFoundError, NotADirectoryError):
-            continue  # Tracked, but deleted or outside a sparse checkout.
+            # Tracked, and perhaps just deleted.
+            if (top := work_tree_of(Path(name))) and Path(name) in sparse(top):
+                selection.skip(path, "outside the sparse checkout")
         except OSError as error:
             selection.skip(path, f"cannot be read: {error.strerror}")
     return files

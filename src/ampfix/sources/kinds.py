@@ -5,13 +5,6 @@ from typing import Literal
 
 Kind = Literal["python", "notebook", "support"]
 
-MEGABYTE = 1 << 20
-MAX_BYTES: dict[Kind, int] = {
-    "python": MEGABYTE,
-    "notebook": 50 * MEGABYTE,
-    "support": 10 * MEGABYTE,
-}
-
 VENDORED = "vendored"
 GENERATED = "generated"
 ENVIRONMENT = "virtual environment"
@@ -51,7 +44,7 @@ _HANDS_OFF = re.compile(rb"(?:do not|don't|never) (?:\w+ )?(?:edit|modify)")
 
 def kind_of(path: str) -> Kind | None:
     folder, _, name = path.lower().rpartition("/")
-    if name.endswith((".py", ".pyw")):
+    if name.endswith((".py", ".pyw", ".ipy")):
         return "python"
     if name.endswith(".ipynb"):
         return "notebook"
@@ -61,16 +54,6 @@ def kind_of(path: str) -> Kind | None:
         is_list = "requirements" in name or "constraints" in name or folder.endswith("requirements")
         return "support" if is_list else None
     return "support" if _SUPPORT.fullmatch(name) else None
-
-
-def too_large(kind: Kind, size: int) -> str | None:
-    """Why a file of `size` bytes is not read, if it is not."""
-    if size <= MAX_BYTES[kind]:
-        return None
-    what = "a notebook" if kind == "notebook" else "source code"
-    return (
-        f"{size / MEGABYTE:.1f} MB is over the limit of {MAX_BYTES[kind] // MEGABYTE} MB for {what}"
-    )
 
 
 def folder_reason(folder: str) -> str | None:

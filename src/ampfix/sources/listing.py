@@ -48,6 +48,11 @@ def from_git(top: Path, prefix: str, selection: Selection) -> list[str] | None:
     return [prefix + name for name in names]
 
 
+def outside_sparse_checkout(top: Path) -> set[Path]:
+    """The files that the work tree at `top` tracks, but that git may have left off the disk."""
+    return {top / entry[2:] for entry in _git_files(top, "-t") or () if entry.startswith("S ")}
+
+
 def _pass_over(place: Path, path: str, reason: str, selection: Selection) -> None:
     if not path.endswith("/"):
         if kinds.kind_of(path) in ("python", "notebook"):

@@ -3,15 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from ampfix.errors import UnreadableError
+from ampfix.errors import EditError, UnreadableError
 from ampfix.sources import parsing
 from ampfix.sources.lexing import Span, blank, end_of_statement
 
-_CELL_MAGIC = re.compile(
-    rb"(?:[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))*+[ \t]*%%(\w+)([^\r\n]*)(?:\r\n|\r|\n|\Z)"
-)
-_RUNS_ITS_BODY = {b"time", b"timeit", b"capture", b"prun", b"debug", b"memit", b"wandb"}
-_WRITES_ITS_BODY = {b"writefile", b"file"}
+HIDDEN = "the statement after its magic is not a simple one; put it in a %%time cell"
 
 _REST = rb"(?:\\\n|[^\n])*+"
 _COMMANDS = (
@@ -26,7 +22,10 @@ _MAGIC = re.compile(
     + _REST
     + rb"))"
 )
-_TIMED = re.compile(rb"%(?:time|timeit|prun|memit)(?:[ \t]+-[a-z][ \t]*\d*(?=[ \t]))*[ \t]+(?=\S)")
+_TIMED = re.compile(
+    rb"%(?:time|timeit|prun|memit)"
+    rb"(?:[ \t]+(?:-[slDT][ \t]+\S+|-[a-z][ \t]*\d*)(?=[ \t]))*[ \t]+(?=\S)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,23 +35,22 @@ class Masked:
     timed: tuple[Span, ...] = ()
     """Statements after `%time`. They are code, but must stay on their line."""
 
+    hidden: tuple[int, ...] = ()
+    """Where a magic times code that had to be masked with it."""
 
-def header_length(cell: bytes) -> int | None:
-    """How much of a cell comes before its Python, as `%%time` does. None if it holds no Python."""
-    length = 0
-    while match := _CELL_MAGIC.match(cell, length):
-        if match[1] in _WRITES_ITS_BODY and match[2].rstrip(b" \t'\"").endswith(b".py"):
-            raise UnreadableError("it writes a Python file, which is analysed only once saved")
-        if match[1] not in _RUNS_ITS_BODY:
-            return None
-        length = match.end()
-    return length
+
+def check_edit(masked: Masked, start: int, end: int, text: bytes) -> None:
+    """Raises if the text from `start` to `end` cannot be replaced."""
+    if any(start < right and left < end for left, right in masked.spans):
+        raise EditError("the edit would change a magic or a shell command")
+    if b"\n" in text and any(left <= start < right for left, right in masked.timed):
+        raise EditError("the statement has to stay on the line of its magic")
 
 
 def mask(code: bytes) -> Masked:
     """Hide the magics, `!` commands and `?` queries that stand where a statement may begin."""
     text = bytearray(code)
-    spans, timed = [], []
+    spans, timed, hidden = [], [], []
     position = 0
     while position < len(code):
         if not (match := _MAGIC.match(code, position)):
@@ -60,18 +58,22 @@ def mask(code: bytes) -> Masked:
             continue
         position = match.end() + 1
         start, end = match.span("value" if match["value"] else "line")
-        prefix = _TIMED.match(code, start, end) if match["line"] else None
-        if prefix and _is_simple_statement(code[prefix.end() : end]):
-            text[start : prefix.end()] = b"pass;".ljust(prefix.end() - start)
-            spans.append(prefix.span())
-            timed.append((prefix.end(), end))
-            continue
+        if prefix := _TIMED.match(code, start, end):
+            if _is_simple_statement(code[prefix.end() : end]):
+                # `x = %time f()` gives the value of `f()`; the others give their own results.
+                gives_value = prefix[0].split()[0] == b"%time"
+                stand_in = b"pass;" if match["line"] else b"" if gives_value else b"_;"
+                text[start : prefix.end()] = stand_in.ljust(prefix.end() - start)
+                spans.append(prefix.span())
+                timed.append((prefix.end(), end))
+                continue
+            hidden.append(start)
         blank(text, start, end)
         fits = match["line"] and text[start : start + 4] == b"    "
         stand_in = b"pass" if fits else b"_"
         text[start : start + len(stand_in)] = stand_in
         spans.append((start, end))
-    return Masked(bytes(text), tuple(spans), tuple(timed))
+    return Masked(bytes(text), tuple(spans), tuple(timed), tuple(hidden))
 
 
 def _is_simple_statement(code: bytes) -> bool:

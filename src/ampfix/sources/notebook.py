@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ampfix.errors import EditError, UnreadableError
-from ampfix.sources import kinds, magics, notebook_json, parsing
+from ampfix.sources import cell_magics, limits, magics, notebook_json, parsing
 from ampfix.sources.notebook_json import Key
 from ampfix.sources.passage import Passage, Splice, spliced
 
@@ -38,7 +38,7 @@ class Cell:
 
 
 def code_cells(data: bytes) -> Iterator[tuple[int, Key, str]]:
-    """The number, place and text of each code cell of a Python notebook."""
+    """The number, place and text of each code cell that may hold Python."""
     if not data.strip():
         raise UnreadableError("not a notebook: the file is empty")
     try:
@@ -52,12 +52,14 @@ def code_cells(data: bytes) -> Iterator[tuple[int, Key, str]]:
         cells = list(_cells(document))
         metadata = document.get("metadata") or {}
         language = (metadata.get("kernelspec") or {}).get("language")
-        if not _is_python(language or (metadata.get("language_info") or {}).get("name")):
-            return
+        in_python = _is_python(language or (metadata.get("language_info") or {}).get("name"))
         for number, (key, cell) in enumerate(cells, 1):
             language = ((cell.get("metadata") or {}).get("vscode") or {}).get("languageId")
-            if cell["cell_type"] == "code" and _is_python(language):
-                yield number, key, "".join(cell.get(key[-1]) or "")
+            if cell["cell_type"] == "code":
+                text = "".join(cell.get(key[-1]) or "")
+                is_plain = in_python and _is_python(language)
+                if is_plain or cell_magics.names_python(text.encode(errors="replace")):
+                    yield number, key, text
     except (AttributeError, KeyError, TypeError):
         raise UnreadableError("not a notebook: its cells are missing or malformed") from None
 
@@ -73,7 +75,7 @@ def _cells(document: Any) -> Iterator[tuple[Key, Any]]:
 
 
 def _is_python(language: str | None) -> bool:
-    return not language or "python" in language.lower()
+    return not language or any(name in language.lower() for name in ("python", "pyspark"))
 
 
 class Notebook:
@@ -83,9 +85,14 @@ class Notebook:
         self.unread: list[str] = []
         """Why each cell that may hold Python was left out."""
 
+        if limited:
+            limits.check_json(data)
         texts = list(code_cells(data))
-        if limited and (reason := kinds.too_large("python", sum(len(t) for _, _, t in texts))):
-            raise UnreadableError(f"its code cells are too large: {reason}")
+        if limited:
+            try:
+                limits.check_code("\n".join(text for *_, text in texts).encode(errors="replace"))
+            except UnreadableError as error:
+                raise UnreadableError(f"its code cells are too large: {error}") from None
         newline = b"\r\n" if any("\r\n" in text for _, _, text in texts) else b"\n"
         for number, key, text in texts:
             try:
@@ -100,7 +107,7 @@ class Notebook:
             raw = text.encode()
         except UnicodeEncodeError:
             raise UnreadableError("it holds broken Unicode") from None
-        if (length := magics.header_length(raw)) is None or length == len(raw):
+        if (length := cell_magics.header_length(raw)) is None or length == len(raw):
             return
         passage = Passage.of_cell(raw[length:], newline)
         masked = magics.Masked(passage.code)
@@ -110,11 +117,17 @@ class Notebook:
             with parsing.guarded():
                 masked = magics.mask(passage.code)
             parsing.parse(masked.code, len(raw[:length].splitlines()) + 1)
+        if masked.hidden:
+            self.unread.append(f"cell {number}: {magics.HIDDEN}")
         start = self.cells[-1].end if self.cells else 0
         self.cells.append(Cell(number, key, raw[:length], passage, masked, start))
 
     def cell_at(self, offset: int) -> Cell | None:
         return self.cells[bisect_right(self._starts, offset) - 1] if self.cells else None
+
+    def numbered(self, number: int | None) -> Cell | None:
+        index = bisect_right(self.cells, number or 0, key=lambda cell: cell.number)
+        return self.cells[index - 1] if index else None
 
     def apply(self, edits: Sequence[Splice]) -> bytes:
         """The file after `edits` of `code`."""
@@ -125,10 +138,7 @@ class Notebook:
             if end > cell.end:
                 raise EditError("the edit would reach across cells")
             start, end = start - cell.start, end - cell.start
-            if any(start < right and left < end for left, right in cell.masked.spans):
-                raise EditError("the edit would change a magic or a shell command")
-            if b"\n" in text and any(a <= start < b for a, b in cell.masked.timed):
-                raise EditError("the statement has to stay on the line of its magic")
+            magics.check_edit(cell.masked, start, end, text)
             by_cell[cell.number].append((start, end, text))
         edited = [cell for cell in self.cells if cell.number in by_cell]
         document = self.data.decode("utf-8-sig")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ampfix.errors import AmpfixError
 from ampfix.results import Skipped
-from ampfix.sources import kinds
+from ampfix.sources import kinds, limits
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
 
@@ -30,6 +30,7 @@ class Selection:
         self._folders: dict[str, tuple[str, str] | None] = {"": None}
         self._environments: set[str] = set()
         self._skipped: dict[str, str] = {}
+        self._unread_elsewhere: set[str] = set()
         self._passed_over: dict[str, str] = {}
 
     def kind(self, path: str) -> kinds.Kind | None:
@@ -48,6 +49,8 @@ class Selection:
     def skip(self, path: str, reason: str) -> None:
         if self.covers(path):
             self._skipped[path] = reason
+        elif self.kind(path) in ("python", "notebook"):
+            self._unread_elsewhere.add(path)
 
     def pass_over(self, path: str, reason: str) -> None:
         """Note code that is left out on purpose, unless a folder above it already is."""
@@ -97,7 +100,7 @@ class Selection:
 
     def fits(self, path: str, size: int) -> bool:
         """Whether a file is within the limits. One that is not is noted as skipped."""
-        reason = kinds.too_large(self.kind(path) or "support", size)
+        reason = limits.too_large(self.kind(path) or "support", size)
         if reason:
             self.skip(path, reason)
         return reason is None
@@ -106,7 +109,7 @@ class Selection:
         """The workspace that holds the `files` that were chosen and read."""
         sources: dict[str, Source] = {}
         support: dict[str, Source] = {}
-        editable, left_out = set(), set()
+        editable, left_out = set(), set(self._unread_elsewhere)
         cells = []
         for path in sorted(files):
             kind, source = self.kind(path), Source(path, files[path])

@@ -12,7 +12,7 @@ from itertools import accumulate
 
 from ampfix.errors import EditError, UnreadableError
 from ampfix.results import Place
-from ampfix.sources import kinds, parsing
+from ampfix.sources import exports, kinds, limits, magics, marimo, parsing
 from ampfix.sources.lowering import Lowered, restore_strings
 from ampfix.sources.notebook import Notebook
 from ampfix.sources.passage import Passage, spliced
@@ -39,6 +39,7 @@ class Source:
         self.data = data
         self._limited = limited
         self._lowered: Lowered | None = None
+        self._masked: magics.Masked | None = None
 
     @property
     def is_notebook(self) -> bool:
@@ -51,14 +52,17 @@ class Source:
         text = self.data.removeprefix(codecs.BOM_UTF8)
         if kind == "support":
             return Passage.of_text(text)
-        if self._limited and (reason := kinds.too_large(kind, len(self.data))):
+        if self._limited and (reason := limits.too_large(kind, len(self.data))):
             return reason
         if text.startswith(_LFS_POINTER):
             return "stored in Git LFS; fetch it, then use --in-place"
         try:
             if kind == "notebook":
                 return Notebook(self.data, self._limited)
-            return Passage.of_python(text)
+            passage = Passage.of_python(text)
+            if self._limited:
+                limits.check_code(passage.code)
+            return passage
         except UnreadableError as error:
             return str(error)
 
@@ -78,9 +82,18 @@ class Source:
 
     @property
     def unread_cells(self) -> Sequence[str]:
-        """Why each cell that may hold Python is missing from `code`."""
-        reading = self._reading if self.is_notebook else None
-        return reading.unread if isinstance(reading, Notebook) else ()
+        """Why each cell that may hold Python is missing from the tree."""
+        if isinstance(reading := self._reading, str) or kinds.kind_of(self.path) == "support":
+            return ()
+        if isinstance(reading, Notebook):
+            return reading.unread
+        return list(exports.unread(reading.code))
+
+    @property
+    def python(self) -> bytes:
+        """`code`, with the magics masked in a script that was exported from a notebook, too."""
+        self._parsed_text()
+        return self._masked.code if self._masked else self.code
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -88,15 +101,28 @@ class Source:
 
     def parse(self) -> ast.Module:
         """A fresh tree whose positions refer to `code`."""
-        tree, self._lowered = parsing.parse(self.code)
-        if self._lowered.strings:
-            restore_strings(tree, self._lowered, self._line_starts)
+        tree, lowered = self._parse()
+        if lowered.strings:
+            restore_strings(tree, lowered, self._line_starts)
+        if marimo.is_notebook(self.code):
+            marimo.flatten(tree)
         return tree
 
+    def _parse(self) -> tuple[ast.Module, Lowered]:
+        code = self.code
+        try:
+            tree, self._lowered = parsing.parse(self._masked.code if self._masked else code)
+        except UnreadableError:
+            with parsing.guarded():
+                masked = exports.mask(code)
+            if not masked.spans:
+                raise
+            tree, self._lowered = parsing.parse(masked.code)
+            self._masked = masked
+        return tree, self._lowered
+
     def _parsed_text(self) -> Lowered:
-        if self._lowered is None:
-            self._lowered = parsing.parse(self.code)[1]
-        return self._lowered
+        return self._lowered or self._parse()[1]
 
     def offset(self, line: int, column: int) -> int:
         """The offset of an `ast` position."""
@@ -118,6 +144,14 @@ class Source:
         if passage.indent and [*passage.raw.splitlines(), b""][index].startswith(passage.indent):
             column += len(passage.indent)
         return Place(self.path, cell.first_line + index, column, cell.number)
+
+    def line_at(self, place: Place) -> bytes:
+        """The text of the line that `place` is in."""
+        line, content = place.line, self._content
+        if isinstance(content, Notebook) and (cell := content.numbered(place.cell)):
+            line += bisect_right(self._line_starts, cell.start) - cell.first_line
+        starts = self._line_starts
+        return self.code[starts[line - 1] : starts[line]] if 0 < line < len(starts) else b""
 
     def apply(self, edits: Sequence[Edit]) -> Source:
         """The source after `edits`, which are in order and do not overlap."""
@@ -152,6 +186,19 @@ class Source:
                 raise EditError("the edit would change a comment whose encoding is unknown")
             if any(start < at < end for start, end in lowered for at in (edit.start, edit.end)):
                 raise EditError("the edit lies inside syntax that is newer than this Python")
+            if self._masked:
+                magics.check_edit(self._masked, edit.start, edit.end, edit.text.encode())
+        if marimo.is_notebook(self.code):
+            self._check_cells(edits)
+
+    def _check_cells(self, edits: Sequence[Edit]) -> None:
+        bodies = list(marimo.function_bodies(self.parse()))
+        for edit in edits:
+            # An edit at the start of a line follows the line before.
+            line = bisect_right(self._line_starts, edit.start - 1)
+            changes_lines = "\n" in edit.text or b"\n" in self.code[edit.start : edit.end]
+            if changes_lines and not any(line in body for body in bodies):
+                raise EditError("it would add or remove a statement of a marimo cell")
 
     def compile_error(self) -> str | None:
         """Why the code does not compile, if it does not. A notebook's cells compile one by one."""

@@ -29,4 +29,4 @@ class Workspace:
     """Code left out on purpose, such as vendored code. A folder's path ends in `/`."""
 
     left_out: frozenset[str] = frozenset()
-    """The user's own `sources` that lie outside the paths given, or are excluded."""
+    """The user's own code files that lie outside the paths given, or are excluded."""
