@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from ampfix import config
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 paths = click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path))
@@ -25,7 +27,10 @@ unsafe = click.option(
     "--unsafe/--no-unsafe", default=None, help="Also make fixes that rest on an unknown fact."
 )
 enable = click.option(
-    "--enable", type=click.Choice(["bfloat16", "float16"]), help="Also switch mixed precision on."
+    "--enable",
+    metavar="bfloat16|float16",
+    type=config.precision,
+    help="Also switch mixed precision on. bf16 and fp16 will do.",
 )
 target = click.option(
     "--target",

@@ -47,7 +47,7 @@ def test_every_key_is_read(tmp_path, name, text):
         ("zzz = 1", "the choices are select, ignore"),
         ("select = [1]", "'select' must be a list of strings"),
         ('unsafe = "yes"', "true or false"),
-        ('enable = "fp16"', "bfloat16"),
+        ('enable = "fp8"', "give bfloat16"),
         ('target = "keras"', "NAME=VERSION"),
         ('target = ["kerass=3"]', "did you mean 'keras'?"),
         ("target = { tensorflow = 2.10 }", "in quotes"),
@@ -60,6 +60,33 @@ def test_bad_configuration_gets_one_line(text, reason):
         config.parse("ampfix.toml", text.encode())
     assert reason in str(caught.value)
     assert "\n" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("meant", "spellings"),
+    [
+        ("bfloat16", "BFLOAT16 bf16 BF16 mixed_bfloat16 bf16-mixed torch.bfloat16"),
+        ("float16", "fp16 FP16 Float16 half 16-mixed mixed_float16"),
+    ],
+)
+def test_a_precision_may_be_spelled_as_the_frameworks_do(meant, spellings):
+    for text in spellings.split():
+        assert config.parse("ampfix.toml", f'enable = "{text}"'.encode()).enable == meant
+        assert config.merge(Settings(), enable=text).enable == meant
+
+
+@pytest.mark.parametrize(
+    ("text", "target"),
+    [
+        ("torch=2.4.0+cu121", {"torch": "2.4.0"}),
+        ("PyTorch==2.5.0a0+872d972e41.nv24.08", {"torch": "2.5.0"}),
+        ("torch=2.6.0.dev20241112", {"torch": "2.6.0"}),
+        ("tensorflow-gpu = v2.16.0-rc1", {"tensorflow": "2.16.0"}),
+        ("keras=3.x,tf==2.15.*", {"keras": "3", "tensorflow": "2.15"}),
+    ],
+)
+def test_a_target_may_be_written_as_pip_lists_it(text, target):
+    assert config.targets([text]) == target
 
 
 def test_the_nearest_configuration_inside_the_repository_holds(tmp_path):

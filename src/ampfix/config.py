@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from ampfix.errors import AmpfixError
+from ampfix.results import Place
 from ampfix.settings import Precision, Settings
 from ampfix.sources.discovery import relative, work_tree_of
 
@@ -18,8 +19,22 @@ FILES = ("ampfix.toml", "pyproject.toml")
 KEYS = ("select", "ignore", "exclude", "unsafe", "enable", "target")
 FRAMEWORKS = ("keras", "tensorflow", "torch")
 
-_ALIASES = {"pytorch": "torch", "tf": "tensorflow"}
-_VERSION = re.compile(r"\d+(?:\.\d+)*")
+_ALIASES = {
+    "pytorch": "torch",
+    **dict.fromkeys(("tf", "tensorflow-cpu", "tensorflow-gpu"), "tensorflow"),
+}
+_VERSION = re.compile(
+    r"""(?ix) v?(\d+(?:\.\d+)*) (?:\.[*x])?
+    (?:[-_.]?(?:a|b|rc|post|dev)[-_.]?\d*)* (?:\+[\w.-]+)?"""
+)
+_PRECISIONS: dict[str, Precision] = {
+    "bfloat16": "bfloat16",
+    "bf16": "bfloat16",
+    "float16": "float16",
+    "fp16": "float16",
+    "16": "float16",
+    "half": "float16",
+}
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
@@ -32,23 +47,35 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     return f"unknown {what} '{name}'; {hint}"
 
 
+def unknown_in_comment(place: Place, name: str, known: Iterable[str]) -> str:
+    return f"{place}: left alone, as its comment names an {unknown('rule', name, sorted(known))}"
+
+
 def names(values: Iterable[str]) -> tuple[str, ...]:
     """The items of comma-separated lists."""
     items = (item.strip() for value in values for item in value.split(","))
     return tuple(dict.fromkeys(filter(None, items)))
 
 
+def precision(text: object) -> Precision:
+    """A half dtype as any framework spells it: `bf16`, `mixed_float16`, `16-mixed`, ..."""
+    name = re.sub(r"^(?:torch\.|tf\.|mixed_)|-mixed$", "", str(text).strip().lower())
+    if name not in _PRECISIONS:
+        raise AmpfixError(f"cannot enable '{text}'; give bfloat16 (bf16) or float16 (fp16)")
+    return _PRECISIONS[name]
+
+
 def targets(values: Iterable[str]) -> dict[str, str]:
-    """Versions by framework, from texts such as `keras=3,torch=2.4`."""
+    """Versions by framework, from texts such as `keras=3,torch=2.4.0+cu121`."""
     found = {}
     for item in names(values):
         name, _, version = (part.strip() for part in item.replace("==", "=").partition("="))
-        if not _VERSION.fullmatch(version):
+        if not (release := _VERSION.fullmatch(version)):
             raise AmpfixError(f"the target '{item}' is not NAME=VERSION, such as keras=3")
         name = _ALIASES.get(name.lower(), name.lower())
         if name not in FRAMEWORKS:
             raise AmpfixError(unknown("target", name, FRAMEWORKS))
-        found[name] = version
+        found[name] = release[1]
     return found
 
 
@@ -82,8 +109,6 @@ def _settings(table: Any) -> Settings:
             raise AmpfixError(unknown("key", key, KEYS))
     if not isinstance(unsafe := table.get("unsafe", False), bool):
         raise AmpfixError("'unsafe' must be true or false")
-    if (enable := table.get("enable")) not in (None, *get_args(Precision)):
-        raise AmpfixError('\'enable\' must be "bfloat16" or "float16"')
     if isinstance(target := table.get("target"), dict):
         if any(isinstance(version, float) for version in target.values()):
             raise AmpfixError("write the versions under 'target' in quotes, such as \"2.10\"")
@@ -93,7 +118,7 @@ def _settings(table: Any) -> Settings:
         ignore=names(_strings(table, "ignore")),
         exclude=tuple(_strings(table, "exclude")),
         unsafe=unsafe,
-        enable=enable,
+        enable=precision(table["enable"]) if "enable" in table else None,
         target=targets(_strings(table, "target")),
     )
 
@@ -163,7 +188,7 @@ def merge(
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
     unsafe: bool | None = None,
-    enable: Precision | None = None,
+    enable: str | None = None,
     target: Iterable[str] = (),
 ) -> Settings:
     """The command line over the configuration. `ignore`, `exclude` and `target` add to it."""
@@ -174,6 +199,6 @@ def merge(
         ignore=names([*(name for name in configured.ignore if name not in selected), *ignore]),
         exclude=(*configured.exclude, *exclude),
         unsafe=configured.unsafe if unsafe is None else unsafe,
-        enable=enable or configured.enable,
+        enable=precision(enable) if enable else configured.enable,
         target={**configured.target, **targets(target)},
     )

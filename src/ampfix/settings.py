@@ -35,3 +35,5 @@ class Settings:
     """Framework versions that override the repository's own, such as `{"keras": "3"}`."""
 
     observed: Observations = field(default_factory=Observations)
+    known_rules: frozenset[str] = field(default=frozenset(), compare=False)
+    """Every rule that a comment may name, whether it runs or not."""

@@ -1,48 +1,64 @@
 """`# ampfix: ignore[rule]` and `# ampfix: skip-file`."""
 
 import ast
-import contextlib
-import io
 import re
-import tokenize
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import lru_cache
 
 from ampfix.analysis.syntax.nodes import statement_of
+from ampfix.errors import UnreadableError
+from ampfix.results import Place
+from ampfix.sources.lexing import tokens
 from ampfix.sources.source import Source
+from ampfix.sources.workspace import Workspace
 
-_DIRECTIVE = re.compile(r"#\s*ampfix:\s*(?:(skip-file)|ignore(?:\s*\[([^\]]*)\]|(?![\w\[-])))")
+_DIRECTIVE = re.compile(
+    r"""(?ix) \#\s*ampfix\ ?:\s* (?: (?P<file>(?:skip|ignore)[-_\ ]?file)
+    | (?:ignore|noqa|disable|skip) (?: \s*[\[=] (?P<rules>[^\]\#]*) | (?![\w-]) ) )"""
+)
+_CODE = re.compile(rb"(?:\s++|#[^\n]*+)*+")
 _EVERY_RULE = "*"
 _WHOLE_FILE = 0
 
 
+def _comments(code: bytes) -> Iterator[tuple[int, int, list[str]]]:
+    """Each directive's offset, that of the code that it is about (-1 for the file), and its rules.
+
+    A comment on a line of its own is about the next code.
+    """
+    with suppress(RecursionError):
+        for kind, start, end, _ in tokens(code) if b"ampfix" in code.lower() else ():
+            if kind == "comment" and (match := _DIRECTIVE.search(code[start:end].decode())):
+                rules = re.findall(r"""[^\s,;'"]+""", match["rules"] or "") or [_EVERY_RULE]
+                is_alone = not code[code.rfind(b"\n", 0, start) + 1 : start].strip()
+                following = _CODE.match(code, end) if is_alone else None
+                yield start, -1 if match["file"] else following.end() if following else start, rules
+
+
 @lru_cache(maxsize=64)
 def _directives(code: bytes) -> dict[int, set[str]]:
-    """The rules silenced on each line. A comment on a line of its own covers the next code."""
-    silenced: dict[int, set[str]] = {}
-    waiting: set[str] = set()
-    with contextlib.suppress(tokenize.TokenError, SyntaxError):
-        for token in tokenize.generate_tokens(io.StringIO(code.decode(errors="replace")).readline):
-            if token.type == tokenize.COMMENT and (match := _DIRECTIVE.search(token.string)):
-                rules = {name.strip() for name in (match[2] or _EVERY_RULE).split(",")}
-                if match[1]:
-                    silenced[_WHOLE_FILE] = rules
-                elif token.line.lstrip().startswith("#"):
-                    waiting |= rules
-                else:
-                    silenced.setdefault(token.start[0], set()).update(rules)
-            elif waiting and token.string.strip() and token.type != tokenize.COMMENT:
-                silenced.setdefault(token.start[0], set()).update(waiting)
-                waiting = set()
+    """The rules silenced on each line."""
+    silenced = defaultdict(set)
+    line, position = 1, 0
+    for _, about, rules in _comments(code):
+        if about >= 0:
+            line, position = line + code.count(b"\n", position, about), about
+        silenced[line if about >= 0 else _WHOLE_FILE].update(rules)
     return silenced
 
 
 def skips_file(source: Source) -> bool:
-    return b"skip-file" in source.data and _WHOLE_FILE in _directives(source.code)
+    return _WHOLE_FILE in _directives(source.code)
 
 
-def silences(source: Source, at: ast.AST | int, rule: str) -> bool:
-    """Whether a comment silences `rule` for the statement of a node, or the line of an offset."""
-    if b"ampfix:" not in source.data:
+def silences(source: Source, at: ast.AST | int, rule: str, known: Collection[str] = ()) -> bool:
+    """Whether a comment silences `rule` for the statement of a node, or the line of an offset.
+
+    A name that is not among the `known` rules may be meant for any, and so silences all.
+    """
+    if not (directives := _directives(source.code)):
         return False
     if isinstance(at, int):
         first = last = source.code.count(b"\n", 0, at) + 1
@@ -51,6 +67,16 @@ def silences(source: Source, at: ast.AST | int, rule: str) -> bool:
         first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])
         body = getattr(statement, "body", None)
         last = max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno or first
-    directives = _directives(source.code)
     lines = [_WHOLE_FILE, *range(first, last + 1)]
-    return any(directives.get(line, set()) & {rule, _EVERY_RULE} for line in lines)
+    names = {name for line in lines for name in directives.get(line, ())}
+    return any(name in (rule, _EVERY_RULE) or (known and name not in known) for name in names)
+
+
+def unknown_names(workspace: Workspace, known: Collection[str]) -> Iterator[tuple[Place, str]]:
+    """Each comment that names a rule which is not `known`, and that name."""
+    for path, source in workspace.sources.items():
+        with suppress(UnreadableError):
+            for offset, _, rules in _comments(source.code) if path in workspace.editable else ():
+                for name in rules:
+                    if name != _EVERY_RULE and name not in known:
+                        yield source.place(offset), name
