@@ -44,7 +44,7 @@ def migrate(
         return
     if not in_place and branch is None:
         branch = DEFAULT_BRANCH
-    run = running.run(**shared, branch=branch, interactive=interactive)
+    run = running.run(**shared, branch=branch, in_place=in_place, interactive=interactive)
     if in_place:
         run.write()
     elif run.branch:

@@ -1,17 +1,25 @@
 """What `check`, `diff` and `migrate` have in common: from options to a finished run."""
 
+from __future__ import annotations
+
 import gc
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ampfix import api
 from ampfix.cli import terminal
 from ampfix.cli.review import Review
+from ampfix.sources import writing
+from ampfix.sources.discovery import root_of
+
+if TYPE_CHECKING:
+    from ampfix.engine import Reviewer
 
 _CARRIED = ("select", "ignore", "exclude", "target", "enable", "observed", "plugins")
 
@@ -22,16 +30,20 @@ def run(
     plugins: tuple[Path, ...],
     *,
     branch: str | None = None,
+    in_place: bool = False,
     interactive: bool = False,
     **settings: Any,
 ) -> api.Run:
     """Analyse the files on disk or, given `branch`, migrate HEAD to it."""
     chosen = api.load_settings(paths, **settings)
+    for said in api.recover(paths) if in_place else ():
+        terminal.warn(said)
     with _without_collection(), terminal.ProgressBar() as progress:
+        review = Review(paths, progress) if interactive else None
         options: dict[str, Any] = {
             "plugins": api.load_plugins(plugins),
             "observed": observed,
-            "review": Review(paths, progress) if interactive else None,
+            "review": _if_replaceable(review, root_of(paths)) if review and in_place else review,
             "progress": progress,
         }
         if branch is None:
@@ -41,6 +53,18 @@ def run(
     for warning in done.warnings:
         terminal.warn(warning)
     return done
+
+
+def _if_replaceable(review: Reviewer, root: Path) -> Reviewer:
+    """A fix that cannot be written is not offered: it would cost the user every other answer."""
+
+    @cache
+    def is_blocked(path: str) -> bool:
+        if reason := writing.obstacle(root / path):
+            terminal.warn(f"{terminal.show_path(root, path)} {reason}, so its fixes are left out")
+        return bool(reason)
+
+    return lambda offer: "no" if any(map(is_blocked, offer.files)) else review(offer)
 
 
 @contextmanager

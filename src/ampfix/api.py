@@ -7,7 +7,7 @@
         print(finding.place, finding.message)
     run.write()
 
-Bad input raises `AmpfixError`. Only `Run.write` and `migrate` change anything.
+Bad input raises `AmpfixError`. Only `Run.write`, `migrate` and `recover` change anything.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from ampfix.errors import AmpfixError
 from ampfix.git.patch import patch
 from ampfix.results import Result
 from ampfix.rule import Rule
-from ampfix.settings import Precision, Settings
-from ampfix.sources import discovery
+from ampfix.settings import Settings
+from ampfix.sources import discovery, writing
 from ampfix.sources.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -73,9 +73,9 @@ class Run:
 
     def write(self) -> None:
         """Make the fixes in the files on disk: all of them or, on an error, none."""
-        from ampfix.sources.writing import write_files
-
-        write_files(self.workspace.root, self.result.files)
+        files = self.result.files
+        writing.check_replaceable(self.workspace.root, files)
+        writing.write_files(self.workspace.root, files)
 
 
 def built_in_rules() -> tuple[Rule, ...]:
@@ -123,6 +123,10 @@ def choose_rules(settings: Settings, plugins: Sequence[Rule] = ()) -> tuple[Rule
     )
 
 
+def known_rules(plugins: Sequence[Rule] = ()) -> frozenset[str]:
+    return frozenset(rule.name for rule in (*built_in_rules(), *plugins))
+
+
 def load_settings(
     paths: Paths = (),
     *,
@@ -130,7 +134,7 @@ def load_settings(
     ignore: Iterable[str] = (),
     exclude: Iterable[str] = (),
     unsafe: bool | None = None,
-    enable: Precision | None = None,
+    enable: str | None = None,
     target: Iterable[str] = (),
 ) -> Settings:
     """The configuration that holds for `paths`, under options as the command line takes them."""
@@ -165,8 +169,22 @@ def analyse(
     """
     settings = settings or load_settings(paths)
     rules = choose_rules(settings, plugins)
+    settings = replace(settings, known_rules=known_rules(plugins))
     workspace = discovery.discover(_resolve(paths), settings.exclude)
-    return _run(workspace, rules, settings, observed, review, progress)
+    run = _run(workspace, rules, settings, observed, review, progress)
+    if writing.journals(workspace.root, workspace.sources):
+        warning = (
+            "a `migrate --in-place` was killed, or is still running, so only some of its fixes may "
+            "be made; the next one cleans up"
+        )
+        run = replace(run, warnings=(*run.warnings, warning))
+    return run
+
+
+def recover(paths: Paths = ()) -> list[str]:
+    """Undo what a killed `Run.write` left half done near `paths`, and say what was done."""
+    workspace = discovery.discover(_resolve(paths))
+    return list(map(writing.recover, writing.journals(workspace.root, workspace.sources)))
 
 
 def migrate(
@@ -190,6 +208,7 @@ def migrate(
 
     settings = settings or load_settings(paths)
     rules = choose_rules(settings, plugins)
+    settings = replace(settings, known_rules=known_rules(plugins))
     resolved = _resolve(paths)
     repository = Repository(_work_tree(resolved))
     head = repository.head()
@@ -234,7 +253,7 @@ def _run(
     review: Reviewer | None,
     progress: Progress | None,
 ) -> Run:
-    from ampfix import engine
+    from ampfix import engine, suppression
 
     warnings: list[str] = []
     if observed:
@@ -242,5 +261,8 @@ def _run(
 
         observations, warnings = record.load(observed, workspace)
         settings = replace(settings, observed=observations)
+    for place, name in suppression.unknown_names(workspace, settings.known_rules):
+        shown = replace(place, path=os.path.relpath(workspace.root / place.path))
+        warnings.append(config.unknown_in_comment(shown, name, settings.known_rules))
     result = engine.run(workspace, rules, settings, review=review, progress=progress)
     return Run(workspace, settings, rules, result, tuple(warnings))
