@@ -225,6 +225,23 @@ def test_a_branch_that_is_in_the_way_is_left_alone(folder, command, name, reason
     assert git(folder, "for-each-ref") == refs
 
 
+@pytest.mark.parametrize("is_linked", [False, True], ids=["here", "linked"])
+@pytest.mark.parametrize("activity", ["rebased", "bisected"])
+def test_a_branch_is_left_alone_while_git_works_on_it(folder, activity, is_linked):
+    build(folder)
+    commit(folder, {"moved.txt": ""})
+    place = folder.with_name(f"{folder.name}-linked") if is_linked else folder
+    git(folder, *(["worktree", "add", "-q", place] if is_linked else ["switch", "-q"]), BRANCH)
+    if activity == "rebased":
+        git(place, "-c", "sequence.editor=sed -i.old 1s/pick/edit/", "rebase", "-i", "main")
+    else:
+        git(place, "bisect", "start", "HEAD", "HEAD~2")
+    with pytest.raises(AmpfixError, match=f"is being {activity}"):
+        build(folder, rules=("three",))
+    git(place, *(["rebase", "--continue"] if activity == "rebased" else ["bisect", "reset"]))
+    assert git(place, "branch", "--show-current") == BRANCH
+
+
 @pytest.mark.parametrize("name", ["", "a b", "a..b", "-f", "HEAD", "a.lock"])
 def test_a_bad_branch_name(folder, name):
     with pytest.raises(AmpfixError, match="not a valid branch name"):

@@ -1,5 +1,6 @@
 """The local branch that `migrate` builds, and when it may be built again."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -12,6 +13,13 @@ from ampfix.results import ChangeSet
 _HEADS = "refs/heads/"
 _REFLOG = "ampfix migrate"
 _ANOTHER = "choose another with --branch"
+_UNDER_WAY = {
+    "rebase-merge/head-name": "rebased",
+    "rebase-merge/update-refs": "rebased",
+    "rebase-apply/head-name": "rebased",
+    "BISECT_START": "bisected",
+}
+"""The files in which git names the branches that it will come back to. No command lists them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +50,8 @@ def check_movable(repository: Repository, name: str, base: str) -> str | None:
             raise AmpfixError(f"git cannot have a branch {name} beside {blocker}; {_ANOTHER}")
     if f"branch {ref}" in repository.text("worktree", "list", "--porcelain").split("\n"):
         raise AmpfixError(f"the branch {name} is checked out; switch away from it, or {_ANOTHER}")
+    if activity := _activity_on(repository, name):
+        raise AmpfixError(f"the branch {name} is being {activity}; finish that, or {_ANOTHER}")
     if (tip := tips.get(ref)) is None:
         return None
     foreign = foreign_commits(repository, tip, base)
@@ -53,6 +63,18 @@ def check_movable(repository: Repository, name: str, base: str) -> str | None:
             f"({foreign[0].id[:7]} {foreign[0].subject}); merge or delete the branch, or {_ANOTHER}"
         )
     return tip
+
+
+def _activity_on(repository: Repository, name: str) -> str | None:
+    """What any work tree is doing to the branch while its HEAD is detached from it."""
+    common = repository.path / repository.text("rev-parse", "--git-common-dir")
+    for folder in (common, *common.glob("worktrees/*")):
+        for file, activity in _UNDER_WAY.items():
+            if (folder / file).is_file():
+                refs = os.fsdecode((folder / file).read_bytes()).split("\n")
+                if name in refs or _HEADS + name in refs:
+                    return activity
+    return None
 
 
 def _is_ours(repository: Repository, ref: str, tip: str) -> bool:
