@@ -1,6 +1,7 @@
 """Writing to the terminal: colour, wrapping, and a progress bar."""
 
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 
 TIE = "\xa0"
 """A space at which `wrap` does not break a line."""
+
+_STYLE = r"(?:\x1b\[[\d;]*m)"
+_WORKFLOW_COMMAND = re.compile(rf"(?m)^((?:[^\S\n]|{_STYLE})*+):(?={_STYLE}*:)")
+_LOG_COMMAND = re.compile(r"#(?=#(?:vso)?\[)")
 
 _PATIENCE = 0.7
 """Seconds before the progress bar appears."""
@@ -44,6 +49,8 @@ def echo(text: str = "", err: bool = False, nl: bool = True) -> None:
     """Print text in which whatever came from the user has been through `printable` or `style`."""
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     text = text.encode(encoding, "backslashreplace").decode(encoding)
+    # A CI runner obeys a line that starts with `::`, and `##[` anywhere. JSON keeps its meaning.
+    text = _LOG_COMMAND.sub(r"\\u0023", _WORKFLOW_COMMAND.sub(r"\1\\x3a", text))
     click.echo(text, err=err, nl=nl, color=has_colour(err))
 
 

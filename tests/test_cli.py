@@ -228,6 +228,22 @@ def test_names_cannot_drive_the_terminal_and_any_locale_can_print_them(tmp_path,
     assert "\\xe9.py: looks like Python 2" in output
 
 
+@pytest.mark.parametrize("command", [["check"], ["diff", "--stat"], ["check", "--format=json"]])
+def test_a_name_cannot_be_a_command_to_a_ci_runner(tmp_path, command):
+    names = ["::warning::y.py", " ::error::y.py", "a##[error]y.py"]
+    done = ampfix(write(tmp_path, dict.fromkeys(names, DATA)), *command)
+    lines = (done.stdout + done.stderr).splitlines()
+    assert [line for line in lines if line.strip().startswith("::") or "##[" in line] == []
+    assert ":warning::y.py" in done.stdout
+    if "--format=json" in command:
+        assert {finding["path"] for finding in json.loads(done.stdout)["findings"]} == set(names)
+
+
+def test_a_precision_and_a_version_are_taken_as_people_type_them(folder):
+    typed = ampfix(folder, "diff", "--enable", "BF16", "--target", "torch=2.4.0+cu121")
+    assert (typed.returncode, "mixed_bfloat16" in typed.stdout) == (0, True)
+
+
 def test_rules_lists_every_rule_and_explains_one(tmp_path):
     listing = ampfix(tmp_path, "rules").stdout
     for rule in api.built_in_rules():
