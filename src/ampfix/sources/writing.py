@@ -119,17 +119,16 @@ def _journal(folder: Path, swaps: list[_Swap]) -> Iterator[None]:
         try:
             stream = stack.enter_context(open(folder / JOURNAL, "xb", buffering=0))
         except FileExistsError:
-            raise _busy(folder / JOURNAL) from None
+            raise AmpfixError(
+                f"another ampfix is writing in {folder}, or was killed while it did; "
+                "`ampfix migrate --in-place` cleans up after one that was killed"
+            ) from None
         try:
             _lock(stream)
             stream.write(json.dumps(entries).encode())
             yield
         finally:
             _settle(stream, swaps)
-
-
-def _busy(journal: Path) -> AmpfixError:
-    return AmpfixError(f"another ampfix is writing in {journal.parent}; run again when it is done")
 
 
 def _lock(journal: IO[bytes]) -> None:
@@ -140,7 +139,8 @@ def _lock(journal: IO[bytes]) -> None:
         try:
             fcntl.flock(journal, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise _busy(Path(journal.name)) from None
+            folder = os.path.dirname(journal.name)
+            raise AmpfixError(f"another ampfix is writing in {folder}; wait for it") from None
         except OSError:
             pass  # Some network file systems have no locks.
 
