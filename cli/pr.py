@@ -119,6 +119,7 @@ def _chooser(
 ) -> Callable[[Settings], tuple[Settings, Sequence[Rule]]]:
     def choose(configured: Settings) -> tuple[Settings, Sequence[Rule]]:
         settings = config.merge(configured, **overrides)
+        settings = replace(settings, known_rules=api.known_rules(plugins))
         return settings, api.choose_rules(settings, plugins)
 
     # A misspelt option fails now, and once. `enable` may yet come from a repository's own file.
@@ -132,7 +133,7 @@ def _run(targets: list[str], job: Job, *, previews: bool) -> list[tuple[str, Out
 
     rows = []
     with terminal.ProgressBar() as bar:
-        for name, outcome in fleet.run(targets, replace(job, progress=bar)):
+        for name, outcome in fleet.run(targets, replace(job, progress=bar, warn=terminal.warn)):
             bar.hide()
             rows.append((name, outcome))
             if outcome.status == "failed":

@@ -30,6 +30,7 @@ class Pull:
     state: str = "open"
     labels: list = field(default_factory=list)
     from_fork: bool = False
+    head: str = ""
 
 
 def git(folder, *arguments):
@@ -89,15 +90,18 @@ class _Fake:
     def _id(self, project):
         return 100 + list(self.projects).index(project)
 
-    def _has_branch(self, project, branch):
-        return bool(git(self.folder / f"{project}.git", "for-each-ref", f"refs/heads/{branch}"))
+    def _tip(self, project, branch):
+        listing = ("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
+        return git(self.folder / f"{project}.git", *listing)
 
     def _twin(self, project, branch):
         return any(p.state == "open" and p.branch == branch for p in self.pulls(project))
 
     def _add(self, project, *fields):
-        self.projects[project].append(Pull(len(self.projects[project]) + 1, *fields))
-        return self.projects[project][-1]
+        pull = Pull(len(self.projects[project]) + 1, *fields)
+        pull.head = self._tip(project, pull.branch)
+        self.projects[project].append(pull)
+        return pull
 
     def _page(self, request, rows):
         page = int(request.query.get("page", 1))
@@ -116,7 +120,17 @@ class _Fake:
             return Reply(401, headers={"WWW-Authenticate": 'Basic realm="git"'})
         if token != self.token and "git-receive-pack" in request.target:
             return Reply(403, b"Write access to repository not granted.\n")
-        return self._git(request)
+        reply = self._git(request)
+        if request.writes:
+            self._follow_branches(request.path.partition(".git/")[0].lstrip("/"))
+        return reply
+
+    def _follow_branches(self, project):
+        """An open pull request moves with its branch, and closes when that is deleted."""
+        for pull in self.pulls(project):
+            if pull.state == "open":
+                tip = self._tip(project, pull.branch)
+                pull.head, pull.state = tip or pull.head, "open" if tip else "closed"
 
     def _git(self, request):
         environ = {
@@ -196,7 +210,7 @@ class FakeGitHub(_Fake):
     def _open(self, project, data):
         if self._twin(project, data["head"]):
             return self.invalid(f"A pull request already exists for {self.owner}:{data['head']}.")
-        if not self._has_branch(project, data["head"]):
+        if not self._tip(project, data["head"]):
             return self.invalid("head is invalid")
         if len(data["body"]) > 65_536:
             return self.invalid("body is too long (maximum is 65536 characters)")
@@ -230,7 +244,11 @@ class FakeGitHub(_Fake):
             "body": pull.body,
             "draft": pull.draft,
             "labels": [{"name": name} for name in pull.labels],
-            "head": {"ref": pull.branch, "repo": repo | {"id": 1} if pull.from_fork else repo},
+            "head": {
+                "ref": pull.branch,
+                "sha": pull.head,
+                "repo": repo | {"id": 1} if pull.from_fork else repo,
+            },
             "base": {"ref": pull.base, "repo": repo},
         }
         return github_openapi.filled(schema, values)
@@ -280,7 +298,7 @@ class FakeGitLab(_Fake):
     def _open(self, project, data):
         if self._twin(project, data["source_branch"]):
             return Reply(409, {"message": ["Another open merge request already exists"]})
-        if not self._has_branch(project, data["source_branch"]):
+        if not self._tip(project, data["source_branch"]):
             return Reply(400, {"message": {"source_branch": ["does not exist"]}})
         fields = [data[key] for key in ("source_branch", "target_branch", "title", "description")]
         pull = self._add(project, *fields, data["title"].startswith("Draft:"))
@@ -295,6 +313,7 @@ class FakeGitLab(_Fake):
             "title": pull.title,
             "description": pull.body,
             "labels": pull.labels,
+            "sha": pull.head,
             "source_branch": pull.branch,
             "target_branch": pull.base,
             "source_project_id": 1 if pull.from_fork else self._id(project),

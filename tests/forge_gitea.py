@@ -95,6 +95,7 @@ class RealGitea:
                 row["draft"],
                 "merged" if row["merged"] else row["state"],
                 sorted(label["name"] for label in row["labels"]),
+                head=row["head"]["sha"],
             )
             for row in rows
         ]

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from bot_project import BRANCH, DATA, FIXED_MODEL, MODEL, projects, serve
+from forge_gitea import wait_for
 from forge_server import HANG_UP, Reply
 
 NEEDS_TOOLS = [pytest.param(kind, marks=pytest.mark.tools) for kind in ("gitea", "github")]
@@ -105,6 +106,18 @@ def test_a_declined_change_is_not_raised_again_unless_asked(new_project, forge):
     assert (project.outcome(), project.writes) == ("unchanged", [])
     assert project.states() == ["closed", "closed", "open"]
     assert any(request.query.get("page") == "2" for request in project.requests)
+
+
+def test_deleting_an_edited_branch_hands_it_back_and_declines_nothing(new_project):
+    project = new_project({"model.py": MODEL})
+    assert project.outcome() == "opened"
+    project.switch(BRANCH)
+    project.commit({"notes.txt": "Mine."})
+    wait_for(lambda: project.pulls()[0].head == project.tip(), "the forge to see the push")
+    project.git("push", "--quiet", "--delete", "origin", BRANCH)
+    wait_for(lambda: project.states() == ["closed"], "the forge to close the request")
+    assert (project.outcome(), project.changed()) == ("opened", ["model.py"])
+    assert (project.outcome(), project.states()) == ("unchanged", ["closed", "open"])
 
 
 def test_after_a_merge_new_hazards_get_a_new_request(new_project, forge):

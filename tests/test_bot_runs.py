@@ -1,5 +1,6 @@
 """What does not depend on the kind of forge: lists, tokens, dry runs and odd repositories."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 from bot_project import BRANCH, DATA, MODEL, Project, ampfix, outcomes, projects, serve
 from forge_fakes import FakeGitHub, FakeGitLab, Pull, git
 from forge_server import HANG_UP, Reply, Server
+from git.cmd import Git
+from repositories import AMPFIX
 
 from ampfix.bot import clone
 
@@ -231,6 +234,59 @@ def test_a_commit_pushed_during_the_run_is_not_overwritten(project, forge):
     forge.server.fail(lambda request: "git-receive-pack" in request.target, push_first)
     assert "moved while ampfix was working" in project.error()
     assert project.tip() == project.git("rev-parse", "HEAD")
+
+
+@pytest.mark.parametrize(
+    ("moment", "theirs", "outcome", "words"),
+    [
+        ("push", [], "unchanged", "pushed the same fixes first"),
+        ("push", ["--ignore", "pin-output"], "failed", "pushed other fixes"),
+        ("open", [], "unchanged", "opened it first"),
+        ("open at once", [], "unchanged", "opened it first"),
+    ],
+)
+def test_the_loser_of_a_race_says_so(project, forge, monkeypatch, moment, theirs, outcome, words):
+    project.commit({"data.py": DATA})
+    if moment == "open at once":
+        monkeypatch.setattr(forge, "_twin", lambda *_: False)
+
+    def overtake(request):
+        environ = os.environ | {"AMPFIX_TOKEN": forge.token, "EMAIL": "rival@example.invalid"}
+        environ |= {"GIT_AUTHOR_NAME": "Rival", "GIT_COMMITTER_NAME": "Rival"}
+        subprocess.run([*AMPFIX, *AS_JSON, project.url, *theirs], env=environ, check=True)
+        return forge.server.answer(request)
+
+    forge.server.fail(lambda r: r.writes if moment == "push" else r.opens_pull, overtake)
+    [row] = json.loads(project.run("--format", "json").stdout)["repositories"]
+    assert row["outcome"] == outcome and f"another ampfix run {words}" in row["detail"]
+    assert row["url"].endswith("/1") and project.states().count("open") == 1
+    assert project.outcome(*theirs) == "unchanged"
+
+
+def test_a_decline_holds_for_its_own_base_only(project, forge):
+    project.git("push", "--quiet", "origin", "HEAD:refs/heads/release")
+    assert project.outcome("--base", "release") == "opened"
+    forge.close(project.name, 1)
+    assert project.outcome() == "opened"
+    forge.merge(project.name, 2)
+    assert project.outcome("--base", "release") == "declined"
+
+
+def test_closing_an_edited_request_declines_it_while_its_branch_stays(project, forge):
+    assert project.outcome() == "opened"
+    project.switch(BRANCH)
+    project.commit({"notes.txt": "Mine."})
+    forge.close(project.name, 1)
+    assert project.outcome() == "declined"
+
+
+@pytest.mark.parametrize(("command", "version", "needed"), [("pr", 30, 31), ("migrate", 19, 20)])
+def test_an_old_git_is_named_as_the_cause(project, monkeypatch, command, version, needed):
+    monkeypatch.setattr(Git, "version_info", (2, version, 2))
+    options = ["--forge", "gitlab"] * (command == "pr")
+    run = ampfix(command, *options, project.work, AMPFIX_TOKEN=project.forge.token)
+    assert run.exit_code == 2 and f"git 2.{version} is too old" in run.stderr
+    assert f"install git 2.{needed} or later" in run.stderr
 
 
 @pytest.mark.parametrize(("own_commit", "outcome"), [(False, "opened"), (True, "edited")])

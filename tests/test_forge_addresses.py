@@ -9,6 +9,7 @@ from ampfix.forges.tokens import Keyring
 
 GITHUB, GITLAB = "https://github.com/o/r", "git@gitlab.com:o/r.git"
 ONE, TWO = "https://one.example/o/r", "https://two.example/o/r"
+RESIDENT = "https://acme.ghe.com/o/r"
 ACTIONS = {"GITHUB_API_URL": "https://one.example/api/v3"}
 GITEA_ACTIONS = {"GITHUB_API_URL": "https://one.example/api/v1"}
 
@@ -125,6 +126,9 @@ def test_git_carries_the_token_only_to_the_forge_and_never_with_less_protection(
         ([GITHUB], {}, "AMPFIX_TOKEN GITHUB_TOKEN", ["AMPFIX_TOKEN"]),
         ([GITHUB, "git@ssh.github.com:o/x"], {}, "AMPFIX_TOKEN", ["AMPFIX_TOKEN"] * 2),
         ([GITHUB], {}, "GH_TOKEN", ["GH_TOKEN"]),
+        ([GITHUB], {}, "GITHUB_TOKEN GH_TOKEN", ["GH_TOKEN"]),
+        ([RESIDENT], {}, "GH_ENTERPRISE_TOKEN", [None]),
+        ([RESIDENT, GITHUB], {}, "GH_ENTERPRISE_TOKEN GH_TOKEN", ["GH_TOKEN"] * 2),
         ([GITHUB], {}, "GITLAB_TOKEN GITEA_TOKEN GH_ENTERPRISE_TOKEN", [None]),
         ([ONE], {"forge": "github"}, "GITHUB_TOKEN GH_ENTERPRISE_TOKEN", ["GH_ENTERPRISE_TOKEN"]),
         ([ONE], {"forge": "gitea"}, "GITHUB_TOKEN FORGEJO_TOKEN", ["FORGEJO_TOKEN"]),
@@ -162,9 +166,22 @@ def test_each_host_gets_the_token_meant_for_it(urls, options, variables, expecte
 @pytest.mark.parametrize("home", [ACTIONS, GITEA_ACTIONS, {"GH_HOST": "one.example"}])
 def test_a_token_with_a_declared_home_stays_there(home):
     environ = home | {"GITHUB_TOKEN": "secret"}
-    for url, sent in [(ONE, True), (TWO, False), (GITHUB, False)]:
+    for url, sent in [(ONE, True), (TWO, False), (GITHUB, "GH_HOST" in home)]:
         ring = keyring([url], environ, "github")
         assert bool(ring.find(ring.addresses[0])) == sent
+
+
+def test_gh_host_takes_the_enterprise_token_and_leaves_github_its_own():
+    environ = {"GH_HOST": "one.example", "GH_TOKEN": "public", "GH_ENTERPRISE_TOKEN": "own"}
+    ring = keyring([ONE, GITHUB], environ, "github")
+    assert [ring.find(address).secret for address in ring.addresses] == ["own", "public"]
+
+
+def test_a_jobs_token_goes_to_no_other_host_of_github():
+    ring = keyring(
+        [GITHUB, RESIDENT], {"GITHUB_API_URL": "https://api.github.com", "GH_TOKEN": "t"}
+    )
+    assert [bool(ring.find(address)) for address in ring.addresses] == [True, False]
 
 
 def test_a_host_without_a_token_is_told_which_variable_to_set():

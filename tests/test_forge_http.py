@@ -73,6 +73,20 @@ def test_retries_back_off_and_end(api, server, waits):
     assert (len(server.requests), waits) == (5, [0.5, 1, 2, 4])
 
 
+def test_a_rate_limit_that_names_no_time_is_waited_for_twice_as_long_each_time(api, server, waits):
+    server.fail(always, Reply(403, {"message": "secondary rate limit"}), times=3)
+    with pytest.raises(AmpfixError, match="try again in 4 minutes"):
+        api.call("GET", "/x")
+    assert waits == [60, 120]
+
+
+def test_an_empty_reply_is_success(api, server):
+    server.answer = lambda request: Reply(204)
+    assert api.call("PATCH", "/x", {}) is None
+    assert list(api.pages("/x")) == []
+    assert api.create("/x", {}, lambda row: row["id"], lambda: 7) == (7, True)
+
+
 def test_a_server_that_never_answers_is_given_up_on(api, client, server, waits):
     released = threading.Event()
     server.answer = lambda request: released.wait() and HANG_UP

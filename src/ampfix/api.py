@@ -204,13 +204,14 @@ def migrate(
     from ampfix.git import snapshot
     from ampfix.git.branch import build_branch, check_movable, check_name
     from ampfix.git.commits import require_identity
-    from ampfix.git.repository import Repository
+    from ampfix.git.repository import OLDEST_GIT, Repository
 
     settings = settings or load_settings(paths)
     rules = choose_rules(settings, plugins)
     settings = replace(settings, known_rules=known_rules(plugins))
     resolved = _resolve(paths)
     repository = Repository(_work_tree(resolved))
+    repository.require_git(OLDEST_GIT, "to build a branch")
     head = repository.head()
     check_name(repository, branch)
     require_identity(repository)

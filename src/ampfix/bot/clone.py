@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +14,11 @@ from ampfix.forges.tokens import Token, holds_token
 from ampfix.git.repository import GitError, Repository
 
 _HEADS = "refs/heads/"
+_OLDEST_GIT = (2, 31)
+"""The first that takes settings, and so the token, from `GIT_CONFIG_COUNT`."""
+
 _STALL_SECONDS = 60
+_FETCH_OPTIONS = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
 _PASSING = re.compile(
     r"(error:|HTTP) (408|429|5\d\d)|timed out|too slow|early EOF|Empty reply|Connection reset"
     r"|(Failed to|Couldn't) connect|Could not resolve|unexpected disconnect|hung up unexpectedly"
@@ -49,6 +53,7 @@ class Clone(Repository):
 
     def __init__(self, path: Path, url: str, token: Token | None) -> None:
         super().__init__(path)
+        self.require_git(_OLDEST_GIT, "for the bot")
         self._url = url
         self._token = token
         self._env = {name: "" for name in os.environ if holds_token(name)}
@@ -73,6 +78,15 @@ class Clone(Repository):
         self._fetch(f"--depth={depth}", branch)
         return self.text("rev-parse", "--verify", f"refs/remote/{branch}")
 
+    def fetch_commit(self, commit: str) -> bool:
+        """Fetch a commit that may be on no branch, and say whether the remote still has it."""
+        if not re.fullmatch(r"[0-9a-f]{40,64}", commit):
+            return False
+        if self.resolve(commit) is None:
+            with suppress(AmpfixError):
+                self._transfer("fetch", ["--depth=1", *_FETCH_OPTIONS], commit)
+        return self.resolve(commit) is not None
+
     def fetch_history(self, *branches: str) -> None:
         if self.text("rev-parse", "--is-shallow-repository") == "true":
             self._fetch("--unshallow", *branches)
@@ -85,8 +99,8 @@ class Clone(Repository):
         self._transfer("push", options, f"{commit or ''}:{ref}")
 
     def _fetch(self, extent: str, *branches: str) -> None:
-        options = [extent, "--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc"]
-        self._transfer("fetch", options, *(f"+{_HEADS}{b}:refs/remote/{b}" for b in branches))
+        refs = (f"+{_HEADS}{branch}:refs/remote/{branch}" for branch in branches)
+        self._transfer("fetch", [extent, *_FETCH_OPTIONS], *refs)
 
     def _transfer(self, command: str, options: list[str], *refs: str) -> str:
         for attempt in range(1, retry.TRIES + 1):

@@ -20,13 +20,12 @@ class Keys:
     """Names for the changes in one workspace."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._sources = {**workspace.support, **workspace.sources}
-        self._lines: dict[str, dict[tuple[int | None, int], bytes]] = {}
+        self._workspace = workspace
 
     def of(self, finding: Finding) -> tuple[str, str, str]:
         """By line, by file and by rule."""
         place = finding.place
-        line = self._lines_of(place.path).get((place.cell, place.line), b"")
+        line = self._workspace.line_at(place)
         rule, path = finding.rule, place.path
         return _key(rule, path, b"".join(line.split())), _key(rule, path), _key(rule)
 
@@ -35,17 +34,6 @@ class Keys:
         rows = [self.of(finding) for finding in findings]
         levels = [frozenset(row[level] for row in rows) for level in range(3)]
         return next((keys for keys in levels if len(keys) <= MAX_KEYS), levels[-1])
-
-    def _lines_of(self, path: str) -> dict[tuple[int | None, int], bytes]:
-        if path not in self._lines:
-            lines = self._lines[path] = {}
-            source, offset = self._sources.get(path), 0
-            for line in source.code.split(b"\n") if source else ():
-                if source and line.strip():
-                    place = source.place(offset)
-                    lines[place.cell, place.line] = line
-                offset += len(line) + 1
-        return self._lines[path]
 
 
 def _key(*parts: str | bytes) -> str:

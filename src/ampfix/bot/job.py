@@ -42,6 +42,7 @@ class Job:
     """Which remote of a checkout to use."""
 
     progress: Callable[[str, float], None] | None = None
+    warn: Callable[[str], None] = lambda _message: None
 
 
 @dataclass(frozen=True, slots=True)

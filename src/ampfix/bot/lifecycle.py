@@ -27,6 +27,7 @@ from ampfix.git.commits import (
 )
 
 _AUTHOR = Identity("ampfix", "ampfix@noreply.invalid")
+_RIVAL = "another ampfix run"
 _BRANCH_DEPTH = 32
 """Enough for a commit from every rule. Where it is not, the whole history is fetched."""
 
@@ -99,10 +100,26 @@ class _Update:
         if foreign and self.pull:
             return self._leave_alone(foreign)
         file_url = partial(self.forge.file_url, web_url, self.base)
-        offer = prepare(self.clone, self.base, self.job, self.pulls, file_url)
+        offer = prepare(self.clone, self.base, self.job, self._verdicts(), file_url)
         if not offer.result.change_sets:
             return self._withdraw(offer)
         return self._leave_alone(foreign) if foreign else self._publish(offer)
+
+    def _verdicts(self) -> list[PullRequest]:
+        """The pull requests that say what people want on this base.
+
+        A forge closes a pull request when its branch is deleted. That is how a person hands an
+        edited branch back to the bot, so it is no decline.
+        """
+
+        def was_handed_back(pull: PullRequest) -> bool:
+            found = marker.read(pull.body)
+            declines = pull.state == "closed" and (found is None or found.changes)
+            if not declines or pull.head == self.tip or not self.clone.fetch_commit(pull.head):
+                return False
+            return not read_commits(self.clone, [pull.head])[0].is_ours
+
+        return [p for p in self.pulls if p.base == self.base_name and not was_handed_back(p)]
 
     def _foreign_commit(self) -> Commit | None:
         """A commit on the branch that is neither ampfix's nor in the base's history."""
@@ -157,10 +174,19 @@ class _Update:
 
     def _publish(self, offer: Offer) -> Outcome:
         job, pull = self.job, self.pull
-        pushed = self._push(offer)
+        author = None if has_identity(self.clone) else _AUTHOR
+        commits = build_commits(self.clone, self.base, offer.result.change_sets, author=author)
+        if pushed := not self._holds(self.tip, commits):
+            try:
+                self.clone.push(commits[-1].id, job.branch, replacing=self.tip)
+            except AmpfixError:
+                if outcome := self._overtaken(commits, offer):
+                    return outcome
+                raise
         if pull is None:
-            new = NewPull(job.branch, self.base_name, text.TITLE, offer.body, job.draft)
-            pull = self.forge.open(new)
+            pull, is_ours = self._open(offer)
+            if not is_ours:
+                return Outcome("unchanged", f"{_RIVAL} opened it first", pull.url, offer.result)
         edited = not _is_rewritten(pull) and marker.read(pull.body) != marker.read(offer.body)
         if edited:
             self.forge.edit(pull.number, text.keep_ticks(pull.body, offer.body))
@@ -174,14 +200,37 @@ class _Update:
         changed = pushed or edited or labels
         return Outcome("updated" if changed else "unchanged", "", pull.url, offer.result)
 
-    def _push(self, offer: Offer) -> bool:
-        author = None if has_identity(self.clone) else _AUTHOR
-        new = build_commits(self.clone, self.base, offer.result.change_sets, author=author)
-        old = branch_commits(self.clone, self.tip, self.base)[::-1] if self.tip else []
-        if [commit.seal for commit in old] == [commit.seal for commit in new]:
-            return False
-        self.clone.push(new[-1].id, self.job.branch, replacing=self.tip)
-        return True
+    def _holds(self, tip: str | None, commits: Sequence[Commit]) -> bool:
+        old = branch_commits(self.clone, tip, self.base)[::-1] if tip else []
+        return [commit.seal for commit in old] == [commit.seal for commit in commits]
+
+    def _overtaken(self, commits: Sequence[Commit], offer: Offer) -> Outcome | None:
+        """After a push has failed: the outcome, if that is because another run pushed first."""
+        branch = self.job.branch
+        try:
+            tip = self.clone.fetch(branch, _BRANCH_DEPTH)
+        except AmpfixError:
+            return None
+        if tip in (self.tip, commits[-1].id) or not read_commits(self.clone, [tip])[0].is_ours:
+            return None
+        pull = open_pull(self.forge.pulls(branch))
+        url = pull.url if pull else None
+        if self._holds(tip, commits):
+            return Outcome("unchanged", f"{_RIVAL} pushed the same fixes first", url, offer.result)
+        detail = f"{_RIVAL} pushed other fixes to {branch} first; run again to replace them"
+        return Outcome("failed", detail, url, offer.result)
+
+    def _open(self, offer: Offer) -> tuple[PullRequest, bool]:
+        """The open pull request, and whether this run opened it."""
+        job = self.job
+        new = NewPull(job.branch, self.base_name, text.TITLE, offer.body, job.draft)
+        pull, is_ours = self.forge.open(new)
+        # A forge may accept two requests that come at the same moment. The first one stays.
+        for twin in self.forge.pulls(job.branch) if is_ours else ():
+            if (twin.state, twin.base) == ("open", pull.base) and twin.number < pull.number:
+                self.forge.edit(pull.number, text.duplicate(self.base), close=True)
+                return twin, False
+        return pull, is_ours
 
 
 def _is_rewritten(pull: PullRequest) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from ampfix import config, engine
+from ampfix import config, engine, suppression
 from ampfix.bot.clone import Clone
 from ampfix.bot.declined import Declined, Keys
 from ampfix.bot.job import Job
@@ -29,6 +29,8 @@ def prepare(
     """Analyse the commit `base`, leaving out the fixes that were declined in `pulls`."""
     settings, rules = job.choose(config.from_files(partial(snapshot.read_file, clone, base)))
     workspace = snapshot.workspace_at(clone, base, exclude=settings.exclude)
+    for place, name in suppression.unknown_names(workspace, settings.known_rules):
+        job.warn(config.unknown_in_comment(place, name, settings.known_rules))
     keys = Keys(workspace)
     declined = Declined(() if job.recreate else pulls, keys)
     left_out: dict[Finding, PullRequest] = {}

@@ -168,6 +168,10 @@ def withdrawn(base: str) -> str:
     )
 
 
+def duplicate(base: str) -> str:
+    return f"Another ampfix run opened the same pull request first.\n\n{Marker(base)}\n"
+
+
 def keep_ticks(old: str, new: str) -> str:
     """`new`, with the boxes ticked that people ticked in `old`, even if their lines have moved."""
     boxes: dict[str, list[str]] = {}

@@ -63,6 +63,11 @@ def site_of(remote: Remote) -> str:
     return _ALIASES.get(remote.site, remote.site)
 
 
+def is_github_cloud(site: str) -> bool:
+    """Whether GitHub itself runs this host, as it does not an Enterprise Server."""
+    return site == "github.com" or site.endswith(".ghe.com")
+
+
 def ci_server(environ: Mapping[str, str]) -> tuple[Kind, Remote] | None:
     """The forge whose CI job this is, and its API."""
     kind: Kind
@@ -104,7 +109,7 @@ class Locator:
 
     def locate(self, remote: Remote) -> Address:
         site = site_of(remote)
-        known = _WELL_KNOWN.get(site) or ("github" if site.endswith(".ghe.com") else None)
+        known = _WELL_KNOWN.get(site) or ("github" if is_github_cloud(site) else None)
         if self._api and (len(self._sites) == 1 or not site or _serves(self._api, remote)):
             kind = self._kind or known or _kind_of(self._api)
             if kind is None:

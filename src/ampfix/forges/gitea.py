@@ -53,7 +53,7 @@ class Gitea:
         ]
 
     @reads_replies
-    def open(self, new: NewPull) -> PullRequest:
+    def open(self, new: NewPull) -> tuple[PullRequest, bool]:
         title = f"WIP: {new.title}" if new.draft else new.title
         body = {"head": new.branch, "base": new.base, "title": title, "body": new.body}
         return self._api.create(
@@ -80,7 +80,7 @@ class Gitea:
             return next((r["id"] for r in rows if r["name"].casefold() == name.casefold()), None)
 
         body = {"name": name, "color": _LABEL_COLOUR}
-        return find() or self._api.create(path, body, lambda row: int(row["id"]), find)
+        return find() or self._api.create(path, body, lambda row: int(row["id"]), find)[0]
 
     @staticmethod
     def file_url(web_url: str, commit: str, quoted_path: str) -> str:
@@ -95,4 +95,5 @@ def _pull(row: Any) -> PullRequest:
         row["base"]["label"],
         row["body"] or "",
         tuple(label["name"] for label in row["labels"] or ()),
+        row["head"].get("sha") or "",
     )

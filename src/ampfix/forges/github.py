@@ -50,7 +50,7 @@ class GitHub:
         ]
 
     @reads_replies
-    def open(self, new: NewPull) -> PullRequest:
+    def open(self, new: NewPull) -> tuple[PullRequest, bool]:
         body = {
             "head": new.branch,
             "base": new.base,
@@ -92,4 +92,5 @@ def _pull(row: Any) -> PullRequest:
         row["base"]["ref"],
         row["body"] or "",
         tuple(label["name"] for label in row["labels"]),
+        row["head"].get("sha") or "",
     )

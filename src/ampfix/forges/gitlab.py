@@ -54,7 +54,7 @@ class GitLab:
         ]
 
     @reads_replies
-    def open(self, new: NewPull) -> PullRequest:
+    def open(self, new: NewPull) -> tuple[PullRequest, bool]:
         body = {
             "source_branch": new.branch,
             "target_branch": new.base,
@@ -84,4 +84,5 @@ def _pull(row: Any) -> PullRequest:
         row["target_branch"],
         row["description"] or "",
         tuple(row["labels"]),
+        row.get("sha") or "",
     )

@@ -32,9 +32,10 @@ class RefusedError(AmpfixError):
 class _PassingError(AmpfixError):
     """A fault that may be gone on the next try."""
 
-    def __init__(self, message: str, wait: float | None = None) -> None:
+    def __init__(self, message: str, wait: float | None = None, limited: bool = False) -> None:
         super().__init__(message)
         self.wait = wait
+        self.limited = limited
 
 
 def reads_replies(method: Callable[P, T]) -> Callable[P, T]:
@@ -93,21 +94,25 @@ class Api:
 
     def create(
         self, path: str, body: object, parse: Callable[[Any], T], find: Callable[[], T | None]
-    ) -> T:
-        """POST something that must exist once. `find` looks for it.
+    ) -> tuple[T, bool]:
+        """POST something that must exist once; give it, and False if someone else had made it.
 
-        A request whose reply was lost may have been carried out, so each retry looks first.
+        `find` looks for it. A request whose reply was lost may have been carried out, so each
+        retry looks first.
         """
 
-        def attempt(again: bool) -> T:
+        def attempt(again: bool) -> tuple[T, bool]:
             if again and (found := find()) is not None:
-                return found
+                return found, True
             try:
-                return parse(self._json(self._send("POST", httpx.URL(self._url + path), body)))
+                made = self._json(self._send("POST", httpx.URL(self._url + path), body))
             except RefusedError as error:
                 if error.status in (400, 409, 422) and (found := find()) is not None:
-                    return found
+                    return found, again
                 raise
+            if (found := find() if made is None else parse(made)) is None:
+                raise _PassingError(f"{self._host} does not list what it says it made")
+            return found, True
 
         return _retrying(attempt)
 
@@ -121,7 +126,7 @@ class Api:
         while params not in seen and len(seen) < _MAX_PAGES:
             seen.add(params)
             response = self._get(httpx.URL(self._url + path, params=params))
-            yield from self._json(response)
+            yield from self._json(response) or ()
             if link := response.links.get("next"):
                 params = params.merge(httpx.URL(link["url"]).params)
             elif page := response.headers.get("x-next-page"):
@@ -159,6 +164,8 @@ class Api:
         raise AmpfixError(f"{self._host} redirects too many times")
 
     def _json(self, response: httpx.Response) -> Any:
+        if response.status_code == httpx.codes.NO_CONTENT:
+            return None
         try:
             return response.json()
         except ValueError:
@@ -174,7 +181,7 @@ class Api:
         if limited or status in _PASSING:
             what = f"{host}'s rate limit is used up" if limited else f"{host} is failing"
             wait = retry.asked_wait(response.headers, limited=limited)
-            return _PassingError(f"{what} ({said})", wait)
+            return _PassingError(f"{what} ({said})", wait, limited)
         if status == 401:
             message = f"{host} rejects the token in {variable} ({said}); set it to a valid one"
         elif status == 403:
@@ -194,11 +201,12 @@ def _retrying(attempt: Callable[[bool], T]) -> T:
         try:
             return attempt(number > 1)
         except _PassingError as error:
-            if error.wait and error.wait > retry.LONGEST_WAIT:
-                raise AmpfixError(f"{error}; try again in {error.wait / 60:.0f} minutes") from None
             last = error
+        wait = retry.rate_limit_wait(number) if last.limited and last.wait is None else last.wait
+        if wait and wait > retry.LONGEST_WAIT:
+            raise AmpfixError(f"{last}; try again in {wait / 60:.0f} minutes")
         if number < retry.TRIES:
-            retry.pause(number, last.wait)
+            retry.pause(number, wait)
     raise AmpfixError(f"{last}; gave up after {retry.TRIES} tries, so try again later")
 
 

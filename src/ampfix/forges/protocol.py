@@ -21,6 +21,8 @@ class PullRequest:
     base: str
     body: str
     labels: tuple[str, ...]
+    head: str = ""
+    """The last commit that it held, which outlives its branch."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +42,8 @@ class Forge(Protocol):
     def pulls(self, branch: str) -> list[PullRequest]:
         """Those in any state that come from `branch` of this repository, and not of a fork."""
 
-    def open(self, new: NewPull) -> PullRequest:
-        """Open a pull request, or return the one that is already open from the branch."""
+    def open(self, new: NewPull) -> tuple[PullRequest, bool]:
+        """Open a pull request, or give the one that is already open from the branch, and False."""
 
     def edit(self, number: int, body: str, *, close: bool = False) -> None: ...
 

@@ -9,12 +9,17 @@ TRIES = 5
 LONGEST_WAIT = 120.0
 """In seconds. A forge that asks for more is not waited for."""
 
-_UNSTATED_RATE_LIMIT = 60.0
+_FIRST_RATE_LIMIT_WAIT = 60.0
 
 
 def pause(attempt: int, asked: float | None = None) -> None:
     """Wait after the failure of try number `attempt`, which starts at 1."""
     sleep(max(asked or 0.0, 0.25 * 2.0**attempt))
+
+
+def rate_limit_wait(attempt: int) -> float:
+    """Where the forge names no time, GitHub asks for a minute that doubles with each refusal."""
+    return _FIRST_RATE_LIMIT_WAIT * 2.0 ** (attempt - 1)
 
 
 def is_rate_limit(status: int, headers: Mapping[str, str], message: str) -> bool:
@@ -40,7 +45,7 @@ def asked_wait(headers: Mapping[str, str], *, limited: bool) -> float | None:
         reset = _number(headers.get(f"{prefix}-reset", ""))
         if reset is not None and headers.get(f"{prefix}-remaining") == "0":
             return reset - time() + 1
-    return _UNSTATED_RATE_LIMIT
+    return None
 
 
 def _number(text: str) -> float | None:

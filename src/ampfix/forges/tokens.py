@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ampfix.errors import AmpfixError
-from ampfix.forges.address import Address, Kind, ci_server, site_of
+from ampfix.forges.address import Address, Kind, ci_server, is_github_cloud, site_of
 from ampfix.forges.remote import parse
 
 _OWN = "AMPFIX_TOKEN"
 _USUAL: dict[Kind, tuple[str, ...]] = {
-    "github": ("GITHUB_TOKEN", "GH_TOKEN"),
+    "github": ("GH_TOKEN", "GITHUB_TOKEN"),
     "gitlab": ("GITLAB_TOKEN",),
     "gitea": ("GITEA_TOKEN", "FORGEJO_TOKEN"),
 }
@@ -87,10 +87,10 @@ class Keyring:
         variables = [] if "_" in site else [variable_for(site)]
         if site == self.named_site:
             variables.append(_OWN)
-        enterprise = kind == "github" and site != _PUBLIC[kind]
+        enterprise = kind == "github" and not is_github_cloud(site)
         if enterprise and site == (self._declared(kind) or self.named_site):
             variables += _ENTERPRISE
-        if site == self._home(kind):
+        if site in self._homes(kind):
             variables += _USUAL[kind]
         ci = ci_server(self.environ)
         if ci and ci[0] == kind == "gitea" and site == site_of(ci[1]):
@@ -101,6 +101,15 @@ class Keyring:
         if host := self.environ.get(_HOST_VARIABLES[kind]):
             return site_of(parse(host if "://" in host else f"https://{host}"))
         return None
+
+    def _homes(self, kind: Kind) -> set[str | None]:
+        """As in `gh`, GitHub's usual variables are for the hosts that it runs, whatever `GH_HOST`
+        says. In a CI job they may hold the job's own token, which is for no other server.
+        """
+        hosted = {a.site for a in self.addresses if a.kind == kind and is_github_cloud(a.site)}
+        if ci := ci_server(self.environ):
+            hosted &= {site_of(ci[1]), self._declared(kind)}
+        return {*hosted} or {self._home(kind)}
 
     def _home(self, kind: Kind) -> str | None:
         """The host that the usual variables of a kind of forge are for."""

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from ampfix.errors import AmpfixError
 
+OLDEST_GIT = (2, 20)
+
 _QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 
 
@@ -67,9 +69,15 @@ class Repository:
                 raise
             return None
 
+    def require_git(self, oldest: tuple[int, int], purpose: str) -> None:
+        """An older git would fail with a message that names some other cause."""
+        if (found := self._git.version_info[:2]) < oldest:
+            have, need = (".".join(map(str, version)) for version in (found, oldest))
+            raise AmpfixError(f"git {have} is too old {purpose}; install git {need} or later")
+
     def resolve(self, revision: str) -> str | None:
         """The id of the commit that `revision` names, if it names one."""
-        return self.ask("rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return self.ask("rev-parse", "-q", "--verify", f"{revision}^{{commit}}")
 
     def head(self) -> str:
         if (commit := self.resolve("HEAD")) is None:

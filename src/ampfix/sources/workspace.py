@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ampfix.results import Skipped
+from ampfix.results import Place, Skipped
 from ampfix.sources.source import Source
 
 
@@ -30,3 +30,8 @@ class Workspace:
 
     left_out: frozenset[str] = frozenset()
     """The user's own code files that lie outside the paths given, or are excluded."""
+
+    def line_at(self, place: Place) -> bytes:
+        """The text of the line that `place` is in."""
+        source = self.sources.get(place.path) or self.support.get(place.path)
+        return source.line_at(place) if source else b""
