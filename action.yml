@@ -95,15 +95,13 @@ runs:
         SARIF: ${{ inputs.sarif-file }}
       run: |
         read -r -d '' -a words <<<"$ARGS" || true
+        [[ -z $SARIF ]] || words+=("--report=sarif=$SARIF")
+        [[ -z $GITHUB_STEP_SUMMARY ]] || words+=("--report=markdown=$GITHUB_STEP_SUMMARY")
         words+=(--)
         while read -r path; do [[ -z $path ]] || words+=("$path"); done <<<"$PATHS"
         status=0
         "$BIN/ampfix" check --format github "${words[@]}" || status=$?
         ((status < 2)) || exit "$status"
-        if [[ -n $SARIF ]]; then
-          mkdir -p -- "$(dirname -- "$SARIF")"
-          "$BIN/ampfix" check --format sarif "${words[@]}" >"$SARIF" || (($? == 1))
-        fi
         if ((status)); then findings=true; else findings=false; fi
         echo "findings=$findings" >>"$GITHUB_OUTPUT"
         [[ $FAIL == false ]] || exit "$status"
@@ -134,9 +132,15 @@ runs:
         [[ -s $report ]] || exit "$status"
         "$BIN/python" -I - "$report" <<'PY'
         import json, os, sys
+        from ampfix.bot.markdown import code, link, prose
         rows = json.load(open(sys.argv[1], encoding="utf-8"))["repositories"]
         for row in rows:
             print("ampfix:", row["outcome"], row["url"] or "")
+        with open(os.environ.get("GITHUB_STEP_SUMMARY") or os.devnull, "a", encoding="utf-8") as page:
+            print("## ampfix\n", file=page)
+            for row in rows:
+                outcome = link(row["outcome"], row["url"]) if row["url"] else row["outcome"]
+                print(f"- {code(row['repository'])}: {outcome}. {prose(row['detail'])}", file=page)
         with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as outputs:
             print(f"outcome={rows[0]['outcome']}\nurl={rows[0]['url'] or ''}", file=outputs)
             print(f"report={sys.argv[1]}", file=outputs)

@@ -1,42 +1,79 @@
 """`ampfix check`."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
+from ampfix import config
+from ampfix.api import Run
 from ampfix.cli import next_steps, options, report, running, summary, terminal
+from ampfix.errors import AmpfixError
+
+_FOR_MACHINES = ("json", "sarif", "github", "gitlab", "markdown")
+
+
+def _destination(text: str) -> tuple[str, Path]:
+    form, _, file = text.partition("=")
+    if not file:
+        raise AmpfixError(f"the report '{text}' is not FORMAT=FILE, such as sarif=ampfix.sarif")
+    if form not in _FOR_MACHINES:
+        raise AmpfixError(config.unknown("format", form, _FOR_MACHINES))
+    return form, Path(file)
+
+
+def _render(form: str, run: Run) -> bytes:
+    from ampfix.cli import ci_formats
+
+    result, line_at = run.result, run.workspace.line_at
+    show_path = partial(terminal.show_path, run.workspace.root)
+    text = {
+        "json": lambda: report.as_json(run, show_path) + "\n",
+        "sarif": lambda: ci_formats.sarif(result, run.rules, show_path, line_at),
+        "github": lambda: ci_formats.github(result, show_path),
+        "gitlab": lambda: ci_formats.gitlab(result, show_path, line_at),
+        "markdown": lambda: ci_formats.markdown(result, show_path),
+    }[form]()
+    if form in ("json", "sarif", "gitlab"):
+        text = terminal.without_log_commands(text)
+    return text.encode(errors="backslashreplace")
 
 
 @click.command()
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["text", "json", "sarif", "github"]),
+    type=click.Choice(["text", *_FOR_MACHINES], case_sensitive=False),
     default="text",
     help="How to print the findings.",
 )
+@click.option(
+    "--report",
+    "reports",
+    multiple=True,
+    metavar="FORMAT=FILE",
+    type=_destination,
+    help="Also write them to FILE, in any format but text. Repeatable.",
+)
 @options.shared
-def check(form: str, **shared: Any) -> None:
+def check(form: str, reports: tuple[tuple[str, Path], ...], **shared: Any) -> None:
     """List the mixed-precision hazards under PATH, with their evidence.
 
-    Writes nothing. Exits 1 if there are findings, and 2 on an error.
+    Changes no code. Exits 1 if there are findings, and 2 on an error.
     """
     run = running.run(**shared)
     show_path = partial(terminal.show_path, run.workspace.root)
     if form == "text":
         for finding in run.result.findings:
             terminal.echo("\n".join(report.describe(finding, show_path)) + "\n")
-    elif form == "json":
-        terminal.echo(report.as_json(run, show_path))
     else:
-        from ampfix.cli import ci_formats
-
-        if form == "sarif":
-            text = ci_formats.sarif(run.result, run.rules, show_path)
-        else:
-            text = ci_formats.github(run.result, show_path)
-        if text:
-            click.echo(text.rstrip("\n").encode(errors="backslashreplace"))
+        click.echo(_render(form, run), nl=False)
+    for report_form, file in reports:
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(_render(report_form, run))
+        except OSError as error:
+            raise AmpfixError(f"cannot write {file}: {error.strerror}") from None
     summary.show(run, next_steps.after_check(run), every_skip=True, err=form != "text")
     click.get_current_context().exit(1 if run.result.findings else 0)

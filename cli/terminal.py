@@ -45,13 +45,16 @@ def style(text: str, colour: str | None = None, **attributes: Any) -> str:
     return click.style(printable(text), fg=colour, **attributes)
 
 
+def without_log_commands(text: str) -> str:
+    """A CI runner obeys a line that starts with `::`, and `##[` anywhere. JSON keeps its value."""
+    return _LOG_COMMAND.sub(r"\\u0023", _WORKFLOW_COMMAND.sub(r"\1\\x3a", text))
+
+
 def echo(text: str = "", err: bool = False, nl: bool = True) -> None:
     """Print text in which whatever came from the user has been through `printable` or `style`."""
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     text = text.encode(encoding, "backslashreplace").decode(encoding)
-    # A CI runner obeys a line that starts with `::`, and `##[` anywhere. JSON keeps its meaning.
-    text = _LOG_COMMAND.sub(r"\\u0023", _WORKFLOW_COMMAND.sub(r"\1\\x3a", text))
-    click.echo(text, err=err, nl=nl, color=has_colour(err))
+    click.echo(without_log_commands(text), err=err, nl=nl, color=has_colour(err))
 
 
 def width() -> int:

@@ -1,4 +1,4 @@
-"""`check --format sarif` and `--format github`."""
+"""The formats of `check` for CI."""
 
 import json
 from urllib.parse import unquote
@@ -6,10 +6,12 @@ from urllib.parse import unquote
 import pytest
 from fetched_tools import fetched
 from jsonschema import Draft4Validator
+from saved_forms import jupyter
 
-from ampfix.cli.ci_formats import github, sarif
+from ampfix.cli.ci_formats import github, gitlab, markdown, sarif
 from ampfix.results import Evidence, Finding, Place, Result, Skipped
 from ampfix.rule import Rule
+from ampfix.sources.source import Source
 
 RULES = [Rule(name, f"Do {name}.\n\nBecause.", lambda *_: ()) for name in ("first", "second")]
 ODD = "a, b: 100% 模型\n::error::x.py"
@@ -66,3 +68,43 @@ def test_annotations_are_one_line_each_whatever_the_names():
         "`ampfix migrate --unsafe` has a likely fix.",
         "::notice file=sub/old\\xff.py,title=ampfix (skipped)::Python 2",
     ]
+
+
+def test_findings_in_a_notebook_have_their_own_fingerprints_which_outlast_a_move():
+    def fingerprints(*cells):
+        source = Source("n.ipynb", jupyter(*cells))
+        offsets = [n for n in range(len(source.code)) if source.code.startswith(b"f(", n)]
+        result = Result(tuple(Finding("first", source.place(n), "m") for n in offsets), (), (), 1)
+        [run] = json.loads(sarif(result, RULES, show, source.line_at))["runs"]
+        return [row["partialFingerprints"]["primaryLocationLineHash"] for row in run["results"]]
+
+    before = fingerprints("f(a)", "f(b)\nf(b)")
+    assert len(set(before)) == 3
+    assert fingerprints("f(new)", "", "%%time\nx = 1\nf(a)", "f(b)", "f(b)")[1:] == before
+
+
+def test_a_code_quality_report_has_what_gitlab_requires():
+    issues = json.loads(gitlab(RESULT, show, lambda place: b""))
+    assert len({issue.pop("fingerprint") for issue in issues}) == 4
+    assert issues[0] == {
+        "check_name": "ampfix/second",
+        "description": "bad `ampfix migrate` fixes this.",
+        "severity": "major",
+        "location": {"path": "sub/a.py", "lines": {"begin": 3}},
+    }
+    assert issues[1]["description"].startswith("Cell 7, line 2: ")
+    assert (issues[3]["description"], issues[3]["severity"]) == ("Skipped: Python 2", "info")
+
+
+def test_a_job_summary_has_a_line_for_each_finding_and_fits():
+    lines = markdown(RESULT, show).splitlines()
+    assert lines[:2] == ["## ampfix: 3 findings in 4 files read", "1 file not read in full."]
+    assert [line.split("`")[1] for line in lines if line.startswith("- ")] == [
+        "sub/a.py:3",
+        "sub/n.ipynb:cell 7:2",
+        "sub/a, b: 100% 模型\\n::error::x.py:1",
+        "sub/old\\xff.py",
+    ]
+    many = Result((Finding("first", Place("a.py", 1), "x" * 900),) * 1500, (), (), 1)
+    text = markdown(many, show)
+    assert len(text.encode()) < 2**20 and text.endswith("lists everything.\n")

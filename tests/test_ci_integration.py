@@ -48,6 +48,7 @@ def run_action(temp, inputs, *, token="", source=None):
         (output := temp / "output").write_text("")
         (script := temp / "step.sh").write_text(step["run"])
         runner = {"RUNNER_TEMP": temp, "GITHUB_OUTPUT": output, "GITHUB_ACTION_PATH": source or ""}
+        runner["GITHUB_STEP_SUMMARY"] = temp / f"{step['id']}.md"
         done = subprocess.run(
             ["bash", "--noprofile", "--norc", "-eo", "pipefail", script],
             env=os.environ | runner | {k: expand(v) for k, v in step["env"].items()},
@@ -113,6 +114,7 @@ def test_the_action_checks(checkout, tmp_path):
     status, log, outputs = run_action(tmp_path / "run", {})
     assert (status, outputs["findings"]) == (1, "true")
     assert log.startswith("::warning file=my model.py,line=3,")
+    assert "- `my model.py:3` (`pin-output`): " in (tmp_path / "run/check.md").read_text()
 
     inputs = {"sarif-file": "out/a.sarif", "fail-on-findings": "false", "paths": "my model.py\n"}
     assert run_action(tmp_path / "run", inputs)[0] == 0
@@ -147,6 +149,7 @@ def test_the_action_opens_a_pull_request(new_project, forge, tmp_path, monkeypat
     status, log, outputs = run_action(tmp_path / "run", inputs, token=forge.token)
     assert (status, outputs["outcome"]) == (0, "opened"), log
     assert outputs["url"] == f"{forge.server.url}/{project.name}/pull/1" and outputs["url"] in log
+    assert f"[opened]({outputs['url']})" in (tmp_path / "run/pr.md").read_text()
     [pull] = project.pulls()
     assert (pull.draft, pull.labels) == (True, ["a", "b", "c d"])
 
@@ -171,6 +174,20 @@ def test_the_gitlab_jobs_run(new_project, forge, monkeypatch):
         program, *arguments = shlex.split(line)
         assert (program, ampfix(*arguments, **variables).exit_code) == ("ampfix", status)
     assert [pull.labels for pull in project.pulls()] == [["mixed-precision"]]
+    report = Path(jobs["ampfix-check"]["artifacts"]["reports"]["codequality"])
+    [issue] = json.loads(report.read_text())
+    assert issue["location"] == {"path": "model.py", "lines": {"begin": 3}}
+
+
+def test_the_gitlab_jobs_start_no_merge_request_pipeline():
+    """GitLab starts one if any job's rules hold for it, and it would lack the project's tests.
+
+    Jobs without rules are left out of it, and in it `CI_COMMIT_BRANCH` is not set.
+    """
+    jobs = yaml.safe_load((ROOT / "examples/ci/gitlab-ci.yml").read_text())
+    assert "workflow" not in jobs and not any("only" in job for job in jobs.values())
+    for rule in (rule for job in jobs.values() for rule in job.get("rules", ())):
+        assert re.fullmatch(r"\$CI_COMMIT_BRANCH( == \S+)?", rule["if"])
 
 
 @installs

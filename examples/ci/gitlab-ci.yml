@@ -2,17 +2,23 @@
 #   AMPFIX_SOURCE  where your copy of ampfix is: a path, or git+https://HOST/OWNER/ampfix.git@COMMIT
 #   GITLAB_TOKEN   a project access token with the api scope and the Developer role; mask and
 #                  protect it. CI_JOB_TOKEN cannot open merge requests.
+# Both jobs are in the stage `test`. If your `stages` lack it, give .ampfix one of yours.
 .ampfix:
   image: python:3.12
   before_script:
     - pip install "$AMPFIX_SOURCE"
 
+# This job has no rules, so it joins the pipelines that the project has already. Do not give it one
+# for merge_request_event unless your tests have it too: GitLab would start a merge request
+# pipeline for ampfix alone, and let that one decide whether the request can be merged.
 ampfix-check:
   extends: .ampfix
-  rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   script:
-    - ampfix check
+    - ampfix check --report gitlab=gl-code-quality-report.json
+  artifacts:
+    when: always
+    reports:
+      codequality: gl-code-quality-report.json
 
 ampfix-merge-request:
   extends: .ampfix
