@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,7 +16,7 @@ from ampfix.cli.terminal import style
 from ampfix.sources.discovery import root_of
 
 if TYPE_CHECKING:
-    from ampfix.engine import Offer
+    from ampfix.engine import Offer, Reply
 
 _KEYS = {
     "y": "make this fix",
@@ -26,6 +26,7 @@ _KEYS = {
     "q": "quit, and keep the fixes accepted so far",
     "?": "show this help",
 }
+_REPLIES: dict[str, Reply] = {"y": "yes", "n": "no", "a": "all", "d": "none", "q": "quit"}
 _END_OF_INPUT = ("", "\x04")
 _MAX_FINDINGS = 5
 
@@ -37,23 +38,17 @@ class Review:
         self._show_path = partial(terminal.show_path, root_of(paths))
         self._progress = progress
         self._rule = ""
-        self._standing: Literal["yes", "no"] | None = None
 
-    def __call__(self, offer: Offer) -> Literal["yes", "no", "quit"]:
-        if offer.rule.name == self._rule and self._standing:
-            return self._standing
+    def __call__(self, offer: Offer) -> Reply:
         self._progress.hide()
         if offer.rule.name != self._rule:
-            self._rule, self._standing = offer.rule.name, None
+            self._rule = offer.rule.name
             _introduce(offer)
         self._show(offer)
         key = _ask(offer)
         terminal.echo()
         self._progress.hide()
-        answer: Literal["yes", "no"] = "yes" if key in "ya" else "no"
-        if key in "ad":
-            self._standing = answer
-        return "quit" if key == "q" else answer
+        return _REPLIES[key]
 
     def _show(self, offer: Offer) -> None:
         for finding in offer.findings[:_MAX_FINDINGS]:

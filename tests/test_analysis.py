@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import workspace
 
-from ampfix.analysis.project import Project
+from ampfix.analysis.project import Repository
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.ranks import rank_of
 from ampfix.analysis.values.origins import constants, library_names
@@ -52,7 +52,7 @@ EXPRESSIONS = {
 
 
 def probed(files):
-    project = Project(Overlay(workspace(files)), Settings())
+    project = Repository(Overlay(workspace(files)), Settings())
     calls = (c for m in project.modules(project.mentioning("probe")) for c in m.all(ast.Call))
     return next(call.args[0] for call in calls if getattr(call.func, "id", "") == "probe")
 

@@ -6,7 +6,7 @@ import pytest
 from support import workspace
 
 from ampfix import edits
-from ampfix.analysis.project import Project
+from ampfix.analysis.project import Repository
 from ampfix.overlay import Overlay
 from ampfix.settings import Settings
 
@@ -14,7 +14,7 @@ from ampfix.settings import Settings
 def edited(source, change):
     """`source` after `change` has been given its last call of `f`."""
     overlay = Overlay(workspace(source))
-    module = Project(overlay, Settings()).module("main.py")
+    module = Repository(overlay, Settings()).module("main.py")
     call = [call for call in module.all(ast.Call) if getattr(call.func, "id", "") == "f"][-1]
     return overlay.edited("main.py", change(call)).data.decode()
 

@@ -67,7 +67,7 @@ def test_the_text_filters_hide_nothing(pair, monkeypatch):
     from ampfix import api
 
     def everywhere(project):
-        return [path for path in project.overlay.sources if not project.is_test(path)]
+        return [path for path in project.paths if not project.is_test(path)]
 
     def unfiltered(settings, choose=api.choose_rules):
         return [replace(rule, starts_in=everywhere) for rule in choose(settings)]

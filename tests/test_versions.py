@@ -4,7 +4,7 @@ import pytest
 from golden_pairs import write_tree
 
 from ampfix.analysis.frameworks.versions import Requirement, requirements
-from ampfix.analysis.project import Project
+from ampfix.analysis.project import Repository
 from ampfix.overlay import Overlay
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover
@@ -18,7 +18,7 @@ LOCK = '[[package]]\nname = "torch"\nversion = "2.1.0+cpu"\n'
 def project_of(tmp_path):
     def make(files, **target):
         tree = {path: text.encode() for path, text in {"train.py": "", **files}.items()}
-        return Project(Overlay(discover([write_tree(tmp_path, tree)])), Settings(target=target))
+        return Repository(Overlay(discover([write_tree(tmp_path, tree)])), Settings(target=target))
 
     return make
 

@@ -148,7 +148,7 @@ def _trainer(call: ast.Call, name: str, precision: str) -> Outcome:
 def _files(project: Project) -> tuple[set[str], set[str], set[str]]:
     """Those that may hold a Keras program, a torch loop and a trainer."""
     with_torch = closure(project.mentioning("torch"), project.imports.importers)
-    named = (p for p in project.mentioning("backward") if b".backward(" in project.code(p))
+    named = project.mentioning("backward")
     rivals = {*project.mentioning("paddle"), *project.mentioning("mxnet")}
     loops = {*named} & with_torch - (rivals - {*project.mentioning("torch")})
     libraries = {path for word in trainers.WORDS for path in project.mentioning(word)}
@@ -166,7 +166,7 @@ def starts_in(project: Project) -> list[str]:
 
 def _outcomes(project: Project, module: Module) -> Iterator[Outcome]:
     precision = project.settings.enable or "bfloat16"
-    programs, loops, with_trainer = project.once(_files)
+    programs, loops, with_trainer = module.project.once(_files)
     if module.path in programs and (program := keras_programs.program_of(module)):
         yield _keras(program, precision)
     if module.path in loops:
@@ -183,7 +183,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
 
 def survey(project: Project) -> Iterator[Proposal]:
     editable = sorted(project.workspace.editable & project.overlay.sources.keys())
-    modules = project.modules(path for path in starts_in(project) if path in editable)
+    starts = (path for part in project.repository.parts for path in starts_in(part))
+    modules = project.modules(path for path in starts if path in editable)
     if not editable or any(True for module in modules for _ in _outcomes(project, module)):
         return
     frameworks = {*project.mentioning("keras"), *project.mentioning("torch")}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.torch.steps import Training
+from ampfix.analysis.syntax.control_flow import in_order, precedes
 from ampfix.analysis.syntax.nodes import (
     argument,
     block_of,
@@ -16,7 +17,6 @@ from ampfix.analysis.syntax.nodes import (
     last_name,
     literal,
     module_of,
-    position,
     scope_of,
     statement_of,
     text,
@@ -93,7 +93,7 @@ def is_visible(node: ast.expr, at: ast.stmt) -> bool:
         if owner is not scope_of(at).owner(name.id):
             return False
         if owner.function is function_of(at) and not any(
-            position(binding) < position(at) and _is_bound_for(binding, at)
+            precedes(binding, at) and _is_bound_for(binding, at)
             for binding in owner.bindings.get(name.id, ())
         ):
             return False
@@ -127,7 +127,7 @@ def _candidates(
     applied = list(forwards.networks(forward))
     models = [model for call in applied if (model := _network_of(call))]
     moves = (call for node in (*forward.feeding, *forward.code) for call in own_calls(node))
-    yield from (_moved_to(call, at) for call in sorted(moves, key=position))
+    yield from (_moved_to(call, at) for call in in_order(moves))
     wanted = {text(model) for model in models}
     for call in method_calls(module_of(at), "to", "cuda"):
         targets = getattr(statement_of(call), "targets", ())

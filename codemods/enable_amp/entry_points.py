@@ -3,16 +3,22 @@
 import ast
 from collections.abc import Iterator
 
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import Def, arguments, last_name, literal, module_of, walk_running
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    arguments,
+    is_main_guard,
+    last_name,
+    module_of,
+    walk_running,
+)
 from ampfix.analysis.values.abstract import Function
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import targets
 from ampfix.analysis.values.origins import origin
-
-_MAX_FUNCTIONS = 600
 
 
 def may_be_run(project: Project, path: str) -> bool:
@@ -20,17 +26,7 @@ def may_be_run(project: Project, path: str) -> bool:
     if project.is_test(path) or path.rpartition("/")[2] in ("__init__.py", "setup.py"):
         return False
     importers = project.imports.importers.get(path, ())
-    return b"__main__" in project.code(path) or all(project.is_test(p) for p in importers)
-
-
-def is_main_guard(statement: ast.AST) -> bool:
-    match statement:
-        case ast.If(test=ast.Compare(left=left, ops=[ast.Eq()], comparators=[right])):
-            return {last_name(side) or literal(side) for side in (left, right)} == {
-                "__name__",
-                "__main__",
-            }
-    return False
+    return path in project.mentioning("__main__") or all(project.is_test(p) for p in importers)
 
 
 def _loaded(statement: ast.Import | ast.ImportFrom) -> Iterator[Module]:
@@ -67,11 +63,6 @@ def runs(statement: ast.stmt) -> bool:
 
 def running_calls(statement: ast.stmt) -> list[ast.Call]:
     """The calls that a statement may lead to, through imports and `app.run(main)` too."""
-    pending: dict[ast.AST, None] = {statement: None} if runs(statement) else {}
-    order = list(pending)
-    for node in order:
-        for inner in _entered(node) if len(order) < _MAX_FUNCTIONS else ():
-            if inner not in pending:
-                pending[inner] = None
-                order.append(inner)
+    starts: list[ast.AST] = [statement] if runs(statement) else []
+    order = reachable(starts, _entered)
     return [call for node in order for call in own_calls(node)]

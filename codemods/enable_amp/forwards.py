@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.library.names import words
 from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import outermost_loop, precedes
 from ampfix.analysis.syntax.nodes import (
     Def,
     Loop,
@@ -66,7 +67,7 @@ def is_criterion(value: Value) -> bool:
     return isinstance(value, Made) and value.api.endswith("Loss")
 
 
-@query(cycle=False)
+@query(bottom=False)
 def runs_network(node: ast.AST) -> bool:
     """Whether running `node` may apply layers or multiply matrices."""
     for inner in walk_running(node):
@@ -160,7 +161,9 @@ def _scan(block: list[ast.stmt], needed: set[str], runs: list[list[ast.stmt]]) -
     return needed
 
 
-def _trace(start: ast.stmt, needed: set[str], forward: Forward, depth: int = 2) -> bool:
+def _trace(
+    start: ast.stmt, needed: set[str], forward: Forward, inner: tuple[ast.AST, ...] = ()
+) -> bool:
     """Add the regions that compute `needed`, and say whether there is a network in them."""
     runs: list[list[ast.stmt]] = []
     for block in _earlier_blocks(start):
@@ -168,8 +171,8 @@ def _trace(start: ast.stmt, needed: set[str], forward: Forward, depth: int = 2) 
     feeding = [statement for run in runs for statement in run]
     forward.feeding += feeding
     found = any(map(runs_network, feeding))
-    if not found and depth and not steps.outermost_loop(start):
-        found = _trace_callers(start, needed, forward, depth - 1)
+    if not found and start not in inner and not outermost_loop(start):
+        found = _trace_callers(start, needed, forward, (*inner, start))
     for run in runs if found else ():
         firsts = [s for s in run if runs_network(s)] or [
             s for s in run if any(map(_is_loss_call, own_calls(s))) and _follows(s, feeding)
@@ -181,11 +184,13 @@ def _trace(start: ast.stmt, needed: set[str], forward: Forward, depth: int = 2) 
 
 
 def _follows(statement: ast.stmt, feeding: list[ast.stmt]) -> bool:
-    networks = [position(other) for other in feeding if runs_network(other)]
-    return not networks or min(networks) < position(statement)
+    networks = [other for other in feeding if runs_network(other)]
+    return not networks or any(precedes(other, statement) for other in networks)
 
 
-def _trace_callers(start: ast.stmt, needed: set[str], forward: Forward, depth: int) -> bool:
+def _trace_callers(
+    start: ast.stmt, needed: set[str], forward: Forward, inner: tuple[ast.AST, ...]
+) -> bool:
     """The loss, or the prediction, is handed to the function that takes the step."""
     function = function_of(start)
     found = []
@@ -196,7 +201,7 @@ def _trace_callers(start: ast.stmt, needed: set[str], forward: Forward, depth: i
         if any(runs_network(a) or any(map(_is_loss_call, own_calls(a))) for a in given):
             found.append(False)  # It could not be wrapped without the step.
         elif frame.call and module_of(frame.call) is module_of(start):
-            found.append(_trace(statement_of(frame.call), outer, forward, depth))
+            found.append(_trace(statement_of(frame.call), outer, forward, inner))
     return bool(found) and all(found)
 
 

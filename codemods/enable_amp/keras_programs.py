@@ -1,7 +1,6 @@
 """Where a Keras program has to set its policy, and what keeps it from doing so."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -9,28 +8,28 @@ from ampfix.analysis.frameworks.keras import policy
 from ampfix.analysis.frameworks.versions import requirements
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
+    is_main_guard,
     last_name,
     module_of,
     parent,
-    position,
     statement_of,
 )
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Instance, Library, Made
 from ampfix.analysis.values.calls import library_calls
+from ampfix.analysis.values.names import imported_names
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp.entry_points import is_main_guard, may_be_run, running_calls
+from ampfix.codemods.enable_amp.entry_points import may_be_run, running_calls
 from ampfix.errors import EditError
 
 _HOMES = ("tensorflow.python.keras", "tensorflow", "tf_keras", "keras")
-_OLD_IMPORT = re.compile(
-    rb"(?m)^from (keras\.(engine\.topology|layers\.normalization)|tensorflow\.contrib\S*) import"
-)
+_OLD_MODULES = ("keras.engine.topology.", "keras.layers.normalization.", "tensorflow.contrib.")
 _GRAPH_MODE = ("tensorflow.Session", "tensorflow.placeholder", "tensorflow.contrib.")
 
 
@@ -109,9 +108,9 @@ def keras_home(call: ast.Call) -> str:
             named += (base for cls in classes.lineage(value.cls) for base in cls.bases)
     libraries = (v for node in named for v in origin(node) if isinstance(v, Library))
     found = (_home(library.spelled) for library in libraries if library.name.startswith("keras."))
-    code = module_of(call).source.code
-    own = re.search(rb"(?m)^\s*(?:from|import)\s+(keras|tf_keras)\b", code)
-    return next(found, own[1].decode() if own else "tensorflow.keras")
+    imported = (name.partition(".")[0] for name, _ in imported_names(module_of(call)))
+    own = (package for package in imported if package in ("keras", "tf_keras"))
+    return next(found, next(own, "tensorflow.keras"))
 
 
 def own_policies(program: Program) -> list[ast.Call]:
@@ -143,7 +142,12 @@ def require_policies(program: Program) -> None:
             )
     files = sorted(closure([path], project.imports.imported))
     old = [cite(call) for call in program.calls if api(call).startswith(_GRAPH_MODE)]
-    old += project.matching(_OLD_IMPORT, files)
+    old += (
+        module.path
+        for module in project.modules(files)
+        for name, statement in imported_names(module)
+        if name.startswith(_OLD_MODULES) and parent(statement) is module.tree
+    )
     if old and project.settings.target.keys().isdisjoint(("keras", "tensorflow")):
         raise EditError(
             f"{old[0]} is written for a Keras or TensorFlow that has no policies. "
@@ -178,12 +182,12 @@ def _is_last(call: ast.Call, program: Program) -> bool:
     if not (isinstance(above, ast.Module) or is_main_guard(above)):
         return False
     tops = (s for top in program.module.tree.body for s in (_guarded(top) or [top]))
-    later = (s for s in tops if position(s) > position(statement))
+    later = (s for s in tops if precedes(statement, s))
     return not any(any(_made(c)) or _trains(c) for s in later for c in running_calls(s))
 
 
 def is_set_by_reset(program: Program, reset: ast.Call) -> bool:
     """Whether a `clear_session()` is sure to run just ahead of the first layers."""
     statement = statement_of(reset)
-    before = module_of(reset) is program.module and position(statement) < position(program.first)
+    before = module_of(reset) is program.module and precedes(statement, program.first)
     return before and parent(statement) is parent(program.first)

@@ -8,7 +8,8 @@ from itertools import count, groupby
 
 from ampfix.analysis.frameworks.torch.steps import Training, loss_of
 from ampfix.analysis.frameworks.versions import requirements
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     Def,
     block_of,
@@ -16,7 +17,6 @@ from ampfix.analysis.syntax.nodes import (
     end_of,
     function_of,
     module_of,
-    position,
     start_of,
     statement_of,
     text,
@@ -89,7 +89,9 @@ class LoopEditor:
         for name in options:
             users = project.mentioning(name)
             if holder.owner:
-                used = project.matching(re.compile(rb"\.%b\b" % name.encode()), users)
+                used = [
+                    module.path for module in project.modules(users) if name in module.attributes
+                ]
             else:
                 used = [path for path in users if path == self.module.path]
             if not used and (function, name) not in self.shared.names:
@@ -211,6 +213,6 @@ def _is_set_in(device: Device, last: ast.stmt) -> bool:
     if "param" in device.form:
         return False  # The model may yet be moved.
     if isinstance(subject, ast.Name):
-        return all(position(binding) < position(last) for binding in definitions(subject))
+        return all(precedes(binding, last) for binding in definitions(subject))
     targets = (t for statement in block_of(last) for t in getattr(statement, "targets", ()))
     return any(text(target) == text(subject) for target in targets)

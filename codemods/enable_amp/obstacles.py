@@ -7,6 +7,7 @@ from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.float64 import float64_programs
 from ampfix.analysis.frameworks.torch.steps import Training
 from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.nodes import (
     Def,
     argument,
@@ -17,7 +18,6 @@ from ampfix.analysis.syntax.nodes import (
     function_of,
     last_name,
     module_of,
-    position,
     text,
     walk_running,
 )
@@ -128,7 +128,7 @@ def _leak(training: Training, forward: forwards.Forward) -> ast.Call | None:
         inside = [node for node in code if contains(home, node)]
         half = {name for n in inside if forwards.runs_network(n) for name in _outputs(n)}
         for call in own_calls(home):
-            if inside and position(call) > position(inside[0]):
+            if inside and precedes(inside[0], call):
                 given = {text(_bare(node)) for node in arguments(call)}
                 outside = not any(contains(node, call) for node in code)
                 if given & half and outside and forwards.applies_layers(call):

@@ -2,9 +2,15 @@
 
 import ast
 
-from ampfix.analysis.syntax.nodes import block_of, module_of, parent, statement_of, walk_running
+from ampfix.analysis.syntax.nodes import (
+    block_of,
+    is_main_guard,
+    module_of,
+    parent,
+    statement_of,
+    walk_running,
+)
 from ampfix.codemods.enable_amp import keras_programs
-from ampfix.codemods.enable_amp.entry_points import is_main_guard
 from ampfix.edits.spelling import available, fresh_name, quoted
 from ampfix.edits.statements import insert_after, insert_before
 from ampfix.sources.source import Edit

@@ -7,9 +7,15 @@ from dataclasses import dataclass
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.steps import Training
 from ampfix.analysis.project import cite
-from ampfix.analysis.syntax.control_flow import definitions, has_jump
+from ampfix.analysis.syntax.control_flow import (
+    has_jump,
+    in_order,
+    outermost_loop,
+    precedes,
+)
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
-    Def,
+    Callable,
     Loop,
     argument,
     block_of,
@@ -20,13 +26,12 @@ from ampfix.analysis.syntax.nodes import (
     inner_scope,
     is_simple,
     module_of,
-    position,
     statement_of,
     text,
     walk_running,
 )
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.call_graph import reachable_calls
+from ampfix.analysis.values.call_graph import calling_functions, reachable_calls
 from ampfix.analysis.values.calls import callers, is_handed_out, receiver, statement_call
 from ampfix.analysis.values.origins import api
 from ampfix.errors import EditError
@@ -48,22 +53,23 @@ class StepGroup:
     unscale_before: ast.stmt | None
 
 
-def _is_repeated(function: ast.AST | None, depth: int = 4) -> bool:
+def _is_repeated(function: Callable) -> bool:
     """Whether a function may be called over and over, as once per epoch or batch."""
-    if not isinstance(function, Def) or not depth:
-        return function is not None
-    sites = [frame.call for frame in callers(function) if frame.call]
     return any(
-        any(isinstance(above, Loop | ast.ListComp) for above in enclosing(site))
-        or _is_repeated(function_of(site), depth - 1)
-        for site in sites
+        isinstance(outer, ast.Lambda)
+        or any(
+            isinstance(above, Loop | ast.ListComp)
+            for frame in callers(outer)
+            for above in enclosing(frame.call or outer)
+        )
+        for outer in calling_functions(function)
     )
 
 
 def holder_of(training: Training) -> Holder:
     """A place that runs once, and that every part of the training can see."""
     first = training.backwards[0]
-    function, loop = function_of(first), steps.outermost_loop(first)
+    function, loop = function_of(first), outermost_loop(first)
     members = (*training.backwards, *training.steps)
     if loop and all(function_of(call) is function for call in members):
         nested = sum(isinstance(above, Loop) for above in enclosing(first)) > 1
@@ -71,7 +77,7 @@ def holder_of(training: Training) -> Holder:
         block = block_of(loop)
         later = block[block.index(loop) :]
         covered = all(any(contains(statement, call) for statement in later) for call in members)
-        if seen and covered and not _is_repeated(function):
+        if seen and covered and not (function and _is_repeated(function)):
             return Holder(loop)
     functions = [function_of(call) for call in members]
     selves = {getattr(classes.self_of(f), "arg", "") if f else "" for f in functions}
@@ -86,15 +92,10 @@ def holder_of(training: Training) -> Holder:
     return Holder(next(top for top in tops if any(contains(top, call) for call in members)))
 
 
-def since_backward(step: ast.stmt) -> list[ast.stmt]:
+def _after_gradients(step: ast.stmt) -> list[ast.stmt]:
     """The statements of a step's own block that run after the gradients are complete."""
-    block = block_of(step)
-    found: list[ast.stmt] = []
-    for statement in reversed(block[: block.index(step)]):
-        if any(map(steps.is_backward, reachable_calls(statement))):
-            break
-        found.insert(0, statement)
-    return found
+    found, _ = steps.since_backward(step)
+    return [s for s in found if s in block_of(step) and not steps.takes_backward(s)]
 
 
 def _leaves_gradients(statement: ast.stmt) -> bool:
@@ -112,7 +113,7 @@ def _may_lack_gradients(step: ast.stmt) -> bool:
     """An optimizer then does nothing, but a GradScaler raises."""
     block = block_of(step)
     earlier = block[: block.index(step)]
-    passes = [s for s in earlier if any(map(steps.is_backward, reachable_calls(s)))]
+    passes = [s for s in earlier if steps.takes_backward(s)]
     return bool(passes) and not any(map(_leaves_gradients, passes))
 
 
@@ -145,11 +146,9 @@ def _require_plain(training: Training) -> None:
 def _groups(training: Training) -> Iterator[tuple[ast.Call, ...]]:
     group: list[ast.Call] = []
     for step in training.steps:
-        if group and statement_of(group[-1]) not in since_backward(statement_of(step)):
+        if group and statement_of(group[-1]) not in _after_gradients(statement_of(step)):
             last = group[-1]
-            between = (
-                b for b in training.backwards if position(last) < position(b) < position(step)
-            )
+            between = (b for b in training.backwards if precedes(last, b) and precedes(b, step))
             together = function_of(last) is function_of(step) and any(
                 function_of(b) is function_of(step) for b in training.backwards
             )
@@ -182,9 +181,9 @@ def updates_of(training: Training) -> list[StepGroup]:
     updates, settled = [], set()
     for group in _groups(training):
         first, last = statement_of(group[0]), statement_of(group[-1])
-        block, span = block_of(last), since_backward(last)
+        block, span = block_of(last), _after_gradients(last)
         readers = [s for s in span if any(steps.gradient_reads(s))]
-        start = min([*readers, first], key=position)
+        start = in_order([*readers, first])[0]
         if has_jump(block[block.index(start) : block.index(last)]):
             raise EditError(f"the step ({cite(last)}) can be skipped after gradients are read")
         after = block[block.index(last) + 1 :]

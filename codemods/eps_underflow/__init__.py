@@ -18,10 +18,11 @@ Declines:
 
 from collections.abc import Iterator
 
+from ampfix.analysis.frameworks.half import files_with_half
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
-from ampfix.codemods.eps_underflow.guards import files_with_guards, lost_guards
+from ampfix.codemods.eps_underflow.guards import lost_guards
 from ampfix.rule import Proposal, Rule
 
 _ENOUGH = {0: "at least 1e-4", 1: "at most 0.999 (0.99 for bfloat16)"}
@@ -37,4 +38,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(guard.node, message, None, guard.evidence)
 
 
-RULE = Rule("eps-underflow", __doc__, check, starts_in=files_with_guards, fixes=False)
+RULE = Rule("eps-underflow", __doc__, check, starts_in=files_with_half, fixes=False)

@@ -1,33 +1,31 @@
 """Half values that meet a guard too small to matter."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.half import Evidence, half_candidates, keras_half, torch_half
+from ampfix.analysis.frameworks.half import Evidence, keras_half, torch_half
 from ampfix.analysis.frameworks.keras.policy import (
     float16_policy,
     mixed_policy,
 )
-from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import argument, brief, last_name, literal, position
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    brief,
+    last_name,
+    literal,
+    parameters,
+    parent,
+)
 from ampfix.analysis.tensors.keras.operations import operation_name
 from ampfix.analysis.tensors.numbers import numbers
 from ampfix.analysis.tensors.torch.operations import operation
-from ampfix.analysis.values.calls import method_calls
+from ampfix.analysis.values.calls import default_of, method_calls
 from ampfix.analysis.values.consumers import followers
 
 _ROUNDS_TO_ZERO = 2.0**-25
 _LOST_BESIDE_ONE = {"float16": 2.0**-12, "bfloat16": 2.0**-9}
-_TINY = rb"(?:[\d.]+e-(?:0?[89]|[1-9]\d)|0\.0{7})"
-_TINY_POWER = re.compile(rb"e-(?:0?[89]|[1-9]\d)")
-_ADDED = re.compile(rb"(?:\+|min ?=|(?:clamp|clip|max)\w*\((?:.*,)?) ?(?:%s|[\w.]*EPS)" % _TINY)
-_NAMED = re.compile(rb"eps\w*(?:: float)? ?= ?%s" % _TINY)
-_ASSIGNED = re.compile(rb"\b(\w+)(?:: float)? ?= ?%s" % _TINY)
-_NAME_ADDED = re.compile(rb"(?:\+ ?|min ?= ?|, )(?:self\.)?_?eps")
-_BELOW_ONE = re.compile(rb"1\.?0? ?- ?(?:[\d.]+e-|0\.000|[\w.]*(?i:eps))")
 _CLAMPS = ("clamp", "clamp_", "clamp_min", "clip", "clip_by_value", "maximum")
 _SINGULAR = ("log", "log2", "log10", "sqrt", "rsqrt", "reciprocal", "acos", "atanh", "logit")
 _DIVISIONS = ("div", "divide", "truediv", "true_divide")
@@ -40,17 +38,6 @@ class Guard:
     becomes: int
     """0 for a small number, 1 for one just below 1."""
     evidence: Evidence
-
-
-def files_with_guards(project: Project) -> list[str]:
-    def has_guard(code: bytes) -> bool:
-        if (b"clamp" in code or b"clip" in code) and _BELOW_ONE.search(code):
-            return True
-        if not (_TINY_POWER.search(code) or b"0.0000000" in code or b"EPS" in code):
-            return False
-        return bool(_ADDED.search(code) or (_NAME_ADDED.search(code) and _NAMED.search(code)))
-
-    return [path for path in half_candidates(project) if has_guard(project.code(path))]
 
 
 def _is_bfloat16_program(node: ast.AST) -> bool:
@@ -102,6 +89,20 @@ def _bounded(module: Module) -> Iterator[tuple[ast.AST, ast.expr, ast.expr]]:
                 yield call, tensor, bound
 
 
+def _small_names(module: Module) -> Iterator[str]:
+    """The variables, attributes and parameters to which the file gives a tiny constant."""
+    for node in module.all(ast.Constant):
+        if isinstance(node.value, float) and 0 < node.value <= _ROUNDS_TO_ZERO:
+            match above := parent(node):
+                case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
+                    yield last_name(target)
+                case ast.keyword(arg=str() as name):
+                    yield name
+                case ast.FunctionDef():
+                    given = (*parameters(above), *above.args.kwonlyargs)
+                    yield from (p.arg for p in given if default_of(p) is node)
+
+
 def _may_be_small(node: ast.expr, small_names: set[str]) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, float) and node.value < 1
@@ -112,8 +113,8 @@ def _may_be_small(node: ast.expr, small_names: set[str]) -> bool:
 
 
 def lost_guards(module: Module) -> Iterator[Guard]:
-    small_names = {name.decode() for name in _ASSIGNED.findall(module.source.code)}
-    for node, tensor, bound in sorted(_bounded(module), key=lambda entry: position(entry[0])):
+    small_names = set(_small_names(module))
+    for node, tensor, bound in _bounded(module):
         values = numbers(bound) if _may_be_small(bound, small_names) else ()
         is_zero = any(0 < value <= _ROUNDS_TO_ZERO for value in values)
         gap = min((1 - value for value in values if 0.5 < value < 1), default=1.0)

@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
-from ampfix.codemods.float32_only_op.kernels import files_with_kernels, float32_only_calls
+from ampfix.codemods.float32_only_op.kernels import WORDS, float32_only_calls
 from ampfix.rule import Proposal, Rule
 
 
@@ -33,4 +33,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(call, message, None, evidence)
 
 
-RULE = Rule("float32-only-op", __doc__, check, starts_in=files_with_kernels, fixes=False)
+RULE = Rule("float32-only-op", __doc__, check, triggers=WORDS, fixes=False)

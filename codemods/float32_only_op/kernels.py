@@ -1,29 +1,18 @@
 """Calls that have no half kernel, and are given a half value."""
 
 import ast
-import re
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.half import Evidence, half_candidates, keras_half, torch_half
+from ampfix.analysis.frameworks.half import Evidence, keras_half, torch_half
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.library import autocast as table
-from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import library_calls, method_calls
 from ampfix.analysis.values.origins import api
 
-_KERNELS = re.compile(
-    rb"\.(?:fft|linalg|signal)\b|\.(?:inverse|pinverse|svd|qr|cholesky|(?:s?log)?det|stft|quantile"
-    rb"|complex|rfft)\("
-)
-
-
-def files_with_kernels(project: Project) -> list[str]:
-    kernels = (*table.NO_HALF_KERNEL, *table.KERAS_NO_HALF_KERNEL)
-    named = {path for name in kernels for path in project.mentioning(name.rpartition(".")[2])}
-    return project.matching(_KERNELS, sorted(named.intersection(half_candidates(project))))
+WORDS = [name.rpartition(".")[2] for name in (*table.NO_HALF_KERNEL, *table.KERAS_NO_HALF_KERNEL)]
 
 
 def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:

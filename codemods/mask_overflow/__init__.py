@@ -37,7 +37,7 @@ from ampfix.analysis.syntax.nodes import brief, is_simple, parent, text
 from ampfix.codemods.mask_overflow import keras_masks, torch_masks
 from ampfix.codemods.mask_overflow.constants import (
     Overflow,
-    files_with_huge_constants,
+    files_but_jax,
     huge_constants,
 )
 from ampfix.edits.temporaries import can_lift, is_builtin, lift, stands_alone
@@ -102,6 +102,4 @@ def _choose(value: ast.expr, small: str, test: str) -> list[Edit]:
     return edits.wrap(value, f"{'' if bare else '('}{small} if {test} else ", "" if bare else ")")
 
 
-RULE = Rule(
-    "mask-overflow", __doc__, check, starts_in=files_with_huge_constants, crosses_files=True
-)
+RULE = Rule("mask-overflow", __doc__, check, starts_in=files_but_jax, crosses_files=True)

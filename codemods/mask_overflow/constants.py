@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from ampfix.analysis.frameworks.half import KERAS_WORDS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
@@ -26,23 +27,6 @@ from ampfix.analysis.values.consumers import followers
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, origin
 
-_EXPONENT = rb"[\d.]+[eE]\+?0?(?:[4-9]|[1-9]\d)\b"
-_HUGE = rb"(?:%s|\d[\d_]{4,}|(?:2|10)\.?0? ?\*\* ?\(?\d)" % _EXPONENT
-_NEGATIVE = re.compile(rb"-(?<![\w/]-)[ (]*(?:float\()?%s" % _HUGE)
-_POSITIVE = re.compile(
-    rb"(?:\* ?|\b(?i:\w*(?:inf|large|big|huge|mask)\w*) ?= ?)%s|fill_?\(.*, ?%s"
-    % (_EXPONENT, _EXPONENT)
-)
-_POWERS = [
-    f"{digit}{letter}{power}"
-    for digit in ("", "10", *"0123456789")
-    for letter in "eE"
-    for power in range(5, 39)
-]
-"""The words that the index holds for such numbers as `1e9`, `1.0e9` and `1.e9`."""
-_SIGNED_POWER = re.compile(rb"e\+\d")
-_KERAS_WORDS = ("tf", "keras", "tf_keras", "tensorflow", "K")
-_LIMIT = re.compile(rb"float(?:32)?\)?\.m(?:in|ax)\b(?!\()")
 _DTYPE_TEST = re.compile(r"dtype|float16|fp16|half|autocast")
 _SOFTMAXES = re.compile(r"(log_?|gumbel_)?softmax|logsumexp|categorical|\w*cross_?entropy\w*", re.I)
 
@@ -67,16 +51,10 @@ class Overflow:
     sure: bool = True
 
 
-def files_with_huge_constants(project: Project) -> list[str]:
-    found = {*project.matching(_NEGATIVE)}
-    powers = {path for word in _POWERS for path in project.mentioning(word)}
-    powers.update(project.matching(_SIGNED_POWER, project.mentioning("1e")))
-    limited = {*project.mentioning("finfo"), *project.mentioning("tf")}
-    found.update(project.matching(_POSITIVE, powers), project.matching(_LIMIT, limited))
-    # JAX code has masks too, and is none of this rule's business.
-    return sorted(
-        found.difference(set(project.mentioning("jnp")).difference(project.mentioning("torch")))
-    )
+def files_but_jax(project: Project) -> list[str]:
+    """JAX code has masks too, and is none of this rule's business."""
+    jax = set(project.mentioning("jnp")).difference(project.mentioning("torch"))
+    return [path for path in project.paths if path not in jax]
 
 
 def mentions_keras(node: ast.AST) -> bool:
@@ -85,7 +63,7 @@ def mentions_keras(node: ast.AST) -> bool:
     imported = (alias.name for alias in module.all(ast.alias))
     sources = (statement.module or "" for statement in module.all(ast.ImportFrom))
     packages = {name.partition(".")[0] for name in (*imported, *sources)} | module.names.keys()
-    return not packages.isdisjoint(_KERAS_WORDS)
+    return not packages.isdisjoint(KERAS_WORDS)
 
 
 def _is_huge(number: float) -> bool:

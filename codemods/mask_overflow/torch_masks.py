@@ -8,11 +8,14 @@ from dataclasses import replace
 from ampfix.analysis.frameworks.torch.widths import dtype_source, is_tensor_like, kinds, widths
 from ampfix.analysis.library import torch as torch_table
 from ampfix.analysis.library.autocast import FILLS
+from ampfix.analysis.library.names import words
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
-from ampfix.analysis.syntax.control_flow import definitions, reads
+from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     brief,
+    contains,
     function_of,
     is_simple,
     module_of,
@@ -22,6 +25,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.torch.operations import Operation, cast_to, operation
 from ampfix.analysis.values.consumers import followers, other_operand, taker
+from ampfix.analysis.values.references import library_references
 from ampfix.codemods.mask_overflow.constants import (
     Overflow,
     looks_at_dtype,
@@ -30,14 +34,15 @@ from ampfix.codemods.mask_overflow.constants import (
     softmax_after,
 )
 
-_SCRIPTING = re.compile(rb"jit\.(script|ScriptModule|export|ignore|unused|Final)|jit import")
+_SCRIPTING = words("script script_method ScriptModule export ignore unused Final", "torch.jit.")
 _RETYPED = re.compile(r"\.dtype|type_as|_like\(|\.new_|half|float16")
 _SHAPING = torch_table.VIEWS | torch_table.LIKES | {*FILLS, "clone", "tril", "triu", "repeat"}
 
 
 def _scripted_programs(project: Project) -> Programs:
-    modules = project.modules(project.matching(_SCRIPTING, project.mentioning("jit")))
-    return Programs.holding(project, (module.tree for module in modules))
+    modules = project.modules(project.mentioning("jit"))
+    found = (node for module in modules for node, _ in library_references(module, *_SCRIPTING))
+    return Programs.holding(project, found)
 
 
 def may_be_scripted(node: ast.AST) -> bool:
@@ -84,7 +89,9 @@ def _results(site: ast.AST, tensor: ast.expr) -> list[ast.AST]:
         return [site]
     bindings = definitions(tensor) if isinstance(tensor, ast.Name) else []
     later = (read for binding in bindings for read in reads(binding))
-    return [read for read in later if statement_of(read).lineno > tensor.lineno]
+    return [
+        read for read in later if precedes(site, read) and not contains(statement_of(site), read)
+    ]
 
 
 def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> Overflow | None:

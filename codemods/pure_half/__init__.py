@@ -16,10 +16,8 @@ Declines:
     are converted after training or converted back.
 """
 
-import re
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.keras.models import keras_files
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
@@ -27,25 +25,12 @@ from ampfix.codemods.pure_half import keras_weights
 from ampfix.codemods.pure_half.torch_weights import trained_in_half
 from ampfix.rule import Proposal, Rule
 
-_KERAS_MARK = re.compile(rb"set_floatx|_policy\b|dtype ?= ?[\w.\"']*float16")
-_TORCH_MARK = re.compile(rb"parameters\(\)")
 _HALF_WORDS = ("half", "float16", "bfloat16")
 
 
 def _files(project: Project) -> list[str]:
-    halves = set(project.holding(_HALF_WORDS))
-    keras = project.matching(_KERAS_MARK, halves & project.once(keras_files))
-    optimising = project.matching(_TORCH_MARK, project.mentioning("optim"))
-    imports = project.imports
-    near = (
-        path
-        for path in optimising
-        if path in halves
-        or not halves.isdisjoint(
-            {*imports.imported.get(path, ()), *imports.importers.get(path, ())}
-        )
-    )
-    return sorted({*keras, *near})
+    halves = project.holding(_HALF_WORDS)
+    return project.holding([*_HALF_WORDS, "parameters", "named_parameters"]) if halves else []
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:

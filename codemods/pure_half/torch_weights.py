@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -13,7 +14,6 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     parent,
     passed_to,
-    position,
     text,
 )
 from ampfix.analysis.tensors.dtypes import named_dtypes
@@ -47,7 +47,11 @@ def _optimizer_of(listing: ast.Call) -> ast.Call | None:
             name = api(passed[0], use.frame) if passed else ""
             if passed and name.startswith("torch.optim."):
                 return passed[0]
-            if passed and name in ("builtins.filter", "itertools.chain") and len(pending) < 8:
+            if (
+                passed
+                and name in ("builtins.filter", "itertools.chain")
+                and passed[0] not in pending
+            ):
                 pending.append(passed[0])
     return None
 
@@ -108,7 +112,7 @@ def _is_copy(node: ast.AST) -> bool:
 def _stays_half(cast: ast.Call, owner: ast.expr, network: ast.expr) -> bool:
     """Whether training comes after the conversion, with no `.float()` to undo it."""
     code = function_of(cast) or module_of(cast).tree
-    later = [call for call in own_calls(code) if position(call) > position(cast)]
+    later = [call for call in own_calls(code) if precedes(cast, call)]
     floats = (receiver(call) for call in later if last_name(call.func) == "float")
     if any(undone and text(undone) == text(owner) for undone in floats):
         return False
@@ -117,7 +121,7 @@ def _stays_half(cast: ast.Call, owner: ast.expr, network: ast.expr) -> bool:
     pending = (
         list(definitions(owner)) if statement_call(cast) and isinstance(owner, ast.Name) else []
     )
-    if function_of(cast) is function_of(network) and position(network) < position(cast):
+    if function_of(cast) is function_of(network) and precedes(network, cast):
         return False
     starts: list[ast.AST] = [b for b in pending if not isinstance(b, ast.arg)] or [cast]
     for start in starts:

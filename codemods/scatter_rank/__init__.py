@@ -106,10 +106,6 @@ def _torch_fix(scatter: torch_scatters.Scatter) -> Fix | None:
     return None
 
 
-def _files(project: Project) -> list[str]:
-    return sorted({*keras_scatters.files(project), *torch_scatters.files(project)})
-
-
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for scatter in keras_scatters.faulty_scatters(module):
         made = f"`{brief(scatter.maker)}` ({cite(scatter.maker)})"
@@ -130,4 +126,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         )
 
 
-RULE = Rule("scatter-rank", __doc__, check, starts_in=_files)
+RULE = Rule("scatter-rank", __doc__, check, triggers=(*keras_scatters.WORDS, *torch_scatters.WORDS))

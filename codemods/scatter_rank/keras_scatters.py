@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from ampfix.analysis.project import Project
-from ampfix.analysis.syntax.control_flow import definitions, reads
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, contains, function_of, literal, parent, text
 from ampfix.analysis.tensors.keras.operations import operation_name
@@ -21,7 +20,7 @@ _INTO_TENSOR = (
 )
 _INTO_ZEROS = ("tensorflow.scatter_nd", "keras.ops.scatter")
 _METHODS = tuple(f"scatter_nd_{op}" for op in ("update", "add", "sub", "min", "max"))
-_WORDS = (*(name.rpartition(".")[2] for name in (*_INTO_TENSOR, *_INTO_ZEROS)), *_METHODS)
+WORDS = (*(name.rpartition(".")[2] for name in (*_INTO_TENSOR, *_INTO_ZEROS)), *_METHODS)
 
 
 class Fault(Enum):
@@ -91,13 +90,6 @@ def _is_elementwise_of(node: ast.AST, target: ast.expr) -> bool:
         case ast.Call(args=[like, *_]) if operation_name(node).endswith("_like"):
             return _same(like, target)
     return False
-
-
-def files(project: Project) -> list[str]:
-    paths = project.holding(word for word in _WORDS if word != "scatter")
-    return paths + [
-        path for path in project.holding(["scatter"]) if path in project.mentioning("ops")
-    ]
 
 
 def faulty_scatters(module: Module) -> Iterator[Scatter]:

@@ -1,13 +1,12 @@
 """torch scatter and gather calls whose index has fewer axes than the tensor."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.control_flow import in_order
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import call_of, method_call_on, position
+from ampfix.analysis.syntax.nodes import call_of, method_call_on
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.ranks import rank_of
 from ampfix.analysis.tensors.torch.operations import operation
@@ -22,9 +21,6 @@ WORDS = (
     "scatter_reduce",
     "scatter_reduce_",
 )
-
-
-_UNMENDED = re.compile(rb"(?:gather|scatter)\w*(?<!tf\.gather)(?<!_nd)\((?=[^\n]*(?:,|\n))")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,10 +45,6 @@ class Scatter:
         return (method_call_on(self.call) or ("",))[0] in ("squeeze", "view", "reshape", "flatten")
 
 
-def files(project: Project) -> list[str]:
-    return project.matching(_UNMENDED, project.holding(WORDS))
-
-
 def short_indices(module: Module) -> Iterator[Scatter]:
     """The calls whose index is proved to have one axis fewer than the tensor."""
     named = (
@@ -60,7 +52,7 @@ def short_indices(module: Module) -> Iterator[Scatter]:
         for word in WORDS
         for node in (*module.attributes.get(word, ()), *module.names.get(word, ()))
     )
-    for call in sorted(filter(None, map(call_of, named)), key=position):
+    for call in in_order(filter(None, map(call_of, named))):
         op = operation(call)
         if op is None or op.name not in WORDS or not (index := op.argument(2, "index")):
             continue

@@ -1,14 +1,16 @@
 """Runs rules in order over an in-memory overlay. It reads no file, writes none, prints nothing."""
 
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-from ampfix.analysis.project import Project
+from ampfix.analysis.cut_offs import CutOff, Limits
+from ampfix.analysis.project import Project, Repository
 from ampfix.errors import AmpfixError, EditError
-from ampfix.overlay import Overlay, overlap
+from ampfix.overlay import Overlay, by_file, overlaps, span
 from ampfix.results import ChangeSet, Evidence, FileChange, Finding, Place, Result, Skipped
 from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.runtime import with_room
@@ -32,7 +34,9 @@ class Offer:
     """How many fixes the rule has on offer in this pass."""
 
 
-Reviewer = Callable[[Offer], Literal["yes", "no", "quit"]]
+Reply = Literal["yes", "no", "all", "none", "quit"]
+"""`all` and `none` also answer for the rule's later fixes."""
+Reviewer = Callable[[Offer], Reply]
 Progress = Callable[[str, float], None]
 """Is told what is going on and the share of the run that is done."""
 
@@ -44,6 +48,7 @@ def run(
     *,
     review: Reviewer | None = None,
     progress: Progress | None = None,
+    limits: Limits | None = None,
 ) -> Result:
     """Apply `rules`, each to the result of those before it.
 
@@ -51,7 +56,12 @@ def run(
     offered instead; after `quit`, the rest are only reported.
     """
     with with_room():
-        return _Run(workspace, settings, review, progress or (lambda _what, _share: None))(rules)
+        repository = Repository(Overlay(workspace), settings, limits)
+        return _Run(repository, review, progress or (lambda _what, _share: None))(rules)
+
+
+_Parts = set[Project] | None
+"""Where a rule takes its turn; None for everywhere."""
 
 
 @dataclass(slots=True)
@@ -61,31 +71,32 @@ class _Decision:
 
 
 class _Run:
-    def __init__(
-        self, workspace: Workspace, settings: Settings, review: Reviewer | None, progress: Progress
-    ) -> None:
-        self.workspace = workspace
-        self.settings = settings
+    def __init__(self, repository: Repository, review: Reviewer | None, progress: Progress) -> None:
+        self.project = repository
+        self.workspace = repository.workspace
+        self.settings = repository.settings
+        self.overlay = repository.overlay
         self.review = review
         self.progress = progress
-        self.overlay = Overlay(workspace)
-        self.project = Project(self.overlay, settings)
         self.faults: list[Skipped] = []
+        self.cut_offs: dict[CutOff, str] = {}
+        """Each with the first rule that met it."""
         self.findings: dict[str, list[Finding]] = {}
         self.change_sets: list[ChangeSet] = []
+        self.replies: dict[str, Reply] = {}
+        """By rule: the reply that holds for the rest of its fixes."""
         self.has_quit = False
 
     def __call__(self, rules: Sequence[Rule]) -> Result:
         steps = len(rules) + 1
         for number, rule in enumerate(rules):
-            self._take_turn(rule, number / steps, 1 / steps)
+            self._take_turn(rule, None, number / steps, 1 / steps)
         done = 1 - 1 / steps
-        first = None if self.review else self._unblocked(rules)
-        if first is not None and self._take_turn(rules[first], done, 0):
-            for rule in rules[first + 1 :]:
-                self._take_turn(rule, done, 0)
+        if not self.review:
+            self._take_second_turns(rules, done)
         unreadable = self._unreadable(done, 1 / steps)
-        skipped = dict.fromkeys([*self.workspace.skipped, *unreadable, *self.faults])
+        gaps = (_as_skipped(c, self.cut_offs[c]) for c in sorted(self.cut_offs, key=CutOff.order))
+        skipped = dict.fromkeys([*self.workspace.skipped, *unreadable, *self.faults, *gaps])
         findings = (finding for found in self.findings.values() for finding in found)
         return Result(
             tuple(sorted(findings, key=lambda finding: finding.place.order)),
@@ -94,12 +105,13 @@ class _Run:
             len(self.workspace.editable & self.workspace.sources.keys()) - len(unreadable),
         )
 
-    def _take_turn(self, rule: Rule, done: float, share: float) -> bool:
-        """Run one rule, and say whether it changed anything."""
+    def _take_turn(self, rule: Rule, parts: _Parts, done: float, share: float) -> set[Project]:
+        """Run one rule, and say which parts of the repository it changed."""
         before = dict(self.overlay.sources)
-        found = self._run_rule(rule, done, share)
-        earlier = [finding for finding in self.findings.get(rule.name, ()) if finding.applied]
-        self.findings[rule.name] = earlier + found
+        found = self._run_rule(rule, parts, done, share)
+        earlier = self.findings.get(rule.name, ())
+        kept = [f for f in earlier if f.applied or not self._is_within(f.place.path, parts)]
+        self.findings[rule.name] = kept + found
         files = {
             path: FileChange(before[path].data, source.data)
             for path, source in self.overlay.sources.items()
@@ -108,27 +120,26 @@ class _Run:
         if files:
             applied = tuple(finding for finding in found if finding.applied)
             self.change_sets.append(ChangeSet(rule.name, rule.summary, rule.why, applied, files))
-        return bool(files)
+        return {self.project.part_of[path] for path in files}
 
-    def _unblocked(self, rules: Sequence[Rule]) -> int | None:
-        """The first rule that declined a fix because of code which a later rule has mended.
+    def _is_within(self, path: str, parts: _Parts) -> bool:
+        return parts is None or self.project.part_of.get(path) in parts
 
-        It gets another turn now; otherwise a second run would find more to do. A turn is costly in
-        a large repository, so there the two must cite the same line, and elsewhere the same file.
-        """
-        depth = 1 if self.project.effort.is_full else 3
-
-        def cited(finding: Finding) -> set[object]:
-            return {p.order[:depth] for p in (finding.place, *(e.place for e in finding.evidence))}
-
-        first = None
-        mended: set[object] = set()
-        for number, rule in reversed(list(enumerate(rules))):
+    def _take_second_turns(self, rules: Sequence[Rule], done: float) -> None:
+        """A rule that declined a fix in a file which a later rule has mended gets another turn;
+        otherwise a second run would find more to do. So do the rules after it, if it edits."""
+        blocked: dict[str, set[Project]] = defaultdict(set)
+        mended: set[str] = set()
+        for rule in reversed(rules):
             found = self.findings[rule.name]
-            if rule.fixes and any(mended & cited(f) for f in found if f.fix is None):
-                first = number
-            mended.update(*(cited(finding) for finding in found if finding.applied))
-        return first
+            for finding in found if rule.fixes else ():
+                if finding.fix is None and (paths := mended & _cited(finding)):
+                    blocked[rule.name].update(filter(None, map(self.project.part_of.get, paths)))
+            mended.update(*(_cited(finding) for finding in found if finding.applied))
+        changed: set[Project] = set()
+        for rule in rules:
+            if parts := changed | blocked[rule.name]:
+                changed |= self._take_turn(rule, parts, done, 0)
 
     def _unreadable(self, done: float, share: float) -> list[Skipped]:
         """Files that no rule needed are parsed too, so that none is passed over in silence."""
@@ -140,14 +151,14 @@ class _Run:
                 skipped.append(Skipped(path, reason))
         return skipped
 
-    def _run_rule(self, rule: Rule, done: float, share: float) -> list[Finding]:
+    def _run_rule(self, rule: Rule, parts: _Parts, done: float, share: float) -> list[Finding]:
         """A fix that overlaps another waits for a further pass over the edited code."""
         settled: dict[Place, Finding] = {}
         waiting: dict[Place, Finding] | None = None
         for _ in range(_MAX_PASSES):
             decisions: dict[Fix, _Decision] = {}
             seen: set[Place] = set()
-            for proposal in self._proposals(rule, done, share):
+            for proposal in self._proposals(rule, parts, done, share):
                 finding = self._finding(rule, proposal)
                 if finding.place in seen:
                     continue
@@ -164,21 +175,25 @@ class _Run:
                 break
         return sorted((settled | (waiting or {})).values(), key=lambda finding: finding.place.order)
 
-    def _proposals(self, rule: Rule, done: float, share: float) -> list[Proposal]:
-        project = self.project
-        proposals: list[Proposal] = []
+    def _proposals(self, rule: Rule, parts: _Parts, done: float, share: float) -> list[Proposal]:
+        repository = self.project
         paths: list[str] = []
 
-        def check(path: str) -> Iterable[Proposal]:
-            module = project.module(path)
-            return rule.check(project, module) if module else ()
-
-        def start() -> Iterable[Proposal]:
-            starts = rule.starts_in(project) if rule.starts_in else project.holding(rule.triggers)
+        def start(part: Project) -> Iterable[Proposal]:
+            starts = rule.starts_in(part) if rule.starts_in else part.holding(rule.triggers)
             paths.extend(p for p in starts if rule.crosses_files or p in self.workspace.editable)
-            return rule.survey(project) if rule.survey else ()
+            return ()
 
-        proposals += self._guarded(rule, ".", start)
+        def check(path: str) -> Iterable[Proposal]:
+            module = repository.module(path)
+            return rule.check(module.project, module) if module else ()
+
+        for part in repository.parts:
+            if parts is None or part in parts:
+                self._guarded(rule, ".", partial(start, part))
+        surveyed = self._guarded(rule, ".", partial(rule.survey, repository)) if rule.survey else []
+        proposals = [p for p in surveyed if self._is_within(repository.site(p.at).path, parts)]
+        paths = sorted(set(paths))
         for number, path in enumerate(paths):
             self.progress(rule.name, done + share * number / len(paths))
             proposals += self._guarded(rule, path, partial(check, path))
@@ -187,8 +202,13 @@ class _Run:
     def _guarded(
         self, rule: Rule, path: str, work: Callable[[], Iterable[Proposal]]
     ) -> list[Proposal]:
+        """No fix that rests on a cut-off is safe, and every cut-off is listed."""
+        solver = self.project.solver
         try:
-            return list(work())
+            answer = solver.answer(lambda: [_lowered(p, solver.cut_off) for p in work()])
+            while solver.cut_offs:
+                self.cut_offs.setdefault(solver.cut_offs.pop(), rule.name)
+            return answer.read()
         except AmpfixError as error:
             self.faults.append(Skipped(path, f"{rule.name}: {error}", rule.name))
         except Exception as error:
@@ -241,13 +261,13 @@ class _Run:
         decisions.sort(key=lambda decision: min(f.place.order for f in decision.findings))
         for number, decision in enumerate(decisions, 1):
             edits = decision.fix.edits
-            if any(overlap(edit, other) for edit in edits for other in taken[edit.path]):
+            if any(overlaps(edit, taken[edit.path]) for edit in edits):
                 waiting |= {finding.place: finding for finding in decision.findings}
                 continue
             if self._wanted(rule, decision, number, len(decisions)):
                 accepted.append(decision)
                 for edit in edits:
-                    taken[edit.path].append(edit)
+                    insort(taken[edit.path], edit, key=span)
         self._apply(accepted)
         for decision in decisions:
             settled |= {f.place: f for f in decision.findings if f.place not in waiting}
@@ -256,17 +276,21 @@ class _Run:
     def _wanted(self, rule: Rule, decision: _Decision, number: int, total: int) -> bool:
         if self.review is None:
             return decision.fix.level == "safe" or self.settings.unsafe
+        if rule.name in self.replies:
+            return self.replies[rule.name] == "all"
         if self.has_quit or (sources := self._alone(decision)) is None:
             return False
         before = self.overlay.sources
         files = {path: FileChange(before[path].data, new.data) for path, new in sources.items()}
         answer = self.review(Offer(rule, tuple(decision.findings), files, number, total))
         self.has_quit = answer == "quit"
-        return answer == "yes"
+        if answer in ("all", "none"):
+            self.replies[rule.name] = answer
+        return answer in ("yes", "all")
 
     def _edited(self, decisions: Iterable[_Decision]) -> dict[str, Source]:
-        edits = list(_edits(decisions))
-        return {path: self.overlay.edited(path, edits) for path in sorted({e.path for e in edits})}
+        by_path = by_file(_edits(decisions))
+        return {path: self.overlay.edited(path, by_path[path]) for path in sorted(by_path)}
 
     def _alone(self, decision: _Decision, *others: _Decision) -> dict[str, Source] | None:
         """The files after one fix (on top of `others`). One that fails becomes a report."""
@@ -299,3 +323,21 @@ class _Run:
 
 def _edits(decisions: Iterable[_Decision]) -> Iterator[Edit]:
     return (edit for decision in decisions for edit in decision.fix.edits)
+
+
+def _cited(finding: Finding) -> set[str]:
+    return {finding.place.path, *(item.place.path for item in finding.evidence)}
+
+
+def _lowered(proposal: Proposal, cut_off: CutOff | None) -> Proposal:
+    if cut_off is None or proposal.fix is None or proposal.fix.level == "unsafe":
+        return proposal
+    note = f"It is unsafe because the analysis stopped short at {cut_off.place}: {cut_off.reason}."
+    fix = replace(proposal.fix, level="unsafe")
+    return replace(proposal, fix=fix, message=f"{proposal.message} {note}")
+
+
+def _as_skipped(cut_off: CutOff, rule: str) -> Skipped:
+    place = cut_off.place
+    where = f"line {place.line}" + (f" of cell {place.cell}" if place.cell else "")
+    return Skipped(place.path, f"{rule} stopped short at {where}: {cut_off.reason}", rule)

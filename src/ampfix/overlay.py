@@ -1,5 +1,6 @@
 """The workspace as edited so far, in memory."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -9,44 +10,66 @@ from ampfix.sources.source import Edit, Source
 from ampfix.sources.workspace import Workspace
 
 
-def overlap(first: Edit, second: Edit) -> bool:
-    """Whether two edits touch the same text. Equal edits merge, and insertions compose."""
-    return (
-        first.path == second.path
-        and first != second
-        and first.start < second.end
-        and second.start < first.end
-    )
+def span(edit: Edit) -> tuple[int, int]:
+    return edit.start, edit.end
+
+
+def overlaps(edit: Edit, others: Sequence[Edit]) -> bool:
+    """Whether an edit touches the text of others, which are sorted by `span` and lie apart.
+
+    Equal edits merge, and insertions compose.
+    """
+    index = bisect_left(others, (edit.end, -1), key=span)
+    while index and others[index - 1].end > edit.start:
+        index -= 1
+        if others[index] != edit:
+            return True
+    return False
+
+
+def by_file(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
+    found = defaultdict(list)
+    for edit in edits:
+        found[edit.path].append(edit)
+    return found
 
 
 def _in_order(edits: Iterable[Edit]) -> list[Edit]:
     # The sort is stable: insertions at one offset stay in the order in which they were made.
-    return sorted(dict.fromkeys(edits), key=lambda edit: (edit.start, edit.end))
+    return sorted(dict.fromkeys(edits), key=span)
 
 
-def _offset_before(edits: Sequence[Edit], offset: int) -> int:
-    """Where `offset` was before `edits`. New text maps to where it was put."""
-    shift = 0
-    for edit in edits:
-        if offset < edit.start + shift:
-            break
-        length = len(edit.text.encode())
-        if offset < edit.start + shift + length:
-            return edit.start
-        shift += length - (edit.end - edit.start)
-    return offset - shift
+class _Shifts:
+    """Where text has moved to through one round of edits to a file."""
+
+    def __init__(self, edits: Iterable[Edit]) -> None:
+        self._edits = _in_order(edits)
+        self._starts: list[int] = []
+        shift = 0
+        for edit in self._edits:
+            self._starts.append(edit.start + shift)
+            shift += len(edit.text.encode()) - (edit.end - edit.start)
+
+    def before(self, offset: int) -> int:
+        """Where `offset` was before the edits. New text maps to where it was put."""
+        index = bisect_right(self._starts, offset) - 1
+        if index < 0:
+            return offset
+        edit = self._edits[index]
+        beyond = offset - self._starts[index] - len(edit.text.encode())
+        return edit.start if beyond < 0 else edit.end + beyond
 
 
 class Overlay:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.sources = dict(workspace.sources)
-        self._history: dict[str, list[list[Edit]]] = defaultdict(list)
+        self._history: dict[str, list[_Shifts]] = defaultdict(list)
 
     def place(self, path: str, offset: int) -> Place:
         """Where an offset into the current code lies in the file as the user has it."""
-        for edits in reversed(self._history.get(path, ())):
-            offset = _offset_before(edits, offset)
+        for shifts in reversed(self._history.get(path, ())):
+            offset = shifts.before(offset)
         return (self.workspace.sources.get(path) or self.workspace.support[path]).place(offset)
 
     def edited(self, path: str, edits: Iterable[Edit]) -> Source:
@@ -64,6 +87,6 @@ class Overlay:
 
     def commit(self, edits: Sequence[Edit], sources: Mapping[str, Source]) -> None:
         """Take on `sources`, which `edited` made from `edits`."""
-        for path, source in sources.items():
-            self.sources[path] = source
-            self._history[path].append(_in_order(edit for edit in edits if edit.path == path))
+        self.sources.update(sources)
+        for path, own in by_file(edits).items():
+            self._history[path].append(_Shifts(own))

@@ -32,7 +32,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.project import Project, cite
-from ampfix.analysis.syntax.control_flow import reads
+from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
 from ampfix.analysis.values.calls import method_calls

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass, field
 
 from ampfix.analysis.library import tensorflow as table
-from ampfix.analysis.syntax.control_flow import reads
+from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.nodes import (
     Callable,
     argument,

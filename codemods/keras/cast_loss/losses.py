@@ -1,18 +1,21 @@
 """Finding custom losses and metrics, however they are wired to a model."""
 
 import ast
-import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.keras.models import keras_files
 from ampfix.analysis.frameworks.keras.tapes import gradient_steps
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Callable, argument, function_of, module_of, parameters
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.tensors.keras.operations import builtin_loss, operands, operation_name
+from ampfix.analysis.tensors.keras.operations import (
+    builtin_loss,
+    operand_values,
+    operation_name,
+)
 from ampfix.analysis.values import calls, classes, containers
 from ampfix.analysis.values.abstract import (
     APPLIED,
@@ -30,10 +33,6 @@ from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.origins import api, bound, origin
 
 _NAMED = ("y_true", "y_pred")
-_COMPILES = re.compile(rb"\.compile(?<!\bre\.compile)\s*\(")
-_SUBCLASSES = re.compile(rb"class \w+\s*\([^)]*([Ll]oss|[Mm]etric|Error|entropy|Mean)")
-_GRADIENTS = re.compile(rb"\.gradient\s*\(")
-_SIGNATURE = re.compile(rb"y_true")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,18 +56,14 @@ class Loss:
 def custom_losses(project: Project) -> dict[str, list[Loss]]:
     """By the file that defines them. Call it through `project.once`."""
     found: dict[Callable, Loss] = {}
-    relevant = project.once(keras_files)
     finders = (
-        (_compiled, ["compile"], _COMPILES),
-        (_subclassed, ["Loss", "Metric", "losses", "metrics"], _SUBCLASSES),
-        (_under_tape, ["GradientTape"], _GRADIENTS),
-        (_by_signature, ["y_pred"], _SIGNATURE),
+        (_compiled, ["compile"]),
+        (_subclassed, ["Loss", "Metric", "losses", "metrics"]),
+        (_under_tape, ["gradient"]),
+        (_by_signature, ["y_pred"]),
     )
-    for finder, words, mark in finders:
-        paths = project.matching(
-            mark, (path for path in project.holding(words) if path in relevant)
-        )
-        for module in project.modules(paths):
+    for finder, words in finders:
+        for module in project.modules(project.holding(words)):
             for loss in finder(module):
                 found.setdefault(loss.function, loss)
     by_path = defaultdict(list)
@@ -138,7 +133,7 @@ def _by_signature(module: Module) -> Iterator[Loss]:
 
 def uses_keras_operations(function: Callable) -> bool:
     found = [c for c in own_calls(function) if operation_name(c) or builtin_loss(c, None)]
-    return bool(found) or any(map(operation_name, reachable_calls(function, nearby=True)))
+    return bool(found) or any(map(operation_name, reachable_calls(function)))
 
 
 def _under_tape(module: Module) -> Iterator[Loss]:
@@ -163,16 +158,16 @@ def _tape_loss(frame: Frame, gradient: ast.Call) -> Loss | None:
 
 def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
     """The runs of the repository's functions whose results are summed into a loss."""
-    pending = list(origin(loss))
-    for value in pending:
-        value = whole_of(value)
-        if not isinstance(value, Made) or len(pending) > 200:
-            continue
-        yield from (frame for frame in chain(value.frame) if frame.call)
-        inner = operands(value.node, value.frame) or ()
-        if value.api in (".scale_loss", ".get_scaled_loss") and isinstance(value.node, ast.Call):
-            inner = value.node.args
-        pending += (v for node in inner for v in origin(node, value.frame) if v not in pending)
+
+    def terms(value: Value) -> Iterable[Value]:
+        match value:
+            case Made(api=".scale_loss" | ".get_scaled_loss", node=ast.Call(args=[scaled, *_])):
+                return map(whole_of, origin(scaled, value.frame))
+        return map(whole_of, operand_values(value))
+
+    for value in reachable(map(whole_of, origin(loss)), terms):
+        if isinstance(value, Made):
+            yield from (frame for frame in chain(value.frame) if frame.call)
 
 
 def _is_prediction(node: ast.expr, frame: Frame | None) -> bool:

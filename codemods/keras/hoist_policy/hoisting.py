@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.library import tensorflow as table
-from ampfix.analysis.queries import query, shallow
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import loops_round, statements_after, statements_before
 from ampfix.analysis.syntax.nodes import (
     Def,
     Loop,
@@ -21,12 +22,7 @@ from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Made, Value, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.keras.hoist_policy.moves import (
-    only_sets_policy,
-    plan_move,
-    statements_after,
-    statements_before,
-)
+from ampfix.codemods.keras.hoist_policy.moves import only_sets_policy, plan_move
 
 _PROBES = (
     "list_physical_devices",
@@ -38,7 +34,7 @@ _PROBES = (
 
 @query()
 def _layers_made(node: ast.AST) -> tuple[Value, ...]:
-    made = (value for call in reachable_calls(node, nearby=True) for value in shallow(call, origin))
+    made = (value for call in reachable_calls(node) for value in origin(call))
     return tuple(filter(graph.is_layer, made))
 
 
@@ -49,17 +45,14 @@ def builds_model(node: ast.AST) -> bool:
 
 def _loads_model(node: ast.AST) -> ast.Call | None:
     return next(
-        (call for call in reachable_calls(node, nearby=True) if api(call) in table.MODEL_LOADERS),
+        (call for call in reachable_calls(node) if api(call) in table.MODEL_LOADERS),
         None,
     )
 
 
 def _changes_policy(node: ast.AST, own: ast.AST) -> bool:
     changers = (*table.POLICY_SETTERS, *table.SESSION_CLEARERS)
-    return any(
-        api(call) in changers and not contains(own, call)
-        for call in reachable_calls(node, nearby=True)
-    )
+    return any(api(call) in changers and not contains(own, call) for call in reachable_calls(node))
 
 
 def unit_of(call: ast.Call) -> ast.stmt:
@@ -134,7 +127,7 @@ def built_by_caller(call: ast.Call) -> ast.stmt | None:
 
 def is_deliberately_looped(unit: ast.stmt, hoistable: Loop | None) -> bool:
     """Whether some loop round the call has to keep it."""
-    loops = [above for above in enclosing(unit) if isinstance(above, Loop)]
+    loops = loops_round(unit)
     return bool(loops) and loops[-1] is not hoistable
 
 

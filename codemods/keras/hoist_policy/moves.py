@@ -6,7 +6,13 @@ from dataclasses import dataclass
 
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.names import words
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.control_flow import (
+    always_precedes,
+    in_order,
+    precedes,
+    statements_before,
+)
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     Loop,
     block_of,
@@ -16,7 +22,6 @@ from ampfix.analysis.syntax.nodes import (
     literal,
     module_of,
     parent,
-    position,
     scope_of,
     statement_of,
     text,
@@ -50,21 +55,6 @@ def only_sets_policy(node: ast.stmt) -> bool:
     return simple and all(api(call) in allowed for call in own_calls(node))
 
 
-def statements_before(node: ast.AST) -> Iterator[ast.stmt]:
-    """The statements of its own scope that run before `node`, nearest first."""
-    for above in (statement_of(node), *enclosing(statement_of(node))):
-        if isinstance(above, ast.stmt):
-            block = block_of(above)
-            yield from reversed(block[: block.index(above)])
-
-
-def statements_after(node: ast.AST) -> Iterator[ast.stmt]:
-    for above in (statement_of(node), *enclosing(statement_of(node))):
-        if isinstance(above, ast.stmt):
-            block = block_of(above)
-            yield from block[block.index(above) + 1 :]
-
-
 def plan_move(unit: ast.stmt, before: ast.stmt) -> Move | None:
     """How to put `unit` above `before`, if nothing that it reads depends on what lies between."""
     if not only_sets_policy(unit):
@@ -84,7 +74,7 @@ def plan_move(unit: ast.stmt, before: ast.stmt) -> Move | None:
     if any(
         _is_skipped_by(statement)
         for statement in statements_before(unit)
-        if position(statement) >= position(before)
+        if not precedes(statement, before)
     ):
         return None
     if not all(
@@ -101,14 +91,14 @@ def plan_move(unit: ast.stmt, before: ast.stmt) -> Move | None:
             if not _can_move(binding, source, unit, before, guards):
                 return None
             moved.append(source)
-    return Move(tuple(sorted(moved, key=position)), before, tuple(text(g.test) for g in guards))
+    return Move(tuple(in_order(moved)), before, tuple(text(g.test) for g in guards))
 
 
 def _late_bindings(node: ast.AST, before: ast.stmt) -> Iterator[ast.AST]:
     for read in walk_running(node):
         if isinstance(read, ast.Name) and isinstance(read.ctx, ast.Load):
             for binding in definitions(read):
-                if scope_of(binding) is scope_of(before) and position(binding) >= position(before):
+                if scope_of(binding) is scope_of(before) and not precedes(binding, before):
                     yield binding
 
 
@@ -181,11 +171,12 @@ def _can_move(
     )
     rivals = [b for b in scope_of(binding).bindings.get(name, ()) if b is not binding]
     if isinstance(source, ast.Assign | ast.AnnAssign) and rivals:
-        reads_between = (r for r in module_of(unit).names[name] if position(r) >= position(before))
-        if any(position(b) >= position(before) for b in rivals) or any(
-            position(read) < position(source) for read in reads_between
+        reads_between = (
+            r for r in module_of(unit).names[name] if contains(before, r) or precedes(before, r)
+        )
+        if any(not precedes(b, before) for b in rivals) or any(
+            precedes(read, source) for read in reads_between
         ):
             return False
-    on_the_way = any(contains(statement, unit) for statement in block_of(source))
     under_guards = all(contains(guard, source) for guard in guards)
-    return on_the_way and under_guards and position(source) < position(unit)
+    return under_guards and always_precedes(source, unit)

@@ -24,8 +24,7 @@ Declines:
     It leaves Python numbers, NumPy arrays, `add_weight` variables, `keras.ops` functions (which
     promote), code that casts up and back, layers with a dtype of their own, and programs that are
     float64 or wholly half. It never builds positions in half. It reports a helper whose callers
-    would need different casts. Past a megabyte of layer code, it reads only those layers that
-    themselves name a float32 source.
+    would need different casts.
 """
 
 import ast

@@ -14,16 +14,15 @@ from ampfix.analysis.frameworks.keras.precision import half_setting, precision
 from ampfix.analysis.library import precision as table
 from ampfix.analysis.library import tensorflow as tf_table
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import shallow
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import always_precedes
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     argument,
-    block_of,
     contains,
     function_of,
     module_of,
     parent,
-    position,
     statement_of,
     text,
 )
@@ -50,14 +49,13 @@ class Remedy:
 def remedies(project: Project) -> dict[str, list[Remedy]]:
     """By file. Call it through `project.once`."""
     runs: dict[ast.AST, Frames] = defaultdict(list)
-    for code, frames in project.once(policy_code).runs.items():
+    for code, entered in project.once(policy_code).runs.items():
         for node in ast.walk(code):
             if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
-                runs[node] += frames
+                runs[node] += entered
     found = defaultdict(list)
     for node, frames in runs.items():
-        is_local = project.once(policy_code).is_local
-        if remedy := shallow(node, _any_remedy, frames) if is_local else _any_remedy(node, frames):
+        if remedy := _any_remedy(node, frames):
             found[module_of(node).path].append(remedy)
     return found
 
@@ -149,14 +147,9 @@ def _is_ready(like: ast.expr, source: ast.Call) -> bool:
     if not isinstance(like, ast.Name):
         return False
     start = statement_of(source)
-    return all(
-        isinstance(binding, ast.arg)
-        or (
-            position(statement_of(binding)) < position(start)
-            and any(contains(s, start) for s in block_of(statement_of(binding)))
-        )
-        for binding in definitions(like)
-    ) and all(contains(function_of(b) or b, source) for b in definitions(like))
+    return all(always_precedes(binding, start) for binding in definitions(like)) and all(
+        contains(function_of(b) or b, source) for b in definitions(like)
+    )
 
 
 def _binds_nothing(statement: ast.stmt) -> bool:
@@ -177,9 +170,10 @@ def _sources(node: ast.AST, found: Clash, frames: Frames) -> tuple[ast.Call, ...
     return tuple(dict.fromkeys(sources))
 
 
-def _source(node: ast.expr, frame: Frame | None, depth: int = 0) -> ast.Call | None:
+@query(bottom=None)
+def _source(node: ast.expr, frame: Frame | None) -> ast.Call | None:
     values = origin(node, frame)
-    if len(values) != 1 or not isinstance(values[0], Made) or depth > 8:
+    if len(values) != 1 or not isinstance(values[0], Made):
         return None
     made = values[0].node
     name = operations.operation_name(made, frame)
@@ -196,7 +190,7 @@ def _source(node: ast.expr, frame: Frame | None, depth: int = 0) -> ast.Call | N
     is_exact = name in table.EXACT or isinstance(
         getattr(made, "op", None), ast.Add | ast.Sub | ast.Mult | ast.USub
     )
-    return _source(tensors[0], frame, depth + 1) if is_exact and len(tensors) == 1 else None
+    return _source(tensors[0], frame) if is_exact and len(tensors) == 1 else None
 
 
 def _is_moderate(node: ast.expr, frame: Frame | None) -> bool:

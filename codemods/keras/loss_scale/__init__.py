@@ -47,6 +47,7 @@ from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.frameworks.keras.generations import keras_generation
+from ampfix.analysis.frameworks.keras.policy import float16_policy
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
@@ -174,7 +175,7 @@ def _remedy(update: Update, updates: list[Update]) -> Fix | str:
 def _proposal(update: Update, fault: str, updates: list[Update]) -> Proposal:
     gradient = update.step.gradient
     evidence: list[tuple[ast.AST | Site, str]] = [(update.applied_by[0], "they are applied here")]
-    if setter := scaling.float16_setter(gradient):
+    if setter := float16_policy(gradient):
         evidence.append((setter, "the policy is mixed_float16"))
     if shown_by := (generation := keras_generation(gradient)).shown_by:
         evidence.append((shown_by, f"this shows Keras {generation.number}"))
@@ -190,7 +191,7 @@ def _proposal(update: Update, fault: str, updates: list[Update]) -> Proposal:
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
-    if not (setter := scaling.float16_setter(module.tree)):
+    if not (setter := float16_policy(module.tree)):
         return
     updates = project.once(scaling.all_updates)
     for update in updates:

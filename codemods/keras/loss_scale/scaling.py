@@ -6,24 +6,26 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ampfix.analysis.frameworks.keras import policy
+from ampfix.analysis.frameworks.keras.policy import float16_policy
 from ampfix.analysis.frameworks.keras.tapes import GradientStep, gradient_steps
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project, is_in_test
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
     contains,
     enclosing,
-    end_of,
     function_of,
+    is_main_guard,
     is_simple,
     last_name,
     method_call_on,
     module_of,
     parent,
     passed_to,
-    start_of,
     statement_of,
 )
 from ampfix.analysis.tensors.keras import graph, operations
@@ -83,20 +85,8 @@ def all_updates(project: Project) -> list[Update]:
     """Call it through `project.once`."""
     paths = (path for path in project.holding(["GradientTape"]) if not project.is_test(path))
     steps = (step for module in project.modules(paths) for step in gradient_steps(module))
-    found = (_update(step) for step in steps if float16_setter(step.gradient))
+    found = (_update(step) for step in steps if float16_policy(step.gradient))
     return [update for update in found if update.applied_by and _trains_layers(update.step)]
-
-
-def _float16_programs(project: Project) -> Programs:
-    setters = (c for c in project.once(policy.settings) if not is_in_test(c))
-    return Programs.holding(
-        project, (c for c in setters if "mixed_float16" in policy.policy_names(c))
-    )
-
-
-def float16_setter(node: ast.AST) -> ast.AST | None:
-    """The call that sets `mixed_float16` in a program, other than a test, that runs `node`."""
-    return module_of(node).project.once(_float16_programs).at(node)
 
 
 def is_left_to_choice(update: Update) -> bool:
@@ -158,14 +148,10 @@ def _is_none_test(node: ast.AST) -> bool:
 
 
 def _scalers(loss: ast.expr) -> Iterator[ast.Call]:
-    pending = list(origin(loss))
-    for value in pending:
-        if not isinstance(value, Made) or len(pending) > 100:
-            continue
-        if isinstance(value.node, ast.Call) and last_name(value.node.func) in SCALERS:
-            yield value.node
-        for operand in operations.operands(value.node, value.frame) or ():
-            pending += (v for v in origin(operand, value.frame) if v not in pending)
+    for value in reachable(origin(loss), operations.operand_values):
+        call = value.node if isinstance(value, Made) else None
+        if isinstance(call, ast.Call) and last_name(call.func) in SCALERS:
+            yield call
 
 
 def _kind(value: Value) -> Kind:
@@ -199,20 +185,20 @@ def scaling_place(update: Update) -> tuple[ast.stmt, bool] | None:
     if any(containers.is_container(value) for value in origin(step.loss)):
         return None
     if contains(step.tape, step.gradient):
-        place, after, limit = statement_of(step.gradient), False, start_of(step.gradient)
+        place, after = statement_of(step.gradient), False
     else:
-        place, after, limit = step.tape.body[-1], True, end_of(step.tape)
+        place, after = step.tape.body[-1], True
     for node in (*ast.walk(step.loss), *ast.walk(optimizer)):
         bindings = definitions(node) if isinstance(node, ast.Name) else []
         local = (b for b in bindings if function_of(b) is function_of(step.tape))
-        if any(start_of(binding) > limit for binding in local):
+        if any(precedes(place, b) and not (after and contains(place, b)) for b in local):
             return None
     return place, after
 
 
 def wrapping_obstacle(constructor: ast.Call, updates: list[Update]) -> ast.AST | None:
     """A use of an optimizer that would go wrong if it were a `LossScaleOptimizer`."""
-    if not float16_setter(constructor):
+    if not float16_policy(constructor):
         return constructor
     scaled = [call for update in updates for call in update.applied_by]
     for use in uses(constructor):
@@ -234,15 +220,11 @@ def is_always_float16(node: ast.AST) -> bool:
     return Programs.holding(project, setters).only(node) and all(
         policy.policy_names(call) == ["mixed_float16"]
         and not any(
-            isinstance(above, ast.If | ast.Try) and not _is_main(above) for above in enclosing(call)
+            isinstance(above, ast.If | ast.Try) and not is_main_guard(above)
+            for above in enclosing(call)
         )
         for call in setters
     )
-
-
-def _is_main(statement: ast.If | ast.Try) -> bool:
-    test = getattr(statement, "test", None)
-    return isinstance(test, ast.Compare) and last_name(test.left) == "__name__"
 
 
 def steps_without_tape(module: Module) -> Iterator[ast.Call]:

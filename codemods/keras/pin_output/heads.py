@@ -3,7 +3,7 @@
 import ast
 
 from ampfix.analysis.frameworks.keras import models
-from ampfix.analysis.syntax.nodes import argument, literal, module_of
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End, Model
 from ampfix.analysis.values import calls
@@ -11,16 +11,15 @@ from ampfix.analysis.values.abstract import Frame, Instance
 from ampfix.analysis.values.flow import Use
 from ampfix.codemods.keras.pin_output import pinning
 
-MAX_STEPS_BACK = 6
 
-
-def leads_to_head(end: End, depth: int) -> bool:
+def leads_to_head(end: End) -> bool:
     """Whether going back from a layer that only passes values on reaches one that computes them."""
-    if pinning.passes_values(end):
-        return depth < MAX_STEPS_BACK and any(
-            leads_to_head(e, depth + 1) for e in graph.before(end)
-        )
-    return pinning.is_weighted(end) or end.kind in ("Activation", "Softmax")
+    found = reachable([end], lambda e: graph.before(e) if pinning.passes_values(e) else ())
+    return any(
+        pinning.is_weighted(e) or e.kind in ("Activation", "Softmax")
+        for e in found
+        if not pinning.passes_values(e)
+    )
 
 
 def serves_features(usages: list[models.ModelUse]) -> bool:
@@ -31,23 +30,23 @@ def serves_features(usages: list[models.ModelUse]) -> bool:
     return any(models.layers_fed(results)) or not (results or any(s.predicts for s in usages))
 
 
-def gives_features(end: End, depth: int = 0) -> bool:
+def gives_features(end: End, outer: tuple[ast.ClassDef, ...] = ()) -> bool:
     """Whether a last layer is of the kind that ends a backbone, or a stage of one."""
-    if isinstance(end.layer, Instance) and depth < MAX_STEPS_BACK:
+    if isinstance(end.layer, Instance) and end.layer.cls not in outer:
         inner = graph.outputs(end.layer.cls)
         if any(other.layer for other in inner):
-            return all(gives_features(other, depth + 1) for other in inner) or (
+            return all(gives_features(other, (*outer, end.layer.cls)) for other in inner) or (
                 not end.stack and all(other.merged for other in inner)
             )
     is_tap = (
-        not depth
+        not outer
         and not isinstance(end.layer, Instance)
         and end.kind != "Dense"
         and not end.stack
         and any(models.layers_fed([Use(end.site, (), end.frame)]))
     )
-    plain = pinning.passes_values(end) and not leads_to_head(end, 0)
-    inner_step = depth > 0 and (
+    plain = pinning.passes_values(end) and not leads_to_head(end)
+    inner_step = bool(outer) and (
         end.layer is None or "Norm" in end.kind or end.kind.lower() == "add"
     )
     return "Pool" in end.kind or plain or inner_step or (is_tap and not _ends_head(end))
@@ -97,15 +96,3 @@ def _is_headless(
                 light = {r.site for r in rivals if not pinning.is_weighted(r) and r.kind}
                 return not light.issuperset(fed)
     return False
-
-
-def may_be_backbone(end: End, model: Model) -> bool:
-    """Where searches are cut short, only training or a plain head shows that a model is final."""
-    if module_of(model).project.effort.is_full or any(s.trained for s in models.model_uses(model)):
-        return False
-    squashes = end.kind == "Softmax" or (
-        end.kind == "Activation" and not pinning.passes_values(end)
-    )
-    activation = argument(end.constructor, None, "activation") if end.constructor else None
-    is_plain = activation is None or literal(activation) in (None, "softmax", "sigmoid")
-    return not squashes and not (pinning.is_weighted(end) and is_plain)

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.library import tensorflow as table
-from ampfix.analysis.syntax.control_flow import reads
+from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
@@ -123,7 +123,7 @@ def _owns_layers(cls: ast.ClassDef) -> bool:
 
 
 def _holds_half(function: Callable) -> bool:
-    if any(graph.applies_layer(inner, None) for inner in reachable_calls(function, nearby=True)):
+    if any(graph.applies_layer(inner, None) for inner in reachable_calls(function)):
         return True
     own = inner_scope(function)
     names = (node for node in walk_running(function) if isinstance(node, ast.Name))

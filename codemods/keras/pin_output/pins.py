@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ampfix.analysis.frameworks.keras import models
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.project import Project, cite, is_in_test
+from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.nodes import Loop, brief, contains, enclosing, function_of, module_of
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End, Model
@@ -17,10 +18,8 @@ from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.references import unreadable_user
 from ampfix.codemods.keras.pin_output import pinning
 from ampfix.codemods.keras.pin_output.heads import (
-    MAX_STEPS_BACK,
     gives_features,
     leads_to_head,
-    may_be_backbone,
     real_outputs,
     serves_features,
 )
@@ -107,7 +106,7 @@ class _Planner:
         if any(end.merged and not end.layer for end in found):
             _refuse(merged, f"its result is added to a half input: {pinning.APPEND}")
 
-    def _add(self, end: End, model: Model, results: list[Use], depth: int = 0) -> Pin | None:
+    def _add(self, end: End, model: Model, results: list[Use], needed: bool = True) -> Pin | None:
         self.outputs.update([end.site, *(site for _, site in end.through)])
         self.outputs.update(call for _, call in pinning.builders(end))
         constructor = end.constructor
@@ -116,26 +115,22 @@ class _Planner:
         self.ends[constructor].append(end)
         self.results[constructor] += results
         if constructor in self.pins:
-            self.pins[constructor].needed |= not depth
+            self.pins[constructor].needed |= needed
             return self.pins[constructor]
-        pin = self.pins[constructor] = Pin(
-            end, model, constructor, not depth, pinning.obstacle(end)
-        )
+        pin = self.pins[constructor] = Pin(end, model, constructor, needed, pinning.obstacle(end))
         pin.group.append(pin)
         if pinning.may_clash_with_options(end):
             pin.doubt = "Its `**` options may already hold a dtype."
-        elif not depth and may_be_backbone(end, model):
-            pin.doubt = "In a library this large, not every use of the model was followed."
         elif block := models.may_be_block(model):
             pin.doubt = f"Nothing is seen to use the model; it may be the block at {cite(block)}."
         elif unseen := unreadable_user(model):
             pin.doubt = f"{unseen}, which cannot be read, may use the model as an inner block."
         for companion in pinning.companions(end):
-            if other := self._add(companion, model, [], depth):
+            if other := self._add(companion, model, [], needed):
                 _join(pin, other)
-        if pinning.passes_values(end) and depth < MAX_STEPS_BACK:
-            earlier = [e for e in graph.before(end) if not e.merged and leads_to_head(e, depth)]
-            added = (self._add(other, model, [], depth + 1) for other in earlier)
+        if pinning.passes_values(end):
+            earlier = [e for e in graph.before(end) if not e.merged and leads_to_head(e)]
+            added = (self._add(other, model, [], needed=False) for other in earlier)
             self.behind[pin] += filter(None, added)
         return pin
 
@@ -171,7 +166,7 @@ class _Planner:
 
     def _is_looped(self, site: ast.AST, pin: Pin) -> bool:
         """Whether one constructor makes a chain of layers, of which only the last is the output."""
-        loops = [above for above in enclosing(site) if isinstance(above, Loop)]
+        loops = loops_round(site)
         if not loops or not graph.is_chained(site):
             return False
         makers = [pin.constructor, *(call for _, call in pinning.builders(pin.end))]

@@ -40,7 +40,6 @@ class OldUses:
 def old_uses(project: Project) -> dict[str, OldUses]:
     """By file. Call it through `project.once`."""
     named = set(project.mentioning("experimental")) & set(project.mentioning("mixed_precision"))
-    named = {path for path in named if _may_name_namespace(project.code(path))}
     named.update(project.mentioning("set_policy"))
     if named:
         named.update(project.holding(["loss_scale", "get_layer_policy"]))
@@ -50,13 +49,6 @@ def old_uses(project: Project) -> dict[str, OldUses]:
         for path, uses in found.items()
         if (uses.places or uses.obstacles) and not _needs_old_api(project, path)
     }
-
-
-def _may_name_namespace(code: bytes) -> bool:
-    return any(
-        word in code
-        for word in (b"experimental as", b"import experimental", b"on.exper", b"Policy")
-    )
 
 
 def _needs_old_api(project: Project, path: str) -> bool:

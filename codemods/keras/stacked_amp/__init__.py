@@ -18,10 +18,8 @@ Declines:
     the policy, and casts inside layers.
 """
 
-import re
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.keras.models import keras_files
 from ampfix.analysis.frameworks.keras.policy import SETTER_WORDS
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
@@ -29,7 +27,6 @@ from ampfix.codemods.keras.stacked_amp import rewriters
 from ampfix.rule import Proposal, Rule
 
 _POLICY = "the Keras policy is set here"
-_CASTS = re.compile(rb"\b(?:cast|astype)\(")
 
 
 def _message(mechanism: str, policy: str) -> str:
@@ -42,9 +39,7 @@ def _message(mechanism: str, policy: str) -> str:
 def _files(project: Project) -> list[str]:
     if not (project.holding(SETTER_WORDS) and project.holding(["mixed_precision", "keras"])):
         return []
-    halves = project.once(keras_files).intersection(project.holding(["float16", "bfloat16"]))
-    switches = project.holding([*rewriters.SWITCHES, rewriters.GRAPH_REWRITE])
-    return sorted({*switches, *project.matching(_CASTS, halves)})
+    return project.holding([*rewriters.SWITCHES, rewriters.GRAPH_REWRITE, "cast", "astype"])
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:

@@ -8,15 +8,14 @@ from ampfix.analysis.frameworks.keras import policy
 from ampfix.analysis.frameworks.keras.models import runs_in_layer
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.control_flow import are_exclusive, branches_to
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     ancestors,
     argument,
-    contains,
     function_of,
     last_name,
     literal,
-    module_of,
     parent,
     passed_to,
 )
@@ -103,15 +102,12 @@ def policy_beside(node: ast.AST) -> ast.AST | None:
 
 def _are_alternatives(first: ast.AST, second: ast.AST) -> bool:
     """Whether two nodes lie in different branches of an `if`, or under tests of one variable."""
+    if are_exclusive(first, second):
+        return True
     tests = []
-    for node, other in ((first, second), (second, first)):
-        guards = [above for above in ancestors(node) if isinstance(above, ast.If)]
-        taken = [g for g in guards if any(contains(statement, node) for statement in g.body)]
-        if any(contains(statement, other) for guard in taken for statement in guard.orelse):
-            return True
-        compared = (
-            n for guard in taken for n in ast.walk(guard.test) if isinstance(n, ast.Compare)
-        )
+    for node in (first, second):
+        taken = (branch.test for branch, outcome in branches_to(node) if outcome)
+        compared = (n for test in taken for n in ast.walk(test) if isinstance(n, ast.Compare))
         equal = (c for c in compared if isinstance(c.ops[0], ast.Eq))
         tests.append({ast.dump(c.left): literal(c.comparators[0]) for c in equal})
     return any(tests[0][key] != tests[1][key] for key in tests[0].keys() & tests[1].keys())
@@ -124,7 +120,7 @@ def exported(project: Project) -> Iterator[tuple[Site, str, ast.AST]]:
             continue
         named = {name.decode() for name in re.findall(rb"[\w.-]+\.py\b", source.code)}
         started = [p for p in project.overlay.sources if p.rpartition("/")[2] in named]
-        setters = (module_of(call).path for call in project.once(policy.settings))
+        setters = project.holding(policy.SETTER_WORDS)
         policies = (policy.mixed_policy(m.tree) for m in project.modules(started or setters))
         if setter := next(filter(None, policies), None):
             for match in _EXPORTED.finditer(source.code):

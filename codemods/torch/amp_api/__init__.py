@@ -27,7 +27,6 @@ Declines:
 """
 
 import ast
-import re
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.versions import requirements
@@ -37,8 +36,6 @@ from ampfix.analysis.syntax.nodes import text
 from ampfix.codemods.torch.amp_api import amp_names, old_amp
 from ampfix.codemods.torch.amp_api.old_amp import OldUse
 from ampfix.rule import Fix, Proposal, Rule, Site
-
-_MENTION = re.compile(rb"(?:cuda|cpu)(?:\.amp\b| import [^\n]*\bamp\b)|GradScaler\([^)]")
 
 
 def _obstacle(project: Project, use: OldUse) -> str:
@@ -89,8 +86,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(switch, message, None, [(switch, "this position is `init_scale`")])
 
 
-def starts_in(project: Project) -> list[str]:
-    return project.matching(_MENTION, sorted(project.mentioning("amp")))
-
-
-RULE = Rule("amp-api", __doc__, check, starts_in=starts_in)
+RULE = Rule("amp-api", __doc__, check, triggers=old_amp.NAMES)

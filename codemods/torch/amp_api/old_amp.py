@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from ampfix.analysis.project import Project
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     ancestors,
@@ -114,8 +114,7 @@ def old_uses(module: Module) -> list[OldUse]:
 
 def scaler_class_test(project: Project) -> ast.AST | None:
     """An `isinstance` that the new scaler would fail. Call it through `project.once`."""
-    pattern = re.compile(rb"(?s)is(instance|subclass)\b.{0,200}?Scaler")
-    modules = project.modules(project.matching(pattern, project.holding(["GradScaler"])))
+    modules = project.modules(project.holding(["GradScaler"]))
     uses = (use for module in modules for use in old_uses(module))
     return next((u.node for u in uses if u.name == "GradScaler" and u.is_class_test), None)
 

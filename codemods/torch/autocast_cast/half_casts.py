@@ -5,21 +5,21 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.torch.autocast import Region, autocast_at, autocast_files
-from ampfix.analysis.frameworks.torch.nearness import is_near
+from ampfix.analysis.frameworks.torch.autocast import autocast_at, autocast_files
+from ampfix.analysis.frameworks.torch.float64 import converts_network
+from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.frameworks.torch.widths import dtype_source, kinds, widths
 from ampfix.analysis.library.autocast import HALF_LAYER
 from ampfix.analysis.library.torch import METADATA
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
-from ampfix.analysis.syntax.control_flow import definitions, reads
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import call_of, enclosing, parent, passed_to, statement_of, text
+from ampfix.analysis.syntax.nodes import enclosing, parent, passed_to, statement_of, text
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.torch.operations import (
     Operation,
     cast_to,
-    is_module,
     library_name,
     operation,
     sequence,
@@ -27,9 +27,8 @@ from ampfix.analysis.tensors.torch.operations import (
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Made, Value
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.origins import is_opaque, origin
+from ampfix.analysis.values.origins import origin
 
-_CAST = re.compile(rb"\.(?:half\(|bfloat16\(|(?:to|type)\([^()\n]*\.(?:b?float16|half)\b)")
 _FUNCTIONS = re.compile(r"nn\.functional\.(linear|conv(_transpose)?\dd)")
 
 
@@ -53,7 +52,7 @@ class HalfCast:
 
 
 def files_with_half_casts(project: Project) -> list[str]:
-    return project.matching(_CAST, autocast_files(project))
+    return autocast_files(project, "half", "float16", "bfloat16")
 
 
 def _casts(module: Module) -> Iterator[Operation]:
@@ -66,19 +65,11 @@ def _casts(module: Module) -> Iterator[Operation]:
                 yield op
 
 
-def _is_network(op: Operation) -> bool:
-    owners = origin(op.receiver)
-    if any(map(is_module, owners)):
-        return True
-    is_called = any(call_of(use.node) for use in Flow([op.call]))
-    return any(map(is_opaque, owners)) and (calls.statement_call(op.call) or is_called)
-
-
 def _half_programs(project: Project) -> Programs:
     """With half weights, the cast is what lets the program run when autocast is off."""
     modules = project.modules(project.once(files_with_half_casts))
     return Programs.holding(
-        project, (op.call for m in modules for op in _casts(m) if _is_network(op))
+        project, (op.call for m in modules for op in _casts(m) if converts_network(op.call))
     )
 
 
@@ -111,7 +102,7 @@ def _is_chosen(call: ast.Call) -> bool:
 def needless_casts(module: Module) -> Iterator[HalfCast]:
     for op in _casts(module):
         assert op.receiver
-        if not is_near(op.call) or _is_chosen(op.call):
+        if _is_chosen(op.call):
             continue
         walk = Flow([op.call])
         ends = [use for use in walk if getattr(parent(use.node), "attr", "") not in METADATA]

@@ -23,7 +23,7 @@ Declines:
 
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.torch.autocast import enabled_regions, region_files
+from ampfix.analysis.frameworks.torch.regions import enabled_regions, region_files
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.codemods.torch.autocast_scope.training_calls import training_calls

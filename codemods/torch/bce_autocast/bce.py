@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 from ampfix.analysis.library import torch as torch_table
 from ampfix.analysis.library.autocast import HALF_RESULTS
-from ampfix.analysis.syntax.control_flow import definitions, reads, reads_in
+from ampfix.analysis.syntax.control_flow import in_order, loops_round, precedes
+from ampfix.analysis.syntax.definitions import definitions, reads, reads_in
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
     arguments,
     call_of,
     class_of,
-    enclosing,
+    contains,
     function_of,
     method_call_on,
     module_of,
     parent,
-    position,
     scope_of,
     statement_of,
 )
@@ -102,10 +102,10 @@ def _is_changed_in_place(name: ast.Name) -> bool:
 def _holds_until(name: ast.Name, later: ast.AST) -> bool:
     """Whether nothing rebinds or alters a variable between its read at `name` and `later`."""
     bindings = scope_of(name).owner(name.id).bindings.get(name.id, [])
-    start = position(statement_of(name))
-    rebound = any(start <= position(binding) < position(later) for binding in bindings)
-    loops = [n for n in enclosing(later) if isinstance(n, ast.For | ast.While)]
-    same_loops = all(loop in enclosing(name) for loop in loops)
+    start = statement_of(name)
+    after = (b for b in bindings if contains(start, b) or precedes(start, b))
+    rebound = any(precedes(binding, later) for binding in after)
+    same_loops = all(loop in loops_round(name) for loop in loops_round(later))
     return not rebound and same_loops and not _is_changed_in_place(name)
 
 
@@ -119,7 +119,7 @@ def sigmoid_behind(given: ast.expr) -> Sigmoid | None:
         return None
     match parent(binding := bindings[0]):
         case ast.Assign(targets=[_], value=ast.Call() as call) if logits := _sigmoid_input(call):
-            if scope_of(call) is not scope_of(given) or position(call) > position(given):
+            if scope_of(call) is not scope_of(given) or not precedes(call, given):
                 return None
             if _is_changed_in_place(given):
                 return None
@@ -139,7 +139,7 @@ def sigmoid_number(sigmoid: Sigmoid) -> int:
     own = (
         c for c in module_of(sigmoid.call).all(ast.Call) if scope_of(c) is scope_of(sigmoid.call)
     )
-    return sum(position(c) < position(sigmoid.call) and bool(_sigmoid_input(c)) for c in own)
+    return in_order(filter(_sigmoid_input, own)).index(sigmoid.call)
 
 
 def is_plain(node: ast.AST) -> bool:

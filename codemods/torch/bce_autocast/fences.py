@@ -2,9 +2,10 @@
 
 import ast
 
-from ampfix.analysis.frameworks.torch.autocast import Region
+from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.frameworks.torch.widths import kinds, widths
 from ampfix.analysis.library.autocast import BY_DEVICE, OF_ONE_DEVICE
+from ampfix.analysis.syntax.control_flow import in_order
 from ampfix.analysis.syntax.nodes import (
     argument,
     contains,
@@ -12,7 +13,6 @@ from ampfix.analysis.syntax.nodes import (
     function_of,
     is_simple,
     module_of,
-    position,
     start_of,
     statement_of,
     text,
@@ -82,7 +82,7 @@ def fence_losses(call: ast.Call, region: Region) -> list[Edit]:
         return []
     found = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     try:
-        return _fenced(statement, sorted(filter(bce.is_bce, found), key=position), region)
+        return _fenced(statement, in_order(filter(bce.is_bce, found)), region)
     except EditError:
         return []
 

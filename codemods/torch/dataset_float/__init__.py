@@ -41,7 +41,7 @@ from ampfix import edits
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.codemods.torch.dataset_float.batches import dataset_fields
-from ampfix.codemods.torch.dataset_float.datasets import dataset_files, is_flipped
+from ampfix.codemods.torch.dataset_float.datasets import is_flipped
 from ampfix.rule import Proposal, Rule
 
 
@@ -59,4 +59,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield verdict.proposal(field.node, [*cast, *convert.edits, *float32.edits])
 
 
-RULE = Rule("dataset-float", __doc__, check, starts_in=dataset_files)
+RULE = Rule("dataset-float", __doc__, check, triggers=("__getitem__", "__iter__"))

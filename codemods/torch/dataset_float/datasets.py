@@ -1,11 +1,9 @@
 """The Datasets of a file, and the fields of the items that they return."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -155,11 +153,3 @@ def is_flipped(field: ItemField) -> bool:
 
     is_tensor = any(fact.kind == "torch" for fact in dtype_of(field.node))
     return any(map(flips, origin(field.node))) and not is_tensor
-
-
-def dataset_files(project: Project) -> list[str]:
-    if not project.mentioning("torch") and not project.mentioning("Dataset"):
-        return []
-    indexed = project.matching(re.compile(rb"def __getitem__"), project.mentioning("__getitem__"))
-    iterable = set(project.mentioning("__iter__")) & set(project.mentioning("IterableDataset"))
-    return sorted({*indexed, *iterable})

@@ -33,13 +33,10 @@ Declines:
 from collections.abc import Iterator
 
 from ampfix import edits
+from ampfix.analysis.library.torch import CONVERSIONS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.codemods.torch.from_numpy.conversions import (
-    conversion_files,
-    conversions,
-    mapped_conversions,
-)
+from ampfix.codemods.torch.from_numpy.conversions import conversions, mapped_conversions
 from ampfix.rule import Proposal, Rule
 
 
@@ -60,6 +57,6 @@ RULE = Rule(
     "from-numpy",
     __doc__,
     check,
-    starts_in=conversion_files,
+    triggers=[name.removeprefix("torch.") for name in CONVERSIONS],
     crosses_files=True,
 )

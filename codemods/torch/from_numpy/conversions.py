@@ -1,7 +1,6 @@
 """The calls that turn NumPy data into tensors, each with the verdict on it."""
 
 import ast
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,9 +8,7 @@ from ampfix.analysis.frameworks.torch.narrowing import Verdict, judge, with_obse
 from ampfix.analysis.frameworks.torch.needs import COPIED, Need
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.torch import CONVERSIONS
-from ampfix.analysis.project import Project
-from ampfix.analysis.queries import shallow
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -30,12 +27,6 @@ from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import api, constant
 from ampfix.analysis.values.references import library_references
 from ampfix.codemods.torch.from_numpy.sharing import shares_writes
-
-_SETTLED = (
-    r"[\[(]*-?\d[\d.]*[\])]*[,)](?<!\d,)|len\(|torch\.finfo"
-    r"|[^()\n]*\bdtype=(?!None)|[^()\n]*\)\.(float|long)\(\)"
-)
-"""What follows `tensor(` when it is given a number or a dtype, or is cast at once."""
 
 
 def _is_cast_at_once(call: ast.Call) -> bool:
@@ -99,13 +90,12 @@ def _judge_conversion(
     place = project.place(call)
     seen = project.settings.observed.conversions.get((place.path, place.line, place.column))
     takes_anything, shares = name != "torch.from_numpy", name != "torch.tensor"
-    nearby = shallow(data, dtype_of, frame)
-    if nearby and not seen and not _entering(nearby, takes_anything):
+    given = dtype_of(data, frame)
+    if given and not seen and not _entering(given, takes_anything):
         return None
     roles = Roles([Use(call, (), frame, "" if shares else COPIED)])
     if not roles.may_need_cast:
         return None
-    given = dtype_of(data, frame)
     facts = with_observed(_entering(given, takes_anything), seen, call)
     if takes_anything and not first_of(facts, "float64"):
         is_array = any(fact.kind in ("numpy", "pandas") for fact in facts)
@@ -124,21 +114,6 @@ def _entering(facts: Facts, takes_dtype: bool) -> Facts:
     if not takes_dtype:
         return merged(f for f in facts if f.kind != "python" and f.kind != "torch") or facts
     return merged(fact for fact in facts if fact.kind not in ("python", "torch"))
-
-
-def conversion_files(project: Project) -> list[str]:
-    """The files with a conversion that its own line does not plainly settle."""
-    found: set[str] = set()
-    for name in CONVERSIONS:
-        for word in project.spellings(name.removeprefix("torch.")):
-            # Called or assigned; and not as part of a longer name, or NumPy's own.
-            called = rf"(?:(?<=\.{word}) +)?\((?!{_SETTLED})"
-            use = rf"{word}(?<!\w{word})(?<!np\.{word})(?:{called}|(?<=\.{word}) *(?:[#,].*)?\n)"
-            paths = project.mentioning(word)
-            if name == "torch.asarray" or word == "tensor":
-                paths = [p for p in paths if re.search(rb"torch|import \*", project.code(p))]
-            found.update(project.matching(re.compile(use.encode()), paths))
-    return sorted(found)
 
 
 def mapped_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:

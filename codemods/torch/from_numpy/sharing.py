@@ -5,17 +5,14 @@ from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.torch.needs import Need
 from ampfix.analysis.frameworks.torch.roles import Roles
-from ampfix.analysis.syntax.control_flow import definitions, reads
+from ampfix.analysis.syntax.control_flow import may_follow
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
-    Loop,
-    contains,
-    enclosing,
     function_of,
     literal,
     method_call_on,
     parent,
     passed_to,
-    position,
     scope_of,
 )
 from ampfix.analysis.values import members
@@ -94,13 +91,7 @@ def _is_written(node: ast.AST, *, deep: bool = True) -> bool:
 
 def _runs_after(node: ast.AST, earlier: ast.AST, unless_again: ast.AST | None = None) -> bool:
     """Whether `node` can run after `earlier`, without `unless_again` being run in between."""
-    if function_of(node) is not function_of(earlier) or isinstance(node, ast.arg):
-        return True
-    loops = (above for above in enclosing(earlier) if isinstance(above, Loop))
-    return position(node) > position(earlier) or any(
-        contains(loop, node) and not (unless_again and contains(loop, unless_again))
-        for loop in loops
-    )
+    return isinstance(node, ast.arg) or may_follow(node, earlier, unless_again)
 
 
 def _is_kept(call: ast.Call) -> bool:

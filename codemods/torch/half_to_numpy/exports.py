@@ -1,12 +1,10 @@
 """Tensors that autocast has made half, on their way to NumPy."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.torch.autocast import autocast_files
-from ampfix.analysis.frameworks.torch.nearness import is_worth_asking, near_files
 from ampfix.analysis.frameworks.torch.widths import Kind, Width, autocast_half, kinds, widths
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
@@ -24,7 +22,6 @@ from ampfix.analysis.values.origins import api
 _DISPLAYS = ast.List | ast.ListComp | ast.Tuple
 _TO_ARRAY = ("numpy.array", "numpy.asarray", "numpy.asanyarray")
 _ARRAY_LIBRARIES = ("sklearn.", "scipy.", "matplotlib.", "pandas.")
-_EXPORT = re.compile(rb"\.numpy\(|array\(.*\.(?:cpu|detach)\(|\.cpu\(\)[,)]|autocast")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +67,7 @@ def exports(module: Module) -> Iterator[Export]:
         (moved, moved) for moved in method_calls(module, "cpu") if _goes_to_numpy_library(moved)
     )
     for call, tensor in found:
-        if tensor is None or isinstance(tensor, _DISPLAYS) or not is_worth_asking(call, tensor):
+        if tensor is None or isinstance(tensor, _DISPLAYS):
             continue
         possible = widths(tensor)
         if not (half := autocast_half(possible)) or (api(call) and "foreign" in kinds(possible)):
@@ -83,5 +80,4 @@ def exports(module: Module) -> Iterator[Export]:
 
 
 def files_with_exports(project: Project) -> list[str]:
-    candidates = project.matching(_EXPORT, autocast_files(project))
-    return sorted(near_files(project).intersection(candidates)) if candidates else []
+    return autocast_files(project, "numpy", "array", "asarray", "asanyarray", "cpu")

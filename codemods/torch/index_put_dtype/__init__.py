@@ -32,10 +32,11 @@ Declines:
 from collections.abc import Iterator
 
 from ampfix import edits
+from ampfix.analysis.frameworks.torch.autocast import autocast_files
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_simple, text
-from ampfix.codemods.torch.index_put_dtype.stores import files_with_stores, mixed_stores
+from ampfix.codemods.torch.index_put_dtype.stores import mixed_stores
 from ampfix.edits.temporaries import can_lift, lift
 from ampfix.rule import Fix, Proposal, Rule
 
@@ -60,4 +61,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(store.node, message, fix, store.half.evidence)
 
 
-RULE = Rule("index-put-dtype", __doc__, check, starts_in=files_with_stores)
+RULE = Rule("index-put-dtype", __doc__, check, starts_in=autocast_files)

@@ -1,12 +1,9 @@
 """Writes into a tensor that torch refuses unless the value has the tensor's own dtype."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.torch.autocast import autocast_files
-from ampfix.analysis.frameworks.torch.nearness import is_worth_asking, near_files
 from ampfix.analysis.frameworks.torch.widths import (
     Width,
     autocast_half,
@@ -16,8 +13,7 @@ from ampfix.analysis.frameworks.torch.widths import (
     widths,
 )
 from ampfix.analysis.library.autocast import TYPED_STORES
-from ampfix.analysis.project import Project
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import function_of, literal, parent
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -26,10 +22,6 @@ from ampfix.analysis.values.abstract import Made, Part, Value
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.containers import is_container
 from ampfix.analysis.values.origins import is_none, origin
-
-_STORE = re.compile(rb"\] ?= ?(?![=\d\"'\[{-]|True|False|None)")
-_TARGET = re.compile(rb"[ \t]*(?:\w+\.)*(\w+)\[(?![\"']|f\")(?![-\d:., ]*\] ?=)(.*)")
-_BUFFER = rb"\b%s ?= ?.*(?:zeros|empty|ones|full|clone)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,48 +38,17 @@ class Store:
         return isinstance(self.node, ast.Call)
 
 
-def _may_store(code: bytes) -> bool:
-    """Whether a file writes at a computed index, and makes the buffer or runs a layer there."""
-    for match in _STORE.finditer(code):
-        start, end = code.rfind(b"\n", 0, match.start()) + 1, code.find(b"\n", match.end())
-        if (target := _TARGET.match(code[start : match.end()])) and (
-            b"autocast" in code
-            or b"self." in code[match.end() : end]
-            or re.search(_BUFFER % target[1], code)
-        ):
-            return True
-    return False
-
-
-def files_with_stores(project: Project) -> list[str]:
-    candidates = autocast_files(project)
-    if not candidates:
-        return []
-    methods = {path for name in TYPED_STORES for path in project.mentioning(name)}
-    uses_torch = near_files(project).intersection(project.mentioning("torch"))
-    return [
-        p for p in candidates if p in methods or (p in uses_torch and _may_store(project.code(p)))
-    ]
-
-
 def _is_counter(value: Value) -> bool:
     pair = value.whole if isinstance(value, Part) and value.key == 0 else None
     made = pair.whole if isinstance(pair, Part) else None
     return isinstance(made, Made) and made.api == "builtins.enumerate"
 
 
-def _has_array_index(index: ast.expr) -> bool:
-    """Whether anything but slices and literals is in an index."""
-    parts = index.elts if isinstance(index, ast.Tuple) else [index]
-    plain = ast.Slice | ast.Constant | ast.JoinedStr
-    return any(not isinstance(part, plain) and literal(part) is ... for part in parts)
-
-
 def _is_advanced(index: ast.expr) -> bool:
     """Whether an index may be a mask, a tensor or a list. Writes through a view convert."""
     if isinstance(index, ast.Tuple):
         return any(map(_is_advanced, index.elts))
-    if isinstance(index, ast.Slice | ast.Constant) or literal(index) is not ...:
+    if isinstance(index, ast.Slice | ast.Constant | ast.JoinedStr) or literal(index) is not ...:
         return False
     if isinstance(index, ast.BinOp) and isinstance(index.op, ast.Add | ast.Sub | ast.Mod):
         return _is_advanced(index.left) or _is_advanced(index.right)
@@ -137,16 +98,10 @@ def mixed_stores(module: Module) -> Iterator[Store]:
             case ast.Assign(value=ast.Constant() | ast.List() | ast.Dict() | ast.Tuple()):
                 pass
             case ast.Assign(targets=[ast.Subscript(value=buffer, slice=index)], value=value):
-                is_candidate = _has_array_index(index) and is_worth_asking(statement, value, buffer)
-                if (
-                    is_candidate
-                    and (found := _clash(statement, buffer, value))
-                    and _is_advanced(index)
-                ):
+                if _is_advanced(index) and (found := _clash(statement, buffer, value)):
                     yield found
     for call in method_calls(module, *TYPED_STORES):
-        given = [*call.args[-1:], *(keyword.value for keyword in call.keywords), call.func]
-        if is_worth_asking(call, *given) and (op := operation(call)) and op.name in TYPED_STORES:
+        if (op := operation(call)) and op.name in TYPED_STORES:
             into, source = op.argument(0, "input"), op.argument(*TYPED_STORES[op.name])
             if into and source and (found := _clash(call, into, source)):
                 yield found

@@ -1,10 +1,13 @@
 """The dtypes that a C++ or CUDA extension is compiled for."""
 
+import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.rule import Site
 
 _SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")
@@ -13,7 +16,6 @@ _DISPATCH = re.compile(
     rb"\b(AT_DISPATCH_(?:FLOATING|ALL|FLOATING_AND_COMPLEX)_TYPES(?:_AND\w*)?)\s*\(([^\"\[]*)(?:\"(\w+))?"
 )
 _HALF_TYPE = re.compile(rb"Half|BFloat16|HALF|kFloat16")
-_KEPT_IN_FLOAT32 = re.compile(rb"cast_inputs\s*=\s*[\w.]*\bfloat(?:32)?\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +48,15 @@ def _is_cast_by_python(project: Project, kernel: str) -> bool:
     """Whether the nearest autograd functions all have `custom_fwd(cast_inputs=torch.float32)`."""
     if not project.mentioning("cast_inputs"):
         return False
-    wrappers = [p for p in project.mentioning("Function") if b"def backward(" in project.code(p)]
+    wrappers = sorted({*project.mentioning("Function")} & {*project.mentioning("backward")})
     folder = kernel
     while folder:
         folder = folder.rpartition("/")[0]
         if near := [path for path in wrappers if not folder or path.startswith(f"{folder}/")]:
-            return project.matching(_KEPT_IN_FLOAT32, near) == near
+            return all(map(_casts_inputs, project.modules(near)))
     return False
+
+
+def _casts_inputs(module: Module) -> bool:
+    given = (keyword.value for keyword in module.all(ast.keyword) if keyword.arg == "cast_inputs")
+    return any(named_dtypes(dtype) == ["float32"] for dtype in given)

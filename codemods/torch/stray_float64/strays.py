@@ -8,7 +8,6 @@ from ampfix.analysis.frameworks.torch.narrowing import Verdict, judge
 from ampfix.analysis.frameworks.torch.needs import COPIED, Need
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.torch import CONVERSIONS
-from ampfix.analysis.queries import shallow
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import passed_to
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -20,7 +19,7 @@ from ampfix.analysis.values.origins import api
 def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, Verdict]]:
     """Each explicit float64 whose values reach a float32 layer."""
     for call, spelled in explicit_float64(module):
-        facts = shallow(call, dtype_of)
+        facts = dtype_of(call)
         is_tensor = all(fact.kind == "torch" for fact in facts)
         starts = [call] if is_tensor else _only_converted(call)
         if not starts or not all_are(facts, "float64"):

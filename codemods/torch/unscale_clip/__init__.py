@@ -30,7 +30,6 @@ Declines:
     raises, so it reports a clip that can run more often than the step, as under accumulation.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -43,8 +42,6 @@ from ampfix.codemods.torch.unscale_clip.clipping import ScaledClip, scaled_clips
 from ampfix.errors import EditError
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
-
-_SCALED_STEP = re.compile(rb"\.step\(\s*[^)\s]")
 
 
 def _unscale(found: ScaledClip) -> list[Edit]:
@@ -75,9 +72,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
 
 
 def starts_in(project: Project) -> list[str]:
-    """A scaler's `step` takes an argument, and its `update` none."""
-    paths = sorted({*project.mentioning("step")} & {*project.mentioning("update")})
-    return project.matching(_SCALED_STEP, (p for p in paths if b".update()" in project.code(p)))
+    return sorted({*project.mentioning("step")} & {*project.mentioning("update")})
 
 
 RULE = Rule("unscale-clip", __doc__, check, starts_in=starts_in, crosses_files=True)

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.torch import steps
-from ampfix.analysis.syntax.control_flow import has_jump
+from ampfix.analysis.syntax.control_flow import has_jump, precedes
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
-    Def,
     Loop,
     argument,
     block_of,
@@ -18,7 +17,6 @@ from ampfix.analysis.syntax.nodes import (
     last_name,
     module_of,
     parent,
-    position,
     statement_of,
     text,
 )
@@ -70,23 +68,14 @@ def _allows_for_scale(clip: ast.Call) -> bool:
     return any("get_scale" in text(node) for node in (clip, *made))
 
 
-def _since_backward(start: ast.stmt, depth: int = 2) -> list[ast.stmt]:
-    """The statements that run between the backward pass and `start`, in order."""
-    found: list[ast.stmt] = []
-    for above in (start, *enclosing(start)):
-        if isinstance(above, Loop) and any(map(steps.is_backward, reachable_calls(above))):
-            return found
-        if not isinstance(above, ast.stmt):
-            continue
-        block = block_of(above)
-        for statement in reversed(block[: block.index(above)]):
-            if not isinstance(statement, Def | ast.ClassDef):
-                found.insert(0, statement)
-                if any(map(steps.is_backward, reachable_calls(statement))):
-                    return found
+def _since_backward(start: ast.stmt, inner: tuple[ast.AST, ...] = ()) -> list[ast.stmt]:
+    """The statements that run between the backward pass and `start`, also in a caller, in order."""
+    found, is_complete = steps.since_backward(start)
     function = function_of(start)
-    sites = [f.call for f in callers(function) if f.call] if function and depth else []
-    return [s for site in sites[:1] for s in _since_backward(statement_of(site), depth - 1)] + found
+    if is_complete or function is None or function in inner:
+        return found
+    sites = [statement_of(frame.call) for frame in callers(function) if frame.call]
+    return [s for site in sites[:1] for s in _since_backward(site, (*inner, function))] + found
 
 
 def _networks(node: ast.AST | None) -> set[Value]:
@@ -114,7 +103,7 @@ def _place(clip: ast.Call, holder: ast.stmt, step: ast.stmt, is_only: bool) -> a
     block = block_of(holder)
     if has_jump(block[block.index(holder) : block.index(anchor)]):
         return None
-    if any(map(steps.is_backward, reachable_calls(holder))):
+    if steps.takes_backward(holder):
         return None
     looped = any(isinstance(up, Loop) and contains(holder, up) for up in enclosing(clip))
     return statement_of(clip) if is_only and contains(holder, clip) and not looped else holder
@@ -155,9 +144,7 @@ def _scaled_clip(step: ast.Call, optimizer: ast.expr, rivals: set[str]) -> Scale
 
 def _unscales_first(step: ast.Call, optimizer: ast.expr) -> bool:
     """The usual right code, told without following any call."""
-    for call in reversed(
-        [c for c in own_calls(steps.home_of(step)) if position(c) < position(step)]
-    ):
+    for call in reversed([c for c in own_calls(steps.home_of(step)) if precedes(c, step)]):
         given = argument(call, 0, "optimizer")
         if last_name(call.func) == "unscale_" and given and text(given) == text(optimizer):
             statement = statement_of(call)

@@ -6,40 +6,84 @@ import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from ampfix.analysis.queries import Memo
+from ampfix.analysis.cut_offs import Limits
+from ampfix.analysis.queries import Answer, Solver
 from ampfix.analysis.syntax.imports import Imports
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of, start_of
-from ampfix.analysis.syntax.word_index import TextIndex
+from ampfix.analysis.syntax.word_index import WordIndex
 from ampfix.errors import UnreadableError
 from ampfix.overlay import Overlay
 from ampfix.results import Place
 from ampfix.rule import Site
 from ampfix.settings import Settings
 from ampfix.sources.source import Edit
+from ampfix.sources.workspace import Workspace
 
 T = TypeVar("T")
 
 _TOO_DEEP = "nested too deeply to analyse"
 
 
-class Project(TextIndex):
-    def __init__(self, overlay: Overlay, settings: Settings) -> None:
-        super().__init__(overlay)
-        self.workspace = overlay.workspace
-        self.settings = settings
-        self.memo = Memo(self.effort.back_steps)
+class Project(WordIndex):
+    """Files that imports join. They know nothing of the repository's other files."""
+
+    def __init__(self, repository: Repository, paths: Iterable[str]) -> None:
+        super().__init__(repository.overlay, paths)
+        self.repository = repository
+        self.workspace: Workspace = repository.overlay.workspace
+        self.settings: Settings = repository.settings
+        self.solver: Solver = repository.solver
+        self.imports: Imports = repository.imports
         self.frames: dict[Hashable, Any] = {}
-        self.imports = Imports(overlay.sources, self.workspace.root.name, self.code)
-        self._modules: dict[str, Module] = {}
-        self._unreadable: dict[str, str] = {}
-        self._surveys: dict[Callable[[Project], Any], Any] = {}
+        self._surveys: dict[Hashable, Answer[Any]] = {}
 
     def module(self, path: str) -> Module | None:
         """The indexed file, or None if it cannot be read."""
+        return self.repository.module(path)
+
+    def once(self, survey: Callable[[Project], T]) -> T:
+        """The result of a function of the whole project, kept until the next edit."""
+        if survey not in self._surveys:
+            self._surveys[survey] = self.solver.answer(lambda: survey(self))
+        result: T = self._surveys[survey].read()
+        return result
+
+    def forget(self) -> None:
+        self.frames.clear()
+        self._surveys.clear()
+
+    def modules(self, paths: Iterable[str]) -> Iterator[Module]:
+        return (module for path in paths if (module := self.module(path)))
+
+    def site(self, at: ast.AST | Site) -> Site:
+        return at if isinstance(at, Site) else Site(module_of(at).path, start_of(at))
+
+    def place(self, at: ast.AST | Site) -> Place:
+        site = self.site(at)
+        return self.overlay.place(site.path, site.offset)
+
+
+class Repository(Project):
+    """All the files. Each belongs to one of `parts`, which is its module's `project`."""
+
+    def __init__(self, overlay: Overlay, settings: Settings, limits: Limits | None = None) -> None:
+        self.overlay, self.settings = overlay, settings
+        self.solver = Solver(limits or Limits())
+        self.imports = Imports(overlay.sources, overlay.workspace.root.name, self.code)
+        super().__init__(self, overlay.sources)
+        self.parts = [Project(self, paths) for paths in self.imports.components()]
+        self.part_of = {path: part for part in self.parts for path in part.paths}
+        self._modules: dict[str, Module] = {}
+        self._unreadable: dict[str, str] = {}
+
+    def mentioning(self, word: str) -> list[str]:
+        return sorted(path for part in self.parts for path in part.mentioning(word))
+
+    def module(self, path: str) -> Module | None:
         if path not in self._modules and path not in self._unreadable:
             try:
-                self._modules[path] = Module(self, self.overlay.sources[path])
+                self._modules[path] = Module(self.part_of[path], self.overlay.sources[path])
             except UnreadableError as error:
                 self._unreadable[path] = str(error)
             except RecursionError:
@@ -56,30 +100,13 @@ class Project(TextIndex):
 
     def refresh(self, edits: Iterable[Edit]) -> None:
         """Forget what was worked out, because `edits` have been made."""
+        self.solver.forget()
+        for project in (self, *self.parts):
+            project.forget()
         for path, new in dict.fromkeys((edit.path, edit.text) for edit in edits):
             if stale := self._modules.pop(path, None):
                 stale.release()
-            self.note_text(path, new)
-        self.memo = Memo(self.effort.back_steps)
-        self.frames.clear()
-        self._surveys.clear()
-
-    def once(self, survey: Callable[[Project], T]) -> T:
-        """The result of a function of the whole project, kept until the next edit."""
-        if survey not in self._surveys:
-            self._surveys[survey] = survey(self)
-        result: T = self._surveys[survey]
-        return result
-
-    def modules(self, paths: Iterable[str]) -> Iterator[Module]:
-        return (module for path in paths if (module := self.module(path)))
-
-    def site(self, at: ast.AST | Site) -> Site:
-        return at if isinstance(at, Site) else Site(module_of(at).path, start_of(at))
-
-    def place(self, at: ast.AST | Site) -> Place:
-        site = self.site(at)
-        return self.overlay.place(site.path, site.offset)
+            self.part_of[path].note_text(path, new)
 
 
 def cite(node: ast.AST) -> str:

@@ -1,119 +1,260 @@
-"""Memoised queries that may depend on each other in cycles, under caps on depth and steps.
+"""Memoised questions about the code. Each answer carries the cut-off that it rests on, if any.
 
-Looking back (`origin`) and looking forward (`uses`) need each other: a parameter's values come from
-the function's callers, and finding those means knowing what other calls call. Left alone, that ties
-a whole repository into one cycle. So a look back that turns to look forward goes one `deeper`
-level, with a memo of its own, and at the last level it answers unknown instead.
+Whoever reads an answer takes on its cut-off, so one reaches the engine through any number of
+queries and rules without their help.
+
+Queries may depend on each other in cycles. A cycle is solved to a fixed point, always from the same
+member, so that the answers do not depend on which was asked first.
+
+There are two strata. What a parameter holds depends on the function's callers, and finding those
+means knowing what other calls call, which would tie a whole repository into one cycle. So the call
+graph is worked out in the local stratum, where a parameter is unknown unless a frame says what it
+was given. The full stratum reads that call graph, to any depth.
 """
+
+from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
+
+from ampfix.analysis.cut_offs import CutOff, Limits, first_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-_LEVELS = 2
-_MAX_DEPTH = 150
-_SETTLED = _MAX_DEPTH + 2
+_NO_CYCLE = 1 << 30
+_QUERIES_PER_STACK = 64
 
 
-class Memo:
-    """A result that was cut short by a cycle is kept only while the cycle's head is running."""
+@dataclass(frozen=True, slots=True)
+class Answer(Generic[T]):
+    """A result that is kept apart, so that its cut-off weighs only on those who read it."""
 
-    __slots__ = ("active", "below", "last", "low", "max_steps", "provisional", "settled", "steps")
+    _value: T
+    _solver: Solver
+    cut_off: CutOff | None
 
-    def __init__(self, max_steps: int, levels: int = _LEVELS) -> None:
-        self.max_steps = max_steps
-        self.settled: dict[Hashable, Any] = {}
-        self.provisional: dict[Hashable, tuple[Any, int]] = {}
-        self.active: dict[Hashable, int] = {}
-        self.low = _SETTLED
-        self.steps = 0
-        self.below = Memo(max_steps, levels - 1) if levels > 1 else None
-        self.last: Memo = self.below.last if self.below else self
+    def read(self) -> T:
+        self._solver.note(self.cut_off)
+        return self._value
 
 
-def deeper(node: Any, look_forward: Callable[[], T]) -> T | None:
-    """The result of a look forward that a look back from `node` needs; None at the last level."""
-    project = node.scope.module.project
-    memo: Memo = project.memo
-    if memo.below is None:
-        return None
-    project.memo = memo.below
-    try:
-        return look_forward()
-    finally:
-        project.memo = memo
+class _Search:
+    """The open questions of one stratum, as in Tarjan's search for strongly connected parts."""
+
+    __slots__ = ("assumed", "bottoms", "guesses", "low", "open", "unstable")
+
+    def __init__(self) -> None:
+        self.open: dict[Any, int] = {}
+        """Those being worked out, or waiting for their cycle's head, in the order of asking."""
+        self.low = _NO_CYCLE
+        """The earliest open question that the present one has read."""
+        self.bottoms: dict[Any, Any] = {}
+        self.guesses: dict[Any, Any] = {}
+        self.assumed: set[Any] = set()
+        self.unstable: set[Any] = set()
+
+    def close(self, index: int) -> list[Any]:
+        return [self.open.popitem()[0] for _ in range(len(self.open) - index)]
 
 
-def shallow(node: Any, look_back: Callable[..., T], *args: Any) -> T:
-    """The result of a look back at the last level, which never searches for callers."""
-    project = node.scope.module.project
-    memo: Memo = project.memo
-    project.memo = memo.last
-    try:
-        return look_back(node, *args)
-    finally:
-        project.memo = memo
+class Solver:
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.cut_off: CutOff | None = None
+        """What the work in hand rests on."""
+        self.cut_offs: set[CutOff] = set()
+        """Those of all the answers so far."""
+        self.is_local = False
+        self.differs_by_stratum = False
+        self.settled: tuple[dict[Hashable, Any], ...] = ({}, {})
+        """By `is_local`: each question's result, cut-off and `differs_by_stratum`."""
+        self._searches = _Search(), _Search()
+        self._depth = 0
+
+    def forget(self) -> None:
+        self.settled = ({}, {})
+
+    def note(self, cut_off: CutOff | None) -> None:
+        self.cut_off = first_of(self.cut_off, cut_off)
+
+    def answer(self, work: Callable[[], T]) -> Answer[T]:
+        """Do `work` in the full stratum, apart from whatever is being worked out."""
+        outer = self.cut_off, self.is_local, self.differs_by_stratum, self._searches
+        self.cut_off, self.is_local, self._searches = None, False, (_Search(), _Search())
+        try:
+            value = work()
+            if self.cut_off:
+                self.cut_offs.add(self.cut_off)
+            return Answer(value, self, self.cut_off)
+        finally:
+            self.cut_off, self.is_local, self.differs_by_stratum, self._searches = outer
+
+    def solve(self, key: Any, bottom: Any) -> Any:
+        """Work out a question that is not settled."""
+        search = self._searches[self.is_local]
+        if (index := search.open.get(key)) is not None:
+            search.low = min(search.low, index)
+            search.assumed.add(key)
+            return search.guesses.get(key, bottom)
+        index = len(search.open)
+        cut_off, differs, low = self.cut_off, self.differs_by_stratum, search.low
+        self.cut_off, self.differs_by_stratum = None, False
+        try:
+            result = self._run(search, key)
+            if search.low == _NO_CYCLE:
+                del search.open[key]
+                self._settle(key, result)
+            else:
+                result = self._in_cycle(search, key, bottom, result, index)
+        except BaseException:
+            for member in search.close(index):
+                search.guesses.pop(member, None)
+            raise
+        finally:
+            search.low = min(low, search.low) if search.low < index else low
+            self.cut_off = first_of(cut_off, self.cut_off) if cut_off else self.cut_off
+            self.differs_by_stratum |= differs
+        return result
+
+    def _run(self, search: _Search, key: Any) -> Any:
+        search.open[key] = len(search.open)
+        search.low = _NO_CYCLE
+        function, args = key
+        self._depth += 1
+        try:
+            if self._depth % _QUERIES_PER_STACK:
+                return function(*args)
+            # A new thread has a new stack, so a chain of any length can be followed.
+            with ThreadPoolExecutor(1) as pool:
+                return pool.submit(function, *args).result()
+        finally:
+            self._depth -= 1
+
+    def _settle(self, key: Any, result: Any) -> None:
+        entry = result, self.cut_off, self.differs_by_stratum
+        self.settled[self.is_local][key] = entry
+        if not self.differs_by_stratum:
+            self.settled[not self.is_local][key] = entry
+
+    def _in_cycle(self, search: _Search, key: Any, bottom: Any, result: Any, index: int) -> Any:
+        """Leave a guess for the cycle's head or, as the head, ask again until the guesses hold."""
+        guessed: set[Any] = set()
+        for round_ in range(self.limits.rounds + 1):
+            if key in search.assumed and not _same(search.guesses.get(key, bottom), result):
+                search.unstable.add(key)
+            search.assumed.discard(key)
+            search.guesses[key], search.bottoms[key] = result, bottom
+            if search.low < index:
+                return result
+            members = search.close(index)
+            guessed.update(members)
+            first = min(members, key=_order) if len(members) > 1 else key
+            is_stable = search.unstable.isdisjoint(members)
+            search.unstable.difference_update(members)
+            search.assumed.difference_update(members)
+            if first is not key and _order(first) < _order(key):
+                return self._start_from(search, first, key, bottom, guessed)
+            if is_stable or self.cut_off or round_ == self.limits.rounds:
+                break
+            result = self._run(search, key)
+        if not is_stable and not self.cut_off:
+            cut_off(key[1][0], "what this holds depends on itself, and does not settle")
+        for member in members:
+            self._settle(member, search.guesses[member])
+        for member in guessed:
+            search.guesses.pop(member, None)
+        return result
+
+    def _start_from(self, search: _Search, first: Any, key: Any, bottom: Any, old: set[Any]) -> Any:
+        for member in old:
+            search.guesses.pop(member, None)
+        search.low, self.cut_off, self.differs_by_stratum = _NO_CYCLE, None, False
+        self.solve(first, search.bottoms[first])
+        if (entry := self.settled[self.is_local].get(key)) is None:
+            return self.solve(key, bottom)
+        result, self.cut_off, self.differs_by_stratum = entry
+        return result
 
 
-def as_far_as_affordable(node: Any, look_back: Callable[..., T], *args: Any) -> T:
-    """The result of a look back, which in a large repository is a shallow one."""
-    is_full = node.scope.module.project.effort.is_full
-    return look_back(node, *args) if is_full else shallow(node, look_back, *args)
+def _same(one: Any, other: Any) -> bool:
+    return bool(one == other) or (type(one) is tuple is type(other) and set(one) == set(other))
 
 
-def query(
-    cycle: Any = (), limit: Callable[[ast.AST], Any] | None = None, *, forward: bool = False
-) -> Callable[[F], F]:
+def _order(item: Any) -> tuple[Any, ...]:
+    """Puts questions in an order that the source alone decides."""
+    if isinstance(item, ast.AST):
+        where = (getattr(item, name, 0) for name in ("lineno", "col_offset", "end_col_offset"))
+        return 0, item.scope.module.path, *where  # type: ignore[attr-defined]
+    if is_dataclass(item):
+        item = tuple(getattr(item, field.name) for field in fields(item))
+    if isinstance(item, tuple):
+        return 1, *map(_order, item)
+    return 2, str(getattr(item, "__name__", None) or getattr(item, "path", item))
+
+
+def _solver_of(node: Any) -> Solver:
+    solver: Solver = node.scope.module.solver
+    return solver
+
+
+def query(bottom: Any = ()) -> Callable[[F], F]:
     """Memoise a function of a syntax node and other hashable, positional arguments.
 
-    A call that meets itself answers `cycle`. One past a cap answers `limit(node)`. A `forward`
-    query is costly: it has its own allowance of steps and is never worked out twice.
+    `bottom` is the answer from which a cycle starts, and should mean "nothing yet".
     """
 
     def decorate(function: F) -> F:
         @wraps(function)
         def memoised(*args: Any) -> Any:
-            memo: Memo = args[0].scope.module.project.memo
+            solver: Solver = args[0].scope.module.solver
             key = (function, args)
-            result = memo.settled.get(key, memo)
-            if result is not memo:
-                return result
-            active = memo.active
-            if active:
-                if key in memo.provisional:
-                    result, low = memo.provisional[key]
-                    memo.low = min(memo.low, low)
-                    return result
-                if key in active:
-                    memo.low = memo.low if forward else min(memo.low, active[key])
-                    return cycle
-            depth = len(active)
-            steps = memo.steps + 1 if depth else 0
-            if depth > _MAX_DEPTH or (steps > memo.max_steps and not forward):
-                return limit(args[0]) if limit else cycle
-            memo.steps = 0 if forward else steps
-            outer_low, memo.low = memo.low, _SETTLED
-            older = len(memo.provisional)
-            active[key] = depth
-            try:
-                result = function(*args)
-            finally:
-                del active[key]
-                is_final = forward or memo.low >= depth
-                low, memo.low = memo.low, outer_low if is_final else min(outer_low, memo.low)
-                memo.steps = steps if forward else memo.steps
-                while is_final and len(memo.provisional) > older:
-                    memo.provisional.popitem()
-            if is_final:
-                memo.settled[key] = result
-            else:
-                memo.provisional[key] = result, low
-            return result
+            entry = solver.settled[solver.is_local].get(key)
+            if entry is None:
+                return solver.solve(key, bottom)
+            if entry[1]:
+                solver.note(entry[1])
+            if entry[2]:
+                solver.differs_by_stratum = True
+            return entry[0]
 
         return cast(F, memoised)
 
     return decorate
+
+
+def limits(node: ast.AST) -> Limits:
+    return _solver_of(node).limits
+
+
+def cut_off(node: Any, reason: str) -> None:
+    """Say that the work in hand stops short at `node`. Whoever enforces a limit calls this."""
+    _solver_of(node).note(CutOff(node.scope.module.project.place(node), reason))
+
+
+def apart(node: ast.AST, work: Callable[[], T]) -> Answer[T]:
+    """The answer for one of many independent items, such as one model of a survey of all."""
+    return _solver_of(node).answer(work)
+
+
+def locally(node: Any, question: Callable[..., T], *args: Any) -> T:
+    """Ask in the local stratum, which never searches for callers or for later stores."""
+    solver: Solver = node.scope.module.solver
+    outer = solver.is_local, solver.differs_by_stratum
+    solver.is_local = True
+    try:
+        return question(node, *args)
+    finally:
+        solver.differs_by_stratum = outer[1] or (outer[0] and solver.differs_by_stratum)
+        solver.is_local = outer[0]
+
+
+def looking_forward(node: Any, question: Callable[..., T], *args: Any) -> T | None:
+    """What a look back needs to know of callers and stores; None in the local stratum."""
+    solver = _solver_of(node)
+    solver.differs_by_stratum = True
+    return None if solver.is_local else locally(node, question, *args)

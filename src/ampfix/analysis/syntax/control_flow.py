@@ -1,17 +1,14 @@
-"""Which bindings of a variable reach which reads, following the control flow of one scope."""
+"""The control-flow graph of a scope, and what it says of the order in which code runs."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
-from ampfix.analysis.syntax.module import Scope, per_file
+from ampfix.analysis.syntax.module import Scope
 from ampfix.analysis.syntax.nodes import (
-    Callable,
-    Comprehension,
-    Def,
     Loop,
     ancestors,
+    block_of,
     contains,
     enclosing,
     parent,
@@ -21,213 +18,209 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 
-_State = frozenset[ast.AST] | None
-"""The bindings that may be in force; None where no code runs."""
+N = TypeVar("N", bound=ast.AST)
+_Points = list[ast.AST]
 
 
-def definitions(read: ast.Name) -> list[ast.AST]:
-    """The bindings that `read` may see."""
-    owner = scope_of(read).owner(read.id)
-    bindings = owner.bindings.get(read.id, [])
-    if len(bindings) < 2 or isinstance(owner.node, Comprehension):
-        return bindings
-    return _solved(owner, read.id).get(read, bindings)
+class ControlFlow:
+    """A point is a simple statement, the header of a compound one, an `except` or `case` clause,
+    or the target of a `for`. The scope's own node is the entry."""
 
+    def __init__(self, scope: Scope) -> None:
+        self.entry = scope.node
+        self.predecessors: dict[ast.AST, _Points] = {self.entry: []}
+        self._loops: list[tuple[_Points, _Points]] = []
+        body = getattr(scope.node, "body", None)
+        self.exits = self._block(body if isinstance(body, list) else [], [self.entry])
+        """The points after which the body runs off its end."""
+        self._rank = {point: rank for rank, point in enumerate(self.predecessors)}
 
-@per_file
-def reads(binding: ast.AST) -> list[ast.Name]:
-    """The reads, within the file, that may see `binding`."""
-    name = bound_name(binding)
-    owner = scope_of(binding).owner(name)
-    candidates = reads_in(owner, name)
-    if len(owner.bindings.get(name, ())) < 2:
-        return candidates
-    return [read for read in candidates if binding in definitions(read)]
+    def point_of(self, node: ast.AST) -> ast.AST | None:
+        """The point at which `node` runs, or its function is defined; None outside the scope."""
+        inner: ast.AST | None = node
+        while inner is not None and inner not in self.predecessors:
+            inner = parent(inner)
+        return inner
 
+    def leads(
+        self, start: ast.AST, end: ast.AST, *, loop: bool, avoiding: ast.AST | None = None
+    ) -> bool:
+        """Whether a path runs from one point to another; with `loop`, also round a loop."""
+        pending, seen = [end], set()
+        while pending:
+            point = pending.pop()
+            for before in self.predecessors[point]:
+                rank = self._rank[before]
+                if not loop and not self._rank[start] <= rank < self._rank[point]:
+                    continue
+                if before is start:
+                    return True
+                if before is not avoiding and before not in seen:
+                    seen.add(before)
+                    pending.append(before)
+        return False
 
-def final_definitions(scope: Scope, name: str) -> list[ast.AST]:
-    """The bindings that may be in force once a module or class body has run."""
-    bindings = scope.bindings.get(name, [])
-    return bindings if len(bindings) < 2 else _solved(scope, name)[scope.node]
+    def _point(self, point: ast.AST, before: _Points) -> _Points:
+        self.predecessors[point] = list(before)
+        return [point] if before else []
 
-
-def bound_name(binding: ast.AST) -> str:
-    match binding:
-        case ast.Name(id=name) | ast.arg(arg=name):
-            return name
-        case ast.alias(name=name, asname=asname):
-            return asname or name.partition(".")[0]
-    return str(getattr(binding, "name", None) or getattr(binding, "rest", ""))
-
-
-def reads_in(scope: Scope, name: str) -> list[ast.Name]:
-    """Every read of the variable `name` of `scope`."""
-    cache, key = scope.module.cache, ("reads", name)
-    if key not in cache:
-        cache[key] = defaultdict(list)
-        for read in scope.module.names.get(name, ()):
-            cache[key][scope_of(read).owner(name)].append(read)
-    found: list[ast.Name] = cache[key][scope]
-    return found
-
-
-def _solved(scope: Scope, name: str) -> dict[ast.AST, list[ast.AST]]:
-    cache, key = scope.module.cache, (scope, name)
-    if key not in cache:
-        cache[key] = _Solver(scope, name).solve()
-    solved: dict[ast.AST, list[ast.AST]] = cache[key]
-    return solved
-
-
-def _join(*states: _State) -> _State:
-    live = [state for state in states if state is not None]
-    return frozenset().union(*live) if live else None
-
-
-@dataclass(slots=True)
-class _Exits:
-    breaks: list[_State] = field(default_factory=list)
-    continues: list[_State] = field(default_factory=list)
-
-
-class _Solver:
-    def __init__(self, scope: Scope, name: str) -> None:
-        self.scope = scope
-        self.bindings = scope.bindings[name]
-        self.seen: dict[ast.AST, set[ast.AST]] = defaultdict(set)
-        self.loops: list[_Exits] = []
-        self.reads: dict[ast.AST, list[ast.Name]] = defaultdict(list)
-        self.binds: dict[ast.AST, list[ast.AST]] = defaultdict(list)
-        self.deferred: dict[ast.Name, ast.AST] = {}
-        self.anytime: set[ast.AST] = set()
-        self.initial: set[ast.AST] = set()
-        for read in reads_in(scope, name):
-            anchor = self._anchor(read)
-            self.reads[anchor].append(read)
-            if scope_of(read).function is not scope.function:
-                self.deferred[read] = anchor
-        for binding in self.bindings:
-            if isinstance(binding, ast.arg):
-                self.initial.add(binding)
-            elif scope_of(binding).running is not scope or isinstance(scope.node, ast.Lambda):
-                self.anytime.add(binding)
-            else:
-                self.binds[self._anchor(binding)].append(binding)
-
-    def _anchor(self, node: ast.AST) -> ast.AST:
-        """The statement of this scope in which `node` stands."""
-        for above in (node, *ancestors(node)):
-            if isinstance(above, ast.stmt) and scope_of(above) is self.scope:
-                return above
-        return self.scope.node
-
-    def solve(self) -> dict[ast.AST, list[ast.AST]]:
-        body = getattr(self.scope.node, "body", None)
-        if not isinstance(body, list):
-            return {}
-        self.seen[self.scope.node] |= self._block(body, frozenset(self.initial)) or set()
-        for read, anchor in self.deferred.items():
-            self.seen[read] |= self._while_callable(anchor)
-        return {
-            node: [b for b in self.bindings if b in seen or b in self.anytime] or self.bindings
-            for node, seen in self.seen.items()
-        }
-
-    def _while_callable(self, anchor: ast.AST) -> set[ast.AST]:
-        """A function can run at any time after its `def`, until a later `def` replaces it."""
-        name = anchor.name if isinstance(anchor, Def | ast.ClassDef) else ""
-        later = [
-            position(other)
-            for other in self.scope.bindings.get(name, ())
-            if position(other) > position(anchor) and parent(other) is self.scope.node
-        ]
-        looped = any(isinstance(above, Loop) for above in ancestors(anchor))
-        return {
-            binding
-            for binding in self.bindings
-            if (looped or position(binding) >= position(anchor))
-            and not (later and position(statement_of(binding)) >= min(later))
-        }
-
-    def _block(self, body: Iterable[ast.stmt], state: _State) -> _State:
+    def _block(self, body: list[ast.stmt], before: _Points) -> _Points:
         for statement in body:
-            state = self._statement(statement, state)
-        return state
+            before = self._statement(statement, before)
+        return before
 
-    def _read(self, statement: ast.stmt, state: _State) -> None:
-        for read in self.reads.get(statement, ()):
-            self.seen[read] |= state or set()
-            for binding in self.binds.get(statement, ()):
-                walrus = isinstance(parent(binding), ast.NamedExpr)
-                if walrus and position(binding) < position(read):
-                    self.seen[read].add(binding)
-
-    def _bind(self, statement: ast.stmt, state: _State) -> _State:
-        bound = self.binds.get(statement)
-        return frozenset(bound) if bound and state is not None else state
-
-    def _statement(self, node: ast.stmt, state: _State) -> _State:
-        if isinstance(node, Loop):
-            return self._loop(node, state)
-        self._read(node, state)
-        if isinstance(node, ast.Try | ast.TryStar):
-            return self._try(node, state)
-        before, state = state, self._bind(node, state)
-        if isinstance(node, Callable | ast.ClassDef):
-            return state
+    def _statement(self, node: ast.stmt, before: _Points) -> _Points:
+        """Add a statement that comes after the points `before`; return those that end it."""
+        here = self._point(node, before)
         match node:
             case ast.If():
-                return _join(self._block(node.body, state), self._block(node.orelse, state))
+                return [*self._block(node.body, here), *self._block(node.orelse, here)]
             case ast.With() | ast.AsyncWith():
-                return self._block(node.body, state)
+                return self._block(node.body, here)
+            case ast.For() | ast.AsyncFor() | ast.While():
+                return self._loop(node, here)
+            case ast.Try() | ast.TryStar():
+                return self._try(node, here)
             case ast.Match():
-                state = _join(before, state)
+                ends = [e for c in node.cases for e in self._block(c.body, self._point(c, here))]
                 last = node.cases[-1]
-                total = isinstance(last.pattern, ast.MatchAs) and not last.pattern.pattern
-                ends = [self._block(case.body, state) for case in node.cases]
-                return _join(*ends, None if total and not last.guard else state)
-            case ast.Break() if self.loops:
-                self.loops[-1].breaks.append(state)
-            case ast.Continue() if self.loops:
-                self.loops[-1].continues.append(state)
+                is_total = isinstance(last.pattern, ast.MatchAs) and not last.pattern.pattern
+                return ends if is_total and not last.guard else [*ends, *here]
+            case ast.Break() | ast.Continue() if self._loops:
+                self._loops[-1][isinstance(node, ast.Continue)].extend(here)
             case ast.Return() | ast.Raise() | ast.Assert(test=ast.Constant(value=False)):
                 pass
             case _:
-                return state
-        return None
+                return here
+        return []
 
-    def _loop(self, node: Loop, state: _State) -> _State:
-        exits = _Exits()
-        self.loops.append(exits)
-        self._read(node, state)
-        while True:
-            end = self._block(node.body, self._bind(node, state))
-            grown = _join(state, end, *exits.continues)
-            if grown == state:
-                break
-            state = grown
-        self.loops.pop()
-        if isinstance(node, ast.While):
-            self._read(node, state)
-            if isinstance(node.test, ast.Constant) and node.test.value:
-                state = None
-        return _join(self._block(node.orelse, state), *exits.breaks)
+    def _loop(self, node: Loop, here: _Points) -> _Points:
+        head = node if isinstance(node, ast.While) else node.target
+        self._loops.append(([], []))
+        end = self._block(node.body, here if head is node else self._point(head, here))
+        breaks, continues = self._loops.pop()
+        self.predecessors[head] += [*end, *continues]
+        if not isinstance(node, ast.While):
+            here = [*here, *end, *continues]
+        elif isinstance(node.test, ast.Constant) and node.test.value:
+            here = []
+        else:
+            # The way out of the last turn, so that what follows the loop also follows its body.
+            binds = any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node.test))
+            here = here if binds else [*here, *end, *continues]
+        return [*self._block(node.orelse, here), *breaks]
 
-    def _try(self, node: ast.Try | ast.TryStar, state: _State) -> _State:
-        partial = current = state
+    def _try(self, node: ast.Try | ast.TryStar, here: _Points) -> _Points:
+        raising: _Points = []
         for statement in node.body:
-            partial = _join(partial, current)
-            current = self._statement(statement, current)
-        caught = _join(partial, self._bind(node, partial))
-        ends = [self._block(handler.body, caught) for handler in node.handlers]
-        return self._block(node.finalbody, _join(self._block(node.orelse, current), *ends))
+            raising += here
+            here = self._statement(statement, here)
+        ends = [e for h in node.handlers for e in self._block(h.body, self._point(h, raising))]
+        return self._block(node.finalbody, [*self._block(node.orelse, here), *ends])
+
+
+def control_flow(scope: Scope) -> ControlFlow:
+    cache, key = scope.module.cache, (ControlFlow, scope)
+    if key not in cache:
+        cache[key] = ControlFlow(scope)
+    found: ControlFlow = cache[key]
+    return found
+
+
+def _points(*nodes: ast.AST) -> tuple[ControlFlow, _Points] | None:
+    """Where nodes stand in the graph of the outermost of their scopes, if that holds them all."""
+    for node in nodes:
+        graph = control_flow(scope_of(node).running)
+        points = [point for other in nodes if (point := graph.point_of(other))]
+        if len(points) == len(nodes):
+            return graph, points
+    return None
+
+
+def precedes(first: ast.AST, second: ast.AST) -> bool:
+    """Whether `first` may run before `second`, in the same turn of the loops round both."""
+    if (found := _points(first, second)) is None:
+        return False
+    graph, (start, end) = found
+    if start is end:
+        return position(first) < position(second)
+    return graph.leads(start, end, loop=False)
+
+
+def always_precedes(first: ast.AST, second: ast.AST) -> bool:
+    """Whether every path to `second` runs `first`."""
+    if not precedes(first, second) or (found := _points(first, second)) is None:
+        return False
+    graph, (start, end) = found
+    return start in (end, graph.entry) or not graph.leads(
+        graph.entry, end, loop=False, avoiding=start
+    )
+
+
+def may_follow(second: ast.AST, first: ast.AST, unless: ast.AST | None = None) -> bool:
+    """Whether `second` may run after `first`, without `unless` being run in between."""
+    if scope_of(first).running is not scope_of(second).running:
+        return True
+    graph = control_flow(scope_of(first).running)
+    start, end = graph.point_of(first), graph.point_of(second)
+    assert start and end
+    if start is end and position(first) < position(second):
+        return True
+    return graph.leads(start, end, loop=True, avoiding=unless and graph.point_of(unless))
+
+
+def in_order(nodes: Iterable[N]) -> list[N]:
+    """As the source has them."""
+    return sorted(nodes, key=position)
+
+
+def loops_round(node: ast.AST) -> list[Loop]:
+    """Within its own function, innermost first."""
+    return [above for above in enclosing(node) if isinstance(above, Loop)]
+
+
+def outermost_loop(node: ast.AST) -> Loop | None:
+    return next(reversed(loops_round(node)), None)
+
+
+def statements_before(node: ast.AST) -> Iterator[ast.stmt]:
+    """The statements ahead of `node` in its own block and those round it, nearest first."""
+    for above in (statement_of(node), *enclosing(statement_of(node))):
+        if isinstance(above, ast.stmt):
+            block = block_of(above)
+            yield from reversed(block[: block.index(above)])
+
+
+def statements_after(node: ast.AST) -> Iterator[ast.stmt]:
+    for above in (statement_of(node), *enclosing(statement_of(node))):
+        if isinstance(above, ast.stmt):
+            block = block_of(above)
+            yield from block[block.index(above) + 1 :]
+
+
+def branches_to(node: ast.AST) -> list[tuple[ast.If | ast.IfExp, bool]]:
+    """The tests that decide whether `node` runs, outermost first, each with the outcome needed."""
+    taken: list[tuple[ast.If | ast.IfExp, bool]] = []
+    for outer in ancestors(node):
+        if isinstance(outer, ast.If) and node is not outer.test:
+            taken.append((outer, node in outer.body))
+        elif isinstance(outer, ast.IfExp) and node is not outer.test:
+            taken.append((outer, node is outer.body))
+        node = outer
+    return taken[::-1]
+
+
+def are_exclusive(first: ast.AST, second: ast.AST) -> bool:
+    """Whether two nodes lie in different branches of one test."""
+    theirs = dict(branches_to(second))
+    return any(theirs.get(test, outcome) != outcome for test, outcome in branches_to(first))
 
 
 def has_jump(statements: list[ast.stmt]) -> bool:
     """Whether control can leave these statements other than at their end."""
     return any(
         isinstance(node, ast.Return)
-        or not any(isinstance(up, Loop) and contains(statement, up) for up in enclosing(node))
+        or not any(contains(statement, loop) for loop in loops_round(node))
         for statement in statements
         for node in walk_running(statement)
         if isinstance(node, ast.Continue | ast.Break | ast.Return)

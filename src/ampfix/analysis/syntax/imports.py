@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
+from ampfix.analysis.graphs import reachable
+
 _KNOWN = frozenset(
     {"keras", "tf_keras", "tensorflow", "torch", "torchvision", "numpy", "pandas", "sklearn"}
     | {"scipy", "cv2", "PIL", "tqdm", "matplotlib", "jax"}
@@ -14,7 +16,8 @@ _KNOWN = frozenset(
 """Packages that a file of the same name in the repository is taken not to shadow."""
 
 _IMPORT = re.compile(
-    rb"\n[ \t]*(?:from[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+)?import\b[ \t]*(\([^)]*|(?:.*\\\n)*.*)"
+    rb"[\n;:][ \t]*(?:from[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+)?import\b[ \t]*"
+    rb"(\([^)]*|(?:.*\\\n)*[^;\n]*)"
 )
 _IMPORTED = re.compile(r"#.*|\bas\s+\w+|([\w.*]+)")
 
@@ -105,6 +108,21 @@ class Imports:
                 reverse[target].add(path)
         return reverse
 
+    def together(self, path: str) -> set[str]:
+        """The files of every program that runs `path`: its importers, and all that they load."""
+        return closure(closure([path], self.importers), self.imported)
+
+    def components(self) -> Iterator[list[str]]:
+        """The groups of files that chains of imports join, in either direction."""
+        joined = {
+            path: self.imported[path] | self.importers.get(path, set()) for path in self._paths
+        }
+        seen: set[str] = set()
+        for path in self._paths:
+            if path not in seen:
+                seen |= (component := closure([path], joined))
+                yield sorted(component)
+
     @cached_property
     def _statements(self) -> dict[str, list[tuple[str, str]]]:
         """For each file, the stem and the name in each of its imports; no name for a module."""
@@ -143,10 +161,4 @@ class Imports:
 
 
 def closure(start: Iterable[str], edges: dict[str, set[str]]) -> set[str]:
-    reached = set(start)
-    pending = list(reached)
-    while pending:
-        fresh = edges.get(pending.pop(), set()) - reached
-        reached |= fresh
-        pending += fresh
-    return reached
+    return set(reachable(start, lambda path: edges.get(path, ())))

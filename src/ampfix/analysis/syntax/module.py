@@ -81,6 +81,7 @@ class Scope:
 class Module:
     def __init__(self, project: Project, source: Source) -> None:
         self.project = project
+        self.solver = project.solver
         self.source = source
         self.path = source.path
         self.tree = source.parse()

@@ -181,3 +181,13 @@ def walk_running(node: ast.AST) -> Iterator[ast.AST]:
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, Def | ast.ClassDef | ast.arguments | ast.expr_context):
             yield from walk_running(child)
+
+
+def is_main_guard(statement: ast.AST) -> bool:
+    match statement:
+        case ast.If(test=ast.Compare(left=left, ops=[ast.Eq()], comparators=[right])):
+            return {last_name(side) or literal(side) for side in (left, right)} == {
+                "__name__",
+                "__main__",
+            }
+    return False

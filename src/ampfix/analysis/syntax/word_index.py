@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from ampfix.analysis.effort import Effort, effort_for
 from ampfix.errors import UnreadableError
 from ampfix.overlay import Overlay
 
@@ -19,9 +18,10 @@ _ALIASED = re.compile(rb"(\w+)[ \t]*=[ \t]*(?:[\w.]+\.)?(\w+)[ \t]*(?:#|$)")
 _OUTSIDE = re.compile(rb"\.(?<!\bself\.)([^\W\d][\w\x80-\xff]*)")
 
 
-class TextIndex:
-    def __init__(self, overlay: Overlay) -> None:
+class WordIndex:
+    def __init__(self, overlay: Overlay, paths: Iterable[str]) -> None:
         self.overlay = overlay
+        self.paths = list(paths)
         self._spellings: dict[str, tuple[str, ...]] = {}
 
     def code(self, path: str) -> bytes:
@@ -33,7 +33,7 @@ class TextIndex:
     @cached_property
     def _words(self) -> dict[bytes, list[str]]:
         index: dict[bytes, list[str]] = defaultdict(list)
-        for path in self.overlay.sources:
+        for path in self.paths:
             for word in _words_in(self.code(path)):
                 index[word].append(path)
         return index
@@ -62,18 +62,13 @@ class TextIndex:
         spellings = (spelling for name in names for spelling in self.spellings(name))
         return sorted({path for spelling in spellings for path in self.mentioning(spelling)})
 
-    def matching(self, pattern: re.Pattern[bytes], paths: Iterable[str] | None = None) -> list[str]:
-        """Those of `paths` (by default, of all files) whose text matches `pattern`."""
-        candidates = self.overlay.sources if paths is None else paths
-        return [path for path in candidates if pattern.search(self.code(path))]
-
     def outside_readers(self, name: str) -> int:
         """How many files have `x.name` for some `x` other than `self`."""
         return self._attribute_counts[name.encode()]
 
     @cached_property
     def _attribute_counts(self) -> Counter[bytes]:
-        found = (set(_OUTSIDE.findall(self.code(path))) for path in self.overlay.sources)
+        found = (set(_OUTSIDE.findall(self.code(path))) for path in self.paths)
         return Counter(name for names in found for name in names)
 
     def may_be_base(self, name: str) -> bool:
@@ -91,10 +86,6 @@ class TextIndex:
         """Whether a file holds unit tests, as opposed to a script that evaluates a model."""
         in_suite = "tests" in path.split("/")[:-1]
         return in_suite or bool(_TEST_NAME.search(path) and _TEST_CODE.search(self.code(path)))
-
-    @cached_property
-    def effort(self) -> Effort:
-        return effort_for(sum(len(self.code(path)) for path in self.overlay.sources))
 
     def note_text(self, path: str, new: str) -> None:
         """Take in text that has been added to a file."""

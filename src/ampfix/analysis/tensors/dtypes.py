@@ -44,7 +44,7 @@ def dtype_of(node: ast.AST | None, frame: Frame | None = None) -> Facts:
     return _dtype_of(node, frame) if node else UNKNOWN
 
 
-@query(limit=lambda _node: UNKNOWN)
+@query()
 def _dtype_of(node: ast.AST, frame: Frame | None) -> Facts:
     return of_values(origin(node, frame))
 
@@ -103,7 +103,7 @@ def with_dtype(kind: Kind, dtype: ast.AST | None, frame: Frame | None, at: ast.A
     return tuple(Fact(kind, name, at) for name in named_dtypes(dtype, frame))
 
 
-@query(limit=lambda _node: UNKNOWN)
+@query()
 def _of_made(node: ast.AST, made: Made) -> Facts:
     frame = made.frame
     if containers.is_container(made) and not containers.is_mapping(made):

@@ -17,7 +17,6 @@ INTEGERS = frozenset({"int64", "int16", "uint8", "bool"})
 """`int64` stands for every integer type of 32 bits or more, `int16` for the smaller signed ones."""
 
 _ORDER = ["bool", "uint8", "int16", "int64", "float16", "bfloat16", COMPUTE, "float32", "float64"]
-_MAX_FACTS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +39,7 @@ UNKNOWN: Facts = (Fact(),)
 
 
 def merged(facts: Iterable[Fact]) -> Facts:
-    found = tuple(dict.fromkeys(facts))
-    return found if len(found) <= _MAX_FACTS else (*found[:_MAX_FACTS], Fact())
+    return tuple(dict.fromkeys(facts))
 
 
 def all_are(facts: Facts, *dtypes: str) -> bool:

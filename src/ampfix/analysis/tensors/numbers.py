@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ampfix.analysis.queries import query
+from ampfix.analysis.graphs import reachable
+from ampfix.analysis.queries import cut_off, limits, query
 from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.values.abstract import Field, Frame, Library, Made, Part, Value
@@ -32,7 +33,10 @@ def numbers(node: ast.AST | None, frame: Frame | None = None) -> tuple[float, ..
 @query()
 def _numbers(node: ast.AST, frame: Frame | None) -> tuple[float, ...]:
     found = (number for value in origin(node, frame) for number in _evaluate(value))
-    return tuple(dict.fromkeys(n for n in found if abs(n) < float("inf")))[:8]
+    finite = tuple(dict.fromkeys(n for n in found if abs(n) < float("inf")))
+    if len(finite) > (most := limits(node).values):
+        cut_off(node, f"this can be more than {most:,} numbers")
+    return finite[:most]
 
 
 def _evaluate(value: Value) -> Iterator[float]:
@@ -42,6 +46,8 @@ def _evaluate(value: Value) -> Iterator[float]:
         case Made(node=ast.UnaryOp(op=ast.USub(), operand=operand)):
             yield from (-number for number in numbers(operand, value.frame))
         case Made(node=ast.BinOp(left=left, op=op, right=right)) if type(op) in _OPERATORS:
+            if _is_recurrence(value.node, value.frame):
+                return
             for a in numbers(left, value.frame):
                 for b in numbers(right, value.frame):
                     try:
@@ -62,3 +68,15 @@ def _evaluate(value: Value) -> Iterator[float]:
             is_fixed = getattr(told, "attr", "dtype") != "dtype"
             if is_fixed and name in _FLOAT32 and named_dtypes(told) == ["float32"]:
                 yield _FLOAT32[name]
+
+
+def _is_recurrence(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether an operation takes in its own result, as a counter does, and so is no constant."""
+
+    def makers(made: Made) -> Iterator[Made]:
+        is_arithmetic = isinstance(made.node, ast.BinOp | ast.UnaryOp)
+        operands = ast.iter_child_nodes(made.node) if is_arithmetic else ()
+        values = (v for o in operands if isinstance(o, ast.expr) for v in origin(o, made.frame))
+        return (value for value in values if isinstance(value, Made))
+
+    return any(made.node is node for made in reachable(makers(Made(node, frame)), makers))

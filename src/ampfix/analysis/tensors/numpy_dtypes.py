@@ -35,7 +35,7 @@ def _input(call: ast.Call, index: int, frame: Frame | None) -> Facts:
 def _converted(node: ast.expr | None, frame: Frame | None, at: ast.AST) -> Facts:
     """`np.asarray(node)`. The items of a display are promoted together."""
     if isinstance(node, ast.List | ast.Tuple):
-        parts = [_converted(element, frame, at) for element in node.elts[:16]]
+        parts = [_converted(element, frame, at) for element in node.elts]
         joined = reduce(lambda a, b: promoted(a, b, at), parts) if parts else _array("float64", at)
         return merged(replace(fact, kind="numpy", scalar=False) for fact in joined)
     facts = dtypes.dtype_of(node, frame)

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterable
 
 from ampfix.analysis.library.names import words
-from ampfix.analysis.queries import as_far_as_affordable, query, shallow
-from ampfix.analysis.syntax.control_flow import definitions, reads
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     argument,
     arguments,
@@ -42,7 +42,7 @@ _REDUCTIONS = words("""
 
 
 def rank_of(node: ast.AST | None, frame: Frame | None = None) -> int | None:
-    return as_far_as_affordable(node, _rank_of, frame) if node else None
+    return _rank_of(node, frame) if node else None
 
 
 def _agreed(ranks: Iterable[int | None]) -> int | None:
@@ -54,7 +54,7 @@ def _agreed(ranks: Iterable[int | None]) -> int | None:
     return found
 
 
-@query(cycle=None)
+@query(bottom=None)
 def _rank_of(node: ast.AST, frame: Frame | None) -> int | None:
     if isinstance(node, ast.Name):
         called = (method_call_on(read) for binding in definitions(node) for read in reads(binding))
@@ -119,7 +119,7 @@ def _broadcast(operands: list[ast.expr], frame: Frame | None) -> int | None:
 
 
 def _is_number(node: ast.AST, frame: Frame | None) -> bool:
-    facts = shallow(node, dtype_of, frame)
+    facts = dtype_of(node, frame)
     return bool(facts) and all(fact.kind == "python" and fact.scalar for fact in facts)
 
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from ampfix.analysis.queries import cut_off, limits
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Callable, module_of
 
 _MAX_CALL_DEPTH = 4
-_MAX_VALUES = 24
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -163,8 +163,14 @@ def frame_of(function: Callable | None, frame: Frame | None) -> Frame | None:
 
 
 def distinct(values: Iterable[Value], node: ast.AST) -> Values:
-    found = tuple(dict.fromkeys(values))
-    return found if len(found) <= _MAX_VALUES else (*found[:_MAX_VALUES], Unknown(node))
+    found: dict[Value, None] = {}
+    most = limits(node).values
+    for value in values:
+        found[value] = None
+        if len(found) > most:
+            cut_off(node, f"this can have more than {most:,} values")
+            return unknown(node)
+    return tuple(found)
 
 
 def unknown(node: ast.AST) -> Values:

@@ -3,28 +3,33 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.queries import query, shallow
-from ampfix.analysis.syntax.nodes import walk_running
-from ampfix.analysis.values.calls import targets
+from ampfix.analysis.graphs import reachable
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.module import per_file
+from ampfix.analysis.syntax.nodes import Callable, function_of, walk_running
+from ampfix.analysis.values.calls import callers, targets
 
-_MAX_FUNCTIONS = 200
 
-
-@query()
+@per_file
 def own_calls(node: ast.AST) -> tuple[ast.Call, ...]:
     return tuple(inner for inner in walk_running(node) if isinstance(inner, ast.Call))
 
 
-def reachable_calls(node: ast.AST, *, nearby: bool = False) -> Iterator[ast.Call]:
-    """The calls in a statement or function, and in the repository's functions that they enter.
+@query()
+def entered_functions(node: ast.AST) -> tuple[ast.AST, ...]:
+    """The repository's functions that a statement or function calls itself."""
+    return tuple(dict.fromkeys(f.function for call in own_calls(node) for f in targets(call)))
 
-    With `nearby`, what a parameter holds is not looked up in the function's callers.
-    """
-    pending, seen = [node], {node}
-    for current in pending:
-        for call in own_calls(current):
-            yield call
-            for frame in shallow(call, targets) if nearby else targets(call):
-                if frame.function not in seen and len(seen) < _MAX_FUNCTIONS:
-                    seen.add(frame.function)
-                    pending.append(frame.function)
+
+def reachable_calls(node: ast.AST) -> Iterator[ast.Call]:
+    """The calls in a statement or function, and in the repository's functions that they enter."""
+    return (call for code in reachable([node], entered_functions) for call in own_calls(code))
+
+
+def calling_functions(function: Callable) -> Iterator[Callable]:
+    """A function, and those from which calls lead to it."""
+
+    def holders(inner: Callable) -> Iterator[Callable]:
+        return filter(None, (function_of(frame.call) for frame in callers(inner) if frame.call))
+
+    return reachable([function], holders)

@@ -1,9 +1,9 @@
 """Calls in both directions: the functions that a call enters, and the calls of a function."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
-from ampfix.analysis.queries import deeper, query
+from ampfix.analysis.queries import looking_forward, query
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Callable,
@@ -13,7 +13,6 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     function_of,
     inner_scope,
-    module_of,
     parameters,
     parent,
     passed_to,
@@ -34,6 +33,8 @@ from ampfix.analysis.values.abstract import (
     enter,
     unknown,
 )
+
+_FEW_CALLEES = 4
 
 
 def library_calls(module: Module, *apis: str) -> list[tuple[ast.Call, str]]:
@@ -137,12 +138,10 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     elif frame and frame.call:
         yield from _passed(parameter, frame)
     else:
-        seen = deeper(function, lambda: (callers(function), is_handed_out(function)))
-        frames, handed_out = seen or ((), True)
-        most = module_of(function).project.effort.callers
-        for outer in frames[:most]:
+        frames = looking_forward(function, callers) or ()
+        for outer in frames:
             yield from _passed(parameter, outer)
-        if not frames or len(frames) > most or handed_out:
+        if not frames or looking_forward(function, is_handed_out):
             declared = origins.origin(parameter.annotation)
             instances = [Instance(value.node) for value in declared if isinstance(value, Class)]
             yield from instances or unknown(parameter)
@@ -167,7 +166,7 @@ def _passed(parameter: ast.arg, frame: Frame) -> Iterator[Value]:
     yield from origins.origin(default) if default else [Unknown(parameter)]
 
 
-@query(forward=True)
+@query()
 def function_uses(function: Callable) -> tuple["flow.Use", ...]:
     """Where a function ends up: called, or handed to a library."""
     cls = class_of(function) if isinstance(function, Def) else None
@@ -188,7 +187,7 @@ def function_uses(function: Callable) -> tuple["flow.Use", ...]:
     return tuple(found)
 
 
-@query(forward=True)
+@query()
 def callers(function: Callable) -> tuple[Frame, ...]:
     """One frame for each call of a function that the repository shows."""
     cls = class_of(function)
@@ -209,6 +208,7 @@ def _through_class(call: ast.Call, function: Callable) -> bool:
     return named and any(isinstance(value, Class) for value in origins.origin(receiver(call)))
 
 
+@query(bottom=False)
 def is_handed_out(function: Callable) -> bool:
     """Whether code that cannot be seen may call a function."""
     return any(passed_to(use.node) for use in function_uses(function))
@@ -222,3 +222,9 @@ def callee_kinds(call: ast.Call, frame: Frame | None) -> list[str]:
 def statement_call(node: ast.AST) -> bool:
     """Whether a call's result is thrown away."""
     return isinstance(parent(node), ast.Expr)
+
+
+def context_for(callees: Sized, frame: Frame | None) -> Frame | None:
+    """The caller's frame as the callees get it. A call that may run many functions enters each as
+    any caller would, which loses no value and keeps the number of frames near linear."""
+    return frame if len(callees) <= _FEW_CALLEES else None

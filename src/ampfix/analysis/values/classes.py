@@ -4,13 +4,11 @@ import ast
 from collections.abc import Iterable
 
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import final_definitions
+from ampfix.analysis.syntax.definitions import final_definitions
 from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import Def, class_of, inner_scope, module_of, parameters, parent
 from ampfix.analysis.values import origins, references
 from ampfix.analysis.values.abstract import Class, Frame, Instance, enter
-
-_MAX_SUBCLASSES = 40
 
 
 @query()
@@ -21,7 +19,7 @@ def lineage(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
     return tuple(reversed(dict.fromkeys(reversed(order))))
 
 
-@query(cycle=frozenset())
+@query(bottom=frozenset())
 def library_bases(cls: ast.ClassDef) -> frozenset[str]:
     bases = (base for owner in lineage(cls) for base in owner.bases)
     plain = (base.value if isinstance(base, ast.Subscript) else base for base in bases)
@@ -40,7 +38,7 @@ def is_keras_call(function: ast.AST | None) -> bool:
     return isinstance(function, Def) and function.name == "call" and bool(cls and is_keras(cls))
 
 
-@query(forward=True)
+@query()
 def subclasses(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
     if not module_of(cls).project.may_be_base(cls.name):
         return ()
@@ -49,8 +47,6 @@ def subclasses(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
         for read in references.readers(cls)
         if isinstance(above := parent(read), ast.ClassDef) and read in above.bases
     ]
-    if len(direct) > _MAX_SUBCLASSES:
-        return ()
     return tuple(dict.fromkeys(c for child in direct for c in (child, *subclasses(child))))
 
 

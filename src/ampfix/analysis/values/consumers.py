@@ -9,8 +9,6 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.values.flow import Flow, Use
 
-_MAX_FOLLOWED = 60
-
 
 def taker(node: ast.AST) -> ast.AST | None:
     """The call that `node` is an argument or the receiver of, or else its parent."""
@@ -33,7 +31,7 @@ def followers(start: ast.AST, passes: Callable[[ast.AST], bool]) -> Iterator[tup
         walk.bind(Use(start))
     else:
         walk.push(Use(start))
-    for _, use in zip(range(_MAX_FOLLOWED), walk, strict=False):
+    for use in walk:
         if not use.path and (found := taker(use.node)):
             yield found, use
             if passes(found):

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.library.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENCES, TAKERS
-from ampfix.analysis.queries import deeper, query, shallow
+from ampfix.analysis.queries import locally, looking_forward, query
 from ampfix.analysis.syntax.nodes import (
     argument,
     last_name,
     literal,
     method_call_on,
-    module_of,
     parent,
 )
 from ampfix.analysis.values import calls, classes, flow, origins
@@ -34,15 +33,15 @@ from ampfix.analysis.values.abstract import (
 
 _DISPLAYS = ast.Tuple | ast.List | ast.Set | ast.ListComp | ast.SetComp | ast.GeneratorExp
 _PAIRING = ("builtins.enumerate", "builtins.zip", ".items")
+_NESTED_LOOPS = 2
 _ARRAY_MAKERS = ("numpy.", "torch.", "tensorflow.", ".astype")
-_MAX_PARTS = 6
 
 
 def key_of(index: ast.AST | None, frame: Frame | None) -> Key:
     if isinstance(index, ast.Slice):
         return Wild.SLICE
     is_name = isinstance(index, ast.Name)
-    value = shallow(index, origins.constant, frame) if is_name else literal(index)
+    value = locally(index, origins.constant, frame) if is_name else literal(index)
     return value if isinstance(value, int | str) else Wild.ANY
 
 
@@ -87,13 +86,13 @@ def _sides(node: ast.BinOp | ast.AugAssign) -> tuple[ast.expr, ast.expr]:
     return (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
 
 
-@query(cycle=False)
+@query(bottom=False)
 def _joins(node: ast.BinOp | ast.AugAssign, frame: Frame | None) -> bool:
     """Whether an operation joins or repeats lists, as opposed to doing arithmetic."""
     if not isinstance(node.op, ast.Add | ast.Mult):
         return False
     left, right = _sides(node)
-    values = shallow(left, origins.origin, frame)
+    values = locally(left, origins.origin, frame)
     if any(map(is_container, values)):
         return True
     is_array = any(isinstance(v, Made) and v.api.startswith(_ARRAY_MAKERS) for v in values)
@@ -124,7 +123,7 @@ def is_named_tuple(callee: Value) -> bool:
     )
 
 
-@query(limit=unknown)
+@query()
 def _record_item(call: ast.Call, frame: Frame | None, key: Key) -> Values:
     found: list[Value] = []
     for callee in origins.origin(call.func, frame):
@@ -173,18 +172,22 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
 
 
 def _part(whole: Value, key: Key, subscript: ast.Subscript | None) -> Values:
-    inner, depth = whole, 0
+    """Taking the same part over and over, as a loop does, gives no new value."""
+    inner, repeats = whole, 0
     while isinstance(inner, Part):
-        inner, depth = inner.whole, depth + 1
-    return (whole,) if depth > _MAX_PARTS else (Part(whole, key, subscript),)
+        repeats += inner.key == key and inner.subscript is subscript
+        if repeats > (0 if subscript or isinstance(key, Field) else _NESTED_LOOPS):
+            return (inner,)
+        inner = inner.whole
+    return (Part(whole, key, subscript),)
 
 
-@query(limit=unknown)
+@query()
 def _mapped(owner: ast.expr, frame: Frame | None) -> Values:
     return tuple(items(filter(is_mapping, origins.origin(owner, frame)), Wild.ANY))
 
 
-@query(limit=unknown)
+@query()
 def _served(cls: ast.ClassDef, instance: Instance, iterated: bool) -> Values:
     """What an object's own `__iter__` or `__getitem__` hands out."""
     if iterators := classes.method_frames(instance, "__iter__") if iterated else []:
@@ -194,7 +197,7 @@ def _served(cls: ast.ClassDef, instance: Instance, iterated: bool) -> Values:
     return distinct((value for frame in frames for value in calls.returned(frame)), cls)
 
 
-@query(limit=unknown)
+@query()
 def _paired(call: ast.Call, made: Made, outer: Key, key: Key) -> Values:
     return distinct(_pair_items(call, made, outer, key), call)
 
@@ -225,15 +228,13 @@ def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Val
     return (*item(owner, key), *origins.origin(argument(call, 1), frame))
 
 
-@query(limit=unknown)
+@query()
 def _contents(node: ast.AST, made: Made, key: Key) -> Values:
     if key is Wild.EACH and is_mapping(made):
         return unknown(node)
     found = list(_initial(made, key))
-    # In a large library, a container that is made with its items is taken to keep to their kind.
-    may_grow = not found or module_of(node).project.effort.is_full
-    if may_grow and not isinstance(node, ast.Tuple | ast.GeneratorExp):
-        for store in deeper(node, lambda: stores(node)) or ():
+    if not isinstance(node, ast.Tuple | ast.GeneratorExp):
+        for store in looking_forward(node, stores) or ():
             if may_match(store.key, key):
                 values = store.values()
                 found += items(values, Wild.EACH) if store.spread else values
@@ -288,7 +289,7 @@ class Store:
         return origins.origin(self.node, self.frame)
 
 
-@query(forward=True)
+@query()
 def stores(container: ast.AST) -> tuple[Store, ...]:
     found = []
     for use in flow.uses(container):

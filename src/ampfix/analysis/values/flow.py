@@ -7,18 +7,17 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.queries import cut_off, limits, query
+from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
     call_of,
     class_of,
     function_of,
-    module_of,
     parent,
     passed_to,
-    position,
 )
 from ampfix.analysis.values import (
     calls,
@@ -42,8 +41,6 @@ from ampfix.analysis.values.abstract import (
 )
 from ampfix.analysis.values.loop_keys import KeptKeys
 
-_MAX_PATH = 5
-
 
 class Use(NamedTuple):
     """The value of `node`, run in `frame`, holds the followed value at `path` (or is it).
@@ -60,7 +57,7 @@ class Use(NamedTuple):
         return Use(node, self.path if path is None else path, self.frame, self.mark)
 
 
-@query(forward=True)
+@query()
 def uses(start: ast.AST) -> tuple[Use, ...]:
     """Where the value of an expression or a definition ends up."""
     return tuple(Flow([start]))
@@ -86,19 +83,27 @@ class Flow:
         self.keys = KeptKeys()
         self._pending: deque[Use] = deque()
         self._seen: set[Use] = set()
-        self._limit = 0
+        self._is_cut_off = False
         for start in starts:
             self.push(Use(start))
 
     def push(self, use: Use) -> None:
         if use in self._seen:
             return
-        self._limit = self._limit or module_of(use.node).project.effort.flow_steps
-        if len(self._seen) >= self._limit or len(use.path) > _MAX_PATH:
-            self.escapes.append(use.node)
+        most = limits(use.node)
+        if len(self._seen) >= most.uses:
+            if not self._is_cut_off:
+                cut_off(
+                    use.node, f"a value that passes here goes to more than {most.uses:,} places"
+                )
+            self._is_cut_off = True
+        elif len(use.path) > most.nesting:
+            cut_off(use.node, f"this holds a value more than {most.nesting} containers deep")
         else:
             self._seen.add(use)
             self._pending.append(use)
+            return
+        self.escapes.append(use.node)
 
     def __iter__(self) -> Iterator[Use]:
         while self._pending:
@@ -219,7 +224,7 @@ class Flow:
         for callee in callees:
             if isinstance(callee, Instance) and classes.is_keras(callee.cls):
                 followed.append(False)
-            elif frames := calls.frames_into(callee, call, use.frame):
+            elif frames := calls.frames_into(callee, call, calls.context_for(callees, use.frame)):
                 followed.append(self.enter_all(use, frames, slot))
             else:
                 followed.append(library_flow.through_call(self, use, call, slot, callee))
@@ -267,8 +272,6 @@ class Flow:
                     self.store(use.at(target.value, (kept, *use.path)))
                 return held
             case _:
-                if references.is_widespread(target):
-                    self.escapes.append(target)
                 for read in references.readers(target):
                     self.push(use.at(read))
                 owner = class_of(target) if isinstance(target, ast.Name) else None
@@ -277,7 +280,7 @@ class Flow:
         return True
 
     def _bind_attribute(self, use: Use, target: ast.Attribute) -> None:
-        nearby = [n for n in members.same_place(target) if position(n) > position(target)]
+        nearby = [n for n in members.same_place(target) if precedes(target, n)]
         for read in nearby:
             if _is_read(read) and members.last_store(read) in (None, target):
                 self.push(use.at(read))
@@ -295,8 +298,6 @@ class Flow:
 
     def bind_member(self, use: Use, cls: ast.ClassDef, name: str) -> None:
         """Follow the value from an attribute of the objects of a class."""
-        if members.is_everywhere(cls, name):
-            self.escapes.append(use.node)
         for access in members.accesses(cls, name):
             read = access.node
             if not isinstance(read, ast.Attribute) or not _is_read(read):

@@ -184,9 +184,7 @@ def through_protocol(walk: flow.Flow, use: flow.Use, function: Callable) -> bool
         return True
     if function.name.endswith("_dataloader") and use.path and not calls.callers(function):
         project = module_of(cls).project
-        modules = project.modules(
-            project.mentioning("training_step") if project.effort.is_full else ()
-        )
+        modules = project.modules(project.mentioning("training_step"))
         everywhere = [other for module in modules for other in module.all(ast.ClassDef)]
         return _into_steps(walk, use, [cls]) or _into_steps(walk, use, everywhere)
     if function.name not in ("__getitem__", "__iter__", "__next__"):

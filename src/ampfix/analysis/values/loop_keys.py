@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import ancestors, parent
 from ampfix.analysis.values.abstract import Key, Path, Wild
 

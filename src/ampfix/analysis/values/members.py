@@ -4,21 +4,20 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from ampfix.analysis.queries import deeper, query
-from ampfix.analysis.syntax.control_flow import reads
+from ampfix.analysis.queries import looking_forward, query
+from ampfix.analysis.syntax.control_flow import always_precedes, loops_round, precedes
+from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import (
-    Loop,
-    ancestors,
     block_of,
     call_of,
     class_of,
+    contains,
     function_of,
     last_name,
     literal,
     module_of,
     parent,
-    position,
     statement_of,
 )
 from ampfix.analysis.values import calls, classes, containers, flow, origins, references
@@ -57,7 +56,7 @@ def attribute(owner: Instance | Class, name: str) -> Values:
     return _attribute(owner.cls if isinstance(owner, Instance) else owner.node, owner, name)
 
 
-@query(limit=unknown)
+@query()
 def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
     if isinstance(owner, Class):
         return tuple(
@@ -83,7 +82,7 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
         and (found or not classes.library_bases(cls))
         and module_of(cls).project.outside_readers(name)
     ):
-        everywhere = deeper(cls, lambda: accesses(cls, name)) or ()
+        everywhere = looking_forward(cls, accesses, name) or ()
         outside = [use for use in everywhere if is_store(use.node)]
         found += (value for use in outside for value in origins.bound(use.node, use.frame))
     return distinct(found, cls)
@@ -141,22 +140,16 @@ def is_replaced(store: ast.Attribute) -> bool:
 @per_file
 def last_store(read: ast.Attribute) -> ast.Attribute | None:
     """The one store in the same function that is sure to have run just before `read`."""
-    stores = [other for other in same_place(read) if is_store(other)]
-    if not stores:
-        return None
     statement = statement_of(read)
-    earlier = [s for s in stores if position(statement_of(s)) < position(statement)]
-    if not earlier:
+    stores = [other for other in same_place(read) if is_store(other)]
+    store = next((s for s in reversed(stores) if precedes(statement_of(s), statement)), None)
+    if store is None or not always_precedes(store, read):
         return None
-    store = max(earlier, key=position)
-    block = block_of(statement_of(store))
-    for above in (statement, *ancestors(statement)):
-        if isinstance(above, Loop) and len(stores) > len(earlier):
-            return None
-        if above in block:
-            # An empty holder is there to be filled, and perhaps replaced, by other methods.
-            return None if literal(getattr(parent(store), "value", None)) is None else store
-    return None
+    loops = [loop for loop in loops_round(read) if not contains(loop, store)]
+    if any(contains(loop, other) for loop in loops for other in stores):
+        return None
+    # An empty holder is there to be filled, and perhaps replaced, by other methods.
+    return None if literal(getattr(parent(store), "value", None)) is None else store
 
 
 def inherited(node: ast.Attribute, frame: Frame | None) -> Values:
@@ -174,7 +167,7 @@ def inherited(node: ast.Attribute, frame: Frame | None) -> Values:
     return found or tuple(Library(f"{base}.{node.attr}", base) for base in bases) or unknown(node)
 
 
-@query(forward=True)
+@query()
 def constructions(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     """The calls that make an object of exactly this class."""
     starts = [use for use in flow.uses(cls) if not use.path]
@@ -184,14 +177,14 @@ def constructions(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     return tuple(flow.Use(call, (), use.frame) for use in starts if (call := call_of(use.node)))
 
 
-@query(forward=True)
+@query()
 def _made_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     starts: list[ast.AST] = [use.node for use in constructions(cls)]
     starts += (a for r in references.readers(cls) if isinstance(a := parent(r), ast.arg))
     return tuple(use for start in dict.fromkeys(starts) for use in flow.uses(start) if not use.path)
 
 
-@query(forward=True)
+@query()
 def _self_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     """Where `self` ends up when it is called or handed on."""
     whole = (read for read in _selves(cls) if not isinstance(parent(read), ast.Attribute))
@@ -219,25 +212,19 @@ def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
     return found + [use for owner in _with_bases(family) for use in _self_uses(owner)]
 
 
-def is_everywhere(cls: ast.ClassDef, name: str) -> bool:
-    """Whether so many files read an attribute of this name that only `self.name` is followed."""
-    project = module_of(cls).project
-    return project.outside_readers(name) > project.effort.attribute_readers
-
-
-@query(forward=True)
+@query()
 def accesses(cls: ast.ClassDef, name: str) -> tuple["flow.Use", ...]:
     """Every `x.name` in which `x` may be an object of the class."""
     family = _family(cls, name)
     owners = _with_bases(family)
     found = [flow.Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
-    if module_of(cls).project.outside_readers(name) and not is_everywhere(cls, name):
+    if module_of(cls).project.outside_readers(name):
         outside = [*((_made_uses, one) for one in family), *((_self_uses, one) for one in owners)]
         found += (use for uses, one in outside for use in _by_attribute(one, uses).get(name, ()))
     return tuple(dict.fromkeys(found))
 
 
-@query(cycle={}, forward=True)
+@query(bottom={})
 def _by_attribute(
     cls: ast.ClassDef, uses_of: Callable[[ast.ClassDef], Iterable["flow.Use"]]
 ) -> dict[str, list["flow.Use"]]:

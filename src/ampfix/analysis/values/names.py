@@ -8,7 +8,7 @@ from functools import cache
 
 from ampfix.analysis.library.names import CONVENTIONAL, canonical, star_exports
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import final_definitions
+from ampfix.analysis.syntax.definitions import final_definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of, parent
 from ampfix.analysis.values import origins
@@ -112,3 +112,14 @@ def unbound(read: ast.AST, name: str) -> Values:
         if isinstance(source, Library) and star_exports(source.spelled, name) is None
     ]
     return member(open_ended[0], name) if len(open_ended) == 1 else unknown(read)
+
+
+def imported_names(module: Module) -> list[tuple[str, ast.AST]]:
+    """The dotted names that a file imports absolutely, each with its statement."""
+    found: list[tuple[str, ast.AST]] = []
+    for statement in module.all(ast.Import):
+        found += ((alias.name, statement) for alias in statement.names)
+    for source in module.all(ast.ImportFrom):
+        if not source.level:
+            found += ((f"{source.module}.{alias.name}", source) for alias in source.names)
+    return found

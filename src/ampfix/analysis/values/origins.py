@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.library.python import ARRAY_METHODS, INJECTED, SAME_OBJECT, SAME_OBJECT_METHODS
-from ampfix.analysis.queries import query, shallow
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.queries import locally, query
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -69,7 +69,7 @@ def _at_a_glance(node: ast.AST) -> tuple[bool, Values]:
 
 def library_names(node: ast.AST | None, frame: Frame | None = None) -> list[str]:
     """The library objects that `node` may name. Without `frame`, a parameter names none."""
-    values = shallow(node, origin, frame) if node else ()
+    values = locally(node, origin, frame) if node else ()
     return [value.name for value in values if isinstance(value, Library)]
 
 
@@ -102,7 +102,7 @@ def is_switched_off(node: ast.AST, frame: Frame | None) -> bool:
             and inner is not above.test
         ):
             is_flag = all(isinstance(binding, ast.arg) for binding in definitions(above.test))
-            flag = shallow(above.test, constant, frame) if is_flag else ...
+            flag = locally(above.test, constant, frame) if is_flag else ...
             if isinstance(flag, bool) and flag != (inner in above.body):
                 return True
         inner = above
@@ -113,7 +113,7 @@ def is_none(value: Value) -> bool:
     return isinstance(value, Made) and literal(value.node) is None
 
 
-@query(limit=unknown)
+@query()
 def _origin(node: ast.AST, frame: Frame | None) -> Values:
     return distinct(_evaluate(node, frame), node)
 
@@ -148,7 +148,7 @@ def _evaluate(node: ast.AST, frame: Frame | None) -> Iterator[Value]:
             yield Made(node, frame)
 
 
-@query(limit=unknown)
+@query()
 def bound(binding: ast.AST, frame: Frame | None) -> Values:
     """The values that a definition, an import, a parameter or an assignment's target is given."""
     match binding:
@@ -185,7 +185,7 @@ def _attribute_read(node: ast.Attribute, frame: Frame | None) -> Iterator[Value]
     else:
         # Whose `.reshape` it is does not matter, and finding out could take in the whole program.
         is_plain = node.attr in ARRAY_METHODS and call_of(node)
-        for owner in shallow(node.value, origin, frame) if is_plain else origin(node.value, frame):
+        for owner in locally(node.value, origin, frame) if is_plain else origin(node.value, frame):
             yield from attribute(owner, node.attr, node)
 
 
@@ -203,7 +203,9 @@ def attribute(owner: Value, name: str, node: ast.AST) -> Values:
 
 
 def _result(call: ast.Call, frame: Frame | None) -> Iterator[Value]:
-    for callee in origin(call.func, frame):
+    callees = origin(call.func, frame)
+    frame = calls.context_for(callees, frame)
+    for callee in callees:
         if isinstance(callee, Class):
             yield Instance(callee.node, call, frame)
         elif isinstance(callee, Library):

@@ -2,11 +2,9 @@
 
 import ast
 from collections.abc import Iterator
-from itertools import accumulate
-from posixpath import commonpath
 
-from ampfix.analysis.queries import query, shallow
-from ampfix.analysis.syntax.control_flow import (
+from ampfix.analysis.queries import locally, query
+from ampfix.analysis.syntax.definitions import (
     bound_name,
     definitions,
     final_definitions,
@@ -39,24 +37,10 @@ def readers(binding: ast.AST) -> list[ast.expr]:
     return found
 
 
-def _candidates(module: Module, name: str) -> tuple[list[str], bool]:
-    """The nearest files that may take `name` from a module, and whether those are all."""
-    if (_candidates, name) not in module.cache:
-        project = module.project
-        paths = _search(module, name)
-        paths.sort(key=lambda path: -len(commonpath([path, module.path])))
-        sizes = accumulate(len(project.code(path)) for path in paths)
-        near = [
-            path
-            for path, size in zip(paths, sizes, strict=True)
-            if size <= project.effort.search_bytes
-        ]
-        module.cache[_candidates, name] = near, len(near) == len(paths)
-    found: tuple[list[str], bool] = module.cache[_candidates, name]
-    return found
-
-
-def _search(module: Module, name: str) -> list[str]:
+@query()
+def _candidates(tree: ast.Module, name: str) -> list[str]:
+    """The files that may take `name` from a module."""
+    module = module_of(tree)
     project, stem = module.project, stem_of(module.path)
     mentions = set(project.mentioning(name)) - {module.path}
     if not mentions or module.source.is_notebook:
@@ -69,23 +53,19 @@ def _search(module: Module, name: str) -> list[str]:
     return sorted(found.union(qualified) - {module.path})
 
 
-def is_widespread(binding: ast.AST) -> bool:
-    """Whether so much code may read a binding that `readers` looks only at the nearest."""
-    module = module_of(binding)
-    return scope_of(binding) is module.scope and not _candidates(module, bound_name(binding))[1]
-
-
 def _unreadable_reader(binding: ast.AST) -> str | None:
     """A file that may read a binding and cannot be parsed, so that its uses stay unseen."""
     module = module_of(binding)
-    paths = _candidates(module, bound_name(binding))[0] if scope_of(binding) is module.scope else []
+    paths = (
+        _candidates(module.tree, bound_name(binding)) if scope_of(binding) is module.scope else []
+    )
     return next((path for path in paths if module.project.module(path) is None), None)
 
 
-@query(forward=True)
+@query()
 def _elsewhere(tree: ast.Module, name: str) -> tuple[ast.expr, ...]:
     module = module_of(tree)
-    others = module.project.modules(_candidates(module, name)[0])
+    others = module.project.modules(_candidates(tree, name))
     return tuple(read for other in others for read in _reads_by(other, stem_of(module.path), name))
 
 
@@ -120,7 +100,7 @@ def _reads_by(module: Module, stem: str, name: str) -> Iterator[ast.expr]:
                 yield from _elsewhere(module.tree, name)
     for node in module.attributes.get(name, ()):
         if _may_be_module(node.value) and any(
-            _is(v, stem) for v in shallow(node.value, origins.origin)
+            _is(v, stem) for v in locally(node.value, origins.origin)
         ):
             yield node
 

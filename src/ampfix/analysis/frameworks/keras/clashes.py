@@ -73,7 +73,7 @@ def _promotes(node: ast.AST, frame: Frame | None) -> bool:
     return name.startswith("keras.ops.") and "conv" not in name
 
 
-@query(cycle=None)
+@query(bottom=None)
 def clash(node: ast.AST, frame: Frame | None) -> Clash | None:
     """How an operation's half and float32 operands are brought together, if it has both."""
     operands = operations.operands(node, frame) or []

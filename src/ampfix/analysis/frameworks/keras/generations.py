@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from ampfix.analysis.frameworks.versions import Requirement, Version, requirements
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import last_name, module_of
+from ampfix.analysis.syntax.nodes import last_name, module_of, parent
+from ampfix.analysis.values.names import imported_names
 from ampfix.analysis.values.origins import library_names
 from ampfix.rule import Site
 
@@ -33,13 +33,13 @@ def keras_generation(node: ast.AST) -> Generation:
     return _of_file(module_of(node).tree)
 
 
-@query(cycle=Generation(0))
+@query()
 def _of_file(tree: ast.Module) -> Generation:
     module = module_of(tree)
     project = module.project
     if "keras" in project.settings.target:
         return _by_version(requirements(project, "keras"), (3,)) or Generation(0)
-    imported = _imports(module)
+    imported = imported_names(module)
     if found := next((at for name, at in imported if _MODULES_OF_2.match(name)), None):
         return Generation(2, found)
     standalone = next((at for name, at in imported if name.partition(".")[0] == "keras"), None)
@@ -63,16 +63,6 @@ def _by_version(declared: list[Requirement], first: Version) -> Generation | Non
     return Generation(3, new[0].site) if new else Generation(2, old[0].site)
 
 
-def _imports(module: Module) -> list[tuple[str, ast.AST]]:
-    found: list[tuple[str, ast.AST]] = []
-    for statement in module.all(ast.Import):
-        found += ((alias.name, statement) for alias in statement.names)
-    for source in module.all(ast.ImportFrom):
-        if not source.level:
-            found += ((f"{source.module}.{alias.name}", source) for alias in source.names)
-    return found
-
-
 def _name_of_3(module: Module) -> ast.AST | None:
     for word in ("ops", "config", "random", "DTypePolicy"):
         found: list[ast.Attribute | ast.Name] = [*module.attributes.get(word, ())]
@@ -86,17 +76,13 @@ def _name_of_3(module: Module) -> ast.AST | None:
 def _of_neighbours(module: Module) -> Generation:
     """What the files that run with this one import, if they agree."""
     project = module.project
-    users = closure([module.path], project.imports.importers)
-    together = closure(users, project.imports.imported)
-    found = {
-        number: Site(path, match.start())
-        for number, word, pattern in (
-            (2, "tf_keras", rb"(?m)^(?:import|from) tf_keras\b"),
-            (3, "keras", rb"(?m)^(?:import|from) keras\b"),
-        )
-        for path in sorted(together.intersection(project.mentioning(word)))
-        if (match := re.search(pattern, project.code(path)))
-    }
+    together = project.imports.together(module.path)
+    found: dict[int, ast.AST] = {}
+    for number, package in ((2, "tf_keras"), (3, "keras")):
+        for other in project.modules(sorted(together.intersection(project.mentioning(package)))):
+            for name, at in imported_names(other):
+                if name.partition(".")[0] == package and parent(at) is other.tree:
+                    found.setdefault(number, at)
     return Generation(*found.popitem()) if len(found) == 1 else Generation(0)
 
 

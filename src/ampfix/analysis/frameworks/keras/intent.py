@@ -4,7 +4,7 @@ import ast
 
 from ampfix.analysis.library import precision as table
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
@@ -25,7 +25,7 @@ from ampfix.analysis.values.abstract import enter
 from ampfix.analysis.values.call_graph import own_calls
 
 
-@query(cycle=False)
+@query(bottom=False)
 def casts_back(function: Callable) -> bool:
     """Whether a function returns the result of a cast to something other than float32."""
     returned = {getattr(value, "node", None) for value in calls.returned(enter(function))}
@@ -35,7 +35,7 @@ def casts_back(function: Callable) -> bool:
     return any(named_dtypes(argument(cast, 1, "dtype")) != ["float32"] for cast in casts)
 
 
-@query(cycle=False)
+@query(bottom=False)
 def branches_on_dtype(function: ast.AST) -> bool:
     tests = (node.test for node in walk_running(function) if isinstance(node, ast.If))
     return any(
@@ -46,7 +46,7 @@ def branches_on_dtype(function: ast.AST) -> bool:
     )
 
 
-@query(cycle=False)
+@query(bottom=False)
 def minds_dtypes(function: ast.AST) -> bool:
     """Whether a function casts to a dtype that varies, or its class knows of policies."""
     casts = (call for call in own_calls(function) if operations.operation_name(call) == "cast")

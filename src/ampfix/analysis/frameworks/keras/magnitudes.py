@@ -12,7 +12,7 @@ from ampfix.analysis.values.abstract import Frame, Made, whole_of
 from ampfix.analysis.values.origins import origin
 
 
-@query(cycle=False)
+@query(bottom=False)
 def is_count(node: ast.AST, frame: Frame | None) -> bool:
     """Whether integers are positions, a sum or a product of sizes."""
     for value in origin(node, frame):

@@ -1,7 +1,6 @@
 """The models of a repository, and which of them are final."""
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -29,30 +28,10 @@ from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use, uses
 from ampfix.analysis.values.origins import api, origin
 
-_IMPORTS_TF = re.compile(rb"\n(import|from) tensorflow")
-_READY_MADE = re.compile(rb"(?:\.|import .*)applications\b")
-_CALL_METHOD = re.compile(rb"def call\s*\(")
-
-
-def keras_files(project: Project) -> set[str]:
-    """The files that may use Keras: those that name it, and any that is not torch's."""
-    named = {path for word in ("keras", "tf_keras") for path in project.mentioning(word)}
-    others = project.overlay.sources.keys() - set(project.mentioning("torch"))
-    both = project.matching(_IMPORTS_TF, set(project.mentioning("tensorflow")) - others)
-    return {*named, *others, *both}
-
 
 def model_files(project: Project) -> list[str]:
-    names = "|".join((*project.spellings("Model"), *project.spellings("Sequential")))
-    # Called, or named as a base class, and not torch's.
-    made = re.compile(
-        rf"({names})(?:(?<![\w]Model)(?<!nn\.Sequential))(\s*\(|[\w., ]*\):)".encode()
-    )
-    relevant = project.once(keras_files)
-    found = project.matching(made, relevant.intersection(project.holding(["Model", "Sequential"])))
-    found += project.matching(_CALL_METHOD, relevant.intersection(project.mentioning("call")))
-    found += project.matching(_READY_MADE, project.mentioning("applications"))
-    return sorted(path for path in set(found) if not project.is_test(path))
+    paths = project.holding(["Model", "Sequential", "call", "applications"])
+    return [path for path in paths if not project.is_test(path)]
 
 
 def models_in(module: Module) -> list[Model]:
@@ -139,7 +118,7 @@ def runs_in_layer(node: ast.AST) -> bool:
     return function is not None and _runs_in_layer(function)
 
 
-@query(cycle=False)
+@query(bottom=False)
 def _runs_in_layer(function: Callable) -> bool:
     cls = class_of(function)
     if (
@@ -150,7 +129,7 @@ def _runs_in_layer(function: Callable) -> bool:
         return True
     if cls is None and function_of(function) and runs_in_layer(function):
         return True
-    return any(frame.call and runs_in_layer(frame.call) for frame in calls.callers(function)[:8])
+    return any(frame.call and runs_in_layer(frame.call) for frame in calls.callers(function))
 
 
 def _is_symbolic(start: Use) -> bool:
@@ -207,9 +186,7 @@ def may_be_block(model: Model) -> ast.Call | None:
 
 def _unknown_block(project: Project) -> ast.Call | None:
     """A block, chosen at run time, whose result a layer uses in raw arithmetic."""
-    paths = (
-        project.matching(_CALL_METHOD, project.mentioning("call")) if project.effort.is_full else []
-    )
+    paths = project.mentioning("call")
     for cls in (c for m in project.modules(paths) for c in m.all(ast.ClassDef)):
         method = classes.method(cls, "call") if classes.is_keras(cls) else None
         for call in own_calls(method) if method else ():

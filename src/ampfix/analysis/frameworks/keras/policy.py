@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.programs import Programs
-from ampfix.analysis.project import Project
+from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, module_of
 from ampfix.analysis.values.abstract import Frame, Made
@@ -62,7 +62,8 @@ def has_fixed_precision(node: ast.AST) -> bool:
 
 
 def _float16_programs(project: Project) -> Programs:
-    return Programs.holding(project, _setting(project, "mixed_float16"))
+    setters = _setting(project, "mixed_float16")
+    return Programs.holding(project, (call for call in setters if not is_in_test(call)))
 
 
 def _mixed_programs(project: Project) -> Programs:
@@ -70,7 +71,7 @@ def _mixed_programs(project: Project) -> Programs:
 
 
 def float16_policy(node: ast.AST) -> ast.AST | None:
-    """The call that sets `mixed_float16` in a program that `node` runs in."""
+    """The call that sets `mixed_float16` in a program, other than a test, that runs `node`."""
     return module_of(node).project.once(_float16_programs).at(node)
 
 

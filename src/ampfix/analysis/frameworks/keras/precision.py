@@ -53,7 +53,7 @@ def _policy_code(node: ast.AST) -> PolicyCode:
     return module_of(node).project.once(policy_code)
 
 
-@query(cycle=Precision(), limit=lambda _node: _UNKNOWN)
+@query(bottom=Precision())
 def precision(node: ast.AST, frame: Frame | None) -> Precision:
     found = _of_values(origin(node, frame))
     if isinstance(node, ast.Name) and (parameter := further_input(node)):
@@ -135,7 +135,7 @@ def _of_part(part: Part) -> Precision:
     return found if isinstance(key, int | str) or key is Wild.SLICE else replace(found, held=False)
 
 
-@query(cycle=Precision(), limit=lambda _node: _UNKNOWN)
+@query(bottom=Precision())
 def _of_made(node: ast.AST, made: Made, key: Key | None) -> Precision:
     frame = made.frame
     if containers.is_container(made):

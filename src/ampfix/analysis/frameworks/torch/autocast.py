@@ -7,14 +7,12 @@ from ampfix.analysis.frameworks.torch.regions import (
     Region,
     enabled_regions,
     enclosing_region,
-    region_files,
-    regions,
 )
 from ampfix.analysis.library import autocast as table
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
@@ -29,18 +27,6 @@ from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Frame, Instance, frame_of
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.origins import api, is_opaque, origin
-
-__all__ = [
-    "Region",
-    "autocast_at",
-    "autocast_files",
-    "enabled_regions",
-    "has_autocast",
-    "in_sight",
-    "region_at",
-    "region_files",
-    "regions",
-]
 
 
 class _RegionsByProgram:
@@ -79,8 +65,8 @@ def _lightning(project: Project) -> _RegionsByProgram:
 
 
 def has_autocast(project: Project) -> bool:
-    """Whether anything switches autocast on. Ask before a query, whose cap would cut this short."""
-    return bool(project.once(_all).regions) and all(map(project.once, (_open, _lightning)))
+    """Whether anything switches autocast on."""
+    return bool(project.once(_all).regions)
 
 
 def in_sight(node: ast.AST) -> Region | None:
@@ -88,12 +74,12 @@ def in_sight(node: ast.AST) -> Region | None:
     return module_of(node).project.once(_all).at(node)
 
 
-def autocast_files(project: Project) -> list[str]:
-    """The files that may run under autocast, or handle what it computes."""
-    if not has_autocast(project):
-        return []
-    unused = [p for p in project.mentioning("forward") if not project.imports.importers.get(p)]
-    return sorted({*project.once(_all).programs.evidence, *unused})
+def autocast_files(project: Project, *words: str) -> list[str]:
+    """The files that may run under autocast, or handle what it computes; of those that hold one of
+    `words`, if any are given."""
+    reached = project.once(_all).programs.evidence
+    paths = project.holding(words) if words else project.paths
+    return [path for path in paths if path in reached]
 
 
 def region_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
@@ -116,7 +102,7 @@ def autocast_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
     return region if region and region.enabled else None
 
 
-@query(cycle=None)
+@query(bottom=None)
 def _entered(function: Callable) -> Region | None:
     project, cls = module_of(function).project, class_of(function)
     name = function.name if isinstance(function, Def) else ""

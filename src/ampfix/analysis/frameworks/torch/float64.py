@@ -1,21 +1,18 @@
 """Float64 on purpose, and float64 by accident."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from ampfix.analysis.library.torch import FLOAT_LAYER
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import shallow
-from ampfix.analysis.syntax.module import Module, per_file
+from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
     call_of,
     enclosing,
     function_of,
     method_call_on,
-    module_of,
     parent,
     text,
 )
@@ -30,28 +27,17 @@ from ampfix.analysis.values.origins import api, constants, origin
 WORDS = ("float64", "double", "DoubleTensor")
 _DEFAULTS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
 _GRADCHECKS = ("torch.autograd.gradcheck", "torch.autograd.gradgradcheck")
-_CONVERTED = re.compile(rb"\.(?:double\(\)|(?:to|type)\([^()\n]*(?:float64|[dD]ouble))")
-_PRECISION = re.compile(rb"precision ?= ?[\"']?64")
-_ANY_CONVERSION = re.compile(rb"\.(?:to|type)\((?![\w.]*(?i:device)\))|nn\.[A-Z].*(?:dtype|\*\*)")
-_BUILT = re.compile(rb"nn\.[A-Z]\w+\([^()]*dtype ?= ?[\w.]*(?:float64|double)")
+_SIGNS = ("torch", "nn", "to", "type", "double", "precision")
+"""The dtype may come through a variable, so a file need not name float64 to choose it."""
 
 
 def float64_programs(project: Project) -> Programs:
     """The programs whose networks may compute in float64. Call it through `project.once`."""
-    paths = {*project.holding(name.rpartition(".")[2] for name in _DEFAULTS + _GRADCHECKS)}
-    spelled = project.holding(WORDS)
-    paths.update(project.matching(_CONVERTED, spelled), project.matching(_BUILT, spelled))
-    paths.update(project.matching(_PRECISION, project.mentioning("precision")))
-    if project.effort.is_full:
-        # The dtype may come through a variable, from another file, or from the data.
-        paths.update(spelled, project.matching(_ANY_CONVERSION))
-    modules = project.modules(sorted(paths))
-    return Programs.holding(project, (node for m in modules for node in shallow(m.tree, _evidence)))
+    modules = project.modules(project.holding(_SIGNS))
+    return Programs.holding(project, (node for module in modules for node in _evidence(module)))
 
 
-@per_file
-def _evidence(tree: ast.Module) -> list[ast.Call]:
-    module = module_of(tree)
+def _evidence(module: Module) -> list[ast.Call]:
     found = [
         call
         for call, name in library_calls(module, *_DEFAULTS, *_GRADCHECKS)
@@ -59,7 +45,7 @@ def _evidence(tree: ast.Module) -> list[ast.Call]:
         if name in _GRADCHECKS or not {"float64", ""}.isdisjoint(named_dtypes(argument(call, 0)))
     ]
     for call in method_calls(module, "double", "to", "type"):
-        if _may_name_float64(call) and _converts_network(call):
+        if _may_name_float64(call) and converts_network(call):
             found.append(call)
     for keyword in module.all(ast.keyword):
         built = parent(keyword)
@@ -85,7 +71,7 @@ def _may_name_float64(call: ast.Call) -> bool:
     return "float64" in (*(cast or ()), *_told_dtypes(call))
 
 
-def _converts_network(call: ast.Call) -> bool:
+def converts_network(call: ast.Call) -> bool:
     owners = origin(receiver(call))
     match parent(call):
         case ast.Assign(targets=[ast.Attribute(attr="data")]):

@@ -1,14 +1,14 @@
 """The blocks, decorators and trainers' options that switch torch's autocast on or off."""
 
 import ast
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ampfix.analysis.library import autocast as table
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.control_flow import in_order
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -21,7 +21,6 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     parent,
     passed_to,
-    position,
 )
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.values import calls
@@ -37,12 +36,9 @@ from ampfix.analysis.values.origins import (
 )
 from ampfix.analysis.values.references import library_references
 
-_MAX_HOPS = 6
 _BOTH = frozenset({"float16", "bfloat16"})
+_TRAINER_PACKAGES = ("transformers.", "trl.", "lightning.", "pytorch_lightning.", "accelerate.")
 _OPTION_WORDS = ("precision", "mixed_precision", "fp16", "bf16")
-_TRAINERS = re.compile(rb"(Trainer|Fabric|Accelerator|TrainingArguments|\b[A-Z]{3}Config)\b")
-_OPTION = re.compile(rb"(?:precision|fp16|bf16) ?=(?! ?(?:False|None)\b)")
-_SWITCH = re.compile(rb"autocast\b(?!\([^()\n]*enabled=False)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,21 +69,24 @@ class Region:
         return self.node, f"autocast is switched {'on' if self.enabled else 'off'} here"
 
 
-def _is_at_hand(node: ast.AST | None, frame: Frame | None, depth: int = 0) -> bool:
+def _is_at_hand(node: ast.AST | None, frame: Frame | None) -> bool:
+    return node is None or _is_written_out(node, frame)
+
+
+@query(bottom=False)
+def _is_written_out(node: ast.AST, frame: Frame | None) -> bool:
     """Whether a setting is written out nearby. One from a configuration may be anything."""
-    if depth > _MAX_HOPS:
-        return False
     match node:
         case ast.IfExp():
-            return all(_is_at_hand(side, frame, depth + 1) for side in (node.body, node.orelse))
+            return all(_is_at_hand(side, frame) for side in (node.body, node.orelse))
         case ast.Attribute(value=ast.Name() as owner):
             return all(isinstance(binding, ast.alias) for binding in definitions(owner))
         case ast.Name():
-            return all(_is_at_hand(binding, frame, depth + 1) for binding in _sources(node))
+            return all(_is_at_hand(binding, frame) for binding in _sources(node))
         case ast.arg() if frame and frame.call and frame.function is function_of(node):
             given = calls.argument_for(frame, node) or calls.default_of(node)
-            return given is not None and _is_at_hand(given, frame.caller, depth + 1)
-    return node is None or isinstance(node, ast.Constant | ast.alias)
+            return given is not None and _is_at_hand(given, frame.caller)
+    return isinstance(node, ast.Constant | ast.alias)
 
 
 def _sources(name: ast.Name) -> Iterator[ast.AST]:
@@ -144,7 +143,7 @@ def _partials(callee: ast.expr) -> list[ast.Call]:
     return []
 
 
-@query(cycle=None)
+@query(bottom=None)
 def _opened_by(node: ast.AST, frame: Frame | None) -> Region | None:
     assert isinstance(node, ast.With | ast.AsyncWith | Def)
     is_def = isinstance(node, Def)
@@ -174,7 +173,7 @@ def enclosing_region(node: ast.AST, frame: Frame | None) -> Region | None:
 def regions(module: Module) -> list[Region]:
     """The blocks and decorated functions of a file that switch autocast on or off."""
     decorated = (f for f in module.all(ast.FunctionDef) if f.decorator_list)
-    nodes = sorted([*module.all(ast.With), *decorated], key=position)
+    nodes = in_order([*module.all(ast.With), *decorated])
     return [region for node in nodes if (region := _opened_by(node, None))]
 
 
@@ -182,7 +181,9 @@ def _options(module: Module) -> Iterator[Region]:
     for keyword in module.all(ast.keyword):
         if keyword.arg not in _OPTION_WORDS or not isinstance(call := parent(keyword), ast.Call):
             continue
-        name, values = api(call), constants(keyword.value)
+        if not (name := api(call)).startswith(_TRAINER_PACKAGES):
+            continue
+        values = constants(keyword.value)
         if keyword.arg in table.MIXED_OPTIONS:
             chosen = table.TRAINING_ARGUMENTS.fullmatch(name) and any(values)
             dtypes = {table.MIXED_OPTIONS[keyword.arg]} if chosen else set()
@@ -196,7 +197,7 @@ def _options(module: Module) -> Iterator[Region]:
 
 
 def _switching_modules(project: Project) -> list[Module]:
-    return list(project.modules(project.matching(_SWITCH, project.holding(["autocast"]))))
+    return list(project.modules(project.holding(["autocast"])))
 
 
 def _handed_on(project: Project) -> set[ast.AST]:
@@ -233,10 +234,9 @@ def _may_switch(manager: ast.expr) -> bool:
 def enabled_regions(project: Project) -> list[Region]:
     """Everything that may switch autocast on. Call it through `project.once`."""
     modules = {*project.once(_switching_modules), *map(module_of, project.once(_handed_on))}
-    in_order = sorted(modules, key=lambda module: module.path)
-    found = [region for module in in_order for region in regions(module) if region.enabled]
-    optioned = sorted({path for word in _OPTION_WORDS for path in project.mentioning(word)})
-    trainers = project.modules(project.matching(_TRAINERS, project.matching(_OPTION, optioned)))
+    by_path = sorted(modules, key=lambda module: module.path)
+    found = [region for module in by_path for region in regions(module) if region.enabled]
+    trainers = project.modules(project.holding(_OPTION_WORDS))
     return found + [region for module in trainers for region in _options(module)]
 
 

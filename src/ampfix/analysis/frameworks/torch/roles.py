@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from ampfix.analysis.frameworks.torch.needs import COPIED, DERIVED, SHARED, UNBATCHED, Need, Role
 from ampfix.analysis.library import torch as table
-from ampfix.analysis.queries import shallow
 from ampfix.analysis.syntax.nodes import arguments, brief, call_of, literal, parent, passed_to
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, first_of
@@ -161,7 +160,7 @@ class Roles:
         if isinstance(node, ast.AugAssign) and use.node is node.target:
             self._written(use, node)
         elif isinstance(node, ast.AugAssign) and not any(
-            f.scalar for f in shallow(node.target, dtype_of, use.frame)
+            f.scalar for f in dtype_of(node.target, use.frame)
         ):
             self._add(Need.CONVERTS, use, node)
             return
@@ -172,7 +171,7 @@ class Roles:
         """The tensor is combined with `others`: by promotion, or (`strict`) in one dtype."""
         label = "`@`" if strict and not isinstance(at, ast.Call) else ""
         for other in others:
-            facts = tuple(f for f in shallow(other, dtype_of, use.frame) if f.kind != "python")
+            facts = tuple(f for f in dtype_of(other, use.frame) if f.kind != "python")
             tensors = tuple(fact for fact in facts if not fact.scalar)
             if other is use.node or not tensors:
                 continue
@@ -190,12 +189,7 @@ class Roles:
                 continue
             index = target.slice
             parts = index.elts if isinstance(index, ast.Tuple) else [index]
-            facts = [
-                f
-                for part in parts
-                if not _is_plain(part)
-                for f in shallow(part, dtype_of, use.frame)
-            ]
+            facts = [f for part in parts if not _is_plain(part) for f in dtype_of(part, use.frame)]
             facts = [fact for fact in facts if fact.dtype in INTEGERS or fact.kind == "torch"]
             made = (
                 v.node for part in parts for v in origin(part, use.frame) if isinstance(v, Made)
@@ -205,9 +199,9 @@ class Roles:
             )
             if by_list or any(fact.kind in ("torch", "numpy") for fact in facts):
                 self._meet(use, target, [target.value], strict=True)
-            elif any(
-                fact.kind == "torch" for fact in shallow(target.value, dtype_of, use.frame)
-            ) or all(isinstance(part, ast.Slice) for part in parts[:1]):
+            elif any(fact.kind == "torch" for fact in dtype_of(target.value, use.frame)) or all(
+                isinstance(part, ast.Slice) for part in parts[:1]
+            ):
                 self._add(Need.CONVERTS, use, target)
             else:
                 self.flow.store(use.at(target.value, (containers.key_of(index, use.frame),)))
@@ -273,10 +267,7 @@ class Roles:
         else:
             self.unseen_calls.append((use, call, slot))
             others = (
-                f
-                for a in arguments(call)
-                if a is not use.node
-                for f in shallow(a, dtype_of, use.frame)
+                f for a in arguments(call) if a is not use.node for f in dtype_of(a, use.frame)
             )
             if wide := next(
                 (f for f in others if f.dtype == "float64" and is_explicit_float64(f.witness)), None

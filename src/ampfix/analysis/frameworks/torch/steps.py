@@ -5,16 +5,24 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import (
+    in_order,
+    loops_round,
+    outermost_loop,
+    statements_before,
+)
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
+    Def,
     Loop,
     ancestors,
     argument,
     arguments,
     call_of,
     class_of,
-    enclosing,
+    contains,
     function_of,
     last_name,
     module_of,
@@ -58,15 +66,31 @@ def home_of(node: ast.AST) -> ast.AST:
     return function_of(node) or outermost_loop(node) or next(tops)
 
 
-def outermost_loop(node: ast.AST) -> Loop | None:
-    loops = [above for above in enclosing(node) if isinstance(above, Loop)]
-    return loops[-1] if loops else None
-
-
 def is_backward(call: ast.Call) -> bool:
     if last_name(call.func) != "backward" or receiver(call) is None or targets(call):
         return False
     return api(call) in ("", "torch.autograd.backward")
+
+
+@query(bottom=False)
+def takes_backward(node: ast.AST) -> bool:
+    """Whether running a statement or function takes a backward pass."""
+    return any(map(is_backward, reachable_calls(node)))
+
+
+def since_backward(start: ast.stmt) -> tuple[list[ast.stmt], bool]:
+    """The statements from the last backward pass up to `start`, in order, and whether that pass
+    lies in the same function."""
+    found: list[ast.stmt] = []
+    loop = next(filter(takes_backward, loops_round(start)), None)
+    for statement in statements_before(start):
+        if loop and not contains(loop, statement):
+            break
+        if not isinstance(statement, Def | ast.ClassDef):
+            found.insert(0, statement)
+            if takes_backward(statement):
+                return found, True
+    return found, loop is not None
 
 
 def loss_of(backward: ast.Call) -> ast.expr | None:
@@ -87,7 +111,7 @@ def _is_optimizer(value: Value) -> bool | None:
     return False if isinstance(value, Instance) else None
 
 
-@query(cycle=False)
+@query(bottom=False)
 def steps_optimizer(call: ast.Call) -> bool | None:
     """Whether a call is an optimizer's `step`; None for a `step()` that may be one."""
     owner = receiver(call)
@@ -112,7 +136,7 @@ def is_step(call: ast.Call) -> bool:
     return steps_optimizer(call) is not False
 
 
-@query(cycle=False)
+@query(bottom=False)
 def trains(statement: ast.AST) -> bool:
     """Whether running a statement takes a backward pass or an optimizer step."""
     return any(is_backward(call) or steps_optimizer(call) for call in reachable_calls(statement))
@@ -158,19 +182,23 @@ def _updates_by_hand(home: ast.AST) -> bool:
     return any(_reads_gradient(inner) for node in updates for inner in ast.walk(node))
 
 
-def _steps_from(home: ast.AST, own: ast.AST, depth: int = 2) -> list[ast.Call]:
-    """The steps that `home`, or else its callers, take with gradients that are made in `own`."""
-    found = [
-        call
-        for call in reachable_calls(home)
-        if is_step(call)
-        and not _is_in_optimizer(home_of(call))
-        and (home_of(call) is own or not any(map(is_backward, own_calls(home_of(call)))))
-    ]
-    if found or not depth or not isinstance(home, ast.FunctionDef):
-        return found
-    outer = dict.fromkeys(home_of(frame.call) for frame in callers(home) if frame.call)
-    return [call for caller in outer for call in _steps_from(caller, own, depth - 1)]
+def _steps_from(own: ast.AST) -> list[ast.Call]:
+    """The steps that `own`, or else its nearest callers, take with the gradients that it makes."""
+
+    def steps_in(home: ast.AST) -> list[ast.Call]:
+        return [
+            call
+            for call in reachable_calls(home)
+            if is_step(call)
+            and not _is_in_optimizer(home_of(call))
+            and (home_of(call) is own or not any(map(is_backward, own_calls(home_of(call)))))
+        ]
+
+    def outer(home: ast.AST) -> Iterator[ast.AST]:
+        if isinstance(home, ast.FunctionDef) and not steps_in(home):
+            yield from (home_of(frame.call) for frame in callers(home) if frame.call)
+
+    return [call for home in reachable([own], outer) for call in steps_in(home)]
 
 
 def _steps_with_closure(home: ast.AST) -> list[ast.Call]:
@@ -184,7 +212,7 @@ def _flushes(loop: ast.AST) -> Iterator[ast.Call]:
         block = getattr(parent(loop), "body", [])
         for statement in block[block.index(loop) + 1 :] if loop in block else ():
             if not isinstance(statement, ast.FunctionDef | ast.ClassDef):
-                if any(map(is_backward, reachable_calls(statement))):
+                if takes_backward(statement):
                     return
                 yield from filter(steps_optimizer, own_calls(statement))
 
@@ -197,7 +225,7 @@ def trainings(module: Module) -> list[Training]:
         is_paddle = any(last_name(call.func) == "clear_grad" for call in own_calls(home))
         if is_paddle or not (function_of(backward) or outermost_loop(backward)):
             continue
-        steps = {*_steps_from(home, home), *_flushes(home), *_steps_with_closure(home)}
+        steps = {*_steps_from(home), *_flushes(home), *_steps_with_closure(home)}
         if not steps and not _updates_by_hand(home):
             continue
         backwards = {backward}
@@ -205,6 +233,5 @@ def trainings(module: Module) -> list[Training]:
             found.remove(other)
             backwards |= {*other.backwards}
             steps |= {*other.steps}
-        in_order = (tuple(sorted(calls, key=position)) for calls in (backwards, steps))
-        found.append(Training(*in_order))
+        found.append(Training(tuple(in_order(backwards)), tuple(in_order(steps))))
     return sorted(found, key=lambda training: position(training.backwards[0]))

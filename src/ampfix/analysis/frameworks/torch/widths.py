@@ -4,15 +4,16 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import product
 from typing import Literal
 
-from ampfix.analysis.frameworks.torch.autocast import Region, has_autocast, region_at
+from ampfix.analysis.frameworks.torch.autocast import region_at
+from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.library import autocast as table
 from ampfix.analysis.library import torch as torch_table
-from ampfix.analysis.queries import as_far_as_affordable, query
-from ampfix.analysis.syntax.nodes import argument, brief, module_of
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.nodes import argument, brief
 from ampfix.analysis.tensors.dtypes import dtype_of, of_value
 from ampfix.analysis.tensors.facts import HALVES, Fact
 from ampfix.analysis.tensors.torch.operations import (
@@ -75,8 +76,7 @@ def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = F
     """Everything that `node` may be. With `assume`, autocast is on wherever it is not set off."""
     if node is None:
         return _UNKNOWN
-    has_autocast(module_of(node).project)
-    return as_far_as_affordable(node, _widths, frame, assume)
+    return _widths(node, frame, assume)
 
 
 def autocast_half(found: Widths) -> Width | None:
@@ -104,7 +104,7 @@ def _merged(found: Iterable[Width]) -> Widths:
     return tuple(dict.fromkeys(found))
 
 
-@query(limit=lambda _node: _UNKNOWN)
+@query()
 def _widths(node: ast.AST, frame: Frame | None, assume: bool) -> Widths:
     return _of_values(origin(node, frame), assume)
 
@@ -169,7 +169,7 @@ def _widened_on_cuda(found: Widths, made: Made, assume: bool) -> Widths:
     )
 
 
-@query(limit=lambda _node: _UNKNOWN)
+@query()
 def _of_made(node: ast.AST, made: Made, assume: bool) -> Widths:
     def of(operand: ast.AST | None) -> Widths:
         return widths(operand, made.frame, assume=assume)
@@ -255,23 +255,26 @@ def _is_unseen_model(value: Value) -> bool:
     return is_opaque(value) or library_name(value).endswith(("from_pretrained", "torch.load"))
 
 
-def _applied(steps: list[list[Value]], made: Made, assume: bool) -> Widths:
+def _applied(
+    steps: list[list[Value]], made: Made, assume: bool, inside: tuple[Value, ...] = ()
+) -> Widths:
     """The result of a call that runs layers one after another, each with its alternatives."""
     call = made.node
     assert isinstance(call, ast.Call)
     if not steps:
         return widths(argument(call, 0), made.frame, assume=assume)
     found: list[Width] = []
+    given_to_last = cache(lambda: _applied(steps[:-1], made, assume, inside))
     for layer in steps[-1]:
         name = library_name(layer)
-        if isinstance(layer, Made) and name == "torch.nn.Sequential" and len(steps) < 64:
-            found += _applied([*steps[:-1], *sequence(layer)], made, assume)
+        if isinstance(layer, Made) and name == "torch.nn.Sequential" and layer not in inside:
+            found += _applied([*steps[:-1], *sequence(layer)], made, assume, (*inside, layer))
         elif table.HALF_RESULT_LAYER.fullmatch(name):
             found += _lowered(made, assume) or (Width("float32", call),)
         elif table.CUDA_FLOAT32_LAYER.fullmatch(name):
-            found += _widened_on_cuda(_applied(steps[:-1], made, assume), made, assume)
+            found += _widened_on_cuda(given_to_last(), made, assume)
         elif torch_table.PASSING_LAYER.fullmatch(name) or table.SAME_WIDTH_LAYER.fullmatch(name):
-            found += _applied(steps[:-1], made, assume)
+            found += given_to_last()
         elif isinstance(layer, Instance) and is_module(layer):
             frames = calls.frames_into(layer, None, None)
             found += _of_values((v for frame in frames for v in calls.returned(frame)), assume)
@@ -283,8 +286,6 @@ def _applied(steps: list[list[Value]], made: Made, assume: bool) -> Widths:
             found.append(Width("float32", call))
         else:
             found += _UNKNOWN
-        if len(steps) > 8:
-            break
     return _merged(found)
 
 

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import definitions
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import argument, arguments, inner_scope, last_name, parent
 from ampfix.analysis.tensors import dtypes
 from ampfix.analysis.tensors.facts import HALVES
@@ -237,34 +238,29 @@ def is_chained(call: ast.AST) -> bool:
     return isinstance(call, ast.Call) and any(call in upstream(a, None) for a in call.args[:1])
 
 
-@query(cycle=frozenset())
-def _inputs(node: ast.AST, frame: Frame | None) -> frozenset[tuple[ast.AST, Frame | None]]:
-    """The calls and operations, with their frames, that directly make a tensor."""
-    found = set()
-    pending = list(origin(node, frame))
-    for value in pending:
-        value = whole_of(value)
-        if isinstance(value, Made) and len(pending) < 200:
-            if containers.is_container(value):
-                pending += (v for v in containers.item(value, Wild.ANY) if v not in pending)
-            else:
-                found.add((value.node, value.frame))
-    return frozenset(found)
+@query()
+def _inputs(node: ast.AST, frame: Frame | None) -> tuple[Made, ...]:
+    """The calls and operations that directly make a tensor."""
+
+    def items(value: Value) -> Iterable[Value]:
+        return map(
+            whole_of, containers.item(value, Wild.ANY) if containers.is_container(value) else ()
+        )
+
+    found = reachable(map(whole_of, origin(node, frame)), items)
+    return tuple(v for v in found if isinstance(v, Made) and not containers.is_container(v))
 
 
-def upstream(node: ast.AST, frame: Frame | None, limit: int = 400) -> set[ast.AST]:
-    """Every call and operation that goes into making a tensor."""
-    pending = list(_inputs(node, frame))
-    seen = set(pending)
-    for maker, inner in pending:
-        given = operations.operands(maker, inner)
-        if given is None and isinstance(maker, ast.Call):
-            given = [*arguments(maker)]
-        fresh = {found for operand in given or () for found in _inputs(operand, inner)} - seen
-        if len(seen) < limit:
-            seen |= fresh
-            pending += sorted(fresh, key=lambda found: getattr(found[0], "lineno", 0))
-    return {maker for maker, _ in seen}
+def upstream(node: ast.AST, frame: Frame | None) -> Iterator[ast.AST]:
+    """Every call and operation that goes into making a tensor, nearest first."""
+
+    def makers(made: Made) -> Iterable[Made]:
+        given = operations.operands(made.node, made.frame)
+        if given is None and isinstance(made.node, ast.Call):
+            given = arguments(made.node)
+        return (maker for operand in given or () for maker in _inputs(operand, made.frame))
+
+    return (made.node for made in reachable(_inputs(node, frame), makers))
 
 
 def _model_of(layer: Value) -> tuple[Model, ast.AST] | None:

@@ -4,7 +4,7 @@ import ast
 
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.syntax.nodes import argument, parent, passed_to
-from ampfix.analysis.values.abstract import Frame, Made
+from ampfix.analysis.values.abstract import Frame, Made, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.origins import api, origin
 
@@ -109,3 +109,11 @@ def operations_home(code: ast.AST) -> str:
     used = [name for name in used if name.rpartition(".")[2] not in table.NO_TENSOR]
     homes = ("tensorflow", "keras.ops", "keras.backend")
     return next((home for home in homes if any(name.startswith(home) for name in used)), "")
+
+
+def operand_values(value: Value) -> list[Value]:
+    """What goes into the operation that made `value`."""
+    if not isinstance(value, Made):
+        return []
+    given = operands(value.node, value.frame) or ()
+    return [inner for operand in given for inner in origin(operand, value.frame)]

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
+from ampfix.analysis.syntax.control_flow import are_exclusive, branches_to
 from ampfix.analysis.syntax.nodes import (
     Loop,
     ancestors,
@@ -95,7 +95,7 @@ def last_entries(found: Sequence[Entry], before: Entry | None = None) -> list[En
     """The entries that can come last, on some branch; or last before another entry."""
     if before is not None:
         earlier = found[: found.index(before)]
-        found = [e for e in earlier if not _exclusive(e.route[0], before.route[0])]
+        found = [e for e in earlier if not are_exclusive(e.route[0], before.route[0])]
     return [
         entry
         for number, entry in enumerate(found)
@@ -103,21 +103,9 @@ def last_entries(found: Sequence[Entry], before: Entry | None = None) -> list[En
     ]
 
 
-def _branches(route: Sequence[ast.AST]) -> list[tuple[ast.AST, str]]:
+def _branches(route: Sequence[ast.AST]) -> list[tuple[ast.AST, bool]]:
     """The branches that must be taken for an entry to be added, outermost first."""
-    taken: list[tuple[ast.AST, str]] = []
-    for node in route:
-        steps = [node, *ancestors(node)]
-        for inner, outer in reversed(list(pairwise(steps))):
-            if isinstance(outer, ast.If | ast.IfExp) and inner is not outer.test:
-                in_body = inner is outer.body or (isinstance(outer, ast.If) and inner in outer.body)
-                taken.append((outer, "body" if in_body else "orelse"))
-    return taken
-
-
-def _exclusive(first: ast.AST, second: ast.AST) -> bool:
-    theirs = dict(_branches([second]))
-    return any(theirs.get(fork, side) != side for fork, side in _branches([first]))
+    return [branch for node in route for branch in branches_to(node)]
 
 
 def _is_covered(entry: Entry, later: list[Entry]) -> bool:
@@ -127,24 +115,24 @@ def _is_covered(entry: Entry, later: list[Entry]) -> bool:
     conditions = [
         [b for b in _branches(other.route) if b not in own and module_of(b[0]) is here]
         for other in later
-        if not _exclusive(entry.route[0], other.route[0])
+        if not are_exclusive(entry.route[0], other.route[0])
     ]
     return _always(conditions)
 
 
-def _always(conditions: list[list[tuple[ast.AST, str]]]) -> bool:
+def _always(conditions: list[list[tuple[ast.AST, bool]]]) -> bool:
     if any(not condition for condition in conditions):
         return True
     for fork in dict.fromkeys(condition[0][0] for condition in conditions):
         sides = (
             [c[1:] for c in conditions if c[0] == (fork, side)] or _dead_end(fork, side)
-            for side in ("body", "orelse")
+            for side in (True, False)
         )
         if all(map(_always, sides)):
             return True
     return False
 
 
-def _dead_end(fork: ast.AST, side: str) -> list[list[tuple[ast.AST, str]]]:
-    block = getattr(fork, side)
+def _dead_end(fork: ast.AST, side: bool) -> list[list[tuple[ast.AST, bool]]]:
+    block = getattr(fork, "body" if side else "orelse")
     return [[]] if isinstance(block, list) and block and isinstance(block[-1], ast.Raise) else []
