@@ -225,7 +225,7 @@ class _Run:
             source = self.overlay.sources.get(site.path)
             at = site.offset if isinstance(proposal.at, Site) else proposal.at
             if site.path not in self.workspace.editable or (
-                source and silences(source, at, rule.name)
+                source and silences(source, at, rule.name, self.settings.known_rules)
             ):
                 withheld[proposal.fix] = site.path
                 continue

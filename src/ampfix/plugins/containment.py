@@ -31,7 +31,7 @@ def contained(rule: Rule) -> Rule:
 
 
 def _every_file(project: Project) -> Iterable[str]:
-    return project.overlay.sources
+    return project.paths
 
 
 def _guard(
