@@ -52,6 +52,9 @@ def test_every_key_is_read(tmp_path, name, text):
         ('target = ["kerass=3"]', "did you mean 'keras'?"),
         ("target = { tensorflow = 2.10 }", "in quotes"),
         ('plugin = ["x.py"]', "only --plugin"),
+        ("unsafe =\xa0true", "the character there is NO-BREAK SPACE"),
+        ("enable = \u201cbf16\u201d", "LEFT DOUBLE QUOTATION MARK"),
+        ("unsafe = true\rselect = []\r", "lone CR"),
         ("select = [", "ampfix.toml: "),
     ],
 )

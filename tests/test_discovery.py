@@ -89,6 +89,13 @@ def test_excluded_files_are_read_but_not_edited(read):
     assert workspace.editable == files.keys() - workspace.left_out
 
 
+def test_an_executable_without_a_suffix_is_python_if_its_first_line_says_so(read, tmp_path):
+    files = {"bin/train": "#!/usr/bin/env python3\n", "bin/launch": "#!/bin/sh\npython a.py\n"}
+    for name in files:
+        (write(tmp_path, files) / name).chmod(0o755)
+    assert read({"NOTES": "#!python\n"}).editable == {"bin/train"}
+
+
 def test_support_files(read):
     names = [
         *("requirements.txt", "requirements/gpu.txt", "dev-requirements.in", "constraints.txt"),

@@ -4,6 +4,7 @@ import difflib
 import glob
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -95,8 +96,22 @@ def parse(name: str, data: bytes) -> Settings | None:
         return None if table is None else _settings(table)
     except UnicodeDecodeError:
         raise AmpfixError(f"{name}: not UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError, AmpfixError) as error:
+    except tomllib.TOMLDecodeError as error:
+        raise AmpfixError(f"{name}: {error}{_look_alike(data.decode(), str(error))}") from None
+    except (RecursionError, AmpfixError) as error:
         raise AmpfixError(f"{name}: {error}") from None
+
+
+def _look_alike(text: str, message: str) -> str:
+    """Names the character that TOML refused, where it looks like one that it takes."""
+    if at := re.search(r"line (\d+), column (\d+)", message):
+        line = text.removeprefix("\ufeff").split("\n")[int(at[1]) - 1]
+        character = line[int(at[2]) - 1 :][:1]
+        if not character.isascii():
+            return f"; the character there is {unicodedata.name(character, ascii(character))}"
+        if character == "\r" and "\r" in line[:-1]:
+            return "; its lines end in a lone CR"
+    return ""
 
 
 def _settings(table: Any) -> Settings:

@@ -14,7 +14,8 @@ from ampfix.forges.tokens import Token, holds_token
 from ampfix.git.repository import GitError, Repository
 
 _HEADS = "refs/heads/"
-_OLDEST_GIT = (2, 31)
+_OLDEST = (2, 30)
+_OLDEST_WITH_TOKEN = (2, 31)
 """The first that takes settings, and so the token, from `GIT_CONFIG_COUNT`."""
 
 _STALL_SECONDS = 60
@@ -53,7 +54,7 @@ class Clone(Repository):
 
     def __init__(self, path: Path, url: str, token: Token | None) -> None:
         super().__init__(path)
-        self.require_git(_OLDEST_GIT, "for the bot")
+        self.require_git(_OLDEST_WITH_TOKEN if token else _OLDEST, "for the bot")
         self._url = url
         self._token = token
         self._env = {name: "" for name in os.environ if holds_token(name)}

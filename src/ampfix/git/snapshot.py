@@ -2,14 +2,16 @@
 
 import os
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ampfix.git.repository import Repository
 from ampfix.sources import kinds
+from ampfix.sources.limits import MAX_BYTES
 from ampfix.sources.selection import Selection
 from ampfix.sources.workspace import Workspace
 
+_PROGRAM = "100755"
 _LINK = "120000"
 _SUBMODULE = "160000"
 
@@ -47,6 +49,7 @@ def workspace_at(
     """Like `discover`, but from a commit. `paths` are relative to the repository's root."""
     selection = Selection(paths, exclude)
     tree = entries(repository, commit)
+    selection.scripts = _scripts(repository, tree)
     chosen = selection.choose(path for path, entry in tree.items() if entry.mode != _SUBMODULE)
     for path, entry in tree.items():
         if entry.mode == _SUBMODULE:
@@ -57,15 +60,28 @@ def workspace_at(
         if posixpath.normpath(joined).startswith(("/", "../")):
             selection.pass_over(path, kinds.OUTSIDE)
     files = [path for path in chosen if tree[path].is_file]
-    ids = "".join(f"{tree[path].id}\n" for path in files).encode()
-    sizes = repository.text("cat-file", "--batch-check=%(objectsize)", stdin=ids).splitlines()
-    files = [
-        path
-        for path, size in zip(files, sizes, strict=True)
-        if not size.isdigit() or selection.fits(path, int(size))
-    ]
+    files = [path for path, size in _sizes(repository, tree, files) if selection.fits(path, size)]
     contents = dict(zip(files, _read(repository, tree, files), strict=True))
     return selection.workspace(repository.path, contents)
+
+
+def _scripts(repository: Repository, tree: dict[str, Entry]) -> set[str]:
+    """A compiled program is executable too, and may be too large to look into."""
+    programs = [p for p, entry in tree.items() if entry.mode == _PROGRAM and kinds.may_be_script(p)]
+    small = [p for p, size in _sizes(repository, tree, programs) if size <= MAX_BYTES["python"]]
+    contents = zip(small, _read(repository, tree, small), strict=True)
+    return {path for path, data in contents if kinds.is_script(data)}
+
+
+def _sizes(
+    repository: Repository, tree: dict[str, Entry], paths: list[str]
+) -> Iterator[tuple[str, int]]:
+    """A missing object has size 0; reading it gives the error."""
+    if paths:
+        ids = "".join(f"{tree[path].id}\n" for path in paths).encode()
+        sizes = repository.text("cat-file", "--batch-check=%(objectsize)", stdin=ids).splitlines()
+        for path, size in zip(paths, sizes, strict=True):
+            yield path, int(size) if size.isdigit() else 0
 
 
 def _read(repository: Repository, tree: dict[str, Entry], paths: list[str]) -> list[bytes]:

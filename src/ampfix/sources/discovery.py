@@ -84,11 +84,23 @@ def discover(paths: Sequence[Path], exclude: Sequence[str] = ()) -> Workspace:
             # An ignored or vendored folder that was asked for.
             names += listing.from_disk(path, prefix, selection)
     _note_unentered(root, names, selection)
+    selection.scripts = {n for n in names if kinds.may_be_script(n) and _is_script(root / n)}
     return selection.workspace(root, _read(root, selection.choose(names), selection))
 
 
 def _prefix(folder: Path, root: Path) -> str:
     return "" if folder == root else f"{relative(folder, root)}/"
+
+
+def _is_script(file: Path) -> bool:
+    try:
+        mode = file.lstat().st_mode
+        if not (stat.S_ISREG(mode) and mode & stat.S_IXUSR):
+            return False
+        with file.open("rb") as stream:
+            return kinds.is_script(stream.read(200))
+    except OSError:
+        return False
 
 
 def _note_unentered(root: Path, names: list[str], selection: Selection) -> None:

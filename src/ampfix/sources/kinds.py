@@ -39,6 +39,7 @@ ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 """A folder that holds one of these is an environment, whatever its name."""
 
 _HEADER = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s*#[^\r\n]*)*(?:\s*r?(\'\'\'|""").*?(?:\1|\Z))?', re.S)
+_SHEBANG = re.compile(rb"#![^\n]*\b(?:i?python|uv run)")
 _HANDS_OFF = re.compile(rb"(?:do not|don't|never) (?:\w+ )?(?:edit|modify)")
 
 
@@ -54,6 +55,15 @@ def kind_of(path: str) -> Kind | None:
         is_list = "requirements" in name or "constraints" in name or folder.endswith("requirements")
         return "support" if is_list else None
     return "support" if _SUPPORT.fullmatch(name) else None
+
+
+def may_be_script(path: str) -> bool:
+    """Whether only its first line can tell if an executable file is Python."""
+    return "." not in path.rpartition("/")[2] and kind_of(path) is None
+
+
+def is_script(data: bytes) -> bool:
+    return bool(_SHEBANG.match(data))
 
 
 def folder_reason(folder: str) -> str | None:

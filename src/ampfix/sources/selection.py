@@ -26,6 +26,9 @@ class Selection:
 
     def __init__(self, named: Iterable[str] = (), exclude: Sequence[str] = ()) -> None:
         self.named = set(named) or {""}
+        self.scripts: set[str] = set()
+        """The files that have no suffix, and are Python by their `#!` line."""
+
         self._excludes = _matcher(exclude)
         self._folders: dict[str, tuple[str, str] | None] = {"": None}
         self._environments: set[str] = set()
@@ -35,7 +38,8 @@ class Selection:
 
     def kind(self, path: str) -> kinds.Kind | None:
         """A file that was named is taken for Python, whatever its suffix."""
-        return kinds.kind_of(path) or ("python" if path in self.named else None)
+        is_python = path in self.named or path in self.scripts
+        return kinds.kind_of(path) or ("python" if is_python else None)
 
     def covers(self, path: str) -> bool:
         """Whether `path` is among those asked for, and not excluded."""
