@@ -241,6 +241,7 @@ def test_a_commit_pushed_during_the_run_is_not_overwritten(project, forge):
     [
         ("push", [], "unchanged", "pushed the same fixes first"),
         ("push", ["--ignore", "pin-output"], "failed", "pushed other fixes"),
+        ("push the same commit", [], "unchanged", "pushed the same fixes first"),
         ("open", [], "unchanged", "opened it first"),
         ("open at once", [], "unchanged", "opened it first"),
     ],
@@ -249,14 +250,17 @@ def test_the_loser_of_a_race_says_so(project, forge, monkeypatch, moment, theirs
     project.commit({"data.py": DATA})
     if moment == "open at once":
         monkeypatch.setattr(forge, "_twin", lambda *_: False)
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_DATE", "@1700000000 +0000")
 
     def overtake(request):
-        environ = os.environ | {"AMPFIX_TOKEN": forge.token, "EMAIL": "rival@example.invalid"}
-        environ |= {"GIT_AUTHOR_NAME": "Rival", "GIT_COMMITTER_NAME": "Rival"}
+        environ = os.environ | {"AMPFIX_TOKEN": forge.token}
+        if moment != "push the same commit":
+            environ["GIT_COMMITTER_DATE"] = "@1700000001 +0000"
         subprocess.run([*AMPFIX, *AS_JSON, project.url, *theirs], env=environ, check=True)
         return forge.server.answer(request)
 
-    forge.server.fail(lambda r: r.writes if moment == "push" else r.opens_pull, overtake)
+    forge.server.fail(lambda r: r.writes if "push" in moment else r.opens_pull, overtake)
     [row] = json.loads(project.run("--format", "json").stdout)["repositories"]
     assert row["outcome"] == outcome and f"another ampfix run {words}" in row["detail"]
     assert row["url"].endswith("/1") and project.states().count("open") == 1

@@ -211,7 +211,7 @@ class _Update:
             tip = self.clone.fetch(branch, _BRANCH_DEPTH)
         except AmpfixError:
             return None
-        if tip in (self.tip, commits[-1].id) or not read_commits(self.clone, [tip])[0].is_ours:
+        if tip == self.tip or not read_commits(self.clone, [tip])[0].is_ours:
             return None
         pull = open_pull(self.forge.pulls(branch))
         url = pull.url if pull else None
