@@ -174,6 +174,11 @@ def test_python_that_a_magic_keeps_from_analysis_is_listed(cell, reason):
     assert listed.startswith(f"cell 1: {reason}")
 
 
+def test_a_cell_of_an_unknown_type_is_not_passed_over():
+    cells = [MARKDOWN | {"cell_type": kind} for kind in ("raw", "Code")]
+    assert source_of(*cells).code == b"x = g(a)\n"
+
+
 def test_cells_compile_one_by_one():
     assert source_of("a = 1", "from __future__ import annotations").compile_error() is None
     assert source_of("a = 1", "f(a=1, a=2)").compile_error().startswith("cell 2: keyword")
@@ -213,7 +218,7 @@ def test_outputs_count_towards_the_limit_by_their_values_and_not_by_their_text(m
         (b"\xff\xfe{}", "not UTF-8"),
         (b"[" * 200_000, "nested too deeply"),
         (jupyter("a = 1\n" * 200_000), "code cells are too large"),
-        (jupyter("%time f()\n" * 100_000), "lines are over the limit of 50,000"),
+        (jupyter("%time f()\n" * 100_000), "over the limit of 80,000"),
     ],
     ids=lambda value: repr(value)[:20],
 )

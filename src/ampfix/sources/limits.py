@@ -1,7 +1,6 @@
 """How large a file may be. Each limit bounds the time and the memory that reading one takes."""
 
 import re
-from itertools import islice
 
 from ampfix.errors import UnreadableError
 from ampfix.sources.kinds import Kind
@@ -12,10 +11,11 @@ MAX_BYTES: dict[Kind, int] = {
     "notebook": 50 * MEGABYTE,
     "support": 10 * MEGABYTE,
 }
-MAX_LINES = 50_000
-MAX_TOKENS = 250_000
+MAX_LINES = 80_000
+MAX_TOKENS = 500_000
 MAX_JSON_VALUES = 5_000_000
 
+_LINE = re.compile(rb"\S.*")
 _TOKEN = re.compile(
     rb"""(?x) \#[^\n]* | "{3}(?s:.*?)"{3} | '{3}(?s:.*?)'{3} | "[^"\n]*+" | '[^'\n]*+'
     | \d[\w.]*+ | [\w\x80-\xff]++ | \S"""
@@ -37,9 +37,12 @@ def check_code(code: bytes) -> None:
     """A megabyte of one-letter statements takes a gigabyte to parse."""
     if reason := too_large("python", len(code)):
         raise UnreadableError(reason)
-    if (lines := code.count(b"\n")) > MAX_LINES:
-        raise UnreadableError(f"{lines:,} lines are over the limit of {MAX_LINES:,}")
-    if len(code) > MAX_TOKENS and any(islice(_TOKEN.finditer(code), MAX_TOKENS, None)):
+    if len(code) <= 2 * MAX_LINES:
+        return
+    tokens = _TOKEN.findall(code)
+    if (lines := len(_LINE.findall(code)) + tokens.count(b";")) > MAX_LINES:
+        raise UnreadableError(f"{lines:,} lines or statements are over the limit of {MAX_LINES:,}")
+    if len(tokens) > MAX_TOKENS:
         raise UnreadableError(f"it is over the limit of {MAX_TOKENS:,} names, values and operators")
 
 

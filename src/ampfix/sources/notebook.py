@@ -13,6 +13,8 @@ from ampfix.sources import cell_magics, limits, magics, notebook_json, parsing
 from ampfix.sources.notebook_json import Key
 from ampfix.sources.passage import Passage, Splice, spliced
 
+_PROSE = ("markdown", "raw", "heading", "html", "plaintext")
+
 
 @dataclass(frozen=True, slots=True)
 class Cell:
@@ -55,7 +57,7 @@ def code_cells(data: bytes) -> Iterator[tuple[int, Key, str]]:
         in_python = _is_python(language or (metadata.get("language_info") or {}).get("name"))
         for number, (key, cell) in enumerate(cells, 1):
             language = ((cell.get("metadata") or {}).get("vscode") or {}).get("languageId")
-            if cell["cell_type"] == "code":
+            if cell["cell_type"] not in _PROSE:
                 text = "".join(cell.get(key[-1]) or "")
                 is_plain = in_python and _is_python(language)
                 if is_plain or cell_magics.names_python(text.encode(errors="replace")):
