@@ -4,7 +4,6 @@ import pytest
 from repositories import DATA, write
 
 from ampfix import api
-from ampfix.suppression import silences
 
 
 def run(folder, comment, **options):
@@ -40,5 +39,4 @@ def test_an_unknown_name_gets_the_nearest_and_its_line_is_left(tmp_path, monkeyp
     done = run(tmp_path, "# ampfix: ignore[from_numpy]")
     [warning] = done.warnings
     assert warning.startswith("a.py:5: ") and warning.endswith("did you mean 'from-numpy'?")
-    source, known = done.workspace.sources["a.py"], done.settings.known_rules
-    assert silences(source, source.code.index(b"net("), "from-numpy", known)
+    assert done.result.files == {}
