@@ -63,6 +63,11 @@ def test_statements_are_added_inside_a_cells_function():
     assert "y_pred):\n        y_true = tf.cast(y_true, tf.float32)\n" in after(result)
 
 
+def test_an_argument_may_take_a_line_of_its_own():
+    code = notebook(LOSS).replace("Dense(1)", "Dense(\n        1,\n    )")
+    assert '1,\n        dtype="float32",\n' in after(migrate(code, "pin-output"))
+
+
 def test_no_statement_is_added_to_a_cell_itself():
     [finding] = migrate(notebook(LOSS), "enable-amp", enable="bfloat16").findings
     assert finding.fix is None and "statement of a marimo cell" in finding.message

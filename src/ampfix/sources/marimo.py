@@ -13,7 +13,7 @@ Cell = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def is_notebook(code: bytes) -> bool:
-    return b"marimo.App(" in code and b"\n@app.cell" in code
+    return b"\n@app.cell" in code and b"marimo" in code
 
 
 def _is_app(node: ast.expr, member: str) -> bool:
@@ -71,11 +71,15 @@ def flatten(tree: ast.Module) -> None:
     tree.body = [inner for statement in tree.body for inner in _body(statement)]
 
 
-def function_bodies(tree: ast.Module) -> Iterator[range]:
-    """The lines of a flattened notebook on which a statement may be added or removed.
+def outline(tree: ast.Module) -> list[int]:
+    """How many statements each cell of a notebook has, less those in its functions and classes.
 
-    Elsewhere that changes what a cell defines, and marimo lets only one cell define a name.
+    No edit may change this: marimo lets only one cell define a name, and no cell sees the imports
+    at the top of the file.
     """
-    for node in ast.walk(tree):
-        if isinstance(node, Cell):
-            yield range(node.lineno, (node.end_lineno or node.lineno) + 1)
+
+    def count(node: ast.AST) -> int:
+        inner = () if isinstance(node, Cell | ast.ClassDef) else ast.iter_child_nodes(node)
+        return 1 + sum(count(child) for child in inner if not isinstance(child, ast.expr))
+
+    return [sum(map(count, _body(statement))) for statement in tree.body]

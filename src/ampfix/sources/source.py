@@ -170,7 +170,12 @@ class Source:
         if isinstance(edited._reading, str) or edited.code not in (expected, expected + b"\n"):
             lost = [reason for reason in edited.unread_cells if reason not in self.unread_cells]
             raise EditError(f"it would break {lost[0]}" if lost else "it cannot be saved exactly")
+        if marimo.is_notebook(self.code) and self._outline() != edited._outline():
+            raise EditError("it would add or remove a statement of a marimo cell")
         return edited
+
+    def _outline(self) -> list[int]:
+        return marimo.outline(self._parse()[0])
 
     def _check_reach(self, edits: Sequence[Edit]) -> None:
         content = self._content
@@ -188,17 +193,6 @@ class Source:
                 raise EditError("the edit lies inside syntax that is newer than this Python")
             if self._masked:
                 magics.check_edit(self._masked, edit.start, edit.end, edit.text.encode())
-        if marimo.is_notebook(self.code):
-            self._check_cells(edits)
-
-    def _check_cells(self, edits: Sequence[Edit]) -> None:
-        bodies = list(marimo.function_bodies(self.parse()))
-        for edit in edits:
-            # An edit at the start of a line follows the line before.
-            line = bisect_right(self._line_starts, edit.start - 1)
-            changes_lines = "\n" in edit.text or b"\n" in self.code[edit.start : edit.end]
-            if changes_lines and not any(line in body for body in bodies):
-                raise EditError("it would add or remove a statement of a marimo cell")
 
     def compile_error(self) -> str | None:
         """Why the code does not compile, if it does not. A notebook's cells compile one by one."""
