@@ -5,28 +5,39 @@ from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.half import Evidence, keras_half, torch_half
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
-from ampfix.analysis.library import autocast as table
+from ampfix.analysis.library import ops
+from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import argument
+from ampfix.analysis.tensors.keras import operations as keras_operations
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import library_calls, method_calls
-from ampfix.analysis.values.origins import api
 
-WORDS = [name.rpartition(".")[2] for name in (*table.NO_HALF_KERNEL, *table.KERAS_NO_HALF_KERNEL)]
+_GPU_KERNELS = (".nn.", ".image.", ".backend.", ".special.")
+"""The records show what a CPU lacks. In these modules, a GPU mostly has it."""
+
+_NAMES = [
+    name
+    for name, op in {**ops.mentioning("half"), **ops.mentioning("float16")}.items()
+    if op.library != "numpy"
+    and "float32" not in op.refuses
+    and ("float16" in op.refuses or (op.dtype == "complex" and "bfloat16" in op.refuses))
+    and not any(module in name for module in _GPU_KERNELS)
+]
+_METHODS = [name.rpartition(".")[2] for name in _NAMES if name.startswith("torch.Tensor.")]
+WORDS = sorted({name.rpartition(".")[2] for name in _NAMES})
 
 
 def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
-    names = (f"torch.{name}" for name in table.NO_HALF_KERNEL)
-    found = [call for call, _ in library_calls(module, *names, *table.KERAS_NO_HALF_KERNEL)]
-    found += method_calls(module, *(name for name in table.NO_HALF_KERNEL if "." not in name))
+    found = [call for call, _ in library_calls(module, *_NAMES)] + method_calls(module, *_METHODS)
     for call in dict.fromkeys(found):
-        if api(call) in table.KERAS_NO_HALF_KERNEL:
-            given = argument(call, 0, "input", "x", "signals", "input_tensor", "matrix", "real")
-            first = given.elts[0] if isinstance(given, ast.Tuple) and given.elts else given
-            if first and (evidence := keras_half(first)):
+        if op := keras_operations.operation(call):
+            given = op.tensors(*OPERANDS) if op.record and "float16" in op.record.refuses else []
+            if given and (evidence := keras_half(given[0])):
                 yield call, evidence
-        elif (op := operation(call)) and op.name in table.NO_HALF_KERNEL:
-            given, region = op.argument(0, "input", "A"), autocast_at(call)
-            is_widened = region and region.device == "cpu" and op.name in table.CPU_WIDENED
-            if given and not is_widened and (half := torch_half(given)):
+        elif (op := operation(call)) and (record := op.record) and (given := op.given(*OPERANDS)):
+            region = autocast_at(call)
+            if region and record.autocast.get(region.device or "cuda") == "float32":
+                continue
+            half = torch_half(given[0])
+            if half and half.region and half.region.dtypes & record.refuses:
                 yield call, half.evidence

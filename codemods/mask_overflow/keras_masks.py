@@ -3,11 +3,15 @@
 import ast
 
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
-from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.syntax.nodes import argument, function_of, is_simple
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
 from ampfix.analysis.tensors.facts import COMPUTE, Fact, all_are, first_of
-from ampfix.analysis.tensors.keras.operations import dtype_argument, operands, operation_name
+from ampfix.analysis.tensors.keras.operations import (
+    dtype_argument,
+    has_trait,
+    operands,
+    operation_name,
+)
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.consumers import followers, taker
 from ampfix.codemods.mask_overflow.constants import (
@@ -36,7 +40,7 @@ def _partner(site: ast.AST, node: ast.AST) -> ast.expr | None:
 
 def _same_dtype(call: ast.Call) -> ast.expr | None:
     name = operation_name(call)
-    told = dtype_argument(call, name) if name else None
+    told = dtype_argument(call)
     if isinstance(told, ast.Attribute) and told.attr == "dtype":
         return told.value
     if (
@@ -45,11 +49,6 @@ def _same_dtype(call: ast.Call) -> ast.expr | None:
     ):
         return argument(call, 0)
     return None
-
-
-def _told(call: ast.AST | None) -> ast.expr | None:
-    name = operation_name(call)
-    return dtype_argument(call, name) if name and isinstance(call, ast.Call) else None
 
 
 def _by_dtype(value: ast.expr, number: float, dtype: ast.expr, site: ast.AST) -> Overflow | None:
@@ -84,7 +83,7 @@ def _by_tensors(
     for tensor in tensors:
         if like := named_like(tensor, _same_dtype):
             return Overflow(value, number, "keras", like, (evidence,), is_added=True)
-        if (told := _told(tensor)) and is_simple(told):
+        if (told := dtype_argument(tensor)) and is_simple(told):
             return Overflow(value, number, "keras", told, (evidence,), is_dtype=True, is_added=True)
     return Overflow(value, number, "keras", tensors[0], (evidence,), is_added=True)
 
@@ -95,16 +94,16 @@ def _product(value: ast.expr, number: float, site: ast.AST, mask: ast.expr) -> O
     total = taker(site)
     if total and _name(total) in _SUMS and (scores := _partner(total, site)):
         return _by_tensors(value, number, [scores, mask], total)
-    if total and _name(total) == "cast" and (told := _told(total)):
+    if total and _name(total) == "cast" and (told := dtype_argument(total)):
         return _by_dtype(value, number, told, total)
-    if (told := _told(mask)) and (found := _by_dtype(value, number, told, site)):
+    if (told := dtype_argument(mask)) and (found := _by_dtype(value, number, told, site)):
         return found
     if found := _by_tensors(value, number, [mask], site):
         return found
     # A float32 mask that is cast later: the product becomes -inf there.
     casts = (node for node, _ in followers(site, lambda _node: False) if _name(node) == "cast")
     for cast in casts:
-        told = _told(cast)
+        told = dtype_argument(cast)
         if told and function_of(cast) is function_of(value) and _is_layers_own(told):
             return _by_dtype(value, number, told, cast)
     return None
@@ -125,14 +124,14 @@ def overflows(value: ast.expr, number: float) -> list[Overflow]:
         return []
     node: ast.AST = value
     site = taker(node)
-    while isinstance(site, ast.Call) and _name(site) in _HOLDERS and not _told(site):
+    while isinstance(site, ast.Call) and _name(site) in _HOLDERS and not dtype_argument(site):
         if _name(site) == "full_like" and (like := argument(site, 0)):
             return _kept(_by_tensors(value, number, [like], site))
         node, site = site, taker(site)
     name = _name(site)
     if site is None or not name:
         return []
-    if name in (*_HOLDERS, *table.CASTS) and (told := _told(site)):
+    if (name in _HOLDERS or has_trait(site, None, "cast")) and (told := dtype_argument(site)):
         return _kept(_by_dtype(value, number, told, site))
     # A float32 tensor that holds the constant is not converted, only a Python number is.
     if node is not value or (other := _partner(site, node)) is None:

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ampfix.analysis.frameworks.torch.widths import dtype_source, is_tensor_like, kinds, widths
-from ampfix.analysis.library import torch as torch_table
-from ampfix.analysis.library.autocast import FILLS
 from ampfix.analysis.library.names import words
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
@@ -23,7 +21,9 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
-from ampfix.analysis.tensors.torch.operations import Operation, cast_to, operation
+from ampfix.analysis.tensors.dtypes import cast_to
+from ampfix.analysis.tensors.operations import Operation
+from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.consumers import followers, other_operand, taker
 from ampfix.analysis.values.references import library_references
 from ampfix.codemods.mask_overflow.constants import (
@@ -36,7 +36,6 @@ from ampfix.codemods.mask_overflow.constants import (
 
 _SCRIPTING = words("script script_method ScriptModule export ignore unused Final", "torch.jit.")
 _RETYPED = re.compile(r"\.dtype|type_as|_like\(|\.new_|half|float16")
-_SHAPING = torch_table.VIEWS | torch_table.LIKES | {*FILLS, "clone", "tril", "triu", "repeat"}
 
 
 def _scripted_programs(project: Project) -> Programs:
@@ -54,14 +53,12 @@ def _same_dtype(call: ast.Call) -> ast.expr | None:
     op = operation(call)
     if op is None or (source := dtype_source(op)):
         return source if op else None
-    return (
-        op.argument(0, "input") if op.name in _SHAPING and not op.argument(None, "dtype") else None
-    )
+    return op.argument(0, "input") if _keeps_dtype(op) and not op.argument(None, "dtype") else None
 
 
 def _keeps_values(node: ast.AST) -> bool:
     op = operation(node)
-    return bool(op and (op.name in _SHAPING or op.name in ("to", "cuda", "where")))
+    return bool(op and (_keeps_dtype(op) or op.name in ("to", "cuda", "where")))
 
 
 def _is_added(result: ast.AST) -> bool:
@@ -72,6 +69,14 @@ def _is_added(result: ast.AST) -> bool:
     return False
 
 
+def _keeps_dtype(op: Operation) -> bool:
+    """Whether an operation gives the dtype of its first argument, under autocast too."""
+    record = op.record
+    if record is None or record.autocast or record.exceptions or op.given("x")[1:]:
+        return False
+    return "selects" in record.traits or bool(record.having("like", "fill"))
+
+
 def _filled(op: Operation, value: ast.AST) -> ast.expr | None:
     """The tensor whose dtype an operation gives to its argument `value`."""
     if op.name == "where":
@@ -79,7 +84,7 @@ def _filled(op: Operation, value: ast.AST) -> ast.expr | None:
         return pair[1 - pair.index(value)] if value in pair else None
     if op.name in ("full", "tensor", "as_tensor", "to", "type_as") or op.argument(None, "dtype"):
         return dtype_source(op)
-    is_fill = any(op.argument(*slot) is value for slot in FILLS.get(op.name, ()))
+    is_fill = value in op.given("fill", "bound")
     return op.argument(0, "input") if is_fill else None
 
 
@@ -123,7 +128,7 @@ def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> 
 
 def _unfilled(tensor: ast.expr) -> ast.expr:
     """The start of a chain of fills, so that they all take their dtype from one tensor."""
-    while (op := operation(tensor)) and op.name in FILLS and op.receiver:
+    while (op := operation(tensor)) and op.given("fill", "bound") and op.receiver:
         tensor = op.receiver
     return tensor
 

@@ -16,8 +16,8 @@ from ampfix.analysis.syntax.nodes import (
     passed_to,
     text,
 )
-from ampfix.analysis.tensors.dtypes import named_dtypes
-from ampfix.analysis.tensors.torch.operations import cast_to, operation
+from ampfix.analysis.tensors.dtypes import cast_to, named_dtypes
+from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.abstract import Instance, Made, Value, chain
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import method_calls, receiver, statement_call

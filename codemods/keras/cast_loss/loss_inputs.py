@@ -4,6 +4,7 @@ import ast
 from dataclasses import dataclass, field
 
 from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.library.ops import OPERANDS, Op
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.nodes import (
     Callable,
@@ -27,6 +28,7 @@ from ampfix.analysis.tensors.keras.operations import (
     dtype_argument,
     operation_name,
     operation_on,
+    record,
 )
 from ampfix.analysis.values import calls, containers
 from ampfix.analysis.values.abstract import Frame, enter
@@ -37,6 +39,7 @@ from ampfix.codemods.keras.cast_loss.losses import Loss
 
 _COMPUTED = "computed"
 _SHAPE = ("shape", "ndim", "get_shape", "set_shape", "dtype")
+_COMPLEX_PARTS = ("real", "imag", "conj", "angle", "fft", "ifft", "fft2d", "ifft2d", "irfft")
 _OTHER_LIBRARIES = ("numpy.", "sklearn.", "scipy.", "torch.")
 _NOT_TENSORS = ("builtins.isinstance", "builtins.zip", "builtins.enumerate", "builtins.list")
 
@@ -76,30 +79,29 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
     """Note what `taker` does with the value; the answer is the mark to follow its result with."""
     raw = use.mark != _COMPUTED
     name, library = operation_name(taker, use.frame), api(taker, use.frame)
+    op = record(taker, use.frame)
     operands = (operation_on(use.node, use.frame) or (taker, []))[1]
     found.meetings += ((taker, other, use) for other in operands if other is not use.node)
     if isinstance(taker, ast.Call):
-        if name in table.CASTS or (name in table.FROM_VALUES and dtype_argument(taker, name)):
-            found.is_cast |= raw and name in table.CASTS
+        if dtype_argument(taker, use.frame):
+            found.is_cast |= raw and op is not None and "cast" in op.traits
             return None
         if loss := builtin_loss(taker, use.frame):
             found.in_arithmetic |= raw and (bool(operands) or "sparse" not in loss.lower())
             return _COMPUTED if operands else None
-    if name in table.COMPLEX_PARTS:
+    if name in _COMPLEX_PARTS:
         found.is_complex = True
-    elif name in table.INTEGER_RESULTS | table.NO_TENSOR or library == "builtins.print":
+    elif (op and op.dtype == "int64") or name in table.NO_TENSOR or library == "builtins.print":
         pass
-    elif isinstance(taker, ast.Compare) or name in table.BOOL_RESULTS:
+    elif isinstance(taker, ast.Compare) or (op and op.dtype == "bool"):
         others = [taker.left, *taker.comparators] if isinstance(taker, ast.Compare) else operands
         facts = (f for other in others if other is not use.node for f in dtype_of(other, use.frame))
         found.needs_own_dtype |= any(f.kind == "tf" and f.dtype in INTEGERS for f in facts)
-    elif operands and (name in table.STRUCTURAL or _is_integer_arithmetic(taker, operands, use)):
+    elif operands and (_keeps_integers(op) or _is_integer_arithmetic(taker, operands, use)):
         return use.mark
-    elif name in table.FLOAT_MATH | table.REAL_TRANSFORMS or (
-        operands and (not name or name in table.AGREEING)
-    ):
+    elif operands and not (op and ("float32" in op.refuses or name.startswith("floor"))):
         found.in_arithmetic |= raw
-        return _COMPUTED if operands and name not in table.REAL_TRANSFORMS else None
+        return None if op and op.dtype == "complex" else _COMPUTED
     elif isinstance(taker, ast.Attribute) or library.startswith(_OTHER_LIBRARIES):
         found.is_numpy |= raw
     elif isinstance(taker, ast.Call) and not name:
@@ -110,6 +112,14 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
         found.needs_own_dtype |= raw
         return use.mark if operands else None
     return None
+
+
+def _keeps_integers(op: Op | None) -> bool:
+    """Whether an operation on one tensor suits any dtype, so that its result's use decides."""
+    if op is None or op.result_dtype("int64") != "int64" or "int64" in op.refuses:
+        return False
+    is_float_math = "delicate" in op.traits and "count" not in op.traits
+    return len(op.having(*OPERANDS)) == 1 and not is_float_math and "product" not in op.traits
 
 
 def _is_integer_arithmetic(at: ast.AST, operands: list[ast.expr], use: Use) -> bool:

@@ -35,7 +35,7 @@ from ampfix import edits
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, position, statement_of, text
-from ampfix.analysis.tensors.keras.operations import dtype_argument, operation_name
+from ampfix.analysis.tensors.keras.operations import dtype_argument
 from ampfix.analysis.values.members import is_store
 from ampfix.codemods.keras.layer_dtype.remedies import Remedy, remedies
 from ampfix.edits.nesting import nested
@@ -48,7 +48,7 @@ def _files(project: Project) -> list[str]:
 
 
 def _retyped(call: ast.Call, dtype: str) -> list[Edit]:
-    told = dtype_argument(call, operation_name(call))
+    told = dtype_argument(call)
     return edits.replace(told, dtype) if told else edits.set_keyword(call, "dtype", dtype)
 
 

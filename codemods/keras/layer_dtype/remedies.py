@@ -5,20 +5,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.keras.clashes import Clash, clash, tensor_in
+from ampfix.analysis.frameworks.keras.clashes import Clash
 from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.intent import unpinned_layer
-from ampfix.analysis.frameworks.keras.magnitudes import is_large, is_tiny
 from ampfix.analysis.frameworks.keras.policy_code import policy_code
-from ampfix.analysis.frameworks.keras.precision import half_setting, precision
-from ampfix.analysis.library import precision as table
-from ampfix.analysis.library import tensorflow as tf_table
+from ampfix.analysis.frameworks.keras.precision import (
+    clash,
+    half_setting,
+    noise_settings,
+    precision,
+    tensor_in,
+)
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import always_precedes
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
-    argument,
     contains,
     function_of,
     module_of,
@@ -27,9 +29,13 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.keras import operations
+from ampfix.analysis.tensors.numbers import is_large, is_tiny
 from ampfix.analysis.values.abstract import Frame, Made
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, origin
+
+_RETYPABLE = ("zeros", "ones", "zeros_like", "ones_like", "cast")
+"""Like the noise functions, they can be told another dtype and mean the same."""
 
 Frames = list[Frame | None]
 
@@ -66,10 +72,9 @@ def _any_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
 
 def _noise_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     """Float32 noise that is drawn round a half mean, or with a half spread."""
-    name = operations.operation_name(node, frames[0])
-    if name not in tf_table.NOISE or not isinstance(node, ast.Call):
+    if not operations.is_noise(node, frames[0]) or not isinstance(node, ast.Call):
         return None
-    setting = None if operations.dtype_argument(node, name) else half_setting(node, frames[0])
+    setting = None if operations.dtype_argument(node, frames[0]) else half_setting(node, frames[0])
     if setting is None:
         return None
     like = tensor_in(setting, frames[0])
@@ -129,12 +134,13 @@ def _innermost(operand: ast.expr, frames: Frames) -> list[ast.expr]:
     """Where a cast up does most good: before a long sum, and before what has no other tensor."""
     inner = operations.operands(operand, frames[0]) or []
     tensors = [o for o in inner if not all(precision(o, frame).is_number for frame in frames)]
-    name = operations.operation_name(operand, frames[0])
+    record = operations.record(operand, frames[0])
+    joins = record and any(parameter.listed for parameter in record.parameters)
     is_half = all(
         precision(o, f).half and precision(o, f).is_tensor for o in tensors for f in frames
     )
-    if (len(tensors) == 1 and name not in tf_table.JOINS) or (
-        tensors and name in table.PRODUCTS and is_half
+    if (len(tensors) == 1 and not joins) or (
+        tensors and operations.has_trait(operand, frames[0], "product") and is_half
     ):
         return [found for tensor in tensors for found in _innermost(tensor, frames)]
     return [operand]
@@ -177,9 +183,8 @@ def _source(node: ast.expr, frame: Frame | None) -> ast.Call | None:
         return None
     made = values[0].node
     name = operations.operation_name(made, frame)
-    if isinstance(made, ast.Call) and (name in tf_table.NOISE or name in table.RETYPABLE):
-        settings = [*made.args[1:3], *(argument(made, None, n) for n in table.NOISE_SETTINGS)]
-        given = filter(None, settings if name in tf_table.NOISE else ())
+    if isinstance(made, ast.Call) and (operations.is_noise(made, frame) or name in _RETYPABLE):
+        given = noise_settings(made, frame) if name not in _RETYPABLE else []
         is_plain = all(_is_moderate(setting, frame) for setting in given)
         # `keras.backend.zeros` makes a variable.
         is_variable = api(made, frame) in ("keras.backend.zeros", "keras.backend.ones")
@@ -187,7 +192,7 @@ def _source(node: ast.expr, frame: Frame | None) -> ast.Call | None:
         return made if is_plain and not is_variable and not has_spread else None
     operands = operations.operands(made, frame) or []
     tensors = [operand for operand in operands if not _is_moderate(operand, frame)]
-    is_exact = name in table.EXACT or isinstance(
+    is_exact = operations.has_trait(made, frame, "exact") or isinstance(
         getattr(made, "op", None), ast.Add | ast.Sub | ast.Mult | ast.USub
     )
     return _source(tensors[0], frame) if is_exact and len(tensors) == 1 else None

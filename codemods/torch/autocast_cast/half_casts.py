@@ -9,21 +9,16 @@ from ampfix.analysis.frameworks.torch.autocast import autocast_at, autocast_file
 from ampfix.analysis.frameworks.torch.float64 import converts_network
 from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.frameworks.torch.widths import dtype_source, kinds, widths
-from ampfix.analysis.library.autocast import HALF_LAYER
 from ampfix.analysis.library.torch import METADATA
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import enclosing, parent, passed_to, statement_of, text
+from ampfix.analysis.tensors.dtypes import cast_to
 from ampfix.analysis.tensors.facts import HALVES
-from ampfix.analysis.tensors.torch.operations import (
-    Operation,
-    cast_to,
-    library_name,
-    operation,
-    sequence,
-)
+from ampfix.analysis.tensors.operations import Operation
+from ampfix.analysis.tensors.torch.operations import layer_record, operation, sequence
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Made, Value
 from ampfix.analysis.values.flow import Flow, Use
@@ -77,7 +72,8 @@ def _casts_its_input(layer: Value) -> bool:
     if isinstance(layer, Made) and layer.api == "torch.nn.Sequential":
         first = next(iter(sequence(layer)), [])
         return bool(first) and all(map(_casts_its_input, first))
-    return HALF_LAYER.fullmatch(library_name(layer)) is not None
+    record = layer_record(layer)
+    return bool(record and record.autocast.get("cuda") == "half" and not record.having("match"))
 
 
 def _layer_taking(use: Use) -> ast.Call | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.library import torch as torch_table
-from ampfix.analysis.library.autocast import HALF_RESULTS
 from ampfix.analysis.syntax.control_flow import in_order, loops_round, precedes
 from ampfix.analysis.syntax.definitions import definitions, reads, reads_in
 from ampfix.analysis.syntax.module import Module
@@ -22,6 +21,7 @@ from ampfix.analysis.syntax.nodes import (
     scope_of,
     statement_of,
 )
+from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import library_name, operation
 from ampfix.analysis.values.flow import Flow, uses
 from ampfix.analysis.values.origins import api, origin
@@ -30,10 +30,7 @@ from ampfix.analysis.values.references import library_references
 FUNCTION = "torch.nn.functional.binary_cross_entropy"
 CLASS = "torch.nn.BCELoss"
 _SIGMOIDS = ("sigmoid", "nn.functional.sigmoid", "special.expit")
-_RESHAPES = torch_table.VIEWS - {"detach", "split", "chunk", "unbind"} | {"float"}
-_PLAIN = torch_table.VIEWS | torch_table.LIKES | torch_table.ELEMENTWISE | torch_table.FLOATING
-_PLAIN |= {*torch_table.CASTS, *torch_table.FLOAT_FACTORIES, *torch_table.METADATA}
-_PLAIN |= {"to", "cuda", "item", "type_as", "append", "full", "cat", "stack"}
+_PLAIN = {*torch_table.METADATA, "to", "cuda", "item", "type_as", "append"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +108,7 @@ def _holds_until(name: ast.Name, later: ast.AST) -> bool:
 
 def sigmoid_behind(given: ast.expr) -> Sigmoid | None:
     """The sigmoid, in the same function, whose result reaches the loss at most reshaped."""
-    while (op := operation(given)) and op.name in _RESHAPES and op.receiver:
+    while (op := operation(given)) and _only_reshapes(op) and op.receiver:
         given = op.receiver
     if isinstance(given, ast.Call):
         return Sigmoid(given, logits) if (logits := _sigmoid_input(given)) else None
@@ -149,7 +146,15 @@ def is_plain(node: ast.AST) -> bool:
     if api(node).startswith(("builtins.", "math.")) or _sigmoid_input(node):
         return True
     op = operation(node)
-    return op is not None and op.name in _PLAIN and op.name not in HALF_RESULTS
+    if op is None or (record := op.record) is None:
+        return op is not None and op.name in _PLAIN
+    mixes = record.having("match") or "loss" in record.traits or record.constructor is not None
+    return not mixes and "half" not in record.autocast.values() and "float16" not in record.refuses
+
+
+def _only_reshapes(op: Operation) -> bool:
+    is_whole = op.name not in ("detach", "split", "chunk", "unbind") and not op.given("match")
+    return op.has("view", "selects") and is_whole and not op.given("fill", "bound")
 
 
 def needs_autocast(node: ast.AST) -> bool:

@@ -18,9 +18,9 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     passed_to,
 )
-from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
 from ampfix.analysis.tensors.facts import Facts, all_are, first_of, merged
-from ampfix.analysis.tensors.torch.operations import Operation, cast_to
+from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.values.abstract import Frame, Wild, enter
 from ampfix.analysis.values.calls import callers, library_calls
 from ampfix.analysis.values.flow import Use

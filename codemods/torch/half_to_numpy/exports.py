@@ -14,8 +14,8 @@ from ampfix.analysis.syntax.nodes import (
     method_call_on,
     passed_to,
 )
-from ampfix.analysis.tensors.dtypes import named_dtypes
-from ampfix.analysis.tensors.torch.operations import cast_to, operation
+from ampfix.analysis.tensors.dtypes import cast_to, named_dtypes
+from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import api
 

@@ -12,16 +12,23 @@ from ampfix.analysis.frameworks.torch.widths import (
     kinds,
     widths,
 )
-from ampfix.analysis.library.autocast import TYPED_STORES
+from ampfix.analysis.library import ops
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import function_of, literal, parent
-from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.torch.operations import cast_to, operation
+from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
+from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.abstract import Made, Part, Value
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.containers import is_container
 from ampfix.analysis.values.origins import is_none, origin
+
+TYPED_STORES = [
+    op.short_name
+    for name, op in ops.mentioning(": match").items()
+    if name.startswith("torch.Tensor.") and op.having("index", "mask")
+]
+"""The methods that store a tensor into their receiver, and want it in the same dtype."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +109,6 @@ def mixed_stores(module: Module) -> Iterator[Store]:
                     yield found
     for call in method_calls(module, *TYPED_STORES):
         if (op := operation(call)) and op.name in TYPED_STORES:
-            into, source = op.argument(0, "input"), op.argument(*TYPED_STORES[op.name])
+            into, source = op.argument(0, "input"), next(iter(op.given("match")), None)
             if into and source and (found := _clash(call, into, source)):
                 yield found

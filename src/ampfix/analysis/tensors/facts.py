@@ -1,22 +1,24 @@
-"""What is known of a number, array or tensor, and how such facts combine in arithmetic."""
+"""The dtype lattice: what is known of a number, array or tensor, and how arithmetic promotes it."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from itertools import product
 from typing import Literal
+
+from ampfix.analysis.library.ops import GROUPS
 
 Kind = Literal["", "python", "numpy", "pandas", "torch", "tf"]
 
 COMPUTE = "compute"
-"""The dtype of a Keras layer that follows the policy: half once mixed precision is on."""
+"""The half dtype that a Keras policy, or torch's autocast, chooses once mixed precision is on."""
 
-HALVES = frozenset({"float16", "bfloat16", COMPUTE})
+HALVES = frozenset({*GROUPS["half"], COMPUTE})
 FLOATS = HALVES | {"float32", "float64"}
-INTEGERS = frozenset({"int64", "int16", "uint8", "bool"})
+INTEGERS = frozenset(GROUPS["integer"])
 """`int64` stands for every integer type of 32 bits or more, `int16` for the smaller signed ones."""
 
-_ORDER = ["bool", "uint8", "int16", "int64", "float16", "bfloat16", COMPUTE, "float32", "float64"]
+_ORDER = [*GROUPS["integer"], *GROUPS["half"], COMPUTE, "float32", "float64"]
+_KINDS: tuple[Kind, ...] = ("tf", "torch", "pandas", "numpy", "", "python")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,8 @@ class Fact:
     """Whether this is a Python list or tuple of such values."""
     wide: ast.AST | None = None
     """The source of values, such as epoch times, that float32 cannot tell apart."""
+    autocast: Hashable = None
+    """How autocast made it half, in the domain that follows autocast."""
 
 
 Facts = tuple[Fact, ...]
@@ -54,59 +58,61 @@ def as_kind(facts: Facts, kind: Kind) -> Facts:
     return merged(replace(fact, kind=kind, listed=False) for fact in facts)
 
 
+def converted(fact: Fact, kind: Kind, at: ast.AST) -> Fact:
+    """A value as a library makes an array or tensor of it, when nothing names a dtype."""
+    if fact.kind == "python":
+        narrows = fact.dtype == "float64" and kind in ("torch", "tf")
+        return Fact(kind, "float32" if narrows else fact.dtype, at, fact.scalar, wide=fact.wide)
+    return replace(fact, kind=kind, listed=False) if fact.kind != kind or fact.listed else fact
+
+
 def floating(facts: Facts, at: ast.AST) -> Facts:
-    """After an operation such as `sqrt` or `/`, which turns integers into floats."""
-
-    def convert(fact: Fact) -> Fact:
-        if fact.dtype not in INTEGERS:
-            return fact
-        return replace(
-            fact, dtype="float32" if fact.kind in ("torch", "tf") else "float64", witness=at
-        )
-
-    return merged(map(convert, facts))
-
-
-def promoted(left: Facts, right: Facts, at: ast.AST) -> Facts:
-    """The result of arithmetic on two values, under NumPy 2's, torch's or TensorFlow's rules."""
-    return merged(_promote(a, b, at) for a, b in product(left, right))
+    """After `/`, which turns integers into floats."""
+    return merged(
+        replace(fact, dtype="float32" if fact.kind in ("torch", "tf") else "float64", witness=at)
+        if fact.dtype in INTEGERS
+        else fact
+        for fact in facts
+    )
 
 
 def _is_weak(fact: Fact, other: Fact) -> bool:
     """Whether `fact` gives way to `other` unless it is of a higher category."""
     if other.kind == "tf":
         return fact.kind in ("python", "numpy")
-    if other.kind == "torch" and not other.scalar:
-        return fact.scalar
+    if other.kind == "torch":
+        return fact.scalar and (fact.kind != "torch" or not other.scalar)
     return fact.kind == "python" and not fact.listed and (other.kind != "python" or other.listed)
 
 
-def _promote(a: Fact, b: Fact, at: ast.AST) -> Fact:
+def promote(a: Fact, b: Fact, at: ast.AST, *, is_keras: bool = False) -> Fact:
+    """The result of arithmetic under the rules of NumPy 2, torch, TensorFlow or `keras.ops`."""
     if _is_weak(a, b):
         a, b = b, a
-    kinds: tuple[Kind, ...] = ("tf", "torch", "pandas", "numpy", "", "python")
-    kind = next(kind for kind in kinds if kind in (a.kind, b.kind))
+    kind = min(a.kind, b.kind, key=_KINDS.index)
     if "" in (a.kind, b.kind) and (a.scalar or b.scalar):
         kind = ""
-    base = Fact(kind, "", None, a.scalar and b.scalar, wide=a.wide or b.wide)
     if complex_ := first_of((a, b), "complex"):
-        return replace(base, dtype="complex", witness=complex_.witness)
-    if _is_weak(b, a):
+        result = complex_
+    elif _is_weak(b, a):
+        result = a
         if a.dtype in INTEGERS and b.dtype in FLOATS and kind != "tf":
-            return replace(base, dtype="float32" if kind == "torch" else "float64", witness=at)
-        if a.dtype == "bool" and b.dtype == "int64":
-            return replace(base, dtype="int64", witness=at)
-        return replace(base, dtype=a.dtype, witness=a.witness)
-    if kind == "tf":
+            own = b.dtype if b.kind == "torch" else "float32" if kind == "torch" else "float64"
+            result = Fact(kind, own, at)
+        elif a.dtype == "bool" and b.dtype == "int64":
+            result = Fact(kind, "int64", at)
+    elif kind == "tf" and not (is_keras and a.dtype and b.dtype):
         # TensorFlow does not promote: operands of working code agree, in float32.
-        known = first_of((a, b), COMPUTE) or (a if a.dtype else b)
-        unsure = known.dtype == "float32" and "" in (a.dtype, b.dtype)
-        return base if unsure else replace(base, dtype=known.dtype, witness=known.witness)
-    if widest := first_of((a, b), "float64"):
-        return replace(base, dtype="float64", witness=widest.witness)
-    if a.dtype not in _ORDER or b.dtype not in _ORDER:
-        return base
-    low, high = sorted((a, b), key=lambda fact: _ORDER.index(fact.dtype))
-    if kind != "torch" and low.dtype == "int64" and high.dtype in FLOATS:
-        return replace(base, dtype="float64", witness=at)
-    return replace(base, dtype=high.dtype, witness=high.witness)
+        result = first_of((a, b), COMPUTE) or (a if a.dtype else b)
+        if result.dtype == "float32" and "" in (a.dtype, b.dtype):
+            result = Fact()
+    elif widest := first_of((a, b), "float64"):
+        result = widest
+    elif a.dtype in _ORDER and b.dtype in _ORDER:
+        low, result = sorted((a, b), key=lambda fact: _ORDER.index(fact.dtype))
+        if kind not in ("torch", "tf") and low.dtype == "int64" and result.dtype in FLOATS:
+            result = Fact(kind, "float64", at)
+    else:
+        result = Fact()
+    scalar, wide = a.scalar and b.scalar, a.wide or b.wide
+    return Fact(kind, result.dtype, result.witness, scalar, False, wide, result.autocast)

@@ -1,19 +1,17 @@
 """Which way a clash of half and float32 is settled: downwards, or by casting the half side up."""
 
 import ast
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ampfix.analysis.frameworks.keras import precision as tensors
 from ampfix.analysis.frameworks.keras.intent import branches_on_dtype, minds_dtypes, unpinned_layer
-from ampfix.analysis.frameworks.keras.magnitudes import is_large
 from ampfix.analysis.frameworks.keras.policy_code import policy_code
 from ampfix.analysis.frameworks.keras.sensitivity import Precision, Sensitivity, either
-from ampfix.analysis.library import precision as table
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.nodes import enclosing, function_of, is_simple, literal, module_of
 from ampfix.analysis.tensors.keras import operations
+from ampfix.analysis.tensors.numbers import is_large
 from ampfix.analysis.values.abstract import Frame
-from ampfix.analysis.values.origins import api
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,36 +24,113 @@ class Clash:
     """A tensor within the operation that has the dtype to cast to."""
 
 
-def result_of(node: ast.AST, operands: list[ast.expr], frame: Frame | None) -> Precision:
-    """What an operation gives once its own clash, if it has one, is settled."""
-    given = [tensors.precision(operand, frame) for operand in operands]
-    found = either(given)
-    if found.held and isinstance(node, ast.BinOp | ast.AugAssign):
-        return Precision(unknown=True, held=True)
-    found = replace(found, held=False)
-    if not (found.half or found.single):
-        return replace(found, number=all(operand.number for operand in given))
-    if settled := clash(node, frame):
-        kept = [
-            p for operand, p in zip(operands, given, strict=True) if operand not in settled.to_cast
-        ]
-        found = either(kept) if settled.downwards else replace(found, half=None)
-    elif _promotes(node, frame) and any(p.single and not p.half for p in given):
-        found = replace(found, half=None)
-    elif found.half and found.single and any(bool(p.half) != bool(p.single) for p in given):
-        return Precision(unknown=True)
-    name = operations.operation_name(node, frame)
-    need = found.need
-    if not found.single or name in table.BOUNDED:
-        need = Sensitivity.NONE
-    elif any(is_large(operand, frame) for operand in operands):
-        need = Sensitivity.RANGE
-    elif _is_extent(node, given):
-        need = max(need, Sensitivity.CHOSEN)
-    elif need is Sensitivity.UPCAST and (name in table.DELICATE or _is_power(node)):
-        need = Sensitivity.CHOSEN
-    is_sure = any(p.is_tensor or p.weight for p in given)
-    return Precision(found.half, found.single, need, unknown=not is_sure)
+class Clashes:
+    """Settling one clash needs the precision of its operands, which depends on earlier clashes."""
+
+    def __init__(self, precision: Callable[[ast.AST, Frame | None], Precision]) -> None:
+        self._precision = precision
+        self.clash = query(bottom=None)(self._clash)
+
+    def result_of(self, node: ast.AST, operands: list[ast.expr], frame: Frame | None) -> Precision:
+        """What an operation gives once its own clash, if it has one, is settled."""
+        given = [self._precision(operand, frame) for operand in operands]
+        found = either(given)
+        if found.held and isinstance(node, ast.BinOp | ast.AugAssign):
+            return Precision(unknown=True, held=True)
+        found = replace(found, held=False)
+        if not (found.half or found.single):
+            return replace(found, number=all(operand.number for operand in given))
+        if settled := self.clash(node, frame):
+            kept = [
+                p
+                for operand, p in zip(operands, given, strict=True)
+                if operand not in settled.to_cast
+            ]
+            found = either(kept) if settled.downwards else replace(found, half=None)
+        elif _promotes(node, frame) and any(p.single and not p.half for p in given):
+            found = replace(found, half=None)
+        elif found.half and found.single and any(bool(p.half) != bool(p.single) for p in given):
+            return Precision(unknown=True)
+        need = found.need
+        if not found.single or operations.has_trait(node, frame, "bounded"):
+            need = Sensitivity.NONE
+        elif any(is_large(operand, frame) for operand in operands):
+            need = Sensitivity.RANGE
+        elif _is_extent(node, given):
+            need = max(need, Sensitivity.CHOSEN)
+        elif need is Sensitivity.UPCAST and (_is_delicate(node, frame)):
+            need = Sensitivity.CHOSEN
+        is_sure = any(p.is_tensor or p.weight for p in given)
+        return Precision(found.half, found.single, need, unknown=not is_sure)
+
+    def _clash(self, node: ast.AST, frame: Frame | None) -> Clash | None:
+        """How an operation's half and float32 operands are brought together, if it has both."""
+        operands = operations.operands(node, frame) or []
+        if sum(literal(operand) is ... for operand in operands) < 2 or _promotes(node, frame):
+            return None
+        given = {operand: self._precision(operand, frame) for operand in operands}
+        halves = [operand for operand, found in given.items() if found.half]
+        singles = [operand for operand, found in given.items() if found.single]
+        if not halves or not singles or halves == singles:
+            return None
+        if any(found.held for found in given.values()):
+            return None
+        half = next((operand for operand in halves if operand not in singles), halves[0])
+        others = [operand for operand in singles if operand is not half]
+        single = max(others, key=lambda operand: given[operand].need)
+        if _may_be_settled(node, given[half], given[single]):
+            return None
+        witnesses = given[half].half, given[single].single
+        assert witnesses[0] and witnesses[1]
+        if module_of(node).project.once(policy_code).is_in_layer(node) and given[
+            single
+        ].need < self._need_that_holds(node, frame):
+            like = self.tensor_in(half, frame)
+            if like or (unpinned_layer(node) and half not in singles):
+                return Clash(witnesses[0], witnesses[1], tuple(others), True, like)
+        like = None if single in halves else self.tensor_in(single, frame)
+        return Clash(witnesses[0], witnesses[1], tuple(halves), False, like)
+
+    def _need_that_holds(self, node: ast.AST, frame: Frame | None) -> Sensitivity:
+        """The least need that keeps an operation inside a layer in float32."""
+        name = operations.operation_name(node, frame)
+        if any(operations.assigns_variable(above, frame) for above in (node, *enclosing(node))):
+            return Sensitivity.NONE
+        if operations.has_trait(node, frame, "product") or isinstance(
+            getattr(node, "op", None), ast.MatMult
+        ):
+            return Sensitivity.RANGE
+        return (
+            Sensitivity.NONE
+            if name.endswith("with_logits") or self._is_running_total(node, frame)
+            else Sensitivity.CHOSEN
+        )
+
+    def _is_running_total(self, node: ast.AST, frame: Frame | None) -> bool:
+        """Whether `node` is `total += ...` for a total that starts as a constant."""
+        start = (
+            self._precision(node.target, frame).single if isinstance(node, ast.AugAssign) else None
+        )
+        return operations.operation_name(start) in ("constant", "convert_to_tensor")
+
+    def tensor_in(self, operand: ast.expr, frame: Frame | None) -> ast.expr | None:
+        """A variable in an expression that is sure to be a tensor of the expression's dtype."""
+        found = self._precision(operand, frame)
+        if is_simple(operand):
+            return operand if found.is_tensor and not found.held else None
+        if isinstance(operand, ast.Subscript):
+            inner: list[ast.expr] = [operand.value] if _is_sliced(operand) else []
+        else:
+            inner = operations.operands(operand, frame) or []
+            if len(inner) == 1 and _may_take_a_list(operand, frame):
+                return None
+        side = (bool(found.half), bool(found.single))
+        alike = (
+            o
+            for o in inner
+            if (bool((p := self._precision(o, frame)).half), bool(p.single)) == side
+        )
+        return next(filter(None, (self.tensor_in(other, frame) for other in alike)), None)
 
 
 def _is_extent(node: ast.AST, given: list[Precision]) -> bool:
@@ -64,65 +139,23 @@ def _is_extent(node: ast.AST, given: list[Precision]) -> bool:
     return is_difference and all(operand.single and not operand.half for operand in given)
 
 
-def _is_power(node: ast.AST) -> bool:
-    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow)
+def _is_delicate(node: ast.AST, frame: Frame | None) -> bool:
+    is_power = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow)
+    return is_power or operations.has_trait(node, frame, "delicate")
 
 
 def _promotes(node: ast.AST, frame: Frame | None) -> bool:
-    name = api(node, frame)
-    return name.startswith("keras.ops.") and "conv" not in name
+    record = operations.record(node, frame)
+    return record is not None and not record.having("match")
 
 
-@query(bottom=None)
-def clash(node: ast.AST, frame: Frame | None) -> Clash | None:
-    """How an operation's half and float32 operands are brought together, if it has both."""
-    operands = operations.operands(node, frame) or []
-    if sum(literal(operand) is ... for operand in operands) < 2 or _promotes(node, frame):
-        return None
-    given = {operand: tensors.precision(operand, frame) for operand in operands}
-    halves = [operand for operand, found in given.items() if found.half]
-    singles = [operand for operand, found in given.items() if found.single]
-    if not halves or not singles or halves == singles:
-        return None
-    if any(found.held for found in given.values()):
-        return None
-    half = next((operand for operand in halves if operand not in singles), halves[0])
-    others = [operand for operand in singles if operand is not half]
-    single = max(others, key=lambda operand: given[operand].need)
-    if _may_be_settled(node, given[half], given[single]):
-        return None
-    witnesses = given[half].half, given[single].single
-    assert witnesses[0] and witnesses[1]
-    if module_of(node).project.once(policy_code).is_in_layer(node) and given[
-        single
-    ].need < _need_that_holds(node, frame):
-        like = tensor_in(half, frame)
-        if like or (unpinned_layer(node) and half not in singles):
-            return Clash(witnesses[0], witnesses[1], tuple(others), True, like)
-    like = None if single in halves else tensor_in(single, frame)
-    return Clash(witnesses[0], witnesses[1], tuple(halves), False, like)
-
-
-def _need_that_holds(node: ast.AST, frame: Frame | None) -> Sensitivity:
-    """The least need that keeps an operation inside a layer in float32."""
-    name = operations.operation_name(node, frame)
-    if any(operations.assigns_variable(above, frame) for above in (node, *enclosing(node))):
-        return Sensitivity.NONE
-    if name in table.PRODUCTS or isinstance(getattr(node, "op", None), ast.MatMult):
-        return Sensitivity.RANGE
-    return (
-        Sensitivity.NONE
-        if name.endswith("with_logits") or _is_running_total(node, frame)
-        else Sensitivity.CHOSEN
-    )
-
-
-def _is_running_total(node: ast.AST, frame: Frame | None) -> bool:
-    """Whether `node` is `total += ...` for a total that starts as a float32 constant."""
-    start = (
-        tensors.precision(node.target, frame).single if isinstance(node, ast.AugAssign) else None
-    )
-    return operations.operation_name(start) in ("constant", "convert_to_tensor")
+def _may_take_a_list(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether an operation's one operand may be a list of tensors, which has no `.dtype`."""
+    record = operations.record(node, frame)
+    if record is None:
+        return False
+    is_listed = any(parameter.listed for parameter in record.parameters)
+    return is_listed or "selects" in record.traits or record.rank.startswith("reduce")
 
 
 def _may_be_settled(node: ast.AST, half: Precision, single: Precision) -> bool:
@@ -134,26 +167,6 @@ def _may_be_settled(node: ast.AST, half: Precision, single: Precision) -> bool:
     if (function := function_of(node)) is None:
         return False
     return branches_on_dtype(function) or (bool(varying or half.unknown) and minds_dtypes(function))
-
-
-def tensor_in(operand: ast.expr, frame: Frame | None) -> ast.expr | None:
-    """A variable in an expression that is sure to be a tensor, of the expression's own dtype."""
-    found = tensors.precision(operand, frame)
-    if is_simple(operand):
-        return operand if found.is_tensor and not found.held else None
-    if isinstance(operand, ast.Subscript):
-        inner: list[ast.expr] = [operand.value] if _is_sliced(operand) else []
-    else:
-        inner = operations.operands(operand, frame) or []
-        if len(inner) == 1 and table.TAKES_LISTS.fullmatch(
-            operations.operation_name(operand, frame)
-        ):
-            return None
-    side = (bool(found.half), bool(found.single))
-    alike = (
-        o for o in inner if (bool((p := tensors.precision(o, frame)).half), bool(p.single)) == side
-    )
-    return next(filter(None, (tensor_in(other, frame) for other in alike)), None)
 
 
 def _is_sliced(node: ast.Subscript) -> bool:

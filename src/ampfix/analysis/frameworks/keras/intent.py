@@ -2,7 +2,7 @@
 
 import ast
 
-from ampfix.analysis.library import precision as table
+from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ampfix.analysis.frameworks.keras.models import runs_in_layer
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.graphs import reachable
-from ampfix.analysis.library.precision import STEP_METHODS
+from ampfix.analysis.library.tensorflow import STEP_METHODS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.module import Module

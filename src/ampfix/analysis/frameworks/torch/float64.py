@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.library.torch import FLOAT_LAYER
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
@@ -16,10 +15,11 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     text,
 )
-from ampfix.analysis.tensors.dtypes import dtype_names, named_dtypes, of_values
-from ampfix.analysis.tensors.torch.operations import Operation, cast_to, is_module
+from ampfix.analysis.tensors.dtypes import cast_to, dtype_names, named_dtypes, of_values
+from ampfix.analysis.tensors.operations import Operation
+from ampfix.analysis.tensors.torch.operations import has_weights, is_module
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.abstract import enter
+from ampfix.analysis.values.abstract import Made, enter
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver, statement_call
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, constants, origin
@@ -53,7 +53,7 @@ def _evidence(module: Module) -> list[ast.Call]:
             continue
         if keyword.arg == "precision":
             found += [built] if {64, "64", "64-true"} & set(constants(keyword.value)) else []
-        elif FLOAT_LAYER.fullmatch(api(built)) and "float64" in _told_dtypes(built):
+        elif has_weights(Made(built, None, api(built))) and "float64" in _told_dtypes(built):
             found.append(built)
     return found
 

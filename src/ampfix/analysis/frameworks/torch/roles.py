@@ -5,12 +5,14 @@ from collections.abc import Iterable
 
 from ampfix.analysis.frameworks.torch.needs import COPIED, DERIVED, SHARED, UNBATCHED, Need, Role
 from ampfix.analysis.library import torch as table
+from ampfix.analysis.library.ops import OPERANDS, Op
 from ampfix.analysis.syntax.nodes import arguments, brief, call_of, literal, parent, passed_to
-from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, first_of
+from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
+from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, all_are, first_of
+from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import (
-    Operation,
-    cast_to,
+    has_weights,
+    layer_record,
     library_name,
     operation,
     possible_networks,
@@ -27,7 +29,8 @@ _HARMLESS = {
     "builtins.isinstance",
     "builtins.type",
 }
-_ENDS = table.METADATA | table.INDEX_RESULTS | table.BOOL_RESULTS | {"is_tensor"}
+_ENDS = table.METADATA | {"is_tensor", "equal"}
+_WRITE_NO_VALUES = ("squeeze_", "unsqueeze_", "requires_grad_", "share_memory_", "detach_")
 _COMPOSE = "torchvision.transforms.Compose"
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
 
@@ -129,13 +132,13 @@ class Roles:
         call, slot = passed
         op = operation(call, use.frame)
         name = op.name if op else api(call, use.frame)
-        if name in table.JOINS or name.startswith("nn.utils.rnn.") or name == "builtins.sum":
+        if _joins(op) or name.startswith("nn.utils.rnn.") or name == "builtins.sum":
             listed = origin(use.node, use.frame)
             displays = [v.node for v in listed if isinstance(v, Made)]
             others = [e for d in displays if isinstance(d, ast.List | ast.Tuple) for e in d.elts]
             self._meet(use, call, others, strict=False)
             self.flow.push(Use(call, use.path[1:], use.frame, _at_least_copied(use.mark)))
-        elif name in table.CONVERTING:
+        elif name in ("load_state_dict", "new_tensor"):
             self._add(Need.CONVERTS, use, call)
         elif _COMPOSE in calls.callee_kinds(call, use.frame):
             self._argument(use, call, slot)
@@ -160,7 +163,7 @@ class Roles:
         if isinstance(node, ast.AugAssign) and use.node is node.target:
             self._written(use, node)
         elif isinstance(node, ast.AugAssign) and not any(
-            f.scalar for f in dtype_of(node.target, use.frame)
+            f.scalar and f.kind != "torch" for f in dtype_of(node.target, use.frame)
         ):
             self._add(Need.CONVERTS, use, node)
             return
@@ -229,7 +232,8 @@ class Roles:
         """Note what a layer needs, and say whether that settles what becomes of the tensor."""
         name = library_name(layer)
         at = layer.node if isinstance(layer, Made) else call
-        label = name.removeprefix("torch.")
+        label, record = name.removeprefix("torch."), layer_record(layer)
+        taken = record.parameter(slot) if record else None
         if name == "torch.nn.Sequential" and isinstance(layer, Made):
             steps = sequence(layer)
             for alternatives in steps:
@@ -244,24 +248,19 @@ class Roles:
         elif isinstance(layer, Instance) and (frames := calls.frames_into(layer, None, None)):
             for frame in frames:
                 self.flow.enter(use, frame, 0)
-        elif (
-            isinstance(slot, str)
-            and table.MASK_KEYWORD.fullmatch(slot)
-            and name.startswith("torch")
-        ):
-            self._add(Need.INTEGER, use, call, f"`{slot}`")
-        elif loss := table.LOSSES.get(name.removeprefix("torch.nn.")):
-            self._loss(use, loss, call, slot, label)
-        elif table.FLOAT_LAYER.fullmatch(name):
-            tensors = 3 if "Attention" in name else 1 if "TransformerEncoder" in name else 2
-            is_mask = isinstance(slot, int) and slot >= tensors
-            self._add(Need.INTEGER if is_mask else Need.FLOAT32, use, at, label)
-        elif table.EMBEDDING_LAYER.fullmatch(name):
+        elif record and "loss" in record.traits:
+            self._loss(use, record, call, slot, label)
+        elif taken and taken.role == "mask":
+            self._add(_need_of_mask(use), use, call, f"`{taken.name}`")
+        elif taken and taken.role == "index":
             self._add(Need.INTEGER, use, at, label)
+        elif has_weights(layer):
+            is_data = record or slot in (0, 1, "x")
+            self._add(Need.FLOAT32 if is_data else Need.INTEGER, use, at, label)
         elif table.SCALES_BY_DTYPE.fullmatch(name):
             self._add(Need.SCALES, use, at, label)
             self._go(use, call, COPIED)
-        elif table.PASSING_LAYER.fullmatch(name) or name.startswith("torchvision.transforms."):
+        elif record or name.startswith("torchvision.transforms."):
             self._go(use, call, COPIED)
             return False
         else:
@@ -276,24 +275,35 @@ class Roles:
             self._add(Need.UNKNOWN, use, call)
         return True
 
-    def _loss(self, use: Use, kind: str, call: ast.Call, slot: int | str, label: str) -> None:
-        if slot in ("weight", 2) and kind == "classes" and "ctc" not in label.lower():
-            self._add(Need.FLOAT32, use, call, f"the weights of {label}")
-        elif slot in ("weight", "pos_weight"):
-            self._add(Need.CONVERTS, use, call)
-        elif kind == "classes":
+    def _loss(self, use: Use, loss: Op, call: ast.Call, slot: int | str, label: str) -> None:
+        taken, target = loss.parameter(slot), loss.parameters[1].role
+        name = taken.name if taken else slot
+        if name in ("weight", "pos_weight"):
+            is_strict = target == "index"
+            need = Need.FLOAT32 if is_strict else Need.CONVERTS
+            self._add(need, use, call, f"the weights of {label}" if is_strict else "")
+        elif target == "index":
             # Class probabilities are floats, and then spread float64 like any other target.
             soft = use.mark == DERIVED or slot in (0, "input")
             self._add(Need.UNKNOWN if soft else Need.INTEGER, use, call, f"the target of {label}")
         else:
-            need = {"strict": Need.FLOAT32, "floats": Need.FLOAT, "any": Need.TARGET}[kind]
+            need = {"match": Need.FLOAT32, "floats": Need.FLOAT}.get(target, Need.TARGET)
             self._add(need, use, call, label)
 
     def _operation(self, use: Use, op: Operation, slot: int | str) -> None:
         name, call = op.name, op.call
+        record = op.record
+        if record and record.constructor is not None:
+            # Of the tensors that a layer is made with, only a loss's weights are known.
+            record, slot = record if "loss" in record.traits else None, slot or "weight"
+        taken = record.parameter(slot) if record else None
+        role = taken.role if taken else ""
         own = slot in (0, "input", "data")
-        short = name.removeprefix("nn.functional.").removeprefix("nn.")
-        if slot in table.INTEGER_ARGUMENTS.get(name, ()) or slot == "attn_mask":
+        if record and "loss" in record.traits:
+            self._loss(use, record, call, slot, name)
+        elif taken and taken.name == "attn_mask":
+            self._add(_need_of_mask(use), use, call)
+        elif role in ("index", "mask") or (record and "float32" in record.refuses and role == "x"):
             self._add(Need.INTEGER, use, call)
         elif own and (cast := cast_to(op, use.frame)) is not None:
             self._add(Need.INTEGER if set(cast) <= INTEGERS else Need.CAST, use, call, f".{name}()")
@@ -303,26 +313,34 @@ class Roles:
             self._add(need.get(name.rpartition(".")[2], Need.INTEGER), use, call)
         elif own and op.argument(None, "dtype"):
             self._add(Need.CAST, use, call)
-        elif short in table.LOSSES and op.receiver is None:
-            self._loss(use, table.LOSSES[short], call, slot, name)
-        elif name in table.PRODUCTS:
-            self._meet(use, call, op.operands, strict=True)
+        elif record and role in OPERANDS and len(op.given(*OPERANDS)) > 1:
+            self._combined(use, op, record, own)
+        elif name in ("max", "min") and not own:
+            self._meet(use, call, op.operands, strict=False)
             self._go(use, call, DERIVED)
-        elif (name in table.CONVERTING and not own) or name.endswith("Sampler"):
+        elif name.endswith("_as") and not own:
+            return
+        elif role in ("any", "fill") or name == "load_state_dict" or name.endswith("Sampler"):
             self._add(Need.CONVERTS, use, call)
-        elif name in table.STORES and not own:
-            self._meet(use, call, op.operands[:1], strict=True)
-        elif name in table.ARITHMETIC or name == "where" or (name in ("max", "min") and not own):
-            self._meet(use, call, op.operands[name == "where" :], strict=False)
-            self._go(use, call, DERIVED)
         elif name == "log_prob" and not own:
             self._log_prob(use, op)
         elif name == "nn.Embedding.from_pretrained":
             self._add(Need.SPREADS, use, call)
         elif own:
             self._own_operation(use, op)
-        elif not (name.endswith("_as") or name in table.BOOL_RESULTS or name in ("to", "equal")):
+        elif name not in ("to", "equal"):
             self._add(Need.UNKNOWN, use, call)
+
+    def _combined(self, use: Use, op: Operation, record: Op, own: bool) -> None:
+        """The tensor is one of several operands."""
+        strict, stores = bool(record.having("match")), bool(record.having("index", "mask"))
+        if own and (op.name.endswith("_") or (strict and stores and record.rank == "same")):
+            self._own_operation(use, op)
+            return
+        if strict or record.dtype != "bool":
+            self._meet(use, op.call, op.given(*OPERANDS), strict=strict)
+        if record.dtype == "same" and not (strict and record.rank == "same" and stores):
+            self._go(use, op.call, DERIVED)
 
     def _log_prob(self, use: Use, op: Operation) -> None:
         for distribution in origin(op.receiver, use.frame):
@@ -333,26 +351,34 @@ class Roles:
                 self._add(Need.INTEGER if "Categorical" in name else Need.TARGET, use, op.call)
 
     def _own_operation(self, use: Use, op: Operation) -> None:
-        name, call = op.name, op.call
-        if name in table.VIEWS or name in ("to", "as_tensor", "asarray", "from_numpy", "Tensor"):
-            self._go(use, call, SHARED)
-        elif name in table.COPIES or name in table.LIKES or name in (*table.JOINS, "tensor"):
-            self._go(use, call, COPIED)
-        elif name.endswith("_"):
+        name, call, record = op.name, op.call, op.record
+        if name.endswith("_") and name not in _WRITE_NO_VALUES:
             self._written(use, call)
+        if op.has("view") or name in ("to", "Tensor") or name.endswith("_"):
             self._go(use, call, SHARED)
-        elif name in table.PAIR_RESULTS and (
-            len(arguments(call)) > (op.receiver is None) or name == "sort"
-        ):
+        elif op.has("pair") and (op.given("axis") or name not in ("max", "min", "median")):
             self.flow.push(Use(call, (0,), use.frame, DERIVED))
-        elif name in table.ELEMENTWISE or name in table.FLOATING:
-            self._go(use, call, DERIVED)
+        elif name in ("cuda", "pin_memory") or (record and record.having("like")):
+            self._go(use, call, COPIED)
+        elif record and record.dtype == "same":
+            is_copy = "selects" in record.traits and record.rank != "reduce"
+            self._go(use, call, COPIED if is_copy else DERIVED)
         elif name in ("numpy", "tolist", "item"):
             self._add(Need.NUMPY, use, call)
         elif name in ("is_floating_point", "is_complex", *table.TEXT_METHODS):
             self._add(Need.DTYPE_TEST, use, call)
-        elif name not in _ENDS:
+        elif name not in _ENDS and not (record and record.dtype in ("int64", "bool")):
             self._add(Need.UNKNOWN, use, call)
+
+
+def _joins(op: Operation | None) -> bool:
+    record = op.record if op else None
+    return record is not None and any(p.listed for p in record.having(*OPERANDS))
+
+
+def _need_of_mask(use: Use) -> Need:
+    """An attention mask is boolean, or else is added to the scores in their dtype."""
+    return Need.FLOAT32 if all_are(dtype_of(use.node, use.frame), "float64") else Need.INTEGER
 
 
 def _needs_own_type(use: Use) -> bool:

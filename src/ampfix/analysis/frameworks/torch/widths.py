@@ -2,24 +2,25 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
-from itertools import product
-from typing import Literal
+from functools import cache
+from typing import Literal, NamedTuple
 
 from ampfix.analysis.frameworks.torch.autocast import region_at
 from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.library import autocast as table
-from ampfix.analysis.library import torch as torch_table
-from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.nodes import argument, brief
-from ampfix.analysis.tensors.dtypes import dtype_of, of_value
-from ampfix.analysis.tensors.facts import HALVES, Fact
+from ampfix.analysis.library import ops
+from ampfix.analysis.library.ops import Op
+from ampfix.analysis.library.torch import READY_MADE_MODEL
+from ampfix.analysis.syntax.nodes import brief
+from ampfix.analysis.tensors.dtypes import Dtypes, dtype_of
+from ampfix.analysis.tensors.evaluator import Operator
+from ampfix.analysis.tensors.facts import COMPUTE, HALVES, UNKNOWN, Fact, Facts, first_of, merged
+from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import (
-    Operation,
-    cast_to,
     is_module,
+    layer_record,
     library_name,
     operation,
     sequence,
@@ -34,7 +35,6 @@ from ampfix.analysis.values.abstract import (
     Part,
     Unknown,
     Value,
-    Wild,
 )
 from ampfix.analysis.values.origins import is_none, is_opaque, library_names, origin
 
@@ -61,22 +61,174 @@ class Width:
 
 
 Widths = tuple[Width, ...]
-_UNKNOWN: Widths = (Width(),)
-_KEPT = frozenset(
-    name.rpartition(".")[2]
-    for group in (
-        *(torch_table.VIEWS, torch_table.COPIES, torch_table.LIKES, torch_table.ELEMENTWISE),
-        *(torch_table.FLOATING, table.SAME_WIDTH, table.CUDA_FLOAT32),
-    )
-    for name in group
-)
+
+
+class _Half(NamedTuple):
+    """The `autocast` of a half `Fact`: the fields of `Width` that are no dtype."""
+
+    region: Region | None = None
+    sure: bool = True
+    cpu_only: bool = False
+
+
+def _how(fact: Fact) -> _Half:
+    return fact.autocast if isinstance(fact.autocast, _Half) else _Half()
+
+
+def _doubted(fact: Fact, **doubts: bool) -> Fact:
+    return replace(fact, autocast=_how(fact)._replace(**doubts)) if fact.dtype in HALVES else fact  # type: ignore[arg-type]
+
+
+class _Autocast(Dtypes):
+    """Dtypes with autocast on in its regions; with `assume`, wherever it is not set off."""
+
+    def __init__(self, assume: bool) -> None:
+        super().__init__(f"autocast(assume={assume})")
+        self._assume = assume
+
+    def promote(self, a: Fact, b: Fact, at: ast.AST, is_keras: bool) -> Fact:
+        found = super().promote(a, b, at, is_keras)
+        tensors = tuple(fact for fact in (a, b) if fact.kind == "torch")
+        if not found.dtype and (known := first_of(tensors, "float32", *HALVES)):
+            return found if known.scalar else _doubted(replace(known, listed=False), sure=False)
+        if found.dtype == a.dtype == b.dtype == COMPUTE:
+            one, other = _how(a), _how(b)
+            sure, cpu_only = one.sure and other.sure, one.cpu_only or other.cpu_only
+            return replace(found, autocast=_Half(other.region or one.region, sure, cpu_only))
+        return found
+
+    def _region(self, made: Made) -> tuple[bool, Region | None]:
+        """Whether autocast is on where a value is made, and the region that is known to say so."""
+        region = None if self._assume and made.frame is None else region_at(made.node, made.frame)
+        return region.enabled if region else self._assume, None if self._assume else region
+
+    def _lowered(self, made: Made, sure: bool = True) -> Facts:
+        """The result of an operation that autocast runs in half; nothing where it is off."""
+        is_on, region = self._region(made)
+        return (Fact("torch", COMPUTE, made.node, autocast=_Half(region, sure)),) if is_on else ()
+
+    def _autocast(self, record: Op | None, made: Made, plain: Callable[[], Facts]) -> Facts:
+        """The result of an operation, where `plain` gives it with autocast off."""
+        if record is None or not (record.autocast or "recurrent" in record.traits):
+            return plain()
+        lowers = "half" in record.autocast.values() or "recurrent" in record.traits
+        if not lowers and "loss" not in record.traits and not first_of(plain(), *HALVES):
+            return plain()
+        is_on, region = self._region(made)
+        devices = [region.device] if region and region.device in table.DEVICES else table.DEVICES
+        classes = [record.autocast.get(device) for device in devices]
+        if not is_on:
+            return plain()
+        if "half" in classes or "recurrent" in record.traits:
+            return self._lowered(made, sure=None not in classes or not record.autocast)
+        single = Fact("torch", "float32", made.node)
+        if "loss" in record.traits and "float32" in classes:
+            return (replace(single, scalar=record.rank == "0"),)
+        if self._assume or classes[-1] != "float32":
+            return plain()
+        if classes[0] != "float32":
+            return merged(_doubted(fact, cpu_only=True) for fact in plain())
+        return merged(replace(single, scalar=f.scalar) if f.dtype in HALVES else f for f in plain())
+
+    def operator(self, node: Operator, frame: Frame | None) -> Facts:
+        plain = super().operator
+        name = ""
+        match node:
+            case ast.BinOp(op=ast.MatMult() | ast.Pow() as op):
+                name = "pow" if isinstance(op, ast.Pow) else "matmul"
+            case ast.BinOp(left, ast.Div()):
+                inverts = all(fact.kind == "python" for fact in self.evaluate(left, frame))
+                name = "reciprocal" if inverts else ""
+        record = ops.method("torch", name)
+        return self._autocast(record, Made(node, frame), lambda: plain(node, frame))
+
+    def apply(self, call: ast.Call, made: Made) -> Facts:
+        plain = cache(lambda: super(_Autocast, self).apply(call, made))
+        op = operation(call, made.frame)
+        if op is None or op.dtype_argument:
+            return plain()
+        is_model_method = op.receiver and table.MODEL_METHOD.fullmatch(op.name)
+        if is_model_method and any(map(_is_unseen_model, origin(op.receiver, made.frame))):
+            return self._lowered(made, sure=op.name.startswith("forward")) or UNKNOWN
+        return self._autocast(op.record, made, plain)
+
+    def layer(self, call: ast.Call, made: Made) -> Facts:
+        layers = [layer for layer in origin(call.func, made.frame) if not is_none(layer)]
+        return self._layers([layers], call, made, ())
+
+    def _layers(
+        self, steps: list[list[Value]], call: ast.Call, made: Made, inside: tuple[Value, ...]
+    ) -> Facts:
+        """The result of a call that runs layers one after another, each with its alternatives."""
+        if not steps:
+            return self.first_argument(call, made.frame)
+        given = cache(lambda: self._layers(steps[:-1], call, made, inside))
+        return self.join(
+            self._layers([*steps[:-1], *sequence(layer)], call, made, (*inside, layer))
+            if isinstance(layer, Made)
+            and layer.api == "torch.nn.Sequential"
+            and layer not in inside
+            else self._layer(layer, call, made, given)
+            for layer in steps[-1]
+        )
+
+    def _layer(self, layer: Value, call: ast.Call, made: Made, given: Callable[[], Facts]) -> Facts:
+        single = (Fact("torch", "float32", call),)
+        if record := layer_record(layer):
+            if record.autocast.get("cuda") == "?" and "weights" in record.traits:
+                return UNKNOWN
+            is_own = "weights" in record.traits and "float16" in record.refuses
+            keeps = record.dtype == "same" and not is_own and "loss" not in record.traits
+            return self._autocast(record, made, given if keeps else lambda: single)
+        if READY_MADE_MODEL.fullmatch(library_name(layer)):
+            return self._lowered(made) or single
+        if isinstance(layer, Instance) and is_module(layer):
+            return self.of_results(calls.frames_into(layer, None, None))
+        if not _is_unseen_model(layer):
+            return UNKNOWN
+        # What takes a half result and a second argument is as likely a loss as a model.
+        is_loss = call.args[1:] and first_of(self.first_argument(call, made.frame), *HALVES)
+        return (not is_loss and self._lowered(made)) or UNKNOWN
+
+    def part(self, part: Part) -> Facts:
+        whole, key = part.whole, part.key
+        if (key.name if isinstance(key, Field) else key) in table.MODEL_OUTPUTS:
+            return self.of_value(whole)
+        found = super().part(part)
+        match whole:
+            # The further results of a model that cannot be seen may be anything, such as indices.
+            case Made(ast.Call() as call) if whole.api == APPLIED and isinstance(key, int) and key:
+                if any(map(_is_unseen_model, origin(call.func))):
+                    return merged(_doubted(fact, sure=False) for fact in found)
+        return found
+
+
+_DOMAINS = _Autocast(assume=False), _Autocast(assume=True)
+
+
+def _is_unseen_model(value: Value) -> bool:
+    return is_opaque(value) or library_name(value).endswith(("from_pretrained", "torch.load"))
+
+
+def _width(fact: Fact) -> Width:
+    if fact.listed or fact.kind not in ("torch", ""):
+        is_number = not fact.listed and (fact.scalar or fact.kind == "python")
+        return Width("number" if is_number else "foreign", fact.witness)
+    if fact.dtype in HALVES:
+        return Width("half", fact.witness, *_how(fact))
+    wide: dict[str, Kind] = {"float32": "float32", "float64": "float64", "": ""}
+    return Width(wide.get(fact.dtype, "exact"), fact.witness)
 
 
 def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = False) -> Widths:
     """Everything that `node` may be. With `assume`, autocast is on wherever it is not set off."""
-    if node is None:
-        return _UNKNOWN
-    return _widths(node, frame, assume)
+    found: list[Width] = [] if node else [Width()]
+    for value in origin(node, frame):
+        if containers.is_container(value):
+            found.append(Width("foreign", getattr(value, "node", None)))
+        else:
+            found += map(_width, _DOMAINS[assume].of_values([value]))
+    return tuple(dict.fromkeys(found))
 
 
 def autocast_half(found: Widths) -> Width | None:
@@ -100,109 +252,6 @@ def is_tensor_like(node: ast.expr) -> bool:
     return any(fact.kind == "torch" for fact in dtype_of(node))
 
 
-def _merged(found: Iterable[Width]) -> Widths:
-    return tuple(dict.fromkeys(found))
-
-
-@query()
-def _widths(node: ast.AST, frame: Frame | None, assume: bool) -> Widths:
-    return _of_values(origin(node, frame), assume)
-
-
-def _of_values(values: Iterable[Value], assume: bool) -> Widths:
-    return _merged(w for value in values if not is_none(value) for w in _of_value(value, assume))
-
-
-def _of_value(value: Value, assume: bool) -> Widths:
-    if isinstance(value, Made):
-        return _of_made(value.node, value, assume)
-    return _of_part(value, assume) if isinstance(value, Part) else _plain(value)
-
-
-def _plain(value: Value) -> Widths:
-    """What the value is where autocast has no say."""
-
-    def kind(fact: Fact) -> Kind:
-        if fact.kind not in ("torch", ""):
-            return "number" if fact.scalar or fact.kind == "python" else "foreign"
-        if fact.dtype in HALVES:
-            return "half"
-        wide: dict[str, Kind] = {"float32": "float32", "float64": "float64", "": ""}
-        return wide.get(fact.dtype, "exact")
-
-    return _merged(Width(kind(fact), fact.witness) for fact in of_value(value))
-
-
-def _promoted(left: Widths, right: Widths) -> Widths:
-    order = ("number", "foreign", "exact", "", "half", "float32", "float64")
-
-    def promote(a: Width, b: Width) -> Width:
-        low, high = sorted((a, b), key=lambda width: order.index(width.kind))
-        if high.kind != "half" or low.kind not in ("", "half"):
-            return high
-        sure = low.kind == "half" and low.sure and high.sure
-        best = high if high.region or not low.region else low
-        return replace(best, sure=sure, cpu_only=low.cpu_only or high.cpu_only)
-
-    return _merged(promote(a, b) for a, b in product(left, right))
-
-
-def _lowered(made: Made, assume: bool, sure: bool = True) -> Widths:
-    """The result of an operation that autocast runs in half; nothing where it is off."""
-    region = None if assume and made.frame is None else region_at(made.node, made.frame)
-    if region.enabled if region else assume:
-        return (Width("half", made.node, None if assume else region, sure),)
-    return ()
-
-
-def _widened_on_cuda(found: Widths, made: Made, assume: bool) -> Widths:
-    region = region_at(made.node, made.frame) if "half" in kinds(found) and not assume else None
-    if not region or not region.enabled or region.device == "cpu":
-        return found
-    return _merged(
-        w
-        if w.kind != "half"
-        else Width("float32", made.node)
-        if region.device == "cuda"
-        else replace(w, cpu_only=True)
-        for w in found
-    )
-
-
-@query()
-def _of_made(node: ast.AST, made: Made, assume: bool) -> Widths:
-    def of(operand: ast.AST | None) -> Widths:
-        return widths(operand, made.frame, assume=assume)
-
-    if containers.is_container(made):
-        return (Width("foreign", node),)
-    match node:
-        case ast.BinOp(op=ast.MatMult()):
-            return _lowered(made, assume) or of(node.left)
-        case ast.BinOp():
-            left, right = of(node.left), of(node.right)
-            found = _promoted(left, right)
-            inverts = isinstance(node.op, ast.Div) and kinds(left) == {"number"}
-            if inverts or isinstance(node.op, ast.Pow):
-                return _widened_on_cuda(found, made, assume)
-            return _plain(made) if kinds(found) == {"exact"} else found
-        case ast.AugAssign(target=target):
-            before = of(target.value if isinstance(target, ast.Subscript) else target)
-            numbers = tuple(width for width in before if width.kind == "number")
-            tensors = (width for width in before if width.kind != "number")
-            return _merged([*tensors, *_promoted(numbers, of(node.value))])
-        case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
-            return of(node.operand)
-        case ast.Call() if made.api == APPLIED:
-            layers = (layer for layer in origin(node.func, made.frame) if not is_none(layer))
-            return _merged(w for layer in layers for w in _applied([[layer]], made, assume))
-        case ast.Call() if made.api.startswith("einops."):
-            return of(argument(node, 0))
-        case ast.Call() if op := operation(node, made.frame):
-            return _of_operation(op, made, assume)
-    return _plain(made)
-
-
 def dtype_source(op: Operation) -> ast.expr | None:
     """The `t` of `.type_as(t)`, `.to(t.dtype)` or `dtype=t.dtype`."""
     if op.name == "type_as":
@@ -210,101 +259,3 @@ def dtype_source(op: Operation) -> ast.expr | None:
     given = [op.argument(None, "dtype"), *(op.call.args if op.name in ("to", "type") else ())]
     named = (node for node in given if isinstance(node, ast.Attribute) and node.attr == "dtype")
     return next((node.value for node in named), None)
-
-
-def _of_operation(op: Operation, made: Made, assume: bool) -> Widths:
-    def of(operand: ast.AST | None) -> Widths:
-        return widths(operand, made.frame, assume=assume)
-
-    name = op.name.rpartition(".")[2]
-    if source := dtype_source(op):
-        return of(source)
-    if op.argument(None, "dtype") or cast_to(op, made.frame) is not None:
-        return _plain(made)
-    first = op.argument(1 if name == "einsum" else 0, "input", "tensors")
-    if name in table.HALF_RESULTS:
-        return _lowered(made, assume) or of(first)
-    if name in torch_table.JOINS:
-        if isinstance(first, ast.List | ast.Tuple) and first.elts:
-            return reduce(_promoted, map(of, first.elts))
-        return _of_values(containers.items(origin(first, made.frame), Wild.EACH), assume)
-    if name == "where" and len(op.operands) == 3:
-        found = _promoted(of(op.operands[0 if op.receiver else 1]), of(op.operands[2]))
-        return _plain(made) if kinds(found) <= {"number", "exact"} else found
-    if name in torch_table.LOSSES and _lowered(made, assume):
-        return (Width("float32", op.call),)
-    if name in torch_table.ARITHMETIC:
-        found = _promoted(of(first), of(op.argument(1, "other", "exponent")))
-    elif name in _KEPT or (op.receiver and name.endswith("_")):
-        found = of(first)
-    elif op.receiver and _is_model_method(op, made.frame):
-        return _lowered(made, assume, sure=name.startswith("forward")) or _UNKNOWN
-    else:
-        return _plain(made)
-    if kinds(found) <= {"exact", "number", "foreign"} and found:
-        return _plain(made)
-    return _widened_on_cuda(found, made, assume) if name in table.CUDA_FLOAT32 else found
-
-
-def _is_model_method(op: Operation, frame: Frame | None) -> bool:
-    owners = origin(op.receiver, frame)
-    return bool(table.MODEL_METHOD.fullmatch(op.name)) and any(map(_is_unseen_model, owners))
-
-
-def _is_unseen_model(value: Value) -> bool:
-    return is_opaque(value) or library_name(value).endswith(("from_pretrained", "torch.load"))
-
-
-def _applied(
-    steps: list[list[Value]], made: Made, assume: bool, inside: tuple[Value, ...] = ()
-) -> Widths:
-    """The result of a call that runs layers one after another, each with its alternatives."""
-    call = made.node
-    assert isinstance(call, ast.Call)
-    if not steps:
-        return widths(argument(call, 0), made.frame, assume=assume)
-    found: list[Width] = []
-    given_to_last = cache(lambda: _applied(steps[:-1], made, assume, inside))
-    for layer in steps[-1]:
-        name = library_name(layer)
-        if isinstance(layer, Made) and name == "torch.nn.Sequential" and layer not in inside:
-            found += _applied([*steps[:-1], *sequence(layer)], made, assume, (*inside, layer))
-        elif table.HALF_RESULT_LAYER.fullmatch(name):
-            found += _lowered(made, assume) or (Width("float32", call),)
-        elif table.CUDA_FLOAT32_LAYER.fullmatch(name):
-            found += _widened_on_cuda(given_to_last(), made, assume)
-        elif torch_table.PASSING_LAYER.fullmatch(name) or table.SAME_WIDTH_LAYER.fullmatch(name):
-            found += given_to_last()
-        elif isinstance(layer, Instance) and is_module(layer):
-            frames = calls.frames_into(layer, None, None)
-            found += _of_values((v for frame in frames for v in calls.returned(frame)), assume)
-        elif _is_unseen_model(layer):
-            # What takes a half result and a second argument is as likely a loss as a model.
-            given = widths(call.args[0], made.frame, assume=assume) if call.args[1:] else ()
-            found += ("half" not in kinds(given) and _lowered(made, assume)) or _UNKNOWN
-        elif name.endswith("Loss") or torch_table.EMBEDDING_LAYER.fullmatch(name):
-            found.append(Width("float32", call))
-        else:
-            found += _UNKNOWN
-    return _merged(found)
-
-
-def _of_part(part: Part, assume: bool) -> Widths:
-    whole = _of_value(part.whole, assume)
-    plain = _plain(part)
-    if not kinds(whole) & {"half", "float32", ""} or (
-        plain and kinds(plain) <= {"exact", "number"}
-    ):
-        return plain
-    name = part.key.name if isinstance(part.key, Field) else part.key
-    if name in ("T", "mT", "data", "values", "real") or name in table.MODEL_OUTPUTS:
-        return whole
-    if isinstance(name, str):
-        return _UNKNOWN if isinstance(part.key, str) else plain
-    made = part.whole
-    if isinstance(made, Made) and isinstance(made.node, ast.Call) and made.api == APPLIED:
-        # The further results of a model that cannot be seen may be anything, such as indices.
-        callees = origin(made.node.func)
-        if isinstance(name, int) and name and any(map(_is_unseen_model, callees)):
-            return _merged(replace(width, sure=False) for width in whole)
-    return whole

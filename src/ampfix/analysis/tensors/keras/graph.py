@@ -9,7 +9,8 @@ from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import argument, arguments, inner_scope, last_name, parent
-from ampfix.analysis.tensors import dtypes
+from ampfix.analysis.tensors.dtype_names import dtype_source, spelled_dtypes
+from ampfix.analysis.tensors.evaluator import Alternatives, Operator
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras import operations, stacks
 from ampfix.analysis.values import calls, classes, containers
@@ -144,7 +145,7 @@ def _outputs(model: Model, key: Key | None) -> tuple[End, ...]:
         held = [value for value in values if containers.is_container(value)]
         if key is not None and held:
             values = tuple(containers.items(held, key))
-        found += _ends_of(values)
+        found += _ENDS.of_values(values)
     return tuple(dict.fromkeys(found))
 
 
@@ -155,71 +156,63 @@ def _stacked(model: Model, entries: Iterable[stacks.Entry]) -> Iterator[End]:
             yield from layer_ends(layer, End(None, entry.layer, entry.frame, (model, entry)), None)
 
 
-def ends(node: ast.AST | None, frame: Frame | None) -> tuple[End, ...]:
-    """The layers whose dtype the tensor `node` has, looking through raw operations."""
-    return _ends(node, frame) if node else ()
+class _Ends(Alternatives[End]):
+    unknown = ()
 
-
-@query()
-def _ends(node: ast.AST, frame: Frame | None) -> tuple[End, ...]:
-    return tuple(dict.fromkeys(_ends_of(origin(node, frame))))
-
-
-def _ends_of(values: Iterable[Value]) -> Iterator[End]:
-    for value in values:
-        if isinstance(value, Made):
-            yield from _made_ends(value.node, value, None)
-        elif isinstance(value, Part):
-            yield from _part_ends(value)
-        elif (
+    def leaf(self, value: Value) -> tuple[End, ...]:
+        if isinstance(value, Made) and value.api == AUTOCAST:
+            return (End(None, value.node),)
+        if (
             isinstance(value, Instance)
             and value.call
             and containers.record_fields(Class(value.cls))
         ):
-            yield from (end for given in arguments(value.call) for end in ends(given, value.frame))
+            return self.join(self.evaluate(given, value.frame) for given in arguments(value.call))
+        return ()
 
+    def part(self, part: Part) -> tuple[End, ...]:
+        whole, key = part.whole, part.key
+        if isinstance(key, Field):
+            if key.name in ("output", "outputs") and (nested := _model_of(whole)):
+                return tuple(layer_ends(whole, End(None, nested[0])))
+            if key.name == "output" and isinstance(whole, Made) and whole.api == ".get_layer":
+                return (End(None, whole.node),)
+            return ()
+        if isinstance(whole, Made) and whole.api == APPLIED and isinstance(key, int | str):
+            assert isinstance(whole.node, ast.Call)
+            return self.layer(whole.node, whole, key)
+        return self.of_value(whole) if isinstance(whole, Made | Part) else ()
 
-def _part_ends(part: Part) -> Iterator[End]:
-    whole, key = part.whole, part.key
-    if isinstance(key, Field):
-        if key.name in ("output", "outputs") and (nested := _model_of(whole)):
-            yield from layer_ends(whole, End(None, nested[0]))
-        elif key.name == "output" and isinstance(whole, Made) and whole.api == ".get_layer":
-            yield End(None, whole.node)
-    elif isinstance(whole, Made):
-        yield from _made_ends(whole.node, whole, key if isinstance(key, int | str) else None)
-    elif isinstance(whole, Part):
-        yield from _part_ends(whole)
+    def operator(self, node: Operator | ast.Call, frame: Frame | None) -> tuple[End, ...]:
+        operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
+        groups = [found for operand in operands or () if (found := self.evaluate(operand, frame))]
+        found = self.join(groups)
+        return self.join([tuple(replace(e, merged=True) for e in found)]) if groups[1:] else found
 
-
-@query()
-def _made_ends(node: ast.AST, made: Made, key: Key | None) -> tuple[End, ...]:
-    frame = made.frame
-    if containers.is_container(made):
-        return tuple(_ends_of(containers.item(made, Wild.ANY)))
-    if made.api == AUTOCAST:
-        return (End(None, node),)
-    if isinstance(node, ast.Call):
+    def apply(self, call: ast.Call, made: Made) -> tuple[End, ...]:
         if made.api in table.MERGE_FUNCTIONS:
-            return (End(made, node, frame),)
-        if made.api == APPLIED and not operations.builtin_loss(node, frame):
-            at = End(None, node, frame)
-            return tuple(end for v in _applied(node, frame) for end in layer_ends(v, at, key))
-        name = operations.operation_name(node, frame)
-        if dtype := name and operations.dtype_argument(node, name):
-            return _dtype_ends(dtype, frame)
-    operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
-    groups = [found for operand in operands or () if (found := ends(operand, frame))]
-    return tuple(replace(e, merged=True) if len(groups) > 1 else e for g in groups for e in g)
+            return (End(made, call, made.frame),)
+        if not (dtype := operations.dtype_argument(call, made.frame)):
+            return self.operator(call, made.frame)
+        values = origin(dtype, made.frame)
+        if likes := [like for value in values for like in dtype_source(value) or ()]:
+            return self.of_values(likes)
+        named = (name for value in values for name in spelled_dtypes(value))
+        return () if HALVES.isdisjoint(named) else (End(None, dtype),)
+
+    def layer(self, call: ast.Call, made: Made, key: Key | None = None) -> tuple[End, ...]:
+        if operations.builtin_loss(call, made.frame):
+            return self.operator(call, made.frame)
+        at = End(None, call, made.frame)
+        return self.join(tuple(layer_ends(v, at, key)) for v in _applied(call, made.frame))
 
 
-def _dtype_ends(dtype: ast.expr, frame: Frame | None) -> tuple[End, ...]:
-    """A tensor that is told its dtype follows `x` for `x.dtype`."""
-    values = origin(dtype, frame)
-    like = [v.whole for v in values if isinstance(v, Part) and v.key == Field("dtype")]
-    if like:
-        return tuple(_ends_of(like))
-    return (End(None, dtype),) if HALVES.intersection(dtypes.named_dtypes(dtype, frame)) else ()
+_ENDS = _Ends("ends")
+
+
+def ends(node: ast.AST | None, frame: Frame | None) -> tuple[End, ...]:
+    """The layers whose dtype the tensor `node` has, looking through raw operations."""
+    return _ENDS.evaluate(node, frame)
 
 
 def _applied(call: ast.Call, frame: Frame | None) -> Iterable[Value]:
@@ -303,7 +296,7 @@ def before(end: End) -> list[End]:
 
 def alternatives(node: ast.expr, frame: Frame | None) -> list[End]:
     """The layers of which one, depending on a branch, gives the single tensor `node`."""
-    return list(_ends_of(v for v in origin(node, frame) if not containers.is_container(v)))
+    return list(_ENDS.of_values(v for v in origin(node, frame) if not containers.is_container(v)))
 
 
 def is_pinned(end: End) -> bool:

@@ -3,25 +3,52 @@
 import ast
 
 from ampfix.analysis.library import tensorflow as table
-from ampfix.analysis.syntax.nodes import argument, parent, passed_to
+from ampfix.analysis.library.ops import OPERANDS, Op
+from ampfix.analysis.syntax.nodes import argument, last_name, parent, passed_to
+from ampfix.analysis.tensors.operations import Operation, function_call
 from ampfix.analysis.values.abstract import Frame, Made, Value
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.origins import api, origin
+from ampfix.analysis.values.origins import api, constant, origin
 
 _ARITHMETIC = (
     ast.Add | ast.Sub | ast.Mult | ast.Div | ast.MatMult | ast.Pow | ast.Mod | ast.FloorDiv
 )
 
 
+def operation(node: ast.AST | None, frame: Frame | None = None) -> Operation | None:
+    if not isinstance(node, ast.Call):
+        return None
+    name = api(node, frame)
+    return function_call(node, name) if table.OPERATION_HOMES.fullmatch(name) else None
+
+
 def operation_name(node: ast.AST | None, frame: Frame | None = None) -> str:
     """`reduce_mean` for a call of `tf.reduce_mean`; nothing for what is no such operation."""
-    name = api(node, frame) if node else ""
-    return name.rpartition(".")[2] if table.OPERATION_HOMES.fullmatch(name) else ""
+    return op.name.rpartition(".")[2] if (op := operation(node, frame)) else ""
+
+
+def record(node: ast.AST | None, frame: Frame | None = None) -> Op | None:
+    return op.record if (op := operation(node, frame)) else None
+
+
+def has_trait(node: ast.AST | None, frame: Frame | None, trait: str) -> bool:
+    return (op := operation(node, frame)) is not None and op.has(trait)
+
+
+def is_noise(node: ast.AST | None, frame: Frame | None) -> bool:
+    """Whether a call draws floats, and can be told their dtype."""
+    found = record(node, frame)
+    return bool(found and "random" in found.traits and is_new(found) and found.having("dtype"))
+
+
+def is_new(found: Op) -> bool:
+    """Whether an operation makes a float32 tensor out of no other, unless it is told a dtype."""
+    return found.dtype == "float32" and not found.having(*OPERANDS)
 
 
 def builtin_loss(call: ast.Call, frame: Frame | None) -> str:
     """The name of the Keras loss or metric, function or object, that `call` computes."""
-    if table.LOSS_NAMES.fullmatch(name := api(call, frame)) and operation_name(call, frame):
+    if table.LOSS_NAMES.fullmatch(name := api(call, frame)) and operation(call, frame):
         return name
     made = (value.api for value in origin(call.func, frame) if isinstance(value, Made))
     return next((name for name in made if table.LOSS_NAMES.fullmatch(name)), "")
@@ -38,8 +65,8 @@ def assigns_variable(node: ast.AST | None, frame: Frame | None) -> bool:
     return False
 
 
-def dtype_argument(call: ast.Call, name: str) -> ast.expr | None:
-    return argument(call, 1 if name in table.CASTS else table.CREATORS.get(name), "dtype")
+def dtype_argument(node: ast.AST | None, frame: Frame | None = None) -> ast.expr | None:
+    return op.dtype_argument if (op := operation(node, frame)) else None
 
 
 def operands(node: ast.AST, frame: Frame | None) -> list[ast.expr] | None:
@@ -59,38 +86,24 @@ def operands(node: ast.AST, frame: Frame | None) -> list[ast.expr] | None:
             return [variable, value]
         case ast.Call() if builtin_loss(node, frame):
             return [given] if (given := argument(node, 1, "y_pred")) else []
-        case ast.Call() if name := operation_name(node, frame):
-            return _call_operands(node, name)
+        case ast.Call() if called := operation(node, frame):
+            found = called.record
+            ignores_them = found is None or found.dtype == "int64" or called.dtype_argument
+            return [] if ignores_them else called.tensors(*OPERANDS)
     return None
-
-
-def _call_operands(call: ast.Call, name: str) -> list[ast.expr]:
-    if name in table.NO_TENSOR or name in table.INTEGER_RESULTS or dtype_argument(call, name):
-        return []
-    if name in table.CREATORS and name not in table.FROM_VALUES and not name.endswith("_like"):
-        return []
-    positions = (1,) if name in ("fill", "full") else table.AGREEING.get(name, (0,))
-    found = [given for index in positions if (given := argument(call, index))]
-    found += (keyword.value for keyword in call.keywords if keyword.arg in table.TENSOR_KEYWORDS)
-    if name in table.AGREEING and name.endswith("with_logits") and "sparse" not in name:
-        found += (keyword.value for keyword in call.keywords if keyword.arg == "labels")
-    if name in table.JOINS and found and isinstance(found[0], ast.List | ast.Tuple):
-        return list(found[0].elts)
-    return found
 
 
 def keeps_dtype(node: ast.AST, frame: Frame | None) -> bool:
     """Whether an operation's result has the dtype of its operands."""
-    if isinstance(node, ast.Compare) or interpolates(node, frame):
-        return False
-    return operation_name(node, frame) not in table.BOOL_RESULTS
+    if op := operation(node, frame):
+        return op.record is None or op.record.dtype == "same" or picks_nearest(op, frame)
+    return not isinstance(node, ast.Compare)
 
 
-def interpolates(node: ast.AST, frame: Frame | None) -> bool:
-    """Whether `node` is a `tf.image.resize` with the default method, which gives float32."""
-    if not isinstance(node, ast.Call) or api(node, frame) != "tensorflow.image.resize":
-        return False
-    return argument(node, 2, "method") is None
+def picks_nearest(op: Operation, frame: Frame | None) -> bool:
+    """Whether `op` is a `tf.image.resize` by the one method that keeps the dtype."""
+    method = op.argument(2, "method") if op.name == "image.resize" else None
+    return last_name(method) == "NEAREST_NEIGHBOR" or constant(method, frame) == "nearest"
 
 
 def operation_on(node: ast.AST, frame: Frame | None) -> tuple[ast.AST, list[ast.expr]] | None:
@@ -105,8 +118,7 @@ def operation_on(node: ast.AST, frame: Frame | None) -> tuple[ast.AST, list[ast.
 
 def operations_home(code: ast.AST) -> str:
     """`tensorflow`, `keras.ops` or `keras.backend`: the one whose operations some code uses."""
-    used = [api(call) for call in own_calls(code) if operation_name(call)]
-    used = [name for name in used if name.rpartition(".")[2] not in table.NO_TENSOR]
+    used = [api(call) for call in own_calls(code) if record(call)]
     homes = ("tensorflow", "keras.ops", "keras.backend")
     return next((home for home in homes if any(name.startswith(home) for name in used)), "")
 

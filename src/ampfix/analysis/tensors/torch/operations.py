@@ -1,12 +1,13 @@
-"""One view of `torch.f(x, ...)` and `x.f(...)`, and of the layers that a call applies."""
+"""Calls of torch's functions and methods, and the layers that a call applies."""
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from ampfix.analysis.library.torch import CASTS
-from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of
-from ampfix.analysis.tensors import dtypes
+from ampfix.analysis.library import ops
+from ampfix.analysis.library.ops import Op
+from ampfix.analysis.library.torch import READY_MADE_MODEL
+from ampfix.analysis.syntax.nodes import arguments, module_of
+from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.values import calls, classes, containers
 from ampfix.analysis.values.abstract import (
     Class,
@@ -20,24 +21,6 @@ from ampfix.analysis.values.abstract import (
     Wild,
 )
 from ampfix.analysis.values.origins import api, bound, origin
-
-
-@dataclass(frozen=True, slots=True)
-class Operation:
-    """`name` is the function's, less `torch.`. A method's receiver is its argument 0."""
-
-    name: str
-    call: ast.Call
-    receiver: ast.expr | None = None
-
-    def argument(self, index: int | None, *names: str) -> ast.expr | None:
-        if self.receiver is None or index is None:
-            return argument(self.call, index, *names)
-        return self.receiver if index == 0 else argument(self.call, index - 1, *names)
-
-    @property
-    def operands(self) -> list[ast.expr]:
-        return [*([self.receiver] if self.receiver else []), *self.call.args]
 
 
 def operation(call: ast.AST | None, frame: Frame | None = None) -> Operation | None:
@@ -54,32 +37,6 @@ def operation(call: ast.AST | None, frame: Frame | None = None) -> Operation | N
     return None
 
 
-def cast_to(method: Operation, frame: Frame | None) -> list[str] | None:
-    """The dtypes that a method casts to (`""` if unknown); None if it is no cast."""
-    if method.receiver is None:
-        return None
-    if method.name in CASTS:
-        return [CASTS[method.name]]
-    first = method.argument(1, "other", "tensor")
-    if method.name == "type_as":
-        return [fact.dtype for fact in dtypes.dtype_of(first, frame)]
-    if method.name == "type" and (first := method.argument(1, "dtype")):
-        return dtypes.named_dtypes(first, frame) or [""]
-    if method.name != "to":
-        return None
-    if told := method.argument(2, "dtype"):
-        return dtypes.named_dtypes(told, frame) or [""]
-    if first is None:
-        return None
-    if "device" in last_name(first).lower():
-        return None
-    named = [name for name in dtypes.named_dtypes(first, frame) if name]
-    if named or "dtype" in last_name(first).lower():
-        return named or [""]
-    like = [fact.dtype for fact in dtypes.dtype_of(first, frame) if fact.kind == "torch"]
-    return like or None
-
-
 def is_module(value: Value) -> bool:
     """Whether `value` is a network or layer."""
     if isinstance(value, Instance):
@@ -90,6 +47,18 @@ def is_module(value: Value) -> bool:
     name = value.api.removeprefix("torch.nn.")
     layer = name[:1].isupper() and name not in ("Parameter", "Buffer")
     return layer or value.api.startswith(("torchvision.models.", "timm.create_model"))
+
+
+def layer_record(layer: Value) -> Op | None:
+    found = ops.find(library_name(layer).removesuffix(".from_pretrained"))
+    return found if found and found.constructor is not None else None
+
+
+def has_weights(layer: Value) -> bool:
+    """Whether a library's layer or model raises on an input that is wider than its weights."""
+    if found := layer_record(layer):
+        return "weights" in found.traits
+    return READY_MADE_MODEL.fullmatch(library_name(layer)) is not None
 
 
 def sequence(sequential: Made) -> list[list[Value]]:
