@@ -32,6 +32,11 @@ enable = click.option(
     type=config.precision,
     help="Also switch mixed precision on. bf16 and fp16 will do.",
 )
+inference = click.option(
+    "--inference/--no-inference",
+    default=None,
+    help="With --enable, also switch it on for evaluation and inference.",
+)
 target = click.option(
     "--target",
     multiple=True,
@@ -59,7 +64,7 @@ def settings(command: Command) -> Command:
 
     They arrive as the keywords of `api.load_settings` and `config.merge`.
     """
-    for option in reversed((select, ignore, exclude, unsafe, enable, target)):
+    for option in reversed((select, ignore, exclude, unsafe, enable, inference, target)):
         command = option(command)
     return command
 

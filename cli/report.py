@@ -44,6 +44,10 @@ def as_json(run: Run, show_path: ShowPath) -> str:
     document = {
         "version": 1,
         "findings": [_finding(finding, show_path) for finding in result.findings],
+        "programs": [
+            {"path": show_path(program.path), "state": program.state, "message": program.message}
+            for program in result.programs
+        ],
         "skipped": listed(result.skipped),
         "passed_over": listed(run.workspace.passed_over),
         "ready": run.is_complete and not result.findings,

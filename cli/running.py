@@ -84,6 +84,8 @@ def again(command: str, *flags: str) -> str:
     words = ["ampfix", command, *flags]
     if given["unsafe"] is not None and "--unsafe" not in flags:
         words.append("--unsafe" if given["unsafe"] else "--no-unsafe")
+    if given["inference"] is not None:
+        words.append("--inference" if given["inference"] else "--no-inference")
     for name in _CARRIED:
         values = given[name] if isinstance(given[name], tuple) else [given[name]]
         for value in filter(None, values):

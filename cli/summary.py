@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ampfix.api import Run
-from ampfix.cli import terminal
+from ampfix.cli import programs, terminal
 from ampfix.cli.terminal import plural, style
 from ampfix.results import Finding, Skipped
 
@@ -43,6 +43,7 @@ def show(
     err: bool = False,
 ) -> None:
     """Print the summary. `written` says that the fixes were made; `steps` what to run next."""
+    programs.show(run, err)
     tally = Tally.of(run)
     unsafe = sum(finding.fix == "unsafe" for finding in tally.fixed)
     where = f" in {plural(len(run.result.files), 'file')}" + f", {unsafe} unsafe" * bool(unsafe)

@@ -101,8 +101,9 @@ def test_support_files(read):
         *("requirements.txt", "requirements/gpu.txt", "dev-requirements.in", "constraints.txt"),
         *("pyproject.toml", "setup.cfg", "Pipfile", "Pipfile.lock", "uv.lock", "environment.yml"),
         *("run.sh", "docker/Dockerfile", ".env", "ops/k.cu", "ops/k.cpp", "ops/k.h"),
+        *("config.yml", "configs/base.json"),
     ]
-    workspace = read(dict.fromkeys([*names, "notes.txt", "config.yml", "vendor/x.h"], ""))
+    workspace = read(dict.fromkeys([*names, "notes.txt", "labels.json", "vendor/x.h"], ""))
     assert list(workspace.support) == sorted(names)
     assert not workspace.sources
 

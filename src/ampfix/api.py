@@ -105,6 +105,8 @@ def choose_rules(settings: Settings, plugins: Sequence[Rule] = ()) -> tuple[Rule
             raise AmpfixError(config.unknown("rule", name, known))
     if ENABLE_RULE in settings.select and not settings.enable:
         raise AmpfixError(f"the rule {ENABLE_RULE} needs --enable bfloat16 or --enable float16")
+    if settings.inference and not settings.enable:
+        raise AmpfixError("--inference needs --enable bfloat16 or --enable float16")
     if ENABLE_RULE in settings.ignore and settings.enable:
         raise AmpfixError(f"--enable needs the rule {ENABLE_RULE}, which is ignored")
 
@@ -135,6 +137,7 @@ def load_settings(
     exclude: Iterable[str] = (),
     unsafe: bool | None = None,
     enable: str | None = None,
+    inference: bool | None = None,
     target: Iterable[str] = (),
 ) -> Settings:
     """The configuration that holds for `paths`, under options as the command line takes them."""
@@ -150,6 +153,7 @@ def load_settings(
         exclude=rebased,
         unsafe=unsafe,
         enable=enable,
+        inference=inference,
         target=target,
     )
 

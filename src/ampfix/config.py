@@ -17,8 +17,8 @@ from ampfix.settings import Precision, Settings
 from ampfix.sources.discovery import relative, work_tree_of
 
 FILES = ("ampfix.toml", "pyproject.toml")
-KEYS = ("select", "ignore", "exclude", "unsafe", "enable", "target")
-FRAMEWORKS = ("keras", "tensorflow", "torch")
+KEYS = ("select", "ignore", "exclude", "unsafe", "enable", "inference", "target")
+FRAMEWORKS = ("keras", "tensorflow", "torch", "lightning", "transformers")
 
 _ALIASES = {
     "pytorch": "torch",
@@ -122,8 +122,9 @@ def _settings(table: Any) -> Settings:
             raise AmpfixError("plug-ins are code, so only --plugin can name one")
         if key not in KEYS:
             raise AmpfixError(unknown("key", key, KEYS))
-    if not isinstance(unsafe := table.get("unsafe", False), bool):
-        raise AmpfixError("'unsafe' must be true or false")
+    for key in ("unsafe", "inference"):
+        if not isinstance(table.get(key, False), bool):
+            raise AmpfixError(f"'{key}' must be true or false")
     if isinstance(target := table.get("target"), dict):
         if any(isinstance(version, float) for version in target.values()):
             raise AmpfixError("write the versions under 'target' in quotes, such as \"2.10\"")
@@ -132,7 +133,8 @@ def _settings(table: Any) -> Settings:
         select=names(_strings(table, "select")),
         ignore=names(_strings(table, "ignore")),
         exclude=tuple(_strings(table, "exclude")),
-        unsafe=unsafe,
+        unsafe=table.get("unsafe", False),
+        inference=table.get("inference", False),
         enable=precision(table["enable"]) if "enable" in table else None,
         target=targets(_strings(table, "target")),
     )
@@ -204,6 +206,7 @@ def merge(
     exclude: Iterable[str] = (),
     unsafe: bool | None = None,
     enable: str | None = None,
+    inference: bool | None = None,
     target: Iterable[str] = (),
 ) -> Settings:
     """The command line over the configuration. `ignore`, `exclude` and `target` add to it."""
@@ -215,5 +218,6 @@ def merge(
         exclude=(*configured.exclude, *exclude),
         unsafe=configured.unsafe if unsafe is None else unsafe,
         enable=precision(enable) if enable else configured.enable,
+        inference=configured.inference if inference is None else inference,
         target={**configured.target, **targets(target)},
     )

@@ -11,7 +11,7 @@ from ampfix.analysis.cut_offs import CutOff, Limits
 from ampfix.analysis.project import Project, Repository
 from ampfix.errors import AmpfixError, EditError
 from ampfix.overlay import Overlay, by_file, overlaps, span
-from ampfix.results import ChangeSet, Evidence, FileChange, Finding, Place, Result, Skipped
+from ampfix.results import ChangeSet, Evidence, FileChange, Finding, Place, Program, Result, Skipped
 from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.runtime import with_room
 from ampfix.settings import Settings
@@ -83,6 +83,7 @@ class _Run:
         """Each with the first rule that met it."""
         self.findings: dict[str, list[Finding]] = {}
         self.change_sets: list[ChangeSet] = []
+        self.programs: dict[str, Program] = {}
         self.replies: dict[str, Reply] = {}
         """By rule: the reply that holds for the rest of its fixes."""
         self.has_quit = False
@@ -103,24 +104,52 @@ class _Run:
             tuple(self.change_sets),
             tuple(sorted(skipped, key=lambda entry: entry.path)),
             len(self.workspace.editable & self.workspace.sources.keys()) - len(unreadable),
+            tuple(self.programs[path] for path in sorted(self.programs)),
         )
 
     def _take_turn(self, rule: Rule, parts: _Parts, done: float, share: float) -> set[Project]:
         """Run one rule, and say which parts of the repository it changed."""
-        before = dict(self.overlay.sources)
+        before = dict(self.overlay.files)
+        planned = self._account(rule, parts)
         found = self._run_rule(rule, parts, done, share)
+        self._note_programs(planned, found)
         earlier = self.findings.get(rule.name, ())
         kept = [f for f in earlier if f.applied or not self._is_within(f.place.path, parts)]
         self.findings[rule.name] = kept + found
         files = {
             path: FileChange(before[path].data, source.data)
-            for path, source in self.overlay.sources.items()
+            for path, source in self.overlay.files.items()
             if source is not before[path] and source.data != before[path].data
         }
         if files:
             applied = tuple(finding for finding in found if finding.applied)
             self.change_sets.append(ChangeSet(rule.name, rule.summary, rule.why, applied, files))
-        return {self.project.part_of[path] for path in files}
+        return set(filter(None, map(self.project.part_of.get, files)))
+
+    def _account(self, rule: Rule, parts: _Parts) -> list[Program]:
+        programs: list[Program] = []
+
+        def ask(part: Project) -> Iterable[Proposal]:
+            programs.extend(rule.account(part) if rule.account else ())
+            return ()
+
+        for part in self.project.parts if rule.account else ():
+            if parts is None or part in parts:
+                self._guarded(rule, ".", partial(ask, part))
+        return [program for program in programs if program.path in self.workspace.editable]
+
+    def _note_programs(self, planned: list[Program], found: list[Finding]) -> None:
+        """A program is enabled only if its fixes were made."""
+        findings = {finding.place: finding for finding in found}
+        for program in planned:
+            if unmade := [p for p in program.fixes if p not in findings or not findings[p].applied]:
+                finding = findings.get(unmade[0])
+                why = finding.message if finding else "It is ignored or left out."
+                message = f"The fix at {unmade[0]} was not made. {why}"
+                program = Program(program.path, "refused", message)
+            earlier = self.programs.get(program.path)
+            if earlier is None or program.fixes or not earlier.fixes:
+                self.programs[program.path] = program
 
     def _is_within(self, path: str, parts: _Parts) -> bool:
         return parts is None or self.project.part_of.get(path) in parts
@@ -231,7 +260,7 @@ class _Run:
                 continue
             kept.append(proposal)
             for path in {edit.path for edit in proposal.fix.edits} if proposal.fix else ():
-                if path not in self.workspace.editable or skips_file(self.overlay.sources[path]):
+                if path not in self.workspace.editable or skips_file(self.overlay.files[path]):
                     withheld[proposal.fix] = path
         for number, proposal in enumerate(kept):
             if proposal.fix and (path := withheld.get(proposal.fix, "")):
@@ -280,7 +309,7 @@ class _Run:
             return self.replies[rule.name] == "all"
         if self.has_quit or (sources := self._alone(decision)) is None:
             return False
-        before = self.overlay.sources
+        before = self.overlay.files
         files = {path: FileChange(before[path].data, new.data) for path, new in sources.items()}
         answer = self.review(Offer(rule, tuple(decision.findings), files, number, total))
         self.has_quit = answer == "quit"

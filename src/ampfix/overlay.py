@@ -1,7 +1,7 @@
 """The workspace as edited so far, in memory."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from ampfix.errors import EditError, UnreadableError
@@ -64,6 +64,8 @@ class Overlay:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.sources = dict(workspace.sources)
+        self.support = dict(workspace.support)
+        self.files = ChainMap(self.sources, self.support)
         self._history: dict[str, list[_Shifts]] = defaultdict(list)
 
     def place(self, path: str, offset: int) -> Place:
@@ -74,10 +76,10 @@ class Overlay:
 
     def edited(self, path: str, edits: Iterable[Edit]) -> Source:
         """What a file would be after those of `edits` that are its own. It has to compile."""
-        before = self.sources[path]
+        before = self.files[path]
         try:
             after = before.apply(_in_order(edit for edit in edits if edit.path == path))
-            if error := after.compile_error():
+            if path in self.sources and (error := after.compile_error()):
                 if before.compile_error() is None:
                     raise EditError(f"the result would not compile: {error}")
                 after.parse()
@@ -87,6 +89,7 @@ class Overlay:
 
     def commit(self, edits: Sequence[Edit], sources: Mapping[str, Source]) -> None:
         """Take on `sources`, which `edited` made from `edits`."""
-        self.sources.update(sources)
+        for path, source in sources.items():
+            (self.sources if path in self.sources else self.support)[path] = source
         for path, own in by_file(edits).items():
             self._history[path].append(_Shifts(own))

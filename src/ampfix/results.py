@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Level = Literal["safe", "unsafe"]
+State = Literal["enabled", "partly-enabled", "already-on", "flag", "refused", "not-training"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,17 @@ class Skipped:
 
 
 @dataclass(frozen=True, slots=True)
+class Program:
+    """What `--enable` did about one script or notebook."""
+
+    path: str
+    state: State
+    message: str
+    fixes: tuple[Place, ...] = ()
+    """The findings whose fixes `state` rests on."""
+
+
+@dataclass(frozen=True, slots=True)
 class FileChange:
     before: bytes
     after: bytes
@@ -82,6 +94,7 @@ class Result:
     skipped: tuple[Skipped, ...]
     analysed: int
     """How many files could have been edited and were read."""
+    programs: tuple[Program, ...] = ()
 
     @property
     def files(self) -> dict[str, FileChange]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ampfix.results import Level
+from ampfix.results import Level, Program
 from ampfix.sources.source import Edit
 
 if TYPE_CHECKING:
@@ -77,6 +77,9 @@ class Rule:
 
     fixes: bool = True
     default: bool = True
+
+    account: Callable[[Project], Iterable[Program]] | None = None
+    """Says, for a part of the repository, what the rule's fixes do for each program."""
 
     @property
     def summary(self) -> str:

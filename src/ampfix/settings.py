@@ -37,3 +37,6 @@ class Settings:
     observed: Observations = field(default_factory=Observations)
     known_rules: frozenset[str] = field(default=frozenset(), compare=False)
     """Every rule that a comment may name, whether it runs or not."""
+
+    inference: bool = False
+    """Whether `enable` also covers code that only evaluates or predicts."""

@@ -106,7 +106,8 @@ class Repository(Project):
         for path, new in dict.fromkeys((edit.path, edit.text) for edit in edits):
             if stale := self._modules.pop(path, None):
                 stale.release()
-            self.part_of[path].note_text(path, new)
+            if path in self.part_of:
+                self.part_of[path].note_text(path, new)
 
 
 def cite(node: ast.AST) -> str:

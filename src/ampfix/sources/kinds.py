@@ -20,9 +20,13 @@ _SUPPORT_SUFFIXES = (
 )
 _SUPPORT = re.compile(
     r"""(?x) pyproject\.toml | setup\.cfg | pipfile(?:\.lock)? | (?:poetry|uv|pdm)\.lock
-    | pylock(?:\.[^.]+)?\.toml | (?:dockerfile|\.env)(?:\..+)?
-    | (?=.*\.ya?ml$) (?:.*[-_.])? (?:env|environment|conda) [-_.].*"""
+    | pylock(?:\.[^.]+)?\.toml | (?:dockerfile|\.env)(?:\..+)?"""
 )
+_CONFIG = re.compile(
+    r"""(?xs) .*\.ya?ml
+    | (?: .*(?:conf|cfg|args|param|setting|recipe).* | (?:.*/)?[^/]*train[^/]* ) \.json"""
+)
+"""Most other JSON files are data."""
 _FOLDERS = {
     **dict.fromkeys(("vendor", "vendored", "_vendor", "_vendored", "node_modules"), VENDORED),
     **dict.fromkeys(
@@ -54,7 +58,12 @@ def kind_of(path: str) -> Kind | None:
     if name.endswith((".txt", ".in")):
         is_list = "requirements" in name or "constraints" in name or folder.endswith("requirements")
         return "support" if is_list else None
-    return "support" if _SUPPORT.fullmatch(name) else None
+    return "support" if _SUPPORT.fullmatch(name) or is_config(path) else None
+
+
+def is_config(path: str) -> bool:
+    lower = path.lower()
+    return lower.endswith((".yaml", ".yml", ".json")) and _CONFIG.fullmatch(lower) is not None
 
 
 def may_be_script(path: str) -> bool:

@@ -11,6 +11,7 @@ MAX_BYTES: dict[Kind, int] = {
     "notebook": 50 * MEGABYTE,
     "support": 10 * MEGABYTE,
 }
+MAX_CONFIG_BYTES = 100_000
 MAX_LINES = 80_000
 MAX_TOKENS = 500_000
 MAX_JSON_VALUES = 5_000_000

@@ -56,7 +56,7 @@ class Passage:
 
     @classmethod
     def of_text(cls, raw: bytes) -> "Passage":
-        """Any file that is only searched, never edited."""
+        """Any file that is not Python."""
         is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         return cls(raw, _normal(raw.decode("utf-16" if is_wide else "utf-8", "replace").encode()))
 

@@ -51,7 +51,7 @@ class Selection:
         return above in self.named and not self._excludes(path)
 
     def skip(self, path: str, reason: str) -> None:
-        if self.covers(path):
+        if self.covers(path) and not kinds.is_config(path):
             self._skipped[path] = reason
         elif self.kind(path) in ("python", "notebook"):
             self._unread_elsewhere.add(path)
@@ -60,6 +60,8 @@ class Selection:
         """Note code that is left out on purpose, unless a folder above it already is."""
         name = path.rstrip("/")
         if reason == kinds.CACHE or name in self.named or not self.covers(path):
+            return
+        if kinds.is_config(path):
             return
         if self._left_out(name.rpartition("/")[0]) is None:
             self._passed_over[path] = reason
@@ -104,6 +106,8 @@ class Selection:
 
     def fits(self, path: str, size: int) -> bool:
         """Whether a file is within the limits. One that is not is noted as skipped."""
+        if kinds.is_config(path) and size > limits.MAX_CONFIG_BYTES:
+            return False  # It holds data, not options.
         reason = limits.too_large(self.kind(path) or "support", size)
         if reason:
             self.skip(path, reason)

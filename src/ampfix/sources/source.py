@@ -159,7 +159,8 @@ class Source:
             return self
         content = self._content
         splices = [(edit.start, edit.end, edit.text.encode()) for edit in edits]
-        self._check_reach(edits)
+        if kinds.kind_of(self.path) != "support":
+            self._check_reach(edits)
         if isinstance(content, Notebook):
             data = content.apply(splices)
         else:

@@ -20,7 +20,7 @@ class Workspace:
     """The paths, of `sources` and of `support`, that may be edited and reported on."""
 
     support: Mapping[str, Source] = field(default_factory=dict)
-    """Text that is read but never parsed as Python: requirements, launch scripts, kernels."""
+    """Text that is read but never parsed as Python: requirements, configs, launch scripts."""
 
     skipped: tuple[Skipped, ...] = ()
     """The user's own files and notebook cells that could not be read."""

@@ -8,6 +8,8 @@ import tomllib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import yaml
+
 Declaration = tuple[str, str]
 """A package's name as written, and its version specifier in the file's own syntax."""
 
@@ -30,9 +32,8 @@ def _lines(content: str) -> Iterator[Declaration]:
 
 
 def _conda(content: str) -> Iterator[Declaration]:
-    section = re.search(r"(?ms)^dependencies:(.*?)(?=^\w|\Z)", content)
-    for item in re.findall(r"(?m)^\s*- +(.*)", section[1] if section else ""):
-        yield from _requirement(re.sub("[\"']", "", item))
+    if "dependencies" in content:
+        yield from _listed(_at(yaml.load(content, yaml.BaseLoader), "dependencies"))
 
 
 def _listed(value: Any) -> Iterator[Declaration]:
@@ -122,5 +123,5 @@ def declarations(path: str, content: str) -> list[Declaration]:
     read = next(read for pattern, read in _FILES if pattern.search(path))
     try:
         return list(read(content))
-    except (ValueError, SyntaxError, TypeError, RecursionError, configparser.Error):
+    except (ValueError, SyntaxError, TypeError, RecursionError, configparser.Error, yaml.YAMLError):
         return []

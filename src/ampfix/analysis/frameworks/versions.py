@@ -17,10 +17,11 @@ _PACKAGES = {
         for build in ("", "-cpu", "-gpu", "-macos", "-intel", "-rocm", "-aarch64")
     },
     "keras": "keras",
+    "transformers": "transformers",
     "tf-keras": "tf_keras",
     **dict.fromkeys(("lightning", "pytorch-lightning"), "lightning"),
 }
-_MENTION = re.compile(rb"(?i)torch|tensorflow|keras|lightning")
+_MENTION = re.compile(rb"(?i)torch|tensorflow|keras|lightning|transformers")
 # `packaging` reads neither Poetry's `^` and `~` nor conda's `=`, and gives no bounds.
 _CLAUSE = re.compile(r"(===?|~=|>=?|<=?|!=|\^|~|=)?\s*v?(\d+(?:\.\d+)*)[\w.+*!-]*")
 
