@@ -33,7 +33,7 @@ def _a_number(_context: click.Context, _option: click.Parameter, value: float) -
     default=20,
     show_default=True,
     metavar="N",
-    help="Stop each run after this many optimizer steps.",
+    help="Cut the training short after this many optimizer steps.",
 )
 @click.option(
     "--enable",
@@ -73,8 +73,9 @@ def _a_number(_context: click.Context, _option: click.Parameter, value: float) -
     "plot_file",
     metavar="FILE",
     type=click.Path(path_type=Path),
-    help="Draw the loss curves to a .png, .svg or .pdf file (needs ampfix[plot]).",
+    help="Draw the losses and each layer's error as .png, .svg or .pdf (needs ampfix[plot]).",
 )
+@click.option("--no-timing", is_flag=True, help="Leave out the two runs that time the steps.")
 @click.option("--all-layers", is_flag=True, help="List every layer, however many there are.")
 @click.option("--show-output", is_flag=True, help="Copy what the script prints to standard error.")
 @options.select
@@ -93,25 +94,28 @@ def verify(
     form: str,
     record_file: Path | None,
     plot_file: Path | None,
+    no_timing: bool,
     all_layers: bool,
     show_output: bool,
     observed: Path | None,
     plugins: tuple[Path, ...],
     **given: Any,
 ) -> None:
-    """Run a script (or `-- -m MODULE`) before and after migration, and compare.
+    """Run a script, a notebook, `-m MODULE` or `torchrun ...` in float32 and mixed, and compare.
 
-    There are three runs with the same seeds: original, migrated, and mixed, which is migrated
-    with mixed precision on. The migrated code is served from memory; no source file is touched.
+    Each mixed step starts from the float32 run's weights. Losses, gradients, updates and each
+    layer's output are compared, and the place at fault is named. After the steps, the training is
+    cut short and the script runs on to its end. The migrated code is served from memory.
 
-    The script really runs, each time, and its own side effects happen: it writes its checkpoints
-    and logs, downloads its data and reports to its trackers.
+    The script really runs. What it writes in the repository and the current folder goes to a
+    folder that the report names. Its other side effects happen: it writes elsewhere, downloads
+    its data and reports to its trackers.
 
-    Exits with 0 if migrated and mixed both finish, stay finite and agree within the tolerance,
-    and with 1 if not. An original that crashes is no failure.
+    Exits with 0 if the mixed run agrees with float32, and with 1 if not. An original that crashes
+    is no failure.
     """
     from ampfix import api
-    from ampfix.cli import verify_report
+    from ampfix.cli import verify_json, verify_report
     from ampfix.sources import discovery
     from ampfix.verify import plot, record, runner
     from ampfix.verify.program import Program
@@ -143,12 +147,13 @@ def verify(
             rules,
             settings,
             runner.Limits(steps, tolerance, timeout),
+            timing=not no_timing,
             show_path=partial(terminal.show_path, workspace.root),
             progress=None if show_output else bar,
             on_output=copy_output if show_output else None,
         )
     if form == "json":
-        click.echo(verify_report.as_json(done))
+        click.echo(verify_json.as_json(done))
     else:
         terminal.echo("\n".join(verify_report.as_text(done, all_layers)))
     if record_file:
@@ -157,7 +162,7 @@ def verify(
         fields = terminal.plural(len(done.observed.fields), "Dataset field")
         terminal.echo(f"Recorded {sites} and {fields} in {printable(str(record_file))}.", err=True)
     if plot_file:
-        plot.draw(done.every_run, plot_file)
+        plot.draw(done.every_run, done.mixed, plot_file)
     click.get_current_context().exit(0 if done.ok else 1)
 
 

@@ -1,84 +1,39 @@
-"""What `ampfix verify` prints: a report for people, or one JSON object."""
+"""What `ampfix verify` prints for people."""
 
-import json
-import math
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ampfix.cli import terminal
 from ampfix.escaping import printable
-from ampfix.results import Finding, Place
-from ampfix.verify.comparison import first_non_finite, percent, what_went_wrong
+from ampfix.results import Finding
+from ampfix.verify import comparison
+from ampfix.verify.causes import Cause
+from ampfix.verify.gain import Gain, StepTime
 from ampfix.verify.runner import Verification
 from ampfix.verify.runs import Layer, Run
+from ampfix.verify.wording import first_non_finite, percent, what_went_wrong
 
 _MOST_LAYERS = 24
+_MOST_CAUSES = 3
 _LAST_LINES = 8
 
 
-def as_json(done: Verification) -> str:
-    report = {
-        "version": 1,
-        "ok": done.ok,
-        "problems": done.problems,
-        "notes": done.notes,
-        "python": done.program.python,
-        "steps": done.limits.steps,
-        "enable": done.precision,
-        "tolerance": done.limits.tolerance,
-        "runs": [_run(run) for run in done.runs],
-        "reference": _run(done.reference) if done.reference else None,
-    }
-    return json.dumps(report, indent=2, allow_nan=False)
-
-
-def _number(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
-
-
-def _place(place: Place | None) -> dict[str, Any]:
-    return {"path": place.path if place else None, "line": place.line if place else None}
-
-
-def _run(run: Run) -> dict[str, Any]:
-    crash, mend, first = run.crash, run.mend, next(iter(run.non_finite), None)
-    return {
-        "name": run.name,
-        "status": run.status,
-        "losses": [_number(loss) for loss in run.losses],
-        "skipped_steps": run.skipped,
-        "deviation": _number(run.deviation),
-        "compared_with": run.compared_with,
-        "half": run.half,
-        "error": crash
-        and {"type": crash.type, "summary": crash.summary, "message": crash.message}
-        | _place(crash.place),
-        "non_finite": first
-        and {"in": first.what, "layer": first.name, "step": first.step} | _place(first.place),
-        "mend": mend
-        and {"rule": mend.rule, "fix": mend.fix, "applied": mend.applied, "message": mend.message}
-        | _place(mend.place),
-        "step_seconds": run.step_seconds,
-        "peak_gpu_bytes": run.peak_memory,
-        "layers": [
-            {"name": layer.name, "type": layer.kind, "inputs": layer.inputs}
-            | {"outputs": layer.outputs, **_place(layer.place)}
-            for layer in run.layers
-        ],
-        "output": None if run.status == "ok" else run.printed,
-    }
-
-
 def as_text(done: Verification, all_layers: bool) -> Iterator[str]:
-    program = done.program
-    command = [program.python, *["-m"] * program.is_module, program.target, *program.arguments]
-    yield terminal.style(shlex.join(command), dim=True)
+    yield terminal.style(shlex.join([done.program.python, *done.program.command]), dim=True)
+    # Runs that failed in the same way are told of once, under the name that counts most.
+    failed = [run for run in done.runs if run.status not in ("ok", "not-run")]
+    troubles = {what_went_wrong(run): run for run in failed}
+    notes = [
+        *done.notes,
+        *([f"What the program wrote is in {done.output}."] if done.output else []),
+    ]
     sections = [
         list(_summary(done.every_run)),
         list(_layers(done.runs, all_layers)),
-        *(list(_trouble(run)) for run in done.runs if run.status != "ok"),
-        [line for note in done.notes for line in terminal.wrap(note, hang="  ")],
+        *(list(_trouble(run)) for run in troubles.values()),
+        list(_causes(done.verdict.causes)),
+        list(_gain(done.verdict.gain)) if done.ok else [],
+        [line for note in notes for line in terminal.wrap(note, hang="  ")],
         list(_verdict(done)),
     ]
     for section in filter(None, sections):
@@ -101,7 +56,7 @@ def _summary(runs: Sequence[Run]) -> Iterator[str]:
     baselines = {run.compared_with for run in runs if run.compared_with}
     unit = "step" if trains else "call"
     heading = ("run", "status", "precision", f"{unit}s", "first loss", "last loss", "deviation")
-    rows = [(*heading, f"{unit} time", "GPU peak")]
+    rows = [(*heading, "GPU peak")]
     for run in runs:
         deviation = ""
         if run.deviation is not None and run.compared_with != run.name:
@@ -116,7 +71,6 @@ def _summary(runs: Sequence[Run]) -> Iterator[str]:
                 f"{run.losses[0]:.5g}" if run.losses else "",
                 f"{run.losses[-1]:.5g}" if run.losses else "",
                 deviation,
-                "" if run.step_seconds is None else f"{run.step_seconds * 1000:,.1f} ms",
                 "" if run.peak_memory is None else f"{run.peak_memory / 2**20:,.0f} MiB",
             )
         )
@@ -139,6 +93,7 @@ def _layers(runs: Sequence[Run], all_layers: bool) -> Iterator[str]:
     # The run that got furthest gives the order.
     fullest = sorted(by_name, key=len, reverse=True)
     layers = {name: layer for named in fullest for name, layer in named.items()}
+    errors = {name: percent(error) for name, error in comparison.replay_errors(runs[-1]).items()}
     rows = [
         (name, layer.kind, *(_dtypes(named.get(name)) for named in by_name))
         for name, layer in layers.items()
@@ -148,7 +103,8 @@ def _layers(runs: Sequence[Run], all_layers: bool) -> Iterator[str]:
         firsts = {row[1:]: row for row in reversed(rows)}
         shown = [row for row in rows if firsts[row[1:]] is row]
     if shown:
-        yield from _table([("layer", "type", *(run.name for run in runs)), *shown])
+        heading = ("layer", "type", *(run.name for run in runs), "own error")
+        yield from _table([heading, *((*row, errors.get(row[0], "")) for row in shown)])
     if hidden := len(rows) - len(shown):
         more = terminal.plural(hidden, "more layer")
         yield terminal.style(f"and {more} like these; --all-layers lists them", dim=True)
@@ -185,17 +141,60 @@ def _trouble(run: Run) -> Iterator[str]:
             yield terminal.style(f"  | {line}", dim=True)
 
 
-def _verdict(done: Verification) -> Iterator[str]:
-    mixed = done.mixed
-    if done.ok:
-        what = "losses" if mixed.losses else "outputs"
-        text = (
-            f"Passed: in {' and '.join(mixed.half)} the {what} stay within "
-            f"{percent(mixed.deviation or 0)} of the {mixed.compared_with} run's "
-            f"(tolerance {percent(done.limits.tolerance)})."
+def _causes(causes: Sequence[Cause]) -> Iterator[str]:
+    if causes:
+        yield terminal.style("Where, most likely first", bold=True)
+    for cause in causes[:_MOST_CAUSES]:
+        yield from terminal.wrap(f"{cause.place}: {cause.message}", "  ", "    ")
+        if cause.finding:
+            yield from terminal.wrap(_mend(cause.finding), "    ", "      ")
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**20:,.1f} MiB" if count >= 2**20 else f"{count / 2**10:,.1f} KiB"
+
+
+def _time(time: StepTime) -> str:
+    return f"{time.median * 1000:,.2f} ms (spread {time.spread * 1000:,.2f})"
+
+
+def _gain(gain: Gain) -> Iterator[str]:
+    rows = [("gain", "float32", "mixed", " ")]
+    if gain.half_share is not None:
+        rows.append(("matmul and convolution in half", "", f"{gain.half_share:.0%}", ""))
+    if gain.float32_bytes and gain.mixed_bytes:
+        change = f"{gain.mixed_bytes / gain.float32_bytes - 1:+.0%}"
+        sizes = _size(gain.float32_bytes), _size(gain.mixed_bytes)
+        rows.append(("kept for the backward pass", *sizes, change))
+    if gain.float32_time and gain.mixed_time:
+        claim = "no clear difference"
+        if speedup := gain.speedup:
+            claim = f"{speedup:.2f}x faster" if speedup > 1 else f"{1 / speedup:.2f}x slower"
+        rows.append(("step time", _time(gain.float32_time), _time(gain.mixed_time), claim))
+    return _table(rows)
+
+
+def _agreement(done: Verification) -> str:
+    mixed, parts = done.mixed, []
+    if mixed.deviation is not None:
+        parts.append(
+            f"the {'losses' if mixed.steps else 'outputs'} stay within {percent(mixed.deviation)} "
+            f"of the {mixed.compared_with} run's (tolerance {percent(done.limits.tolerance)})"
         )
-    elif failed := [run for run in done.runs[1:] if run.status != "ok"]:
-        verbs = {"error": "crashed", "timeout": "timed out", "non-finite": "gave inf or NaN"}
+    if errors := [drift.gradient.error for drift in comparison.drifts(mixed.updates).values()]:
+        parts.append(f"the gradients within {percent(max(errors))}")
+    if layers := comparison.replay_errors(mixed).values():
+        parts.append(f"each layer within {percent(max(layers))}")
+    return ", ".join(parts)
+
+
+def _verdict(done: Verification) -> Iterator[str]:
+    verbs = {"error": "crashed", "timeout": "timed out", "non-finite": "gave inf or NaN"}
+    if done.ok:
+        text = f"Passed: in {' and '.join(done.mixed.half)} {_agreement(done)}."
+    elif (done.reference or done.migrated).status != "ok":
+        text = "Failed: the program does not work in float32 either."
+    elif failed := [run for run in done.runs[1:] if run.status in verbs]:
         text = f"Failed: {' and '.join(f'{run.name} {verbs[run.status]}' for run in failed)}."
     else:
         text = f"Failed: {'; '.join(done.problems).rstrip('.')}."

@@ -1,6 +1,7 @@
 """`ampfix verify` with the real rules, on the real frameworks."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -29,8 +30,12 @@ def test_a_float64_crash_that_the_migration_repairs_passes(tmp_path):
     assert "migrated ok float32 20 " in text
     assert "mixed ok bfloat16 20 " in text
     assert "Sequential.0 Linear float64 -> - float32 -> float32 float32 -> bfloat16" in text
-    assert done.stdout.splitlines()[-1].startswith("Passed:")
-    assert "mixed (bfloat16)" in (tmp_path / "a.svg").read_text()
+    assert "matmul and convolution in half 100%" in text
+    assert re.search(
+        r"kept for the backward pass 136.0 KiB 70.1 KiB -48% step time [\d.,]+ ms", text
+    )
+    assert done.stdout.split("\n\n")[-1].startswith("Passed:")
+    assert all(part in (tmp_path / "a.svg").read_text() for part in ("mixed (bf", "Sequential.2"))
     assert contents(folder) == before
 
 
@@ -71,6 +76,9 @@ def test_a_float16_overflow_that_it_cannot_repair_fails_and_names_the_layer(tmp_
     assert report["mixed"]["losses"] == [None] * 4
     assert "Prices.large" in report["problems"][0]
     assert report["original"]["losses"] == report["migrated"]["losses"]
+    cause = report["causes"][0]
+    assert (cause["path"], cause["line"], cause["layer"]) == ("train.py", 8, "Prices.large")
+    assert cause["largest"] > 65504
 
 
 CLASSIFIER = """
@@ -99,6 +107,9 @@ def test_a_correct_float32_program_gives_identical_original_and_migrated_losses(
     assert 0 < report["mixed"]["deviation"] < 0.01
     assert layer(report["mixed"], "net/hidden")["outputs"] == ["bfloat16"]
     assert layer(report["mixed"], "net/head")["outputs"] == ["float32"]
+    assert report["gain"]["half_share"] == pytest.approx(8 * 16 / (8 * 16 + 16 * 3))
+    kept = report["gain"]["activation_bytes"]
+    assert 0 < kept["mixed"] < kept["float32"]
 
 
 def test_a_tf_keras_program_with_its_own_policy_is_mended_and_compared_with_float32(tmp_path):

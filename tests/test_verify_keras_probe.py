@@ -1,11 +1,9 @@
 """The probe on Keras 3 and tf_keras. Importing TensorFlow is slow, so one program does it all."""
 
-import json
-
 import pytest
-from verify_support import need, probe, write
+from verify_support import line_of, need, printed, verifier, write
 
-from ampfix.verify.comparison import loss_deviation
+from ampfix.verify import comparison
 
 pytestmark = pytest.mark.frameworks
 
@@ -96,10 +94,11 @@ PROGRAM = """
         keras.mixed_precision.set_global_policy("mixed_float16")
         for way in (fit, train_on_batch, train_step, eager_tape, graph_tape, graph_loop):
             losses[f"{keras.__name__} {way.__name__}"] = [float(loss) for loss in way(keras)]
-    with open("losses.json", "w") as file:
-        json.dump(losses, file)
     for keras in (keras3, tf_keras):
         overflowing(keras)
+    saved = [open(f"saved/{name}/saved_model.pb", "rb").read() for name in ("keras", "tf_keras")]
+    print("losses", json.dumps({k: [round(x, 7) for x in v] for k, v in losses.items()}))
+    print("clean", json.dumps([b"PyFunc" not in graph for graph in saved]))
 
     class Square(keras3.layers.Layer):
         def call(self, x):
@@ -112,6 +111,7 @@ PROGRAM = """
     def clash(x):
         return x + tf.cast(x, tf.float16)  # the clash
 
+    sys.tracebacklimit = 0
     clash(x)
 """
 WAYS = [
@@ -121,62 +121,63 @@ WAYS = [
 ]
 
 
-def line_of(text):
-    return next(n for n, line in enumerate(PROGRAM.splitlines()) if text in line)
-
-
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def runs(tmp_path_factory):
     need("tensorflow", "keras", "tf_keras")
     folder = tmp_path_factory.mktemp("keras")
     write(folder, {"train.py": PROGRAM})
-    return folder
+    with verifier(folder, "train.py", precision="float16", steps=1000) as opened:
+        reference = opened.reference({})
+        assert not reference.is_broken, reference.run.printed
+        return reference.run, opened.run({}, reference, "mixed")
 
 
-@pytest.fixture(scope="module")
-def half(folder):
-    run, _ = probe(folder, "train.py")
-    assert (folder / "losses.json").exists(), run.printed
-    return run, json.loads((folder / "losses.json").read_text())
+@pytest.fixture
+def run(runs):
+    return runs[1]
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_the_losses_are_the_programs_own_unscaled_ones(half, way):
-    run, own = half
+def test_the_losses_are_the_programs_own_unscaled_ones(run, way):
     start = WAYS.index(way) * STEPS
-    assert run.losses[start : start + STEPS] == pytest.approx(own[way], rel=1e-5)
+    own = printed(run, "losses")[way]
+    assert run.losses[start : start + STEPS] == pytest.approx(own, rel=1e-4)
 
 
 @pytest.mark.parametrize("keras", ["keras", "tf_keras"])
-def test_layers_have_their_dtypes_and_lines(half, keras):
-    layers = {layer.name: layer for layer in half[0].layers}
-    hidden, head = layers[f"{keras}/hidden"], layers[f"{keras}/head"]
-    assert (hidden.outputs, hidden.place.line) == (("float16",), line_of('"hidden"'))
+def test_layers_have_their_dtypes_and_lines(run, keras):
+    hidden, head = run.layer(f"{keras}/hidden"), run.layer(f"{keras}/head")
+    assert (hidden.outputs, hidden.place.line) == (("float16",), line_of(PROGRAM, '"hidden"'))
     assert (head.inputs, head.outputs) == (("float16",), ("float32",))
 
 
 @pytest.mark.parametrize("keras", ["keras", "tf_keras"])
-def test_an_exported_model_holds_no_call_to_the_probe(folder, half, keras):
-    assert b"PyFunc" not in (folder / "saved" / keras / "saved_model.pb").read_bytes()
+def test_layers_are_replayed_with_the_same_units_dropped(run, keras):
+    errors = comparison.replay_errors(run)
+    assert all(0 < errors[f"{keras}/{name}"] < 0.002 for name in ("hidden", "dropout"))
 
 
-def test_the_first_layer_to_overflow_in_a_graph_is_named(half):
-    first = half[0].non_finite[0]
-    assert (first.name, first.place.line) == ("blowing/square", line_of("blowing ="))
+def test_an_exported_model_holds_no_call_to_the_probe(run):
+    assert printed(run, "clean") == [True, True]
 
 
-def test_an_error_in_converted_code_is_placed_on_the_users_line(half):
-    crash = half[0].crash
-    assert crash.place.line == line_of("the clash")
-    assert crash.summary.startswith("TypeError: Input 'y' of 'AddV2'")
+def test_the_first_layer_to_overflow_in_a_graph_is_named(run):
+    first = run.non_finite[0]
+    assert (first.name, first.place.line) == ("blowing/square", line_of(PROGRAM, "blowing ="))
 
 
-def test_a_float32_run_skips_the_same_steps_and_drops_the_same_units(folder, half):
-    run, _ = half
+def test_an_error_in_converted_code_is_placed_on_the_users_line(run):
+    assert run.crash.place.line == line_of(PROGRAM, "the clash")
+    assert run.crash.summary.startswith("TypeError: Input 'y' of 'AddV2'")
+
+
+def test_every_kind_of_loop_keeps_step_with_float32_also_after_skipped_steps(runs):
+    wide, run = runs
     steady = len(WAYS) * STEPS
     assert {steady + 1, steady + 13} <= set(run.skipped)
-    assert len(run.losses) + len(run.skipped) == steady + 24
-    wide, _ = probe(folder, "train.py", float32=True, skip=run.skipped)
-    assert (run.half, wide.half) == (("float16",), ())
-    assert wide.skipped == run.skipped, wide.printed
-    assert 0 < loss_deviation(run.losses, wide.losses) < 0.02
+    assert (len(run.steps), len(wide.steps)) == (steady + 24, steady + 24)
+    assert (run.half, wide.half, wide.skipped) == (("float16",), (), ())
+    assert 0 < run.deviation < 0.01
+    drifts = comparison.drifts(run.updates).values()
+    assert len(drifts) == len(WAYS) + 2
+    assert all(d.gradient.error < 0.02 and 0.95 < d.change.size < 1.05 for d in drifts)

@@ -104,13 +104,14 @@ def test_a_program_without_a_model_fails_and_its_output_stays_out_of_the_json(tm
     assert [run["status"] for run in report["runs"]] == ["ok"] * 3
     assert "never took effect" in report["problems"][0]
     shown = ampfix(tmp_path, "verify", "--format=json", "--show-output", "train.py")
-    assert (json.loads(shown.stdout)["ok"], shown.stderr) == (False, "{\n}\n" * 3)
+    assert (json.loads(shown.stdout)["ok"], shown.stderr) == (False, "{\n}\n" * 2)
 
 
 def test_the_programs_text_cannot_act_on_the_terminal(tmp_path):
     write(tmp_path, {"train.py": r"print('\x1b[2Jbye'); raise SystemExit('\x1b]0;title\x07')"})
     done = ampfix(tmp_path, "verify", "--show-output", "--", "train.py")
-    assert "mixed failed at train.py:1" in done.stdout
+    assert done.stdout.count("failed at train.py:1") == 1
+    assert "does not work in float32 either" in done.stdout
     assert "bye" in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
 
@@ -119,13 +120,14 @@ BREEDS = """
     import os, signal, subprocess, sys, time
 
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    open("train.py", "w").close()
     sleep = [sys.executable, "-c", "import time; time.sleep(120)"]
     pids = [subprocess.Popen(sleep, start_new_session=apart).pid for apart in (False, True)]
     if os.fork() == 0:
         pids += [subprocess.Popen(sleep, start_new_session=True).pid, os.getppid()]
-        with open("pids.new", "w") as file:
+        with open("../pids.new", "w") as file:
             print(*pids, file=file)
-        os.rename("pids.new", "pids")
+        os.rename("../pids.new", "../pids")
         os._exit(0)
     os.wait()
     time.sleep(int(sys.argv[1]))
@@ -149,20 +151,22 @@ def wait_until(condition):
 @on_linux
 @pytest.mark.parametrize(("sleep", "timeout", "status"), [("0", 60, "ok"), ("120", 3, "timeout")])
 def test_no_child_outlives_its_run(tmp_path, sleep, timeout, status):
-    write(tmp_path, {"train.py": BREEDS})
-    run, _ = probe(tmp_path, "train.py", sleep, timeout=timeout)
+    write(tmp_path, {"app/train.py": BREEDS})
+    run, _ = probe(tmp_path / "app", "train.py", sleep, timeout=timeout)
     assert (run.status, living(tmp_path)) == (status, [])
 
 
 @on_linux
+@pytest.mark.parametrize("no_overlay", ["", "1"])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_child_outlives_ampfix(tmp_path, stop):
-    write(tmp_path, {"train.py": BREEDS})
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
+def test_no_child_and_no_change_outlives_ampfix(tmp_path, stop, no_overlay):
+    write(tmp_path, {"app/train.py": BREEDS})
+    before = contents(tmp_path / "app")
+    environment = os.environ | {"TMPDIR": str(tmp_path), "AMPFIX_NO_OVERLAY": no_overlay}
     command = [*AMPFIX, "verify", "--", "train.py", "120"]
     with subprocess.Popen(
         command,
-        cwd=tmp_path,
+        cwd=tmp_path / "app",
         env=environment,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
@@ -171,6 +175,7 @@ def test_no_child_outlives_ampfix(tmp_path, stop):
         process.send_signal(stop)
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)
     wait_until(lambda: not living(tmp_path) and not list(tmp_path.glob("ampfix-verify-*")))
+    assert contents(tmp_path / "app") == before
 
 
 def test_a_timeout_fails_the_command(tmp_path):
@@ -192,7 +197,7 @@ def one_line(done):
         (["--", "absent.py"], "no such script: absent.py"),
         (["--", "."], "is a folder"),
         (["--", "python", "train.py"], "--python"),
-        (["--", "a.ipynb"], "notebook"),
+        (["--", "a.ipynb"], "not a notebook"),
         (["--", "-m"], "name of a module"),
         (["--", "-m", "absent.train"], "no module named absent.train"),
         (["--python", "absent", "--", "train.py"], "no such interpreter: absent"),
@@ -206,9 +211,8 @@ def one_line(done):
     ],
 )
 def test_bad_input_gets_one_line(tmp_path, arguments, cause):
-    write(tmp_path, {"train.py": "open('ran', 'w')"})
-    assert cause in one_line(ampfix(tmp_path, "verify", *arguments))
-    assert not (tmp_path / "ran").exists()
+    write(tmp_path, {"train.py": "print('ran')", "a.ipynb": "{"})
+    assert cause in one_line(ampfix(tmp_path, "verify", "--show-output", *arguments))
 
 
 def test_an_interpreter_needs_no_ampfix_and_a_missing_framework_gets_one_line(tmp_path):

@@ -1,11 +1,9 @@
 """The probe on torch. Importing torch is slow, so one program tries many things."""
 
-import json
-
 import pytest
-from verify_support import need, probe, write
+from verify_support import need, printed, probe, verifier, write
 
-from ampfix.verify.comparison import loss_deviation
+from ampfix.verify import comparison
 
 pytestmark = pytest.mark.frameworks
 
@@ -81,8 +79,7 @@ LOOPS = """
 
     for way in (by_hand, accumulating, two_optimizers, closure):
         own[way.__name__] = list(way())
-    with open("losses.json", "w") as file:
-        json.dump(own, file)
+    print("losses", json.dumps(own))
 
     @torch.jit.script
     def scripted(x):
@@ -91,18 +88,17 @@ LOOPS = """
     scripted(x)
     torch.jit.trace(nn.Linear(4, 1), x)(x)
     torch.save(Net(), "whole.pt")
+    print("clean", json.dumps(b"ampfix" not in open("whole.pt", "rb").read()))
     torch.vmap(nn.Linear(4, 1))(x)
 
     model, scaler = torch.compile(Net()), torch.amp.GradScaler("cpu", init_scale=2.0**19)
     optimizer = torch.optim.Adam(model.parameters(), 0.1)
-    try:
-        while True:
-            optimizer.zero_grad()
-            scaler.scale(loss_of(model)).backward()
-            scaler.step(optimizer)
-            scaler.update()
-    finally:
-        open("checkpoint", "w").close()
+    while True:
+        optimizer.zero_grad()
+        scaler.scale(loss_of(model)).backward()
+        scaler.step(optimizer)
+        scaler.update()
+    print("ended", "true")
 """
 WAYS = ["by_hand", "accumulating", "two_optimizers", "closure"]
 
@@ -112,40 +108,41 @@ def loops(tmp_path_factory):
     need("torch")
     folder = tmp_path_factory.mktemp("loops")
     write(folder, {"train.py": LOOPS})
-    run, _ = probe(folder, "train.py", steps=14)
-    assert run.status == "ok", run.printed
-    return folder, run, json.loads((folder / "losses.json").read_text())
+    with verifier(folder, "train.py", precision="float16", steps=14) as opened:
+        reference = opened.reference({})
+        return reference.run, opened.check({}, reference)
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_the_losses_are_the_programs_own_unscaled_ones(loops, way):
-    _, run, own = loops
-    start = WAYS.index(way) * 2
-    assert run.losses[start : start + 2] == pytest.approx(own[way], rel=1e-5)
+    run, start = loops[1].run, WAYS.index(way) * 2
+    assert run.losses[start : start + 2] == pytest.approx(printed(run, "losses")[way], rel=1e-5)
 
 
-def test_an_endless_loop_stops_after_the_steps_and_saves_nothing(loops):
-    folder, run, _ = loops
-    assert len(run.losses) == 14
-    assert not (folder / "checkpoint").exists()
+def test_an_endless_loop_is_cut_and_the_program_goes_on(loops):
+    assert len(loops[1].run.losses) == 14
+    assert printed(loops[1].run, "ended")
 
 
 def test_a_saved_model_holds_nothing_of_the_probe(loops):
-    assert b"ampfix" not in (loops[0] / "whole.pt").read_bytes()
+    assert printed(loops[1].run, "clean")
 
 
 def test_layers_have_their_dtypes_and_lines(loops):
-    hidden = next(layer for layer in loops[1].layers if layer.name == "Net.hidden")
+    hidden = loops[1].run.layer("Net.hidden")
     assert (hidden.kind, hidden.inputs, hidden.outputs) == ("Linear", ("float32",), ("float16",))
     assert str(hidden.place) == "train.py:13"
 
 
-def test_a_float32_run_skips_the_same_steps_and_draws_the_same_noise(loops):
-    folder, run, _ = loops
-    assert run.skipped[:2] == (9, 10)
-    wide, _ = probe(folder, "train.py", steps=14, float32=True, skip=run.skipped)
-    assert (run.half, wide.half, wide.skipped) == (("float16",), (), run.skipped)
-    assert 0 < loss_deviation(run.losses, wide.losses) < 0.01
+def test_every_kind_of_loop_keeps_step_with_float32_also_after_skipped_steps(loops):
+    wide, verdict = loops
+    assert verdict.ok, verdict.problems
+    assert (wide.half, wide.held, wide.skipped) == ((), ("float16",), ())
+    assert verdict.run.skipped[:2] == (9, 10)
+    assert 0 < verdict.run.deviation < 0.01
+    drifts = comparison.drifts(verdict.run.updates).values()
+    assert len(drifts) == 6
+    assert all(d.gradient.error < 0.01 and 0.98 < d.change.size < 1.02 for d in drifts)
 
 
 DATA = """
@@ -255,7 +252,7 @@ def test_keras_on_torch_is_followed_through_its_own_scaler_and_names(tmp_path, m
             print("loss", model.train_on_batch(np.zeros((1, 2)), np.full((1, 1), 3.0)))
     """
     write(tmp_path, {"train.py": program})
-    run, _ = probe(tmp_path, "train.py", steps=2)
+    run, _ = probe(tmp_path, "train.py", steps=4)
     # The first gradient is 6, so a scale of 32,768 has to be halved twice.
     assert (run.status, run.skipped) == ("ok", (1, 2)), run.printed
     assert run.losses[0] == 9 > run.losses[1]

@@ -3,8 +3,12 @@
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -14,7 +18,8 @@ from ampfix.verify.observing import observations
 from ampfix.verify.positions import RanFiles
 from ampfix.verify.process import Launcher, Plan
 from ampfix.verify.program import Program
-from ampfix.verify.runs import read_run
+from ampfix.verify.reading import read_run
+from ampfix.verify.verifier import Limits, Verifier
 
 AMPFIX = [sys.executable, "-c", "from ampfix.cli.main import main; main()"]
 
@@ -45,7 +50,8 @@ def ampfix(folder, *arguments):
 
 def verify(folder, *arguments):
     """The JSON report, with its runs by name too. The exit status must match the verdict."""
-    done = ampfix(folder, "verify", "--python", sys.executable, "--format", "json", *arguments)
+    options = ["--python", sys.executable, "--format", "json", "--no-timing"]
+    done = ampfix(folder, "verify", *options, *arguments)
     assert done.returncode in (0, 1), done.stderr
     report = json.loads(done.stdout)
     assert report["ok"] == (done.returncode == 0)
@@ -53,13 +59,42 @@ def verify(folder, *arguments):
     return report | {run["name"]: run for run in report["runs"]}
 
 
-def probe(folder, *command, python=sys.executable, timeout=300, steps=1000, served=None, **plan):
-    """One run from `folder`, and the dtypes that it saw."""
-    workspace = discover([folder])
-    served = {path: dedent(text).lstrip("\n").encode() for path, text in (served or {}).items()}
+def encoded(files):
+    return {path: dedent(text).lstrip("\n").encode() for path, text in files.items()}
+
+
+@contextmanager
+def verifier(folder, *command, precision="bfloat16", python=sys.executable, **limits):
+    """The library's entry point, for a program in `folder`."""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        launcher = Launcher(Program.of(command, python), folder, workspace.sources, timeout)
-        outcome = launcher.run(Plan(steps, served, **plan))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        program = Program.of(command, python)
+        with Verifier(program, discover([folder]), Limits(**limits), precision) as opened:
+            yield opened
+        if opened.output:
+            shutil.rmtree(opened.output)
+
+
+def probe(folder, *command, python=sys.executable, timeout=300, steps=1000, served=None):
+    """One run from `folder`, and the dtypes that it saw."""
+    workspace, served = discover([folder]), encoded(served or {})
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as scratch:
+        patch.chdir(folder)
+        launcher = Launcher(Program.of(command, python), workspace, Path(scratch), timeout)
+        outcome = launcher.run(Plan(steps, served))
     files = RanFiles(workspace, served)
-    return read_run("run", outcome, files, str), observations([(outcome.events, files)])
+    return read_run("run", outcome, files, steps), observations([(outcome.events, files)])
+
+
+def printed(run, label):
+    """What the program printed as JSON after `label`."""
+    lines = [line for line in run.printed.splitlines() if line.startswith(label)]
+    assert lines, run.printed
+    return json.loads(lines[-1].removeprefix(label))
+
+
+def line_of(text, part):
+    return next(
+        n for n, line in enumerate(dedent(text).lstrip("\n").splitlines(), 1) if part in line
+    )

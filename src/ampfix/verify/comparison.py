@@ -1,12 +1,16 @@
-"""How far runs are from each other, and whether they prove the migration."""
+"""How far a run is from the float32 run: in its losses, its gradients and its updates."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from statistics import fmean
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import NamedTuple
 
-from ampfix.results import Finding
-from ampfix.verify.runs import Run
+from ampfix.verify.runs import Distance, Run, Update
+
+_NEGLIGIBLE = 1e-3
+"""A layer's error is measured against at least this share of the whole model's vector."""
 
 
 def loss_deviation(losses: Sequence[float], baseline: Sequence[float]) -> float:
@@ -38,73 +42,80 @@ def _ratio(difference: float, size: float) -> float:
     return difference / size if size > 0 and math.isfinite(difference) else math.inf
 
 
-def deviation(run: Run, baseline: Run) -> float | None:
-    """None if the runs have nothing to compare."""
-    if run.losses and baseline.losses:
-        return loss_deviation(run.losses, baseline.losses)
+def deviation(run: Run, baseline: Run, last_step: float = math.inf) -> float | None:
+    """Of the losses, or else of the outputs. None if the runs have nothing to compare."""
+    if run.steps and baseline.steps:
+        apart = {update.step for update in run.updates if update.other_batch}
+        pairs = [
+            (ours.loss, theirs.loss)
+            for number, (ours, theirs) in enumerate(zip(run.steps, baseline.steps, strict=False), 1)
+            if number not in apart and number <= last_step and math.isfinite(theirs.loss)
+        ]
+        return loss_deviation(*zip(*pairs, strict=True)) if pairs else None
     if run.outputs and baseline.outputs:
         return output_deviation(run.outputs, baseline.outputs)
     return None
 
 
-def compared(run: Run, migrated: Run, reference: Run | None) -> Run:
-    """`run` with its distance from the float32 run that took the same steps, or from `migrated`."""
-    baseline = migrated
-    usable = reference and reference.status == "ok" and reference.skipped == run.skipped
-    if reference and usable and (migrated.half or migrated.skipped != run.skipped):
-        baseline = reference
-    distance = deviation(run, baseline)
-    if distance is None or not all(map(math.isfinite, baseline.losses)):
-        return run
-    return replace(run, deviation=distance, compared_with=baseline.name)
+class Gap(NamedTuple):
+    """Medians over the steps, both as shares of the float32 vector's length."""
+
+    error: float = 0.0
+    size: float = 1.0
 
 
-def percent(share: float) -> str:
-    return f"{share * 100:.3g}%" if share < 9.99 else "over 999%"
+@dataclass(frozen=True, slots=True)
+class Drift:
+    """How one optimizer's steps differ from float32's, at the same weights."""
+
+    first: Update
+    gradient: Gap
+    change: Gap
+    gradients: Mapping[str, Gap]
+    changes: Mapping[str, Gap]
+    """Both by layer."""
 
 
-def what_went_wrong(run: Run) -> str:
-    """For a run whose status is not `ok`: a phrase to follow its name."""
-    if run.crash:
-        at = f" at {run.crash.place}" if run.crash.place else ""
-        return f"failed{at}: {run.crash.summary}"
-    if run.timed_out:
-        return f"timed out after {len(run.losses)} steps"
-    return f"gave {first_non_finite(run)}"
+def by_optimizer(updates: Iterable[Update]) -> dict[int, list[Update]]:
+    groups = defaultdict(list)
+    for update in updates:
+        groups[update.key].append(update)
+    return dict(groups)
 
 
-def first_non_finite(run: Run) -> str:
-    first = run.non_finite[0]
-    source = f"layer {first.name}" if first.name else f"the {first.what}"
-    at = f" ({first.place})" if first.place else ""
-    return f"inf or NaN, first in {source}{at}" + (f" at step {first.step}" if run.trains else "")
+def drifts(updates: Iterable[Update]) -> dict[int, Drift]:
+    """For each optimizer that took a step which can be compared."""
+    usable = (u for u in updates if u.gradients and not (u.other_batch or u.non_finite))
+    found = {}
+    for key, steps in by_optimizer(usable).items():
+        gradient, gradients = _gaps([update.gradients for update in steps])
+        change, changes = _gaps([update.changes for update in steps])
+        found[key] = Drift(steps[0], gradient, change, gradients, changes)
+    return found
 
 
-def problems(
-    migrated: Run, mixed: Run, tolerance: float, refusals: Sequence[Finding]
-) -> Iterator[str]:
-    """Why the migration is not proved. `refusals` says where mixed precision was not enabled."""
-    failed = [run for run in (migrated, mixed) if run.status != "ok"]
-    for run in failed:
-        yield f"{run.name} {what_went_wrong(run)}"
-    if failed:
-        return
-    if not (mixed.trains or mixed.layers):
-        yield (
-            "mixed precision never took effect: no torch or Keras model ran in the program's "
-            "process or in its multiprocessing workers"
-        )
-    elif not mixed.half:
-        reasons = [f"{finding.place}: {finding.message}" for finding in refusals]
-        yield "mixed precision never took effect: " + (
-            " ".join(reasons) or "no layer with weights computed in half precision"
-        )
-    elif mixed.skipped and not mixed.losses:
-        yield "mixed never took a step: the loss scaler skipped each one until the program ended"
-    elif mixed.deviation is None:
-        yield "there is nothing to compare: no optimizer step or model output was seen in both runs"
-    elif mixed.deviation > tolerance:
-        yield (
-            f"the {'losses' if mixed.losses else 'outputs'} of mixed are {percent(mixed.deviation)}"
-            f" from those of {mixed.compared_with}; the tolerance is {percent(tolerance)}"
-        )
+def _gaps(steps: Sequence[Mapping[str, Distance]]) -> tuple[Gap, dict[str, Gap]]:
+    """Of all the layers together, and of each."""
+    wholes: list[Gap] = []
+    parts = defaultdict(list)
+    for layers in steps:
+        error, expected, size = (math.hypot(*each) for each in zip(*layers.values(), strict=True))
+        if expected > 0:
+            wholes.append(Gap(error / expected, size / expected))
+            for name, part in layers.items():
+                against = max(part.expected, _NEGLIGIBLE * expected)
+                share = part.size / against if against == part.expected else 1.0
+                parts[name].append(Gap(part.error / against, share))
+    return _median(wholes), {name: _median(gaps) for name, gaps in parts.items()}
+
+
+def _median(gaps: Sequence[Gap]) -> Gap:
+    return Gap(*map(median, zip(*gaps, strict=True)))
+
+
+def replay_errors(run: Run) -> dict[str | None, float]:
+    """The largest error of each layer, on float32's own inputs."""
+    errors: dict[str | None, float] = {}
+    for reading in run.replays:
+        errors[reading.layer] = max(errors.get(reading.layer, 0), reading.error)
+    return errors

@@ -1,13 +1,14 @@
-"""Runs a command and leaves none of its processes behind: `python keeper.py FOLDER COMMAND...`.
+"""Runs a command and leaves nothing of it behind: `python -m ampfix.verify.keeper PLAN COMMAND...`.
 
-The command is ended when standard input closes, which also happens if ampfix itself is killed;
-in that case the keeper removes the run's temporary FOLDER.
-The keeper exits with the command's status, or with 128 plus the signal that ended it. It is run
-as a script, so it imports nothing from ampfix.
+The command is ended when standard input closes, which also happens if ampfix itself is killed.
+Then all its processes are killed, and the user's files are as they were. If ampfix is gone, the
+keeper removes its temporary folder too. It exits with the command's status, or with 128 plus the
+signal that ended it.
 """
 
 import contextlib
 import ctypes
+import json
 import os
 import shutil
 import signal
@@ -15,67 +16,35 @@ import subprocess
 import sys
 import threading
 import time
-from collections import defaultdict
 from pathlib import Path
+
+import psutil
+
+from ampfix.verify.sparing import Spared
 
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def _parents() -> dict[int, int]:
-    """The parent of each live process."""
-    if sys.platform != "linux":
-        with subprocess.Popen(["ps", "-A", "-o", "pid=,ppid="], stdout=subprocess.PIPE) as ps:
-            rows = [line.split() for line in ps.communicate()[0].splitlines()]
-        return {int(pid): int(parent) for pid, parent in rows if int(pid) != ps.pid}
-    parents = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, ValueError):
-            state, parent = Path(f"/proc/{name}/stat").read_bytes().rpartition(b")")[2].split()[:2]
-            if state != b"Z":
-                parents[int(name)] = int(parent)
-    return parents
-
-
-def _descendants() -> list[int]:
-    children = defaultdict(list)
-    for pid, parent in _parents().items():
-        children[parent].append(pid)
-    found = [os.getpid()]
-    for pid in found:
-        found += children.pop(pid, [])
-    return found[1:]
-
-
 def _end_all(child: subprocess.Popen[bytes]) -> None:
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(child.pid)], capture_output=True)
-        return
-    living = _descendants()
-    with contextlib.suppress(OSError):
-        os.killpg(child.pid, signal.SIGKILL)
+    living = psutil.Process().children(recursive=True)
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, signal.SIGKILL)
     deadline = time.monotonic() + 5
     while living and time.monotonic() < deadline:
-        for pid in living:
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
+        for process in living:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
         child.wait()
-        time.sleep(0.01)
-        living = _descendants()
+        psutil.wait_procs(living, timeout=0.1)
+        living = psutil.Process().children(recursive=True)
 
 
-def _reap() -> None:
-    with contextlib.suppress(ChildProcessError):
-        while sys.platform != "win32" and os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-
-
-def main(folder: str, command: list[str]) -> int:
-    ampfix = os.getppid()
-    if sys.platform == "linux":
-        # Orphans, such as daemons, become our children and not init's, so they can be found.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def _run(command: list[str]) -> int:
     is_over = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: is_over.set())
+    for name in ("SIGTERM", "SIGINT", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda *_: is_over.set())
     try:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
     except OSError as error:
@@ -91,11 +60,26 @@ def main(folder: str, command: list[str]) -> int:
         pass
     _end_all(child)
     status = child.wait()
-    _reap()
-    if os.getppid() != ampfix:
-        shutil.rmtree(folder, ignore_errors=True)
     return status if status >= 0 else 128 - status
 
 
+def main(plan_file: Path, command: list[str]) -> int:
+    ampfix = os.getppid()
+    if sys.platform == "linux":
+        # Orphans, such as daemons, become our children and not init's, so they can be found.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    plan = json.loads(plan_file.read_bytes())
+    spared = Spared(list(map(Path, plan["roots"])), plan_file.parent, plan["may_mount"])
+    if spared.uncovered:
+        plan["saves"] = [list(map(str, spared.uncovered)), str(spared.saved), plan["scratch"]]
+        plan_file.write_text(json.dumps(plan), encoding="utf-8")
+    try:
+        return _run(command)
+    finally:
+        spared.restore(Path(plan["output"]))
+        if os.getppid() != ampfix:
+            shutil.rmtree(plan["scratch"], ignore_errors=True)
+
+
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], sys.argv[2:]))
+    sys.exit(main(Path(sys.argv[1]), sys.argv[2:]))

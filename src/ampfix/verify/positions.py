@@ -2,9 +2,11 @@
 
 import ast
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
+from typing import Any
 
 from ampfix.errors import UnreadableError
 from ampfix.results import Place
@@ -14,7 +16,27 @@ from ampfix.sources.workspace import Workspace
 Point = tuple[int, int]
 """A line and a column, as `ast` counts them."""
 
+Span = tuple[int, int, int, int]
+"""The first line, its column, the last line and the end in that, as `ast` counts them."""
+
 _TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """An expression, a statement or a function of the user's, as it ran."""
+
+    place: Place
+    """Where it is in the file on disk, under the path to report."""
+
+    path: str
+    """The file's path in the workspace."""
+
+    span: Span
+    """Where it is in the `Source.code` of the text that ran, which is the one to edit."""
+
+    last_line: int
+    """Its last line on disk, counted as `place.line` is."""
 
 
 def _tokens(lines: list[bytes], indices: Iterable[int]) -> list[tuple[bytes, Point]]:
@@ -92,6 +114,31 @@ class RanFile:
             line = self._lines.get(min(later, default=max(self._lines, default=0)), line)
         return line
 
+    @cached_property
+    def _statements(self) -> dict[int, Span]:
+        """The innermost statement at each line. A function begins at its first decorator."""
+        spans = {}
+        for node in ast.walk(self._trees[1]):
+            if isinstance(node, ast.stmt):
+                first = _first_line(node) if isinstance(node, ast.FunctionDef) else node.lineno
+                span = (first, node.col_offset, node.end_lineno or first, node.end_col_offset or 0)
+                spans.update(dict.fromkeys(range(first, span[2] + 1), span))
+        return spans
+
+    def site(self, line: int, *rest: int) -> Site:
+        """From a line of the text that ran, or from a whole span."""
+        span = (line, rest[0], rest[1], rest[2]) if rest else self._statements.get(line)
+        span = span or (line, 0, line, 0)
+        on_disk, column = self.line_on_disk(line), span[1] if span[0] == line else 0
+        try:
+            if self.ran.code.splitlines()[line - 1] != self.original.code.splitlines()[on_disk - 1]:
+                column = 0
+            place = self.original.place(self.original.offset(on_disk, column))
+        except (UnreadableError, IndexError):
+            place = Place(self.original.path, on_disk)
+        length = max(0, self.line_on_disk(span[2]) - on_disk)
+        return Site(place, self.original.path, span, place.line + length)
+
     def call_ending_at(self, end: Point) -> ast.Call | None:
         return next((call for call in _calls(self._trees[1]) if _end(call) == end), None)
 
@@ -137,9 +184,24 @@ class RanFile:
 class RanFiles(dict[str, RanFile]):
     """The files of one run, by path."""
 
-    def __init__(self, workspace: Workspace, served: Mapping[str, bytes]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        served: Mapping[str, bytes],
+        show_path: Callable[[str], str] = str,
+    ) -> None:
+        self.show_path = show_path
+        self._sites: dict[tuple[Any, ...], Site] = {}
         self._workspace = workspace
         self._served = served
+
+    def site(self, at: Sequence[Any] | None) -> Site | None:
+        """From a path and a line or a span, as the probe writes them."""
+        if at and tuple(at) not in self._sites:
+            site = self[at[0]].site(at[1] or 1, *at[2:])
+            place = replace(site.place, path=self.show_path(site.path))
+            self._sites[tuple(at)] = replace(site, place=place)
+        return self._sites[tuple(at)] if at else None
 
     def __missing__(self, path: str) -> RanFile:
         file = self[path] = RanFile(self._workspace.sources[path], self._served.get(path))

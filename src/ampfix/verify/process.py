@@ -8,14 +8,15 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import IO, Any
 
-from ampfix.errors import AmpfixError
+from ampfix.errors import AmpfixError, UnreadableError
 from ampfix.settings import Precision
-from ampfix.verify import keeper
+from ampfix.sources.source import Source
+from ampfix.sources.workspace import Workspace
 from ampfix.verify.probe import launch
 from ampfix.verify.program import Program
 
@@ -26,13 +27,12 @@ _GRACE = 3.0
 
 _TAIL = 4000
 _DEFAULT_ENVIRONMENT = {"PYTHONHASHSEED": "0", "MPLBACKEND": "Agg", "TF_CPP_MIN_LOG_LEVEL": "2"}
-_ENVIRONMENT = {
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "PYTHONUNBUFFERED": "1",
-    # A compiled model hides its layers.
-    "TORCHDYNAMO_DISABLE": "1",
-    "TORCH_COMPILE_DISABLE": "1",
-}
+_ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
+_UNCOMPILED = {"TORCHDYNAMO_DISABLE": "1", "TORCH_COMPILE_DISABLE": "1"}
+"""A compiled model hides its layers."""
+
+SPARE_STEPS = 20
+"""A float16 loss scaler skips its first steps, so such runs take this many more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +46,20 @@ class Plan:
     float32: bool = False
     """Whether to keep the program's own mixed precision from taking effect."""
 
-    skip: tuple[int, ...] = ()
-    """The attempts at a step to skip, counted from 1, as a loss scaler did in another run."""
+    spare: int = 0
+    """Steps to take beyond `steps`."""
+
+    recording: Path | None = None
+    """The folder with the float32 run's states, to start each step from."""
+
+    is_reference: bool = False
+    """Whether this is that run, and fills the folder."""
+
+    rounding: tuple[Precision, int] | None = None
+    """From the end of this step on, the weights are rounded as this dtype would round them."""
+
+    times: bool = False
+    """Whether only to time the steps."""
 
     autocast: Precision | None = None
     """The dtype of an autocast region to put round each torch model."""
@@ -61,49 +73,75 @@ class Outcome:
     output: str
     """The end of what the program printed."""
 
+    has_overlay: bool = True
+    """Whether overlays kept every write from the user's files."""
+
 
 @dataclass(frozen=True, slots=True)
 class Launcher:
     program: Program
-    root: Path
-    paths: Iterable[str]
-    """The user's files, relative to `root`."""
+    workspace: Workspace
+    scratch: Path
+    """A temporary folder, which is removed if ampfix is killed."""
 
     timeout: float
     on_step: Callable[[int], None] = lambda _steps: None
     on_output: Callable[[str], None] | None = None
 
-    def run(self, plan: Plan) -> Outcome:
-        with tempfile.TemporaryDirectory(prefix="ampfix-verify-") as name:
+    def run(self, plan: Plan, output: Path | None = None) -> Outcome:
+        """What the program writes among the user's files ends up in `output`, or nowhere."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             plan_file, journal, log = (Path(name, part) for part in ("plan", "journal", "log"))
             journal.touch()
-            plan_file.write_text(json.dumps(self._plan(plan, journal)), encoding="utf-8")
-            with log.open("ab") as sink, log.open("rb") as output, journal.open("rb") as events:
-                outcome = self._supervise(plan_file, sink, output, events)
+            facts = self._plan(plan) | {"journal": journal, "output": output or Path(name, "out")}
+            plan_file.write_text(json.dumps(facts, default=str), encoding="utf-8")
+            with log.open("ab") as sink, log.open("rb") as printed, journal.open("rb") as events:
+                outcome = self._supervise(plan, plan_file, sink, printed, events)
+            has_overlay = not json.loads(plan_file.read_bytes())["saves"]
         self._check_start(outcome)
-        return outcome
+        return replace(outcome, has_overlay=has_overlay)
 
-    def _plan(self, plan: Plan, journal: Path) -> dict[str, Any]:
-        root, probe = os.path.realpath(self.root), Path(launch.__file__).resolve().parent
-        paths = {os.path.normpath(os.path.join(root, path)): path for path in self.paths}
-        return {
-            "target": self.program.target,
-            "arguments": self.program.arguments,
-            "is_module": self.program.is_module,
+    def _plan(self, plan: Plan) -> dict[str, Any]:
+        root, here = self.workspace.root.resolve(), Path.cwd().resolve()
+        probe = Path(launch.__file__).resolve().parent
+        paths = {os.path.normpath(root / path): path for path in self.workspace.sources}
+        served = dict(plan.served)
+        if self.program.is_notebook:
+            path = paths.get(os.path.realpath(self.program.target))
+            served |= self._cells(path, served)
+        roots = [root, here] if not here.is_relative_to(root) else [root]
+        return {field.name: getattr(plan, field.name) for field in fields(plan)} | {
+            "command": self.program.command,
             # ampfix may itself lie in the repository, but its frames are not the user's.
             "paths": {real: path for real, path in paths.items() if Path(real).parent != probe},
-            "served": {path: base64.b64encode(data).decode() for path, data in plan.served.items()},
-            "journal": str(journal),
-            "steps": plan.steps,
-            "float32": plan.float32,
-            "skip": plan.skip,
-            "autocast": plan.autocast,
+            "served": {path: base64.b64encode(data).decode() for path, data in served.items()},
+            "spare_for_float16": SPARE_STEPS,
+            "scratch": self.scratch.resolve(),
+            "roots": [here] if root.is_relative_to(here) else roots,
+            "may_mount": not os.environ.get("AMPFIX_NO_OVERLAY"),
+            "saves": None,
         }
 
+    def _cells(self, path: str | None, served: Mapping[str, bytes]) -> dict[str, bytes]:
+        """A notebook runs as the Python that the analysis reads."""
+        name = self.program.target
+        if path is None:
+            reasons = (s.reason for s in self.workspace.skipped if name.endswith(s.path))
+            raise AmpfixError(f"cannot run {name}: {next(reasons, 'it cannot be read')}")
+        source = Source(path, served.get(path, self.workspace.sources[path].data), limited=False)
+        try:
+            code = source.code
+        except UnreadableError as error:
+            raise AmpfixError(f"cannot run {name}: {error}") from None
+        if source.unread_cells:
+            raise AmpfixError(f"cannot run {name}: {source.unread_cells[0]}")
+        return {path: code}
+
     def _supervise(
-        self, plan_file: Path, sink: IO[bytes], output: IO[bytes], journal: IO[bytes]
+        self, plan: Plan, plan_file: Path, sink: IO[bytes], output: IO[bytes], journal: IO[bytes]
     ) -> Outcome:
         probe = [self.program.python, launch.__file__, str(plan_file)]
+        compilers = {} if plan.times else _UNCOMPILED
         events: list[Event] = []
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         deadline, has_ended, timed_out = time.monotonic() + self.timeout, False, False
@@ -117,18 +155,18 @@ class Launcher:
 
         # Leaving the block, for whatever reason, closes the keeper's input and waits for it.
         with subprocess.Popen(
-            [sys.executable, "-I", "-S", "-B", keeper.__file__, str(plan_file.parent), *probe],
+            [sys.executable, "-P", "-B", "-m", "ampfix.verify.keeper", str(plan_file), *probe],
             stdin=subprocess.PIPE,
             stdout=sink,
             stderr=sink,
-            env={**_DEFAULT_ENVIRONMENT, **os.environ, **_ENVIRONMENT},
+            env={**_DEFAULT_ENVIRONMENT, **os.environ, **_ENVIRONMENT, **compilers},
             start_new_session=True,
         ) as process:
             try:
                 while process.poll() is None:
                     kinds = {event["event"] for event in catch_up()}
-                    if "step" in kinds:
-                        self.on_step(sum(event["event"] == "step" for event in events))
+                    if kinds & {"step", "tick"}:
+                        self.on_step(sum(event["event"] in ("step", "tick") for event in events))
                     if kinds & {"stop", "crashed"} and not has_ended:
                         deadline, has_ended = time.monotonic() + _GRACE, True
                     if time.monotonic() > deadline:

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from ampfix.errors import AmpfixError
 
-FRAMEWORKS = ("torch", "tensorflow", "keras", "tf_keras")
+FRAMEWORKS = ("torch", "tensorflow", "keras", "tf_keras", "jax")
+_LAUNCHERS = {"torchrun": "torch.distributed.run", "accelerate": "accelerate.commands.launch"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +32,25 @@ class Program:
                 return cls(_interpreter(python), module, tuple(arguments), is_module=True)
             case ["-m", *_]:
                 raise AmpfixError("-m needs the name of a module, such as `-m package.train`")
+            case [("torchrun" as name), *arguments] | [
+                ("accelerate" as name),
+                "launch",
+                *arguments,
+            ]:
+                return cls(_interpreter(python), _LAUNCHERS[name], tuple(arguments), is_module=True)
             case [script, *arguments]:
                 _check_script(script)
                 return cls(_interpreter(python), script, tuple(arguments))
         raise AmpfixError("name the program to run: ampfix verify -- SCRIPT [ARG...]")
+
+    @property
+    def command(self) -> list[str]:
+        """What follows `python`."""
+        return [*["-m"] * self.is_module, self.target, *self.arguments]
+
+    @property
+    def is_notebook(self) -> bool:
+        return not self.is_module and self.target.lower().endswith(".ipynb")
 
     @property
     def paths(self) -> list[Path]:
@@ -52,8 +68,6 @@ class Program:
 def _check_script(script: str) -> None:
     if re.fullmatch(r"python[\d.]*(\.exe)?", os.path.basename(script)):
         raise AmpfixError(f"give only the script after `--`; --python {script} picks who runs it")
-    if script.endswith(".ipynb"):
-        raise AmpfixError(f"{script} is a notebook; export it with `jupyter nbconvert --to script`")
     if os.path.isdir(script):
         raise AmpfixError(f"{script} is a folder; name a script, or a package with -m")
     if not os.path.isfile(script):

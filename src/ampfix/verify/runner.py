@@ -1,31 +1,24 @@
-"""Runs a program as it is, migrated, and migrated with mixed precision on."""
+"""Verifies a migration: the program as it is, migrated, and migrated with mixed precision on."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ampfix import engine
-from ampfix.errors import AmpfixError
 from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
 from ampfix.settings import Observations, Precision, Settings
 from ampfix.sources.workspace import Workspace
-from ampfix.verify import comparison
+from ampfix.verify.causes import causes
 from ampfix.verify.mending import mend_for
-from ampfix.verify.observing import observations
-from ampfix.verify.positions import RanFiles
-from ampfix.verify.process import Event, Launcher, Plan
-from ampfix.verify.program import FRAMEWORKS, Program
-from ampfix.verify.runs import Run, read_run
+from ampfix.verify.program import Program
+from ampfix.verify.runs import Run
+from ampfix.verify.verifier import Limits, Reference, Sources, Verdict, Verifier
+from ampfix.verify.wording import percent, what_went_wrong
+
+__all__ = ["Limits", "Verification", "verify"]
 
 _ENABLING_RULE = "enable-amp"
-
-
-@dataclass(frozen=True, slots=True)
-class Limits:
-    steps: int
-    tolerance: float
-    timeout: float
-    """In seconds, for each run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +28,26 @@ class Verification:
     precision: Precision
     original: Run
     migrated: Run
-    mixed: Run
+    verdict: Verdict
     reference: Run | None
-    """A further float32 run, made only if `migrated` cannot serve as the baseline of `mixed`."""
+    """A further float32 run, made only if `migrated` switches mixed precision on by itself."""
 
-    problems: tuple[str, ...]
     notes: tuple[str, ...]
     observed: Observations
+    output: Path | None
+    """The folder with what the program wrote."""
 
     @property
     def ok(self) -> bool:
-        return not self.problems
+        return self.verdict.ok
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        return self.verdict.problems
+
+    @property
+    def mixed(self) -> Run:
+        return self.verdict.run
 
     @property
     def runs(self) -> tuple[Run, Run, Run]:
@@ -63,99 +65,121 @@ def verify(
     settings: Settings,
     limits: Limits,
     *,
+    timing: bool = True,
     show_path: Callable[[str], str] = str,
     progress: engine.Progress | None = None,
     on_output: Callable[[str], None] | None = None,
 ) -> Verification:
     """`rules` should include `enable-amp`, which only the mixed run gets.
 
-    `show_path` turns a workspace's path into the one to report; the observations keep the former.
-    `on_output` is given what the program prints, as it does.
+    The same code is never run twice under two names.
     """
     precision = settings.enable or "bfloat16"
-    tell = progress or (lambda _what, _share: None)
-    journals: list[tuple[Sequence[Event], RanFiles]] = []
 
     def migrate(enable: Precision | None) -> Result:
         chosen = [rule for rule in rules if enable or rule.name != _ENABLING_RULE]
         return engine.run(workspace, chosen, replace(settings, enable=enable), progress=progress)
 
-    def shown(findings: Iterable[Finding]) -> list[Finding]:
-        return [_shown(finding, show_path) for finding in findings]
-
-    def run(name: str, plan: Plan) -> Run:
-        def on_step(steps: int) -> None:
-            tell(f"running {name}", min(1, steps / limits.steps))
-
-        on_step(0)
-        paths = workspace.sources.keys()
-        launcher = Launcher(program, workspace.root, paths, limits.timeout, on_step, on_output)
-        outcome, files = launcher.run(plan), RanFiles(workspace, plan.served)
-        journals.append((outcome.events, files))
-        return read_run(name, outcome, files, show_path)
+    def mended(run: Run, name: str, findings: Iterable[Finding]) -> Run:
+        return replace(run, name=name, mend=mend_for(run, shown(findings, show_path)))
 
     plain, enabled = migrate(None), migrate(precision)
-    original = run("original", Plan(limits.steps))
-    _check_frameworks(original, program)
-    plan = Plan(limits.steps, _texts(plain))
-    migrated = run("migrated", plan)
-    # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
-    only_infers = bool(migrated.outputs) and not migrated.crash
-    autocast = precision if only_infers and not migrated.half else None
-    mixed = run("mixed", Plan(limits.steps, _texts(enabled), autocast=autocast))
+    with Verifier(
+        program,
+        workspace,
+        limits,
+        precision,
+        show_path=show_path,
+        progress=progress,
+        on_output=on_output,
+    ) as verifier:
 
-    masks, reference = migrated.masks, None
-    have_finished = not any(done.crash or done.timed_out for done in (migrated, mixed))
-    if have_finished and (migrated.half or mixed.skipped):
-        reference = run("float32", replace(plan, float32=True, skip=mixed.skipped))
-        masks |= reference.masks
-        reference = reference.without(masks)
+        def changes(result: Result, ran: Run) -> Sources:
+            """The edits to files that the program loads."""
+            return {p: text for p, text in _texts(result).items() if show_path(p) in ran.loaded}
 
-    def judged(run: Run, result: Result, is_migrated: bool) -> Run:
-        run = run.without(masks | run.masks)
-        mend = mend_for(run, shown(result.remaining if is_migrated else result.findings))
-        return comparison.compared(replace(run, mend=mend), migrated, reference)
+        reference = verifier.reference(_texts(plain))
+        is_apart = bool(reference.run.held)
+        if not is_apart:
+            reference = replace(reference, run=replace(reference.run, name="migrated"))
+        wide, open_findings = reference.run, shown(enabled.remaining, show_path)
+        is_same = changes(enabled, wide) == changes(plain, wide)
+        migrated = wide
+        if reference.is_broken:
+            verdict = _broken(mended(wide, wide.name, plain.remaining), is_same, open_findings)
+        else:
+            verdict = verifier.check(_texts(enabled), reference, open_findings)
+            if is_apart:
+                migrated = (
+                    verdict.run if is_same else verifier.run(_texts(plain), reference, "migrated")
+                )
+            if verdict.ok and migrated.status != "ok":
+                verdict = replace(
+                    verifier.judge(migrated, reference, open_findings), run=verdict.run
+                )
+        original = verifier.run({}, reference, "original") if changes(plain, wide) else migrated
+        if timing and verdict.ok:
+            verdict = verifier.timed(verdict, _texts(enabled), reference)
+        done = Verification(
+            program,
+            limits,
+            precision,
+            mended(original, "original", plain.findings),
+            mended(migrated, "migrated", plain.remaining),
+            verdict,
+            reference=wide if is_apart else None,
+            notes=(),
+            observed=verifier.observed,
+            output=verifier.output,
+        )
+    notes = [*_run_notes(done, reference), *_migration_notes(done, enabled, show_path)]
+    if not verifier.has_overlay:
+        notes.append(
+            "No overlay could be mounted here, so only what Python and the frameworks wrote was "
+            "undone, and not what other programs wrote."
+        )
+    return replace(done, notes=tuple(notes))
 
-    original = judged(original, plain, False)
-    migrated, mixed = judged(migrated, plain, True), judged(mixed, enabled, True)
-    refusals = [
-        finding
-        for finding in shown(enabled.remaining)
-        if finding.rule in (_ENABLING_RULE, "hoist-policy") and finding.place.path in mixed.loaded
-    ]
-    problems = tuple(comparison.problems(migrated, mixed, limits.tolerance, refusals))
-    done = Verification(
-        *(program, limits, precision, original, migrated, mixed, reference),
-        *(problems, (), observations(journals)),
-    )
-    return replace(done, notes=tuple(_notes(done, enabled, show_path)))
+
+def _broken(wide: Run, is_same: bool, findings: Sequence[Finding]) -> Verdict:
+    """The verdict on a program that fails in float32. Its mixed run is not made."""
+    mixed = replace(wide, name="mixed") if is_same else Run("mixed", was_run=False)
+    problem = f"the program does not work in float32 either: {wide.name} {what_went_wrong(wide)}"
+    return Verdict(mixed, (problem,), causes(wide, (), findings))
 
 
-def _texts(result: Result) -> Mapping[str, bytes]:
+def _texts(result: Result) -> Sources:
     return {path: change.after for path, change in result.files.items()}
 
 
-def _shown(finding: Finding, show_path: Callable[[str], str]) -> Finding:
+def shown(findings: Iterable[Finding], show_path: Callable[[str], str]) -> list[Finding]:
+    """The findings with the paths to report."""
+
     def moved(place: Place) -> Place:
         return replace(place, path=show_path(place.path))
 
-    evidence = tuple(replace(item, place=moved(item.place)) for item in finding.evidence)
-    return replace(finding, place=moved(finding.place), evidence=evidence)
-
-
-def _check_frameworks(run: Run, program: Program) -> None:
-    if run.crash and run.crash.missing in FRAMEWORKS:
-        raise AmpfixError(
-            f"{run.crash.missing} is not installed for {program.python}; "
-            "name the program's own interpreter with --python"
+    return [
+        replace(
+            finding,
+            place=moved(finding.place),
+            evidence=tuple(replace(item, place=moved(item.place)) for item in finding.evidence),
         )
+        for finding in findings
+    ]
 
 
-def _notes(done: Verification, result: Result, show_path: Callable[[str], str]) -> Iterator[str]:
+def _run_notes(done: Verification, reference: Reference) -> Iterator[str]:
     """What a reader should know, though it does not decide the verdict."""
-    original, migrated, mixed = done.runs
-    if migrated.half:
-        yield f"The program switches {' and '.join(migrated.half)} on by itself."
+    mixed, wide = done.mixed, reference.run
+    if reference.is_broken:
+        return
+    if wide.held:
+        yield (
+            f"The program switches {' and '.join(wide.held)} on by itself. float32 is a further "
+            "run of the migrated program, held in float32 and with no loss scaler."
+        )
+    if wide.half:
+        yield f"The program could not be held wholly in float32, so {wide.name} is partly in half."
     if mixed.half and done.precision not in mixed.half:
         yield f"mixed computed in {mixed.half[0]}, the program's choice, not in {done.precision}."
     if mixed.was_wrapped:
@@ -163,29 +187,44 @@ def _notes(done: Verification, result: Result, show_path: Callable[[str], str]) 
             "The program does not train, so for mixed, verify itself called each model under "
             "autocast and gave its result back in float32."
         )
-    if mixed.skipped:
+    if mixed.skipped and done.ok:
         count = len(mixed.skipped)
         yield f"The loss scaler skipped {count} step{'s' * (count > 1)} in mixed, which is normal."
-    if done.reference and done.reference.status == "ok":
-        same = " It skips the same steps." if mixed.skipped else ""
-        yield f"float32 is a further run of the migrated program, held in float32.{same}"
-        if done.reference.half:
-            yield "The program casts to half by hand, so even that run is partly in half."
-    elif done.reference and mixed.status == "ok":
-        wrong = comparison.what_went_wrong(done.reference)
-        yield f"mixed is compared with migrated, since a further run in float32 {wrong}"
-    if original.status == migrated.status == "ok" and original.skipped == migrated.skipped:
-        apart = comparison.deviation(original, migrated)
-        if apart is not None and apart > done.limits.tolerance:
-            changes = [f for f in result.findings if f.applied and f.changes_float32]
-            rules = sorted({f.rule for f in changes if show_path(f.place.path) in migrated.loaded})
-            cause = f"{', '.join(rules)} changes what it computes, or " if rules else ""
-            yield (
-                f"original and migrated are {comparison.percent(apart)} apart: {cause}the program "
-                "does not repeat itself (a seed from the clock, a checkpoint from the run before)."
-            )
-    if migrated.status == mixed.status == "ok" and len(migrated.losses) != len(mixed.losses):
-        yield f"migrated took {len(migrated.losses)} steps and mixed {len(mixed.losses)}."
+    if apart := {update.step for update in mixed.updates if update.other_batch}:
+        yield (
+            f"In {len(apart)} of {len(mixed.steps)} steps the model's own results led to other "
+            "data than in float32. Their losses and gradients were not compared."
+        )
+    if done.verdict.was_calibrated:
+        yield (
+            "The gradients are far from float32's, but this model is that sensitive: rounding its "
+            "weights alone moves them about as far."
+        )
+    if reference.whole.crash:
+        yield (
+            f"With its training cut short, the program {what_went_wrong(reference.whole)} It "
+            "does so in float32 too, so that is not held against mixed precision. What follows "
+            "was not run."
+        )
+    if mixed.was_stopped:
+        yield "A training loop could not be cut short, so what follows it was not run."
+    for name, reason in mixed.not_replayed.items():
+        yield f"The layers of {name} could not be replayed: {reason.splitlines()[0]}"
+    if mixed.status == "ok" and len(wide.steps) != len(mixed.steps):
+        yield f"{wide.name} took {len(wide.steps)} steps and mixed {len(mixed.steps)}."
+
+
+def _migration_notes(
+    done: Verification, result: Result, show_path: Callable[[str], str]
+) -> Iterator[str]:
+    original, migrated, mixed = done.runs
+    apart = original.deviation or 0
+    is_comparable = original.status == migrated.status == "ok" and not done.reference
+    if is_comparable and apart > done.limits.tolerance and done.verdict.repeats:
+        changes = [f for f in result.findings if f.applied and f.changes_float32]
+        rules = sorted({f.rule for f in changes if show_path(f.place.path) in migrated.loaded})
+        cause = f": {', '.join(rules)} changes what it computes" if rules else ""
+        yield f"original and migrated are {percent(apart)} apart{cause}."
     for skipped in result.skipped:
         if (path := show_path(skipped.path)) in mixed.loaded:
             yield f"{path} ran, but was not fully migrated: {skipped.reason}."

@@ -1,23 +1,16 @@
-"""What one run showed, read from the probe's journal. Every place is one in the files on disk."""
+"""What one run showed."""
 
 import re
-import signal
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from statistics import median
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 from ampfix.results import Finding, Place
-from ampfix.verify.positions import RanFiles
-from ampfix.verify.process import Event, Outcome
+from ampfix.verify.positions import Site
 
-Status = Literal["ok", "error", "non-finite", "timeout"]
+Status = Literal["ok", "error", "non-finite", "timeout", "not-run"]
 HALF = ("bfloat16", "float16")
 
-_Locate = Callable[[Any], Place | None]
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FRAMING = re.compile(
     r"Exception encountered when calling|in user code|Graph execution error|Detected at node"
     r"|Caught \w+ in DataLoader|(Original )?Traceback|-- Process \d|File \"|\s|$"
@@ -25,32 +18,62 @@ _FRAMING = re.compile(
 _QUOTED_ERROR = re.compile(r"^\s*((?:\w+\.)*\w*(?:Error|Exception)): (.+)", re.MULTILINE)
 
 
+def place_of(site: Site | None) -> Place | None:
+    return site.place if site else None
+
+
 @dataclass(frozen=True, slots=True)
 class Layer:
     name: str
     kind: str
-    place: Place | None
-    """Where it was constructed."""
+    built: Site | None = None
+    """The line that constructs it."""
 
-    has_weights: bool
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
+    body: Site | None = None
+    """The function that computes it, if the user wrote that."""
+
+    has_weights: bool = False
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
     """Each distinct dtype. A layer that raised has no outputs."""
+
+    @property
+    def place(self) -> Place | None:
+        return place_of(self.built)
+
+
+class Value(NamedTuple):
+    """A float array. `largest` is its largest finite magnitude, where that could be read."""
+
+    name: str
+    dtype: str
+    largest: float | None
 
 
 @dataclass(frozen=True, slots=True)
 class Crash:
     type: str
     message: str
-    trace: tuple[Place, ...] = ()
+    sites: tuple[Site, ...] = ()
     """The user's lines that led to it, innermost last."""
 
     missing: str | None = None
     """The module that could not be imported."""
 
+    values: tuple[Value, ...] = ()
+    """What the failing expression names."""
+
+    step: int | None = None
+    is_after_cut: bool = False
+    """Whether the training had been cut short by then."""
+
+    @property
+    def trace(self) -> tuple[Place, ...]:
+        return tuple(site.place for site in self.sites)
+
     @property
     def place(self) -> Place | None:
-        return self.trace[-1] if self.trace else None
+        return self.sites[-1].place if self.sites else None
 
     @property
     def summary(self) -> str:
@@ -66,36 +89,124 @@ class Crash:
 class NonFinite:
     what: Literal["layer", "loss", "gradients"]
     name: str | None
-    place: Place | None
+    site: Site | None
     step: int
-    is_low: bool
+    is_low: bool = False
     """Whether it held -inf and nothing worse, as a mask does."""
+
+    @property
+    def place(self) -> Place | None:
+        return place_of(self.site)
+
+
+class Step(NamedTuple):
+    loss: float
+    skipped: bool = False
+    """Whether a loss scaler skipped it."""
+
+    site: Site | None = None
+    """Where the loss is differentiated."""
+
+
+class Distance(NamedTuple):
+    """The lengths of a vector's error, of that vector in float32, and of the vector itself."""
+
+    error: float
+    expected: float
+    size: float
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """One optimizer's part in a step."""
+
+    optimizer: str
+    key: int
+    """The same for this optimizer in every run."""
+
+    step: int
+    site: Site | None = None
+    skipped: bool = False
+    scale: float | None = None
+    non_finite: tuple[str, ...] = ()
+    """The layers whose gradients held inf or NaN."""
+
+    other_batch: bool = False
+    """Whether the model's own results had led to other data than in float32."""
+
+    gradients: Mapping[str, Distance] = field(default_factory=dict)
+    changes: Mapping[str, Distance] = field(default_factory=dict)
+    """How each layer's weights moved."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """How far a layer's result or a variable is from float32's."""
+
+    layer: str | None
+    site: Site | None
+    error: float
+    dtypes: tuple[str, ...] = ()
+    largest: float | None = None
+    """The largest magnitude that it should have had."""
+
+    largest_input: float | None = None
+    variable: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
     name: str
+    steps: tuple[Step, ...] = ()
+    """Every attempt at an optimizer step."""
+
     losses: tuple[float, ...] = ()
-    """One for each optimizer step that was taken."""
+    """One for each step that was taken, up to the number that was asked for."""
 
-    skipped: tuple[int, ...] = ()
-    """The attempts at a step, counted from 1, that a loss scaler skipped."""
-
+    updates: tuple[Update, ...] = ()
     outputs: tuple[tuple[float, ...], ...] = ()
     """Some values from each of the first model calls of a program that does not train."""
 
     trains: bool = False
     layers: tuple[Layer, ...] = ()
+    replays: tuple[Reading, ...] = ()
+    """Each call of a layer on float32's own inputs, in the order in which they ended."""
+
+    not_replayed: Mapping[str, str] = field(default_factory=dict)
+    """The error that stopped each model's replay."""
+
+    statements: tuple[Reading, ...] = ()
+    """The first variable to go wrong in each replayed layer, and in the first step."""
+
+    bad_gradient: Reading | None = None
+    """The operator whose gradient was the first to be inf or NaN."""
+
+    touches: Mapping[Site, str] = field(default_factory=dict)
+    """The calls that clip gradients or hook on to them."""
+
     half: tuple[str, ...] = ()
     """The half dtypes that it computed in."""
+
+    held: tuple[str, ...] = ()
+    """The half dtypes that it asked for, and was given float32 for."""
 
     was_wrapped: bool = False
     """Whether the probe put autocast round its models."""
 
+    was_stopped: bool = False
+    """Whether it was ended inside a loop that could not be cut."""
+
+    was_run: bool = True
     crash: Crash | None = None
     timed_out: bool = False
     non_finite: tuple[NonFinite, ...] = ()
-    step_seconds: float | None = None
+    work: Mapping[str, int] = field(default_factory=dict)
+    """The multiplications of matmuls and convolutions in a forward pass, by dtype."""
+
+    kept_bytes: int | None = None
+    """What a forward pass keeps for the backward pass."""
+
+    step_times: tuple[float, ...] = ()
     peak_memory: int | None = None
     loaded: frozenset[str] = frozenset()
     """The user's files that it imported."""
@@ -107,88 +218,38 @@ class Run:
 
     @property
     def status(self) -> Status:
+        if not self.was_run:
+            return "not-run"
         if self.crash:
             return "error"
         return "timeout" if self.timed_out else "non-finite" if self.non_finite else "ok"
 
     @property
-    def masks(self) -> set[str | None]:
-        """The layers that give -inf on purpose: in float32, and with no harm done."""
-        if self.half or not all(entry.is_low for entry in self.non_finite):
-            return set()
-        return {entry.name for entry in self.non_finite}
+    def skipped(self) -> tuple[int, ...]:
+        """The attempts at a step, counted from 1, that a loss scaler skipped."""
+        return tuple(number for number, step in enumerate(self.steps, 1) if step.skipped)
 
-    def without(self, masks: set[str | None]) -> "Run":
-        kept = (entry for entry in self.non_finite if not (entry.is_low and entry.name in masks))
-        return replace(self, non_finite=tuple(kept))
+    @property
+    def half_share(self) -> float | None:
+        """The share of the matmul and convolution work that ran in half."""
+        total = sum(self.work.values())
+        return sum(self.work.get(dtype, 0) for dtype in HALF) / total if total else None
 
+    def layer(self, name: str | None) -> Layer | None:
+        return next((layer for layer in self.layers if layer.name == name), None)
 
-def read_run(name: str, outcome: Outcome, files: RanFiles, show_path: Callable[[str], str]) -> Run:
-    events: dict[str, list[Event]] = defaultdict(list)
-    for event in outcome.events:
-        # Stopping one worker may bring the others down.
-        if not (event["event"] == "error" and events["stop"]):
-            events[event["event"]].append(event)
+    def excused_by(self, wide: "Run") -> "Run":
+        """Without the faults that the float32 run has too, and comes to no harm by.
 
-    def place(line: Any) -> Place | None:
-        return Place(show_path(line[0]), files[line[0]].line_on_disk(line[1])) if line else None
-
-    def of_one_process(kind: str) -> list[Event]:
-        rivals = events["training"] or events["output"]
-        first = min((event["process"] for event in rivals), default=None)
-        return [event for event in events[kind] if event["process"] == first]
-
-    trains = bool(events["training"])
-    beats = of_one_process("step" if trains else "output")
-    gaps = [after["time"] - before["time"] for before, after in pairwise(beats)]
-    layers = _layers(events["layer"], place)
-    # Dropout in half before a float32 model is not mixed precision.
-    working = [layer for layer in layers if layer.has_weights] or layers
-    dtypes = {dtype for layer in working for dtype in layer.outputs}
-    dtypes |= {event["dtype"] for event in events["half"]}
-    return Run(
-        name,
-        losses=tuple(event["loss"] for event in of_one_process("step")),
-        skipped=tuple(event["attempt"] for event in of_one_process("skipped")),
-        outputs=() if trains else tuple(tuple(event["values"]) for event in beats),
-        trains=trains,
-        layers=layers,
-        half=tuple(dtype for dtype in HALF if dtype in dtypes),
-        was_wrapped=bool(events["autocast"]),
-        crash=_crash(outcome, events, place),
-        timed_out=outcome.timed_out,
-        non_finite=tuple(
-            NonFinite(e["what"], e["name"], place(e["at"]), e["step"], e["is_low"])
-            for e in events["non-finite"]
-        ),
-        step_seconds=median(gaps) if gaps else None,
-        peak_memory=max((event["peak"] for event in beats if event["peak"]), default=None),
-        loaded=frozenset(show_path(event["path"]) for event in events["loaded"]),
-        printed=_COLOUR.sub("", outcome.output),
-    )
-
-
-def _layers(events: list[Event], place: _Locate) -> tuple[Layer, ...]:
-    layers: dict[str, Layer] = {}
-    for event in events:
-        built = place(event["built"])
-        known = layers.get(event["name"], Layer(event["name"], event["kind"], built, False, (), ()))
-        layers[known.name] = replace(
-            known,
-            has_weights=known.has_weights or event["has_weights"],
-            inputs=tuple(dict.fromkeys([*known.inputs, *event["inputs"]])),
-            outputs=tuple(dict.fromkeys([*known.outputs, *event["outputs"]])),
-        )
-    return tuple(layers.values())
-
-
-def _crash(outcome: Outcome, events: dict[str, list[Event]], place: _Locate) -> Crash | None:
-    if events["error"]:
-        error = events["error"][0]
-        trace = tuple(filter(None, map(place, error["trace"])))
-        return Crash(error["type"], _COLOUR.sub("", error["message"]), trace, error["missing"])
-    if outcome.status == 0 or outcome.timed_out or events["stop"]:
-        return None
-    if outcome.status - 128 in set(signal.Signals):
-        return Crash("Signal", f"ended by {signal.Signals(outcome.status - 128).name}")
-    return Crash("SystemExit", str(outcome.status))
+        Those are a layer's inf, as in a mask, and a crash that cutting the training may cause.
+        """
+        is_harmless = all(entry.what == "layer" for entry in wide.non_finite)
+        shared = {(e.name, e.is_low) for e in wide.non_finite if is_harmless}
+        kept = tuple(e for e in self.non_finite if (e.name, e.is_low) not in shared)
+        ours, theirs = self.crash, wide.crash
+        if ours and theirs and theirs.is_after_cut and ours.type == theirs.type:
+            lines = [
+                (at.path, at.cell, at.line) if at else None for at in (ours.place, theirs.place)
+            ]
+            ours = None if lines[0] == lines[1] else ours
+        return replace(self, non_finite=kept, crash=ours)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import base64
+import inspect
 import io
 import linecache
 import os
@@ -11,13 +13,14 @@ import sys
 from collections.abc import Callable, Mapping
 from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
-from traceback import walk_tb
 from types import FrameType
 from typing import Any
 
 from .patching import Function, around
 
-Line = tuple[str, int]
+Line = tuple[Any, ...]
+"""A path and a line. An expression also has its column, its last line and its end there."""
+
 _QUOTED_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 
 
@@ -27,6 +30,9 @@ class Files:
         self._paths = paths
         self._served = {path: base64.b64decode(data) for path, data in served.items()}
         self._known: dict[str, str | None] = {}
+        self.loaded: Callable[[str], None] = lambda _path: None
+        self.transform: Callable[[ast.Module, str], ast.Module] = lambda tree, _filename: tree
+        """What is done to each of the user's files as it is compiled."""
 
     def path(self, filename: str) -> str | None:
         """The workspace's name for a file, if it is one of the user's."""
@@ -40,17 +46,20 @@ class Files:
         """What to run in place of a file, if the migration changed it."""
         return self._served.get(self.path(os.fsdecode(filename)) or "")
 
-    def serve(self, loaded: Callable[[str], None]) -> None:
+    def parse(self, text: bytes, filename: str) -> ast.Module:
+        return self.transform(ast.parse(text, filename), filename)
+
+    def serve(self) -> None:
         """Give the migrated text to imports, to `runpy`, and to whatever uses `inspect`."""
 
         @around(SourceFileLoader, "get_code")
         def get_code(original: Function, loader: Any, name: str) -> Any:
-            if path := self.path(loader.path):
-                loaded(path)
-            text = self.text(loader.path)
-            if text is None:
+            path = self.path(loader.path)
+            if path is None:
                 return original(loader, name)
-            return loader.source_to_code(text, loader.path)
+            self.loaded(path)
+            text = self._served[path] if path in self._served else loader.get_data(loader.path)
+            return compile(self.parse(text, loader.path), loader.path, "exec", dont_inherit=True)
 
         @around(io, "open_code")
         def open_code(original: Function, path: str) -> Any:
@@ -90,13 +99,13 @@ class Files:
             frame = frame.f_back
         return tuple(lines)
 
-    def trace(self, error: BaseException, message: str) -> list[Line]:
-        """The user's lines that led to an error, innermost last.
+    def quoted(self, traceback: str) -> list[Line]:
+        """The user's lines in the text of a traceback, innermost last."""
+        frames = _QUOTED_FRAME.findall(traceback)
+        return [(path, int(line)) for name, line in frames if (path := self.path(name))]
 
-        Loader workers, AutoGraph and TensorFlow graphs quote the inner frames in the message.
-        """
-        frames = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
-        frames += [(name, int(line)) for name, line in _QUOTED_FRAME.findall(message)]
-        if isinstance(error, SyntaxError) and error.filename and error.lineno:
-            frames.append((error.filename, error.lineno))
-        return [(path, line) for name, line in frames if (path := self.path(name))]
+    def definition(self, function: Any) -> Line | None:
+        """Where a function begins, if the user wrote it."""
+        code = getattr(inspect.unwrap(function), "__code__", None)
+        path = self.path(code.co_filename) if code else None
+        return (path, code.co_firstlineno) if code and path else None

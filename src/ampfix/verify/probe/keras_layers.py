@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import sys
 import threading
+import time
 from typing import Any
 
-from .journal import SAMPLE, ByIdentity, Journal, Layer, tensors_in
+from . import arrays
+from .journal import SAMPLE, ByIdentity, Layer
+from .keras_replay import KerasModel
+from .nesting import tensors_in
 from .patching import Function, around
-from .tf_graphs import Graphs
+from .replay import Replay
+from .tensors import Tensors
+from .updates import Updates
 
 
 class _Call:
@@ -27,15 +35,19 @@ class _Open(threading.local):
 
 
 class KerasLayers:
-    def __init__(self, keras: Any, journal: Journal, graphs: Graphs) -> None:
+    def __init__(self, keras: Any, tensors: Tensors, updates: Updates, replay: Replay) -> None:
         self.keras = keras
-        self.journal = journal
-        self.graphs = graphs
-        self.tf = graphs.tf
+        self.backend = keras.backend.backend()
+        self.tensors = tensors
+        self.updates = updates
+        self.replay = replay
+        self.journal = updates.journal
         self.built = ByIdentity()
         self.layers = ByIdentity()
         self.open = _Open()
-        self.arrays = (self.tf.Tensor, sys.modules["numpy"].ndarray)
+        self.arrays = (tensors.kind, arrays.numpy().ndarray)
+        scope = sys.modules.get("keras.src.backend.common.symbolic_scope")
+        self._finds_shapes = getattr(scope, "in_symbolic_scope", bool)
 
     def install(self) -> None:
         @around(self.keras.layers.Layer, "__init__")
@@ -44,33 +56,50 @@ class KerasLayers:
             self.built.put(layer, self.journal.files.builder(layer))
 
         around(self.keras.layers.Layer, "__call__")(self._call)
-        # A nested function reports its own layers, so those before it must come first.
-        self.graphs.before_function.append(self._report_so_far)
+        around(self.keras.losses.Loss, "__call__")(self._loss)
 
-    def _graph(self) -> Any:
-        return None if self.tf.executing_eagerly() else self.graphs.current()
+    def _will_run(self) -> bool:
+        return self.tensors.will_run() and not self._finds_shapes()
+
+    def _loss(self, original: Function, loss: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """A loss that the user wrote is replayed as a layer is."""
+        body = self.journal.files.definition(getattr(loss, "fn", type(loss).call))
+        if not (body and self._will_run()):
+            return original(loss, *args, **kwargs)
+        layer = Layer(f"the loss at {body[0]}: {loss.name}", "Loss", (), False, body)
+        if self.replay.is_running:
+            return self.replay.visit(layer, functools.partial(original, loss), args, kwargs)
+        self._take_batch(layer, loss, args, kwargs)
+        return original(loss, *args, **kwargs)
 
     def _call(self, original: Function, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        inputs = tensors_in([*args, *kwargs.values()], self.arrays)
-        if not self.graphs.will_run():
+        if not self._will_run():
             return original(layer, *args, **kwargs)
-        graph, calls, names = self._graph(), self.open.calls, self.open.names
+        if self.replay.is_running:
+            known = self.layers.get(id(layer))
+            return self.replay.visit(known, functools.partial(original, layer), args, kwargs)
+        inputs = tensors_in([*args, *kwargs.values()], self.arrays)
+        graph, calls, names = self.tensors.graph(), self.open.calls, self.open.names
         # A recurrent cell runs in a loop of its own; the layer around it shows what it gave.
-        in_loop = bool(calls) and getattr(graph, "is_control_flow_graph", False)
-        is_outermost = not calls or (calls[-1].graph is not graph and not in_loop)
+        is_nested = self.backend == "jax" or getattr(graph, "is_control_flow_graph", False)
+        is_outermost = not calls or (calls[-1].graph != graph and not is_nested)
         if is_outermost:
             calls.append(_Call(graph))
         call, outputs = calls[-1], []
+        if not names and inputs and graph is None:
+            self.replay.trace_first_step(self.tensors)
         names.append(layer.name)
         try:
             result = original(layer, *args, **kwargs)
-            outputs = tensors_in(result, self.tf.Tensor)
+            outputs = tensors_in(result, self.tensors.kind)
             if outputs:
                 known = self._describe(layer, inputs, outputs)
-                if call.graph is graph:
+                if call.graph == graph:
                     self._add_totals(call, known, outputs)
                 if is_outermost:
                     self._report(call, len(names) == 1 and known.has_weights)
+                if len(names) == 1:
+                    self._take_batch(known, layer, args, kwargs)
             return result
         except Exception:
             if inputs:
@@ -83,55 +112,67 @@ class KerasLayers:
             if is_outermost:
                 calls.pop()
 
+    def _take_batch(self, layer: Layer, owner: Any, args: Any, kwargs: Any) -> None:
+        inputs = tensors_in((args, kwargs), self.tensors.kind)
+        is_training = kwargs.get("training") is True or layer.kind == "Loss"
+        if any(self.tensors.dtype(x) in ("variant", "resource") for x in inputs):
+            return
+        model = None
+        if self.replay.wants(layer.name, is_training):
+            arguments = (args, kwargs)
+            model = KerasModel(layer, is_training, self.tensors, arguments, owner, self.backend)
+
+        def take(*values: Any) -> None:
+            if layer.has_weights:
+                self.updates.batch(layer.name, values)
+            if model:
+                self.replay.add(model, values)
+
+        with contextlib.suppress(NotImplementedError):  # A meta tensor has no values.
+            self.tensors.when_computed(take, inputs)
+
     def _describe(self, layer: Any, inputs: list[Any], outputs: list[Any]) -> Layer:
         known: Layer | None = self.layers.get(id(layer))
         if known is None:
             # A tf_keras model that has failed to build refuses to list its weights.
-            has_weights = bool(outputs and layer.weights)
-            built = self.built.get(id(layer), ())
-            known = Layer("/".join(self.open.names), type(layer).__name__, built, has_weights)
+            weights = layer.weights if outputs else []
+            name = layer.name if self.backend == "torch" else "/".join(self.open.names)
+            function = layer.function if type(layer).__name__ == "Lambda" else type(layer).call
+            built, body = self.built.get(id(layer), ()), self.journal.files.definition(function)
+            known = Layer(name, type(layer).__name__, built, bool(weights), body)
             if outputs:
                 self.layers.put(layer, known)
-        signature = tuple(x.dtype.name for x in inputs), tuple(y.dtype.name for y in outputs)
+            for weight in weights:
+                if id(weight) not in self.journal.owners:
+                    self.journal.owners.put(weight, name)
+        signature = tuple(map(self.tensors.dtype, inputs)), tuple(map(self.tensors.dtype, outputs))
         if signature not in known.signatures:
             known.signatures.add(signature)
             self.journal.layer(known, *signature)
         return known
 
     def _add_totals(self, call: _Call, layer: Layer, outputs: list[Any]) -> None:
-        tf = self.tf
-        floats = [output for output in outputs if output.dtype.is_floating]
-        for output in floats:
-            values = tf.cast(tf.stop_gradient(output), tf.float32)
-            call.totals.append((layer, tf.reduce_sum(values)))
+        floats = [output for output in outputs if "float" in self.tensors.dtype(output)]
+        call.totals += [(layer, self.tensors.total(output)) for output in floats]
         call.floats = floats or call.floats
 
-    def _report_so_far(self) -> None:
-        if self.open.calls and self.open.calls[-1].graph is self._graph():
+    def report_so_far(self) -> None:
+        if self.open.calls and self.open.calls[-1].graph is self.tensors.graph():
             self._report(self.open.calls[-1], False)
 
     def _report(self, call: _Call, with_output: bool) -> None:
-        tf, journal = self.tf, self.journal
+        journal = self.journal
         layers, totals = [layer for layer, _ in call.totals], [total for _, total in call.totals]
         call.totals = []
-        samples = []
-        for output in call.floats if with_output and journal.wants_output else ():
-            flat = tf.reshape(tf.stop_gradient(output), [-1])
-            samples.append(tf.cast(flat[:: tf.size(flat) // SAMPLE + 1], tf.float32))
 
-        def take(totals: Any, *samples: Any) -> None:
-            for layer, total in zip(layers, totals.tolist()):
-                journal.total(layer, total)
-            if samples and journal.wants_output:
-                journal.output([value for sample in samples for value in sample.tolist()])
+        def take(*values: Any) -> None:
+            for layer, total in zip(layers, values):
+                journal.total(layer, float(total))
+            if values[len(layers) :] and journal.wants_output:
+                samples = [arrays.sample(output, SAMPLE) for output in values[len(layers) :]]
+                journal.output([v for s in samples for v in s.tolist()], time.perf_counter())
 
+        outputs = call.floats if with_output and journal.wants_output else []
         if totals:
-            self.graphs.when_computed(take, [tf.stack(totals), *samples])
-
-
-def hold_keras_in_float32(keras: Any) -> None:
-    """Mixed policies keep their names, so that loss scaling is set up as usual."""
-
-    @around(keras.mixed_precision.Policy, "_parse_name")
-    def parse_name(original: Function, policy: Any, name: str) -> Any:
-        return original(policy, "float32" if name.startswith("mixed_") else name)
+            with contextlib.suppress(NotImplementedError):
+                self.tensors.when_computed(take, [*totals, *outputs])

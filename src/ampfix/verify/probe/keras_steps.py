@@ -1,189 +1,112 @@
-"""The losses and optimizer steps of a Keras or TensorFlow program.
-
-`fit`, `train_on_batch`, a custom `train_step` and a hand-written loop all come down to the same
-two calls: a tape's `gradient`, and an optimizer's `apply`.
-"""
+"""The optimizer steps of a Keras or TensorFlow program."""
 
 from __future__ import annotations
 
-import threading
+import math
 from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from .journal import Journal, tensors_in
-from .patching import Function, around
-from .tf_graphs import Graphs
-from .torch_steps import TorchSteps
+from . import arrays
+from .keras_optimizers import OptimizerWatcher
+from .tensors import Tensors
+from .updates import Update, Updates
 
 
-class _Applying(threading.local):
-    is_open = False
+def _inner(optimizer: Any) -> Any:
+    return getattr(optimizer, "inner_optimizer", optimizer)
 
 
-class TapeSteps:
-    def __init__(self, tf: Any, journal: Journal, graphs: Graphs, replays_skips: bool) -> None:
-        self.tf = tf
-        self.journal = journal
-        self.graphs = graphs
-        self.replays_skips = replays_skips
-        self.scaled: deque[tuple[Any, Any]] = deque(maxlen=8)
-        self.applying = _Applying()
-        self.watched: set[type] = set()
+def _variables(optimizer: Any) -> list[Any]:
+    listed = optimizer.variables
+    return list(listed if isinstance(listed, list) else listed())
 
-    def install(self) -> None:
-        around(self.tf.GradientTape, "gradient")(self._gradient)
-        self._watch_family(self.tf.compat.v1.train.Optimizer)
 
-    def watch_optimizers(self, keras: Any) -> None:
-        self._watch_family(keras.optimizers.Optimizer)
-        if not hasattr(keras, "ops"):
-            self._watch_family(keras.optimizers.legacy.Optimizer)
-            for scaler in keras.mixed_precision.LossScaleOptimizer.__subclasses__():
-                self._watch(scaler)
+class KerasSteps(OptimizerWatcher):
+    def __init__(
+        self,
+        tensors: Tensors,
+        updates: Updates,
+        as_tensor: Callable[[Any], Any],
+        note_scaling: Callable[[Any, Any], None],
+    ) -> None:
+        """`as_tensor` gives a variable's value, or a sparse gradient's dense form."""
+        super().__init__()
+        self.tensors = tensors
+        self.updates = updates
+        self.steps = updates.steps
+        self.as_tensor = as_tensor
+        self.note_scaling = note_scaling
 
-    def _watch_family(self, base: type) -> None:
-        """Subclasses override `apply`, so each is patched when its first instance is made."""
+    def made(self) -> None:
+        self.steps.has_optimizer = True
 
-        @around(base, "__init__")
-        def construct(original: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
-            original(optimizer, *args, **kwargs)
-            self.journal.has_optimizer = True
-            self._watch(type(optimizer))
+    def scaled(self, loss: Any, scaled: Any) -> None:
+        self.note_scaling(loss, scaled)
 
-    def _watch(self, kind: type) -> None:
-        if kind not in self.watched:
-            self.watched.add(kind)
-            around(kind, "scale_loss")(self._scale)
-            around(kind, "get_scaled_loss")(self._scale)
-            if hasattr(kind, "stateless_apply"):
-                around(kind, "apply")(self._apply)
-            else:
-                around(kind, "apply_gradients")(self._apply_gradients)
-
-    def _scale(self, original: Function, optimizer: Any, loss: Any) -> Any:
-        scaled = original(optimizer, loss)
-        self.scaled.append((scaled, loss))
-        return scaled
-
-    def _gradient(
-        self, original: Function, tape: Any, target: Any, sources: Any, *args: Any, **kwargs: Any
-    ) -> Any:
-        tf, journal = self.tf, self.journal
-        # A gradient with respect to an input, as in a penalty or a saliency map, trains nothing.
-        is_loss = any(hasattr(source, "assign") for source in tf.nest.flatten(sources))
-        if is_loss and self.graphs.will_run():
-            loss = target
-            for scaled, unscaled in reversed(self.scaled):
-                loss = unscaled if scaled is loss else loss
-            means = [tf.reduce_mean(tf.cast(x, tf.float32)) for x in tensors_in(loss, tf.Tensor)]
-            at = journal.files.stack()
-
-            def take(*values: Any) -> None:
-                journal.loss(sum(map(float, values)), lambda: at)
-                if not journal.has_optimizer:
-                    journal.step()
-
-            self.graphs.when_computed(take, means)
-        return original(tape, target, sources, *args, **kwargs)
-
-    def _apply(
-        self, original: Function, optimizer: Any, grads: Any, trainable_variables: Any = None
-    ) -> Any:
-        """The Keras 3 way in."""
-        variables = None if trainable_variables is None else list(trainable_variables)
-
-        def build() -> None:
-            if not optimizer.built:
-                optimizer.build(variables)
-
-        return self._step(optimizer, grads, lambda: original(optimizer, grads, variables), build)
-
-    def _apply_gradients(
-        self, original: Function, optimizer: Any, grads_and_vars: Any, *args: Any, **kwargs: Any
-    ) -> Any:
-        """The tf_keras way in."""
-        pairs = list(grads_and_vars)
-
-        def build() -> None:
-            inner = getattr(optimizer, "inner_optimizer", optimizer)
-            variables = [variable for grad, variable in pairs if grad is not None]
-            with self.tf.init_scope():
-                (getattr(inner, "_create_all_weights", None) or inner.build)(variables)
-
-        grads = [grad for grad, _ in pairs]
-        return self._step(
-            optimizer, grads, lambda: original(optimizer, pairs, *args, **kwargs), build
-        )
-
-    def _step(self, optimizer: Any, grads: Any, apply: Function, build: Function) -> Any:
-        if self.applying.is_open or not self.graphs.will_run():
+    def step(self, optimizer: Any, grads: Any, weights: Any, apply: Callable[[], Any]) -> Any:
+        if not (self.tensors.will_run() and weights):
             return apply()
-        self.applying.is_open = True
-        try:
-            if self.replays_skips:
-                build()
-                result, skipped = None, self._apply_unless_skipped(optimizer, apply)
-            else:
-                skipped = self._overflowed(optimizer, grads)
-                result = apply()
-        finally:
-            self.applying.is_open = False
-        self.graphs.when_computed(lambda flag: self.journal.step(bool(flag)), [skipped])
+        scale = getattr(optimizer, "dynamic_scale", None)
+        finish = self._begin(optimizer, weights, grads, weights, scale)
+        result = apply()
+        variables = [*weights, *_variables(_inner(optimizer))]
+        for variable, value in zip(variables, finish(variables)):
+            variable.assign(value)
         return result
 
-    def _overflowed(self, optimizer: Any, grads: Any) -> Any:
-        """Whether a loss scaler will skip these gradients."""
-        tf = self.tf
-        if not (hasattr(optimizer, "inner_optimizer") and getattr(optimizer, "dynamic", True)):
-            return tf.constant(False)
-        dense = [getattr(grad, "values", grad) for grad in grads if grad is not None]
-        return ~tf.reduce_all([tf.reduce_all(tf.math.is_finite(grad)) for grad in dense])
+    def stateless_step(
+        self, optimizer: Any, state: Any, grads: Any, weights: Any, apply: Callable[[], Any]
+    ) -> Any:
+        if not (self.tensors.will_run() and optimizer.built):
+            return apply()
+        own = len(state) - len(_variables(_inner(optimizer)))
+        scales = (x for v, x in zip(optimizer.variables, state) if v.name == "dynamic_scale")
+        owners = optimizer._trainable_variables
+        finish = self._begin(optimizer, owners, grads, weights, next(scales, None))
+        weights, state = apply()
+        values = finish([*weights, *state[own:]])
+        return values[: len(weights)], [*state[:own], *values[len(weights) :]]
 
-    def _apply_unless_skipped(self, optimizer: Any, apply: Function) -> Any:
-        def skip() -> bool:
-            # The tf_keras scaler counts a step that it skips; that of Keras 3 does not.
-            if not hasattr(optimizer, "stateless_apply"):
-                optimizer.iterations.assign_add(1)
-            return True
+    def _begin(
+        self, optimizer: Any, owners: Sequence[Any], grads: Any, weights: Any, scale: Any
+    ) -> Callable[[Sequence[Any]], list[Any]]:
+        """Returns a function from the weights and state after the step to those to go on from."""
+        inner, count = _inner(optimizer), len(weights)
+        known = self.updates.optimizer(inner, type(inner).__name__, [w.shape for w in owners])
+        names = self.steps.journal.owners
+        layers = [names.get(id(owner), f"weight {n}") for n, owner in enumerate(owners)]
+        at = next(iter(self.tensors.stack()), None)
+        # Keras 3 unscales the gradients itself; in tf_keras the caller has.
+        fixed = getattr(optimizer, "initial_scale", getattr(optimizer, "loss_scale_factor", None))
+        fixed = fixed if hasattr(optimizer, "stateless_apply") else None
+        skips = inner is not optimizer and getattr(optimizer, "dynamic", True)
+        present = [n for n, grad in enumerate(grads) if grad is not None]
+        given = [*weights, *(grads[n] for n in present), *([] if scale is None else [scale])]
+        begun: deque[Update] = deque()
 
-        def update() -> bool:
-            apply()
-            return False
+        def begin(*values: Any) -> None:
+            update = Update(layers, [arrays.sketch(weight) for weight in values[:count]], at)
+            update.scale = fixed if scale is None else float(values[-1])
+            sketches = {n: arrays.sketch(g) for n, g in zip(present, values[count:])}
+            update.gradients = [
+                sketches[n] / (update.scale or 1) if n in sketches else None for n in range(count)
+            ]
+            update.skipped = skips and not math.isfinite(sum(map(arrays.norm, sketches.values())))
+            begun.append(update)
 
-        skipped = self.graphs.ask(self.journal.must_skip)
-        self.tf.cond(skipped, skip, update)
-        return skipped
+        def end(*values: Any) -> list[Any]:
+            update = begun.popleft()
+            update.after = [arrays.sketch(weight) for weight in values[:count]]
+            ours = {("weight" if n < count else "moment", n): x for n, x in enumerate(values)}
+            theirs = self.updates.take(known, update, ours) or ours
+            self.steps.step(update.skipped)
+            kept = (theirs.get(key, value) for key, value in ours.items())
+            return [a.astype(b.dtype) if a.shape == b.shape else b for a, b in zip(kept, values)]
 
+        def finish(state: Sequence[Any]) -> list[Any]:
+            values = list(map(self.as_tensor, state))
+            return self.tensors.exchange(end, values, values)
 
-def watch_keras_on_torch(keras: Any, journal: Journal, steps: TorchSteps) -> None:
-    """Layers and losses are torch's there, but the optimizers and the loss scaler are not."""
-    scaler = keras.optimizers.LossScaleOptimizer
-    applying = _Applying()
-
-    @around(keras.optimizers.Optimizer, "__init__")
-    def construct(original: Function, /, *args: Any, **kwargs: Any) -> None:
-        original(*args, **kwargs)
-        journal.has_optimizer = True
-
-    def scale(original: Function, optimizer: Any, loss: Any) -> Any:
-        scaled = original(optimizer, loss)
-        steps.note_scaling(loss, scaled, 1.0)
-        return scaled
-
-    def apply(original: Function, optimizer: Any, grads: Any, *args: Any, **kwargs: Any) -> None:
-        if applying.is_open:
-            original(optimizer, grads, *args, **kwargs)
-            return
-        replayed = journal.must_skip()
-        overflowed = isinstance(optimizer, scaler) and not optimizer.check_finite(grads)
-        applying.is_open = True
-        try:
-            if not replayed:
-                original(optimizer, grads, *args, **kwargs)
-        finally:
-            applying.is_open = False
-        journal.step(replayed or overflowed)
-
-    for kind in (scaler, keras.optimizers.Optimizer):
-        around(kind, "scale_loss")(scale)
-        around(kind, "apply")(apply)
+        self.tensors.when_computed(begin, list(map(self.as_tensor, given)))
+        return finish

@@ -1,4 +1,4 @@
-"""Starts the probe: `python launch.py PLAN`. Any Python must be able to parse this file."""
+"""Starts the probe: `python launch.py PLAN [COMMAND]`. Any Python must be able to parse it."""
 
 import os
 import sys
@@ -24,7 +24,7 @@ def _launch():  # type: ignore[no-untyped-def]
     package.__path__ = [here]
     session = importlib.import_module(_PACKAGE + ".session")
     if __name__ == "__main__":
-        session.run_program(sys.argv[1], has_script_folder)
+        session.run_program(sys.argv[1], sys.argv[2:], has_script_folder)
     else:
         session.install(globals()["PLAN"])
 

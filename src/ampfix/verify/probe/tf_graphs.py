@@ -10,28 +10,36 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from . import arrays
+from .files import Line
 from .journal import Journal
 from .patching import Function, around
+from .tensors import Tensors
 
 
 class _Tracing(threading.local):
     is_paused = False
 
 
-class Graphs:
+def function_type(tf: Any) -> type:
+    return type(tf.function(lambda: None))
+
+
+class Graphs(Tensors):
     def __init__(self, tf: Any, journal: Journal) -> None:
+        super().__init__(journal.files)
         self.tf = tf
+        self.kind = tf.Tensor
         self.journal = journal
         self.tracing = _Tracing()
         self.before_function: list[Callable[[], None]] = []
-        self.current = tf.compat.v1.get_default_graph
         self._saving = sys.modules["tensorflow.python.saved_model.save_context"].in_save_context
         self._gpus: list[Any] | None = None
 
     def install(self) -> None:
-        function_type = type(self.tf.function(lambda: None))
+        function = function_type(self.tf)
 
-        @around(function_type, "__init__")
+        @around(function, "__init__")
         def construct(original: Function, *args: Any, **kwargs: Any) -> None:
             # XLA cannot compile a call back into Python.
             for option in ("jit_compile", "experimental_compile"):
@@ -39,7 +47,7 @@ class Graphs:
                     kwargs[option] = False
             original(*args, **kwargs)
 
-        @around(function_type, "__call__")
+        @around(function, "__call__")
         def call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             for hook in self.before_function:
                 hook()
@@ -55,7 +63,7 @@ class Graphs:
             finally:
                 self.tracing.is_paused = was_paused
 
-        around(function_type, "get_concrete_function")(unwatched)
+        around(function, "get_concrete_function")(unwatched)
         self.journal.gauges.append(self._peak_memory)
 
     def _peak_memory(self) -> int | None:
@@ -63,12 +71,33 @@ class Graphs:
             return None
         return int(self.tf.config.experimental.get_memory_info(self._gpus[0].name)["peak"])
 
+    def read(self, tensor: Any) -> Any:
+        return arrays.numpy().asarray(tensor.numpy())
+
+    def maker(self, tensor: Any) -> Callable[[Any], Any]:
+        dtype, mask = tensor.dtype, getattr(tensor, "_keras_mask", None)
+
+        def make(array: Any) -> Any:
+            made = self.tf.constant(array)
+            made = made if made.dtype == dtype else self.tf.cast(made, dtype)
+            if hasattr(mask, "numpy"):
+                made._keras_mask = mask
+            return made
+
+        return make
+
+    def total(self, tensor: Any) -> Any:
+        tf = self.tf
+        return tf.reduce_sum(tf.cast(tf.stop_gradient(tensor), tf.float32))
+
+    def reseed(self) -> None:
+        self.tf.random.set_seed(0)
+
     def will_run(self) -> bool:
-        """Whether operations made now are computed, and not just traced for shapes or export."""
         if not self.tf.executing_eagerly():
             if self.tracing.is_paused or self._saving() or not self.tf.inside_function():
                 return False
-            graph = self.current()
+            graph = self.graph()
             while graph is not None:
                 if getattr(graph, "name", "").endswith("scratch_graph"):
                     return False
@@ -78,13 +107,37 @@ class Graphs:
             self._gpus = self.tf.config.list_logical_devices("GPU")
         return True
 
-    def when_computed(self, take: Callable[..., None], tensors: Sequence[Any]) -> None:
-        """Call `take` with the tensors' values: now, or each time that the graph runs."""
-        if self.tf.executing_eagerly():
-            take(*(tensor.numpy() for tensor in tensors))
-        else:
-            self.tf.numpy_function(take, list(tensors), [])
+    def graph(self) -> Any:
+        return None if self.tf.executing_eagerly() else self.tf.compat.v1.get_default_graph()
 
-    def ask(self, question: Callable[[], bool]) -> Any:
-        """A tensor that holds the answer at the time that it is computed."""
-        return self.tf.reshape(self.tf.numpy_function(question, [], self.tf.bool), [])
+    def stack(self) -> Sequence[Line]:
+        if self.tf.executing_eagerly():
+            return self.files.stack()
+        # AutoGraph runs generated files, and only TensorFlow knows the way back from them.
+        frames = sys.modules["tensorflow.python.util.tf_stack"].extract_stack()
+        lines = [(self.files.path(frame.filename), frame.lineno) for frame in frames]
+        return [(path, line) for path, line in reversed(lines) if path]
+
+    def when_computed(self, take: Callable[..., None], tensors: Sequence[Any]) -> None:
+        if self.tf.executing_eagerly():
+            take(*map(self.read, tensors))
+        else:
+            self.tf.numpy_function(_with_arrays(take), self._constant(tensors), [])
+
+    def exchange(
+        self, ask: Callable[..., Sequence[Any]], tensors: Sequence[Any], like: Sequence[Any]
+    ) -> list[Any]:
+        if self.tf.executing_eagerly():
+            return super().exchange(ask, tensors, like)
+        dtypes = [tensor.dtype for tensor in like]
+        answers = self.tf.numpy_function(_with_arrays(ask), self._constant(tensors), dtypes)
+        answers = self.tf.nest.flatten(answers)
+        return [self.tf.ensure_shape(new, old.shape) for new, old in zip(answers, like)]
+
+    def _constant(self, tensors: Sequence[Any]) -> list[Any]:
+        return [self.tf.stop_gradient(tensor) for tensor in tensors]
+
+
+def _with_arrays(function: Function) -> Function:
+    """A scalar string comes as `bytes`."""
+    return lambda *values: function(*map(arrays.numpy().asarray, values))

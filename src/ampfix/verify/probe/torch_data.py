@@ -13,16 +13,12 @@ from typing import Any
 
 from .journal import Journal
 from .patching import Function, around
+from .tensors import dtype_name
 
 _CONVERSIONS = ("from_numpy", "tensor", "as_tensor", "asarray")
 _COLLATED = {float: "float64", int: "int64", bool: "bool", complex: "complex128", str: "str"}
 _FIRST_ITEMS, _EVERY = 256, 16
 """Every one of a Dataset's first items is looked at, and then one in so many."""
-
-
-def dtype_name(dtype: Any) -> str:
-    name = str(getattr(dtype, "name", dtype)).rpartition(".")[2]
-    return "str" if name.startswith("str") else name
 
 
 def watch_conversions(torch: Any, journal: Journal) -> list[Function]:

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
+import time
 from typing import Any
 
-from .journal import SAMPLE, ByIdentity, Journal, Layer, tensors_in
+from . import arrays
+from .journal import SAMPLE, ByIdentity, Layer
+from .nesting import map_tensors, tensors_in
 from .patching import Function, around
-from .torch_data import dtype_name
+from .replay import Replay
+from .tensors import dtype_name
+from .torch_replay import TorchModel, autocast_regions, statistics
+from .torch_tensors import TorchTensors
+from .updates import Updates
 
 
 class _Call(threading.local):
@@ -29,11 +37,18 @@ def _is_keras(module: Any) -> bool:
 
 
 class TorchLayers:
-    def __init__(self, torch: Any, journal: Journal, autocast: str | None) -> None:
+    def __init__(
+        self, tensors: TorchTensors, updates: Updates, replay: Replay, autocast: str | None
+    ) -> None:
         """With `autocast`, every model is called under autocast to that dtype."""
-        self.torch = torch
-        self.journal = journal
-        self.autocast = getattr(torch, autocast) if autocast else None
+        self.torch = tensors.torch
+        self.tensors = tensors
+        self.updates = updates
+        self.replay = replay
+        self.journal = updates.journal
+        self.autocast = getattr(self.torch, autocast) if autocast else None
+        self.statistics: dict[str, Any] = {}
+        """The running statistics of every model so far."""
         self.built = ByIdentity()
         self.layers = ByIdentity()
         self.by_name: dict[str, Layer] = {}
@@ -56,48 +71,57 @@ class TorchLayers:
         if origin not in origins:
             origins.append(origin)
         number = origins.index(origin) + 1
-        for path, module in root.named_modules(prefix=kind if number == 1 else f"{kind}#{number}"):
-            if id(module) not in self.layers:
-                name = module.name if _is_keras(module) else path
+        prefix = kind if number == 1 else f"{kind}#{number}"
+        for name, module in root.named_modules(prefix=prefix):
+            if id(module) not in self.layers and not _is_keras(module):
                 built = self.built.get(id(module), ())
-                layer = Layer(name, type(module).__name__, built, _has_weights(module))
+                body = self.journal.files.definition(type(module).forward)
+                layer = Layer(name, type(module).__name__, built, _has_weights(module), body)
                 self.layers.put(module, self.by_name.setdefault(name, layer))
+                for weight in module.parameters(recurse=False):
+                    self.journal.owners.put(weight, name)
+        self.statistics.update((f"{prefix}.{name}", b) for name, b in statistics(root))
         named: Layer = self.layers[id(root)]
         return named
 
-    def _stands_in(self, module: Any) -> bool:
-        """Whether to supply the autocast region that this model's call lacks."""
-        if not self.autocast or _is_keras(module) or not _has_weights(module):
-            return False
-        try:
-            return not any(map(self.torch.is_autocast_enabled, ("cpu", "cuda")))
-        except TypeError:  # Before torch 2.4.
-            return not (self.torch.is_autocast_enabled() or self.torch.is_autocast_cpu_enabled())
-
     def _call(self, original: Function, module: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if self.torch._C._get_tracing_state():
+        if _is_keras(module) or not self.tensors.will_run():
             return original(module, *args, **kwargs)
         layer = self.layers.get(id(module)) or self._name(module)
+        if self.replay.is_running:
+            return self.replay.visit(layer, functools.partial(original, module), args, kwargs)
         call = self.call
         if call.is_open:
             return self._watch(layer, original, module, args, kwargs)
         call.is_open = True
         try:
-            if self._stands_in(module):
+            if self.autocast and layer.has_weights and not autocast_regions(self.torch):
                 self.journal.once("autocast")
                 with self.torch.autocast(next(module.parameters()).device.type, self.autocast):
-                    result = self._widened(self._watch(layer, original, module, args, kwargs))
-            else:
-                result = self._watch(layer, original, module, args, kwargs)
-            if layer.has_weights and call.floats and self.journal.wants_output:
-                self._sample(call.floats)
-            return result
+                    return self._widened(self._model(layer, original, module, args, kwargs))
+            return self._model(layer, original, module, args, kwargs)
         finally:
             totals, call.totals, call.floats, call.is_open = call.totals, [], [], False
             # Read only now, so that a GPU is waited for once a model and not once a layer.
             with contextlib.suppress(Exception):
                 for inner, total in totals:
                     self.journal.total(inner, total.item())
+
+    def _model(self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any) -> Any:
+        self.replay.trace_first_step(self.tensors)
+        # Meta, nested and batched tensors have no values to read.
+        with contextlib.suppress(Exception):
+            inputs = list(map(self.tensors.read, tensors_in((args, kwargs), self.torch.Tensor)))
+            if layer.has_weights:
+                self.updates.batch(layer.name, inputs)
+            if self.replay.wants(layer.name, module.training):
+                self.replay.add(TorchModel(layer, module, self.tensors, (args, kwargs)), inputs)
+        result = self._watch(layer, original, module, args, kwargs)
+        if layer.has_weights and self.call.floats and self.journal.wants_output:
+            with contextlib.suppress(Exception):
+                parts = [arrays.sample(self.tensors.read(y), SAMPLE) for y in self.call.floats]
+                self.journal.output([v for p in parts for v in p.tolist()], time.perf_counter())
+        return result
 
     def _watch(self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any) -> Any:
         torch, outputs = self.torch, []
@@ -107,11 +131,9 @@ class TorchLayers:
         finally:
             inputs = tensors_in([*args, *kwargs.values()], torch.Tensor)
             signature = tuple([x.dtype for x in inputs]), tuple([y.dtype for y in outputs])
-            # Keras works out shapes with meta tensors, which compute nothing.
             if signature not in layer.signatures and not any(x.is_meta for x in inputs):
                 layer.signatures.add(signature)
                 self.journal.layer(layer, *([dtype_name(d) for d in side] for side in signature))
-        # Meta, nested and batched tensors have no sum to read.
         with contextlib.suppress(Exception):
             floats = [output.detach() for output in outputs if output.is_floating_point()]
             for output in floats:
@@ -120,28 +142,8 @@ class TorchLayers:
             self.call.floats = floats or self.call.floats
         return result
 
-    def _sample(self, outputs: list[Any]) -> None:
-        with contextlib.suppress(Exception):
-            flat = [output.reshape(-1) for output in outputs]
-            parts = [part[:: len(part) // SAMPLE + 1].tolist() for part in flat]
-            self.journal.output([value for part in parts for value in part])
-
     def _widened(self, result: Any) -> Any:
         """A model's result in float32 again, as the code after the call expects it."""
-        if isinstance(result, self.torch.Tensor):
-            return result.float() if result.dtype == self.autocast else result
-        if isinstance(result, dict):
-            for key, value in list(result.items()):
-                result[key] = self._widened(value)
-        elif type(result) in (tuple, list):
-            return type(result)(map(self._widened, result))
-        elif isinstance(result, tuple) and hasattr(result, "_make"):
-            return result._make(map(self._widened, result))
-        return result
-
-
-def hold_torch_in_float32(torch: Any) -> None:
-    @around(torch.autocast, "__init__")
-    def construct(original: Function, region: Any, *args: Any, **kwargs: Any) -> None:
-        original(region, *args, **kwargs)
-        region._enabled = False
+        return map_tensors(
+            result, self.torch.Tensor, lambda y: y.float() if y.dtype == self.autocast else y
+        )

@@ -1,0 +1,115 @@
+"""The report of `ampfix verify` as one JSON object."""
+
+import json
+import math
+from dataclasses import asdict
+from statistics import median
+from typing import Any
+
+from ampfix.results import Finding, Place
+from ampfix.verify import comparison
+from ampfix.verify.causes import Cause
+from ampfix.verify.gain import Gain
+from ampfix.verify.runner import Verification
+from ampfix.verify.runs import Run
+
+
+def as_json(done: Verification) -> str:
+    report = {
+        "version": 1,
+        "ok": done.ok,
+        "problems": done.problems,
+        "causes": [_cause(cause) for cause in done.verdict.causes],
+        "notes": done.notes,
+        "python": done.program.python,
+        "steps": done.limits.steps,
+        "enable": done.precision,
+        "tolerance": done.limits.tolerance,
+        "gain": _gain(done.verdict.gain),
+        "output_folder": done.output and str(done.output),
+        "runs": [_run(run) for run in done.runs],
+        "reference": _run(done.reference) if done.reference else None,
+    }
+    return json.dumps(report, indent=2, allow_nan=False)
+
+
+def _number(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _place(place: Place | None) -> dict[str, Any]:
+    cell = {"cell": place.cell} if place and place.cell else {}
+    return {"path": place.path if place else None, "line": place.line if place else None} | cell
+
+
+def _finding(finding: Finding | None) -> dict[str, Any] | None:
+    if finding is None:
+        return None
+    facts = {"rule": finding.rule, "fix": finding.fix, "applied": finding.applied}
+    return facts | {"message": finding.message} | _place(finding.place)
+
+
+def _cause(cause: Cause) -> dict[str, Any]:
+    return _place(cause.place) | {
+        "column": cause.place.column,
+        "end_line": cause.site.last_line,
+        "kind": cause.kind,
+        "message": cause.message,
+        "layer": cause.layer.name if cause.layer else None,
+        "variable": cause.variable,
+        "dtypes": cause.dtypes,
+        "largest": _number(cause.largest),
+        "error": _number(cause.error),
+        "step": cause.step,
+        "finding": _finding(cause.finding),
+    }
+
+
+def _gain(gain: Gain) -> dict[str, Any]:
+    times = {"float32": gain.float32_time, "mixed": gain.mixed_time}
+    return {
+        "half_share": gain.half_share,
+        "activation_bytes": {"float32": gain.float32_bytes, "mixed": gain.mixed_bytes},
+        "step_seconds": {name: asdict(time) if time else None for name, time in times.items()},
+        "speedup": gain.speedup,
+    }
+
+
+def _run(run: Run) -> dict[str, Any]:
+    crash, first = run.crash, next(iter(run.non_finite), None)
+    errors, drifts = comparison.replay_errors(run), comparison.drifts(run.updates)
+    gradients = {n: gap.error for drift in drifts.values() for n, gap in drift.gradients.items()}
+    return {
+        "name": run.name,
+        "status": run.status,
+        "losses": [_number(loss) for loss in run.losses],
+        "skipped_steps": run.skipped,
+        "deviation": _number(run.deviation),
+        "compared_with": run.compared_with,
+        "half": run.half,
+        "error": crash
+        and {"type": crash.type, "summary": crash.summary, "message": crash.message}
+        | _place(crash.place),
+        "non_finite": first
+        and {"in": first.what, "layer": first.name, "step": first.step} | _place(first.place),
+        "mend": _finding(run.mend),
+        "step_seconds": median(run.step_times) if run.step_times else None,
+        "peak_gpu_bytes": run.peak_memory,
+        "optimizers": [
+            {
+                "name": updates[0].optimizer,
+                "updates": sum(not update.skipped for update in updates),
+                "gradient_error": _number(drifts[key].gradient.error) if key in drifts else None,
+                "update_size": _number(drifts[key].change.size) if key in drifts else None,
+            }
+            for key, updates in comparison.by_optimizer(run.updates).items()
+        ],
+        "layers": [
+            {"name": layer.name, "type": layer.kind, "inputs": layer.inputs}
+            | {"outputs": layer.outputs, **_place(layer.place)}
+            | {"error": _number(errors.get(layer.name))}
+            | {"gradient_error": _number(gradients.get(layer.name))}
+            for layer in run.layers
+        ],
+        "output": None if run.status == "ok" else run.printed,
+    }

@@ -1,0 +1,47 @@
+"""What mixed precision gains: work in half, memory and time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median, quantiles
+
+WARM_UP = 3
+"""The first steps hold compilation and allocation, and are not timed."""
+
+_FEWEST = 4
+
+
+@dataclass(frozen=True, slots=True)
+class StepTime:
+    """In seconds."""
+
+    median: float
+    spread: float
+    """From the first decile to the last."""
+
+    @classmethod
+    def of(cls, times: Sequence[float]) -> "StepTime | None":
+        if len(times := times[WARM_UP:]) < _FEWEST:
+            return None
+        deciles = quantiles(times, n=10, method="inclusive")
+        return cls(median(times), deciles[-1] - deciles[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Gain:
+    half_share: float | None = None
+    """Of the matmul and convolution work."""
+
+    float32_bytes: int | None = None
+    mixed_bytes: int | None = None
+    """The activations that are kept for the backward pass."""
+
+    float32_time: StepTime | None = None
+    mixed_time: StepTime | None = None
+
+    @property
+    def speedup(self) -> float | None:
+        """Below 1 for a slow-down. None unless the difference exceeds both spreads."""
+        wide, mixed = self.float32_time, self.mixed_time
+        if wide and mixed and abs(wide.median - mixed.median) > max(wide.spread, mixed.spread):
+            return wide.median / mixed.median
+        return None

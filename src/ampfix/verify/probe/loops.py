@@ -1,0 +1,109 @@
+"""Cuts the user's training loops short once the steps are spent.
+
+The loops are changed in the syntax tree as a file is compiled, so every line stays where it is.
+A training loop is one during which an optimizer has stepped; all others run in full.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .steps import Steps
+
+_NAME = "__ampfix_loops__"
+_FEW = 4
+"""A list this short holds phases or optimizers, not batches, and each must have its turn."""
+
+_COMPILED = re.compile(r"jit|script|compile|function|vectorize|kernel|stencil")
+
+
+class Loops:
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._entered: dict[str, int] = {}
+
+    def install(self) -> None:
+        setattr(builtins, _NAME, self)
+
+    def over(self, items: Iterable[Any], ends_on_last: bool) -> Iterable[Any]:
+        if isinstance(items, (list, tuple, dict)) and len(items) <= _FEW:
+            return items
+        last = items[-1:] if ends_on_last and isinstance(items, range) else ()
+        return self._until_spent(iter(items), last)
+
+    def _until_spent(self, items: Iterator[Any], last: Any) -> Iterator[Any]:
+        since = self._steps.count()
+        for item in items:
+            yield item
+            if self._steps.must_cut(since):
+                yield from (final for final in last if final != item)
+                return
+
+    def enter(self, loop: str) -> None:
+        self._entered[loop] = self._steps.count()
+
+    def goes_on(self, loop: str) -> bool:
+        return not self._steps.must_cut(self._entered[loop])
+
+
+def _names(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+def _waits_for_late_round(loop: ast.For) -> bool:
+    """Whether the body holds a test such as `epoch % 10 == 9`, which the last round may meet.
+
+    Rounds cannot be left out if their number is an index, as in `history[epoch]`.
+    """
+    if not isinstance(loop.target, ast.Name):
+        return False
+    nodes, name = list(ast.walk(loop)), loop.target.id
+    is_tested = any(name in _names(node.test) for node in nodes if isinstance(node, ast.If))
+    indices = (node.slice for node in nodes if isinstance(node, ast.Subscript))
+    return is_tested and not any(name in _names(index) for index in indices)
+
+
+def _call(method: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
+    function = ast.Attribute(ast.Name(_NAME, ast.Load()), method, ast.Load())
+    return ast.copy_location(ast.Call(function, list(arguments), []), at)
+
+
+def _calls_anything(loop: ast.For | ast.While) -> bool:
+    return any(isinstance(node, ast.Call) for part in loop.body for node in ast.walk(part))
+
+
+class _Cutter(ast.NodeTransformer):
+    def __init__(self, filename: str) -> None:
+        self._filename = filename
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        # Compilers read these functions' bytecode, and would not know our calls.
+        decorators = " ".join(map(ast.unparse, node.decorator_list))
+        if node.name in ("forward", "call") or _COMPILED.search(decorators):
+            return node
+        return self.generic_visit(node)
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        self.generic_visit(node)
+        if _calls_anything(node):
+            ends_on_last = ast.Constant(_waits_for_late_round(node))
+            node.iter = _call("over", node.iter, node.iter, ends_on_last)
+        return node
+
+    def visit_While(self, node: ast.While) -> Any:
+        self.generic_visit(node)
+        if not _calls_anything(node):
+            return node
+        name = ast.Constant(f"{self._filename}:{node.lineno}")
+        both = ast.BoolOp(ast.And(), [_call("goes_on", node.test, name), node.test])
+        node.test = ast.copy_location(both, node.test)
+        return [ast.copy_location(ast.Expr(_call("enter", node.test, name)), node.test), node]
+
+
+def with_cuts(tree: ast.Module, filename: str) -> ast.Module:
+    cut: ast.Module = _Cutter(filename).visit(tree)
+    return ast.fix_missing_locations(cut)

@@ -1,0 +1,87 @@
+"""What autograd's graph shows: its dtypes, the memory that it keeps, and where a NaN begins."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .files import Files, Line
+from .nesting import tensors_in
+from .tensors import dtype_name
+
+
+def nodes_of(losses: Sequence[Any]) -> list[Any]:
+    found = list(dict.fromkeys(loss.grad_fn for loss in losses if loss.grad_fn))
+    seen = {None, *found}
+    for node in found:
+        for earlier, _ in node.next_functions:
+            if earlier not in seen:
+                seen.add(earlier)
+                found.append(earlier)
+    return found
+
+
+def leaves(nodes: Sequence[Any]) -> list[Any]:
+    return [node.variable for node in nodes if hasattr(node, "variable")]
+
+
+def dtypes(nodes: Sequence[Any]) -> set[str]:
+    return {dtype_name(result.dtype) for node in nodes for result in node._input_metadata}
+
+
+def kept_bytes(torch: Any, nodes: Sequence[Any]) -> int:
+    """The size of all that is saved for the backward pass, but for the weights themselves."""
+    views: dict[tuple[int, int], dict[int, int]] = {}
+    for node in nodes:
+        for name in dir(node):
+            if name.startswith("_raw_saved_"):
+                with contextlib.suppress(Exception):
+                    for tensor in _saved(torch, node, name):
+                        size = tensor.numel() * tensor.element_size()
+                        views.setdefault(_storage(tensor), {})[tensor.data_ptr()] = size
+    for weight in leaves(nodes):
+        views.pop(_storage(weight), None)
+    # A batch may be a view of a whole data set, which is not kept for the gradients' sake.
+    return sum(min(whole, sum(parts.values())) for (_, whole), parts in views.items())
+
+
+def _storage(tensor: Any) -> tuple[int, int]:
+    storage = tensor.untyped_storage()
+    return storage.data_ptr(), storage.nbytes()
+
+
+def _saved(torch: Any, node: Any, name: str) -> list[Any]:
+    raw = getattr(node, name)
+    slots = raw if isinstance(raw, (tuple, list)) else [raw]
+    # Unpacking would compute again what checkpointing has dropped; old versions have no other way.
+    if all(hasattr(type(slot), "data") for slot in slots):
+        return tensors_in([slot.data for slot in slots], torch.Tensor)
+    return tensors_in(getattr(node, name.removeprefix("_raw")), torch.Tensor)
+
+
+def watch_gradients(
+    torch: Any, nodes: Sequence[Any], files: Files, tell: Callable[[Line, str, str], None]
+) -> None:
+    """Tell the line, operator and dtype of the first node to make a gradient inf or NaN.
+
+    Nodes know their lines only if they were made in anomaly mode.
+    """
+    is_found = False
+
+    def watch(node: Any) -> None:
+        name, lines = node.name(), files.quoted("".join(node.metadata.get("traceback_", ())))
+
+        def check(made: Any, _given: Any) -> None:
+            nonlocal is_found
+            for gradient in () if is_found else tensors_in(made, torch.Tensor):
+                if lines and not gradient.is_sparse and not gradient.isfinite().all():
+                    is_found = True
+                    tell(lines[-1], name, dtype_name(gradient.dtype))
+                    return
+
+        node.register_hook(check)
+
+    for node in nodes:
+        if not hasattr(node, "variable"):
+            watch(node)

@@ -1,0 +1,39 @@
+"""Ends the training loops of Keras, Lightning and Hugging Face as early stopping would."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .patching import Function, around
+from .steps import Steps
+
+
+def cut_keras_fit(keras: Any, steps: Steps) -> None:
+    @around(keras.callbacks.CallbackList, "on_train_batch_end")
+    def batch_end(original: Function, callbacks: Any, *args: Any, **kwargs: Any) -> None:
+        original(callbacks, *args, **kwargs)
+        model = getattr(callbacks, "model", None)
+        if model is not None and steps.must_cut():
+            model.stop_training = True
+
+
+def cut_lightning(calls: Any, steps: Steps) -> None:
+    @around(calls, "_call_callback_hooks")
+    def call_hooks(original: Function, trainer: Any, hook: str, *args: Any, **kwargs: Any) -> Any:
+        if hook == "on_train_batch_end" and steps.must_cut():
+            trainer.fit_loop.min_epochs, trainer.fit_loop.epoch_loop.min_steps = 0, None
+            trainer.should_stop = True
+        return original(trainer, hook, *args, **kwargs)
+
+
+def cut_hugging_face(callbacks: Any, steps: Steps) -> None:
+    @around(callbacks.CallbackHandler, "on_step_end")
+    def step_end(original: Function, handler: Any, args: Any, *rest: Any, **kwargs: Any) -> Any:
+        control = original(handler, args, *rest, **kwargs)
+        if steps.must_cut():
+            control.should_training_stop = True
+            # What is due every so many steps would otherwise never be reached.
+            evaluation = getattr(args, "eval_strategy", None) or args.evaluation_strategy
+            control.should_evaluate |= evaluation == "steps"
+            control.should_save |= args.save_strategy == "steps"
+        return control

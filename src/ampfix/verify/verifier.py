@@ -1,0 +1,272 @@
+"""Judges edited sources against a float32 run that is made once.
+
+    with Verifier(program, workspace, limits, "bfloat16") as verifier:
+        reference = verifier.reference(sources)
+        verdict = verifier.check(edited, reference)
+
+Sources map a workspace's paths to the bytes that run in place of those files. A reference serves
+for any edit that leaves the float32 program as it is, with the same layers and weights.
+"""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from ampfix.errors import AmpfixError
+from ampfix.results import Finding
+from ampfix.settings import Observations, Precision
+from ampfix.sources.workspace import Workspace
+from ampfix.verify import comparison, symptoms
+from ampfix.verify.causes import Cause, causes
+from ampfix.verify.gain import WARM_UP, Gain, StepTime
+from ampfix.verify.mending import mend_for
+from ampfix.verify.observing import observations
+from ampfix.verify.positions import RanFiles
+from ampfix.verify.process import SPARE_STEPS, Event, Launcher, Plan
+from ampfix.verify.program import FRAMEWORKS, Program
+from ampfix.verify.reading import read_run
+from ampfix.verify.runs import Run
+from ampfix.verify.symptoms import Noise, Symptom
+from ampfix.verify.wording import what_went_wrong
+
+Sources = Mapping[str, bytes]
+
+_EXACT_STEPS = 3
+_ENABLING_RULES = ("enable-amp", "hoist-policy")
+_UNREPEATABLE = (
+    "the program does not repeat itself even in float32, so nothing can be said of the precision; "
+    "look for a seed from the clock or the system, or for data that threads deliver out of order"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    steps: int = 20
+    tolerance: float = 0.05
+    timeout: float = 600
+    """In seconds, for each run."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    """The float32 run. It can be used until its verifier is closed."""
+
+    run: Run
+    """Without the faults that do it no harm."""
+
+    whole: Run
+    plan: Plan
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the program fails for a reason other than mixed precision."""
+        return self.run.status != "ok"
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    run: Run
+    problems: tuple[str, ...] = ()
+    causes: tuple[Cause, ...] = ()
+    gain: Gain = field(default_factory=Gain)
+    repeats: bool = True
+    """False if float32 does not agree with itself, so that no edit can bring a pass."""
+
+    was_calibrated: bool = False
+    """Whether it passes only because rounding the weights moves float32's gradients as far."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+class Verifier:
+    def __init__(
+        self,
+        program: Program,
+        workspace: Workspace,
+        limits: Limits,
+        precision: Precision,
+        *,
+        show_path: Callable[[str], str] = str,
+        progress: Callable[[str, float], None] | None = None,
+        on_output: Callable[[str], None] | None = None,
+    ) -> None:
+        """`show_path` turns a workspace's path into the one to report.
+
+        `on_output` is given what the program prints, as it does.
+        """
+        self.program = program
+        self.workspace = workspace
+        self.limits = limits
+        self.precision = precision
+        self.has_overlay = True
+        """Whether every run so far wrote to an overlay."""
+        self._show_path = show_path
+        self._progress = progress or (lambda _what, _share: None)
+        self._on_output = on_output
+        self._noises: dict[Path | None, Noise] = {}
+        self._journals: dict[str, tuple[Sequence[Event], RanFiles]] = {}
+
+    def __enter__(self) -> Self:
+        self._scratch = tempfile.TemporaryDirectory(prefix="ampfix-verify-")
+        self._output = Path(tempfile.mkdtemp(prefix="ampfix-output-"))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._scratch.cleanup()
+        with contextlib.suppress(OSError):
+            self._output.rmdir()
+
+    @property
+    def output(self) -> Path | None:
+        """The folder with what the latest run of each name wrote, if anything. It is kept."""
+        return self._output if any(self._output.glob("*")) else None
+
+    @property
+    def observed(self) -> Observations:
+        """The dtypes that the runs saw."""
+        names = sorted(self._journals, key=lambda name: name != "original")
+        return observations([self._journals[name] for name in names])
+
+    def reference(self, sources: Sources, name: str = "float32") -> Reference:
+        """Run the sources in float32, whatever they ask for, and keep each step's state."""
+        spare = SPARE_STEPS if self.precision == "float16" else 0
+        plan = Plan(self.limits.steps, sources, float32=True, spare=spare, is_reference=True)
+        held = self._record(name, plan)
+        if held.is_broken and held.run.held and not held.run.timed_out:
+            # The program may count on a half dtype, and is then its own reference.
+            own = self._record(name, replace(plan, float32=False, spare=held.plan.spare))
+            return held if own.is_broken else own
+        return held
+
+    def _record(self, name: str, plan: Plan) -> Reference:
+        plan = replace(plan, recording=Path(tempfile.mkdtemp(dir=self._scratch.name)))
+        run = self._run(name, plan)
+        if run.crash and run.crash.missing in FRAMEWORKS:
+            raise AmpfixError(
+                f"{run.crash.missing} is not installed for {self.program.python}; "
+                "name the program's own interpreter with --python"
+            )
+        spare = SPARE_STEPS if "float16" in run.held else plan.spare
+        return Reference(run.excused_by(run), run, replace(plan, spare=spare, is_reference=False))
+
+    def run(
+        self, sources: Sources, reference: Reference, name: str, autocast: Precision | None = None
+    ) -> Run:
+        """One run that starts each step from the reference's weights."""
+        plan = replace(reference.plan, served=sources, float32=False, autocast=autocast)
+        run = self._run(name, plan).excused_by(reference.whole)
+        deviation = comparison.deviation(run, reference.run)
+        compared_with = None if deviation is None else reference.run.name
+        return replace(run, deviation=deviation, compared_with=compared_with)
+
+    def check(
+        self,
+        sources: Sources,
+        reference: Reference,
+        findings: Sequence[Finding] = (),
+        name: str = "mixed",
+    ) -> Verdict:
+        """Run sources that switch mixed precision on, and judge them.
+
+        `findings` are those still open, with their paths as reported.
+        """
+        wide = reference.run
+        # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
+        only_infers = bool(wide.outputs) and not (wide.held or wide.half)
+        run = self.run(sources, reference, name, self.precision if only_infers else None)
+        return self.judge(run, reference, findings)
+
+    def judge(self, run: Run, reference: Reference, findings: Sequence[Finding] = ()) -> Verdict:
+        run = replace(run, mend=mend_for(run, findings))
+        gain = Gain(run.half_share, reference.run.kept_bytes, run.kept_bytes)
+        if run.status != "ok":
+            # Drift before a crash is worth a place among the causes, though not a further run.
+            early = [
+                s for s in symptoms.drift(run, self.limits.tolerance, Noise()) if s.kind == "layer"
+            ]
+            problem = f"{run.name} {what_went_wrong(run)}"
+            return Verdict(run, (problem,), causes(run, early, findings), gain)
+        if reason := _why_no_half(run, findings):
+            return Verdict(run, (f"mixed precision never took effect: {reason}",), gain=gain)
+        found: list[Symptom] = list(symptoms.missing_updates(run, reference.run))
+        if not found and run.deviation is None and not run.replays:
+            problem = "there is nothing to compare: no step or model output was seen in both runs"
+            return Verdict(run, (problem,), gain=gain)
+        drift = raw = list(symptoms.drift(run, self.limits.tolerance, Noise()))
+        if raw and not found:
+            noise = self._noise(reference)
+            if not noise.repeats:
+                return Verdict(run, (_UNREPEATABLE,), gain=gain, repeats=False)
+            drift = list(symptoms.drift(run, self.limits.tolerance, noise))
+        found += drift
+        problems = tuple(symptom.text for symptom in found)
+        return Verdict(
+            run,
+            problems,
+            causes(run, found, findings),
+            gain,
+            was_calibrated=bool(raw and not found),
+        )
+
+    def timed(self, verdict: Verdict, sources: Sources, reference: Reference) -> Verdict:
+        """With the step times of two further runs, which have their compilers and no probe."""
+        if len(reference.run.steps) <= WARM_UP + 1:
+            return verdict
+        steps = max(self.limits.steps, 10)
+        plan = Plan(steps, reference.plan.served, reference.plan.float32, WARM_UP, times=True)
+        wide = self._run("timing float32", plan)
+        mixed = self._run("timing mixed", replace(plan, served=sources, float32=False))
+        if mixed.crash and not wide.crash:
+            problem = f"with its compiler on, mixed {what_went_wrong(mixed)}"
+            return replace(verdict, problems=(problem,), causes=causes(mixed, (), ()))
+        times = StepTime.of(wide.step_times), StepTime.of(mixed.step_times)
+        return replace(
+            verdict, gain=replace(verdict.gain, float32_time=times[0], mixed_time=times[1])
+        )
+
+    def _noise(self, reference: Reference) -> Noise:
+        if reference.plan.recording not in self._noises:
+            exact = max(1, min(_EXACT_STEPS, len(reference.run.steps) // 2))
+            control = self._run(
+                "control", replace(reference.plan, rounding=(self.precision, exact))
+            )
+            self._noises[reference.plan.recording] = Noise.of(control, reference.run, exact)
+        return self._noises[reference.plan.recording]
+
+    def _run(self, name: str, plan: Plan) -> Run:
+        def on_step(steps: int) -> None:
+            self._progress(
+                name if plan.times else f"running {name}", min(1, steps / (plan.steps + plan.spare))
+            )
+
+        on_step(0)
+        is_kept = not (plan.times or plan.rounding)
+        output = self._output / name if is_kept else None
+        if output:
+            shutil.rmtree(output, ignore_errors=True)
+        scratch, timeout = Path(self._scratch.name), self.limits.timeout
+        launcher = Launcher(
+            self.program, self.workspace, scratch, timeout, on_step, self._on_output
+        )
+        outcome = launcher.run(plan, output)
+        self.has_overlay &= outcome.has_overlay
+        files = RanFiles(self.workspace, plan.served, self._show_path)
+        if is_kept:
+            self._journals[name] = outcome.events, files
+        return read_run(name, outcome, files, plan.steps)
+
+
+def _why_no_half(run: Run, findings: Sequence[Finding]) -> str | None:
+    if not (run.trains or run.layers):
+        return "no torch or Keras model ran in the program's process, its workers or its ranks"
+    if run.half:
+        return None
+    refusals = [f for f in findings if f.rule in _ENABLING_RULES and f.place.path in run.loaded]
+    reasons = " ".join(f"{finding.place}: {finding.message}" for finding in refusals)
+    return reasons or "no layer with weights computed in half precision"

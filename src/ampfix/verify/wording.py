@@ -1,0 +1,28 @@
+"""Phrases that the problems, the causes and the report share."""
+
+from ampfix.verify.runs import Run
+
+
+def percent(share: float) -> str:
+    return f"{share * 100:.3g}%" if share < 9.99 else "over 999%"
+
+
+def magnitude(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= value < 1e7 else f"{value:.3g}"
+
+
+def what_went_wrong(run: Run) -> str:
+    """For a run that crashed, timed out or gave inf or NaN: a phrase to follow its name."""
+    if run.crash:
+        at = f" at {run.crash.place}" if run.crash.place else ""
+        return f"failed{at}: {run.crash.summary}"
+    if run.timed_out:
+        return f"timed out after {len(run.steps)} steps"
+    return f"gave {first_non_finite(run)}"
+
+
+def first_non_finite(run: Run) -> str:
+    first = run.non_finite[0]
+    source = f"layer {first.name}" if first.name else f"the {first.what}"
+    at = f" ({first.place})" if first.place else ""
+    return f"inf or NaN, first in {source}{at}" + (f" at step {first.step}" if run.trains else "")
