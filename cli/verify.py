@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from ampfix import config
 from ampfix.cli import options, terminal
 from ampfix.errors import AmpfixError
 from ampfix.escaping import printable
@@ -37,7 +38,8 @@ def _a_number(_context: click.Context, _option: click.Parameter, value: float) -
 )
 @click.option(
     "--enable",
-    type=click.Choice(["bfloat16", "float16"]),
+    type=config.precision,
+    metavar="bfloat16|float16",
     help="The precision of the mixed run.  [default: bfloat16]",
 )
 @click.option(
@@ -127,7 +129,9 @@ def verify(
         plot.check(plot_file)
     settings = api.load_settings(program.paths, **given)
     settings = replace(settings, enable=settings.enable or "bfloat16")
-    rules = api.choose_rules(settings, api.load_plugins(plugins))
+    own_rules = api.load_plugins(plugins)
+    rules = api.choose_rules(settings, own_rules)
+    settings = replace(settings, known_rules=api.known_rules(own_rules))
     # The script may import from anywhere in its repository, so all of that is migrated.
     paths = [discovery.root_of(program.paths), *program.paths]
     workspace = discovery.discover(paths, settings.exclude)

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.frameworks
 
 STEPS = 3
 PROGRAM = """
-    import json, sys
+    import atexit, json
     import keras as keras3, numpy as np, tensorflow as tf, tf_keras
 
     x = np.random.rand(24, 4).astype("float32")
@@ -97,8 +97,8 @@ PROGRAM = """
     for keras in (keras3, tf_keras):
         overflowing(keras)
     saved = [open(f"saved/{name}/saved_model.pb", "rb").read() for name in ("keras", "tf_keras")]
-    print("losses", json.dumps({k: [round(x, 7) for x in v] for k, v in losses.items()}))
-    print("clean", json.dumps([b"PyFunc" not in graph for graph in saved]))
+    atexit.register(print, "losses", json.dumps(losses))
+    atexit.register(print, "clean", json.dumps([b"PyFunc" not in graph for graph in saved]))
 
     class Square(keras3.layers.Layer):
         def call(self, x):
@@ -111,7 +111,6 @@ PROGRAM = """
     def clash(x):
         return x + tf.cast(x, tf.float16)  # the clash
 
-    sys.tracebacklimit = 0
     clash(x)
 """
 WAYS = [

@@ -44,6 +44,7 @@ LOOPS = """
         model, scaler = Net(), torch.amp.GradScaler("cpu", init_scale=8)
         optimizer = torch.optim.SGD(model.parameters(), 0.01)
         for _ in range(2):
+            optimizer.zero_grad()
             losses = [loss_of(model), loss_of(model)]
             scaler.scale(losses[0] / 2).backward()
             (scaler.scale(losses[1]) / 2).backward()

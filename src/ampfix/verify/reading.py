@@ -106,8 +106,9 @@ def _update(event: Event, files: RanFiles) -> Update:
 
 def _replay(event: Event, files: RanFiles) -> Reading:
     site = files.site(event["at"] or event["body"] or event["built"])
+    what = "an argument of this call" if event["at"] else None
     magnitudes = event["largest"], event["largest_input"]
-    return Reading(event["name"], site, event["error"], tuple(event["dtypes"]), *magnitudes)
+    return Reading(event["name"], site, event["error"], tuple(event["dtypes"]), *magnitudes, what)
 
 
 def _statement(event: Event, files: RanFiles) -> Reading:

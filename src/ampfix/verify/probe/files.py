@@ -106,6 +106,7 @@ class Files:
 
     def definition(self, function: Any) -> Line | None:
         """Where a function begins, if the user wrote it."""
-        code = getattr(inspect.unwrap(function), "__code__", None)
+        is_plain = inspect.isfunction(function) or inspect.ismethod(function)
+        code = getattr(inspect.unwrap(function), "__code__", None) if is_plain else None
         path = self.path(code.co_filename) if code else None
         return (path, code.co_firstlineno) if code and path else None

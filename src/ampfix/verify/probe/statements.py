@@ -7,6 +7,7 @@ variable and turn, not by line, because the two runs' sources differ.
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 from collections import Counter
 from types import FrameType
@@ -84,12 +85,20 @@ class Statements:
         dtype = self.tensors.dtype(tensor)
         if "float" not in dtype or self.layer in self._blamed:
             return
-        self._turns[variable] += 1
-        key, values = (variable, self._turns[variable]), arrays.sample(self.tensors.read(tensor))
-        if self.journal.recording.writes and len(self._values) < _VALUES:
-            self._values[key] = tuple(tensor.shape), values
-        shape, expected = self._values.get(key, (None, None))
-        if shape == tuple(tensor.shape) and (error := arrays.error(values, expected)) > _FAR:
+        shape, values = tuple(tensor.shape), arrays.sample(self.tensors.read(tensor))
+        turn = self._turns[variable] = self._turns[variable] + 1
+        if self.journal.recording.writes:
+            if len(self._values) < _VALUES:
+                self._values[variable, turn] = shape, values
+            return
+        # An edit may have added a line that binds the variable again, as a cast does.
+        known = {n: self._values.get((variable, n), (None, None)) for n in (turn, turn - 1)}
+        errors = {n: arrays.error(values, old) for n, (was, old) in known.items() if was == shape}
+        if not errors or (known[turn][0] is None and math.isfinite(errors[turn - 1])):
+            return
+        near = [n for n, error in errors.items() if error <= _FAR]
+        turn = self._turns[variable] = next(iter(near or errors))
+        if not near:
             self._blamed.add(self.layer)
             self.journal.write(
                 "statement",
@@ -97,6 +106,6 @@ class Statements:
                 name=variable[2],
                 layer=self.layer,
                 dtype=dtype,
-                error=error,
-                largest=arrays.largest(expected),
+                error=errors[turn],
+                largest=arrays.largest(known[turn][1]),
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import threading
 import time
 from typing import Any
@@ -75,7 +76,9 @@ class TorchLayers:
         for name, module in root.named_modules(prefix=prefix):
             if id(module) not in self.layers and not _is_keras(module):
                 built = self.built.get(id(module), ())
-                body = self.journal.files.definition(type(module).forward)
+                body = self.journal.files.definition(
+                    inspect.getattr_static(type(module), "forward")
+                )
                 layer = Layer(name, type(module).__name__, built, _has_weights(module), body)
                 self.layers.put(module, self.by_name.setdefault(name, layer))
                 for weight in module.parameters(recurse=False):
