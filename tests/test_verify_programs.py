@@ -89,7 +89,7 @@ TRAINERS = """
             return torch.optim.SGD(self.parameters(), 0.01)
 
     options = {"logger": False, "enable_progress_bar": False, "num_sanity_val_steps": 0}
-    trainer = lightning.Trainer(precision="bf16-mixed", min_epochs=10**5, max_epochs=10**6, **options)
+    trainer = lightning.Trainer(precision="bf16-mixed", min_epochs=999, max_epochs=999, **options)
     trainer.fit(Net(), loader, torch.utils.data.DataLoader(rows[:8], 8))
 
     class Saves(transformers.TrainerCallback):

@@ -83,10 +83,13 @@ class KerasSteps(OptimizerWatcher):
         skips = inner is not optimizer and getattr(optimizer, "dynamic", True)
         present = [n for n, grad in enumerate(grads) if grad is not None]
         given = [*weights, *(grads[n] for n in present), *([] if scale is None else [scale])]
+        vectors = [n for n, owner in enumerate(owners) if len(owner.shape) < 2]
+        left_out = vectors if self.tensors.sums_in_half() and len(vectors) < count else []
         begun: deque[Update] = deque()
 
         def begin(*values: Any) -> None:
             update = Update(layers, [arrays.sketch(weight) for weight in values[:count]], at)
+            update.left_out = left_out
             update.scale = fixed if scale is None else float(values[-1])
             sketches = {n: arrays.sketch(g) for n, g in zip(present, values[count:])}
             update.gradients = [

@@ -37,6 +37,10 @@ class Tensors:
         """The sum in float32, as a tensor."""
         raise NotImplementedError
 
+    def sums_in_half(self) -> bool:
+        """Whether a bias's gradient is summed in half, and so is off in any healthy model."""
+        return False
+
     def reseed(self) -> None:
         """Start the framework's own random stream anew, if it has one."""
 

@@ -90,6 +90,9 @@ class Graphs(Tensors):
         tf = self.tf
         return tf.reduce_sum(tf.cast(tf.stop_gradient(tensor), tf.float32))
 
+    def sums_in_half(self) -> bool:
+        return not self._gpus
+
     def reseed(self) -> None:
         self.tf.random.set_seed(0)
 

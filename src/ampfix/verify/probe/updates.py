@@ -20,6 +20,7 @@ _DISK = 4 * 2**30
 
 _OTHER_BATCH = 0.05
 _CALLS = 2048
+_EPISODE = 8
 
 
 class Optimizer:
@@ -44,6 +45,8 @@ class Update:
         self.gradients: Sequence[Any] = ()
         self.skipped = False
         self.scale: float | None = None
+        self.left_out: Sequence[int] = ()
+        """The weights that are not compared."""
         self.rate = 1.0
         """The learning rate, where skipped steps may have held its schedule back."""
 
@@ -58,7 +61,8 @@ class Updates:
         self._twins: Counter[Any] = Counter()
         self._bytes = 0
         self._batches: list[tuple[str, list[Any]]] = []
-        self._agreed: dict[str, bool] = {}
+        self._agreed: dict[Any, bool] = {}
+        self._plays = False
 
     def optimizer(self, owner: object, kind: str, shapes: Sequence[Sequence[int]]) -> Optimizer:
         if id(owner) not in self._optimizers:
@@ -89,7 +93,12 @@ class Updates:
             kept: Mapping[Any, Any] | None = self._keep(optimizer, update, batches, state)
             return kept
         wide = self.recording.get(("update", *key))
-        self._report(optimizer, update, wide, bool(wide) and self._differ(batches, wide["batches"]))
+        self._report(
+            optimizer,
+            update,
+            wide,
+            bool(wide) and self._differ(optimizer, batches, wide["batches"]),
+        )
         if not wide:
             return None
         theirs: dict[Any, Any] = self.recording.get(("state", optimizer.key, wide["saved"]))
@@ -109,18 +118,21 @@ class Updates:
         self.recording.put(("update", optimizer.key, optimizer.attempts), facts)
         return None if has_room else self.recording.get(("state", optimizer.key, optimizer.saved))
 
-    def _differ(self, ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+    def _differ(self, optimizer: Optimizer, ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
         """Whether the model's own results led to other data, as in reinforcement learning.
 
-        A model whose very first inputs differ has no such excuse.
+        A call whose inputs differ from the first step on has no such excuse, unless it is one of
+        a long series, as the moves of an episode are.
         """
+        self._plays |= max(Counter(model for model, _ in ours).values(), default=0) > _EPISODE
         differs = len(ours) != len(theirs)
-        for (model, inputs), (_, expected) in zip(ours, theirs):
+        for turn, ((model, inputs), (_, expected)) in enumerate(zip(ours, theirs)):
             is_same = all(
                 a.shape == b.shape and arrays.error(a, b, 1e-3) < _OTHER_BATCH
                 for a, b in zip(inputs, expected)
             )
-            differs |= self._agreed.setdefault(model, is_same) and not is_same
+            call = model if self._plays else (optimizer.number, turn)
+            differs |= self._agreed.setdefault(call, is_same) and not is_same
         return differs
 
     def _report(self, optimizer: Optimizer, update: Update, wide: Any, other_batch: bool) -> None:
@@ -147,6 +159,8 @@ def _distances(update: Update, wide: Mapping[str, Any]) -> dict[str, list[float]
     squares: dict[str, list[float]] = {}
     with arrays.numpy().errstate(all="ignore"):
         for n, layer in enumerate(update.layers):
+            if n in update.left_out:
+                continue
             change = wide["after"][n] - wide["before"][n]
             ours = update.after[n] - update.before[n]
             ours = ours * wide["rate"] / update.rate if update.rate else change
