@@ -11,7 +11,7 @@ from ampfix.analysis.tensors.arrays import Arrays
 from ampfix.analysis.tensors.facts import UNKNOWN, Fact, Facts, merged
 from ampfix.analysis.tensors.keras import dtypes as keras_dtypes
 from ampfix.analysis.tensors.keras.operations import builtin_loss
-from ampfix.analysis.tensors.operations import Operation, function_call, method_call
+from ampfix.analysis.tensors.operations import Operation, method_call, operation_of
 from ampfix.analysis.tensors.torch import dtypes as torch_dtypes
 from ampfix.analysis.tensors.torch.operations import is_module
 from ampfix.analysis.values.abstract import APPLIED, AUTOCAST, Field, Frame, Made, Part, Value
@@ -37,16 +37,15 @@ class Dtypes(Arrays):
                 layers = origin(call.func, whole.frame)
                 if found := self.join(keras_dtypes.of_layer(self, layer, key) for layer in layers):
                     return found
-            elif key == 1 and self._is_pair(call, whole):
-                return merged(Fact(f.kind or "torch", "int64", call) for f in self.of_value(whole))
+            elif key == 1 and operation_of(whole).has("pair"):
+                # NumPy's `max` and `sort` give no indices.
+                kinds = {fact.kind or "torch" for fact in self.of_value(whole)} - {
+                    "numpy",
+                    "pandas",
+                }
+                if kinds:
+                    return tuple(Fact(kind, "int64", call) for kind in sorted(kinds))
         return super().part(part)
-
-    def _is_pair(self, call: ast.Call, made: Made) -> bool:
-        """Whether a call returns values and indices, as torch's `max` and `topk` do."""
-        if not made.api.startswith("."):
-            return function_call(call, made.api).has("pair")
-        kinds = (fact.kind for fact in self.of_value(made))
-        return method_call(call).has("pair") and any(kind in ("torch", "") for kind in kinds)
 
     def layer(self, call: ast.Call, made: Made) -> Facts:
         if builtin_loss(call, made.frame):
@@ -64,8 +63,7 @@ class Dtypes(Arrays):
             return found
         match api.partition(".")[0]:
             case "":
-                is_method = isinstance(call.func, ast.Attribute)
-                return self._method(method_call(call), frame) if is_method else UNKNOWN
+                return self._method(method_call(call), frame)
             case "torch":
                 return torch_dtypes.of_function(self, call, api, frame)
             case "torchvision" if ".transforms.functional." in api:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import Op, Parameter
 from ampfix.analysis.syntax.nodes import argument
+from ampfix.analysis.values.abstract import Made
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +20,12 @@ class Operation:
 
     @property
     def record(self) -> Op | None:
+        """None for a call that makes a layer: a layer's record is about applying it."""
         count = len(self.call.args) + len(self.call.keywords)
         if self.receiver:
             return ops.method(self.library, self.name, count + 1)
-        return ops.find(f"{self.library}.{self.name}", count)
+        found = ops.find(f"{self.library}.{self.name}", count)
+        return found if found and found.constructor is None else None
 
     def has(self, *traits: str) -> bool:
         return (record := self.record) is not None and record.traits.issuperset(traits)
@@ -68,5 +71,15 @@ def function_call(call: ast.Call, api: str) -> Operation:
 
 
 def method_call(call: ast.Call, library: str = "torch") -> Operation:
-    assert isinstance(call.func, ast.Attribute)
-    return Operation(call.func.attr, call, call.func.value, library)
+    """A method that is called through a variable has no name here, and so no record."""
+    if isinstance(call.func, ast.Attribute):
+        return Operation(call.func.attr, call, call.func.value, library)
+    return Operation("", call, None, library)
+
+
+def operation_of(made: Made) -> Operation:
+    """The call that made a value. A method counts as torch's."""
+    assert isinstance(made.node, ast.Call)
+    return (
+        method_call(made.node) if made.api.startswith(".") else function_call(made.node, made.api)
+    )

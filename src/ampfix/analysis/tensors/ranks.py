@@ -18,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import of_value
 from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import UNKNOWN
-from ampfix.analysis.tensors.operations import Operation, function_call, method_call
+from ampfix.analysis.tensors.operations import Operation, method_call, operation_of
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import Field, Frame, Made, Part, Value
 from ampfix.analysis.values.origins import constant, is_none, origin
@@ -94,8 +94,10 @@ class _Ranks(Domain[Rank]):
         api, frame = made.api, made.frame
         if api in ("builtins.len", "builtins.range"):
             return (int(api == "builtins.range"),)
-        if (op := _operation(call, api)) is None:
-            return self.unknown
+        op = operation_of(made)
+        if op.receiver and (not op.record or op.name in ("nonzero", "repeat")):
+            # Arrays and tensors differ in those two, for which NumPy's records give no rank.
+            op = method_call(call, "numpy")
         if api in _MOVES:
             return self.evaluate(op.receiver, frame)
         if api.startswith("torch.") and api.endswith("Tensor") and len(call.args) == 1:
@@ -112,7 +114,7 @@ class _Ranks(Domain[Rank]):
         return self.unknown
 
     def _recorded(self, op: Operation, record: Op, frame: Frame | None) -> Rank:
-        if record.rank == "?" or record.constructor is not None or _has_more(op, record):
+        if record.rank == "?" or _has_more(op, record):
             return self.unknown
         if record.rank == "shape":
             return self.length(op.given("shape"), frame)
@@ -157,8 +159,10 @@ class _Ranks(Domain[Rank]):
         if isinstance(key, Field) and key.name not in ("indices", "values", "T", "data"):
             return self.unknown
         ranks = self.of_value(whole)
-        op = _operation(whole.node, whole.api) if isinstance(whole, Made) else None
-        if isinstance(key, Field) or (op and op.has("pair")):
+        match whole:
+            case Made(node=ast.Call()) if operation_of(whole).has("pair"):
+                return ranks
+        if isinstance(key, Field):
             return ranks
         if part.subscript is None:
             return self._shifted(ranks, -1)
@@ -171,18 +175,6 @@ class _Ranks(Domain[Rank]):
             elif not isinstance(entry, ast.Constant | ast.Slice):
                 return self.unknown
         return ranks
-
-
-def _operation(call: ast.AST, api: str) -> Operation | None:
-    if not isinstance(call, ast.Call):
-        return None
-    if not api.startswith("."):
-        return function_call(call, api)
-    if not isinstance(call.func, ast.Attribute):
-        return None
-    # Arrays and tensors differ in `nonzero` and `repeat`, for which NumPy's records say nothing.
-    in_torch, in_numpy = method_call(call), method_call(call, "numpy")
-    return in_numpy if not in_torch.record or api in (".nonzero", ".repeat") else in_torch
 
 
 def _has_more(op: Operation, record: Op) -> bool:

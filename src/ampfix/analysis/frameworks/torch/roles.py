@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 
 from ampfix.analysis.frameworks.torch.needs import COPIED, DERIVED, SHARED, UNBATCHED, Need, Role
+from ampfix.analysis.library import ops
 from ampfix.analysis.library import torch as table
 from ampfix.analysis.library.ops import OPERANDS, Op
 from ampfix.analysis.syntax.nodes import arguments, brief, call_of, literal, parent, passed_to
@@ -293,9 +294,8 @@ class Roles:
     def _operation(self, use: Use, op: Operation, slot: int | str) -> None:
         name, call = op.name, op.call
         record = op.record
-        if record and record.constructor is not None:
-            # Of the tensors that a layer is made with, only a loss's weights are known.
-            record, slot = record if "loss" in record.traits else None, slot or "weight"
+        if (layer := ops.find(f"torch.{name}")) and not record and "loss" in layer.traits:
+            record, slot = layer, slot or "weight"  # What a loss is made with.
         taken = record.parameter(slot) if record else None
         role = taken.role if taken else ""
         own = slot in (0, "input", "data")

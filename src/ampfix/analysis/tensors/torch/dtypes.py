@@ -31,8 +31,7 @@ def of_function(domain: Arrays, call: ast.Call, api: str, frame: Frame | None) -
     op = function_call(call, api)
     if api.endswith("Tensor") and (dtype := TORCH_NAMES.get(api.rpartition(".")[2])):
         return _tensor(dtype, call)
-    record = op.record
-    is_tensor = record.constructor is None if record else op.dtype_argument and api.islower()
+    is_tensor = op.record or (op.dtype_argument and api.islower())
     return domain.operation(op, frame) if is_tensor else UNKNOWN
 
 
