@@ -22,6 +22,8 @@ from functools import wraps
 from typing import Any, Generic, TypeVar, cast
 
 from ampfix.analysis.cut_offs import CutOff, Limits, first_of
+from itertools import takewhile
+from collections.abc import Iterable, Iterator
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -258,3 +260,9 @@ def looking_forward(node: Any, question: Callable[..., T], *args: Any) -> T | No
     solver = _solver_of(node)
     solver.differs_by_stratum = True
     return None if solver.is_local else locally(node, question, *args)
+
+
+def until_cut_off(node: ast.AST, items: Iterable[T]) -> Iterator[T]:
+    """`items`, for as long as the query in hand is complete. Past that, more work proves nothing."""
+    solver = _solver_of(node)
+    return takewhile(lambda _item: solver.cut_off is None, items)

@@ -1,7 +1,7 @@
 """What the text of the files shows without parsing them: where analysis need look, and need not."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
@@ -15,7 +15,6 @@ _BASES = re.compile(rb"class [^(:\n]+\(([^:]*)")
 _IMPORT_LINE = re.compile(rb"\s*(?:from |import |(?:\w+(?: as \w+)?(?:,\s*|\)|\s*$))+\s*(?:#|$))")
 _RENAMED = re.compile(rb"(\w+)[ \t]+as[ \t]+(\w+)")
 _ALIASED = re.compile(rb"(\w+)[ \t]*=[ \t]*(?:[\w.]+\.)?(\w+)[ \t]*(?:#|$)")
-_OUTSIDE = re.compile(rb"\.(?<!\bself\.)([^\W\d][\w\x80-\xff]*)")
 
 
 class WordIndex:
@@ -61,15 +60,6 @@ class WordIndex:
         """The files that may refer to one of `names`."""
         spellings = (spelling for name in names for spelling in self.spellings(name))
         return sorted({path for spelling in spellings for path in self.mentioning(spelling)})
-
-    def outside_readers(self, name: str) -> int:
-        """How many files have `x.name` for some `x` other than `self`."""
-        return self._attribute_counts[name.encode()]
-
-    @cached_property
-    def _attribute_counts(self) -> Counter[bytes]:
-        found = (set(_OUTSIDE.findall(self.code(path))) for path in self.paths)
-        return Counter(name for names in found for name in names)
 
     def may_be_base(self, name: str) -> bool:
         """Whether any `class` statement may name, among its bases, a class called `name`."""

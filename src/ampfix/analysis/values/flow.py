@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -40,6 +40,9 @@ from ampfix.analysis.values.abstract import (
     frame_of,
 )
 from ampfix.analysis.values.loop_keys import KeptKeys
+from ampfix.analysis.queries import until_cut_off
+
+_OBJECT_FRAMES, _TENSOR_FRAMES = 3, 12
 
 
 class Use(NamedTuple):
@@ -60,7 +63,7 @@ class Use(NamedTuple):
 @query()
 def uses(start: ast.AST) -> tuple[Use, ...]:
     """Where the value of an expression or a definition ends up."""
-    return tuple(Flow([start]))
+    return tuple(until_cut_off(start, Flow([start])))
 
 
 class Flow:
@@ -83,11 +86,17 @@ class Flow:
         self.keys = KeptKeys()
         self._pending: deque[Use] = deque()
         self._seen: set[Use] = set()
+        self._frames: Counter[ast.AST] = Counter()
         self._is_cut_off = False
         for start in starts:
             self.push(Use(start))
 
     def push(self, use: Use) -> None:
+        if use.frame and use not in self._seen:
+            # A value that comes by one place in many frames goes on from there as in any frame.
+            self._frames[use.node] += 1
+            if self._frames[use.node] > (_TENSOR_FRAMES if self.tensor else _OBJECT_FRAMES):
+                use = use._replace(frame=None)
         if use in self._seen:
             return
         most = limits(use.node)
@@ -106,7 +115,7 @@ class Flow:
         self.escapes.append(use.node)
 
     def __iter__(self) -> Iterator[Use]:
-        while self._pending:
+        while self._pending and not self._is_cut_off:
             use = self._pending.popleft()
             if isinstance(use.node, Def | ast.ClassDef | ast.arg):
                 self.bind(use)
@@ -298,7 +307,10 @@ class Flow:
 
     def bind_member(self, use: Use, cls: ast.ClassDef, name: str) -> None:
         """Follow the value from an attribute of the objects of a class."""
-        for access in members.accesses(cls, name):
+        self.read_from(use, members.accesses(cls, name))
+
+    def read_from(self, use: Use, accesses: Iterable[Use]) -> None:
+        for access in accesses:
             read = access.node
             if not isinstance(read, ast.Attribute) or not _is_read(read):
                 continue

@@ -76,7 +76,7 @@ def through_call(
             index = fields.index(name) if containers.is_named_tuple(callee) else None
             walk.push(use.at(call, (Field(name, index), *use.path)))
             if isinstance(callee, Class):
-                walk.bind_member(use, callee.node, name)
+                walk.read_from(use, members.self_accesses(callee.node, name))
         return name in fields
     if isinstance(callee, Part) and isinstance(callee.key, Field):
         return _through_method(walk, use, call, slot, callee.key.name, callee.whole)

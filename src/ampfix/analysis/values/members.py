@@ -4,6 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from ampfix.analysis.project import Project
 from ampfix.analysis.queries import looking_forward, query
 from ampfix.analysis.syntax.control_flow import always_precedes, loops_round, precedes
 from ampfix.analysis.syntax.definitions import reads
@@ -36,6 +37,7 @@ from ampfix.analysis.values.abstract import (
     frame_of,
     unknown,
 )
+from ampfix.analysis.queries import until_cut_off
 
 
 def _bind(binding: ast.AST, owner: Instance | Class) -> Iterator[Value]:
@@ -80,12 +82,28 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
     if (
         all(map(origins.is_none, found))
         and (found or not classes.library_bases(cls))
-        and module_of(cls).project.outside_readers(name)
+        and _outside(module_of(cls).project, name, ast.Store)
     ):
         everywhere = looking_forward(cls, accesses, name) or ()
         outside = [use for use in everywhere if is_store(use.node)]
         found += (value for use in outside for value in origins.bound(use.node, use.frame))
     return distinct(found, cls)
+
+
+def _outside(project: Project, name: str, context: type[ast.expr_context]) -> bool:
+    """Whether any `x.name` stands in such a context, for some `x` other than `self`."""
+    known = project.once(_outside_accesses)
+    if (name, context) not in known:
+        known[name, context] = any(
+            isinstance(node.ctx, context) and getattr(node.value, "id", "") != "self"
+            for module in project.modules(project.mentioning(name))
+            for node in module.attributes.get(name, ())
+        )
+    return known[name, context]
+
+
+def _outside_accesses(project: Project) -> dict[tuple[str, type], bool]:
+    return {}
 
 
 def is_store(node: ast.AST) -> bool:
@@ -181,7 +199,7 @@ def constructions(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
 def _made_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     starts: list[ast.AST] = [use.node for use in constructions(cls)]
     starts += (a for r in references.readers(cls) if isinstance(a := parent(r), ast.arg))
-    return tuple(use for start in dict.fromkeys(starts) for use in flow.uses(start) if not use.path)
+    return tuple(use for start in until_cut_off(cls, dict.fromkeys(starts)) for use in flow.uses(start) if not use.path)
 
 
 @query()
@@ -204,23 +222,31 @@ def _with_bases(family: list[ast.ClassDef]) -> list[ast.ClassDef]:
     return list(dict.fromkeys(owner for member in family for owner in classes.lineage(member)))
 
 
+@query()
 def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
     """Where the objects of a class end up, `self.name` aside. Subclasses count unless they
     override `member`."""
     family = _family(cls, member)
-    found = [use for one in family for use in _made_uses(one)]
-    return found + [use for owner in _with_bases(family) for use in _self_uses(owner)]
+    found = [use for one in until_cut_off(cls, family) for use in _made_uses(one)]
+    return found + [use for owner in until_cut_off(cls, _with_bases(family)) for use in _self_uses(owner)]
+
+
+def self_accesses(cls: ast.ClassDef, name: str) -> list["flow.Use"]:
+    """Every `self.name` in which `self` may be an object of the class."""
+    owners = _with_bases(_family(cls, name))
+    return [flow.Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
 
 
 @query()
 def accesses(cls: ast.ClassDef, name: str) -> tuple["flow.Use", ...]:
     """Every `x.name` in which `x` may be an object of the class."""
-    family = _family(cls, name)
-    owners = _with_bases(family)
-    found = [flow.Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
-    if module_of(cls).project.outside_readers(name):
-        outside = [*((_made_uses, one) for one in family), *((_self_uses, one) for one in owners)]
-        found += (use for uses, one in outside for use in _by_attribute(one, uses).get(name, ()))
+    found = self_accesses(cls, name)
+    if _outside(module_of(cls).project, name, ast.expr_context):
+        family = _family(cls, name)
+        outside = [(_made_uses, one) for one in family]
+        outside += ((_self_uses, one) for one in _with_bases(family))
+        for uses, one in until_cut_off(cls, outside):
+            found += _by_attribute(one, uses).get(name, ())
     return tuple(dict.fromkeys(found))
 
 
