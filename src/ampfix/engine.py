@@ -81,6 +81,8 @@ class _Run:
         self.faults: list[Skipped] = []
         self.cut_offs: dict[CutOff, str] = {}
         """Each with the first rule that met it."""
+        self.doubts: dict[Fix, CutOff] = {}
+        """The fixes of the present pass that rest on a cut-off."""
         self.findings: dict[str, list[Finding]] = {}
         self.change_sets: list[ChangeSet] = []
         self.programs: dict[str, Program] = {}
@@ -207,6 +209,7 @@ class _Run:
     def _proposals(self, rule: Rule, parts: _Parts, done: float, share: float) -> list[Proposal]:
         repository = self.project
         paths: list[str] = []
+        self.doubts.clear()
 
         def start(part: Project) -> Iterable[Proposal]:
             starts = rule.starts_in(part) if rule.starts_in else part.holding(rule.triggers)
@@ -226,15 +229,21 @@ class _Run:
         for number, path in enumerate(paths):
             self.progress(rule.name, done + share * number / len(paths))
             proposals += self._guarded(rule, path, partial(check, path))
-        return self._within_bounds(rule, proposals)
+        return self._within_bounds(rule, [_lowered(p, self.doubts) for p in proposals])
 
     def _guarded(
         self, rule: Rule, path: str, work: Callable[[], Iterable[Proposal]]
     ) -> list[Proposal]:
-        """No fix that rests on a cut-off is safe, and every cut-off is listed."""
+        """Run a rule's code, and note its faults and the cut-offs that it meets."""
         solver = self.project.solver
+
+        def noted(proposal: Proposal) -> Proposal:
+            if proposal.fix and solver.cut_off:
+                self.doubts.setdefault(proposal.fix, solver.cut_off)
+            return proposal
+
         try:
-            answer = solver.answer(lambda: [_lowered(p, solver.cut_off) for p in work()])
+            answer = solver.answer(lambda: [noted(proposal) for proposal in work()])
             while solver.cut_offs:
                 self.cut_offs.setdefault(solver.cut_offs.pop(), rule.name)
             return answer.read()
@@ -358,9 +367,11 @@ def _cited(finding: Finding) -> set[str]:
     return {finding.place.path, *(item.place.path for item in finding.evidence)}
 
 
-def _lowered(proposal: Proposal, cut_off: CutOff | None) -> Proposal:
-    if cut_off is None or proposal.fix is None or proposal.fix.level == "unsafe":
+def _lowered(proposal: Proposal, doubts: Mapping[Fix, CutOff]) -> Proposal:
+    """No fix that rests on a cut-off is safe, whichever of its proposals met that."""
+    if proposal.fix not in doubts or proposal.fix is None or proposal.fix.level == "unsafe":
         return proposal
+    cut_off = doubts[proposal.fix]
     note = f"It is unsafe because the analysis stopped short at {cut_off.place}: {cut_off.reason}."
     fix = replace(proposal.fix, level="unsafe")
     return replace(proposal, fix=fix, message=f"{proposal.message} {note}")

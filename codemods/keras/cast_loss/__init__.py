@@ -59,7 +59,7 @@ def _fix(loss: Loss, parameters: tuple[ast.arg, ...]) -> Fix:
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     if has_fixed_precision(module.tree):
         return
-    for loss in project.once(custom_losses).get(module.path, ()):
+    for loss in project.once(custom_losses)[module.path]:
         casts = casts_for(loss)
         name = (
             "The lambda" if isinstance(loss.function, ast.Lambda) else f"`{brief(loss.function)}`"

@@ -1,13 +1,15 @@
 """Finding custom losses and metrics, however they are wired to a model."""
 
 import ast
-from collections import defaultdict
+from collections import abc
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from ampfix.analysis.frameworks.keras.tapes import gradient_steps
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
+from ampfix.analysis.queries import Gathered
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Callable, argument, function_of, module_of, parameters
 from ampfix.analysis.tensors.keras import graph
@@ -53,9 +55,19 @@ class Loss:
         return any(map(containers.is_container, values))
 
 
-def custom_losses(project: Project) -> dict[str, list[Loss]]:
+def custom_losses(project: Project) -> Gathered[str, Loss]:
     """By the file that defines them. Call it through `project.once`."""
-    found: dict[Callable, Loss] = {}
+    found: Gathered[str, Loss] = Gathered()
+    seen = set()
+
+    def search(
+        finder: abc.Callable[[Module], Iterator[Loss]], module: Module
+    ) -> Iterator[tuple[str, Loss]]:
+        for loss in finder(module):
+            if loss.function not in seen:
+                seen.add(loss.function)
+                yield module_of(loss.function).path, loss
+
     finders = (
         (_compiled, ["compile"]),
         (_subclassed, ["Loss", "Metric", "losses", "metrics"]),
@@ -64,12 +76,8 @@ def custom_losses(project: Project) -> dict[str, list[Loss]]:
     )
     for finder, words in finders:
         for module in project.modules(project.holding(words)):
-            for loss in finder(module):
-                found.setdefault(loss.function, loss)
-    by_path = defaultdict(list)
-    for function, loss in found.items():
-        by_path[module_of(function).path].append(loss)
-    return by_path
+            found.search(module.tree, partial(search, finder, module))
+    return found
 
 
 def _pair(frame: Frame, at: ast.AST, how: str, compiled: bool) -> list[Loss]:

@@ -37,14 +37,14 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, position, statement_of, text
 from ampfix.analysis.tensors.keras.operations import dtype_argument
 from ampfix.analysis.values.members import is_store
-from ampfix.codemods.keras.layer_dtype.remedies import Remedy, remedies
+from ampfix.codemods.keras.layer_dtype.remedies import Remedy, layer_runs, remedies
 from ampfix.edits.nesting import nested
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 
 
 def _files(project: Project) -> list[str]:
-    return sorted(project.once(remedies))
+    return sorted(project.once(layer_runs))
 
 
 def _retyped(call: ast.Call, dtype: str) -> list[Edit]:
@@ -85,7 +85,7 @@ def _proposal(at: ast.AST, group: list[Remedy], fix: Fix | None) -> Proposal:
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     by_statement = defaultdict(list)
-    for remedy in project.once(remedies).get(module.path, ()):
+    for remedy in remedies(module):
         if remedy.wrap or remedy.retype:
             by_statement[statement_of(remedy.at)].append(remedy)
         else:

@@ -2,13 +2,14 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ampfix.analysis.frameworks.keras.clashes import Clash
 from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.intent import unpinned_layer
-from ampfix.analysis.frameworks.keras.policy_code import policy_code
+from ampfix.analysis.frameworks.keras.policy_code import Run, helper_runs, policy_code
 from ampfix.analysis.frameworks.keras.precision import (
     clash,
     half_setting,
@@ -16,11 +17,14 @@ from ampfix.analysis.frameworks.keras.precision import (
     precision,
     tensor_in,
 )
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import query
+from ampfix.analysis.queries import Gathered, query
 from ampfix.analysis.syntax.control_flow import always_precedes
 from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
+    arguments,
     contains,
     function_of,
     module_of,
@@ -28,9 +32,10 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
+from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, is_tiny
-from ampfix.analysis.values.abstract import Frame, Made
+from ampfix.analysis.values.abstract import Frame, Instance, Made
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, origin
 
@@ -52,22 +57,50 @@ class Remedy:
     retype: tuple[ast.Call, ...] = ()
 
 
-def remedies(project: Project) -> dict[str, list[Remedy]]:
-    """By file. Call it through `project.once`."""
-    runs: dict[ast.AST, Frames] = defaultdict(list)
-    for code, entered in project.once(policy_code).runs.items():
-        for node in ast.walk(code):
-            if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
-                runs[node] += entered
-    found = defaultdict(list)
-    for node, frames in runs.items():
-        if remedy := _any_remedy(node, frames):
-            found[module_of(node).path].append(remedy)
+def layer_runs(project: Project) -> Gathered[str, Run]:
+    """By file, the code that meets half tensors. Call it through `project.once`.
+
+    Of a helper's runs, one stands for all that are given the same kinds of arguments.
+    """
+    found: Gathered[str, Run] = Gathered()
+    summarised: dict[Hashable, Run] = {}
+
+    def helpers(run: Run) -> Iterator[Run]:
+        for frame in helper_runs(run):
+            yield summarised.setdefault(_signature(frame), (frame.function, frame))
+
+    def runs_from(start: Run) -> Iterator[tuple[str, Run]]:
+        return ((module_of(run[0]).path, run) for run in reachable([start], helpers))
+
+    for start in project.once(policy_code).starts:
+        found.search(start[0], partial(runs_from, start))
     return found
 
 
-def _any_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
-    return _remedy(node, frames) or _noise_remedy(node, frames)
+def _signature(frame: Frame) -> Hashable:
+    assert frame.call
+
+    def kind(given: ast.expr) -> Hashable:
+        found = precision(given, frame.caller)
+        plain = replace(
+            found, half=found.half and frame.function, single=found.single and frame.function
+        )
+        return plain, is_large(given, frame.caller), tuple(named_dtypes(given, frame.caller))
+
+    names = tuple(keyword.arg for keyword in frame.call.keywords)
+    owner = frame.receiver.cls if isinstance(frame.receiver, Instance) else None
+    return frame.function, owner, names, tuple(map(kind, arguments(frame.call)))
+
+
+def remedies(module: Module) -> Iterator[Remedy]:
+    runs: dict[ast.AST, Frames] = defaultdict(list)
+    for code, frame in module.project.once(layer_runs)[module.path]:
+        for node in ast.walk(code):
+            if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
+                runs[node].append(frame)
+    for node, frames in runs.items():
+        if remedy := _remedy(node, frames) or _noise_remedy(node, frames):
+            yield remedy
 
 
 def _noise_remedy(node: ast.AST, frames: Frames) -> Remedy | None:

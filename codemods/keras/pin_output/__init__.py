@@ -54,7 +54,9 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
     plan = project.once(plan_pins)
     if fault := plan.faults.get(module.path):
         raise fault
-    for pin in plan.pins.get(module.path, ()):
+    for pin in plan.pins[module.path]:
+        if pin.refusal and not pin.needed:
+            continue
         role = "gives an output of" if pin.needed else "computes the values returned by"
         message = (
             f"`{brief(pin.constructor)}` {role} the model at {cite(pin.model)} in half precision."

@@ -2,13 +2,16 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from ampfix.analysis.frameworks.keras import models
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.project import Project, cite, is_in_test
+from ampfix.analysis.queries import Gathered
 from ampfix.analysis.syntax.control_flow import loops_round
+from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Loop, brief, contains, enclosing, function_of, module_of
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End, Model
@@ -43,7 +46,7 @@ class Pin:
 
 @dataclass(slots=True)
 class Plan:
-    pins: dict[str, list[Pin]]
+    pins: Gathered[str, Pin]
     """By the file of the constructor."""
     faults: dict[str, Exception]
     """By the file of the model that could not be followed."""
@@ -51,28 +54,33 @@ class Plan:
 
 def plan_pins(project: Project) -> Plan:
     """Call it through `project.once`."""
-    planner = _Planner()
-    faults = {}
-    seen = set()
+    planner, plan = _Planner(), Plan(Gathered(), {})
+
+    def step(at: ast.AST, work: Callable[[], None]) -> None:
+        def touched() -> Iterator[tuple[str, Pin]]:
+            planner.touched.clear()
+            work()
+            return ((module_of(pin.constructor).path, pin) for pin in planner.touched)
+
+        plan.pins.search(at, touched)
+
     for module in project.modules(models.model_files(project)):
         try:
-            for model in models.models_in(module):
-                if model not in seen:
-                    seen.add(model)
-                    planner.add_model(model)
+            step(module.tree, partial(planner.add_models, module))
         except Exception as error:  # The rule raises it again, for that file alone.
-            faults[module.path] = error
-    planner.check_sharing()
-    planner.check_arithmetic()
-    by_path: dict[str, list[Pin]] = defaultdict(list)
+            plan.faults[module.path] = error
     for pin in planner.pins.values():
-        if pin.needed or not pin.refusal:
-            by_path[module_of(pin.constructor).path].append(pin)
-    return Plan(by_path, faults)
+        step(pin.constructor, partial(planner.check_sharing, pin))
+    planner.unchecked = [pin for pin in planner.pins.values() if not pin.refusal]
+    for pin in planner.unchecked:
+        step(pin.constructor, partial(planner.check_arithmetic, pin))
+    planner.settle()
+    return plan
 
 
 class _Planner:
     def __init__(self) -> None:
+        self.models: set[Model] = set()
         self.pins: dict[ast.Call, Pin] = {}
         self.ends: dict[ast.Call, list[End]] = defaultdict(list)
         self.results: dict[ast.Call, list[Use]] = defaultdict(list)
@@ -82,8 +90,18 @@ class _Planner:
         """The calls on the way to some output: of builders, and of layers."""
         self.spare: dict[ast.Call, tuple[End, Model]] = {}
         """The last layers of nested models, which may be pinned if a loss needs them to be."""
+        self.touched: list[Pin] = []
+        """The pins that the present step has a bearing on."""
+        self.unchecked: list[Pin] = []
+        self.meetings: list[tuple[Pin, ast.AST, End]] = []
 
-    def add_model(self, model: Model) -> None:
+    def add_models(self, module: Module) -> None:
+        for model in models.models_in(module):
+            if model not in self.models:
+                self.models.add(model)
+                self._add_model(model)
+
+    def _add_model(self, model: Model) -> None:
         if has_fixed_precision(model):
             return
         usages = models.model_uses(model)
@@ -116,9 +134,11 @@ class _Planner:
         self.results[constructor] += results
         if constructor in self.pins:
             self.pins[constructor].needed |= needed
+            self.touched.append(self.pins[constructor])
             return self.pins[constructor]
         pin = self.pins[constructor] = Pin(end, model, constructor, needed, pinning.obstacle(end))
         pin.group.append(pin)
+        self.touched.append(pin)
         if pinning.may_clash_with_options(end):
             pin.doubt = "Its `**` options may already hold a dtype."
         elif block := models.may_be_block(model):
@@ -134,13 +154,11 @@ class _Planner:
             self.behind[pin] += filter(None, added)
         return pin
 
-    def check_sharing(self) -> None:
-        for constructor, pin in self.pins.items():
-            for end in self.ends[constructor]:
-                if reason := self._shared(pin, end):
-                    _refuse(
-                        [pin], f"{reason}: give the output a layer of its own, or {pinning.APPEND}"
-                    )
+    def check_sharing(self, pin: Pin) -> None:
+        self.touched.append(pin)
+        for end in self.ends[pin.constructor]:
+            if reason := self._shared(pin, end):
+                _refuse([pin], f"{reason}: give the output a layer of its own, or {pinning.APPEND}")
 
     def _shared(self, pin: Pin, end: End) -> str:
         for model, _ in ((pin.model, None), *end.through):
@@ -176,33 +194,28 @@ class _Planner:
             for above in repeats
         )
 
-    def check_arithmetic(self) -> None:
+    def check_arithmetic(self, pin: Pin) -> None:
         """A pinned result must not meet a half one in a raw operation: pin both, or neither."""
-        meetings: list[tuple[Pin, ast.AST, End]] = []
-        pending = [pin for pin in self.pins.values() if not pin.refusal]
-        for pin in pending:
-            starts = [*models.applications(pin.constructor), *self.results[pin.constructor]]
-            for at, other in _meetings(starts, pin.constructor):
-                partner = other.constructor
-                if (
-                    partner in self.spare
-                    and partner not in self.pins
-                    and not models.runs_in_layer(at)
+        self.touched.append(pin)
+        starts = [*models.applications(pin.constructor), *self.results[pin.constructor]]
+        for at, other in _meetings(starts, pin.constructor):
+            partner = other.constructor
+            if partner in self.spare and partner not in self.pins and not models.runs_in_layer(at):
+                end, model = self.spare[partner]
+                usages = models.model_uses(model)
+                self.outputs.update(usage.site for usage in usages)
+                if added := self._add(
+                    end, model, [u for usage in usages for u in usage.applications]
                 ):
-                    end, model = self.spare[partner]
-                    uses = [use for s in models.model_uses(model) for use in s.applications]
-                    self.outputs.update(usage.site for usage in models.model_uses(model))
-                    if added := self._add(end, model, uses):
-                        _refuse([added], self._shared(added, end))
-                        pending.append(added)
-                if partner is not pin.constructor and not graph.is_pinned(other):
-                    meetings.append((pin, at, other))
-        self._settle(meetings)
+                    _refuse([added], self._shared(added, end))
+                    self.unchecked.append(added)
+            if partner is not pin.constructor and not graph.is_pinned(other):
+                self.meetings.append((pin, at, other))
 
-    def _settle(self, meetings: list[tuple[Pin, ast.AST, End]]) -> None:
+    def settle(self) -> None:
         while True:
             refused = sum(bool(pin.refusal) for pin in self.pins.values())
-            for pin, at, other in meetings:
+            for pin, at, other in self.meetings:
                 partner = self.pins.get(other.constructor) if other.constructor else None
                 if partner is None or partner.refusal:
                     pin.clashes += [] if at in pin.clashes else [at]
@@ -212,7 +225,7 @@ class _Planner:
             _refuse([p for p in self.pins.values() if not p.needed and p not in wanted], "unused")
             if refused == sum(bool(pin.refusal) for pin in self.pins.values()):
                 break
-        for pin, _, other in meetings:
+        for pin, _, other in self.meetings:
             if not pin.refusal and other.constructor:
                 _join(pin, self.pins[other.constructor])
         for pin, earlier in self.behind.items():

@@ -15,17 +15,17 @@ was given. The full stratum reads that call graph, to any depth.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
+from itertools import takewhile
 from typing import Any, Generic, TypeVar, cast
 
 from ampfix.analysis.cut_offs import CutOff, Limits, first_of
-from itertools import takewhile
-from collections.abc import Iterable, Iterator
 
 F = TypeVar("F", bound=Callable[..., Any])
+K = TypeVar("K")
 T = TypeVar("T")
 
 _NO_CYCLE = 1 << 30
@@ -43,6 +43,27 @@ class Answer(Generic[T]):
     def read(self) -> T:
         self._solver.note(self.cut_off)
         return self._value
+
+
+class Gathered(Generic[K, T]):
+    """What many independent searches found, such as one for each model, filed under keys.
+
+    Reading a key takes on the cut-offs of the searches that found something for it, and no others.
+    """
+
+    def __init__(self) -> None:
+        self._found: dict[K, list[Answer[T]]] = {}
+
+    def search(self, at: ast.AST, work: Callable[[], Iterable[tuple[K, T]]]) -> None:
+        answer = _solver_of(at).answer(lambda: list(work()))
+        for key, item in answer._value:
+            self._found.setdefault(key, []).append(Answer(item, answer._solver, answer.cut_off))
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._found)
+
+    def __getitem__(self, key: K) -> list[T]:
+        return list(dict.fromkeys(answer.read() for answer in self._found.get(key, ())))
 
 
 class _Search:
@@ -238,11 +259,6 @@ def cut_off(node: Any, reason: str) -> None:
     _solver_of(node).note(CutOff(node.scope.module.project.place(node), reason))
 
 
-def apart(node: ast.AST, work: Callable[[], T]) -> Answer[T]:
-    """The answer for one of many independent items, such as one model of a survey of all."""
-    return _solver_of(node).answer(work)
-
-
 def locally(node: Any, question: Callable[..., T], *args: Any) -> T:
     """Ask in the local stratum, which never searches for callers or for later stores."""
     solver: Solver = node.scope.module.solver
@@ -263,6 +279,6 @@ def looking_forward(node: Any, question: Callable[..., T], *args: Any) -> T | No
 
 
 def until_cut_off(node: ast.AST, items: Iterable[T]) -> Iterator[T]:
-    """`items`, for as long as the query in hand is complete. Past that, more work proves nothing."""
+    """`items`, while the query in hand is complete. Past that, more work proves nothing."""
     solver = _solver_of(node)
     return takewhile(lambda _item: solver.cut_off is None, items)

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ampfix.analysis.queries import cut_off, limits, query
+from ampfix.analysis.queries import cut_off, limits, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
@@ -40,7 +40,6 @@ from ampfix.analysis.values.abstract import (
     frame_of,
 )
 from ampfix.analysis.values.loop_keys import KeptKeys
-from ampfix.analysis.queries import until_cut_off
 
 _OBJECT_FRAMES, _TENSOR_FRAMES = 3, 12
 

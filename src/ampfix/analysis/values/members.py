@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import looking_forward, query
+from ampfix.analysis.queries import looking_forward, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import always_precedes, loops_round, precedes
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import per_file
@@ -37,7 +37,6 @@ from ampfix.analysis.values.abstract import (
     frame_of,
     unknown,
 )
-from ampfix.analysis.queries import until_cut_off
 
 
 def _bind(binding: ast.AST, owner: Instance | Class) -> Iterator[Value]:
@@ -199,7 +198,12 @@ def constructions(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
 def _made_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
     starts: list[ast.AST] = [use.node for use in constructions(cls)]
     starts += (a for r in references.readers(cls) if isinstance(a := parent(r), ast.arg))
-    return tuple(use for start in until_cut_off(cls, dict.fromkeys(starts)) for use in flow.uses(start) if not use.path)
+    return tuple(
+        use
+        for start in until_cut_off(cls, dict.fromkeys(starts))
+        for use in flow.uses(start)
+        if not use.path
+    )
 
 
 @query()
@@ -228,7 +232,9 @@ def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
     override `member`."""
     family = _family(cls, member)
     found = [use for one in until_cut_off(cls, family) for use in _made_uses(one)]
-    return found + [use for owner in until_cut_off(cls, _with_bases(family)) for use in _self_uses(owner)]
+    return found + [
+        use for owner in until_cut_off(cls, _with_bases(family)) for use in _self_uses(owner)
+    ]
 
 
 def self_accesses(cls: ast.ClassDef, name: str) -> list["flow.Use"]:

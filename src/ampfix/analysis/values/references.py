@@ -1,6 +1,7 @@
 """Where a binding is read, in its own file and in those that import it."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ampfix.analysis.queries import locally, query
@@ -12,7 +13,7 @@ from ampfix.analysis.syntax.definitions import (
     reads_in,
 )
 from ampfix.analysis.syntax.imports import stem_of
-from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import (
     Def,
     ancestors,
@@ -48,9 +49,8 @@ def _candidates(tree: ast.Module, name: str) -> list[str]:
     takers = project.imports.takers
     # A star import can hand on the module itself, as in `utils.helper` after `from pkg import *`.
     holders = mentions & (project.imports.holders(stem) | project.imports.star_importers)
-    qualified = (path for path in holders if f".{name}".encode() in project.code(path))
     found = {*takers.get((stem, name), ()), *takers.get((stem, "*"), ())}
-    return sorted(found.union(qualified) - {module.path})
+    return sorted(found.union(holders) - {module.path})
 
 
 def _unreadable_reader(binding: ast.AST) -> str | None:
@@ -87,17 +87,24 @@ def _may_be_module(node: ast.expr) -> bool:
     return isinstance(node, ast.Name) and not any(isinstance(b, ast.arg) for b in definitions(node))
 
 
+@per_file
+def _taken_names(tree: ast.Module) -> dict[tuple[str, str], list[ast.alias]]:
+    """What a file imports from the repository's modules, by their stem and the name."""
+    found = defaultdict(list)
+    for statement in module_of(tree).all(ast.ImportFrom):
+        if isinstance(source := names.import_source(statement), Package):
+            for alias in statement.names:
+                found[source.stem, alias.name].append(alias)
+    return found
+
+
 def _reads_by(module: Module, stem: str, name: str) -> Iterator[ast.expr]:
-    for statement in module.all(ast.ImportFrom):
-        wanted = [alias for alias in statement.names if alias.name in (name, "*")]
-        if not wanted or not _is(names.import_source(statement), stem):
-            continue
-        for alias in wanted:
-            if alias.name == name:
-                yield from readers(alias)
-            elif name not in module.scope.bindings:
-                yield from reads_in(module.scope, name)
-                yield from _elsewhere(module.tree, name)
+    taken = _taken_names(module.tree)
+    for alias in taken.get((stem, name), ()):
+        yield from readers(alias)
+    if (stem, "*") in taken and name not in module.scope.bindings:
+        yield from reads_in(module.scope, name)
+        yield from _elsewhere(module.tree, name)
     for node in module.attributes.get(name, ()):
         if _may_be_module(node.value) and any(
             _is(v, stem) for v in locally(node.value, origins.origin)

@@ -1,19 +1,20 @@
 """The code that meets half tensors under a mixed policy: layers' bodies and hand-written steps."""
 
 import ast
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from ampfix.analysis.frameworks.keras.models import runs_in_layer
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library.tensorflow import STEP_METHODS
 from ampfix.analysis.project import Project
+from ampfix.analysis.queries import Gathered, query
 from ampfix.analysis.syntax.control_flow import loops_round
-from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import (
-    Callable,
+    Def,
     ancestors,
     argument,
     call_of,
@@ -28,15 +29,18 @@ from ampfix.analysis.values import calls, classes
 from ampfix.analysis.values.abstract import Frame, Function, Instance, enter
 from ampfix.analysis.values.origins import api, origin
 
+Run = tuple[ast.AST, Frame | None]
+"""A function, or a tape loop outside any, with the way in which it is entered."""
+
 _ACTIVATIONS = ("activation", "recurrent_activation")
 
 
 @dataclass(slots=True)
 class PolicyCode:
-    runs: dict[ast.AST, dict[Frame | None, None]] = field(default_factory=lambda: defaultdict(dict))
-    """Functions, and tape loops outside any, each with the ways in which it is entered."""
-    in_layers: set[ast.AST] = field(default_factory=set)
-    """Those of them that run as a part of a layer."""
+    starts: dict[Run, bool] = field(default_factory=dict)
+    """Layers' bodies and steps, each with whether it is a layer's."""
+    helpers: Gathered[ast.AST, bool] = field(default_factory=Gathered)
+    """Those and the functions that they call, with whether they then run as a part of a layer."""
     half_inputs: set[ast.arg] = field(default_factory=set)
     """The first parameters of `Lambda` and activation functions."""
     batches: set[ast.arg] = field(default_factory=set)
@@ -44,23 +48,28 @@ class PolicyCode:
 
     def is_in_layer(self, node: ast.AST) -> bool:
         """Whether `node` is no part of a step alone."""
-        holders = [above for above in ancestors(node) if above in self.runs]
-        return not holders or not self.in_layers.isdisjoint(holders)
+        found = [in_layer for above in ancestors(node) for in_layer in self.helpers[above]]
+        return not found or any(found)
 
-    def _visit(self, code: ast.AST, frame: Frame | None, in_layer: bool) -> None:
-        for inner, run in reachable([(code, frame)], self._helpers):
-            self.runs[inner][run] = None
-            if in_layer:
-                self.in_layers.add(inner)
 
-    @staticmethod
-    def _helpers(run: tuple[ast.AST, Frame | None]) -> Iterator[tuple[ast.AST, Frame | None]]:
-        code, frame = run
-        for call in (node for node in ast.walk(code) if isinstance(node, ast.Call)):
-            for callee in origin(call.func, frame):
-                is_layer = isinstance(callee, Instance) and classes.is_keras(callee.cls)
-                if isinstance(callee, Function | Instance) and not is_layer:
-                    yield from ((f.function, f) for f in calls.frames_into(callee, call, frame))
+def helper_runs(run: Run) -> Iterator[Frame]:
+    """The runs of the repository's functions, layers aside, that some code starts itself."""
+    code, frame = run
+    for call in _calls_in(code):
+        for callee in origin(call.func, frame):
+            is_layer = isinstance(callee, Instance) and classes.is_keras(callee.cls)
+            if isinstance(callee, Function | Instance) and not is_layer:
+                yield from calls.frames_into(callee, call, frame)
+
+
+@per_file
+def _calls_in(code: ast.AST) -> list[ast.Call]:
+    return [node for node in ast.walk(code) if isinstance(node, ast.Call)]
+
+
+@query()
+def _helpers(code: ast.AST) -> tuple[ast.AST, ...]:
+    return tuple(dict.fromkeys(frame.function for frame in helper_runs((code, None))))
 
 
 def _files(project: Project) -> list[str]:
@@ -71,29 +80,35 @@ def _files(project: Project) -> list[str]:
 def policy_code(project: Project) -> PolicyCode:
     """Call it through `project.once`."""
     found = PolicyCode()
-    paths = _files(project)
-    modules = project.modules(paths)
-    modules = (module for module in modules if not has_fixed_precision(module.tree))
-    steps: list[ast.AST] = []
-    for module in modules:
-        for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
-            for method in classes.methods(cls):
-                if method.name == "call":
-                    found._visit(method, enter(method, receiver=Instance(cls)), True)
-                elif method.name in STEP_METHODS and graph.is_model_class(cls):
-                    steps.append(method)
-        for frame in _functions_of_layers(module):
-            found.half_inputs.update(calls.explicit_parameters(frame)[:1])
-            found._visit(frame.function, frame, True)
-        steps += (_step_round(t) for t, _ in calls.library_calls(module, "tensorflow.GradientTape"))
-    for step in dict.fromkeys(steps):
+
+    def in_module(module: Module) -> Iterator[tuple[ast.AST, bool]]:
+        starts = {} if has_fixed_precision(module.tree) else dict(_starts(module, found))
+        found.starts |= starts
+        for (code, _), in_layer in starts.items():
+            yield from ((helper, in_layer) for helper in reachable([code], _helpers))
+
+    for module in project.modules(_files(project)):
+        found.helpers.search(module.tree, partial(in_module, module))
+    return found
+
+
+def _starts(module: Module, found: PolicyCode) -> Iterator[tuple[Run, bool]]:
+    steps = [_step_round(t) for t, _ in calls.library_calls(module, "tensorflow.GradientTape")]
+    for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
+        for method in classes.methods(cls):
+            if method.name == "call":
+                yield (method, enter(method, receiver=Instance(cls))), True
+            elif method.name in STEP_METHODS and graph.is_model_class(cls):
+                steps.append(method)
+    for frame in _functions_of_layers(module):
+        found.half_inputs.update(calls.explicit_parameters(frame)[:1])
+        yield (frame.function, frame), True
+    for step in steps:
         # A tape inside a layer, as in a custom gradient, works on activations and not on data.
-        is_in_layer = step in found.in_layers or runs_in_layer(step)
-        if isinstance(step, Callable) and not is_in_layer:
+        if isinstance(step, Def) and not runs_in_layer(step.body[0]):
             own = (p for p in parameters(step) if p is not classes.self_of(step))
             found.batches.update(p for p in own if calls.default_of(p) is None)
-        found._visit(step, None, False)
-    return found
+        yield (step, None), False
 
 
 def _step_round(tape: ast.Call) -> ast.AST:
