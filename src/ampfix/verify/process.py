@@ -58,6 +58,9 @@ class Plan:
     rounding: tuple[Precision, int] | None = None
     """From the end of this step on, the weights are rounded as this dtype would round them."""
 
+    eagerly: bool = False
+    """Whether to run TensorFlow's graphs as plain Python, and to stop after the first step."""
+
     times: bool = False
     """Whether only to time the steps."""
 

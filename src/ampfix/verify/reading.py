@@ -67,6 +67,7 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         half=tuple(dtype for dtype in HALF if dtype in dtypes or work[dtype]),
         held=tuple(sorted({event["dtype"] for event in every["held"]})),
         was_wrapped=bool(every["autocast"]),
+        is_traced=bool(every["graph"]),
         was_stopped=bool(every["stop"]),
         crash=_crash(outcome, every, files),
         timed_out=outcome.timed_out,

@@ -196,6 +196,9 @@ class Run:
     was_stopped: bool = False
     """Whether it was ended inside a loop that could not be cut."""
 
+    is_traced: bool = False
+    """Whether its steps ran in a TensorFlow graph, where statements cannot be watched."""
+
     was_run: bool = True
     crash: Crash | None = None
     timed_out: bool = False

@@ -29,13 +29,16 @@ from ampfix.verify.positions import RanFiles
 from ampfix.verify.process import SPARE_STEPS, Event, Launcher, Plan
 from ampfix.verify.program import FRAMEWORKS, Program
 from ampfix.verify.reading import read_run
-from ampfix.verify.runs import Run
+from ampfix.verify.runs import Reading, Run
 from ampfix.verify.symptoms import Noise, Symptom
 from ampfix.verify.wording import what_went_wrong
 
 Sources = Mapping[str, bytes]
 
 _EXACT_STEPS = 3
+_PLACED = ("crash", "loss-scale", "no-update")
+"""Kinds of cause that a look at the statements adds nothing to."""
+
 _ENABLING_RULES = ("enable-amp", "hoist-policy")
 _UNREPEATABLE = (
     "the program does not repeat itself even in float32, so nothing can be said of the precision; "
@@ -110,6 +113,7 @@ class Verifier:
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
         self._noises: dict[Path | None, Noise] = {}
+        self._eager_plans: dict[Path | None, Plan] = {}
         self._journals: dict[str, tuple[Sequence[Event], RanFiles]] = {}
 
     def __enter__(self) -> Self:
@@ -180,7 +184,22 @@ class Verifier:
         # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
         only_infers = bool(wide.outputs) and not (wide.held or wide.half)
         run = self.run(sources, reference, name, self.precision if only_infers else None)
-        return self.judge(run, reference, findings)
+        verdict = self.judge(run, reference, findings)
+        is_placed = any(cause.error or cause.kind in _PLACED for cause in verdict.causes)
+        if run.is_traced and verdict.causes and not is_placed:
+            run = replace(run, statements=run.statements + self._statements(sources, reference))
+            verdict = self.judge(run, reference, findings)
+        return verdict
+
+    def _statements(self, sources: Sources, reference: Reference) -> tuple[Reading, ...]:
+        """What goes wrong in the first step, from a pair of runs that have no graphs."""
+        key = reference.plan.recording
+        if key not in self._eager_plans:
+            folder = Path(tempfile.mkdtemp(dir=self._scratch.name))
+            self._eager_plans[key] = replace(reference.plan, recording=folder, eagerly=True)
+            self._run("float32 eagerly", replace(self._eager_plans[key], is_reference=True))
+        plan = replace(self._eager_plans[key], served=sources, float32=False)
+        return self._run("mixed eagerly", plan).statements
 
     def judge(self, run: Run, reference: Reference, findings: Sequence[Finding] = ()) -> Verdict:
         run = replace(run, mend=mend_for(run, findings))
@@ -246,7 +265,7 @@ class Verifier:
             )
 
         on_step(0)
-        is_kept = not (plan.times or plan.rounding)
+        is_kept = not (plan.times or plan.rounding or plan.eagerly)
         output = self._output / name if is_kept else None
         if output:
             shutil.rmtree(output, ignore_errors=True)

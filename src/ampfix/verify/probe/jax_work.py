@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .jax_graphs import JaxGraphs
 
 
-def measure(graphs: JaxGraphs, model: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+def measure(graphs: JaxGraphs, model: Any, call: Callable[[], Any]) -> dict[str, Any]:
     jax = graphs.jax
     weights = [variable.value for variable in model.trainable_variables]
-    rest = [variable.value for variable in model.non_trainable_variables]
 
     def forward(weights: Any) -> Any:
-        return model.stateless_call(weights, rest, *args, **kwargs)[0]
+        with sys.modules["keras"].StatelessScope(list(zip(model.trainable_variables, weights))):
+            return call()
 
     graphs.is_paused = True
     try:

@@ -44,6 +44,7 @@ class KerasLayers:
         self.journal = updates.journal
         self.built = ByIdentity()
         self.layers = ByIdentity()
+        self.stateless = ByIdentity()
         self.open = _Open()
         self.arrays = (tensors.kind, arrays.numpy().ndarray)
         scope = sys.modules.get("keras.src.backend.common.symbolic_scope")
@@ -56,6 +57,7 @@ class KerasLayers:
             self.built.put(layer, self.journal.files.builder(layer))
 
         around(self.keras.layers.Layer, "__call__")(self._call)
+        around(self.keras.layers.Layer, "stateless_call")(self._stateless_call)
         around(self.keras.losses.Loss, "__call__")(self._loss)
 
     def _will_run(self) -> bool:
@@ -71,6 +73,29 @@ class KerasLayers:
             return self.replay.visit(layer, functools.partial(original, loss), args, kwargs)
         self._take_batch(layer, loss, args, kwargs)
         return original(loss, *args, **kwargs)
+
+    def _stateless_call(
+        self,
+        original: Function,
+        layer: Any,
+        trainable_variables: Any,
+        non_trainable_variables: Any,
+        *args: Any,
+        return_losses: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """This way in, which JAX takes, goes round `__call__`."""
+        updates: list[Any] = []
+
+        def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            state = trainable_variables, non_trainable_variables
+            result, *updates[:] = original(
+                layer, *state, *args, return_losses=return_losses, **kwargs
+            )
+            return result
+
+        self.stateless.put(layer, True)
+        return (self._call(call, layer, *args, **kwargs), *updates)
 
     def _call(self, original: Function, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not self._will_run():
@@ -121,6 +146,7 @@ class KerasLayers:
         if self.replay.wants(layer.name, is_training):
             arguments = (args, kwargs)
             model = KerasModel(layer, is_training, self.tensors, arguments, owner, self.backend)
+            model.is_stateless = id(owner) in self.stateless
 
         def take(*values: Any) -> None:
             if layer.has_weights:

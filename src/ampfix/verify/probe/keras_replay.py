@@ -12,6 +12,8 @@ from .tensors import Tensors
 
 class KerasModel(Model):
     tensors: Any
+    is_stateless = False
+    """Whether it was called with `stateless_call`, which does not cast the inputs."""
 
     def __init__(
         self,
@@ -40,14 +42,19 @@ class KerasModel(Model):
         for variable, array in zip(variables, state.values()):
             variable.assign(array.astype(self.tensors.dtype(variable)))
 
-    def call(self, args: Any, kwargs: Any) -> None:
-        self.model(*args, **kwargs)
+    def call(self, args: Any, kwargs: Any) -> Any:
+        model = self.model
+        if not self.is_stateless:
+            return model(*args, **kwargs)
+        weights = [variable.value for variable in model.trainable_variables]
+        rest = [variable.value for variable in model.non_trainable_variables]
+        return model.stateless_call(weights, rest, *args, **kwargs)[0]
 
     def measure(self, args: Any, kwargs: Any) -> dict[str, Any]:
         if not self.layer.has_weights:
             return {"work": {}}
         if self.backend == "torch":
             return {"work": torch_replay.work(self.tensors, lambda: self.call(args, kwargs))}
-        module = jax_work if self.backend == "jax" else tf_work
-        facts: dict[str, Any] = module.measure(self.tensors, self.model, args, kwargs)
-        return facts
+        if self.backend == "jax":
+            return jax_work.measure(self.tensors, self.model, lambda: self.call(args, kwargs))
+        return tf_work.measure(self.tensors, self.model, args, kwargs)

@@ -34,6 +34,8 @@ class TapeLosses:
         weights = tf.nest.flatten(sources)
         if not (any(hasattr(weight, "assign") for weight in weights) and self.graphs.will_run()):
             return original(tape, target, sources, *args, **kwargs)
+        if self.graphs.graph():
+            steps.journal.once("graph")
         loss, at = target, self.graphs.stack()
         for scaled, unscaled in reversed(self.scaled):
             loss = unscaled if scaled is loss else loss

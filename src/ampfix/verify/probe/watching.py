@@ -15,7 +15,7 @@ from .keras_layers import KerasLayers
 from .keras_steps import KerasSteps
 from .loops import Loops, with_cuts
 from .replay import Replay
-from .steps import Steps
+from .steps import Steps, stop
 from .tf_graphs import Graphs
 from .tf_losses import TapeLosses
 from .torch_data import watch_conversions, watch_datasets
@@ -85,6 +85,9 @@ class Watch:
         seeds.seed_tensorflow(tf)
         self.graphs = Graphs(tf, self.journal)
         self.graphs.install()
+        if self.plan["eagerly"]:
+            tf.config.run_functions_eagerly(True)
+            self.steps.after_step.append(lambda: stop(self.journal))
         losses = TapeLosses(self.graphs, self.updates)
         losses.install()
         self.tf_steps = KerasSteps(
