@@ -34,6 +34,18 @@ class ThreeSteps:
             """,
             [0] * 5 + [1] * 5,
         ),
+        (
+            """
+            def batches():
+                while True:
+                    yield int()
+            feed = batches()
+            for _ in feed:
+                step()
+            see(next(feed))
+            """,
+            [0],
+        ),
         ("while True:\n    step()\n    see(0)\nsee(1)", [0, 0, 0, 1]),
         ("for _ in range(9):\n    step()\nelse:\n    see('else')", ["else"]),
         (

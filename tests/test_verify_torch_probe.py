@@ -25,7 +25,8 @@ LOOPS = """
 
         def forward(self, x):
             h = self.hidden(x)
-            return self.head(h + torch.randn_like(h))
+            noise = torch.distributions.Normal(0 * h, 1).rsample() + torch.rand(8, dtype=h.dtype)
+            return self.head(h + torch.randn_like(h) + noise)
 
     def loss_of(model, x=x):
         with torch.autocast("cpu", torch.float16):
@@ -84,7 +85,7 @@ LOOPS = """
 
     @torch.jit.script
     def scripted(x):
-        return torch.randn_like(x) + torch.tensor([1.0]) + torch.as_tensor(2.0)
+        return torch.randn_like(x) + torch.tensor([1.0]) + torch.as_tensor(2.0) + torch.rand(1)
 
     scripted(x)
     torch.jit.trace(nn.Linear(4, 1), x)(x)

@@ -58,6 +58,7 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         updates=tuple(_update(event, files) for event in own["update"]),
         outputs=() if trains else tuple(tuple(event["values"]) for event in own["output"]),
         trains=trains,
+        has_optimizer=any(event["has_optimizer"] for event in own["step"]),
         layers=layers,
         replays=tuple(_replay(event, files) for event in own["replay"]),
         not_replayed={event["name"]: event["reason"] for event in own["not-replayed"]},

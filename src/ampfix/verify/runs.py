@@ -168,6 +168,7 @@ class Run:
     """Some values from each of the first model calls of a program that does not train."""
 
     trains: bool = False
+    has_optimizer: bool = False
     layers: tuple[Layer, ...] = ()
     replays: tuple[Reading, ...] = ()
     """Each call of a layer on float32's own inputs, in the order in which they ended."""

@@ -235,7 +235,7 @@ class Verifier:
 
     def timed(self, verdict: Verdict, sources: Sources, reference: Reference) -> Verdict:
         """With the step times of two further runs, which have their compilers and no probe."""
-        if len(reference.run.steps) <= WARM_UP + 1:
+        if not reference.run.has_optimizer:
             return verdict
         steps = max(self.limits.steps, 10)
         plan = Plan(steps, reference.plan.served, reference.plan.float32, WARM_UP, times=True)

@@ -72,8 +72,10 @@ def _call(method: str, at: ast.AST, *arguments: ast.expr) -> ast.Call:
     return ast.copy_location(ast.Call(function, list(arguments), []), at)
 
 
-def _calls_anything(loop: ast.For | ast.While) -> bool:
-    return any(isinstance(node, ast.Call) for part in loop.body for node in ast.walk(part))
+def _may_train(loop: ast.For | ast.While) -> bool:
+    """A loop that yields feeds another, which would run dry."""
+    kinds = {type(node) for part in loop.body for node in ast.walk(part)}
+    return ast.Call in kinds and not kinds & {ast.Yield, ast.YieldFrom}
 
 
 class _Cutter(ast.NodeTransformer):
@@ -89,14 +91,14 @@ class _Cutter(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For) -> ast.AST:
         self.generic_visit(node)
-        if _calls_anything(node):
+        if _may_train(node):
             ends_on_last = ast.Constant(_waits_for_late_round(node))
             node.iter = _call("over", node.iter, node.iter, ends_on_last)
         return node
 
     def visit_While(self, node: ast.While) -> Any:
         self.generic_visit(node)
-        if not _calls_anything(node):
+        if not _may_train(node):
             return node
         name = ast.Constant(f"{self._filename}:{node.lineno}")
         both = ast.BoolOp(ast.And(), [_call("goes_on", node.test, name), node.test])

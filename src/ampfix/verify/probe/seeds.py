@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import random
 import sys
 from typing import Any
 
 from .files import Files
+from .nesting import map_tensors
 from .patching import Function, around
 
 SEED = 0
@@ -39,16 +41,47 @@ def seed_torch(torch: Any) -> list[Function]:
     """Returns the functions that it replaced."""
     torch.manual_seed(SEED)
 
-    def in_float32(original: Function, *args: Any, **kwargs: Any) -> Any:
-        dtype = kwargs.get("dtype") or (getattr(args[0], "dtype", None) if args else None)
-        if dtype not in (torch.float16, torch.bfloat16) or kwargs.get("requires_grad"):
-            return original(*args, **kwargs)
-        values = original(*args, **{**kwargs, "dtype": torch.float32})
-        if original.__name__ == "rand_like":
+    halves = (torch.float16, torch.bfloat16)
+
+    def rounded(values: Any, dtype: Any, function: str) -> Any:
+        if function in ("rand", "rand_like"):
             values.clamp_(max=1 - torch.finfo(dtype).eps / 2)
         return values.to(dtype)
 
-    return [around(torch, name)(in_float32) for name in ("rand_like", "randn_like")]
+    def in_float32(original: Function, *args: Any, **kwargs: Any) -> Any:
+        tensors = [x for x in (*args, *kwargs.values()) if isinstance(x, torch.Tensor)]
+        dtype = kwargs.get("dtype") or (tensors[0].dtype if tensors else None)
+        if dtype not in halves or kwargs.get("requires_grad") or "out" in kwargs:
+            return original(*args, **kwargs)
+        args, kwargs = map_tensors((args, kwargs), torch.Tensor, lambda x: x.float())
+        if "dtype" in kwargs:
+            kwargs["dtype"] = torch.float32
+        return rounded(original(*args, **kwargs), dtype, original.__name__)
+
+    def fill(original: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if tensor.dtype not in halves:
+            return original(tensor, *args, **kwargs)
+        return tensor.copy_(original(tensor.detach().float(), *args, **kwargs))
+
+    for name in ("normal_", "uniform_", "exponential_"):
+        around(torch.Tensor, name)(fill)
+    draws = ("rand", "randn", "normal", "rand_like", "randn_like")
+    return [around(torch, name)(in_float32) for name in draws]
+
+
+def seed_jax(jax: Any) -> None:
+    """The keys are the program's own; only the draws in half are made in float32 and rounded."""
+
+    def in_float32(original: Function, *args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(original).bind(*args, **kwargs)
+        dtype = given.arguments.get("dtype")
+        if dtype is None or jax.numpy.dtype(dtype).itemsize > 2:
+            return original(*args, **kwargs)
+        given.arguments["dtype"] = "float32"
+        return original(*given.args, **given.kwargs).astype(dtype)
+
+    for name in ("normal", "uniform", "truncated_normal"):
+        around(jax.random, name)(in_float32)
 
 
 _TF_DRAWS = {

@@ -7,7 +7,6 @@ variable and turn, not by line, because the two runs' sources differ.
 from __future__ import annotations
 
 import contextlib
-import math
 import sys
 from collections import Counter
 from types import FrameType
@@ -94,7 +93,7 @@ class Statements:
         # An edit may have added a line that binds the variable again, as a cast does.
         known = {n: self._values.get((variable, n), (None, None)) for n in (turn, turn - 1)}
         errors = {n: arrays.error(values, old) for n, (was, old) in known.items() if was == shape}
-        if not errors or (known[turn][0] is None and math.isfinite(errors[turn - 1])):
+        if not errors or (known[turn][0] is None and len(self._values) >= _VALUES):
             return
         near = [n for n, error in errors.items() if error <= _FAR]
         turn = self._turns[variable] = next(iter(near or errors))

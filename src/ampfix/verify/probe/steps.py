@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import multiprocessing
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -30,6 +31,7 @@ class Steps:
         self._spare: int = plan["spare"]
         self._limit = self._steps + self._spare
         self._optimizers = 0
+        self._threads = {threading.get_ident()}
         self._losses: list[float] = []
         self._at: Line | None = None
 
@@ -54,7 +56,8 @@ class Steps:
     def must_cut(self, since: int = 0) -> bool:
         """Whether to end a loop that began after `since` steps: it trains, and has had enough."""
         taken = self.count()
-        if taken <= since or taken < self._limit:
+        # Another thread's loop may be the one that delivers the data.
+        if taken <= since or taken < self._limit or threading.get_ident() not in self._threads:
             return False
         self.journal.once("cut")
         return True
@@ -76,11 +79,13 @@ class Steps:
         loss = sum(self._losses)
         self._losses.clear()
         self.taken += 1
+        self._threads.add(threading.get_ident())
         self.journal.write(
             "step",
             loss=loss,
             skipped=skipped and math.isfinite(loss),
             at=self._at,
+            has_optimizer=self.has_optimizer,
             time=time.perf_counter(),
             peak=self.journal.peak_memory(),
         )

@@ -118,6 +118,7 @@ class Watch:
             return KerasSteps(self.torch, self.updates, keras.ops.convert_to_tensor, note)
         if backend != "jax":
             raise ValueError(f"it runs on {backend}, and verify needs tensorflow, torch or jax")
+        seeds.seed_jax(sys.modules["jax"])
         graphs = JaxGraphs(sys.modules["jax"], self.journal.files)
         graphs.install(keras, self.steps)
         return KerasSteps(graphs, self.updates, keras.ops.convert_to_tensor, graphs.note_scaling)
