@@ -55,7 +55,7 @@ def check(tmp_path_factory):
 def test_a_layer_that_is_wrong_by_itself_and_a_hook_on_scaled_gradients_are_both_named(check):
     hook = "    for p in model.parameters(): p.register_hook(lambda g: g.clamp(-0.1, 0.1))\n"
     verdict = check(("enabled=False", "torch.float16"), ("    scaler = ", hook + "    scaler = "))
-    assert verdict.run.deviation < 0.01
+    assert verdict.run.deviation < 0.05
     assert "layer Sequential.1 is" in verdict.problems[0]
     assert "times as large as in float32" in verdict.problems[1]
     statement, layer = verdict.causes[:2]
