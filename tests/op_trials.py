@@ -195,7 +195,8 @@ class Trials:
 
     def role(self, parameter):
         """How an operand's dtype bears on the others'."""
-        is_alone = parameter is self.first and not (parameter.listed or parameter.variadic)
+        is_single = parameter is self.first and not (parameter.listed or parameter.variadic)
+        is_alone = is_single and sum(not p.optional for p in self.op.having(*OPERANDS)) < 2
         if parameter.role not in ("x", "floats", "match", "any", "bound") or is_alone:
             return parameter.role
         narrow, wide = self.narrow, self.wide
@@ -205,9 +206,9 @@ class Trials:
             return parameter.role
         up, down = self.mixed(parameter, wide, narrow), self.mixed(parameter, narrow, wide)
         if up is None or down is None:
-            return "match"
+            return parameter.role if is_single else "match"
         if up != down and up == self.dtype_of(self.results[narrow]):
-            role = "x" if parameter is self.first else "any"
+            role = "any" if is_single or parameter is not self.first else "x"
         else:
             role = "bound" if parameter.role == "bound" else "x"
         is_target = self.is_torch and "loss" in self.op.traits and parameter.position == 1

@@ -51,12 +51,14 @@ def _calls(library):
 
 @pytest.mark.parametrize("library", ["numpy", "torch", "tensorflow", "keras"])
 def test_a_call_has_the_dtype_in_its_record(library):
-    expected = dict(_calls(library))
-    source = "import numpy, torch, tensorflow, keras\n" + "".join(f"probe({c})\n" for c in expected)
-    found = {
-        c: {f.dtype for f in dtype_of(p)} for c, p in zip(expected, probes(source), strict=True)
-    }
-    assert {call: found[call] for call in expected if found[call] != {expected[call]}} == {}
+    expected, wrong = list(_calls(library)), {}
+    for start in range(0, len(expected), 50):
+        batch = dict(expected[start : start + 50])
+        source = "import keras, numpy, tensorflow, torch, numpy as np, tensorflow as tf\n"
+        nodes = probes(source + "".join(f"probe({call})\n" for call in batch))
+        found = zip(batch, ({fact.dtype for fact in dtype_of(node)} for node in nodes), strict=True)
+        wrong |= {call: dtypes for call, dtypes in found if dtypes != {batch[call]}}
+    assert expected and not wrong
 
 
 PRELUDE = """
@@ -156,6 +158,12 @@ def test_cuda_autocast_interpolates_in_float32():
 
 def test_a_layer_that_is_made_under_autocast_is_no_half_tensor():
     assert kinds(widths(*probes(f"{PRELUDE}{AUTOCAST}  probe(torch.nn.Linear(2, 2))\n"))) == {""}
+
+
+def test_softmax_cross_entropy_converts_its_labels():
+    logits = "keras.layers.Dense(2)(inputs)"
+    [node] = probes(f"probe(tf.nn.softmax_cross_entropy_with_logits(tf.ones(2), {logits}))\n")
+    assert precision(node, None).half and not precision(node, None).single
 
 
 def test_gamma_noise_is_float32():

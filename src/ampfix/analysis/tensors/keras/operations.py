@@ -111,6 +111,8 @@ def operation_on(node: ast.AST, frame: Frame | None) -> tuple[ast.AST, list[ast.
     passed = passed_to(node)
     taker = passed[0] if passed else parent(node)
     found = operands(taker, frame) if taker else None
+    if found and (op := operation(taker, frame)):
+        found = [*found, *op.given("any")]  # Such as labels, which it converts.
     if taker and found and (node in found or parent(found[0]) is node):
         return taker, found
     return None
