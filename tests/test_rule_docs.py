@@ -38,7 +38,8 @@ def test_rule_is_explained_and_has_pairs_of_both_kinds(rule):
 def test_example(rule, tmp_path):
     if rule.fixes:
         enable = "bfloat16" if rule.name == api.ENABLE_RULE else None
-        result = migrate(rule.section("Before") + "\n", rule.name, enable=enable)
+        target = {"torch": "2.4"} if rule.name == "amp-api" else {}
+        result = migrate(rule.section("Before") + "\n", rule.name, enable=enable, target=target)
         assert after(result) == rule.section("After") + "\n"
         return
     example = rule.section("Example") + "\n"

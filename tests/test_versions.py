@@ -86,11 +86,44 @@ def test_requirement_lines(project_of, line, expected):
         ("environment.yml", "dependencies:\n  - pytorch::pytorch=2.1.0=py3.9_cuda11.8_0", PIN),
         ("environment.yml", "dependencies:\n- pytorch 2.1.0 cpu_1\n- pytorch-cuda=11.8", PIN),
         ("envs/env.yaml", "dependencies:\n  - pip:\n    - 'torch>=2.1'\nprefix: /x", FROM),
+        ("Dockerfile", "FROM pytorch/pytorch:2.1.0-cuda12.1-cudnn8-runtime", PIN),
+        ("Dockerfile", "ARG TORCH=2.1.0\nFROM pytorch/pytorch:${TORCH}-cuda12.1 AS base", PIN),
+        ("Containerfile", "FROM nvidia/pytorch:22.04-py3", [((1, 10), (2,))]),
+        ("docker/Dockerfile-gpu", "RUN pip3 install -U \\\n  numpy \\\n  'torch>=2.1' && ls", FROM),
+        ("gpu.Dockerfile", "RUN conda install -y pytorch=2.1.0 -c pytorch", PIN),
+        ("Dockerfile", "FROM pytorch/pytorch:latest\n# RUN pip install torch==1.4", []),
+        ("Dockerfile", "RUN pip install torch && echo torch==1.4", []),
         ("environment.yml", "channels:\n  - pytorch\ndependencies:\n  - python=3.9", []),
     ],
 )
 def test_kinds_of_file(project_of, path, text, expected):
     assert bounds(project_of({path: text})) == expected
+
+
+@pytest.mark.parametrize(
+    ("package", "code", "expected"),
+    [
+        ("torch", "from torch._six import inf", [(None, (2,))]),
+        ("torch", "from torch import _six", [(None, (2,))]),
+        ("torch", "import torch as t\ndef f(x):\n    return t.rfft(x, 1)", [(None, (1, 8))]),
+        ("torch", "import torch\ntorch.fft.rfft(x)", []),
+        ("torch", "try:\n    import torch._six\nexcept ImportError:\n    pass", []),
+        ("torch", "from torch.amp import custom_fwd", [((2, 4), None)]),
+        ("tensorflow", "import tensorflow as tf\ntf.Session()", [(None, (2,))]),
+        ("tensorflow", "import tensorflow.compat.v1 as tf\ntf.Session()", []),
+        ("keras", "from keras.layers import Dense\nDense(1, init='zero')", [((1,), (2, 4))]),
+        ("keras", "import keras\nbuild(init='zero')", []),
+    ],
+)
+def test_code_shows_its_versions(project_of, package, code, expected):
+    project = project_of({"train.py": "import helper", "helper.py": code, "other.py": ""})
+    assert bounds(project, package) == expected
+    assert bounds(project, package, near="other.py") == []
+
+
+def test_a_removed_name_outranks_a_range(project_of):
+    project = project_of({"requirements.txt": "torch>=1.7", "train.py": "import torch._six"})
+    assert bounds(project) == [(None, (2,))]
 
 
 def test_a_package_has_several_names(project_of):

@@ -3,7 +3,9 @@
 PyTorch 2.4 deprecates the `autocast`, `GradScaler`, `custom_fwd` and `custom_bwd` of
 `torch.cuda.amp` and `torch.cpu.amp`. Their successors take the device first, so a plain rename
 breaks: `autocast(flag)` raises, and `GradScaler(1024.0)` silently loses its initial scale. The
-program behaves as before, and needs PyTorch 2.4 or newer.
+old `autocast` has a fixed default dtype, and the new one inherits it, so the dtype is written out
+where the repository chooses another one anywhere. The program behaves as before, and needs PyTorch
+2.4 or newer.
 
 Before:
     import torch
@@ -20,10 +22,11 @@ After:
             return model(x).mean()
 
 Declines:
-    It does nothing where the requirements allow a PyTorch older than 2.4, and leaves fallbacks for
-    older versions. It reports subclasses, `*args`, the old names used as values, and scalers that
-    an `isinstance` test depends on. It also reports `GradScaler(flag)`, whose first argument is
-    the initial scale and never was `enabled`.
+    It does nothing where the repository allows a PyTorch older than 2.4, and leaves fallbacks for
+    older versions. Where nothing shows the version, the fix is unsafe. It reports subclasses,
+    `*args`, the old names used as values, and scalers that an `isinstance` test depends on. It
+    also reports `GradScaler(flag)`, whose first argument is the initial scale and never was
+    `enabled`.
 """
 
 import ast
@@ -69,9 +72,10 @@ def _deprecated(project: Project, module: Module) -> Iterator[Proposal]:
             continue
         if statement := imports[use]:
             shared = (other for other in rewritten if imports[other] is statement)
-            fix = Fix.of(amp_names.move_import(statement), *map(amp_names.new_arguments, shared))
+            changes = [amp_names.move_import(statement), *map(amp_names.new_arguments, shared)]
         else:
-            fix = Fix.of(amp_names.new_name(use), amp_names.new_arguments(use))
+            changes = [amp_names.new_name(use), amp_names.new_arguments(use)]
+        fix = Fix.of(*changes, safe=bool(known))
         need = "" if known else " That needs torch 2.4, and the repository names no version."
         yield Proposal(use.node, message + need, fix, evidence)
 

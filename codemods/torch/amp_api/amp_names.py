@@ -3,7 +3,9 @@
 import ast
 import re
 
-from ampfix.analysis.syntax.nodes import module_of, start_of, statement_of, text
+from ampfix.analysis.frameworks.torch.regions import enabled_regions
+from ampfix.analysis.library.autocast import DEFAULT_DTYPES
+from ampfix.analysis.syntax.nodes import argument, literal, module_of, start_of, statement_of, text
 from ampfix.analysis.values.references import readers
 from ampfix.codemods.torch.amp_api.old_amp import NAMES, OldUse, imports_of, root_of
 from ampfix.edits.arguments import insert_first_argument, set_keyword
@@ -33,7 +35,25 @@ def new_arguments(use: OldUse) -> list[Edit]:
             while start > floor and code[start - 1 : start] == b"(":
                 start -= 1
             edits.append(splice(call, start, start, f"{keyword}="))
+        if _may_inherit_dtype(use, call):
+            dtype = spell(call, f"torch.{DEFAULT_DTYPES[use.device]}")
+            if call.args or call.keywords:
+                edits += set_keyword(call, "dtype", dtype.text)
+            else:
+                edits = insert_first_argument(call, f"{device}, dtype={dtype.text}")
+            edits += dtype.edits
     return edits
+
+
+def _may_inherit_dtype(use: OldUse, call: ast.Call) -> bool:
+    """Whether a region round this one may have chosen another dtype than the old default."""
+    is_told = argument(call, 1, "dtype") or any(keyword.arg is None for keyword in call.keywords)
+    if is_told or literal(argument(call, 0, "enabled")) is False:
+        return False
+    project = module_of(call).project
+    others = (region for region in project.once(enabled_regions) if region.call is not call)
+    default = {DEFAULT_DTYPES[use.device]}
+    return any(other.device in (use.device, "") and other.dtypes != default for other in others)
 
 
 def movable_import(use: OldUse, rewritten: list[OldUse]) -> ast.stmt | None:

@@ -15,13 +15,14 @@ CACHE = "cache"
 """Copies and caches that tools make. They are not worth a mention."""
 
 _SUPPORT_SUFFIXES = (
-    *(".sh", ".bash", ".slurm", ".sbatch", ".dockerfile", ".env"),
+    *(".sh", ".bash", ".slurm", ".sbatch", ".env"),
     *(".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp"),
 )
 _SUPPORT = re.compile(
     r"""(?x) pyproject\.toml | setup\.cfg | pipfile(?:\.lock)? | (?:poetry|uv|pdm)\.lock
-    | pylock(?:\.[^.]+)?\.toml | (?:dockerfile|\.env)(?:\..+)?"""
+    | pylock(?:\.[^.]+)?\.toml | \.env(?:\..+)?"""
 )
+_DOCKERFILE = re.compile(r"(?i)(?:^|[/.])(?:docker|container)file(?:[._-][^/]+)?$")
 _CONFIG = re.compile(
     r"""(?xs) .*\.ya?ml
     | (?: .*(?:conf|cfg|args|param|setting|recipe).* | (?:.*/)?[^/]*train[^/]* ) \.json"""
@@ -53,12 +54,16 @@ def kind_of(path: str) -> Kind | None:
         return "python"
     if name.endswith(".ipynb"):
         return "notebook"
-    if name.endswith(_SUPPORT_SUFFIXES):
+    if name.endswith(_SUPPORT_SUFFIXES) or is_dockerfile(name):
         return "support"
     if name.endswith((".txt", ".in")):
         is_list = "requirements" in name or "constraints" in name or folder.endswith("requirements")
         return "support" if is_list else None
     return "support" if _SUPPORT.fullmatch(name) or is_config(path) else None
+
+
+def is_dockerfile(path: str) -> bool:
+    return _DOCKERFILE.search(path) is not None
 
 
 def is_config(path: str) -> bool:

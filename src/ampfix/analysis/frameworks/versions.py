@@ -3,10 +3,14 @@
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
+from ampfix.analysis.frameworks.dated_code import dated_code
 from ampfix.analysis.project import Project
 from ampfix.rule import Site
+from ampfix.sources.kinds import is_dockerfile
 
 Version = tuple[int, ...]
 
@@ -94,13 +98,16 @@ def _offset(code: bytes, name: str, specifier: str) -> int:
 
 def _all_declared(project: Project) -> dict[str, list[tuple[str, Requirement]]]:
     from ampfix.analysis.frameworks.declarations import declarations, is_declaring
+    from ampfix.analysis.frameworks.dockerfiles import installed
 
     declared: dict[str, list[tuple[str, Requirement]]] = defaultdict(list)
     support = project.workspace.support
-    for path in filter(is_declaring, (*support, *project.overlay.sources)):
+    dockerfiles = dict.fromkeys(filter(is_dockerfile, support))
+    for path in (*filter(is_declaring, (*support, *project.overlay.sources)), *dockerfiles):
         code = support[path].code if path in support else project.code(path)
         content = code.decode(errors="replace") if _MENTION.search(code) else ""
-        for name, specifier in dict.fromkeys(declarations(path, content)):
+        found = installed(content) if path in dockerfiles else declarations(path, content)
+        for name, specifier in dict.fromkeys(found):
             if package := _PACKAGES.get(re.sub(r"[_.]", "-", name.lower())):
                 site = Site(path, _offset(code, name, specifier))
                 requirement = _requirement(specifier, site)
@@ -117,16 +124,10 @@ def _governed(project: Project, path: str) -> str:
     return folder and f"{folder}/"
 
 
-def requirements(project: Project, package: str, near: str = "") -> list[Requirement]:
-    """What `--target` says of a package or, failing that, the files that govern the path `near`.
-
-    A lock file says what is installed, and so outranks the ranges beside it. A package that is
-    named with no version gives no requirement. With no path, the outermost files speak.
-    """
+def _declared(project: Project, package: str, near: str) -> list[Requirement]:
+    """A lock file says what is installed, and so outranks the ranges beside it."""
     from ampfix.analysis.frameworks.declarations import is_lock
 
-    if target := project.settings.target.get(package):
-        return [_requirement(target, None)]
     declared = project.once(_all_declared).get(package, [])
     ranks = {
         requirement: (-len(folder) if near else len(folder), not is_lock(requirement.site.path))
@@ -135,3 +136,30 @@ def requirements(project: Project, package: str, near: str = "") -> list[Require
     }
     best = min(ranks.values(), default=None)
     return [requirement for requirement, rank in ranks.items() if rank == best]
+
+
+@cache
+def _dated(package: str) -> Callable[[Project], list[Requirement]]:
+    return lambda project: [
+        _requirement(specifier, project.site(node))
+        for node, specifier in dated_code(project, package)
+    ]
+
+
+def requirements(project: Project, package: str, near: str = "") -> list[Requirement]:
+    """What `--target` says of a package or, failing that, the files that govern the path `near`.
+
+    Code that runs with `near` and uses something since removed outranks a file that allows newer
+    versions. A package that is named with no version gives no requirement. With no path, the
+    outermost files speak.
+    """
+    if target := project.settings.target.get(package):
+        return [_requirement(target, None)]
+    declared = _declared(project, package, near)
+    part = project.repository.part_of.get(near)
+    shown = part.once(_dated(package)) if part else []
+    together = project.imports.together(near) if shown else ()
+    shown = [found for found in shown if found.site and found.site.path in together]
+    if oldest := min((r for r in shown if r.below), key=lambda r: r.below or (), default=None):
+        return [r for r in declared if r.is_older_than(oldest.below or ())] or [oldest]
+    return declared or shown[:1]

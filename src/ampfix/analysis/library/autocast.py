@@ -5,6 +5,7 @@ import re
 from ampfix.analysis.library.names import words
 
 DEVICES = ("cpu", "cuda")
+DEFAULT_DTYPES = {"cpu": "bfloat16", "cuda": "float16"}
 
 BY_DEVICE = ("torch.autocast", "torch.amp.autocast", "torch.amp.autocast_mode.autocast")
 """They take `(device_type, dtype, enabled)`."""

@@ -1,0 +1,73 @@
+"""Names and keywords that only some versions of a framework have."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.library.names import words
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import ancestors, function_of, is_main_guard, parent
+from ampfix.analysis.values.abstract import Library
+from ampfix.analysis.values.names import imported_names
+from ampfix.analysis.values.origins import api, origin
+
+_NAMES = {
+    ("torch", "<1.8"): words("rfft irfft ifft gesv potrf legacy utils.ffi", "torch."),
+    ("torch", "<1.10"): words("torchvision.models.utils"),
+    ("torch", "<2"): words("_six symeig eig lstsq solve", "torch."),
+    ("torch", "<2.2"): words("torchvision.transforms.functional_tensor"),
+    ("torch", ">=2.4"): words("nn.RMSNorm amp.custom_fwd amp.custom_bwd", "torch."),
+    ("torch", ">=2.5"): words("torch.nn.attention.flex_attention"),
+    ("tensorflow", "<2"): words("contrib placeholder Session variable_scope", "tensorflow."),
+    ("keras", "<2"): words("keras.initializations"),
+    ("keras", ">=1,<2.2"): words("keras.layers.Merge keras.layers.core.Merge"),
+}
+_KERAS_1_KEYWORDS = words("""
+    init inner_init inner_activation border_mode subsample dim_ordering nb_filter filter_length
+    pool_length W_regularizer b_regularizer W_constraint dropout_W dropout_U input output
+""")
+"""Keras 2 went on accepting them, with a warning, up to 2.3."""
+
+
+def _mentions(module: Module, name: str) -> Iterator[ast.AST]:
+    yield from (at for found, at in imported_names(module) if f"{found}.".startswith(f"{name}."))
+    last = name.rpartition(".")[2]
+    for node in module.attributes.get(last, ()):
+        root = node.value
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        is_import = isinstance(root, ast.Name) and any(
+            isinstance(binding, ast.alias) for binding in module.scope.bindings.get(root.id, ())
+        )
+        values = origin(node) if is_import else ()
+        if values and all(isinstance(v, Library) and v.spelled == name for v in values):
+            yield node
+
+
+def _is_unconditional(node: ast.AST) -> bool:
+    guards = (a for a in ancestors(node) if isinstance(a, ast.If | ast.IfExp | ast.Try))
+    return all(map(is_main_guard, guards))
+
+
+def _keras_1_calls(module: Module) -> Iterator[ast.AST]:
+    for keyword in module.all(ast.keyword):
+        if keyword.arg in _KERAS_1_KEYWORDS and (call := parent(keyword)):
+            homes = ("keras.Model",) if keyword.arg in ("input", "output") else ("keras.layers.",)
+            if api(call).startswith(homes):
+                yield call
+
+
+def dated_code(project: Project, package: str) -> Iterator[tuple[ast.AST, str]]:
+    """The code that needs certain versions of a package, each with their specifier."""
+    for (owner, specifier), names in _NAMES.items():
+        for name in sorted(names) if owner == package else ():
+            paths = set.intersection(*({*project.mentioning(word)} for word in name.split(".")))
+            found = (node for m in project.modules(sorted(paths)) for node in _mentions(m, name))
+            for node in filter(_is_unconditional, found):
+                # A function that needs a newer version may be optional.
+                if "<" in specifier or function_of(node) is None:
+                    yield node, specifier
+    if package == "keras":
+        paths = {*project.mentioning("keras")} & {*project.holding(_KERAS_1_KEYWORDS)}
+        calls = (call for m in project.modules(sorted(paths)) for call in _keras_1_calls(m))
+        yield from ((call, ">=1,<2.4") for call in filter(_is_unconditional, calls))
