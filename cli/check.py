@@ -1,5 +1,6 @@
 """`ampfix check`."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,13 @@ def _destination(text: str) -> tuple[str, Path]:
 def _render(form: str, run: Run) -> bytes:
     from ampfix.cli import ci_formats
 
-    result, line_at = run.result, run.workspace.line_at
     show_path = partial(terminal.show_path, run.workspace.root)
+    result = replace(
+        run.result,
+        findings=tuple(terminal.relocated(item, show_path) for item in run.result.findings),
+        programs=tuple(terminal.relocated(item, show_path) for item in run.result.programs),
+    )
+    run, line_at = replace(run, result=result), run.workspace.line_at
     text = {
         "json": lambda: report.as_json(run, show_path) + "\n",
         "sarif": lambda: ci_formats.sarif(result, run.rules, show_path, line_at),
@@ -65,8 +71,8 @@ def check(form: str, reports: tuple[tuple[str, Path], ...], **shared: Any) -> No
     run = running.run(**shared)
     show_path = partial(terminal.show_path, run.workspace.root)
     if form == "text":
-        for finding in run.result.findings:
-            terminal.echo("\n".join(report.describe(finding, show_path)) + "\n")
+        for line in report.as_text(run.result.findings, show_path):
+            terminal.echo(line)
     else:
         click.echo(_render(form, run), nl=False)
     for report_form, file in reports:

@@ -1,5 +1,7 @@
 """The list of programs that `--enable` prints: what became of each, and what to do about it."""
 
+from functools import partial
+
 from ampfix.api import Run
 from ampfix.cli import terminal
 from ampfix.results import State
@@ -15,11 +17,12 @@ _LABELS: dict[State, tuple[str, str | None]] = {
 
 
 def show(run: Run, err: bool) -> None:
+    show_path = partial(terminal.show_path, run.workspace.root)
     for state, (label, colour) in _LABELS.items():
         if programs := [program for program in run.result.programs if program.state == state]:
             terminal.echo(terminal.style(f"{label} ({len(programs)})", colour, bold=True), err=err)
         for program in programs:
-            line = f"{terminal.show_path(run.workspace.root, program.path)}: {program.message}"
+            line = f"{show_path(program.path)}: {terminal.relocated(program, show_path).message}"
             terminal.echo("\n".join(terminal.wrap(line, "  ", "    ", err)), err=err)
     if run.result.programs:
         terminal.echo(err=err)

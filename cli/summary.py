@@ -1,4 +1,4 @@
-"""The lines that end every run: what was done, what is left, and whether the code is ready."""
+"""The lines that end every run: what was done, what is left, and what is not known."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,10 @@ from ampfix.results import Finding, Skipped
 _LABEL = 15
 _MAX_SKIPPED = 8
 _MAX_PASSED_OVER = 3
+_OUT_OF_SIGHT = (
+    "Reading cannot see the dtypes in data files, models that are built by name, the insides of "
+    "installed libraries, or how large values grow: only a run of `ampfix verify` shows those"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +117,7 @@ def _passed_over(run: Run) -> list[str]:
 
 
 def _gaps(run: Run) -> Iterator[str]:
-    """Why a run without findings would still not show that the code is ready."""
+    """What was not read, or not in full."""
     if skipped := {entry.path for entry in run.result.skipped}:
         yield f"{_were(len(skipped), 'file')} not analysed in full"
     elif not run.result.analysed:
@@ -138,10 +142,10 @@ def _verdict(run: Run, written: bool) -> tuple[str, str, str]:
         obstacles.insert(0, f"{plural(len(remaining), 'finding')} {verb} ({_by_rule(remaining)})")
     if pending:
         obstacles.insert(0, f"{plural(pending, 'fix', 'fixes')} to make")
-        obstacles += [] if obstacles[1:] else ["nothing else stands in the way"]
     if remaining or pending:
-        return "Not ready for mixed precision", f": {'; '.join(obstacles)}", "yellow"
-    if obstacles:
-        return "Not known to be ready for mixed precision", f": {'; '.join(obstacles)}", "yellow"
+        return "Hazards found", f": {'; '.join(obstacles)}", "yellow"
     place = f" on the branch {run.branch.name}" if run.branch else ""
-    return "Ready for mixed precision", f"{place}: no rule finds anything more", "green"
+    headline = "No hazard is left" if run.result.findings else "No hazard was found"
+    if obstacles:
+        return headline, f"{place}, but {'; '.join(obstacles)}. {_OUT_OF_SIGHT}", "yellow"
+    return headline, f"{place}. {_OUT_OF_SIGHT}", "green"

@@ -6,12 +6,17 @@ import shutil
 import sys
 import textwrap
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from ampfix.escaping import printable as printable
+from ampfix.results import Finding, Program
+
+Citing = TypeVar("Citing", Finding, Program)
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -102,6 +107,15 @@ def show_path(root: os.PathLike[str], path: str) -> str:
     except ValueError:  # Another drive.
         shown = full
     return shown.replace(os.sep, "/") + "/" * path.endswith("/")
+
+
+def relocated(item: Citing, show_path: Callable[[str], str]) -> Citing:
+    """`item`, with the paths in its message written as those of places are."""
+    if not item.cited:
+        return item
+    paths = "|".join(map(re.escape, sorted(item.cited, key=len, reverse=True)))
+    message = re.sub(rf"(?<![\w./-])({paths})(?![\w/])", lambda m: show_path(m[1]), item.message)
+    return replace(item, message=message, cited=())
 
 
 class ProgressBar:

@@ -45,7 +45,7 @@ def test_check_lists_findings_with_evidence_and_a_summary(folder):
         "Can be fixed   2 in 2 files (1 pin-output, 1 from-numpy)\n",
         "With --unsafe  1 more (1 from-numpy)\n",
         "Skipped        old.py: looks like Python 2 (line 1)\n",
-        "Not ready for mixed precision: 2 fixes to make; 1 finding would remain (1 from-numpy); "
+        "Hazards found: 2 fixes to make; 1 finding would remain (1 from-numpy); "
         "1 file was not analysed in full.\n",
         "Next: ampfix diff\n",
     ):
@@ -66,6 +66,8 @@ def test_json_paths_are_relative_to_the_current_folder(folder):
         ("from-numpy", "load.py", None, 4, 7, "unsafe", False),
     ]
     assert report["findings"][2]["evidence"][0]["path"] == "data.py"
+    assert "(data.py:" in report["findings"][2]["message"]
+    assert "the model at ../model.py:4" in ampfix(folder / "src", "check", "..").stdout
     assert report["skipped"] == [{"path": "../old.py", "reason": "looks like Python 2 (line 1)"}]
     assert report["passed_over"] == [{"path": "../vendor/", "reason": "vendored"}]
     assert "Passed over    ../vendor/ (vendored)" in done.stderr
@@ -80,8 +82,8 @@ def test_the_formats_for_ci(folder):
 @pytest.mark.parametrize(
     ("files", "options", "verdict"),
     [
-        ({}, [], "Ready for mixed precision"),
-        ({"vendor/a.py": DATA}, [], "Ready for mixed precision"),
+        ({}, [], "No hazard was found."),
+        ({"vendor/a.py": DATA}, [], "No hazard was found."),
         ({}, ["--ignore", "cast-loss"], "1 rule was not run (cast-loss)"),
         ({}, ["--select", "cast-loss"], "rules were not run"),
         ({}, ["a.py"], "1 file was excluded or outside the paths given"),
@@ -89,11 +91,12 @@ def test_the_formats_for_ci(folder):
         ({"n.ipynb": jupyter("def")}, [], "1 file was not analysed in full"),
     ],
 )
-def test_ready_is_claimed_only_when_everything_was_checked(tmp_path, files, options, verdict):
+def test_the_summary_names_what_was_not_checked(tmp_path, files, options, verdict):
     done = ampfix(write(tmp_path, {"a.py": PINNED, "b.py": CAST} | files), "check", *options)
     assert done.returncode == 0
     assert verdict in done.stdout
-    assert ("Ready for" in done.stdout) == verdict.startswith("Ready")
+    assert ("No hazard was found." in done.stdout) == verdict.startswith("No hazard")
+    assert "ampfix verify" in done.stdout and "ready" not in done.stdout.lower()
 
 
 def test_an_empty_folder_is_not_called_ready(tmp_path):
@@ -301,3 +304,14 @@ class TestChoosingRules:
     def test_enable_amp_needs_enable(self):
         with pytest.raises(AmpfixError, match="needs --enable"):
             api.choose_rules(Settings(select=("enable-amp",)))
+
+
+def test_findings_are_ranked_and_repeated_reports_are_folded(tmp_path):
+    loss = "import torch\nloss = torch.nn.BCELoss()\n"
+    files = {"a.py": MODEL, "b.py": loss, "c.py": loss, "d.py": loss}
+    printed = ampfix(write(tmp_path, files), "check").stdout
+    assert (
+        printed.index("Will crash (3)") < printed.index("b.py:2") < printed.index("Advisable (1)")
+    )
+    assert printed.count("bce-autocast [") == 1
+    assert "Likewise at c.py:2, d.py:2" in printed

@@ -38,4 +38,11 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(guard.node, message, None, guard.evidence)
 
 
-RULE = Rule("eps-underflow", __doc__, check, starts_in=files_with_half, fixes=False)
+RULE = Rule(
+    "eps-underflow",
+    __doc__,
+    check,
+    starts_in=files_with_half,
+    fixes=False,
+    severity="wrong-numbers",
+)

@@ -33,4 +33,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(call, message, None, evidence)
 
 
-RULE = Rule("float32-only-op", __doc__, check, triggers=WORDS, fixes=False)
+RULE = Rule("float32-only-op", __doc__, check, triggers=WORDS, fixes=False, severity="crash")

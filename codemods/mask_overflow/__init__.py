@@ -102,4 +102,11 @@ def _choose(value: ast.expr, small: str, test: str) -> list[Edit]:
     return edits.wrap(value, f"{'' if bare else '('}{small} if {test} else ", "" if bare else ")")
 
 
-RULE = Rule("mask-overflow", __doc__, check, starts_in=files_but_jax, crosses_files=True)
+RULE = Rule(
+    "mask-overflow",
+    __doc__,
+    check,
+    starts_in=files_but_jax,
+    crosses_files=True,
+    severity="wrong-numbers",
+)

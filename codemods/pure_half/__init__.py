@@ -51,4 +51,12 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(conversion, message, None, [(optimizer, "this optimizer updates them")])
 
 
-RULE = Rule("pure-half", __doc__, check, starts_in=_files, crosses_files=True, fixes=False)
+RULE = Rule(
+    "pure-half",
+    __doc__,
+    check,
+    starts_in=_files,
+    crosses_files=True,
+    fixes=False,
+    severity="wrong-numbers",
+)

@@ -126,4 +126,10 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         )
 
 
-RULE = Rule("scatter-rank", __doc__, check, triggers=(*keras_scatters.WORDS, *torch_scatters.WORDS))
+RULE = Rule(
+    "scatter-rank",
+    __doc__,
+    check,
+    triggers=(*keras_scatters.WORDS, *torch_scatters.WORDS),
+    severity="crash",
+)

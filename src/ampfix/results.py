@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Level = Literal["safe", "unsafe"]
+Severity = Literal["crash", "wrong-numbers", "advisable"]
+"""What a hazard does once mixed precision is on, worst first."""
 State = Literal["enabled", "partly-enabled", "already-on", "flag", "refused", "not-training"]
 
 
@@ -48,6 +50,9 @@ class Finding:
     applied: bool = False
     changes_float32: bool = False
     """Whether the fix alters the numbers that a working float32 program computes."""
+    severity: Severity = "advisable"
+    cited: tuple[str, ...] = ()
+    """The paths that `message` names, from the workspace root."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +73,7 @@ class Program:
     message: str
     fixes: tuple[Place, ...] = ()
     """The findings whose fixes `state` rests on."""
+    cited: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ampfix.results import Level, Program
+from ampfix.results import Level, Program, Severity
 from ampfix.sources.source import Edit
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ class Proposal:
     message: str
     fix: Fix | None = None
     evidence: Sequence[tuple[ast.AST | Site, str]] = ()
+    severity: Severity | None = None
+    """Where it differs from the rule's."""
 
 
 _HEADING = re.compile(r"^(Before|After|Example|Declines):$", re.MULTILINE)
@@ -67,7 +69,7 @@ class Rule:
     """The rule starts only in files that hold one of these names, or an alias of one."""
 
     starts_in: Callable[[Project], Iterable[str]] | None = None
-    """Gives the paths in which the rule starts, where no trigger can."""
+    """Gives the paths, of one part of the repository, in which the rule starts."""
 
     survey: Callable[[Project], Iterable[Proposal]] | None = None
     """A further check of the repository as a whole, such as of files that are not Python."""
@@ -80,6 +82,9 @@ class Rule:
 
     account: Callable[[Project], Iterable[Program]] | None = None
     """Says, for a part of the repository, what the rule's fixes do for each program."""
+
+    severity: Severity = "advisable"
+    """A rule whose hazards crash reads its own edits again, to see that they are whole."""
 
     @property
     def summary(self) -> str:

@@ -84,4 +84,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             )
 
 
-RULE = Rule("cast-loss", __doc__, check, starts_in=_files)
+RULE = Rule("cast-loss", __doc__, check, starts_in=_files, severity="crash")

@@ -91,4 +91,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             yield proposal
 
 
-RULE = Rule("hoist-policy", __doc__, check, triggers=SETTER_WORDS)
+RULE = Rule("hoist-policy", __doc__, check, triggers=SETTER_WORDS, severity="wrong-numbers")

@@ -95,4 +95,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield _proposal(min(edited, key=position), group, _fix(group))
 
 
-RULE = Rule("layer-dtype", __doc__, check, starts_in=_files, crosses_files=True)
+RULE = Rule("layer-dtype", __doc__, check, starts_in=_files, crosses_files=True, severity="crash")

@@ -210,4 +210,4 @@ def _files(project: Project) -> list[str]:
     )
 
 
-RULE = Rule("loss-scale", __doc__, check, starts_in=_files)
+RULE = Rule("loss-scale", __doc__, check, starts_in=_files, severity="wrong-numbers")

@@ -82,4 +82,5 @@ RULE = Rule(
     check,
     starts_in=lambda project: sorted(project.once(old_uses)),
     crosses_files=True,
+    severity="crash",
 )

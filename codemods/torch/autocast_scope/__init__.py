@@ -49,4 +49,6 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             yield Proposal(region.node, message, None, evidence)
 
 
-RULE = Rule("autocast-scope", __doc__, check, starts_in=region_files, fixes=False)
+RULE = Rule(
+    "autocast-scope", __doc__, check, starts_in=region_files, fixes=False, severity="wrong-numbers"
+)

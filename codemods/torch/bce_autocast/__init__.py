@@ -113,4 +113,6 @@ def _without_sigmoid(sigmoid: bce.Sigmoid) -> list[Edit]:
     return [*kept, *edits.replace(sigmoid.read, name)]
 
 
-RULE = Rule("bce-autocast", __doc__, check, triggers=tuple(_NAMES), crosses_files=True)
+RULE = Rule(
+    "bce-autocast", __doc__, check, triggers=tuple(_NAMES), crosses_files=True, severity="crash"
+)

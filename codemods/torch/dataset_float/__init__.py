@@ -59,4 +59,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield verdict.proposal(field.node, [*cast, *convert.edits, *float32.edits])
 
 
-RULE = Rule("dataset-float", __doc__, check, triggers=("__getitem__", "__iter__"))
+RULE = Rule("dataset-float", __doc__, check, triggers=("__getitem__", "__iter__"), severity="crash")

@@ -59,4 +59,5 @@ RULE = Rule(
     check,
     triggers=[name.removeprefix("torch.") for name in CONVERSIONS],
     crosses_files=True,
+    severity="crash",
 )

@@ -54,4 +54,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(export.call, message, fix, export.half.evidence)
 
 
-RULE = Rule("half-to-numpy", __doc__, check, starts_in=files_with_exports)
+RULE = Rule("half-to-numpy", __doc__, check, starts_in=files_with_exports, severity="crash")

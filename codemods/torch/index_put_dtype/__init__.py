@@ -61,4 +61,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(store.node, message, fix, store.half.evidence)
 
 
-RULE = Rule("index-put-dtype", __doc__, check, starts_in=autocast_files)
+RULE = Rule("index-put-dtype", __doc__, check, starts_in=autocast_files, severity="crash")

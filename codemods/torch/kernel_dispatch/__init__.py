@@ -33,4 +33,11 @@ def survey(project: Project) -> Iterator[Proposal]:
         yield Proposal(dispatch.site, message, None, evidence)
 
 
-RULE = Rule("kernel-dispatch", __doc__, lambda _project, _module: (), survey=survey, fixes=False)
+RULE = Rule(
+    "kernel-dispatch",
+    __doc__,
+    lambda _project, _module: (),
+    survey=survey,
+    fixes=False,
+    severity="crash",
+)

@@ -42,4 +42,4 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             yield verdict.proposal(call, edits.rename(spelled, _NARROWER))
 
 
-RULE = Rule("stray-float64", __doc__, check, triggers=WORDS)
+RULE = Rule("stray-float64", __doc__, check, triggers=WORDS, severity="crash")

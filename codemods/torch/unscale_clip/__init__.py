@@ -75,4 +75,11 @@ def starts_in(project: Project) -> list[str]:
     return sorted({*project.mentioning("step")} & {*project.mentioning("update")})
 
 
-RULE = Rule("unscale-clip", __doc__, check, starts_in=starts_in, crosses_files=True)
+RULE = Rule(
+    "unscale-clip",
+    __doc__,
+    check,
+    starts_in=starts_in,
+    crosses_files=True,
+    severity="wrong-numbers",
+)

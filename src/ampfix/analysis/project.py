@@ -76,6 +76,11 @@ class Repository(Project):
         self.part_of = {path: part for part in self.parts for path in part.paths}
         self._modules: dict[str, Module] = {}
         self._unreadable: dict[str, str] = {}
+        self.cited: set[str] = set()
+        """The paths that messages name."""
+
+    def cited_in(self, message: str) -> tuple[str, ...]:
+        return tuple(sorted(path for path in (*self.cited, *self._unreadable) if path in message))
 
     def mentioning(self, word: str) -> list[str]:
         return sorted(path for part in self.parts for path in part.mentioning(word))
@@ -98,6 +103,12 @@ class Repository(Project):
                 return str(error)
         return self._unreadable.get(path)
 
+    def release(self) -> None:
+        """Let go of every tree."""
+        self.refresh(())
+        while self._modules:
+            self._modules.popitem()[1].release()
+
     def refresh(self, edits: Iterable[Edit]) -> None:
         """Forget what was worked out, because `edits` have been made."""
         self.solver.forget()
@@ -112,7 +123,9 @@ class Repository(Project):
 
 def cite(node: ast.AST) -> str:
     """`data.py:12`: where `node` stands in the user's own text."""
-    return str(module_of(node).project.place(node))
+    module = module_of(node)
+    module.project.repository.cited.add(module.path)
+    return str(module.project.place(node))
 
 
 def is_in_test(node: ast.AST | None) -> bool:

@@ -36,7 +36,13 @@ class Verdict:
 
     def proposal(self, at: ast.AST, cast: Iterable[Edit]) -> Proposal:
         fix = Fix.of(cast, safe=self.level == "safe", changes_float32=self.narrows)
-        return Proposal(at, self.message, fix if self.level else None, self.evidence)
+        return Proposal(
+            at,
+            self.message,
+            fix if self.level else None,
+            self.evidence,
+            "advisable" if self.narrows else None,
+        )
 
 
 def with_observed(facts: Facts, seen: frozenset[str] | None, at: ast.AST) -> Facts:

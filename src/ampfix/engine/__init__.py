@@ -1,0 +1,204 @@
+"""Runs rules in order over an in-memory overlay. It reads no file, writes none, prints nothing."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ampfix.analysis.cut_offs import Limits
+from ampfix.analysis.project import Repository
+from ampfix.engine.decisions import Decider, Decision, Offer, Reply, Reviewer
+from ampfix.engine.proposals import WHOLE, Asker, Scope
+from ampfix.overlay import Overlay
+from ampfix.results import ChangeSet, FileChange, Finding, Place, Program, Result, Skipped
+from ampfix.rule import Fix, Rule
+from ampfix.runtime import with_room
+from ampfix.settings import Settings
+from ampfix.sources.workspace import Workspace
+
+__all__ = ["Offer", "Progress", "Reply", "Reviewer", "run"]
+
+_MAX_PASSES = 5
+
+
+Progress = Callable[[str, float], None]
+"""Is told what is going on and the share of the run that is done."""
+
+
+def run(
+    workspace: Workspace,
+    rules: Sequence[Rule],
+    settings: Settings,
+    *,
+    review: Reviewer | None = None,
+    progress: Progress | None = None,
+    limits: Limits | None = None,
+) -> Result:
+    """Apply `rules`, each to the result of those before it.
+
+    Safe fixes are made, and unsafe ones if the settings say so. The edited code is then analysed:
+    if a safe fix has left its clash or brought a new one, the run starts over with that fix unsafe.
+    With `review`, every fix is offered instead; after `quit`, the rest are only reported.
+    """
+    doubted: dict[Place, str] = {}
+    with with_room():
+        while True:
+            repository = Repository(Overlay(workspace), settings, limits)
+            attempt = _Run(repository, doubted, review, progress or (lambda _what, _share: None))
+            result = attempt(rules)
+            unsound = {} if review else dict(attempt.unsound_fixes(result))
+            if unsound.keys() <= doubted.keys():
+                return result
+            repository.release()
+            doubted = unsound | doubted
+
+
+class _Run:
+    def __init__(
+        self,
+        repository: Repository,
+        doubted: Mapping[Place, str],
+        review: Reviewer | None,
+        progress: Progress,
+    ) -> None:
+        self.project = repository
+        self.workspace = repository.workspace
+        self.overlay = repository.overlay
+        self.progress = progress
+        self.asker = Asker(repository, doubted)
+        self.decider = Decider(repository, review)
+        self.findings: dict[str, list[Finding]] = {}
+        self.change_sets: list[ChangeSet] = []
+        self.programs: dict[str, Program] = {}
+
+    def __call__(self, rules: Sequence[Rule]) -> Result:
+        steps = len(rules) + 1
+        for number, rule in enumerate(rules):
+            self._take_turn(rule, None, number / steps, 1 / steps)
+        done = 1 - 1 / steps
+        if not self.decider.review:
+            self._read_again(rules, done)
+        unreadable = self._unreadable(done, 1 / steps)
+        skipped = dict.fromkeys([*self.workspace.skipped, *unreadable, *self.asker.gaps])
+        findings = (finding for found in self.findings.values() for finding in found)
+        return Result(
+            tuple(sorted(findings, key=lambda finding: finding.place.order)),
+            tuple(self.change_sets),
+            tuple(sorted(skipped, key=lambda entry: entry.path)),
+            len(self.workspace.editable & self.workspace.sources.keys()) - len(unreadable),
+            tuple(self.programs[path] for path in sorted(self.programs)),
+        )
+
+    def unsound_fixes(self, result: Result) -> Iterator[tuple[Place, str]]:
+        """The safe fixes after which a clash remains, at their own place or with their own text."""
+        for finding in result.remaining:
+            for place in _places(finding) if finding.severity == "crash" else ():
+                reason = f"{finding.rule} still finds a clash at {finding.place} once it is made"
+                yield from ((fixed, reason) for fixed in self.decider.made.get(place, ()))
+
+    def _take_turn(self, rule: Rule, scope: Scope, done: float, share: float) -> set[str]:
+        """Run one rule, and say which files it changed."""
+        before = dict(self.overlay.files)
+        planned = self._account(rule) if scope is None else []
+        found = self._run_rule(
+            rule, scope, lambda part: self.progress(rule.name, done + share * part)
+        )
+        self._note_programs(planned, found)
+        earlier = self.findings.get(rule.name, ())
+        kept = [f for f in earlier if f.applied or self._start_of(f) not in (scope or ())]
+        known = {(finding.place, finding.applied) for finding in kept}
+        self.findings[rule.name] = kept + [f for f in found if (f.place, f.applied) not in known]
+        files = {
+            path: FileChange(before[path].data, source.data)
+            for path, source in self.overlay.files.items()
+            if source is not before[path] and source.data != before[path].data
+        }
+        if files:
+            applied = tuple(finding for finding in found if finding.applied)
+            self.change_sets.append(ChangeSet(rule.name, rule.summary, rule.why, applied, files))
+        return set(files)
+
+    def _start_of(self, finding: Finding) -> str:
+        return self.asker.starts[finding.rule, finding.place]
+
+    def _account(self, rule: Rule) -> list[Program]:
+        if rule.account is None:
+            return []
+        asked = (self.asker.ask(rule, WHOLE, partial(rule.account, p)) for p in self.project.parts)
+        return [p for found in asked for p, _ in found if p.path in self.workspace.editable]
+
+    def _note_programs(self, planned: list[Program], found: list[Finding]) -> None:
+        """A program is enabled only if its fixes were made."""
+        findings = {finding.place: finding for finding in found}
+        for program in planned:
+            if unmade := [p for p in program.fixes if p not in findings or not findings[p].applied]:
+                finding = findings.get(unmade[0])
+                why = finding.message if finding else "It is ignored or left out."
+                message = f"The fix at {unmade[0]} was not made. {why}"
+                program = Program(program.path, "refused", message)
+            self.programs[program.path] = replace(
+                program, cited=self.project.cited_in(program.message)
+            )
+
+    def _read_again(self, rules: Sequence[Rule], done: float) -> None:
+        """Give rules further turns on the edited code, so that a second run finds nothing more.
+
+        A rule returns to where it mended a clash, to complete the fix, and to where it declined in
+        a file that a later rule has mended. If it edits, the rules after it return there too.
+        """
+        pending: dict[str, set[str]] = defaultdict(set)
+        mended: set[str] = set()
+        for rule in reversed(rules):
+            found = self.findings[rule.name]
+            for finding in found if rule.fixes else ():
+                is_freed = finding.fix is None and any(p.path in mended for p in _places(finding))
+                if is_freed or (finding.applied and rule.severity == "crash"):
+                    pending[rule.name].add(self._start_of(finding))
+            mended.update(place.path for f in found if f.applied for place in _places(f))
+        changed: set[str] = set()
+        for rule in rules:
+            scope = pending[rule.name] | changed
+            for _ in range(_MAX_PASSES if rule.severity == "crash" else 1):
+                if not scope or not (edited := self._take_turn(rule, scope, done, 0)):
+                    break
+                changed |= edited.union(
+                    *(self.project.imports.importers.get(p, ()) for p in edited)
+                )
+
+    def _unreadable(self, done: float, share: float) -> list[Skipped]:
+        """Files that no rule needed are parsed too, so that none is passed over in silence."""
+        paths = sorted(self.workspace.editable & self.workspace.sources.keys())
+        skipped = []
+        for number, path in enumerate(paths):
+            self.progress("reading", done + share * number / len(paths))
+            if reason := self.project.why_unreadable(path):
+                skipped.append(Skipped(path, reason))
+        return skipped
+
+    def _run_rule(
+        self, rule: Rule, scope: Scope, progress: Callable[[float], None]
+    ) -> list[Finding]:
+        """A fix that overlaps another waits for a further pass over the edited code."""
+        settled: dict[Place, Finding] = {}
+        waiting: dict[Place, Finding] | None = None
+        for _ in range(_MAX_PASSES):
+            decisions: dict[Fix, Decision] = {}
+            seen: set[Place] = set()
+            for proposed in self.asker.proposals(rule, scope, progress):
+                finding = proposed.finding
+                if finding.place in seen or (waiting is not None and finding.place not in waiting):
+                    continue
+                seen.add(finding.place)
+                if fix := proposed.fix:
+                    decisions.setdefault(fix, Decision(fix)).findings.append(finding)
+                else:
+                    settled[finding.place] = finding
+            waiting = self.decider.decide(rule, list(decisions.values()), settled)
+            if not waiting:
+                break
+            scope = set(map(self._start_of, waiting.values()))
+        return sorted((settled | (waiting or {})).values(), key=lambda finding: finding.place.order)
+
+
+def _places(finding: Finding) -> list[Place]:
+    return [finding.place, *(item.place for item in finding.evidence)]
