@@ -6,6 +6,7 @@ import pytest
 from support import after, migrate, workspace
 
 from ampfix import edits, engine
+from ampfix.analysis.syntax.nodes import parent
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.settings import Observations, Settings
 
@@ -138,3 +139,38 @@ def test_an_observed_dtype_settles_a_conversion(seen, levels):
     )
     observed = Observations({("main.py", 4, 12): frozenset([seen])} if seen else {})
     assert [f.fix for f in migrate(source, "from-numpy", observed=observed).findings] == levels
+
+
+def clash_rule(name, trigger, fix, evidence=lambda module: ()):
+    def check(project, module):
+        for node in module.names.get(trigger, ()):
+            yield Proposal(node, "It clashes.", fix(node), evidence(module))
+
+    return Rule(name, "Summary.\n\nWhy.", check, triggers=(trigger,), severity="crash")
+
+
+def test_a_fix_that_leaves_its_clash_is_not_safe():
+    def half_a_fix(node):
+        is_wrapped = isinstance(parent(node), ast.Call)
+        return None if is_wrapped else Fix.of(edits.wrap(node, "cast(", ")"))
+
+    result = engine.run(workspace("y = a\n"), [clash_rule("half", "a", half_a_fix)], Settings())
+    assert result.files == {}
+    (finding,) = result.findings
+    assert finding.fix == "unsafe"
+    assert "half still finds a clash at main.py:1 once it is made" in finding.message
+
+
+def test_a_fix_that_brings_a_new_clash_is_not_safe_unless_that_is_mended():
+    def cite_cause(module):
+        return [(node, "this is the cause") for node in module.names["b"]]
+
+    def run(mend):
+        rules = [
+            clash_rule("first", "a", lambda node: Fix.of(edits.replace(node, "b + c"))),
+            clash_rule("second", "c", mend, cite_cause),
+        ]
+        return engine.run(workspace("y = a\n"), rules, Settings())
+
+    assert [(f.rule, f.fix) for f in run(lambda node: None).findings] == [("first", "unsafe")]
+    assert after(run(lambda node: Fix.of(edits.replace(node, "d")))) == "y = b + d\n"

@@ -19,6 +19,7 @@ _IMPORT = re.compile(
     rb"[\n;:][ \t]*(?:from[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+)?import\b[ \t]*"
     rb"(\([^)]*|(?:.*\\\n)*[^;\n]*)"
 )
+_BY_NAME = re.compile(rb"""(?:import_module|__import__)\(\s*f?["'](\.*)([\w.]+)""")
 _IMPORTED = re.compile(r"#.*|\bas\s+\w+|([\w.*]+)")
 
 
@@ -93,7 +94,7 @@ class Imports:
         """The files that each file loads. Read off the text, so that no file need be parsed."""
         loaded = {}
         for path, statements in self._statements.items():
-            stems = {stem for stem, _ in statements}
+            stems = {*(stem for stem, _ in statements), *self._loaded_by_name(path)}
             own = [posixpath.dirname(path)] if self._is_package(posixpath.dirname(path)) else []
             packages = (above for stem in (*stems, *own) for above in _upwards(stem))
             stems.update(filter(self._is_package, set(packages)))
@@ -144,6 +145,16 @@ class Imports:
     def holders(self, stem: str) -> set[str]:
         """The files that import a module itself, or a package through which it can be named."""
         return set().union(*(self.takers.get((above, ""), ()) for above in _upwards(stem)))
+
+    def _loaded_by_name(self, path: str) -> Iterator[str]:
+        """The modules that a call such as `import_module(f"models.{name}")` may load."""
+        for dots, start in _BY_NAME.findall(self._code(path)):
+            package, _, prefix = start.decode().rpartition(".")
+            base = self.find(path, package or prefix, len(dots))
+            if base is not None and package:
+                yield from (stem for stem in self.files if stem.startswith(f"{base}/{prefix}"))
+            elif base is not None:
+                yield base
 
     def _scan(self, path: str) -> Iterator[tuple[str, str]]:
         for dots, source, listed in _IMPORT.findall(b"\n" + self._code(path)):

@@ -288,9 +288,12 @@ class Flow:
         return True
 
     def _bind_attribute(self, use: Use, target: ast.Attribute) -> None:
-        nearby = [n for n in members.same_place(target) if precedes(target, n)]
-        for read in nearby:
-            if _is_read(read) and members.last_store(read) in (None, target):
+        for read in (*members.same_place(target, ast.Load), *members.same_place(target, ast.Store)):
+            if (
+                _is_read(read)
+                and precedes(target, read)
+                and members.last_store(read) in (None, target)
+            ):
                 self.push(use.at(read))
         if members.is_replaced(target):
             return

@@ -132,16 +132,16 @@ def _selves(cls: ast.ClassDef) -> list[ast.Name]:
     return [read for parameter in own if parameter for read in reads(parameter)]
 
 
-def same_place(node: ast.Attribute) -> list[ast.Attribute]:
-    """Every `a.b` in the function of `node` that is spelled like it."""
+def same_place(node: ast.Attribute, context: type[ast.expr_context]) -> list[ast.Attribute]:
+    """Every load, or every store, in the function of `a.b` that is spelled like it."""
     cache, key = module_of(node).cache, ("places", node.attr)
     if key not in cache:
         cache[key] = defaultdict(list)
         for other in module_of(node).attributes[node.attr]:
             if isinstance(other.value, ast.Name):
-                cache[key][function_of(other), other.value.id].append(other)
+                cache[key][function_of(other), other.value.id, type(other.ctx)].append(other)
     owner = node.value.id if isinstance(node.value, ast.Name) else ""
-    found: list[ast.Attribute] = cache[key].get((function_of(node), owner), [])
+    found: list[ast.Attribute] = cache[key].get((function_of(node), owner, context), [])
     return found
 
 
@@ -151,14 +151,15 @@ def is_replaced(store: ast.Attribute) -> bool:
     statement = statement_of(store)
     block = block_of(statement)
     following = block[block.index(statement) + 1 :][:1]
-    return any(is_store(other) and statement_of(other) in following for other in same_place(store))
+    return any(statement_of(other) in following for other in same_place(store, ast.Store))
 
 
 @per_file
 def last_store(read: ast.Attribute) -> ast.Attribute | None:
     """The one store in the same function that is sure to have run just before `read`."""
+    if not (stores := same_place(read, ast.Store)):
+        return None
     statement = statement_of(read)
-    stores = [other for other in same_place(read) if is_store(other)]
     store = next((s for s in reversed(stores) if precedes(statement_of(s), statement)), None)
     if store is None or not always_precedes(store, read):
         return None

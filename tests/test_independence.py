@@ -1,0 +1,182 @@
+"""A program's findings depend on the program alone, and a limit never passes for an answer."""
+
+import ast
+import random
+from dataclasses import replace
+
+import pytest
+from golden_pairs import PAIRS, write_tree
+from support import after, migrate, workspace
+
+from ampfix import api, engine
+from ampfix.analysis.cut_offs import Limits
+from ampfix.analysis.frameworks.torch.widths import widths
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.values.calls import callers
+from ampfix.analysis.values.flow import uses
+from ampfix.settings import Settings
+from ampfix.sources.discovery import discover
+
+PLAIN = [pair for pair in PAIRS if not pair.enable]
+PADDING = [
+    "import torch\ntorch.nn.Linear(2, 2).double()\ntorch.set_default_dtype(torch.float64)\n",
+    "import torch\ndef run(model, x):\n    with torch.autocast('cuda'):\n        return model(x)\n",
+    "import keras\nkeras.backend.set_floatx('float64')\n",
+    "import keras\nkeras.mixed_precision.set_global_policy('mixed_float16')\n",
+    "import tf_keras\nclass Outer(tf_keras.layers.Layer):\n    def __init__(self, name):\n"
+    "        self.block = REGISTRY[name]()\n    def call(self, x):\n"
+    "        return x + self.block(x)\n",
+    "class Step:\n    def training_step(self, batch):\n        return batch[0].long()\n",
+    "import torch\nassert isinstance(scaler, torch.cuda.amp.GradScaler)\n",
+    "import os\nos.environ['TF_USE_LEGACY_KERAS'] = '1'\n",
+    "def forward(x):\n    return x\n" * 200,
+]
+
+
+def each(seed):
+    sample = random.Random(seed).sample(PLAIN, 120)
+    return pytest.mark.parametrize("pair", sample, ids=lambda pair: pair.name)
+
+
+def run(folder, files, change=lambda rule: rule, limits=None, target=None, select=()):
+    settings = Settings(select, target=target or {})
+    rules = [change(rule) for rule in api.choose_rules(settings)]
+    return engine.run(discover([write_tree(folder, files)]), rules, settings, limits=limits)
+
+
+@each(1)
+def test_code_that_no_import_joins_changes_nothing(pair, tmp_path):
+    chosen = random.Random(pair.name).sample(PADDING, 5)
+    padding = {f"zz_other_{number}.py": text.encode() for number, text in enumerate(chosen)}
+    alone = run(tmp_path, pair.input, target=pair.target)
+    padded = run(tmp_path, padding, target=pair.target)
+    assert [f for f in padded.findings if f.place.path not in padding] == list(alone.findings)
+
+
+def backwards(rule):
+    """The rule, after questions about each file have been asked from its end to its start."""
+
+    def starts_in(project):
+        for module in project.modules(reversed(project.paths)):
+            for function in reversed(module.all(ast.FunctionDef)):
+                project.solver.answer(lambda function=function: callers(function))
+            for statement in reversed(module.all(ast.Assign)):
+                for question in (widths, dtype_of, uses):
+                    project.solver.answer(lambda q=question, s=statement: q(s.value))
+        return rule.starts_in(project) if rule.starts_in else project.holding(rule.triggers)
+
+    return replace(rule, starts_in=starts_in) if rule.fixes else rule
+
+
+@each(2)
+def test_the_order_of_questions_changes_nothing(pair, tmp_path):
+    def change(rule):
+        return backwards(rule) if rule.name in pair.rules else rule
+
+    assert run(tmp_path, pair.input, change).findings == run(tmp_path, {}).findings
+
+
+@pytest.mark.parametrize("pair", PLAIN, ids=lambda pair: pair.name)
+def test_tiny_limits_add_no_safe_fix_and_are_never_silent(pair, tmp_path):
+    draw = random.Random(pair.name).randint
+    limits = Limits(values=draw(1, 3), uses=draw(1, 20), nesting=draw(0, 2), rounds=draw(0, 2))
+    # One rule: where an earlier rule's fix is withheld, a later rule rightly finds more to do.
+    select = (pair.folder.parent.name,)
+    full = run(tmp_path, pair.input, select=select)
+    tiny = run(tmp_path, {}, limits=limits, select=select)
+
+    def safe(result):
+        return {(f.rule, f.place) for f in result.findings if f.fix == "safe"}
+
+    assert safe(tiny) <= safe(full)
+    stopped = [entry for entry in tiny.skipped if "stopped short" in entry.reason]
+    assert stopped or tiny.findings == full.findings
+
+
+HEAD = "import numpy as np\nimport torch\n"
+
+
+def test_a_fix_that_rests_on_a_cut_off_is_unsafe_and_says_why():
+    choices = " if c else ".join(f"np.random.rand({size})" for size in range(1, 5))
+    source = f"{HEAD}a = {choices}\ntorch.nn.Linear(4, 1)(torch.from_numpy(a))\n"
+    rules = api.choose_rules(Settings(("from-numpy",)))
+    assert [f.fix for f in engine.run(workspace(source), rules, Settings()).findings] == ["safe"]
+    result = engine.run(workspace(source), rules, Settings(), limits=Limits(values=2))
+    (finding,) = result.findings
+    assert (finding.fix, result.files) == ("unsafe", {})
+    assert "stopped short at main.py:3: this can have more than 2 values" in finding.message
+    assert [entry.rule for entry in result.skipped] == ["from-numpy"]
+
+
+def test_a_cut_off_that_leaves_no_finding_is_listed_and_the_run_is_incomplete(tmp_path):
+    choices = "".join(f"if c == {n}:\n    index = torch.arange({n})\n" for n in range(100))
+    source = f"{HEAD}{choices}torch.zeros(3, 3).gather(1, index)\n"
+    run = api.analyse([write_tree(tmp_path, {"main.py": source.encode()})])
+    assert (run.result.findings, run.is_complete) == ((), False)
+    assert "scatter-rank stopped short at line 203" in run.result.skipped[0].reason
+
+
+def test_a_float64_program_is_left_alone_in_a_large_repository():
+    files = {
+        "config.py": "import torch\nDTYPE = torch.float64\n",
+        "main.py": f"{HEAD}from config import DTYPE\nmodel = torch.nn.Linear(4, 1)\n"
+        "model.to(DTYPE)\nmodel(torch.from_numpy(np.random.rand(4)))\n",
+    }
+    files |= {f"other{n}.py": f"text = '{'words ' * 50_000}'\n" for n in range(8)}
+    assert migrate(files).findings == ()
+
+
+@pytest.mark.parametrize("count", [3, 700, 850])
+def test_a_helper_that_also_converts_labels_is_not_cast(count):
+    calls = "".join(f"model(convert(np.random.rand({n}, 4)))\n" for n in range(count))
+    source = (
+        f"{HEAD}def convert(array):\n    return torch.from_numpy(array)\n"
+        f"model = torch.nn.Linear(4, 3)\n{calls}"
+        "torch.nn.functional.cross_entropy(scores, convert(np.load('labels.npy')))\n"
+    )
+    result = migrate(source, "from-numpy")
+    assert result.findings
+    assert not any(finding.place.line == 4 and finding.applied for finding in result.findings)
+
+
+@pytest.mark.parametrize("count", [40, 41, 150])
+def test_every_subclass_of_a_base_is_pinned(count):
+    body = "    def __init__(self):\n        super().__init__()\n"
+    body += "        self.head = keras.layers.Dense(1)\n"
+    body += "    def call(self, x):\n        return self.head(x)\n"
+    files = {
+        "base.py": "import keras\nclass Base(keras.Model):\n    pass\n",
+        "main.py": "import keras\nfrom base import Base\n"
+        + "".join(f"class Model{n}(Base):\n{body}" for n in range(count)),
+    }
+    assert after(migrate(files, "pin-output")).count('dtype="float32"') == count
+
+
+@pytest.mark.parametrize("steps", [80, 400])
+def test_a_head_is_found_behind_any_number_of_steps(steps):
+    source = "import keras\ninputs = keras.Input((4,))\nx = keras.layers.Dense(1)(inputs)\n"
+    source += "x = x * 0.5\n" * steps + "model = keras.Model(inputs, x)\n"
+    assert 'Dense(1, dtype="float32")' in after(migrate(source, "pin-output"))
+
+
+def test_a_cycle_is_solved_and_not_cut():
+    source = f"""{HEAD}a = b = np.ones(4, np.float32)
+for step in steps:
+    tensor = torch.from_numpy(a)
+    a = b * 2
+    b = a + np.zeros(4)
+torch.nn.Linear(4, 1)(tensor)
+"""
+    result = migrate(source, "from-numpy")
+    assert result.skipped == ()
+    assert [(f.fix, f.message[:7]) for f in result.findings] == [("safe", "float64")]
+
+
+def test_an_import_by_name_joins_the_modules_that_it_may_load():
+    files = {
+        "main.py": "import importlib\nimport torch\ntorch.set_default_dtype(torch.float64)\n"
+        "importlib.import_module(f'tasks.{name}').run()\n",
+        "tasks/fit.py": f"{HEAD}torch.nn.Linear(4, 1)(torch.from_numpy(np.random.rand(4)))\n",
+    }
+    assert migrate(files, "from-numpy").findings == ()
+    assert migrate(files | {"main.py": "import torch\n"}, "from-numpy").findings
