@@ -125,10 +125,12 @@ def runs(tmp_path_factory):
     need("tensorflow", "keras", "tf_keras")
     folder = tmp_path_factory.mktemp("keras")
     write(folder, {"train.py": PROGRAM})
-    with verifier(folder, "train.py", precision="float16", steps=1000) as opened:
+    with verifier(folder, "train.py", precision="float16", steps=1000, overlay=False) as opened:
         reference = opened.reference({})
         assert not reference.is_broken, reference.run.printed
-        return reference.run, opened.run({}, reference, "mixed")
+        mixed = opened.run({}, reference, "mixed")
+    assert [path.name for path in folder.iterdir()] == ["train.py"]
+    return reference.run, mixed
 
 
 @pytest.fixture

@@ -64,12 +64,14 @@ def encoded(files):
 
 
 @contextmanager
-def verifier(folder, *command, precision="bfloat16", python=sys.executable, **limits):
+def verifier(folder, *command, precision="bfloat16", overlay=True, **limits):
     """The library's entry point, for a program in `folder`."""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("OMP_NUM_THREADS", "1")
-        program = Program.of(command, python)
+        if not overlay:
+            patch.setenv("AMPFIX_NO_OVERLAY", "1")
+        program = Program.of(command, sys.executable)
         with Verifier(program, discover([folder]), Limits(**limits), precision) as opened:
             yield opened
         if opened.output:

@@ -194,6 +194,9 @@ def _of_symptom(run: Run, symptom: Symptom) -> Iterator[Cause]:
     if symptom.kind == "no-update" and update:
         yield from _of_bad_gradients(run, update) if symptom.layers else ()
     else:
+        # A scaler that has sunk below 1 has ended its overflows by flushing gradients to zero.
+        sunk = [each for each in run.updates if each.skipped and (each.scale or 1) < 1]
+        yield from _of_bad_gradients(run, sunk[-1]) if sunk else ()
         yield from _inside(run, None)
     is_scaled = bool(update and update.scale) and symptom.kind in ("size", "gradient")
     for site, function in run.touches.items() if is_scaled else ():

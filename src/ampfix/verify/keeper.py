@@ -64,7 +64,7 @@ def _run(command: list[str]) -> int:
 
 
 def main(plan_file: Path, command: list[str]) -> int:
-    ampfix = os.getppid()
+    parent = os.getppid()
     if sys.platform == "linux":
         # Orphans, such as daemons, become our children and not init's, so they can be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -77,7 +77,7 @@ def main(plan_file: Path, command: list[str]) -> int:
         return _run(command)
     finally:
         spared.restore(Path(plan["output"]))
-        if os.getppid() != ampfix:
+        if os.getppid() != parent or not psutil.pid_exists(plan.get("ampfix", parent)):
             shutil.rmtree(plan["scratch"], ignore_errors=True)
 
 

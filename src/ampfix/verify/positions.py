@@ -105,7 +105,7 @@ class RanFile:
         try:
             return self.original.parse(), self.ran.parse()
         except UnreadableError:
-            return ast.Pass(), ast.Pass()
+            return ast.Module([], []), ast.Module([], [])
 
     def line_on_disk(self, line: int) -> int:
         """A line that the migration added counts as the next one that it kept."""

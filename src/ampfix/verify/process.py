@@ -123,6 +123,7 @@ class Launcher:
             "roots": [here] if root.is_relative_to(here) else roots,
             "may_mount": not os.environ.get("AMPFIX_NO_OVERLAY"),
             "saves": None,
+            "ampfix": os.getpid(),
         }
 
     def _cells(self, path: str | None, served: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -80,12 +80,21 @@ class Writes:
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
             if isinstance(arguments[2], int) and arguments[2] & _WRITING:
-                self.save(arguments[0], follow=True)
+                self._save_file(arguments[0])
             return
         for position, folder in _AUDITED.get(event, ()):
             # A path from an open folder comes from `rmtree`, which has been seen whole.
-            if folder is None or arguments[folder] in (None, -1):
-                self.save(arguments[position], event in _FOLLOW_LINKS, event != "os.mkdir")
+            if folder is not None and arguments[folder] not in (None, -1):
+                continue
+            if event in _FOLLOW_LINKS:
+                self._save_file(arguments[position])
+            else:
+                self.save(arguments[position], follow=False, whole=event != "os.mkdir")
+
+    def _save_file(self, name: Any) -> None:
+        """A folder, which may hold a data set, is not copied for the sake of its time or mode."""
+        if isinstance(name, (str, bytes, os.PathLike)) and not os.path.isdir(name):
+            self.save(name, follow=True)
 
     def _watch_native(self, module: Any) -> None:
         def patch(name: str, before: Function) -> None:
