@@ -211,7 +211,9 @@ def one_line(done):
     ],
 )
 def test_bad_input_gets_one_line(tmp_path, arguments, cause):
-    write(tmp_path, {"train.py": "print('ran')", "a.ipynb": "{"})
+    write(tmp_path, {"train.py": "print('ran')"})
+    if "a.ipynb" in arguments:
+        write(tmp_path, {"a.ipynb": "{"})
     assert cause in one_line(ampfix(tmp_path, "verify", "--show-output", *arguments))
 
 
