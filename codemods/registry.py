@@ -13,9 +13,11 @@ from ampfix.codemods.keras import (
     hoist_policy,
     layer_dtype,
     loss_scale,
+    pin_input,
     pin_output,
     policy_api,
     stacked_amp,
+    sum_overflow,
 )
 from ampfix.codemods.torch import (
     amp_api,
@@ -38,6 +40,7 @@ RULES: tuple[Rule, ...] = (
     hoist_policy.RULE,
     enable_amp.RULE,
     # A pin settles many a clash that `layer-dtype` would otherwise cast.
+    pin_input.RULE,
     pin_output.RULE,
     cast_loss.RULE,
     scatter_rank.RULE,
@@ -58,6 +61,7 @@ RULES: tuple[Rule, ...] = (
     pure_half.RULE,
     autocast_scope.RULE,
     eps_underflow.RULE,
+    sum_overflow.RULE,
     float32_only_op.RULE,
     kernel_dispatch.RULE,
 )

@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.half import Evidence, keras_half, torch_half
-from ampfix.analysis.frameworks.keras.policy import (
-    float16_policy,
-    mixed_policy,
-)
+from ampfix.analysis.frameworks.keras.policy import is_bfloat16_program
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -38,11 +35,6 @@ class Guard:
     becomes: int
     """0 for a small number, 1 for one just below 1."""
     evidence: Evidence
-
-
-def _is_bfloat16_program(node: ast.AST) -> bool:
-    policy = mixed_policy(node)
-    return policy is not None and not float16_policy(node) and "bfloat16" in ast.unparse(policy)
 
 
 def _name(node: ast.AST) -> str:
@@ -125,7 +117,7 @@ def lost_guards(module: Module) -> Iterator[Guard]:
         if (half := torch_half(tensor)) and half.region:
             evidence = half.evidence if lost & half.region.dtypes else []
         else:
-            is_lost = ("bfloat16" if _is_bfloat16_program(node) else "float16") in lost
+            is_lost = ("bfloat16" if is_bfloat16_program(node) else "float16") in lost
             evidence = keras_half(tensor) if is_lost else []
         if evidence:
             used = (protected, f"{brief(protected)} relies on the guard")

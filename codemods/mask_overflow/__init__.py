@@ -79,7 +79,11 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
         cast = edits.caster(value)
         is_limit = abs(found.number) > _FLOAT32_LIMIT
         test = f"{dtype} != {cast.float32}" if is_limit else f"{dtype} == {cast.float16}"
-        return [*_choose(value, f"{sign}3e4", test), *cast.imports]
+        small = f"{sign}3e4"
+        if found.is_tensor:
+            small = f"{cast.function.removesuffix('cast')}{'max' if sign else 'min'}imum"
+            small += f"({text(value)}, {sign}3e4)"
+        return [*_choose(value, small, test), *cast.imports]
     finfo, float16 = edits.spell(value, "torch.finfo"), edits.spell(value, "torch.float16")
     bound, side = ("max", "min") if sign else ("min", "max")
     plain = found.is_float and not torch_masks.may_be_scripted(value)

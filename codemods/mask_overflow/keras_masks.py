@@ -1,8 +1,11 @@
 """TensorFlow and Keras operations that convert a huge constant to the dtype of a tensor."""
 
 import ast
+from dataclasses import replace
 
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
+from ampfix.analysis.syntax.control_flow import always_precedes
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import argument, function_of, is_simple
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
 from ampfix.analysis.tensors.facts import COMPUTE, Fact, all_are, first_of
@@ -12,6 +15,7 @@ from ampfix.analysis.tensors.keras.operations import (
     operands,
     operation_name,
 )
+from ampfix.analysis.tensors.numbers import numbers
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.consumers import followers, taker
 from ampfix.codemods.mask_overflow.constants import (
@@ -98,19 +102,36 @@ def _product(value: ast.expr, number: float, site: ast.AST, mask: ast.expr) -> O
         return _by_dtype(value, number, told, total)
     if (told := dtype_argument(mask)) and (found := _by_dtype(value, number, told, site)):
         return found
-    if found := _by_tensors(value, number, [mask], site):
-        return found
-    # A float32 mask that is cast later: the product becomes -inf there.
-    casts = (node for node, _ in followers(site, lambda _node: False) if _name(node) == "cast")
-    for cast in casts:
-        told = dtype_argument(cast)
-        if told and function_of(cast) is function_of(value) and _is_layers_own(told):
-            return _by_dtype(value, number, told, cast)
+    return _by_tensors(value, number, [mask], site) or _cast_later(value, number, site)
+
+
+def _cast_later(value: ast.expr, number: float, holder: ast.AST) -> Overflow | None:
+    """A float32 tensor that holds the constant, which becomes inf when it is cast down."""
+
+    def moves(node: ast.AST) -> bool:
+        return has_trait(node, None, "selects") and not dtype_argument(node)
+
+    for cast, use in followers(holder, moves):
+        if not has_trait(cast, None, "cast") or not (told := dtype_argument(cast)):
+            continue
+        held = use.node
+        assert isinstance(held, ast.expr)
+        if _is_at_hand(told, value):
+            found = _by_dtype(value, number, told, cast)
+        else:
+            found = _by_dtype(held, number, told, cast) if is_simple(held) else None
+            found = found and replace(found, is_tensor=True)
+        if found:
+            return found
     return None
 
 
-def _is_layers_own(dtype: ast.expr) -> bool:
-    return getattr(dtype, "attr", "") == "compute_dtype"
+def _is_at_hand(dtype: ast.expr, value: ast.expr) -> bool:
+    names = (node for node in ast.walk(dtype) if isinstance(node, ast.Name))
+    bindings = (binding for name in names for binding in definitions(name))
+    return function_of(dtype) is function_of(value) and all(
+        isinstance(binding, ast.arg) or always_precedes(binding, value) for binding in bindings
+    )
 
 
 def _uses_keras(node: ast.AST) -> bool:
@@ -129,10 +150,12 @@ def overflows(value: ast.expr, number: float) -> list[Overflow]:
             return _kept(_by_tensors(value, number, [like], site))
         node, site = site, taker(site)
     name = _name(site)
+    if node is not value and not (name in _HOLDERS or has_trait(site, None, "cast")):
+        return _kept(_cast_later(value, number, node))
     if site is None or not name:
         return []
     if (name in _HOLDERS or has_trait(site, None, "cast")) and (told := dtype_argument(site)):
-        return _kept(_by_dtype(value, number, told, site))
+        return _kept(_by_dtype(value, number, told, site) or _cast_later(value, number, site))
     # A float32 tensor that holds the constant is not converted, only a Python number is.
     if node is not value or (other := _partner(site, node)) is None:
         return []
@@ -140,7 +163,8 @@ def overflows(value: ast.expr, number: float) -> list[Overflow]:
         is_tf = _uses_keras(site) or any(fact.kind == "tf" for fact in dtype_of(other))
         return _kept(_product(value, number, site, other)) if is_tf else []
     if name in ("where", "switch"):
-        return _kept(_by_tensors(value, number, [other], site))
+        found = None if numbers(other) else _by_tensors(value, number, [other], site)
+        return _kept(found or _cast_later(value, number, site))
     return []
 
 

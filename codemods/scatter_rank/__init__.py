@@ -3,7 +3,8 @@
 `tensor_scatter_nd_update` and its relatives want one row of coordinates for each update, and
 torch's `scatter` and `gather` want an index with as many axes as the tensor. A flat index raises,
 or, once an axis is added in the wrong place, runs and writes to the wrong rows. The fix mends the
-indices and the updates together, and holds in graph mode.
+indices and the updates together, and holds in graph mode. Indices that number columns get a
+transposition round the call.
 
 Before:
     import tensorflow as tf
@@ -33,6 +34,7 @@ from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_simple, literal, text
 from ampfix.analysis.tensors.ranks import rank_of
+from ampfix.analysis.values.origins import api
 from ampfix.codemods.scatter_rank import keras_scatters, torch_scatters
 from ampfix.codemods.scatter_rank.keras_scatters import Fault
 from ampfix.rule import Fix, Proposal, Rule
@@ -52,11 +54,19 @@ def _keras_fix(scatter: keras_scatters.Scatter) -> Fix | None:
     reshape = f"{home}.reshape"
     if scatter.fault is Fault.PER_ROW:
         return None
+    if scatter.fault is Fault.COLUMNS:
+        if scatter.target is None or not api(scatter.call):
+            return None  # A variable is updated in place.
+        turned = (scatter.target, scatter.updates, scatter.call)
+        return Fix.of(
+            _through(indices, reshape, "[-1, 1]"),
+            *(_through(node, f"{home}.transpose") for node in turned),
+        )
     if scatter.fault is Fault.LITERAL and isinstance(indices, ast.List | ast.Tuple):
         return Fix.of(*(edits.wrap(element, "[", "]") for element in indices.elts))
     if scatter.fault is Fault.TRANSPOSED:
-        turned = _through(indices, "keras.ops.transpose")
-        return None if scatter.full_size_source else Fix.of(turned)
+        rows_first = _through(indices, "keras.ops.transpose")
+        return None if scatter.full_size_source else Fix.of(rows_first)
     if scatter.fault is Fault.SCALAR:
         whole_row = rank_of(scatter.updates) not in (0, None)
         updates = [] if whole_row else _through(scatter.updates, reshape, "[-1]")

@@ -7,12 +7,20 @@ from enum import Enum, auto
 
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import argument, contains, function_of, literal, parent, text
-from ampfix.analysis.tensors.keras.operations import operation_name
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    contains,
+    function_of,
+    last_name,
+    literal,
+    parent,
+    text,
+)
+from ampfix.analysis.tensors.keras.operations import operation, operation_name
 from ampfix.analysis.tensors.ranks import rank_of, shape_length
 from ampfix.analysis.values.abstract import Field, Made, Part, Value, whole_of
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
-from ampfix.analysis.values.origins import api, origin
+from ampfix.analysis.values.origins import api, constant, origin
 
 _INTO_TENSOR = (
     *(f"tensorflow.tensor_scatter_nd_{op}" for op in ("update", "add", "sub", "min", "max")),
@@ -20,6 +28,7 @@ _INTO_TENSOR = (
 )
 _INTO_ZEROS = ("tensorflow.scatter_nd", "keras.ops.scatter")
 _METHODS = tuple(f"scatter_nd_{op}" for op in ("update", "add", "sub", "min", "max"))
+_CONVERSIONS = ("list", "tuple", "constant", "convert_to_tensor", "array")
 WORDS = (*(name.rpartition(".")[2] for name in (*_INTO_TENSOR, *_INTO_ZEROS)), *_METHODS)
 
 
@@ -31,6 +40,8 @@ class Fault(Enum):
     LITERAL = auto()
     PER_ROW = auto()
     TRANSPOSED = auto()
+    COLUMNS = auto()
+    """There is an index for each column of the updates, and indices address rows."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,8 +121,49 @@ def faulty_scatters(module: Module) -> Iterator[Scatter]:
         values = origin(indices)
         if indices and updates and len(values) == 1:
             rank = rank_of(target) if target else shape_length(argument(call, 2, "shape"))
-            if fault := _fault(values[0], indices, updates, rank):
+            if target and rank != 1 and _counts_columns(indices, updates, rank):
+                maker = getattr(values[0], "node", indices)
+                yield Scatter(call, target, indices, updates, Fault.COLUMNS, maker)
+            elif fault := _fault(values[0], indices, updates, rank):
                 yield Scatter(call, target, indices, updates, *fault)
+
+
+def _made(node: ast.AST | None) -> ast.AST | None:
+    """The one expression that makes `node`, inside any conversion to a list or a tensor."""
+    values = origin(node)
+    made = values[0].node if len(values) == 1 and isinstance(values[0], Made) else None
+    if isinstance(made, ast.Call) and last_name(made.func) in _CONVERSIONS:
+        return _made(argument(made, 0))
+    return made
+
+
+def _counts_columns(indices: ast.expr, updates: ast.expr, rank: int | None) -> bool:
+    """Whether flat indices are as many as the updates' last axis is long, and not their first."""
+    match _made(indices):
+        case ast.Call(args=[limit]) as call if last_name(call.func) in ("range", "arange"):
+            match origin(limit):
+                case [Part(key=int() as axis, whole=shape)]:
+                    is_last = axis == -1 or (axis == 1 and rank in (2, None))
+                    return is_last and _shaped(shape) == {*origin(updates)}
+            count = constant(limit)
+        case ast.List(elts=items) | ast.Tuple(elts=items) if rank_of(indices) == 1:
+            count = len(items)
+        case _:
+            return False
+    op = operation(_made(updates))
+    shape_given = _made(next(iter(op.given("shape")), None)) if op else None
+    sizes = [constant(size) for size in getattr(shape_given, "elts", ())]
+    return len(sizes) > 1 and ... not in (count, sizes[0]) and sizes[0] != count == sizes[-1]
+
+
+def _shaped(shape: Value) -> set[Value]:
+    """The `x` of `x.shape` or `shape(x)`."""
+    match shape:
+        case Part(key=Field(name="shape")):
+            return {shape.whole}
+        case Made(node=ast.Call(args=[tensor])) if operation_name(shape.node) == "shape":
+            return {*origin(tensor)}
+    return set()
 
 
 def _where(node: ast.expr | None) -> str:
@@ -143,6 +195,13 @@ def _fault(
             return Fault.VECTOR, maker, None
         if name in ("argmax", "argmin"):
             return _argmax_fault(maker, first, target_rank)
+    if isinstance(maker, ast.List | ast.Tuple) and value is whole and target_rank == 1:
+        # One coordinate of a vector is one number. The reshape suits items of either rank.
+        ranks = [rank_of(item) for item in maker.elts if not isinstance(item, ast.List | ast.Tuple)]
+        if len(ranks) == len(maker.elts) > 1 and None in ranks and not any(ranks):
+            is_computed = 0 in ranks or any(isinstance(item, ast.BinOp) for item in maker.elts)
+            if is_computed or rank_of(updates) == 1:
+                return Fault.VECTOR, maker, None
     if isinstance(maker, ast.List | ast.Tuple) and rank_of(indices) == 1:
         listed = [getattr(v, "node", None) for v in origin(updates)]
         listed = [n.args[0] if isinstance(n, ast.Call) and n.args else n for n in listed]

@@ -3,7 +3,8 @@
 A hand-written loss gets half predictions and float32 or integer targets. TensorFlow raises when
 they meet, and in half precision squares overflow and guards such as `1 - 1e-7` vanish. Casting
 the arguments first makes the function right however it is called: by `fit`, under a gradient tape
-or directly. In a float32 run the casts do nothing.
+or directly. In a float32 run the casts do nothing. A library's loss, and one that tests run in
+float64, gets a cast that leaves float64 as it is.
 
 Before:
     import tensorflow as tf
@@ -22,8 +23,9 @@ After:
 Declines:
     It never casts a container, or a target that serves as an index, a class or a condition. It
     leaves a loss that already casts its prediction, takes a dtype, is called with float64, uses
-    NumPy, or hands both arguments to a function that cannot be seen. It reports a loss that also
-    uses a half tensor from outside.
+    NumPy, or hands both arguments to a function that cannot be seen. It leaves a helper whose
+    callers all cast. It reports a loss that also uses a half tensor from outside, or whose caller
+    would stay half.
 """
 
 import ast
@@ -32,28 +34,70 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.control_flow import always_precedes
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import brief
+from ampfix.analysis.syntax.nodes import brief, parent, statement_of
+from ampfix.analysis.tensors.keras.operations import operation_name
 from ampfix.analysis.values.calls import method_calls
 from ampfix.codemods.keras.cast_loss.added_losses import added_loss_inputs
-from ampfix.codemods.keras.cast_loss.loss_inputs import casts_for
+from ampfix.codemods.keras.cast_loss.callers import (
+    dependants,
+    is_cast_by_callers,
+    must_keep_float64,
+)
+from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
 from ampfix.rule import Fix, Proposal, Rule
+from ampfix.sources.source import Edit
 
 
 def _files(project: Project) -> list[str]:
     return sorted({*project.once(custom_losses), *project.holding(["add_loss"])})
 
 
-def _fix(loss: Loss, parameters: tuple[ast.arg, ...]) -> Fix:
+def _edits(loss: Loss, casts: Casts) -> list[Edit]:
     function = loss.function
     if isinstance(function, ast.Lambda):
         cast = edits.caster(function.body)
-        return Fix.of(*(cast.around(read) for parameter in parameters for read in reads(parameter)))
+        nodes = [*(read for p in casts.parameters for read in reads(p)), *casts.parts]
+        dtype = _wide_dtype(loss, cast) if must_keep_float64(loss, casts) else ""
+        return [edit for node in nodes for edit in cast.around(node, dtype)]
     cast = edits.caster(function.body[0])
-    lines = [f"{parameter.arg} = {cast.text(parameter.arg)}" for parameter in parameters]
-    return Fix.of(edits.prepend_to_body(function, lines), cast.imports)
+    if not must_keep_float64(loss, casts):
+        lines = [f"{p.arg} = {cast.text(p.arg)}" for p in casts.parameters]
+        parts = (edit for part in casts.parts for edit in cast.around(part))
+        return [*edits.prepend_to_body(function, lines), *parts, *cast.imports]
+    first = loss.predictions[0]
+    lines = [f"{first.arg} = {cast.text(first.arg, _wide_dtype(loss, cast))}"]
+    dtype = f"{first.arg}.dtype"
+    lines += (f"{p.arg} = {cast.text(p.arg, dtype)}" for p in casts.parameters if p is not first)
+    parts = (edit for part in casts.parts for edit in cast.around(part, dtype))
+    # A list has no dtype until the loss has made it a tensor.
+    if converted := _conversion(first, casts):
+        return [*edits.insert_after(converted, lines), *parts, *cast.imports]
+    return [*edits.prepend_to_body(function, lines), *parts, *cast.imports]
+
+
+def _wide_dtype(loss: Loss, cast: edits.Caster) -> str:
+    """float32, or float64 for a float64 prediction. Arrays and tensors all compare with a name."""
+    double, single = (edits.quoted(loss.function, name) for name in ("float64", "float32"))
+    return f"{double} if {loss.predictions[0].arg}.dtype == {double} else {single}"
+
+
+def _conversion(prediction: ast.arg, casts: Casts) -> ast.stmt | None:
+    """The `y = convert_to_tensor(y)` before which a loss does nothing else with its arguments."""
+    for read in reads(prediction):
+        match statement := statement_of(read):
+            case ast.Assign([ast.Name(id=prediction.arg)], value):
+                is_first = all(
+                    always_precedes(statement, r) or "convert" in operation_name(parent(r))
+                    for parameter in casts.parameters
+                    for r in reads(parameter)
+                )
+                if operation_name(value) == "convert_to_tensor" and is_first:
+                    return statement
+    return None
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -67,12 +111,18 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         where = "" if loss.wired_at is loss.function else f" ({cite(loss.wired_at)})"
         message = f"{name} {loss.how}{where} and would compute in half precision."
         evidence = [(loss.wired_at, f"it {loss.how}")]
-        if casts.obstacle:
-            at, reason = casts.obstacle
+        if not casts.obstacle and (not casts.parameters or is_cast_by_callers(loss, casts)):
+            continue
+        uncast = (outer.function for outer, found in dependants(loss) if not found.parameters)
+        left_behind = ((at, "a loss that calls it would stay half") for at in uncast)
+        if obstacle := casts.obstacle or next(left_behind, None):
+            at, reason = obstacle
             advice = f"A cast alone would raise, as {reason} ({cite(at)}): cast both to float32."
             yield Proposal(loss.function, f"{message} {advice}", None, [*evidence, (at, reason)])
-        elif casts.parameters:
-            yield Proposal(loss.function, message, _fix(loss, casts.parameters), evidence)
+        else:
+            together = [(loss, casts), *dependants(loss)]
+            fix = Fix.of(*(_edits(*member) for member in together))
+            yield Proposal(loss.function, message, fix, evidence)
     for call in method_calls(module, "add_loss"):
         if inputs := added_loss_inputs(call):
             fix = Fix.of(*(edits.caster(node).around(node) for node in inputs))

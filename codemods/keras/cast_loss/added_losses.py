@@ -2,10 +2,14 @@
 
 import ast
 
-from ampfix.analysis.syntax.nodes import argument, function_of, last_name, passed_to
+from ampfix.analysis.frameworks.keras.intent import further_input
+from ampfix.analysis.frameworks.keras.precision import precision
+from ampfix.analysis.syntax.nodes import argument, class_of, function_of, last_name, passed_to
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import HALVES, first_of
+from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
 from ampfix.analysis.tensors.keras.operations import operands, operation_on
+from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Made
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.members import is_store
@@ -14,10 +18,13 @@ from ampfix.analysis.values.origins import origin
 
 def added_loss_inputs(call: ast.Call) -> list[ast.expr]:
     """The half tensors from which the argument of `add_loss` is computed, where they come in."""
+    cls = class_of(function_of(call))
+    if cls and classes.is_keras(cls) and sets_own_dtype(cls):
+        return []
     found = []
     pending = [node] if (node := argument(call, 0, "losses", "loss")) else []
     for node in pending:
-        if not first_of(dtype_of(node), *HALVES):
+        if not first_of(dtype_of(node), *HALVES) and not _is_cast_on_entry(node):
             continue
         makers = _makers(node)
         inner = [operands(maker, None) or [] for maker in makers]
@@ -27,6 +34,11 @@ def added_loss_inputs(call: ast.Call) -> list[ast.expr]:
         elif not is_store(node):
             found.append(node)
     return found
+
+
+def _is_cast_on_entry(node: ast.expr) -> bool:
+    """Whether `node` is a further argument of `call`, which Keras 3 casts as it does the first."""
+    return isinstance(node, ast.Name) and bool(further_input(node) and precision(node, None).half)
 
 
 def _makers(node: ast.expr) -> list[ast.AST]:

@@ -21,7 +21,7 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
-from ampfix.analysis.tensors.facts import HALVES, INTEGERS, all_are
+from ampfix.analysis.tensors.facts import HALVES, INTEGERS, all_are, first_of
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.operations import (
     builtin_loss,
@@ -34,6 +34,7 @@ from ampfix.analysis.values import calls, containers
 from ampfix.analysis.values.abstract import Frame, enter
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.keras.cast_loss.losses import Loss
 
@@ -48,7 +49,8 @@ _NOT_TENSORS = ("builtins.isinstance", "builtins.zip", "builtins.enumerate", "bu
 class Usage:
     """What a loss does with one argument, before and after its first arithmetic."""
 
-    in_arithmetic: bool = False
+    arithmetic: list[Use] = field(default_factory=list)
+    """Where it first goes into float arithmetic."""
     needs_own_dtype: bool = False
     is_cast: bool = False
     is_container: bool = False
@@ -58,6 +60,12 @@ class Usage:
     """Whether the function computes with it, and does not merely hand it to a helper."""
     unresolved: set[ast.Call] = field(default_factory=set)
     meetings: list[tuple[ast.AST, ast.expr, Use]] = field(default_factory=list)
+    gives_dtype: bool = False
+    """Whether the function reads its `.dtype`."""
+
+    @property
+    def in_arithmetic(self) -> bool:
+        return bool(self.arithmetic)
 
 
 def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
@@ -68,6 +76,7 @@ def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
         passed = passed_to(use.node)
         taker = passed[0] if passed else parent(use.node)
         if taker is None or (isinstance(taker, ast.Attribute) and taker.attr in _SHAPE):
+            found.gives_dtype |= last_name(taker) == "dtype" and contains(function, use.node)
             continue
         found.is_used_here |= use.mark != _COMPUTED and contains(function, use.node)
         if (mark := _note(found, use, taker)) is not None:
@@ -87,7 +96,7 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
             found.is_cast |= raw and op is not None and "cast" in op.traits
             return None
         if loss := builtin_loss(taker, use.frame):
-            found.in_arithmetic |= raw and (bool(operands) or "sparse" not in loss.lower())
+            found.arithmetic += [use] if raw and (operands or "sparse" not in loss.lower()) else []
             return _COMPUTED if operands else None
     if name in _COMPLEX_PARTS:
         found.is_complex = True
@@ -100,7 +109,7 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
     elif operands and (_keeps_integers(op) or _is_integer_arithmetic(taker, operands, use)):
         return use.mark
     elif operands and not (op and ("float32" in op.refuses or name.startswith("floor"))):
-        found.in_arithmetic |= raw
+        found.arithmetic += [use] if raw else []
         return None if op and op.dtype == "complex" else _COMPUTED
     elif isinstance(taker, ast.Attribute) or library.startswith(_OTHER_LIBRARIES):
         found.is_numpy |= raw
@@ -179,6 +188,10 @@ def manages_dtype(function: Callable) -> bool:
 class Casts:
     parameters: tuple[ast.arg, ...] = ()
     obstacle: tuple[ast.AST, str] | None = None
+    parts: tuple[ast.AST, ...] = ()
+    """What is taken from a target that cannot be cast whole, where it meets the prediction."""
+    is_generic: bool = False
+    """Whether the loss follows the dtype of its prediction."""
 
 
 def casts_for(loss: Loss) -> Casts:
@@ -198,10 +211,11 @@ def casts_for(loss: Loss) -> Casts:
         for p in loss.predictions
         if usages[p].in_arithmetic and not usages[p].is_container and not _is_held(p, loss)
     ]
-    if not wanted or (
-        not any(usages[p].is_used_here for p in usages) and _delegates_to_loss(function)
-    ):
+    is_generic = any(u.gives_dtype for u in predictions)
+    is_used_here = is_generic or any(u.is_used_here for u in usages.values())
+    if not wanted or (not is_used_here and _delegates_to_loss(function)):
         return Casts()
+    parts: list[ast.AST] = []
     for target in loss.targets:
         own = usages[target]
         plain = not (own.needs_own_dtype or own.unresolved or own.is_container or own.is_numpy)
@@ -216,13 +230,34 @@ def casts_for(loss: Loss) -> Casts:
             own.in_arithmetic or any(own.unresolved & u.unresolved for u in predictions)
         ):
             return Casts()
+        elif not plain or _is_held(target, loss):
+            parts += _parts_to_cast(own, predictions, loss)
+    if outside := next((part for part in parts if not contains(function, part)), None):
+        return Casts((), (outside, "a part of its target, which may be half, is used in a helper"))
     for parameter in wanted:
         for at, other, use in usages[parameter].meetings:
             if any(f.kind == "tf" and f.dtype == "float64" for f in dtype_of(other, use.frame)):
                 return Casts()
             if _is_half_from_outside(other, use, function):
                 return Casts((), (at, "it meets a half tensor that is not one of its arguments"))
-    return Casts(tuple(p for p in parameters(function) if p in wanted))
+    in_order = tuple(p for p in parameters(function) if p in wanted)
+    return Casts(in_order, None, tuple(dict.fromkeys(parts)), is_generic)
+
+
+def _parts_to_cast(target: Usage, predictions: list[Usage], loss: Loss) -> list[ast.AST]:
+    """Left in a half dtype, they would raise beside the float32 prediction."""
+    given = (dtype_of(n, frame) for p in loss.targets for n, frame in _given(p, loss))
+    if loss.run and not any(first_of(facts, *HALVES) for facts in given):
+        return []  # A step's data is not half.
+    met = {at for prediction in predictions for at, _, _ in prediction.meetings}
+    meeting = [use for at, _, use in target.meetings if at in met]
+    return [
+        use.node
+        for use in target.arithmetic
+        if not use.path and not is_store(use.node)
+        if use in meeting or not target.needs_own_dtype
+        if not all_are(dtype_of(use.node, use.frame), "float32")
+    ]
 
 
 def _delegates_to_loss(function: Callable) -> bool:

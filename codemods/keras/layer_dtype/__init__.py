@@ -3,8 +3,9 @@
 Under a mixed policy a layer's inputs and weights are half, but noise, masks, stored tables and
 casts to `float32` or `floatx()` stay float32, and TensorFlow raises when the two meet. Inside a
 layer the float32 side now follows the tensor that it meets. Where it needs its range (positions,
-counts, large constants, a deliberate upcast), and in a training step, the half side is cast up
-instead. In a float32 run, and in a layer pinned to float32, the edits do nothing.
+angles, counts, large constants, what a loop carries, a deliberate upcast), and outside layers, the
+half side is cast up instead, before any sum. In a float32 run, and in a layer that is pinned to
+float32 or float64, the edits do nothing.
 
 Before:
     import tensorflow as tf
@@ -54,6 +55,8 @@ def _retyped(call: ast.Call, dtype: str) -> list[Edit]:
 
 def _fix(group: list[Remedy]) -> Fix:
     cast = edits.caster(group[0].at)
+    to_cast = edits.spell(group[0].at, "tensorflow.cast")
+    recast = [call for remedy in group for call in remedy.recast]
     before, wraps = [], []
     for remedy in sorted(group, key=lambda remedy: len(text(remedy.at))):
         for operand in remedy.wrap:
@@ -65,8 +68,11 @@ def _fix(group: list[Remedy]) -> Fix:
     return Fix.of(
         *(_retyped(call, remedy.dtype) for remedy in group for call in remedy.retype),
         edits.insert_before(statement_of(group[0].at), before) if before else (),
+        *(edits.replace(call.func, to_cast.text) for call in recast),
+        to_cast.edits if recast else (),
         nested(wraps),
         cast.imports if before or wraps else (),
+        safe=not any(remedy.late for remedy in group),
     )
 
 
@@ -78,6 +84,8 @@ def _proposal(at: ast.AST, group: list[Remedy], fix: Fix | None) -> Proposal:
     )
     if fix is None:
         message += " No one cast suits every call: pass the arguments in one dtype."
+    elif fix.level == "unsafe":
+        message += " The half side is a sum, which may overflow before this cast."
     evidence = [(remedy.clash.single, "this is float32 under any policy") for remedy in group]
     evidence += ((remedy.clash.half, "this follows the policy") for remedy in group)
     return Proposal(at, message, fix, evidence)
@@ -86,12 +94,12 @@ def _proposal(at: ast.AST, group: list[Remedy], fix: Fix | None) -> Proposal:
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     by_statement = defaultdict(list)
     for remedy in remedies(module):
-        if remedy.wrap or remedy.retype:
+        if remedy.wrap or remedy.retype or remedy.recast:
             by_statement[statement_of(remedy.at)].append(remedy)
         else:
             yield _proposal(remedy.at, [remedy], None)
     for group in by_statement.values():
-        edited = (node for remedy in group for node in (*remedy.retype, *remedy.wrap))
+        edited = (node for r in group for node in (*r.retype, *r.wrap, *r.recast))
         yield _proposal(min(edited, key=position), group, _fix(group))
 
 

@@ -7,23 +7,28 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ampfix.analysis.frameworks.keras.clashes import Clash
-from ampfix.analysis.frameworks.keras.generations import keras_generation
-from ampfix.analysis.frameworks.keras.intent import unpinned_layer
+from ampfix.analysis.frameworks.keras.generations import has_compute_dtype, keras_generation
+from ampfix.analysis.frameworks.keras.intent import following_layer, unpinned_layer
+from ampfix.analysis.frameworks.keras.policy import other_precision, serves_float64
 from ampfix.analysis.frameworks.keras.policy_code import Run, helper_runs, policy_code
+from ampfix.analysis.frameworks.keras.positions import is_sum
 from ampfix.analysis.frameworks.keras.precision import (
     clash,
     half_setting,
     noise_settings,
     precision,
+    precision_of,
     tensor_in,
 )
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import Gathered, query
 from ampfix.analysis.syntax.control_flow import always_precedes
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
+    argument,
     arguments,
     contains,
     function_of,
@@ -35,19 +40,22 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, is_tiny
-from ampfix.analysis.values.abstract import Frame, Instance, Made
+from ampfix.analysis.values.abstract import Frame, Instance, Made, Value
 from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
 
 _RETYPABLE = ("zeros", "ones", "zeros_like", "ones_like", "cast")
 """Like the noise functions, they can be told another dtype and mean the same."""
 
 Frames = list[Frame | None]
+Goals = tuple[ast.AST | None, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Remedy:
-    """Casts `wrap`, and tells the calls in `retype` a dtype. With neither, nothing is safe."""
+    """Casts `wrap`, tells the calls in `retype` a dtype, and turns the conversion `recast` into a
+    cast. With none of them, nothing is safe."""
 
     at: ast.AST
     clash: Clash
@@ -55,6 +63,9 @@ class Remedy:
     """The code for the dtype that both sides get; empty for float32."""
     wrap: tuple[ast.expr, ...] = ()
     retype: tuple[ast.Call, ...] = ()
+    recast: tuple[ast.Call, ...] = ()
+    late: bool = False
+    """Whether a sum is still taken in half before the cast."""
 
 
 def layer_runs(project: Project) -> Gathered[str, Run]:
@@ -78,7 +89,8 @@ def layer_runs(project: Project) -> Gathered[str, Run]:
 
 
 def _signature(frame: Frame) -> Hashable:
-    assert frame.call
+    if frame.call is None:
+        return frame
 
     def kind(given: ast.expr) -> Hashable:
         found = precision(given, frame.caller)
@@ -99,8 +111,22 @@ def remedies(module: Module) -> Iterator[Remedy]:
             if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
                 runs[node].append(frame)
     for node, frames in runs.items():
-        if remedy := _remedy(node, frames) or _noise_remedy(node, frames):
+        if remedy := _remedy(node, frames) or _noise_remedy(node, frames) or _recast(node, frames):
             yield remedy
+
+
+def _recast(node: ast.AST, frames: Frames) -> Remedy | None:
+    """A conversion to float32 of what is already a half tensor."""
+    op = operations.operation(node, frames[0])
+    if not op or op.library != "tensorflow" or op.name not in table.CONVERTERS:
+        return None
+    for frame in frames if op.dtype_argument and op.call.args else ():
+        half = precision(op.call.args[0], frame).half
+        if half and named_dtypes(op.dtype_argument, frame) == ["float32"]:
+            is_plain = len(arguments(op.call)) == 2 + bool(argument(op.call, None, "name"))
+            found = Clash(half, node, (), False, None)
+            return Remedy(node, found, recast=(op.call,) if is_plain else ())
+    return None
 
 
 def _noise_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
@@ -120,7 +146,17 @@ def _dtype_like(at: ast.AST, like: ast.expr | None) -> str:
     if like:
         return f"{text(like)}.dtype"
     this = unpinned_layer(at)
-    return f"{this.arg}.compute_dtype" if this else ""
+    return f"{this.arg}.compute_dtype" if this and has_compute_dtype(at) else ""
+
+
+def _wide_dtype(at: ast.AST, single: ast.AST, like: ast.expr | None) -> str:
+    """What to cast up to where the float32 side may be float64 in another program."""
+    told = operations.dtype_argument(single)
+    follows = isinstance(told, ast.Attribute) and told.attr in ("dtype", "variable_dtype")
+    if not follows and not serves_float64(at):
+        return ""
+    this = following_layer(at)
+    return _dtype_like(at, like) if like else f"{this.arg}.dtype" if this else ""
 
 
 def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
@@ -153,8 +189,14 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
         return None
     if not agree or (stays_half and not like):
         return Remedy(node, first)
-    wrap = tuple(found for operand in first.to_cast for found in _innermost(operand, frames))
-    return Remedy(node, first, _dtype_like(node, like) if stays_half else "", wrap)
+    dtype = _dtype_like(node, like) if stays_half else _wide_dtype(node, first.single, like)
+    if not dtype and other_precision(node):
+        return Remedy(node, first)
+    # A dtype that is read from a variable may not be at hand in an earlier statement.
+    goal = None if dtype else node
+    wrap = tuple(found for o in first.to_cast for found in _innermost(o, frames, goal))
+    late = any(_sums(operand, frame) for operand in wrap)
+    return Remedy(node, first, dtype, wrap, late=late)
 
 
 def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> bool:
@@ -163,8 +205,34 @@ def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> boo
     return isinstance(node, ast.BinOp) and are_weights and keras_generation(node).number == 3
 
 
-def _innermost(operand: ast.expr, frames: Frames) -> list[ast.expr]:
-    """Where a cast up does most good: before a long sum, and before what has no other tensor."""
+def _sums(operand: ast.expr, frame: Frame | None) -> list[Made]:
+    """The operations that give `operand` its value, if they are sums or scale or add up such."""
+
+    def terms(value: Value) -> list[Value]:
+        given = operations.operand_values(value)
+        tensors = [v for v in given if not precision_of(v).is_number]
+        is_total = isinstance(getattr(getattr(value, "node", None), "op", None), ast.Add)
+        return tensors if is_total or len(tensors) == 1 else []
+
+    values = [value for value in origin(operand, frame) if not precision_of(value).is_number]
+    made = (value for value in reachable(values, terms) if isinstance(value, Made))
+    has_sum = any(is_sum(value.node, value.frame) for value in made)
+    return [value for value in values if has_sum and isinstance(value, Made)]
+
+
+def _innermost(operand: ast.expr, frames: Frames, taker: ast.AST | None) -> list[ast.expr]:
+    """Where a cast up does most good: before a long sum, and before what has no other tensor.
+
+    It goes back to an earlier statement for a sum that serves nothing but the operation `taker`.
+    """
+    match [] if taker is None or is_store(operand) else _sums(operand, frames[0]):
+        case [Made(maker, run)] if maker is not operand and module_of(maker) is module_of(operand):
+            is_alone = all(len(_sums(operand, frame)) == 1 for frame in frames)
+            if is_alone and _only_serves(maker, (taker, maker), None):
+                if isinstance(maker, ast.AugAssign) and _starts_as_number(maker, run):
+                    return _innermost(maker.value, [run], maker)
+                if isinstance(maker, ast.expr):
+                    return _innermost(maker, [run], None if contains(maker, operand) else maker)
     inner = operations.operands(operand, frames[0]) or []
     tensors = [o for o in inner if not all(precision(o, frame).is_number for frame in frames)]
     record = operations.record(operand, frames[0])
@@ -172,11 +240,17 @@ def _innermost(operand: ast.expr, frames: Frames) -> list[ast.expr]:
     is_half = all(
         precision(o, f).half and precision(o, f).is_tensor for o in tensors for f in frames
     )
-    if (len(tensors) == 1 and not joins) or (
-        tensors and operations.has_trait(operand, frames[0], "product") and is_half
-    ):
-        return [found for tensor in tensors for found in _innermost(tensor, frames)]
+    is_square = len(tensors) == 2 and text(tensors[0]) == text(tensors[1])
+    grows = is_square or operations.has_trait(operand, frames[0], "product")
+    has_sums = any(_sums(tensor, frames[0]) for tensor in tensors)
+    if (len(tensors) == 1 and not joins) or (tensors and (grows or has_sums) and is_half):
+        return [found for o in tensors for found in _innermost(o, frames, taker and operand)]
     return [operand]
+
+
+def _starts_as_number(total: ast.AugAssign, frame: Frame | None) -> bool:
+    before = (v for v in origin(total.target, frame) if getattr(v, "node", None) is not total)
+    return all(precision_of(value).is_number for value in before)
 
 
 def _is_ready(like: ast.expr, source: ast.Call) -> bool:
@@ -203,7 +277,7 @@ def _sources(node: ast.AST, found: Clash, frames: Frames) -> tuple[ast.Call, ...
             source = _source(operand, frame)
             if source is None or function_of(source) is not function_of(node):
                 return ()
-            if not _only_serves(source, node, frame):
+            if not _only_serves(source, (node,), frame):
                 return ()
             sources.append(source)
     return tuple(dict.fromkeys(sources))
@@ -237,18 +311,18 @@ def _is_moderate(node: ast.expr, frame: Frame | None) -> bool:
     )
 
 
-def _only_serves(source: ast.Call, goal: ast.AST, frame: Frame | None) -> bool:
-    """Whether a tensor goes nowhere but into one operation, so that its dtype can change."""
+def _only_serves(source: ast.AST, goals: Goals, frame: Frame | None) -> bool:
+    """Whether a tensor goes nowhere but into some operations, so that its dtype can change."""
     walk = Flow(tensor=True)
     walk.push(Use(source, (), frame))
-    return all(_leads_on(walk, goal)) and not walk.escapes
+    return all(_leads_on(walk, goals)) and not walk.escapes
 
 
-def _leads_on(walk: Flow, goal: ast.AST) -> Iterator[bool]:
+def _leads_on(walk: Flow, goals: Goals) -> Iterator[bool]:
     for use in walk:
         met = operations.operation_on(use.node, use.frame)
         if met is None:
             yield getattr(parent(use.node), "attr", "") == "shape"
-        elif met[0] is not goal:
+        elif met[0] not in goals:
             yield all(o is use.node or _is_moderate(o, use.frame) for o in met[1])
             walk.push(use.at(met[0], ()))

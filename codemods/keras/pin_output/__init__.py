@@ -3,7 +3,8 @@
 Under a mixed policy every layer computes in half precision, the last one too. Half outputs
 overflow above 65504 (float16) or keep only two or three digits (bfloat16), and the loss inherits
 that. `dtype="float32"` on the output layers keeps predictions and losses accurate while the hidden
-layers stay fast. It changes nothing in a float32 run, and saved weights still load.
+layers stay fast. It changes nothing in a float32 run, and saved weights still load. A custom
+layer that only lacks `**kwargs` gets them.
 
 Before:
     from tensorflow import keras
@@ -23,19 +24,20 @@ After:
 
 Declines:
     It leaves inner blocks, backbones, layers that already have a dtype, and programs that are
-    float64 or wholly half. It reports a constructor that also builds hidden layers, a result that
-    meets a half tensor in raw arithmetic, a custom layer that takes no dtype or owns layers, a
-    recurrent layer with an initial state, and a `keras.applications` model.
+    float64, wholly half or written for Keras 1. It reports a constructor that also builds hidden
+    layers, a result that meets a half tensor in raw arithmetic, a custom layer that drops its dtype
+    or owns layers, a recurrent layer with an initial state, a `Pipeline`, and a
+    `keras.applications` model.
 """
 
 import ast
 from collections.abc import Iterator
 
-from ampfix import edits
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
 from ampfix.codemods.keras.pin_output.pins import Pin, plan_pins
+from ampfix.edits.pins import pin_layer
 from ampfix.rule import Fix, Proposal, Rule
 
 
@@ -45,8 +47,7 @@ def _files(project: Project) -> list[str]:
 
 
 def _fix(group: list[Pin]) -> Fix:
-    calls = [pin.constructor for pin in group]
-    pins = (edits.set_keyword(call, "dtype", edits.quoted(call, "float32")) for call in calls)
+    pins = (pin_layer(pin.end) for pin in group)
     return Fix.of(*pins, safe=not any(pin.doubt for pin in group))
 
 

@@ -2,19 +2,19 @@
 
 import ast
 
-from ampfix.analysis.frameworks.keras import models
+from ampfix.analysis.frameworks.keras import models, pinning
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End, Model
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Frame, Instance
 from ampfix.analysis.values.flow import Use
-from ampfix.codemods.keras.pin_output import pinning
+from ampfix.analysis.values.origins import origin
 
 
 def leads_to_head(end: End) -> bool:
     """Whether going back from a layer that only passes values on reaches one that computes them."""
-    found = reachable([end], lambda e: graph.before(e) if pinning.passes_values(e) else ())
+    found = reachable([end], lambda e: pinning.handed_on(e) if pinning.passes_values(e) else ())
     return any(
         pinning.is_weighted(e) or e.kind in ("Activation", "Softmax")
         for e in found
@@ -76,12 +76,20 @@ def real_outputs(model: Model, is_trained: bool) -> list[End]:
         fed = [call for call in models.layers_fed(applied) if call is not end.site]
         if fed and not end.merged and isinstance(model, ast.Call) and not is_trained:
             own = own or {n for node, frame in expressions for n in graph.upstream(node, frame)}
-            if not own.issuperset(fed):
+            if not own.issuperset(fed) and not pinning.is_softmax(end):
                 continue
+        if any(map(_has_stand_in, fed)):
+            continue
         if fed and not end.merged and _is_headless(end, fed, expressions):
             continue
         kept.append(end)
     return kept
+
+
+def _has_stand_in(call: ast.Call) -> bool:
+    """Whether an import may choose, for a Keras layer, an object of another framework. What seems
+    to pass through that object is the Keras layer's input."""
+    return any(isinstance(v, Instance) and not graph.is_layer(v) for v in origin(call.func))
 
 
 def _is_headless(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from ampfix.analysis.frameworks.keras import models
+from ampfix.analysis.frameworks.keras import models, pinning
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.project import Project, cite, is_in_test
 from ampfix.analysis.queries import Gathered
@@ -15,11 +15,9 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Loop, brief, contains, enclosing, function_of, module_of
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End, Model
-from ampfix.analysis.tensors.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.values import calls
-from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.references import unreadable_user
-from ampfix.codemods.keras.pin_output import pinning
 from ampfix.codemods.keras.pin_output.heads import (
     gives_features,
     leads_to_head,
@@ -145,11 +143,11 @@ class _Planner:
             pin.doubt = f"Nothing is seen to use the model; it may be the block at {cite(block)}."
         elif unseen := unreadable_user(model):
             pin.doubt = f"{unseen}, which cannot be read, may use the model as an inner block."
-        for companion in pinning.companions(end):
+        for companion in () if pin.refusal else pinning.companions(end):
             if other := self._add(companion, model, [], needed):
                 _join(pin, other)
         if pinning.passes_values(end):
-            earlier = [e for e in graph.before(end) if not e.merged and leads_to_head(e)]
+            earlier = [e for e in pinning.handed_on(end) if not e.merged and leads_to_head(e)]
             added = (self._add(other, model, [], needed=False) for other in earlier)
             self.behind[pin] += filter(None, added)
         return pin
@@ -198,7 +196,7 @@ class _Planner:
         """A pinned result must not meet a half one in a raw operation: pin both, or neither."""
         self.touched.append(pin)
         starts = [*models.applications(pin.constructor), *self.results[pin.constructor]]
-        for at, other in _meetings(starts, pin.constructor):
+        for at, other in pinning.meetings(starts, pin.constructor):
             partner = other.constructor
             if partner in self.spare and partner not in self.pins and not models.runs_in_layer(at):
                 end, model = self.spare[partner]
@@ -246,21 +244,3 @@ def _join(first: Pin, second: Pin) -> None:
         for member in first.group:
             member.group = first.group
     _refuse([first], first.refusal or second.refusal)
-
-
-def _meetings(starts: Iterable[Use], constructor: ast.Call) -> Iterator[tuple[ast.AST, End]]:
-    """The raw operations in which tensors meet the results of layers, with those layers."""
-    walk = Flow(tensor=True)
-    for start in starts:
-        walk.push(start)
-    for use in walk:
-        if found := operation_on(use.node, use.frame):
-            at, operands = found
-            own = () if use.path else graph.ends(use.node, use.frame)
-            if own and all(end.constructor is not constructor for end in own):
-                # This is another output of the same model.
-                continue
-            others = (node for node in operands if node is not use.node or use.path)
-            yield from ((at, end) for node in others for end in graph.ends(node, use.frame))
-            if keeps_dtype(at, use.frame):
-                walk.push(use.at(at, ()))

@@ -22,6 +22,6 @@ def dice(y_true, y_pred):
     return K.sum(K.flatten(y_true) * K.flatten(y_pred))
 def dl(y_true, y_pred): return 1 - dice(y_true, y_pred)
 def f(y_true, y_pred):
-    y_pred = tf.cast(y_pred, tf.float32)
+    y_pred = tf.cast(y_pred, "float64" if y_pred.dtype == "float64" else "float32")
     y_true = tf.cast(y_true, y_pred.dtype)
     return K.mean(K.abs(y_true - y_pred))

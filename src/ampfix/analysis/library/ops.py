@@ -55,6 +55,8 @@ JUDGEMENTS = {
     "delicate": "Authors cast up to float32 for its sake.",
     "count": "Its integer results may be past 256, where bfloat16 starts to skip numbers.",
     "range": "It counts between operands, which are integers unless they show otherwise.",
+    "periodic": "Its operand is an angle, whose rounding error is not relative to the result.",
+    "squares": "It sums the squares of its operand, in the operand's dtype.",
     "exact": "Noise and masks go through it in half precision and lose nothing that matters.",
     "recurrent": "Autocast runs it in half through cuDNN or oneDNN, where the machine has them.",
 }

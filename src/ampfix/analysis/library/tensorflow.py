@@ -18,6 +18,9 @@ NO_TENSOR = words("""
 """)
 
 
+CONVERTERS = ("convert_to_tensor", "constant")
+"""Told a dtype, TensorFlow's convert numbers and arrays, and raise for a tensor of another."""
+
 LOSS_NAMES = re.compile(r"keras\.(losses|metrics)\.\w+")
 MERGE_FUNCTIONS = words(
     "add subtract multiply average maximum minimum concatenate dot", "keras.layers."
@@ -37,8 +40,20 @@ PASSING_ACTIVATIONS = (None, "linear", "relu", "leaky_relu", "elu")
 WEIGHTED_LAYER = re.compile(
     r"\w*Dense|\w*Conv\w+|LSTM|GRU|SimpleRNN|RNN|TimeDistributed|Bidirectional"
 )
-WRAPPERS = words("TimeDistributed Bidirectional RNN")
+WRAPPERS = words("TimeDistributed Bidirectional RNN SpectralNormalization StackedRNNCells Wrapper")
 NO_COMPUTE = words("Input InputLayer")
+
+FOLDS = {
+    "tensorflow.scan": ("fn", "elems", "initializer"),
+    "tensorflow.foldl": ("fn", "elems", "initializer"),
+    "tensorflow.foldr": ("fn", "elems", "initializer"),
+    "keras.backend.foldl": ("fn", "elems", "initializer"),
+    "keras.backend.foldr": ("fn", "elems", "initializer"),
+    "keras.ops.scan": ("f", "init", "xs"),
+}
+"""The first three parameters of the functions that call `f(carry, element)` along a tensor."""
+MAPS = words("tensorflow.map_fn tensorflow.vectorized_map keras.ops.map keras.ops.vectorized_map")
+WHILE_LOOPS = ("tensorflow.while_loop", "keras.ops.while_loop")
 
 MODEL_RUNS = words("""
     compile fit fit_generator evaluate evaluate_generator train_on_batch test_on_batch

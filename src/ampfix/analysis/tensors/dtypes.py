@@ -10,6 +10,7 @@ from ampfix.analysis.tensors import numpy_dtypes
 from ampfix.analysis.tensors.arrays import Arrays
 from ampfix.analysis.tensors.facts import UNKNOWN, Fact, Facts, merged
 from ampfix.analysis.tensors.keras import dtypes as keras_dtypes
+from ampfix.analysis.tensors.keras.graph import callees
 from ampfix.analysis.tensors.keras.operations import builtin_loss
 from ampfix.analysis.tensors.operations import Operation, method_call, operation_of
 from ampfix.analysis.tensors.torch import dtypes as torch_dtypes
@@ -50,7 +51,7 @@ class Dtypes(Arrays):
     def layer(self, call: ast.Call, made: Made) -> Facts:
         if builtin_loss(call, made.frame):
             return self.evaluate(argument(call, 1, "y_pred"), made.frame)
-        layers = origin(call.func, made.frame)
+        layers = callees(call, made.frame)
         return (
             self.join(keras_dtypes.of_layer(self, layer) for layer in layers)
             or self.join(torch_dtypes.of_layer(self, call, layer, made.frame) for layer in layers)

@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -108,9 +108,23 @@ def numbers(node: ast.AST | None, frame: Frame | None = None) -> Numbers:
     return _CONSTANTS.evaluate(node, frame)
 
 
-def is_large(node: ast.AST, frame: Frame | None) -> bool:
-    return any(abs(number) > FLOAT16_MAX for number in numbers(node, frame))
+def numbers_in(node: ast.AST | None, frame: Frame | None = None) -> Numbers:
+    """The same, with those that lists and NumPy's arrays of them hold."""
+
+    def items(value: Value) -> Iterable[Value]:
+        match value:
+            case Made(api="numpy.array" | "numpy.asarray", node=ast.Call() as call):
+                return origin(argument(call, 0), value.frame)
+            case Made(node=ast.List(elts=listed) | ast.Tuple(elts=listed)):
+                return (item for element in listed for item in origin(element, value.frame))
+        return ()
+
+    return _CONSTANTS.of_values(reachable(origin(node, frame), items))
 
 
-def is_tiny(node: ast.AST, frame: Frame | None) -> bool:
-    return any(0 < abs(number) < FLOAT16_MIN_NORMAL for number in numbers(node, frame))
+def is_large(node: ast.AST | None, frame: Frame | None) -> bool:
+    return any(abs(number) > FLOAT16_MAX for number in numbers_in(node, frame))
+
+
+def is_tiny(node: ast.AST | None, frame: Frame | None) -> bool:
+    return any(0 < abs(number) < FLOAT16_MIN_NORMAL for number in numbers_in(node, frame))

@@ -72,6 +72,8 @@ class _Ranks(Domain[Rank]):
                 return self._shifted(self._operand(node.elt, made.frame), 1)
             case ast.BinOp():
                 return self.evaluate(node.left, made.frame)
+            case ast.Call(args=[items]) if made.api in ("builtins.list", "builtins.tuple"):
+                return self.evaluate(items, made.frame)
         return self.unknown
 
     def operator(self, node: Operator, frame: Frame | None) -> Rank:

@@ -6,12 +6,19 @@ from dataclasses import dataclass, replace
 
 from ampfix.analysis.frameworks.keras.intent import branches_on_dtype, minds_dtypes, unpinned_layer
 from ampfix.analysis.frameworks.keras.policy_code import policy_code
+from ampfix.analysis.frameworks.keras.positions import (
+    becomes_angle,
+    is_fraction,
+    is_sum,
+    standardises,
+)
 from ampfix.analysis.frameworks.keras.sensitivity import Precision, Sensitivity, either
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.nodes import enclosing, function_of, is_simple, literal, module_of
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large
-from ampfix.analysis.values.abstract import Frame
+from ampfix.analysis.values.abstract import Frame, Made
+from ampfix.analysis.values.origins import origin
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +63,8 @@ class Clashes:
             need = Sensitivity.NONE
         elif any(is_large(operand, frame) for operand in operands):
             need = Sensitivity.RANGE
+        elif need is Sensitivity.RANGE and is_fraction(node, frame):
+            need = Sensitivity.COORDINATE
         elif _is_extent(node, given):
             need = max(need, Sensitivity.CHOSEN)
         elif need is Sensitivity.UPCAST and (_is_delicate(node, frame)):
@@ -96,15 +105,16 @@ class Clashes:
         name = operations.operation_name(node, frame)
         if any(operations.assigns_variable(above, frame) for above in (node, *enclosing(node))):
             return Sensitivity.NONE
+        if becomes_angle(node, frame) or _averages(node, frame) or standardises(node, frame):
+            return Sensitivity.NONE
         if operations.has_trait(node, frame, "product") or isinstance(
             getattr(node, "op", None), ast.MatMult
         ):
             return Sensitivity.RANGE
-        return (
-            Sensitivity.NONE
-            if name.endswith("with_logits") or self._is_running_total(node, frame)
-            else Sensitivity.CHOSEN
-        )
+        if name.endswith("with_logits") or self._is_running_total(node, frame):
+            return Sensitivity.NONE
+        is_moved = operations.has_trait(node, frame, "selects")
+        return Sensitivity.CHOSEN if is_moved else Sensitivity.COORDINATE
 
     def _is_running_total(self, node: ast.AST, frame: Frame | None) -> bool:
         """Whether `node` is `total += ...` for a total that starts as a constant."""
@@ -131,6 +141,13 @@ class Clashes:
             if (bool((p := self._precision(o, frame)).half), bool(p.single)) == side
         )
         return next(filter(None, (self.tensor_in(other, frame) for other in alike)), None)
+
+
+def _averages(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether `node` divides a sum, which may have overflowed where its mean would not."""
+    totals = (operations.operands(node, frame) or [])[:1] if operations.divides(node, frame) else []
+    values = (value for total in totals for value in origin(total, frame))
+    return any(isinstance(value, Made) and is_sum(value.node, value.frame) for value in values)
 
 
 def _is_extent(node: ast.AST, given: list[Precision]) -> bool:

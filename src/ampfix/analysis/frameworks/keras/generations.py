@@ -93,3 +93,24 @@ def _legacy_switch(project: Project) -> Site | None:
         if b"TF_USE_LEGACY_KERAS" in code and (match := _LEGACY_SWITCH.search(code)):
             return Site(path, match.start())
     return None
+
+
+def _older_than_2_4(node: ast.AST, package: str) -> list[Requirement]:
+    module = module_of(node)
+    found = requirements(module.project, package, module.path)
+    return found if all(requirement.is_older_than((2, 4)) for requirement in found) else []
+
+
+def is_keras_1(node: ast.AST) -> bool:
+    """Whether `node` is written for Keras 1, which has no policies and takes no `dtype=`."""
+    return _is_keras_1(module_of(node).tree)
+
+
+@query(bottom=False)
+def _is_keras_1(tree: ast.Module) -> bool:
+    return any(found.allows_older_than((2,)) for found in _older_than_2_4(tree, "keras"))
+
+
+def has_compute_dtype(node: ast.AST) -> bool:
+    """Whether nothing shows a version before 2.4, whose layers lack `compute_dtype`."""
+    return not (_older_than_2_4(node, "keras") or _older_than_2_4(node, "tensorflow"))

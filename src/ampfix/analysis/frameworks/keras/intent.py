@@ -3,6 +3,7 @@
 import ast
 
 from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.project import is_in_test
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
@@ -19,7 +20,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import operations
-from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
+from ampfix.analysis.tensors.keras.dtypes import is_given_dtype, sets_own_dtype
 from ampfix.analysis.values import calls, classes, members
 from ampfix.analysis.values.abstract import enter
 from ampfix.analysis.values.call_graph import own_calls
@@ -70,9 +71,7 @@ def unpinned_layer(node: ast.AST) -> ast.arg | None:
     this = following_layer(node)
     cls = class_of(function_of(this)) if this else None
     made = (use.node for use in members.constructions(cls)) if cls else ()
-    return (
-        None if any(isinstance(c, ast.Call) and argument(c, None, "dtype") for c in made) else this
-    )
+    return None if any(is_given_dtype(c) and not is_in_test(c) for c in made) else this
 
 
 def further_input(read: ast.Name) -> ast.arg | None:

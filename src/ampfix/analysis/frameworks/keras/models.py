@@ -26,7 +26,7 @@ from ampfix.analysis.values import calls, classes, members
 from ampfix.analysis.values.abstract import APPLIED, Made, Value, enter
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use, uses
-from ampfix.analysis.values.origins import api, origin
+from ampfix.analysis.values.origins import api, library_names, origin
 
 
 def model_files(project: Project) -> list[str]:
@@ -99,6 +99,28 @@ def _model_use(site: ast.AST, start: Use) -> ModelUse:
         # A part of a layer that is not seen being called is still a part of it.
         usage.nested = True
     return usage
+
+
+def direct_calls(module: Module) -> Iterator[ast.AST]:
+    """The calls, outside layers and graphs, of a file's models and of layers fetched from any."""
+    found = [
+        use for model in models_in(module) for s in model_uses(model) for use in s.applications
+    ]
+    fetches = (node for name in ("layers", "get_layer") for node in module.attributes.get(name, ()))
+    holders = dict.fromkeys(
+        function_of(node) or module.tree for node in fetches if not library_names(node)
+    )
+    found += (
+        Use(call)
+        for holder in holders
+        for call in own_calls(holder)
+        if graph.callees(call, None) != list(origin(call.func))
+    )
+    return (
+        use.node
+        for use in found
+        if not (is_in_test(use.node) or runs_in_layer(use.node) or _is_symbolic(use))
+    )
 
 
 def _nests(call: ast.Call, use: Use) -> bool:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 
+from ampfix.analysis.frameworks.keras.generations import is_keras_1
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project, is_in_test
@@ -50,15 +51,42 @@ def _setting(project: Project, *names: str) -> Iterator[ast.Call]:
     )
 
 
-def _fixed_programs(project: Project) -> Programs:
+def _fixing(project: Project) -> list[ast.Call]:
     fixed = [*_setting(project, "float64")]
-    fixed += (c for c in _setting(project, *PURE_HALF) if set(policy_names(c)) <= {*PURE_HALF})
-    return Programs.holding(project, fixed)
+    return fixed + [c for c in _setting(project, *PURE_HALF) if {*policy_names(c)} <= {*PURE_HALF}]
+
+
+def _fixed_programs(project: Project) -> Programs:
+    return Programs.holding(project, (call for call in _fixing(project) if not is_in_test(call)))
+
+
+def _fixed_programs_and_tests(project: Project) -> Programs:
+    return Programs.holding(project, _fixing(project))
 
 
 def has_fixed_precision(node: ast.AST) -> bool:
-    """Whether `node` runs in a program that is float64, or wholly half, on purpose."""
-    return module_of(node).project.once(_fixed_programs).at(node) is not None
+    """Whether no mixed policy reaches `node`: its programs are float64 or wholly half on purpose,
+    or are written for Keras 1."""
+    if is_in_test(node) and other_precision(node):
+        return True
+    fixed = module_of(node).project.once(_fixed_programs)
+    is_fixed = fixed.at(node) and (fixed.only(node) or not mixed_policy(node))
+    return bool(is_fixed) or is_keras_1(node)
+
+
+def other_precision(node: ast.AST) -> ast.AST | None:
+    """The call with which some program or test runs `node` in float64, or wholly in half."""
+    return module_of(node).project.once(_fixed_programs_and_tests).at(node)
+
+
+def _float64_tests(project: Project) -> Programs:
+    tests = filter(project.is_test, project.holding(["float64", "double"]))
+    return Programs.holding(project, (module.tree for module in project.modules(tests)))
+
+
+def serves_float64(node: ast.AST) -> bool:
+    """Whether code may also be given float64, so that a fix must not name float32."""
+    return bool(other_precision(node) or module_of(node).project.once(_float64_tests).at(node))
 
 
 def _float16_programs(project: Project) -> Programs:
@@ -78,3 +106,9 @@ def float16_policy(node: ast.AST) -> ast.AST | None:
 def mixed_policy(node: ast.AST) -> ast.AST | None:
     """The call that sets, or may set, a mixed policy in a program that `node` runs in."""
     return module_of(node).project.once(_mixed_programs).at(node)
+
+
+def is_bfloat16_program(node: ast.AST) -> bool:
+    setter = mixed_policy(node)
+    names = policy_names(setter) if isinstance(setter, ast.Call) else []
+    return "mixed_bfloat16" in names and not float16_policy(node)

@@ -5,19 +5,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from ampfix.analysis.frameworks.keras.models import runs_in_layer
+from ampfix.analysis.frameworks.keras.models import direct_calls, runs_in_layer
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library.tensorflow import STEP_METHODS
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import Gathered, query
 from ampfix.analysis.syntax.control_flow import loops_round
+from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import (
     Def,
     ancestors,
     argument,
     call_of,
+    class_of,
     function_of,
     last_name,
     parameters,
@@ -25,6 +27,7 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
 )
 from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.loops import loop_body
 from ampfix.analysis.values import calls, classes
 from ampfix.analysis.values.abstract import Frame, Function, Instance, enter
 from ampfix.analysis.values.origins import api, origin
@@ -60,6 +63,24 @@ def helper_runs(run: Run) -> Iterator[Frame]:
             is_layer = isinstance(callee, Instance) and classes.is_keras(callee.cls)
             if isinstance(callee, Function | Instance) and not is_layer:
                 yield from calls.frames_into(callee, call, frame)
+        for body in origin(loop_body(call, frame), frame):
+            yield from calls.frames_into(body, None, None)
+    for read in _property_reads(code):
+        for owner in origin(read.value, frame):
+            if isinstance(owner, Instance):
+                yield from classes.method_frames(owner, read.attr)
+
+
+def _property_reads(code: ast.AST) -> list[ast.Attribute]:
+    """Each `self.name` in a method for which `name` is a property."""
+    cls, this = class_of(code), classes.self_of(code)
+    found = (parent(read) for read in reads(this)) if this else ()
+    return [
+        read
+        for read in found
+        if cls and isinstance(read, ast.Attribute)
+        if (getter := classes.method(cls, read.attr)) and classes.is_property(getter)
+    ]
 
 
 @per_file
@@ -74,6 +95,7 @@ def _helpers(code: ast.AST) -> tuple[ast.AST, ...]:
 
 def _files(project: Project) -> list[str]:
     words = ["call", "GradientTape", *STEP_METHODS, "Lambda", "Activation", *_ACTIVATIONS]
+    words += ["Model", "Sequential"]
     return [path for path in project.holding(words) if not project.is_test(path)]
 
 
@@ -100,7 +122,7 @@ def _starts(module: Module, found: PolicyCode) -> Iterator[tuple[Run, bool]]:
                 yield (method, enter(method, receiver=Instance(cls))), True
             elif method.name in STEP_METHODS and graph.is_model_class(cls):
                 steps.append(method)
-    for frame in _functions_of_layers(module):
+    for _, frame in functions_of_layers(module):
         found.half_inputs.update(calls.explicit_parameters(frame)[:1])
         yield (frame.function, frame), True
     for step in steps:
@@ -109,6 +131,8 @@ def _starts(module: Module, found: PolicyCode) -> Iterator[tuple[Run, bool]]:
             own = (p for p in parameters(step) if p is not classes.self_of(step))
             found.batches.update(p for p in own if calls.default_of(p) is None)
         yield (step, None), False
+    for call in direct_calls(module):
+        yield (function_of(call) or statement_of(call), None), False
 
 
 def _step_round(tape: ast.Call) -> ast.AST:
@@ -116,8 +140,8 @@ def _step_round(tape: ast.Call) -> ast.AST:
     return function_of(tape) or (loops[-1] if loops else statement_of(tape))
 
 
-def _functions_of_layers(module: Module) -> Iterator[Frame]:
-    """The repository's functions that layers which follow the policy run on their tensors."""
+def functions_of_layers(module: Module) -> Iterator[tuple[ast.Call, Frame]]:
+    """The repository's functions that layers which follow the policy run, each with its layer."""
     wrappers = calls.library_calls(module, "keras.layers.Lambda", "keras.layers.Activation")
     given = [(call, argument(call, 0, "function", "activation")) for call, _ in wrappers]
     for keyword in module.all(ast.keyword):
@@ -130,7 +154,7 @@ def _functions_of_layers(module: Module) -> Iterator[Frame]:
             continue
         for value in origin(_bare(node)):
             if isinstance(value, Function):
-                yield from calls.frames_into(value, None, None)
+                yield from ((call, frame) for frame in calls.frames_into(value, None, None))
 
 
 def _bare(node: ast.expr | None) -> ast.expr | None:

@@ -18,15 +18,18 @@ from ampfix.analysis.frameworks.keras.intent import (
     further_input,
 )
 from ampfix.analysis.frameworks.keras.policy_code import PolicyCode, policy_code
+from ampfix.analysis.frameworks.keras.positions import is_count, is_fraction
 from ampfix.analysis.frameworks.keras.sensitivity import Precision, Sensitivity, either
 from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.nodes import Def, argument, function_of, literal, module_of
 from ampfix.analysis.tensors.dtype_names import dtype_source
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes, of_value
 from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import COMPUTE, INTEGERS, Facts, all_are
-from ampfix.analysis.tensors.keras import operations
+from ampfix.analysis.tensors.keras import graph, operations
+from ampfix.analysis.tensors.keras.loops import loop_input, loop_result
 from ampfix.analysis.tensors.numbers import is_large
 from ampfix.analysis.tensors.operations import Operation, function_call
 from ampfix.analysis.values import calls, classes
@@ -41,7 +44,6 @@ from ampfix.analysis.values.abstract import (
     Unknown,
     Value,
     Wild,
-    whole_of,
 )
 from ampfix.analysis.values.origins import api, is_none, is_opaque, origin
 
@@ -78,6 +80,10 @@ class _Precisions(Domain[Precision]):
             return Precision(half=parameter)
         if parameter in _policy_code(parameter).batches:
             return Precision(single=parameter, need=Sensitivity.RANGE, unknown=True)
+        if given := loop_input(parameter):
+            found = self.of_values(given.values)
+            keeps = given.is_carried and found.single
+            return replace(found, need=Sensitivity.RANGE) if keeps else replace(found, held=False)
         function = function_of(parameter)
         is_setting = isinstance(function, Def) and function.name == "__init__"
         return Precision(number=is_setting, unknown=True)
@@ -93,6 +99,8 @@ class _Precisions(Domain[Precision]):
                 return Precision(single=made, need=Sensitivity.RANGE)
             return _NUMBER if key.name in ("shape", "ndim") else _of_facts(of_value(part))
         if isinstance(whole, Made):
+            if isinstance(whole.node, ast.Call) and (carried := loop_result(whole.node, key)):
+                return self.of_values(carried)
             if whole.api in table.DATASET_METHODS or whole.api.startswith("tensorflow.data."):
                 return Precision(single=whole.node, need=Sensitivity.RANGE, unknown=True)
             if whole.api == APPLIED and isinstance(key, int | str):
@@ -111,6 +119,8 @@ class _Precisions(Domain[Precision]):
         frame = made.frame
         if loss := operations.builtin_loss(call, frame):
             return _of_loss(call, loss, frame)
+        if carried := loop_result(call, None):
+            return self.of_values(carried)
         if made.api == ".add_weight":
             found = _of_facts(of_value(made)) if following_layer(call) else _UNKNOWN
             return replace(found, weight=bool(found.half))
@@ -127,7 +137,7 @@ class _Precisions(Domain[Precision]):
         if loss := operations.builtin_loss(call, frame):
             return _of_loss(call, loss, frame)
         options = []
-        for callee in origin(call.func, frame):
+        for callee in graph.callees(call, frame):
             if runs := _own_code(callee):
                 options.append(self.of_results(runs, key))
             elif is_opaque(callee) or getattr(callee, "api", "") == "keras.activations.get":
@@ -146,6 +156,7 @@ def precision(node: ast.AST, frame: Frame | None) -> Precision:
     return _PRECISIONS.evaluate(node, frame)
 
 
+precision_of = _PRECISIONS.of_value
 _CLASHES = Clashes(precision)
 clash, tensor_in = _CLASHES.clash, _CLASHES.tensor_in
 
@@ -266,39 +277,16 @@ def _need_of_new(op: Operation, frame: Frame | None) -> Sensitivity:
     """How much a tensor that a call makes as float32 needs to stay so."""
     is_constant = op.name == "backend.constant"
     given = op.argument(0, "value") if is_constant else next(iter(op.given("x")), None)
-    if op.has("count") or (given and is_large(given, frame)):
+    if op.has("count") or any(is_large(node, frame) for node in (given, *op.given(*OPERANDS))):
         return Sensitivity.RANGE
     if isinstance(given, ast.List | ast.Tuple) and any(literal(e) is ... for e in given.elts):
         return Sensitivity.CHOSEN
-    if not op.has("cast") or given is None:
+    if given is None or not (op.has("cast") or op.name in table.CONVERTERS):
         return Sensitivity.NONE
     before = precision(given, frame)
     if before.half:
         function = function_of(op.call)
         return Sensitivity.CHOSEN if function and casts_back(function) else Sensitivity.UPCAST
-    return Sensitivity.RANGE if _COUNTS.evaluate(given, frame) else before.need
-
-
-class _Counts(Domain[bool]):
-    """Whether integers are positions, a sum or a product of sizes."""
-
-    unknown = False
-
-    def join(self, options: Iterable[bool]) -> bool:
-        return any(options)
-
-    def part(self, part: Part) -> bool:
-        return self.of_value(whole_of(part))
-
-    def operator(self, node: Operator | ast.Call, frame: Frame | None) -> bool:
-        inner = operations.keeps_dtype(node, frame) and operations.operands(node, frame)
-        is_product = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
-        if inner and is_product and all(all_are(dtype_of(s, frame), "int64") for s in inner):
-            return True
-        return any(self.evaluate(operand, frame) for operand in inner or ())
-
-    def apply(self, call: ast.Call, made: Made) -> bool:
-        return operations.has_trait(call, made.frame, "count") or self.operator(call, made.frame)
-
-
-_COUNTS = _Counts("counts")
+    if is_fraction(given, frame):
+        return Sensitivity.COORDINATE
+    return Sensitivity.RANGE if is_count(given, frame) else before.need

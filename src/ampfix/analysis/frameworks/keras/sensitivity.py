@@ -13,9 +13,11 @@ class Sensitivity(IntEnum):
     """Noise, masks and tables."""
     UPCAST = 1
     """A half tensor that was cast up, and has not been through anything delicate since."""
-    CHOSEN = 2
-    """Pinned or cast up on purpose, or a coordinate; only a matrix product takes it down."""
-    RANGE = 3
+    COORDINATE = 2
+    """A position as a fraction of the size: good in half as a feature, not to add an offset to."""
+    CHOSEN = 3
+    """Pinned or cast up on purpose, or an extent; only a matrix product takes it down."""
+    RANGE = 4
     """Positions, counts, data and large constants, which a half type cannot hold."""
 
 

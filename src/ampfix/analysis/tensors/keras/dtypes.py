@@ -3,6 +3,7 @@
 import ast
 
 from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.nodes import argument, class_of, function_of, last_name
 from ampfix.analysis.tensors.arrays import Arrays
 from ampfix.analysis.tensors.dtype_names import spelled_dtypes
@@ -75,8 +76,14 @@ def sets_own_dtype(cls: ast.ClassDef) -> bool:
         for keyword in call.keywords
     ):
         return True
-    made = [use.node for use in members.constructions(cls)]
-    return bool(made) and all(isinstance(c, ast.Call) and argument(c, None, "dtype") for c in made)
+    made = [use.node for use in members.constructions(cls) if not is_in_test(use.node)]
+    return bool(made) and all(map(is_given_dtype, made))
+
+
+def is_given_dtype(construction: ast.AST) -> bool:
+    """Whether a layer is made with a dtype, as opposed to its owner's policy."""
+    told = argument(construction, None, "dtype") if isinstance(construction, ast.Call) else None
+    return told is not None and last_name(told) != "dtype_policy"
 
 
 def _is_passed_on(dtype: ast.expr) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import argument, arguments, inner_scope, last_name, parent
 from ampfix.analysis.tensors.dtype_names import dtype_source, spelled_dtypes
@@ -30,7 +31,7 @@ from ampfix.analysis.values.abstract import (
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.origins import api, constants, library_names, origin
+from ampfix.analysis.values.origins import api, constant, constants, library_names, origin
 
 MODELS = ("keras.Model", "keras.Sequential")
 Model = ast.Call | ast.ClassDef
@@ -90,9 +91,68 @@ def is_model(value: Value) -> bool:
     return ready_made or _model_of(value) is not None
 
 
+def callees(call: ast.Call, frame: Frame | None) -> list[Value]:
+    """What a call may call, with the layers in place of what fetches them from a model."""
+    found: list[Value] = []
+    for value in origin(call.func, frame):
+        found += [end.layer for end in _fetched(value) if end.layer] or [value]
+    return found
+
+
+def _fetched(value: Value) -> tuple[End, ...]:
+    """The layer that `model.get_layer(name)` or `sequential.layers[index]` gives."""
+    match value:
+        case Part(Part(owner, Field("layers")), int() as index):
+            owners, name = [owner], None
+        case Made(api=".get_layer", node=ast.Call() as call):
+            owners = list(origin(calls.receiver(call), value.frame))
+            name = constant(argument(call, 0, "name"), value.frame)
+        case _:
+            return ()
+    models = (found[0] for found in map(_model_of, owners) if found)
+    if not isinstance(value, Part):
+        members = (end for model in models for end in _members(model)) if name is not ... else ()
+        return tuple(end for end in members if name == _name_of(end))
+    listed = (_members(model) for model in models if _is_fixed_stack(model))
+    return tuple(ends[index] for ends in listed if -len(ends) <= index < len(ends))
+
+
+def _name_of(end: End) -> object:
+    call = end.constructor
+    return call and constant(argument(call, None, "name"), end.layer and end.layer.frame)
+
+
+def _is_fixed_stack(model: Model) -> bool:
+    """Whether a model is a `Sequential` whose every layer is known, and is there once."""
+    entries = stack_entries(model) if is_stack(model) else []
+    return bool(entries) and all(
+        not entry.repeated
+        and not any(map(branches_to, entry.route))
+        and len(values := origin(entry.layer, entry.frame)) == 1
+        and (is_layer(values[0]) or getattr(values[0], "api", "") == "keras.layers.Input")
+        for entry in entries
+    )
+
+
+@query()
+def _members(model: Model) -> tuple[End, ...]:
+    """A model's own layers and nested models; for a `Sequential`, in order."""
+    if is_stack(model):
+        entries = ((entry, entry.layer) for entry in stack_entries(model) if entry.layer)
+        sites = [(End(None, node, e.frame, (model, e)), node) for e, node in entries]
+    else:
+        nodes = (n for node, frame in output_expressions(model) for n in upstream(node, frame))
+        sites = [(End(None, node), node.func) for node in nodes if isinstance(node, ast.Call)]
+    return tuple(
+        replace(at, layer=layer)
+        for at, node in sites
+        for layer in origin(node, at.frame)
+        if isinstance(layer, Made | Instance) and is_layer(layer)
+    )
+
+
 def applies_layer(call: ast.Call, frame: Frame | None) -> bool:
-    callees = origin(call.func, frame)
-    return any(map(is_layer, callees)) or not table.MERGE_FUNCTIONS.isdisjoint(
+    return any(map(is_layer, callees(call, frame))) or not table.MERGE_FUNCTIONS.isdisjoint(
         library_names(call.func, frame)
     )
 
@@ -176,7 +236,9 @@ class _Ends(Alternatives[End]):
             if key.name in ("output", "outputs") and (nested := _model_of(whole)):
                 return tuple(layer_ends(whole, End(None, nested[0])))
             if key.name == "output" and isinstance(whole, Made) and whole.api == ".get_layer":
-                return (End(None, whole.node),)
+                # Within a stack or a nested model, the layer is a hidden one.
+                own = [e for e in _fetched(whole) if e.layer and not (e.stack or is_model(e.layer))]
+                return tuple(own) or (End(None, whole.node),)
             return ()
         if isinstance(whole, Made) and whole.api == APPLIED and isinstance(key, int | str):
             assert isinstance(whole.node, ast.Call)
@@ -223,7 +285,7 @@ def _applied(call: ast.Call, frame: Frame | None) -> Iterable[Value]:
         entries = stacks.last_entries(list(stacks.listed_entries(loop.iter, frame, loop)))
         if entries and all(entry.layer and not entry.repeated for entry in entries):
             return [layer for entry in entries for layer in origin(entry.layer, entry.frame)]
-    return origin(call.func, frame)
+    return callees(call, frame)
 
 
 def is_chained(call: ast.AST) -> bool:

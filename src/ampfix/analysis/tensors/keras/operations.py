@@ -100,6 +100,11 @@ def keeps_dtype(node: ast.AST, frame: Frame | None) -> bool:
     return not isinstance(node, ast.Compare)
 
 
+def divides(node: ast.AST, frame: Frame | None) -> bool:
+    names = ("divide", "truediv", "true_divide", "divide_no_nan")
+    return isinstance(getattr(node, "op", None), ast.Div) or operation_name(node, frame) in names
+
+
 def picks_nearest(op: Operation, frame: Frame | None) -> bool:
     """Whether `op` is a `tf.image.resize` by the one method that keeps the dtype."""
     method = op.argument(2, "method") if op.name == "image.resize" else None

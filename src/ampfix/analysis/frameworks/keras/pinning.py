@@ -1,14 +1,16 @@
-"""What it takes to make one output layer compute in float32, or why that cannot be done."""
+"""What it takes to make one layer compute in float32, or why that cannot be done."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from ampfix.analysis.library import tensorflow as table
-from ampfix.analysis.syntax.definitions import reads
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
     argument,
+    arguments,
     brief,
     call_of,
     inner_scope,
@@ -19,10 +21,12 @@ from ampfix.analysis.tensors.dtypes import of_values
 from ampfix.analysis.tensors.facts import INTEGERS, all_are
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End
+from ampfix.analysis.tensors.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.values import classes, containers
-from ampfix.analysis.values.abstract import Function, Instance, Made
+from ampfix.analysis.values.abstract import Function, Instance, Made, Value, Wild
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
-from ampfix.analysis.values.calls import frames_into, returned
+from ampfix.analysis.values.calls import argument_for, frames_into, returned
+from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import constants, library_names, origin
 
 APPEND = 'end the model with Activation("linear", dtype="float32")'
@@ -38,23 +42,49 @@ def may_clash_with_options(end: End) -> bool:
 def companions(end: End) -> Iterator[End]:
     """The layer objects that a layer is built round, and which need the pin with it."""
     call = end.constructor
-    if call is None or not isinstance(end.layer, Made):
+    if call is None or end.layer is None:
         return
-    inner = [argument(call, None, "activation", "backward_layer")]
-    if end.kind in table.WRAPPERS:
-        inner.append(argument(call, 0, "layer", "cell"))
-    for node in inner:
-        for value in origin(node, end.layer.frame):
-            for found in graph.layer_ends(
-                value, End(None, end.site, end.frame, through=end.through)
-            ):
-                yield found
-                yield from companions(found)
+    given = (origin(node, end.layer.frame) for node in arguments(call))
+    for value in _unpacked(value for values in given for value in values):
+        for found in graph.layer_ends(value, End(None, end.site, end.frame, through=end.through)):
+            yield found
+            yield from companions(found)
+
+
+def _unpacked(values: Iterable[Value]) -> Iterator[Value]:
+    for value in values:
+        yield from containers.item(value, Wild.ANY) if containers.is_container(value) else [value]
+
+
+def _is_wrapper(end: End) -> bool:
+    bases = classes.library_bases(end.layer.cls) if isinstance(end.layer, Instance) else [end.kind]
+    return any(base.removeprefix("keras.layers.") in table.WRAPPERS for base in bases)
+
+
+def handed_on(end: End) -> list[End]:
+    """The layers that give a layer which `passes_values` those values."""
+    if not isinstance(end.layer, Instance) or not isinstance(end.site, ast.Call) or end.stack:
+        return graph.before(end)
+    runs = frames_into(end.layer, end.site, end.frame)
+    given = (argument_for(run, p) for run in runs for p in _returned_inputs(run.function))
+    found = (other for node in given for other in graph.ends(node, end.frame))
+    return [replace(other, through=(*end.through, *other.through)) for other in found]
+
+
+def _returned_inputs(function: Callable) -> list[ast.arg]:
+    """The parameters that a function returns as they are, if it returns nothing else."""
+    returns = inner_scope(function).returns
+    bindings = [b for r in returns for b in (definitions(r) if isinstance(r, ast.Name) else [r])]
+    found = [binding for binding in bindings if isinstance(binding, ast.arg)]
+    return found if found == bindings else []
 
 
 def passes_values(end: End) -> bool:
     """Whether the layer's result is its input, moved or scaled, and so no finer than that."""
     call = end.constructor
+    if isinstance(end.layer, Instance):
+        method = classes.method(end.layer.cls, "call")
+        return bool(method and _returned_inputs(method))
     if end.kind == "Activation" and call and isinstance(end.layer, Made):
         activation = argument(call, 0, "activation")
         named = [name.rpartition(".")[2] for name in library_names(activation, end.layer.frame)]
@@ -69,7 +99,15 @@ def needs_no_pin(end: End) -> bool:
         functions = origin(argument(end.constructor, 0, "function"))
         frames = (frame for value in functions for frame in frames_into(value, None, None))
         return all_are(of_values(value for frame in frames for value in returned(frame)), *INTEGERS)
+    if end.kind == "Pipeline":
+        return all(map(needs_no_pin, companions(end)))
     return table.PREPROCESSING_LAYER.fullmatch(end.kind) is not None
+
+
+def is_softmax(end: End) -> bool:
+    call, frame = end.constructor, end.layer and end.layer.frame
+    given = call and argument(call, 0 if end.kind == "Activation" else None, "activation")
+    return end.kind == "Softmax" or constants(given, frame) == ["softmax"]
 
 
 def is_weighted(end: End) -> bool:
@@ -83,14 +121,16 @@ def obstacle(end: End) -> str:
         return f"its constructor is out of sight: {APPEND}"
     if end.kind.startswith("keras.applications"):
         return f"`{brief(call)}` is a ready-made model that takes no dtype: {APPEND}"
+    if end.kind == "Pipeline":
+        return f"`Pipeline` takes no dtype: pin the last layer inside it, or {APPEND}"
+    if _is_wrapper(end) and not any(companions(end)):
+        return f"the layer inside it, which needs the pin too, is out of sight: {APPEND}"
     if isinstance(end.site, ast.Call) and argument(end.site, None, "initial_state"):
         return "its `initial_state` is half, which tf_keras does not cast: cast it, then pin"
     if isinstance(layer, Instance):
-        if not _takes_dtype(layer.cls):
-            return (
-                f"`{layer.cls.name}` takes no dtype: give it `**kwargs` for its base, then pin it"
-            )
-        if _owns_layers(layer.cls):
+        if any(not _can_forward(*found) for found in lacking_dtype(end)):
+            return f"`{layer.cls.name}` does not pass a dtype on to its base: let it, then pin it"
+        if _owns_layers(layer.cls) or (any(companions(end)) and not _is_wrapper(end)):
             return (
                 f"`{layer.cls.name}` owns layers, which ignore its dtype: pin its last, or {APPEND}"
             )
@@ -103,18 +143,30 @@ def obstacle(end: End) -> str:
     return ""
 
 
-def _takes_dtype(cls: ast.ClassDef) -> bool:
-    """Whether `dtype=` passes through every constructor on the way to Keras' own."""
+def lacking_dtype(end: End) -> Iterator[tuple[Def, list[ast.Call]]]:
+    """The constructors at which `dtype=` would stop on its way to Keras' own, each with its calls
+    of its base's."""
+    if not isinstance(end.layer, Instance):
+        return
+    cls = end.layer.cls
     constructors = dict.fromkeys(classes.method(c, "__init__") for c in classes.lineage(cls))
     for constructor in filter(None, constructors):
-        args = constructor.args
-        named = (p for p in (*parameters(constructor), *args.kwonlyargs) if p.arg == "dtype")
-        carrier = next(named, args.kwarg)
         forwards = [c for c in graph.base_initialisers(cls) if c in own_calls(constructor)]
         passed = [keyword.value for call in forwards for keyword in call.keywords]
+        carrier = _carrier(constructor)
         if carrier is None or not any(read in passed for read in reads(carrier)):
-            return False
-    return True
+            yield constructor, forwards
+
+
+def _carrier(constructor: Def) -> ast.arg | None:
+    own = (*parameters(constructor), *constructor.args.kwonlyargs)
+    return next((p for p in own if p.arg == "dtype"), constructor.args.kwarg)
+
+
+def _can_forward(constructor: Def, forwards: list[ast.Call]) -> bool:
+    """Whether all that a constructor lacks is `**kwargs`."""
+    given = [keyword.arg for call in forwards for keyword in call.keywords]
+    return not _carrier(constructor) and len(forwards) == 1 and {None, "dtype"}.isdisjoint(given)
 
 
 def _owns_layers(cls: ast.ClassDef) -> bool:
@@ -143,3 +195,21 @@ def builders(end: End) -> list[tuple[Callable, ast.Call]]:
             ):
                 found.append((frame.function, frame.call))
     return found
+
+
+def meetings(starts: Iterable[Use], constructor: ast.Call) -> Iterator[tuple[ast.AST, End]]:
+    """The raw operations in which tensors meet the results of layers, with those layers."""
+    walk = Flow(tensor=True)
+    for start in starts:
+        walk.push(start)
+    for use in walk:
+        if found := operation_on(use.node, use.frame):
+            at, operands = found
+            own = () if use.path else graph.ends(use.node, use.frame)
+            if own and all(end.constructor is not constructor for end in own):
+                # This is another output of the same model.
+                continue
+            others = (node for node in operands if node is not use.node or use.path)
+            yield from ((at, end) for node in others for end in graph.ends(node, use.frame))
+            if keeps_dtype(at, use.frame):
+                walk.push(use.at(at, ()))

@@ -1,0 +1,114 @@
+"""The layers that need their input in float32."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.keras.policy_code import functions_of_layers, helper_runs
+from ampfix.analysis.frameworks.keras.positions import becomes_angle, is_count, standardises
+from ampfix.analysis.frameworks.keras.precision import precision
+from ampfix.analysis.graphs import reachable
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import argument, arguments, last_name, parameters
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.keras.graph import End, ends
+from ampfix.analysis.tensors.keras.operations import operands
+from ampfix.analysis.tensors.numbers import FLOAT16_MAX, is_large, is_tiny, numbers_in
+from ampfix.analysis.values import calls, classes, members
+from ampfix.analysis.values.abstract import Frame, Instance, Made, enter
+from ampfix.analysis.values.origins import api
+
+WORDS = ("Normalization", "Rescaling", "sin", "cos", "call", "Lambda")
+_HIGH = 256
+"""At this frequency, bfloat16 leaves nothing of the angle of an input near 1."""
+_STATISTICS = "holds statistics that need float32"
+_ANGLES = "turns it into angles, which half precision makes noise"
+
+
+@dataclass(frozen=True, slots=True)
+class Sensitive:
+    call: ast.Call
+    layer: Made | Instance
+    reason: str
+    shown_by: ast.AST
+
+    @property
+    def end(self) -> End:
+        return End(self.layer, self.call)
+
+
+def sensitive_layers(module: Module) -> Iterator[Sensitive]:
+    yield from _scalers(module)
+    constants = (node.value for node in module.all(ast.Constant))
+    has_sines = any(name in module.attributes or name in module.names for name in ("sin", "cos"))
+    if has_sines or any(isinstance(v, int | float) and v > FLOAT16_MAX for v in constants):
+        yield from _own_layers(module)
+
+
+def _scalers(module: Module) -> Iterator[Sensitive]:
+    homes = ("keras.layers", "keras.layers.experimental.preprocessing")
+    names = (f"{home}.{kind}" for home in homes for kind in WORDS[:2])
+    for call, name in calls.library_calls(module, *names):
+        layer = Made(call, None, name)
+        if name.endswith("Rescaling"):
+            scale = argument(call, 0, "scale")
+            if scale and (is_tiny(scale, None) or is_large(argument(call, 1, "offset"), None)):
+                yield Sensitive(call, layer, "scales amounts that do not fit float16", scale)
+            continue
+        mean, variance = argument(call, 1, "mean"), argument(call, 2, "variance")
+        if not (_fits_half(mean) and _fits_half(variance)):
+            yield Sensitive(call, layer, _STATISTICS, call)
+
+
+def _fits_half(node: ast.expr | None) -> bool:
+    return bool(numbers_in(node)) and not is_large(node, None) and not is_tiny(node, None)
+
+
+def _own_layers(module: Module) -> Iterator[Sensitive]:
+    project = module.project
+    users = [module.path, *sorted(project.imports.importers.get(module.path, ()))]
+    for other in project.modules(users):
+        for call, run in functions_of_layers(other):
+            if last_name(call.func) == "Lambda" and (found := _spoiled_input(run)):
+                yield Sensitive(call, Made(call, None, api(call)), *found)
+    for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
+        method = classes.method(cls, "call")
+        if method and (found := _spoiled_input(enter(method, receiver=Instance(cls)))):
+            for use in members.constructions(cls):
+                if isinstance(use.node, ast.Call):
+                    yield Sensitive(use.node, Instance(cls, use.node, use.frame), *found)
+
+
+def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
+    """Why and where a layer's own input needs more than half precision."""
+    inputs = parameters(start.function)
+    for run in reachable([start], lambda frame: helper_runs((frame.function, frame))):
+        for node in ast.walk(run.function):
+            pair = operands(node, run) or []
+            for given, other in (pair, pair[::-1]) if len(pair) == 2 else ():
+                found = precision(given, run)
+                if found.half not in inputs or found.single or _follows_layer(given, run):
+                    continue
+                if _are_frequencies(other, run) and becomes_angle(node, run):
+                    return _ANGLES, node
+                if standardises(node, run) and _is_large_table(other, run):
+                    return _STATISTICS, node
+    return None
+
+
+def _follows_layer(node: ast.expr, frame: Frame) -> bool:
+    return any(end.layer for end in ends(node, frame))
+
+
+def _are_frequencies(node: ast.expr, frame: Frame) -> bool:
+    found = precision(node, frame)
+    if found.half or found.single:
+        return not found.half
+    is_array = any(fact.kind == "numpy" and not fact.scalar for fact in dtype_of(node, frame))
+    return is_array or is_count(node, frame) or any(n >= _HIGH for n in numbers_in(node, frame))
+
+
+def _is_large_table(node: ast.expr, frame: Frame) -> bool:
+    made = precision(node, frame).single
+    given = arguments(made)[:1] if isinstance(made, ast.Call) else [node]
+    return any(is_large(value, frame) for value in given)

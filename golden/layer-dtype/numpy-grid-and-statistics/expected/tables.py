@@ -1,0 +1,19 @@
+import numpy as np
+import tensorflow as tf
+from tensorflow.keras import layers
+
+
+class Placed(layers.Layer):
+    def build(self, shape):
+        self.cells = tf.constant(np.arange(4100), dtype=tf.float32)
+
+    def call(self, offsets):
+        return tf.cast(offsets, tf.float32) + self.cells
+
+
+class Standard(layers.Layer):
+    def build(self, shape):
+        self.mean = tf.constant([1000.25])
+
+    def call(self, x):
+        return (tf.cast(x, tf.float32) - self.mean) / 0.25

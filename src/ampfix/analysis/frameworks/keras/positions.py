@@ -1,0 +1,122 @@
+"""Positions, counts, sums and angles: the values that half precision spoils."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library.ops import OPERANDS
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.nodes import arguments, text
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.evaluator import Domain, Operator
+from ampfix.analysis.tensors.facts import all_are
+from ampfix.analysis.tensors.keras import operations
+from ampfix.analysis.tensors.operations import operation_of
+from ampfix.analysis.values.abstract import Frame, Made, Part, Value, whole_of
+from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.origins import origin
+
+
+class _Counts(Domain[bool]):
+    """Whether numbers are positions, a sum or a product of sizes."""
+
+    unknown = False
+
+    def join(self, options: Iterable[bool]) -> bool:
+        return any(options)
+
+    def part(self, part: Part) -> bool:
+        return self.of_value(whole_of(part))
+
+    def operator(self, node: Operator | ast.Call, frame: Frame | None) -> bool:
+        inner = (operations.keeps_dtype(node, frame) and operations.operands(node, frame)) or []
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Sub):
+            sides = [dtype_of(side, frame) for side in inner]
+            if isinstance(node.op, ast.Mult) and all(all_are(side, "int64") for side in sides):
+                return True
+            if any(fact.kind == "numpy" for side in sides for fact in side):
+                return False  # Positions times rates, on their way into a table of sines.
+        return any(self.evaluate(operand, frame) for operand in inner)
+
+    def apply(self, call: ast.Call, made: Made) -> bool:
+        if made.api.startswith("numpy."):
+            op = operation_of(made)
+            given = call.args if op.name == "meshgrid" else op.tensors(*OPERANDS)
+            moves = op.name == "meshgrid" or op.has("selects")
+            return op.has("range") or (moves and any(self.evaluate(n, made.frame) for n in given))
+        if made.api in ("builtins.float", "builtins.int"):
+            return any(self.evaluate(given, made.frame) for given in call.args)
+        counts = made.api == "builtins.range" or operations.has_trait(call, made.frame, "count")
+        return counts or self.operator(call, made.frame)
+
+
+is_count = _Counts("counts").evaluate
+
+
+def _ingredients(node: ast.AST, frame: Frame | None) -> list[Value]:
+    """A tensor's values, and those that operations and casts have made them from."""
+
+    def inputs(value: Value) -> Iterator[Value]:
+        if isinstance(value, Part) and value.subscript and _is_moved(value.subscript):
+            yield value.whole
+        elif isinstance(value, Made):
+            op = operations.operation(value.node, value.frame)
+            if op and op.has("cast"):
+                yield from (v for given in op.given("x") for v in origin(given, value.frame))
+            elif not (op and (op.has("range") or op.name == "shape")):
+                yield from operations.operand_values(value)
+
+    return list(reachable(origin(node, frame), inputs))
+
+
+def _is_moved(subscript: ast.Subscript) -> bool:
+    return isinstance(subscript.slice, ast.Tuple | ast.Slice)
+
+
+def _spelling(value: Value) -> str:
+    """Sizes are the same if they are read in the same way."""
+    node = value.subscript if isinstance(value, Part) else getattr(value, "node", None)
+    return text(node) if node else repr(value)
+
+
+def is_fraction(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether `node` divides positions by the size up to which they count."""
+    match operations.operands(node, frame):
+        case [positions, divisor] if operations.divides(node, frame):
+            limits = {
+                _spelling(size)
+                for made in _ingredients(positions, frame)
+                if isinstance(made, Made) and isinstance(made.node, ast.Call)
+                if operations.has_trait(made.node, made.frame, "range")
+                for limit in arguments(made.node)
+                for size in _ingredients(limit, made.frame)
+            } - {"0", "1"}
+            return any(_spelling(size) in limits for size in _ingredients(divisor, frame))
+    return False
+
+
+@query(bottom=False)
+def becomes_angle(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether the result of an operation goes on into a sine or a cosine."""
+    walk = Flow(tensor=True)
+    walk.push(Use(node, (), frame))
+    for use in walk:
+        if met := operations.operation_on(use.node, use.frame):
+            if operations.has_trait(met[0], use.frame, "periodic"):
+                return True
+            if not operations.has_trait(met[0], use.frame, "bounded"):
+                walk.push(use.at(met[0], ()))
+    return False
+
+
+def is_sum(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether an operation adds up many values."""
+    record = operations.record(node, frame)
+    return bool(record and "range" not in record.traits and {"count", "squares"} & record.traits)
+
+
+def standardises(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether `node` is the difference in `(x - mean) / deviation`."""
+    met = operations.operation_on(node, frame)
+    is_divided = bool(met and operations.divides(met[0], frame) and met[1][0] is node)
+    return is_divided and isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)
