@@ -12,6 +12,7 @@ import signal
 import sys
 import traceback
 
+HERE = os.path.dirname(os.path.abspath(__file__))
 TIME_LIMIT = 180
 
 
@@ -22,6 +23,7 @@ def run_check(check, folder, log):
     signal.alarm(TIME_LIMIT)
     os.chdir(folder)
     sys.path.insert(0, folder)
+    sys.path.append(HERE)
     sys.argv = [check]
     try:
         runpy.run_path(check, run_name="__main__")

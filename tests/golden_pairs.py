@@ -9,6 +9,22 @@ from pathlib import Path
 import pytest
 
 GOLDEN = Path(__file__).resolve().parent.parent / "golden"
+RUNTIMES = {
+    "keras3": (
+        ["tensorflow", "keras"],
+        {"TF_USE_LEGACY_KERAS": "0", "KERAS_BACKEND": "tensorflow"},
+    ),
+    "tf_keras": (["tensorflow", "tf_keras"], {"TF_USE_LEGACY_KERAS": "1"}),
+    # Optimizers import torch._dynamo on first use, which takes seconds.
+    "torch": (["torch", "torch._dynamo", "pandas", "sklearn"], {}),
+    "keras_torch": (["torch", "torch._dynamo", "keras"], {"KERAS_BACKEND": "torch"}),
+    "keras_jax": (["jax", "keras"], {"KERAS_BACKEND": "jax"}),
+    "trainers": (
+        ["torch._dynamo", "lightning.pytorch.cli", "hydra", "accelerate", "transformers.trainer"],
+        {"HF_HUB_OFFLINE": "1", "USE_TF": "0"},
+    ),
+}
+"""What a check may run on: the modules to import first, and the environment."""
 
 
 @dataclass(frozen=True)
@@ -20,8 +36,10 @@ class Pair:
     select: list[str] = field(default_factory=list)
     unsafe: bool = False
     enable: str | None = None
+    inference: bool = False
     target: dict[str, str] = field(default_factory=dict)
     reports: int = 0
+    programs: dict[str, str] = field(default_factory=dict)
     runs_on: list[str] = field(default_factory=list)
     before: str = "fails"
 
@@ -56,7 +74,13 @@ class Pair:
         from ampfix.settings import Settings
         from ampfix.sources.discovery import discover
 
-        settings = Settings(self.rules, unsafe=self.unsafe, enable=self.enable, target=self.target)
+        settings = Settings(
+            self.rules,
+            unsafe=self.unsafe,
+            enable=self.enable,
+            target=self.target,
+            inference=self.inference,
+        )
         with tempfile.TemporaryDirectory() as scratch:
             workspace = discover([write_tree(Path(scratch), files)])
             result = engine.run(workspace, api.choose_rules(settings), settings)

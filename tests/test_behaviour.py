@@ -11,19 +11,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from golden_pairs import PAIRS, write_tree
+from golden_pairs import PAIRS, RUNTIMES, write_tree
 
 pytestmark = pytest.mark.frameworks
 
-RUNTIMES = {
-    "keras3": (
-        ["tensorflow", "keras"],
-        {"TF_USE_LEGACY_KERAS": "0", "KERAS_BACKEND": "tensorflow"},
-    ),
-    "tf_keras": (["tensorflow", "tf_keras"], {"TF_USE_LEGACY_KERAS": "1"}),
-    # Optimizers import torch._dynamo on first use, which takes seconds.
-    "torch": (["torch", "torch._dynamo", "pandas", "sklearn"], {}),
-}
 QUIET = {
     "OMP_NUM_THREADS": "1",
     "TF_CPP_MIN_LOG_LEVEL": "3",

@@ -243,7 +243,8 @@ def test_a_name_cannot_be_a_command_to_a_ci_runner(tmp_path, command):
 
 
 def test_a_precision_and_a_version_are_taken_as_people_type_them(folder):
-    typed = ampfix(folder, "diff", "--enable", "BF16", "--target", "torch=2.4.0+cu121")
+    options = ("--enable", "BF16", "--inference", "--target", "torch=2.4.0+cu121")
+    typed = ampfix(folder, "diff", *options)
     assert (typed.returncode, "mixed_bfloat16" in typed.stdout) == (0, True)
 
 

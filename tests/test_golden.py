@@ -4,9 +4,7 @@ import difflib
 from dataclasses import replace
 
 import pytest
-from golden_pairs import PAIRS, assert_compiles, each, faults
-
-RUNTIMES = {"torch", "keras3", "tf_keras"}
+from golden_pairs import PAIRS, RUNTIMES, assert_compiles, each, faults
 
 
 def differences(expected, actual):
@@ -46,6 +44,10 @@ def test_pair(pair, request):
 
     reports = [f"{f.place} {f.rule}: {f.message}" for f in result.findings if f.fix is None]
     assert len(reports) == pair.reports, "\n".join(["Report-only findings:", *reports])
+    if pair.programs:
+        assert {program.path: program.state for program in result.programs} == pair.programs
+        later = {program.state for program in second.programs}
+        assert later.isdisjoint(("enabled",)), "A second run must find them on already."
 
 
 @each(PAIRS)
@@ -57,7 +59,7 @@ def test_pair_is_well_formed(pair):
     for path, data in pair.changes.items():
         assert pair.input[path] != data, f"expected/{path} is the same as its input"
     assert pair.check.exists() == bool(pair.runs_on), "check.py and runs_on go together"
-    assert set(pair.runs_on) <= RUNTIMES
+    assert set(pair.runs_on) <= set(RUNTIMES)
     assert pair.before in ("fails", "passes")
 
 

@@ -69,7 +69,8 @@ def test_an_argument_may_take_a_line_of_its_own():
 
 
 def test_no_statement_is_added_to_a_cell_itself():
-    [finding] = migrate(notebook(LOSS), "enable-amp", enable="bfloat16").findings
+    code = notebook(LOSS).replace("compile(loss=error)", "fit(rows)")
+    [finding] = migrate(code, "enable-amp", enable="bfloat16").findings
     assert finding.fix is None and "statement of a marimo cell" in finding.message
 
 

@@ -2,14 +2,15 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.torch.steps import Training
+from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.control_flow import in_order, precedes
 from ampfix.analysis.syntax.nodes import (
     argument,
     block_of,
+    call_of,
     class_of,
     contains,
     function_of,
@@ -22,15 +23,16 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.torch.operations import is_module
-from ampfix.analysis.values.abstract import Made, Value
+from ampfix.analysis.tensors.torch.operations import has_weights, is_module, sequence
+from ampfix.analysis.values.abstract import Instance, Made, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import method_calls, receiver
-from ampfix.analysis.values.origins import is_none, origin
-from ampfix.codemods.enable_amp import forwards
+from ampfix.analysis.values.origins import api, is_none, origin
+from ampfix.codemods.enable_amp.networks import applies_network
 
 _DEVICE = re.compile(r"(cuda|cpu|mps|xpu)(:\d*)?")
-_NAMED = re.compile(r"(?i)device|^dev$")
+_NAMED = re.compile(r"(?i)(\w*_)?device|dev")
+_OWNERS = re.compile(r"(?i)self|args|opts?|cfg|conf(ig)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,7 @@ def _named(given: ast.expr | None) -> Device | None:
         return Device("{}.type", given)
     if all(_string(value).isalpha() for value in values):
         return Device("{}", given)
-    if any(_is_object(v) or _string(v) for v in values) or _NAMED.search(last_name(given)):
+    if any(_is_object(v) or _string(v) for v in values) or _NAMED.fullmatch(last_name(given)):
         return Device("{torch}.device({}).type", given)
     return None
 
@@ -97,6 +99,12 @@ def is_visible(node: ast.expr, at: ast.stmt) -> bool:
             for binding in owner.bindings.get(name.id, ())
         ):
             return False
+        bindings = owner.bindings.get(name.id, ())
+        is_global = (
+            not owner.parent and function_of(at) and function_of(name) is not function_of(at)
+        )
+        if is_global and not any(_is_bound_for(binding, at) for binding in bindings):
+            return False
     return True
 
 
@@ -115,41 +123,59 @@ def _network_of(call: ast.Call) -> ast.expr | None:
     for node in (call.func, receiver(call)):
         if node and is_simple(node):
             values = origin(node)
-            known = values and all(map(is_module, values)) and forwards.applies_layers(call)
-            if known or text(node) in marked:
+            if (values and all(map(_holds_weights, values))) or text(node) in marked:
                 return node
     return None
 
 
-def _candidates(
-    training: Training, forward: forwards.Forward, at: ast.stmt
-) -> Iterator[Device | None]:
-    applied = list(forwards.networks(forward))
+def _holds_weights(value: Value) -> bool:
+    if isinstance(value, Instance):
+        layers = (v for call in ast.walk(value.cls) if api(call) for v in origin(call))
+        return is_module(value) and any(map(has_weights, layers))
+    if isinstance(value, Made) and value.api == "torch.nn.Sequential":
+        return any(has_weights(layer) for layers in sequence(value) for layer in layers)
+    return has_weights(value)
+
+
+def _in_scope(at: ast.stmt) -> Iterator[Device | None]:
+    """The variables and attributes that the file calls a device, those of this function first."""
+    module = module_of(at)
+    indexes = (module.names, module.attributes)
+    nodes = [
+        n for index in indexes for name in index if _NAMED.fullmatch(name) for n in index[name]
+    ]
+    for node in sorted(nodes, key=lambda node: function_of(node) is not function_of(at)):
+        is_read = isinstance(node.ctx, ast.Load) and not call_of(node)
+        is_own = isinstance(node, ast.Name) or _OWNERS.fullmatch(last_name(node.value))
+        if is_read and is_own and is_visible(node, at):
+            yield _named(node)
+
+
+def _candidates(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device | None]:
+    calls = in_order(call for node in code for call in own_calls(node))
+    applied = list(filter(applies_network, calls))
     models = [model for call in applied if (model := _network_of(call))]
-    moves = (call for node in (*forward.feeding, *forward.code) for call in own_calls(node))
-    yield from (_moved_to(call, at) for call in in_order(moves))
+    yield from (_moved_to(call, at) for call in calls)
     wanted = {text(model) for model in models}
     for call in method_calls(module_of(at), "to", "cuda"):
         targets = getattr(statement_of(call), "targets", ())
         named = {text(node) for node in (receiver(call), *targets) if node}
         if named & wanted and all(is_visible(node, at) for node in targets or [call.func]):
             yield _moved_to(call, at)
+    yield from _in_scope(at)
     yield from (Device("next({}.parameters()).device.type", model) for model in models)
     for given in (call.args[0] for call in applied if call.args and is_simple(call.args[0])):
-        facts = dtype_of(given)
+        facts = locally(given, dtype_of)
         if facts and all(fact.kind == "torch" and not fact.listed for fact in facts):
             yield Device("{}.device.type", given)
-    for optimizer in map(receiver, training.steps):
-        yield Device('{}.param_groups[0]["params"][0].device.type', optimizer)
     for call in method_calls(module_of(at), "parameters"):
         owner = receiver(call)
         if owner and is_simple(owner) and function_of(call) is function_of(at) and not call.args:
             yield Device("next({}.parameters()).device.type", owner)
 
 
-def device_at(training: Training, forward: forwards.Forward, at: ast.stmt) -> Device | None:
-    """The program's own name for the device; failing that, where its model or data is."""
-    for device in filter(None, _candidates(training, forward, at)):
-        if device.subject is None or is_visible(device.subject, at):
-            return device
-    return None
+def devices_at(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device]:
+    """The program's own name for the device of `code`; then where its model or data is."""
+    found = filter(None, _candidates(code, at))
+    yield from (d for d in found if d.subject is None or is_visible(d.subject, at))
+    yield Device('"cuda" if {torch}.cuda.is_available() else "cpu"')

@@ -1,11 +1,12 @@
 """The files that are run as programs, and what running them does."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -27,6 +28,13 @@ def may_be_run(project: Project, path: str) -> bool:
         return False
     importers = project.imports.importers.get(path, ())
     return path in project.mentioning("__main__") or all(project.is_test(p) for p in importers)
+
+
+def entry_files(project: Project, *words: str) -> list[str]:
+    """The programs that hold, or import, one of these words."""
+    named = {path for word in words for path in project.mentioning(word)}
+    users = closure(named, project.imports.importers)
+    return sorted(path for path in users if may_be_run(project, path))
 
 
 def _loaded(statement: ast.Import | ast.ImportFrom) -> Iterator[Module]:
@@ -64,5 +72,19 @@ def runs(statement: ast.stmt) -> bool:
 def running_calls(statement: ast.stmt) -> list[ast.Call]:
     """The calls that a statement may lead to, through imports and `app.run(main)` too."""
     starts: list[ast.AST] = [statement] if runs(statement) else []
-    order = reachable(starts, _entered)
-    return [call for node in order for call in own_calls(node)]
+    return [call for node in reachable(starts, _entered_or_any) for call in own_calls(node)]
+
+
+def _entered_or_any(node: ast.AST) -> Iterable[ast.AST]:
+    """Where the analysis stops short, any function of the file's imports may be entered."""
+    module = module_of(node)
+    answer = module.solver.answer(lambda: _entered(node))
+    if not answer.cut_off:
+        return answer.read()
+    files = module.project.modules(sorted(closure([module.path], module.project.imports.imported)))
+    return [function for file in files for function in file.all(ast.FunctionDef)]
+
+
+def program_calls(tree: ast.Module) -> list[ast.Call]:
+    starts: list[ast.AST] = [statement for statement in tree.body if runs(statement)]
+    return [call for node in reachable(starts, _entered_or_any) for call in own_calls(node)]

@@ -1,46 +1,37 @@
-"""The statements that compute a loss: the ones that belong under autocast."""
+"""The statements that compute a loss, and the runs of them that belong under autocast."""
 
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ampfix.analysis.frameworks.torch import steps
-from ampfix.analysis.library.names import words
-from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import outermost_loop, precedes
+from ampfix.analysis.syntax.control_flow import has_jump, in_order, outermost_loop
+from ampfix.analysis.syntax.definitions import reads_in
 from ampfix.analysis.syntax.nodes import (
     Def,
     Loop,
     block_of,
     call_of,
-    contains,
     enclosing,
     function_of,
     last_name,
     module_of,
-    position,
+    scope_of,
     statement_of,
     text,
     walk_running,
 )
-from ampfix.analysis.tensors.torch.operations import is_module
-from ampfix.analysis.values import calls, containers
-from ampfix.analysis.values.abstract import Class, Field, Function, Library, Made, Part, Value
+from ampfix.analysis.values import calls
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.origins import origin
-
-_PRODUCTS = words("matmul mm bmm einsum addmm linear conv1d conv2d conv3d checkpoint")
-_PLAIN_METHODS = words("""
-    to cuda cpu float long int bool double half type type_as contiguous clone detach item numpy
-    view view_as reshape flatten squeeze unsqueeze permute transpose t expand expand_as repeat
-    size dim numel split chunk unbind narrow gather scatter scatter_ index_select masked_fill flip
-    sum mean max min argmax std var norm abs pow sqrt exp log clamp clip sigmoid tanh softmax
-    add sub mul div neg add_ sub_ mul_ div_ eq ne gt lt ge le any all round fill_ zero_ copy_
-    normal_ uniform_ requires_grad_ new_zeros new_ones new_full new_tensor tolist astype copy
-    get pop items values keys append extend update format sample parameters named_parameters
-    zero_grad train eval reset render
-""")
-_FILLERS = words("append extend update add add_ insert")
+from ampfix.analysis.values.origins import api
+from ampfix.codemods.enable_amp.networks import (
+    acts,
+    fill,
+    is_forward,
+    leaves_torch,
+    only_computes,
+    runs_network,
+)
 
 Block = tuple[ast.stmt, ...]
 
@@ -53,7 +44,7 @@ class Forward:
     inline: list[ast.Call] = field(default_factory=list)
     """The backward passes that hold their own forward pass, as `loss(model(x)).backward()`."""
     feeding: list[ast.stmt] = field(default_factory=list)
-    """Every statement of the step that the loss depends on."""
+    """Every simple statement that the loss depends on."""
     unseen: list[ast.Call] = field(default_factory=list)
     """The backward passes whose forward pass was not found."""
 
@@ -63,44 +54,7 @@ class Forward:
         return wrapped + [loss for call in self.inline if (loss := steps.loss_of(call))]
 
 
-def is_criterion(value: Value) -> bool:
-    return isinstance(value, Made) and value.api.endswith("Loss")
-
-
-@query(bottom=False)
-def runs_network(node: ast.AST) -> bool:
-    """Whether running `node` may apply layers or multiply matrices."""
-    for inner in walk_running(node):
-        if isinstance(inner, ast.MatMult):
-            return True
-        if isinstance(inner, ast.Call) and any(_is_network(v) for v in origin(inner.func)):
-            return True
-    return False
-
-
-def _is_network(callee: Value) -> bool:
-    match callee:
-        case Library():
-            return callee.name.startswith("torch.") and callee.name.split(".")[-1] in _PRODUCTS
-        case Function():
-            return runs_network(callee.node)
-        case Class():
-            return False
-        case Part(key=Field(name=name), whole=whole):
-            return name not in _PLAIN_METHODS and not containers.is_container(whole)
-        case Made() if callee.api.startswith(("torchvision.transforms.", "torch.distributions.")):
-            return False
-    return not is_criterion(callee)
-
-
-def _is_loss_call(call: ast.Call) -> bool:
-    return any(
-        is_criterion(callee) or getattr(callee, "name", "").startswith("torch.nn.functional.")
-        for callee in origin(call.func)
-    )
-
-
-def _place(node: ast.AST | None) -> str:
+def place_of(node: ast.AST | None) -> str:
     """The variable, or attribute of `self`, that `x`, `x[0]`, `x.y` or `self.x[0]` belongs to."""
     while isinstance(node, ast.Subscript | ast.Attribute):
         if isinstance(node, ast.Attribute) and last_name(node.value) == "self":
@@ -111,141 +65,203 @@ def _place(node: ast.AST | None) -> str:
 
 def reads(node: ast.AST) -> set[str]:
     places = (n for n in walk_running(node) if isinstance(n, ast.Name | ast.Attribute))
-    return {_place(n) for n in places if isinstance(n.ctx, ast.Load) and not call_of(n)} - {""}
+    return {place_of(n) for n in places if isinstance(n.ctx, ast.Load) and not call_of(n)} - {""}
 
 
-def writes(statement: ast.AST) -> set[str]:
-    found = set()
-    for node in walk_running(statement):
-        if isinstance(getattr(node, "ctx", None), ast.Store):
-            found.add(_place(node))
-        elif isinstance(node, ast.Call) and calls.statement_call(node):
-            if last_name(node.func) in _FILLERS:
-                found.add(_place(calls.receiver(node)))
-            elif last_name(calls.receiver(node)) == "self":
-                methods = (frame.function for frame in calls.targets(node))
-                stores = (
-                    n for m in methods for n in walk_running(m) if isinstance(n, ast.Attribute)
-                )
-                found |= {_place(n) for n in stores if isinstance(n.ctx, ast.Store)}
-    return found - {""}
+def _stores(node: ast.AST) -> set[str]:
+    stores = (n for n in walk_running(node) if isinstance(getattr(n, "ctx", None), ast.Store))
+    fills = (calls.receiver(call) for call in map(fill, walk_running(node)) if call)
+    return set(map(place_of, (*stores, *fills))) - {""}
 
 
-def _earlier_blocks(start: ast.stmt) -> Iterator[list[ast.stmt]]:
-    """What runs before a statement in the same turn of its loop, block by block, nearest first."""
-    for above in (start, *enclosing(start)):
-        if isinstance(above, Loop):
+def _writes(statement: ast.stmt) -> set[str]:
+    """With the attributes that a method of the same object sets."""
+    own = (call for call in own_calls(statement) if last_name(calls.receiver(call)) == "self")
+    methods = (frame.function for call in own for frame in calls.targets(call))
+    inner = (name for m in methods if not is_forward(m) for name in _stores(m))
+    return _stores(statement) | {name for name in inner if "." in name}
+
+
+def _blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
+    """The bodies of a compound statement, unless its own header applies a network."""
+    header = getattr(statement, "iter", None) or getattr(statement, "test", None)
+    if header and runs_network(header) and not acts(statement):
+        return []
+    clauses = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
+    names = ("body", "orelse", "finalbody")
+    return [block for c in clauses for name in names if (block := getattr(c, name, None))]
+
+
+def leaves(statement: ast.stmt) -> Iterator[ast.stmt]:
+    """The simple statements in a statement."""
+    if not isinstance(statement, Def | ast.ClassDef):
+        blocks = _blocks(statement)
+        yield from (leaf for block in blocks for inner in block for leaf in leaves(inner))
+        yield from () if blocks else [statement]
+
+
+class _Slice:
+    """Walks back from a loss, along what a gradient can pass through."""
+
+    def __init__(self) -> None:
+        self.feeding: dict[ast.stmt, None] = {}
+        self._entered: set[tuple[ast.AST, frozenset[str]]] = set()
+
+    @property
+    def has_network(self) -> bool:
+        return any(map(runs_network, self.feeding))
+
+    def _is_new(self, node: ast.AST, needed: set[str]) -> bool:
+        is_new = (node, frozenset(needed)) not in self._entered
+        self._entered.add((node, frozenset(needed)))
+        return is_new
+
+    def _scan(self, block: list[ast.stmt], needed: set[str], returns: bool = False) -> set[str]:
+        """Collect what feeds `needed`, and say what is needed ahead of the block."""
+        for statement in reversed(block):
+            if isinstance(statement, Def | ast.ClassDef):
+                continue
+            if blocks := _blocks(statement):
+                after = needed
+                for _ in range(2 if isinstance(statement, Loop) else 1):
+                    needed = {name for b in blocks for name in self._scan(b, needed, returns)}
+                    needed |= set() if isinstance(statement, ast.If) and blocks[1:] else after
+                if isinstance(statement, ast.For) and needed & _stores(statement.target):
+                    needed |= reads(statement.iter)
+            elif (returns and isinstance(statement, ast.Return)) or needed & _writes(statement):
+                inputs = self._take(statement, needed)
+                targets = statement.targets if isinstance(statement, ast.Assign) else []
+                if targets and all(isinstance(t, ast.Name | ast.Tuple) for t in targets):
+                    needed = needed - _stores(statement)
+                needed = needed | inputs
+        return needed
+
+    def _take(self, statement: ast.stmt, needed: set[str]) -> set[str]:
+        """Add a statement, or what feeds it in the function that it calls. Gives its inputs."""
+        value = getattr(statement, "value", None)
+        if isinstance(value, ast.Call) and (
+            last_name(value.func) in ("item", "sample") or leaves_torch(value)
+        ):
+            return set()
+        if not acts(statement):
+            self.feeding[statement] = None
+            return reads(statement)
+        attributes = {name for name in needed if "." in name}
+        for frame in calls.targets(value) if isinstance(value, ast.Call) else ():
+            function = frame.function
+            is_plain = isinstance(function, Def) and not steps.trains(function)
+            if is_plain and isinstance(function.body, list) and self._is_new(function, attributes):
+                self._scan(function.body, attributes, not isinstance(statement, ast.Expr))
+        return set()
+
+    def trace(self, start: ast.stmt, needed: set[str]) -> None:
+        """Through the same turn of the loop round `start`, and then through its callers."""
+        if not self._is_new(start, needed):
             return
-        if isinstance(above, ast.stmt):
-            block = block_of(above)
-            yield block[: block.index(above)]
+        for above in (start, *enclosing(start)):
+            if isinstance(above, Loop) and self.has_network:
+                return
+            if isinstance(above, ast.For) and needed & _stores(above.target):
+                needed = needed | reads(above.iter)
+            if isinstance(above, ast.stmt):
+                if above is outermost_loop(start) and not function_of(start):
+                    return
+                block = block_of(above)
+                needed = self._scan(block[: block.index(above)], needed)
+        function, found = function_of(start), self.has_network
+        for frame in calls.callers(function) if function else ():
+            named = () if found else (calls.parameter_for(frame, name) for name in needed)
+            given = [a for p in named if p and (a := calls.argument_for(frame, p))]
+            outer = {name for a in given for name in reads(a)}
+            if frame.call and last_name(calls.receiver(frame.call)) == "self":
+                outer |= {name for name in needed if "." in name}
+            if (
+                frame.call
+                and outer
+                and not module_of(start).project.is_test(module_of(frame.call).path)
+            ):
+                self.trace(statement_of(frame.call), outer)
+
+    def trace_collected(self, loss: ast.expr) -> None:
+        """To wherever the attributes and global lists that the loss reads are filled."""
+        nodes = [node for code in (loss, *self.feeding) for node in walk_running(code)]
+        loops = (
+            above for s in self.feeding for above in enclosing(s) if isinstance(above, ast.For)
+        )
+        for node in (*nodes, *(n for loop in loops for n in ast.walk(loop.iter))):
+            places: list[ast.expr] = []
+            if isinstance(node, ast.Attribute) and not call_of(node):
+                project = module_of(node).project
+                paths = (p for p in project.mentioning(node.attr) if not project.is_test(p))
+                places += (
+                    a for m in project.modules(paths) for a in m.attributes.get(node.attr, ())
+                )
+            elif isinstance(node, ast.Name):
+                places += reads_in(scope_of(node).owner(node.id), node.id)
+            for place in places:
+                statement = statement_of(place)
+                if (call := fill(statement)) and calls.receiver(call) is place:
+                    self.trace(statement, self._take(statement, set()))
 
 
-def _scan(block: list[ast.stmt], needed: set[str], runs: list[list[ast.stmt]]) -> set[str]:
-    """Collect what feeds `needed`, in runs that no step interrupts; return what is needed then."""
-    runs.append([])
-    for statement in reversed(block):
-        if isinstance(statement, Def | ast.ClassDef):
-            continue
-        if steps.trains(statement):
-            if isinstance(statement, ast.If):
-                branches = (statement.body, statement.orelse)
-                needed = {name for branch in branches for name in _scan(branch, needed, runs)}
-            runs.append([])
-        elif needed & (written := writes(statement)):
-            runs[-1].insert(0, statement)
-            targets = statement.targets if isinstance(statement, ast.Assign) else []
-            if targets and not any(isinstance(t, ast.Subscript | ast.Attribute) for t in targets):
-                needed = needed - written
-            needed = needed | reads(statement)
-    return needed
+def _may_join(statement: ast.stmt, feeding: list[ast.stmt], written: set[str]) -> bool:
+    """Whether a statement may stand in a region that has computed `written`."""
+    if isinstance(statement, Def | ast.ClassDef) or acts(statement):
+        return False
+    if _blocks(statement):
+        inner = written | _stores(statement)
+        fits = (
+            _may_join(s, feeding, inner) or (fill(s) and s in feeding) for s in leaves(statement)
+        )
+        return all(fits) and not has_jump([statement])
+    if statement in feeding and runs_network(statement):
+        return True
+    names = map(api, own_calls(statement))
+    if fill(statement) or any(
+        name.startswith(("torch.distributions.", "numpy.")) for name in names
+    ):
+        return False
+    if statement in feeding:
+        is_loss = bool(written & reads(statement)) and only_computes(statement, or_loss=True)
+        return not isinstance(statement, ast.Return) and (is_loss or only_computes(statement))
+    return isinstance(statement, ast.Assign | ast.Expr) and only_computes(statement)
 
 
-def _trace(
-    start: ast.stmt, needed: set[str], forward: Forward, inner: tuple[ast.AST, ...] = ()
-) -> bool:
-    """Add the regions that compute `needed`, and say whether there is a network in them."""
-    runs: list[list[ast.stmt]] = []
-    for block in _earlier_blocks(start):
-        needed = _scan(block, needed, runs)
-    feeding = [statement for run in runs for statement in run]
-    forward.feeding += feeding
-    found = any(map(runs_network, feeding))
-    if not found and start not in inner and not outermost_loop(start):
-        found = _trace_callers(start, needed, forward, (*inner, start))
-    for run in runs if found else ():
-        firsts = [s for s in run if runs_network(s)] or [
-            s for s in run if any(map(_is_loss_call, own_calls(s))) and _follows(s, feeding)
-        ]
-        if firsts:
-            block = block_of(run[0])
-            forward.regions.append(tuple(block[block.index(firsts[0]) : block.index(run[-1]) + 1]))
-    return found
-
-
-def _follows(statement: ast.stmt, feeding: list[ast.stmt]) -> bool:
-    networks = [other for other in feeding if runs_network(other)]
-    return not networks or any(precedes(other, statement) for other in networks)
-
-
-def _trace_callers(
-    start: ast.stmt, needed: set[str], forward: Forward, inner: tuple[ast.AST, ...]
-) -> bool:
-    """The loss, or the prediction, is handed to the function that takes the step."""
-    function = function_of(start)
-    found = []
-    for frame in calls.callers(function) if function else ():
-        named = (calls.parameter_for(frame, name) for name in needed)
-        given = [a for p in named if p and (a := calls.argument_for(frame, p))]
-        outer = {name for a in given for name in reads(a)} | {n for n in needed if "." in n}
-        if any(runs_network(a) or any(map(_is_loss_call, own_calls(a))) for a in given):
-            found.append(False)  # It could not be wrapped without the step.
-        elif frame.call and module_of(frame.call) is module_of(start):
-            found.append(_trace(statement_of(frame.call), outer, forward, inner))
-    return bool(found) and all(found)
-
-
-def _merged(regions: list[Block]) -> list[Block]:
-    merged: list[Block] = []
-    for region in sorted(regions, key=lambda region: position(region[0])):
-        if merged and region[0] in merged[-1]:
-            merged[-1] = tuple(dict.fromkeys((*merged[-1], *region)))
-        elif not any(contains(s, region[0]) for outer in merged for s in outer):
-            merged.append(region)
-    return merged
+def _regions(block: list[ast.stmt], feeding: list[ast.stmt]) -> Iterator[Block]:
+    """Each runs from a network to the last statement that feeds the loss, if nothing intervenes."""
+    run: list[ast.stmt] = []
+    length = 0
+    source = module_of(block[0]).source
+    for statement in block:
+        fed = [leaf for leaf in leaves(statement) if leaf in feeding]
+        joins = (run or fed) and _may_join(statement, feeding, {n for s in run for n in _stores(s)})
+        cells = {source.cell_at(source.offset(s.lineno, 0)) for s in (*run[:1], statement)}
+        if run and (not joins or len(cells) > 1):
+            yield tuple(run[:length])
+            run = []
+        if joins and (run or any(map(runs_network, fed))):
+            run.append(statement)
+            length = len(run) if fed else length
+        elif fed:
+            yield from (r for inner in _blocks(statement) for r in _regions(inner, feeding))
+    if run:
+        yield tuple(run[:length])
 
 
 def forward_of(training: steps.Training) -> Forward:
     forward = Forward()
     for backward in training.backwards:
-        loss = steps.loss_of(backward)
-        found = loss is not None and _trace(statement_of(backward), reads(loss), forward)
-        if loss and (runs_network(loss) or (found and any(map(_is_loss_call, own_calls(loss))))):
-            forward.inline.append(backward)
-        elif not found:
-            forward.unseen.append(backward)
-    forward.regions = _merged(forward.regions)
+        walk = _Slice()
+        if loss := steps.loss_of(backward):
+            if runs_network(loss):
+                forward.inline.append(backward)
+                walk.feeding[statement_of(backward)] = None
+            walk.trace(statement_of(backward), reads(loss))
+            if not walk.has_network:
+                walk.trace_collected(loss)
+        forward.unseen += [] if walk.has_network else [backward]
+        forward.feeding += (s for s in in_order(walk.feeding) if s not in forward.feeding)
+    for home in dict.fromkeys(function_of(s) or module_of(s).tree for s in forward.feeding):
+        if isinstance(home.body, list):
+            forward.regions += _regions(home.body, forward.feeding)
     return forward
-
-
-def networks(forward: Forward) -> Iterator[ast.Call]:
-    """The calls under autocast that may apply a network, in order."""
-    for call in (call for node in forward.code for call in own_calls(node)):
-        if any(map(_is_network, origin(call.func))):
-            yield call
-
-
-def applies_layers(call: ast.Call) -> bool:
-    """Whether a call is known to apply a network that has weights."""
-    return any(
-        is_module(callee) and not is_criterion(callee) and _has_weights(callee)
-        for callee in origin(call.func)
-    )
-
-
-def _has_weights(network: Value) -> bool:
-    weighted = ("Linear", "Conv", "Sequential", "LSTM", "GRU", "Transformer", "models.")
-    if isinstance(network, Made):
-        return any(word in network.api for word in weighted)
-    cls = getattr(network, "cls", None)
-    return cls is not None and any(word in text(cls) for word in weighted)

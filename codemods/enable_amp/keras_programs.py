@@ -4,15 +4,17 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.keras import policy
+from ampfix.analysis.frameworks.keras import loss_scaling, policy
 from ampfix.analysis.frameworks.versions import requirements
 from ampfix.analysis.library import tensorflow as table
-from ampfix.analysis.project import Project, cite
+from ampfix.analysis.project import cite
+from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
-    argument,
+    function_of,
     is_main_guard,
     last_name,
     module_of,
@@ -21,15 +23,19 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Instance, Library, Made
-from ampfix.analysis.values.calls import library_calls
+from ampfix.analysis.values.abstract import Class, Instance, Library, Made
+from ampfix.analysis.values.calls import library_calls, receiver
 from ampfix.analysis.values.names import imported_names
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp.entry_points import may_be_run, running_calls
+from ampfix.codemods.enable_amp.entry_points import running_calls
+from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.errors import EditError
 
 _HOMES = ("tensorflow.python.keras", "tensorflow", "tf_keras", "keras")
 _OLD_MODULES = ("keras.engine.topology.", "keras.layers.normalization.", "tensorflow.contrib.")
+_STEPS = ("apply_gradients", "train_on_batch", "stateless_apply")
+_OTHER_FITTERS = ("sklearn.", "scipy.", "xgboost.", "lightgbm.", "keras.preprocessing.")
+_CONVERTERS = ("tensorflow.lite.TFLiteConverter", "tf2onnx.", "coremltools.", "tensorflowjs.")
 _GRAPH_MODE = ("tensorflow.Session", "tensorflow.placeholder", "tensorflow.contrib.")
 
 
@@ -45,18 +51,30 @@ class Program:
     """The call, wherever it is, that makes or loads them."""
 
 
-def entry_files(project: Project) -> list[str]:
-    named = {path for word in ("keras", "tf_keras") for path in project.mentioning(word)}
-    users = closure(named, project.imports.importers)
-    return sorted(path for path in users if may_be_run(project, path))
+def _is_named(call: ast.Call) -> bool:
+    """Whether a call is of something imported or defined, and not a method of some data."""
+    root = call.func
+    while isinstance(root, ast.Attribute):
+        root = root.value
+    bindings = definitions(root) if isinstance(root, ast.Name) else [root]
+    return all(
+        isinstance(b, ast.alias | ast.ClassDef)
+        or (isinstance(b, ast.Name) and last_name(getattr(parent(b), "value", None)))
+        for b in bindings
+    )
+
+
+def _api(call: ast.Call) -> str:
+    return api(call) if _is_named(call) else ""
 
 
 def _made(call: ast.Call) -> Iterator[Made | Instance]:
-    for value in origin(call):
-        if isinstance(value, Made | Instance):
-            maker = value.node if isinstance(value, Made) else value.call
-            if maker is call and graph.is_layer(value):
-                yield value
+    """The layers and models that a call constructs."""
+    for callee in locally(call.func, origin) if _is_named(call) else ():
+        if isinstance(callee, Library) and graph.is_layer(made := Made(call, None, callee.name)):
+            yield made
+        elif isinstance(callee, Class) and classes.is_keras(callee.node):
+            yield Instance(callee.node, call)
 
 
 def _makes_model(call: ast.Call) -> bool:
@@ -69,20 +87,54 @@ def _makes_model(call: ast.Call) -> bool:
 
 
 def _trains(call: ast.Call) -> bool:
-    compiles = last_name(call.func) == "compile" and argument(call, None, "loss", "optimizer")
-    return bool(compiles) or last_name(call.func) in ("apply_gradients", "train_on_batch")
+    name = last_name(call.func)
+    if name in ("fit", "fit_generator"):
+        return not _is_other_library(receiver(call))
+    if name in ("apply", "minimize"):
+        return "opt" in last_name(receiver(call)).lower()
+    return name in _STEPS
+
+
+def _is_other_library(owner: ast.expr | None) -> bool:
+    made = (
+        [value.api for value in locally(owner, origin) if isinstance(value, Made)] if owner else []
+    )
+    return bool(made) and all(name.startswith(_OTHER_FITTERS) for name in made)
+
+
+def trains(program: Program) -> bool:
+    """A step in its own file counts even if no call is seen to lead there, as in a thread."""
+    calls = (*program.calls, *program.module.all(ast.Call))
+    names = {last_name(call.func) for call in calls}
+    return any(map(_trains, calls)) or {"gradient", "assign_sub"} <= names
+
+
+def conversion(program: Program) -> ast.Call | None:
+    """A call that converts the model for a runtime with no mixed precision."""
+    return next((call for call in program.calls if _api(call).startswith(_CONVERTERS)), None)
+
+
+def exports(program: Program) -> bool:
+    names = {last_name(call.func) for call in program.calls}
+    return bool(conversion(program)) or not names.isdisjoint(("export", "save", "save_model"))
+
+
+def _compiles(call: ast.Call) -> bool:
+    return last_name(call.func) == "compile" and any(
+        k.arg in ("loss", "optimizer") for k in call.keywords
+    )
 
 
 def program_of(module: Module) -> Program | None:
     statements = [s for top in module.tree.body for s in (_guarded(top) or [top])]
     started = {statement: running_calls(statement) for statement in statements}
     calls = tuple(dict.fromkeys(call for found in started.values() for call in found))
-    trains = any(map(_trains, calls))
-    if not trains and not any(map(_makes_model, calls)):
+    is_keras = any(_api(call).startswith("keras.") or _compiles(call) for call in calls)
+    if not (is_keras and any(map(_trains, calls))) and not any(map(_makes_model, calls)):
         return None
     for is_wanted in (
         lambda call: any(_made(call)),
-        lambda call: api(call) in table.MODEL_LOADERS,
+        lambda call: _api(call) in table.MODEL_LOADERS,
         _trains,  # The model comes from a registry or a library, out of sight.
     ):
         for statement, found in started.items():
@@ -110,30 +162,47 @@ def keras_home(call: ast.Call) -> str:
     found = (_home(library.spelled) for library in libraries if library.name.startswith("keras."))
     imported = (name.partition(".")[0] for name, _ in imported_names(module_of(call)))
     own = (package for package in imported if package in ("keras", "tf_keras"))
-    return next(found, next(own, "tensorflow.keras"))
+    home, module = next(found, next(own, "tensorflow.keras")), module_of(call)
+    # Before 2.9 the standalone package shares TensorFlow's policy, and has no setter of its own.
+    stated = (
+        r for p in ("keras", "tensorflow") for r in requirements(module.project, p, module.path)
+    )
+    is_early = home == "keras" and any(r.is_older_than((2, 9)) for r in stated)
+    return "tensorflow.keras" if is_early else home
 
 
 def own_policies(program: Program) -> list[ast.Call]:
     """The calls with which the program already chooses a policy."""
-    reached = (call for call in program.calls if api(call) in table.POLICY_SETTERS)
+    reached = (call for call in program.calls if _api(call) in table.POLICY_SETTERS)
     return list(dict.fromkeys([*policy.policy_calls(program.module), *reached]))
+
+
+def _uses_standalone(program: Program) -> bool:
+    return any(
+        name.partition(".")[0] == "keras" for name, _ in imported_names(module_of(program.maker))
+    )
 
 
 def require_policies(program: Program) -> None:
     """Raise `EditError` with the reason if a policy would break the program, or do nothing."""
     project, path = program.module.project, program.module.path
     for call in (*policy.floatx_calls(program.module), *program.calls):
-        if api(call) in table.FLOATX_SETTERS and set(policy.policy_names(call)) != {"float32"}:
-            raise EditError(f"the program chooses its own float type ({cite(call)})")
+        if _api(call) in table.FLOATX_SETTERS and set(policy.policy_names(call)) != {"float32"}:
+            raise EditError(f"the program chooses its own float type ({cite(call)}); take that out")
     if api(program.maker) in table.MODEL_LOADERS:
         raise EditError(
             f"the model is loaded ({cite(program.maker)}) and keeps its saved policy. "
             "Build it anew under the policy and load the weights"
         )
+    if converter := conversion(program):
+        raise EditError(
+            f"it also converts the model ({cite(converter)}), which needs float32. "
+            "Move that to a script that builds the model anew and loads the weights"
+        )
     home = keras_home(program.maker)
     if home == "tensorflow.python.keras":
         raise EditError("the layers come from TensorFlow's private copy of Keras; use `tf.keras`")
-    for package in ("tensorflow", "keras") if home == "keras" else ("tensorflow",):
+    for package in ("tensorflow", "keras") if _uses_standalone(program) else ("tensorflow",):
         stated = requirements(project, package, path)
         if stated and all(requirement.is_older_than((2, 4)) for requirement in stated):
             raise EditError(
@@ -141,7 +210,7 @@ def require_policies(program: Program) -> None:
                 "Upgrade, or override that with --target"
             )
     files = sorted(closure([path], project.imports.imported))
-    old = [cite(call) for call in program.calls if api(call).startswith(_GRAPH_MODE)]
+    old = [cite(call) for call in program.calls if _api(call).startswith(_GRAPH_MODE)]
     old += (
         module.path
         for module in project.modules(files)
@@ -153,6 +222,25 @@ def require_policies(program: Program) -> None:
             f"{old[0]} is written for a Keras or TensorFlow that has no policies. "
             "Upgrade, or name the version with --target"
         )
+
+
+def require_scalable(program: Program) -> None:
+    """Raise `EditError` if a hand-written step would go without loss scaling in float16."""
+    calls = {*program.calls}
+    files = closure([program.module.path], program.module.project.imports.imported)
+    updates = [
+        update
+        for update in program.module.project.once(loss_scaling.all_updates)
+        if module_of(step := update.step.gradient).path in files
+        and (step in calls or getattr(function_of(step), "name", "") == "train_step")
+    ]
+    for update in filter(loss_scaling.fault, updates):
+        reason = loss_scaling.obstacle(update, updates, is_always=True)
+        if reason or not will_run(program.module.project, "loss-scale"):
+            raise EditError(
+                f"the loss of its own step ({cite(update.step.gradient)}) would not be scaled, as "
+                f"{reason or 'loss-scale does not run'}. {loss_scaling.advice(update)}".rstrip(".")
+            )
 
 
 def _keeps_policy(program: Program) -> bool:
@@ -170,7 +258,7 @@ def resets(program: Program) -> list[ast.Call]:
     if _keeps_policy(program):
         return []
     own = [call for call, _ in library_calls(program.module, *table.SESSION_CLEARERS)]
-    reached = [call for call in program.calls if api(call) in table.SESSION_CLEARERS]
+    reached = [call for call in program.calls if _api(call) in table.SESSION_CLEARERS]
     return [call for call in dict.fromkeys([*own, *reached]) if not _is_last(call, program)]
 
 

@@ -1,15 +1,15 @@
-"""Putting a PyTorch training step under autocast, and scaling its loss."""
+"""Putting PyTorch code under autocast, and giving a training its GradScaler."""
 
 import ast
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count, groupby
 
-from ampfix.analysis.frameworks.torch.steps import Training, loss_of
+from ampfix.analysis.frameworks.torch.steps import Training, loss_of, trainings
 from ampfix.analysis.frameworks.versions import requirements
-from ampfix.analysis.syntax.control_flow import precedes
-from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.control_flow import always_precedes
+from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Def,
     block_of,
@@ -22,182 +22,223 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.values.calls import receiver
-from ampfix.codemods.enable_amp import obstacles, scaling
-from ampfix.codemods.enable_amp.devices import Device, device_at
-from ampfix.codemods.enable_amp.forwards import Block, Forward
-from ampfix.edits.expressions import replace, splice, wrap
-from ampfix.edits.spelling import fresh_name, quoted, spell
-from ampfix.edits.statements import (
-    enclose,
-    indent_step,
-    indentation,
-    insert_after,
-    insert_before,
-)
+from ampfix.codemods.enable_amp import checkpoints, obstacles, preamble, scaling, switches
+from ampfix.codemods.enable_amp.devices import Device, devices_at
+from ampfix.codemods.enable_amp.forwards import Block, Forward, forward_of
+from ampfix.codemods.enable_amp.holders import Holder, holder_of
+from ampfix.codemods.enable_amp.widening import Boundary
+from ampfix.edits.expressions import splice, wrap
+from ampfix.edits.spelling import fresh_name, quoted
+from ampfix.edits.statements import enclose, indent_step, indentation, insert_after, insert_before
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
 
-_ANY_DEVICE = Device('"cuda" if {torch}.cuda.is_available() else "cpu"')
-"""For a scaler that is made before the device is known. It follows its loss to any device."""
-
-
-@dataclass(slots=True)
-class Shared:
-    """What the trainings of one file have been given so far."""
-
-    names: set[tuple[ast.AST | None, str]] = field(default_factory=set)
-    scalers: dict[object, tuple[str, list[Edit]]] = field(default_factory=dict)
-    wrapped: list[ast.stmt] = field(default_factory=list)
+_HAS_GPU = "{torch}.cuda.is_available()"
 
 
 class LoopEditor:
-    """The edits for one training."""
+    """Makes the edits for the trainings of one file, which may share scalers and regions."""
 
-    def __init__(self, training: Training, forward: Forward, dtype: str, shared: Shared) -> None:
-        self.training, self.forward, self.dtype, self.shared = training, forward, dtype, shared
-        self.module = module_of(training.backwards[0])
-        self.stated = requirements(self.module.project, "torch", self.module.path)
-        self.imports: list[Edit] = []
+    def __init__(self, module: Module, dtype: str) -> None:
+        self.module, self.dtype = module, dtype
+        self.stated = requirements(module.project, "torch", module.path)
+        self.scalers: dict[tuple[Holder, frozenset[str]], str] = {}
+        self.wrapped: list[ast.stmt] = []
+        self.needs: list[Edit] = []
+        """The imports and definitions that the latest edits rest on."""
+        self.switch = switches.Switch(switches.NAME)
+        self.unsaved: ast.Call | None = None
+        """Where the latest optimizer is saved, and its scaler cannot be."""
 
     def _is_older_than(self, *version: int) -> bool:
         return bool(self.stated) and all(r.is_older_than(version) for r in self.stated)
 
-    def _torch(self, at: ast.stmt) -> str:
-        spelling = spell(at, "torch")
-        self.imports += spelling.edits
+    def _may_be_older_than(self, *version: int) -> bool:
+        return any(requirement.allows_older_than(version) for requirement in self.stated)
+
+    def _may_meet_mps(self) -> bool:
+        """Autocast raises for Apple's GPUs before torch 2.5, even when it is switched off."""
+        return self._may_be_older_than(2, 5) and bool(self.module.project.mentioning("mps"))
+
+    def _torch(self, at: ast.AST) -> str:
+        spelling = preamble.torch_name(at)
+        self.needs += spelling.edits
         return spelling.text
 
+    def _condition(self, at: ast.stmt) -> str:
+        """Where the precision can run. From torch 2.3, GPUs that lack bfloat16 emulate it."""
+        if self.dtype == "bfloat16":
+            if switches.chooses_gpu_late(self.module) and not self._may_be_older_than(2, 3):
+                return "True"
+            return f"not {_HAS_GPU} or {{torch}}.cuda.is_bf16_supported()"
+        if self._is_older_than(2, 3) or self._may_meet_mps():
+            return _HAS_GPU
+        if self._may_be_older_than(2, 3):
+            return f"{_HAS_GPU} or hasattr({{torch}}, {quoted(at, 'GradScaler')})"
+        return "True"
+
+    def _enabled(self, at: ast.stmt) -> str:
+        self.switch = switches.switch_at(at, self._condition(at))
+        self.needs += self.switch.edits
+        return f"enabled={self.switch.text}"
+
     def _device(self, device: Device, at: ast.stmt) -> str:
-        form = re.sub(r'"(\w+)"', lambda word: quoted(at, word[1]), device.form)
+        form = device.form
+        if device.subject and self._may_meet_mps():
+            form = f'"cuda" if {form} == "cuda" else "cpu"'
+        form = re.sub(r'"(\w+)"', lambda word: quoted(at, word[1]), form)
         return form.format(text(device.subject) if device.subject else "", torch=self._torch(at))
 
-    def _header(self, at: ast.stmt, code: list[ast.AST]) -> str:
-        torch = self._torch(at)
-        if self._is_older_than(1, 10):
-            return f"with {torch}.cuda.amp.autocast():"
-        if (device := device_at(self.training, self.forward, at)) is None:
-            raise EditError("nothing shows which device it runs on")
-        cache = ", cache_enabled=False" if obstacles.pauses_gradients(code) else ""
-        given = f"{self._device(device, at)}, dtype={torch}.{self.dtype}{cache}"
-        return f"with {torch}.autocast({given}):"
-
-    def _scaler_name(self, holder: scaling.Holder) -> str:
-        project = self.module.project
-        function = function_of(holder.statement)
-        numbered = (f"scaler_{number}" for number in count(2))
-        options = (name for names in (("scaler", "grad_scaler"), numbered) for name in names)
-        for name in options:
-            users = project.mentioning(name)
-            if holder.owner:
-                used = [
-                    module.path for module in project.modules(users) if name in module.attributes
-                ]
-            else:
-                used = [path for path in users if path == self.module.path]
-            if not used and (function, name) not in self.shared.names:
-                self.shared.names.add((function, name))
-                return f"{holder.owner}.{name}".lstrip(".")
-        raise AssertionError
-
-    def _make_scaler(self, holder: scaling.Holder, name: str) -> list[Edit]:
-        at = holder.statement
-        if any(requirement.allows_older_than((2, 3)) for requirement in self.stated):
-            line = f"{name} = {self._torch(at)}.cuda.amp.GradScaler()"
-        else:
-            device = device_at(self.training, self.forward, at)
-            if device is None or (holder.owner and not _is_set_in(device, at)):
-                device = _ANY_DEVICE
-            line = f"{name} = {self._torch(at)}.amp.GradScaler({self._device(device, at)})"
-        if holder.owner:
-            return insert_after(at, [line])
-        return insert_before(at, [line, "", ""] if isinstance(at, Def | ast.ClassDef) else [line])
-
-    def _scaler(self) -> tuple[str, list[Edit]]:
-        """Trainings that step the same optimizers from the same place share a scaler."""
-        holder = scaling.holder_of(self.training)
-        key = holder, frozenset(map(text, self.training.steps))
-        if key not in self.shared.scalers:
-            name = self._scaler_name(holder)
-            self.shared.scalers[key] = name, self._make_scaler(holder, name)
-        self._torch(holder.statement)
-        return self.shared.scalers[key]
-
-    def _unwrapped(self) -> Iterator[Block]:
-        """The regions, less the statements that another training's region holds already."""
-        wrapped = self.shared.wrapped
-        for region in self.forward.regions:
-            if any(contains(s, w) and s is not w for s in region for w in wrapped):
-                raise EditError("its forward pass surrounds that of another step; wrap it by hand")
-            for is_held, run in groupby(region, lambda s: any(contains(w, s) for w in wrapped)):
-                if not is_held:
-                    yield tuple(run)
-
-    def _split(self, backward: ast.Call, scaler: str, joined: bool) -> Iterator[Edit]:
-        """`f(model(x)).backward()` becomes an assignment under autocast, then the backward pass."""
-        statement, loss = statement_of(backward), receiver(backward)
-        code = self.module.source.code
-        lead = code[code.rfind(b"\n", 0, start_of(statement)) + 1 : start_of(statement)]
-        if lead.strip() or getattr(statement, "value", None) is not backward or loss is None:
-            raise EditError("the forward and the backward pass share a line; split it")
-        if not isinstance(statement, ast.Expr) or loss is not loss_of(backward):
-            raise EditError("the forward and the backward pass share a statement; split it")
-        indent, step, name = (
-            indentation(statement),
-            indent_step(statement),
-            fresh_name(loss, "loss"),
-        )
-        opening = step if joined else f"{self._header(statement, [loss])}\n{indent}{step}"
-        dot = code.rindex(b".", end_of(loss), end_of(backward.func))
-        value = code[start_of(statement) : dot].decode().rstrip().replace("\n", f"\n{step}")
-        scaled = f"{scaler}.scale({name})" if scaler else name
-        new = f"{opening}{name} = {value}\n{indent}{scaled}"
-        yield splice(statement, start_of(statement), dot, new)
-
-    def _scale(self, backward: ast.Call, scaler: str) -> list[Edit]:
-        loss = receiver(backward)
-        assert loss
-        if start_of(loss) > start_of(backward):
-            return wrap(backward, f"{scaler}.scale", "")  # The loss has parentheses of its own.
-        return wrap(loss, f"{scaler}.scale(", ")")
-
-    def _step(self, update: scaling.StepGroup, scaler: str) -> Iterator[Edit]:
-        optimizers = [text(owner) for step in update.steps if (owner := receiver(step))]
-        if update.unscale_before:
-            lines = [f"{scaler}.unscale_({optimizer})" for optimizer in optimizers]
-            yield from insert_before(update.unscale_before, lines)
-        for step, optimizer in zip(update.steps, optimizers, strict=True):
-            yield from replace(step, f"{scaler}.step({optimizer})")
-        yield from insert_after(statement_of(update.steps[-1]), [f"{scaler}.update()"])
-
-    def edits(self) -> list[Edit]:
-        """Raises `EditError`, with the reason, if the training cannot be rewritten."""
+    def header(self, code: Sequence[ast.AST], feeding: Sequence[ast.AST], enabled: str = "") -> str:
         needed = (1, 10) if self.dtype == "bfloat16" else (1, 6)
         if self._is_older_than(*needed):
             raise EditError(
                 f"{self.dtype} autocast needs torch {needed[0]}.{needed[1]}, and an older one is "
                 "required. Upgrade, or override that with --target"
             )
+        at = statement_of(code[0])
+        torch, enabled = self._torch(at), enabled or self._enabled(at)
+        if self._is_older_than(1, 10):
+            return f"with {torch}.cuda.amp.autocast({enabled}):"
+        device = self._device(next(devices_at([*feeding, *code], at)), at)
+        cache = ", cache_enabled=False" if obstacles.pauses_gradients(code) else ""
+        return f"with {torch}.autocast({device}, dtype={torch}.{self.dtype}, {enabled}{cache}):"
+
+    def _scaler_name(self, holder: Holder) -> str:
+        project, home = self.module.project, module_of(holder.statement)
+        numbered = (f"scaler_{number}" for number in count(2))
+        for name in (name for names in (("scaler", "grad_scaler"), numbered) for name in names):
+            users = project.modules(project.mentioning(name))
+            used = any(name in m.attributes if holder.on_self else m is home for m in users)
+            name = f"self.{name}" if holder.on_self else name
+            rivals = (other for (other, _), taken in self.scalers.items() if taken == name)
+            if not used and not any(holder.shares_names_with(other) for other in rivals):
+                return name
+        raise AssertionError
+
+    def _make_scaler(self, holder: Holder, name: str, forward: Forward) -> list[Edit]:
+        at = holder.statement
+        torch, enabled = self._torch(at), self._enabled(at)
+        found = devices_at([*forward.feeding, *forward.code], at)
+        device = self._device(next(d for d in found if _is_settled(d, holder)), at)
+        old = f"{name} = {torch}.cuda.amp.GradScaler({enabled})"
+        lines = [f"{name} = {torch}.amp.GradScaler({device}, {enabled})"]
+        if self._is_older_than(2, 3):
+            lines = [old]
+        elif self._may_be_older_than(2, 3):
+            test, step = f"if hasattr({torch}, {quoted(at, 'GradScaler')}):", indent_step(at)
+            lines = [test, step + lines[0], "else:", step + old]
+        if holder.after:
+            return insert_after(at, lines)
+        return insert_before(at, [*lines, "", ""] if isinstance(at, Def | ast.ClassDef) else lines)
+
+    def _scaler(self, training: Training, forward: Forward) -> tuple[Holder, str, list[Edit]]:
+        """Trainings that step the same optimizers from the same place share a scaler."""
+        optimizers = scaling.optimizers(training)
+        saved = list(checkpoints.sites(receiver(training.steps[-1]) or optimizers[-1]))
+        holder = holder_of(
+            training, optimizers, [c for c in saved if checkpoints.keep(c, "scaler")]
+        )
+        key = holder, frozenset(map(text, optimizers))
+        name = self.scalers[key] = self.scalers.get(key) or self._scaler_name(holder)
+        edits = self._make_scaler(holder, name, forward)
+        home, is_global = module_of(holder.statement), not function_of(holder.statement)
+        for call in saved:
+            if (kept := checkpoints.keep(call, name)) and holder.is_seen_from(call):
+                edits += kept
+            elif (
+                kept
+                and is_global
+                and not holder.after
+                and (new := preamble.import_of(name, home, call))
+            ):
+                edits += (*new, *kept)
+            else:
+                self.unsaved = call
+        return holder, name, edits
+
+    def _unwrapped(self, forward: Forward) -> Iterator[Block]:
+        """The regions, less the statements that another training's region holds already."""
+        for region in forward.regions:
+            wrapped, home = self.wrapped, module_of(region[0])
+            if home is not self.module:
+                wrapped = [
+                    *wrapped,
+                    *(s for t in trainings(home) for r in forward_of(t).regions for s in r),
+                ]
+            if any(contains(s, w) and s is not w for s in region for w in wrapped):
+                raise EditError("its forward pass surrounds that of another step; wrap it by hand")
+            for is_held, run in groupby(region, partial(_lies_in, wrapped)):
+                if not is_held:
+                    yield tuple(run)
+
+    def training_edits(self, training: Training, forward: Forward) -> list[Edit]:
+        """Raises `EditError`, with the reason, if the training cannot be rewritten."""
+        self.needs, self.unsaved = [], None
         edits: list[Edit] = []
-        scaler = ""
+        scaler, holder = "", None
         if self.dtype == "float16":
             try:
-                updates = scaling.updates_of(self.training)
+                training = scaling.unwrapped(training)
+                scaling.require_plain(training)
+                obstacles.require_scalable(training.backwards[0])
+                holder, scaler, edits = self._scaler(training, forward)
+                edits += scaling.step_edits(training, scaler)
             except EditError as error:
                 raise EditError(f"{error}. bfloat16 needs no scaler") from None
-            scaler, making = self._scaler()
-            edits += making
-            edits += (edit for update in updates for edit in self._step(update, scaler))
-        regions = list(self._unwrapped())
+
+        def header(code: Sequence[ast.AST]) -> str:
+            is_away = holder and module_of(holder.statement) is not module_of(code[0])
+            follows = holder and is_away and holder.is_seen_from(code[0])
+            return self.header(
+                code, forward.feeding, f"enabled={scaler}.is_enabled()" * bool(follows)
+            )
+
+        regions, boundary = list(self._unwrapped(forward)), Boundary(forward.code)
+        casts: list[Edit] = []
         for region in regions:
-            edits += enclose(region, self._header(region[0], list(region)))
-        for backward in self.training.backwards:
-            if backward in self.forward.inline:
-                joined = any(_ends_at(r, statement_of(backward)) for r in regions)
-                edits += self._split(backward, scaler, joined)
+            edits += enclose(region, header(region))
+            casts += boundary.edits(region)
+        for backward in training.backwards:
+            if backward in forward.inline:
+                joined = not casts and any(_ends_at(r, statement_of(backward)) for r in regions)
+                edits += _split(
+                    backward, scaler, "" if joined else header([loss_of(backward) or backward])
+                )
             elif scaler:
-                edits += self._scale(backward, scaler)
-        self.shared.wrapped += (statement for region in regions for statement in region)
-        return [*self.imports, *edits]
+                edits += _scale(backward, scaler)
+        self.wrapped += (statement for region in regions for statement in region)
+        return [*self.needs, *edits, *casts]
+
+
+def _lies_in(statements: list[ast.stmt], node: ast.AST) -> bool:
+    return any(contains(statement, node) for statement in statements)
+
+
+def _split(backward: ast.Call, scaler: str, header: str) -> Iterator[Edit]:
+    """`f(model(x)).backward()` becomes an assignment under autocast, then the backward pass."""
+    statement, loss = statement_of(backward), receiver(backward)
+    code = module_of(backward).source.code
+    lead = code[code.rfind(b"\n", 0, start_of(statement)) + 1 : start_of(statement)]
+    if lead.strip() or getattr(statement, "value", None) is not backward or loss is None:
+        raise EditError("the forward and the backward pass share a line; split it")
+    if not isinstance(statement, ast.Expr) or loss is not loss_of(backward):
+        raise EditError("the forward and the backward pass share a statement; split it")
+    indent, step, name = indentation(statement), indent_step(statement), fresh_name(loss, "loss")
+    opening = f"{header}\n{indent}{step}" if header else step
+    dot = code.rindex(b".", end_of(loss), end_of(backward.func))
+    value = code[start_of(statement) : dot].decode().rstrip().replace("\n", f"\n{step}")
+    scaled = f"{scaler}.scale({name})" if scaler else name
+    new = f"{opening}{name} = {value}\n{indent}{scaled}"
+    yield splice(statement, start_of(statement), dot, new)
+
+
+def _scale(backward: ast.Call, scaler: str) -> list[Edit]:
+    loss = receiver(backward)
+    assert loss
+    if start_of(loss) > start_of(backward):
+        return wrap(backward, f"{scaler}.scale", "")  # The loss has parentheses of its own.
+    return wrap(loss, f"{scaler}.scale(", ")")
 
 
 def _ends_at(region: Block, statement: ast.stmt) -> bool:
@@ -205,14 +246,20 @@ def _ends_at(region: Block, statement: ast.stmt) -> bool:
     return region[-1] in block and block.index(region[-1]) + 1 == block.index(statement)
 
 
-def _is_set_in(device: Device, last: ast.stmt) -> bool:
-    """Whether the device is sure to be known by the end of the constructor that ends in `last`."""
-    subject = device.subject
-    if subject is None:
+def _is_settled(device: Device, holder: Holder) -> bool:
+    """Whether a device is sure to be known where the scaler is made, and not to change."""
+    subject, at = device.subject, holder.statement
+    if subject is None or ".device.type" in device.form:
+        return subject is None  # A model may yet be moved.
+    if not isinstance(subject, ast.Attribute):
         return True
-    if "param" in device.form:
-        return False  # The model may yet be moved.
-    if isinstance(subject, ast.Name):
-        return all(precedes(binding, last) for binding in definitions(subject))
-    targets = (t for statement in block_of(last) for t in getattr(statement, "targets", ()))
-    return any(text(target) == text(subject) for target in targets)
+    named = module_of(at).attributes.get(subject.attr, ())
+    stores = [n for n in named if isinstance(n.ctx, ast.Store) and text(n) == text(subject)]
+    own = [store for store in stores if function_of(store) is function_of(at)]
+    if own or (
+        getattr(function_of(at), "name", "") == "__init__" and text(subject).startswith("self.")
+    ):
+        return any(
+            always_precedes(store, at) or (holder.after and contains(at, store)) for store in own
+        )
+    return True

@@ -1,37 +1,49 @@
 """What keeps a training loop from being put under autocast."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.float64 import float64_programs
 from ampfix.analysis.frameworks.torch.steps import Training
-from ampfix.analysis.project import cite
-from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.library.names import words
+from ampfix.analysis.programs import Programs
+from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.nodes import (
     Def,
     argument,
     arguments,
-    brief,
-    contains,
     enclosing,
     function_of,
     last_name,
+    literal,
     module_of,
-    text,
     walk_running,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
+from ampfix.analysis.tensors.facts import first_of
 from ampfix.analysis.tensors.torch.operations import library_name
-from ampfix.analysis.values.abstract import Function, Made
+from ampfix.analysis.values.abstract import Function, Made, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
-from ampfix.analysis.values.calls import callers, method_calls, receiver, targets
+from ampfix.analysis.values.calls import callers, library_calls, method_calls, receiver, targets
 from ampfix.analysis.values.origins import api, constant, origin
 from ampfix.codemods.enable_amp import forwards
+from ampfix.codemods.enable_amp.networks import applies_network
+from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.errors import EditError
 
-_NO_GRAD = ("no_grad", "inference_mode", "set_grad_enabled")
-_DRIVERS = {"accelerate.": "mixed_precision", "Fabric": "precision", "deepspeed.": "config"}
+NO_GRAD = ("no_grad", "inference_mode", "set_grad_enabled")
+SEARCHES = (
+    "evaluates the loss itself, and such searches are thrown off by rounding. "
+    "Keep it in float32, or use a first-order optimizer"
+)
+_GRAD = "torch.autograd.grad"
+_HOOKS = words("""
+    register_hook register_backward_hook register_full_backward_hook
+    register_post_accumulate_grad_hook
+""")
+_COMPLEX = words("cfloat cdouble complex64 complex128 complex view_as_complex polar")
+_ANOMALIES = ("torch.autograd.set_detect_anomaly", "torch.autograd.detect_anomaly")
 
 
 def _autocasts(node: ast.AST) -> Iterator[ast.Call]:
@@ -41,7 +53,7 @@ def _autocasts(node: ast.AST) -> Iterator[ast.Call]:
         made = [v.node for v in origin(given) if isinstance(v, Made) and "autocast" in v.api]
         for call in made or [given]:
             named = made or "autocast" in last_name(getattr(call, "func", None))
-            if named and isinstance(call, ast.Call) and constant(switch_of(call)) is not False:
+            if named and isinstance(call, ast.Call) and literal(switch_of(call)) is not False:
                 yield call
 
 
@@ -67,6 +79,7 @@ def own_amp(training: Training, forward: forwards.Forward) -> ast.Call | None:
         around += (up for node in (backward, *sites) for up in enclosing(node))
         around += [function] if function else []
     code = (*forward.feeding, *forward.code)
+    around += (up for node in code for up in enclosing(node))
     entered = (f.function for node in code for c in reachable_calls(node) for f in targets(c))
     around += (inner for node in (*code, *dict.fromkeys(entered)) for inner in walk_running(node))
     blocks = (node for node in around if isinstance(node, ast.With | Def))
@@ -80,26 +93,8 @@ def own_amp(training: Training, forward: forwards.Forward) -> ast.Call | None:
     return next((call for block in blocks for call in _autocasts(block)), next(scalings, None))
 
 
-def _require_own_backward(backward: ast.Call) -> None:
-    owner = receiver(backward)
-    if api(backward) or not backward.args or owner is None:
-        return
-    if not any(fact.kind == "torch" for fact in dtype_of(owner)):
-        names = [library_name(value) for value in origin(owner)]
-        option = next((o for word, o in _DRIVERS.items() if any(word in n for n in names)), "")
-        advice = f"pass it `{option}=`" if option else "use its own mixed-precision option"
-        raise EditError(f"`{brief(owner)}` runs the backward pass, so {advice}")
-
-
-def is_driven_in_half(training: Training) -> bool:
-    """Whether Accelerate or Fabric runs the step, and has been given a precision."""
-    owners = (v for call in training.backwards if call.args for v in origin(receiver(call)))
-    made = (v.node for v in owners if isinstance(v, Made) and isinstance(v.node, ast.Call))
-    return any(argument(call, None, "mixed_precision", "precision") for call in made)
-
-
-def _half_weights(forward: forwards.Forward) -> ast.Call | None:
-    applied = list(forwards.networks(forward))
+def _half_weights(code: Sequence[ast.AST]) -> ast.Call | None:
+    applied = [call for node in code for call in own_calls(node) if applies_network(call)]
     models = {value for call in applied for value in origin(call.func)}
     for module in dict.fromkeys(
         module_of(node)
@@ -120,40 +115,13 @@ def _half_weights(forward: forwards.Forward) -> ast.Call | None:
     return None
 
 
-def _leak(training: Training, forward: forwards.Forward) -> ast.Call | None:
-    """A call of float32 layers, outside autocast, on what will be half."""
-    half: set[str] = set()
-    code = forward.code
-    for home in training.homes:
-        inside = [node for node in code if contains(home, node)]
-        half = {name for n in inside if forwards.runs_network(n) for name in _outputs(n)}
-        for call in own_calls(home):
-            if inside and precedes(inside[0], call):
-                given = {text(_bare(node)) for node in arguments(call)}
-                outside = not any(contains(node, call) for node in code)
-                if given & half and outside and forwards.applies_layers(call):
-                    return call
-    return None
-
-
-def _outputs(statement: ast.AST) -> Iterator[str]:
-    for node in walk_running(statement):
-        if isinstance(node, ast.Assign) and forwards.runs_network(node):
-            yield from forwards.writes(node)
-
-
-def _bare(node: ast.expr) -> ast.expr:
-    is_view = isinstance(node, ast.Call) and last_name(node.func) in ("detach", "view", "reshape")
-    return _bare(receiver(node) or node.func) if is_view and isinstance(node, ast.Call) else node
-
-
 def binary_cross_entropy(forward: forwards.Forward) -> ast.Call | None:
     names = ("torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy")
     calls = (call for node in forward.code for call in reachable_calls(node))
     return next((c for c in calls if any(library_name(v) in names for v in origin(c.func))), None)
 
 
-def pauses_gradients(code: list[ast.AST]) -> bool:
+def pauses_gradients(code: Sequence[ast.AST]) -> bool:
     """Weights that are first cast under `no_grad` would be cached, and reused, with no gradient."""
     calls = [call for node in code for call in reachable_calls(node)]
     decorators = (
@@ -162,38 +130,90 @@ def pauses_gradients(code: list[ast.AST]) -> bool:
         for frame in targets(call)
         for decorator in getattr(frame.function, "decorator_list", ())
     )
-    return any(last_name(node) in _NO_GRAD for node in (*(c.func for c in calls), *decorators))
+    return any(last_name(node) in NO_GRAD for node in (*(c.func for c in calls), *decorators))
+
+
+def _takes_second_derivative(call: ast.Call) -> bool:
+    outputs = argument(call, 0, "outputs") if api(call) == _GRAD else None
+    names = (node for node in ast.walk(outputs) if isinstance(node, ast.Name)) if outputs else ()
+    return any(library_name(whole_of(value)) == _GRAD for name in names for value in origin(name))
+
+
+def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
+    if double := module_of(at).project.once(float64_programs).at(at):
+        raise EditError(
+            f"the program computes in float64 ({cite(double)}), which autocast leaves. "
+            "Make it float32 first"
+        )
+    if half := _half_weights(code):
+        raise EditError(f"the weights are half ({cite(half)}); keep them in float32")
 
 
 def require_wrappable(training: Training, forward: forwards.Forward) -> None:
     """Raise `EditError` with the reason if autocast would break the loop, or do nothing."""
-    first = training.backwards[0]
-    for backward in training.backwards:
-        _require_own_backward(backward)
     for step in training.steps:
         searches = any("LBFGS" in library_name(value) for value in origin(receiver(step)))
         if searches or any(isinstance(v, Function) for a in arguments(step) for v in origin(a)):
-            raise EditError(
-                f"the optimizer ({cite(step)}) evaluates the loss itself, "
-                "and such searches are thrown off by rounding"
-            )
-    if double := module_of(first).project.once(float64_programs).at(first):
-        raise EditError(f"the program computes in float64 ({cite(double)}), which autocast leaves")
-    if half := _half_weights(forward):
-        raise EditError(f"the weights are half ({cite(half)}), and autocast needs them in float32")
-    if forward.unseen:
+            raise EditError(f"the optimizer ({cite(step)}) {SEARCHES}")
+    require_float32(training.backwards[0], forward.code)
+    if forward.unseen and not forward.code:
         raise EditError(
-            f"no statement ahead of {cite(forward.unseen[0])}, in the same turn of the loop, is "
-            "seen to apply layers. If some do elsewhere, put `torch.autocast` round them by hand"
+            f"nothing that leads to {cite(forward.unseen[0])} is seen to apply layers. "
+            "If something does, put `torch.autocast` round it by hand"
         )
     for node in forward.code:
         if any(isinstance(inner, ast.Yield | ast.Await) for inner in walk_running(node)):
-            raise EditError(f"the forward pass yields ({cite(node)}), so autocast would leak")
-        for call in reachable_calls(node):
-            if api(call) == "torch.autograd.grad":
-                raise EditError(
-                    f"the loss takes gradients itself ({cite(call)}), "
-                    "which has to happen outside autocast and, in float16, on a scaled value"
-                )
-    if leak := _leak(training, forward):
-        raise EditError(f"a half result would reach float32 layers at {cite(leak)}; cast it there")
+            raise EditError(f"the forward pass yields ({cite(node)}); move the `yield` out of it")
+        if call := next(filter(_takes_second_derivative, reachable_calls(node)), None):
+            raise EditError(
+                f"the loss holds a second derivative ({cite(call)}), for which half is too coarse. "
+                "Keep it in float32"
+            )
+    bce = binary_cross_entropy(forward)
+    if bce and not will_run(module_of(bce).project, "bce-autocast"):
+        raise EditError(f"its loss ({cite(bce)}) raises under autocast; run bce-autocast too")
+
+
+def _is_linear(hook: ast.expr | None) -> bool:
+    """Whether a hook only multiplies its gradient, so that the scale does not matter."""
+    match hook:
+        case ast.Lambda(body=ast.BinOp(op=ast.Mult()) | ast.UnaryOp() as body):
+            return not any(isinstance(node, ast.Call) for node in ast.walk(body))
+    return False
+
+
+def _hooks(project: Project) -> Programs:
+    modules = project.modules(p for p in project.holding(_HOOKS) if not project.is_test(p))
+    found = (call for module in modules for call in method_calls(module, *_HOOKS))
+    return Programs.holding(project, (c for c in found if not _is_linear(argument(c, 0))))
+
+
+def _complex_weights(project: Project) -> Programs:
+    found: list[ast.AST] = []
+    for module in project.modules(p for p in project.holding(_COMPLEX) if not project.is_test(p)):
+        for call, _ in library_calls(module, "torch.nn.Parameter"):
+            found += [call] if first_of(dtype_of(argument(call, 0, "data")), "complex") else []
+        for call in module.all(ast.Call):
+            given = argument(call, None, "dtype")
+            if given and api(call).startswith("torch.nn.") and "complex" in named_dtypes(given):
+                found.append(call)
+    return Programs.holding(project, found)
+
+
+def _anomaly_checks(project: Project) -> Programs:
+    modules = project.modules(project.holding(name.rpartition(".")[2] for name in _ANOMALIES))
+    found = (call for module in modules for call, _ in library_calls(module, *_ANOMALIES))
+    on = (c for c in found if literal(argument(c, 0, "mode")) is True or not arguments(c))
+    return Programs.holding(project, (c for c in on if not project.is_test(module_of(c).path)))
+
+
+def require_scalable(at: ast.AST) -> None:
+    """Raise `EditError` if something in the program would go wrong under any loss scaler."""
+    project = module_of(at).project
+    for survey, reason in (
+        (_hooks, "a hook ({}) would see scaled gradients; do its work just before the step"),
+        (_complex_weights, "a scaler cannot unscale the gradient of a complex parameter ({})"),
+        (_anomaly_checks, "anomaly detection ({}) raises on the overflows that a scaler causes"),
+    ):
+        if node := project.once(survey).at(at):
+            raise EditError(reason.format(cite(node)))

@@ -2,6 +2,7 @@
 
 import ast
 
+from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.nodes import (
     block_of,
     is_main_guard,
@@ -10,7 +11,7 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     walk_running,
 )
-from ampfix.codemods.enable_amp import keras_programs
+from ampfix.codemods.enable_amp import keras_programs, switches
 from ampfix.edits.spelling import available, fresh_name, quoted
 from ampfix.edits.statements import insert_after, insert_before
 from ampfix.sources.source import Edit
@@ -60,6 +61,13 @@ def _at_start(program: keras_programs.Program, home: str, policy: str) -> list[E
     if source.is_notebook and not isinstance(following, _Import):
         gap = []
     return insert_after(last, [*imports, "", call, *gap])
+
+
+def own_switch(setter: ast.Call) -> str:
+    """What the user has to do for a program's own policy to be set; nothing if it is."""
+    tests = [branch.test for branch, is_taken in branches_to(setter) if is_taken]
+    tests += (given.test for given in setter.args if isinstance(given, ast.IfExp))
+    return next(filter(None, map(switches.cure_for, tests)), "")
 
 
 def set_policy(program: keras_programs.Program, policy: str) -> list[Edit]:

@@ -1,95 +1,101 @@
-"""Where a GradScaler lives, and where it unscales and updates."""
+"""The edits that make a training step go through a GradScaler."""
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
+from ampfix import edits
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.steps import Training
 from ampfix.analysis.project import cite
-from ampfix.analysis.syntax.control_flow import (
-    has_jump,
-    in_order,
-    outermost_loop,
-    precedes,
-)
+from ampfix.analysis.syntax.control_flow import has_jump, in_order, loops_round, precedes
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
-    Callable,
-    Loop,
+    Def,
     argument,
+    arguments,
     block_of,
     class_of,
     contains,
-    enclosing,
     function_of,
-    inner_scope,
     is_simple,
+    last_name,
+    literal,
     module_of,
+    parameters,
+    parent,
     statement_of,
     text,
     walk_running,
 )
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.call_graph import calling_functions, reachable_calls
-from ampfix.analysis.values.calls import callers, is_handed_out, receiver, statement_call
+from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.calls import callers, receiver, statement_call, targets
 from ampfix.analysis.values.origins import api
+from ampfix.codemods.enable_amp.forwards import reads
+from ampfix.edits.statements import indent_step
 from ampfix.errors import EditError
+from ampfix.sources.source import Edit
 
 
-@dataclass(frozen=True, slots=True)
-class Holder:
-    """The scaler is made before `statement`; as an attribute of `owner`, after it."""
-
-    statement: ast.stmt
-    owner: str = ""
+def _owner(step: ast.Call) -> ast.expr:
+    return receiver(step) or step
 
 
-@dataclass(frozen=True, slots=True)
-class StepGroup:
-    """Optimizer steps that follow one another, and so share one `update()`."""
-
-    steps: tuple[ast.Call, ...]
-    unscale_before: ast.stmt | None
-
-
-def _is_repeated(function: Callable) -> bool:
-    """Whether a function may be called over and over, as once per epoch or batch."""
-    return any(
-        isinstance(outer, ast.Lambda)
-        or any(
-            isinstance(above, Loop | ast.ListComp)
-            for frame in callers(outer)
-            for above in enclosing(frame.call or outer)
-        )
-        for outer in calling_functions(function)
-    )
+def _wrapper_calls(step: ast.Call, training: Training) -> list[ast.Call]:
+    """The calls of the method that takes `step`, if its class only wraps the optimizer."""
+    method, cls = function_of(step), class_of(function_of(step))
+    if not (method and cls) or parameters(method)[1:] or not text(step).startswith("self."):
+        return []
+    homes = list(map(steps.home_of, training.backwards))
+    calls = [f.call for f in callers(method) if f.call and steps.home_of(f.call) in homes]
+    return [] if any(last_name(receiver(call)) == "self" for call in calls) else calls
 
 
-def holder_of(training: Training) -> Holder:
-    """A place that runs once, and that every part of the training can see."""
-    first = training.backwards[0]
-    function, loop = function_of(first), outermost_loop(first)
-    members = (*training.backwards, *training.steps)
-    if loop and all(function_of(call) is function for call in members):
-        nested = sum(isinstance(above, Loop) for above in enclosing(first)) > 1
-        seen = function is None or nested or (callers(function) and not is_handed_out(function))
-        block = block_of(loop)
-        later = block[block.index(loop) :]
-        covered = all(any(contains(statement, call) for statement in later) for call in members)
-        if seen and covered and not (function and _is_repeated(function)):
-            return Holder(loop)
-    functions = [function_of(call) for call in members]
-    selves = {getattr(classes.self_of(f), "arg", "") if f else "" for f in functions}
-    cls = class_of(function)
-    if cls and selves == {"self"} and all(class_of(f) is cls for f in functions):
-        start = next((m for m in classes.methods(cls) if m.name == "__init__"), None)
-        if start and getattr(classes.self_of(start), "arg", "") == "self":
-            ends_early = any(isinstance(node, ast.Return) for node in walk_running(start))
-            if not ends_early and not steps.trains(start) and not inner_scope(start).yields:
-                return Holder(start.body[-1], "self")
-    tops = module_of(first).tree.body
-    return Holder(next(top for top in tops if any(contains(top, call) for call in members)))
+def unwrapped(training: Training) -> Training:
+    """With a wrapper, such as a warm-up schedule, standing in for the optimizer that it holds."""
+    found = (call for step in training.steps for call in _wrapper_calls(step, training) or [step])
+    return replace(training, steps=tuple(in_order({*found})))
+
+
+def _adapt_wrapper(step: ast.Call, after: list[str]) -> Iterator[Edit]:
+    """A scaler reads `param_groups`, and calls `step` unless the gradients overflowed."""
+    for method in (frame.function for frame in targets(step)):
+        cls, inner = class_of(method), list(filter(steps.steps_optimizer, own_calls(method)))
+        if not (cls and isinstance(method, Def)) or steps.steps_optimizer(step):
+            continue
+        lines, indent = [], indent_step(method)
+        if len(inner) != 1 or classes.method(cls, "step") not in (None, method):
+            raise EditError(f"a GradScaler cannot stand in for this step ({cite(step)})")
+        optimizer = text(_owner(inner[0]))
+        stores = module_of(cls).attributes.get("param_groups", ())
+        has_groups = any(text(n) == "self.param_groups" and contains(cls, n) for n in stores)
+        if not (has_groups or classes.method(cls, "param_groups")):
+            lines += ["", "@property", "def param_groups(self):"]
+            lines += [f"{indent}return {optimizer}.param_groups"]
+        if method.name != "step":
+            lines += ["", f"step = {method.name}  # A GradScaler calls it by this name."]
+        if any(last_name(call.func) == "zero_grad" for call in reachable_calls(method)):
+            after.append(f"{text(_owner(step))}{optimizer.removeprefix('self')}.zero_grad()")
+        yield from edits.insert_after(method, lines) if lines else ()
+
+
+def _own_loop(step: ast.Call) -> ast.For | None:
+    """The loop of `for optimizer in optimizers: optimizer.step()`."""
+    loop = next(iter(loops_round(step)), None)
+    if isinstance(loop, ast.For) and not steps.takes_backward(loop):
+        return loop if reads(_owner(step)) & {last_name(n) for n in ast.walk(loop.target)} else None
+    return None
+
+
+def _statement(step: ast.Call) -> ast.stmt:
+    return _own_loop(step) or statement_of(step)
+
+
+def optimizers(training: Training) -> list[ast.expr]:
+    """What the steps are taken on: an optimizer, or a collection of them."""
+    found = (loop.iter if (loop := _own_loop(s)) else _owner(s) for s in training.steps)
+    return [item for node in found for item in getattr(node, "elts", [node])]
 
 
 def _after_gradients(step: ast.stmt) -> list[ast.stmt]:
@@ -117,39 +123,36 @@ def _may_lack_gradients(step: ast.stmt) -> bool:
     return bool(passes) and not any(map(_leaves_gradients, passes))
 
 
-def _require_plain(training: Training) -> None:
+def require_plain(training: Training) -> None:
     if not training.steps:
         raise EditError("the weights are updated by hand, and a GradScaler needs an optimizer")
     module = module_of(training.backwards[0])
     for step in training.steps:
-        owner, function = receiver(step), function_of(step)
-        sites = [frame.call for frame in callers(function) if frame.call] if function else []
-        shared = steps.home_of(step) not in map(steps.home_of, training.backwards)
-        if any(module_of(node) is not module for node in (step, *(sites if shared else ()))):
+        if module_of(step) is not module:
             raise EditError(f"the step ({cite(step)}) and a backward pass are in different files")
         if steps.steps_optimizer(step) is None:
             raise EditError(
                 f"it is not known whether `{text(step)}` ({cite(step)}) is an optimizer's"
             )
-        if not (statement_call(step) and owner and is_simple(owner)) or step.args or step.keywords:
+        if not (statement_call(step) and is_simple(_owner(step))) or arguments(step):
             raise EditError(f"a GradScaler cannot stand in for this step ({cite(step)})")
-        if _may_lack_gradients(statement_of(step)):
+        if _may_lack_gradients(_statement(step)):
             raise EditError(f"the step ({cite(step)}) may find no gradients, and a scaler raises")
-        for loop in (above for above in enclosing(step) if isinstance(above, Loop)):
-            if not shared and not any(contains(loop, call) for call in training.backwards):
-                raise EditError(f"optimizers step in a loop of their own ({cite(loop)})")
+        if (loop := _own_loop(step)) and statement_of(step) not in loop.body:
+            raise EditError(f"the optimizers of a list step at different times ({cite(step)})")
     for backward in training.backwards:
         if argument(backward, 2, "create_graph") or api(backward):
             raise EditError(f"the backward pass ({cite(backward)}) is not a plain one")
 
 
-def _groups(training: Training) -> Iterator[tuple[ast.Call, ...]]:
+def _groups(training: Training) -> Iterator[list[ast.Call]]:
+    """Optimizer steps that follow one another, and so share one `update()`."""
     group: list[ast.Call] = []
     for step in training.steps:
-        if group and statement_of(group[-1]) not in _after_gradients(statement_of(step)):
+        if group and _statement(group[-1]) not in _after_gradients(_statement(step)):
             last = group[-1]
             between = (b for b in training.backwards if precedes(last, b) and precedes(b, step))
-            together = function_of(last) is function_of(step) and any(
+            together = precedes(last, step) and any(
                 function_of(b) is function_of(step) for b in training.backwards
             )
             if together and not any(between) and text(step) not in map(text, group):
@@ -157,12 +160,12 @@ def _groups(training: Training) -> Iterator[tuple[ast.Call, ...]]:
                     f"optimizers step at different times ({cite(last)}, {cite(step)}), "
                     "and the scale must not change while one of them still accumulates"
                 )
-            yield tuple(group)
+            yield group
             group = []
         elif text(step) in map(text, group):
             raise EditError(f"the optimizer steps twice on the same gradients ({cite(step)})")
         group.append(step)
-    yield tuple(group)
+    yield group
 
 
 def _is_of_weights(read: ast.AST) -> bool:
@@ -171,29 +174,77 @@ def _is_of_weights(read: ast.AST) -> bool:
         return True
     if not isinstance(read.value, ast.Name):
         return getattr(read.value, "attr", "") in ("weight", "bias")
-    sources = (getattr(binding, "up", None) for binding in definitions(read.value))
+    sources = (parent(binding) for binding in definitions(read.value))
     return all(isinstance(above, ast.For | ast.comprehension | ast.Tuple) for above in sources)
 
 
-def updates_of(training: Training) -> list[StepGroup]:
+def _judges_gradients(test: ast.expr, at: ast.stmt) -> bool:
+    """Whether a test looks at the gradients, or at what was read off them before `at`."""
+    readers = (s for s in _after_gradients(at) if any(steps.gradient_reads(s)))
+    names = {last_name(n) for s in readers for n in walk_running(s) if _is_store(n)}
+    return bool(names & reads(test)) or any(steps.gradient_reads(test))
+
+
+def _is_store(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def _with_guard(step: ast.stmt) -> ast.stmt:
+    """A step, or the `if` that skips it for bad gradients: the scale is updated either way."""
+    above = parent(step)
+    return above if isinstance(above, ast.If) and _judges_gradients(above.test, above) else step
+
+
+def _exits(span: list[ast.stmt], update: str) -> Iterator[Edit]:
+    """Between unscaling and the step: a skip updates the scale, and nothing may end the run."""
+    for statement in span:
+        for node in walk_running(statement):
+            is_exit = isinstance(node, ast.Raise | ast.Assert) or api(node) == "sys.exit"
+            test = getattr(statement, "test", None)
+            if is_exit and test and _judges_gradients(test, statement):
+                raise EditError(
+                    f"it stops on bad gradients ({cite(node)}), which a scaler causes by design"
+                )
+            if isinstance(node, ast.Continue | ast.Break | ast.Return) and (
+                isinstance(node, ast.Return)
+                or not any(contains(statement, loop) for loop in loops_round(node))
+            ):
+                yield from edits.insert_before(node, [update])
+
+
+def _unscaling(step: ast.Call, scaler: str) -> list[str]:
+    line = f"{scaler}.unscale_({text(_owner(step))})"
+    if loop := _own_loop(step):
+        return [f"for {text(loop.target)} in {text(loop.iter)}:", indent_step(loop) + line]
+    return [line]
+
+
+def step_edits(training: Training, scaler: str) -> Iterator[Edit]:
     """Raises `EditError`, with the reason, where scaling would change what the program does."""
-    _require_plain(training)
-    updates, settled = [], set()
+    settled: set[ast.AST] = set()
     for group in _groups(training):
-        first, last = statement_of(group[0]), statement_of(group[-1])
-        block, span = block_of(last), _after_gradients(last)
-        readers = [s for s in span if any(steps.gradient_reads(s))]
+        first, last = (_with_guard(_statement(step)) for step in (group[0], group[-1]))
+        block, after = block_of(last), [f"{scaler}.update()"]
+        readers = [s for s in (*_after_gradients(last), last) if any(steps.gradient_reads(s))]
         start = in_order([*readers, first])[0]
-        if has_jump(block[block.index(start) : block.index(last)]):
-            raise EditError(f"the step ({cite(last)}) can be skipped after gradients are read")
-        after = block[block.index(last) + 1 :]
-        for statement in (*readers, *after):
-            if statement in after and steps.trains(statement):
+        if readers:
+            lines = [line for step in group for line in _unscaling(step, scaler)]
+            yield from edits.insert_before(start, lines)
+        yield from _exits(block[block.index(start) : block.index(last) + 1], after[0])
+        for step in group:
+            yield from _adapt_wrapper(step, after)
+            yield from edits.replace(step, f"{scaler}.step({text(_owner(step))})")
+        yield from edits.insert_after(last, after)
+        later = block[block.index(last) + 1 :]
+        for statement in (*readers, *later):
+            if statement in later and steps.trains(statement):
                 break
             settled |= set(filter(_is_of_weights, steps.gradient_reads(statement)))
-        updates.append(StepGroup(group, start if readers else None))
     for read in (read for home in training.homes for read in steps.gradient_reads(home)):
         home = steps.home_of(read)
         if read not in settled and (home in training.homes or not steps.trains(home)):
             raise EditError(f"gradients are used at {cite(read)}, where they cannot be unscaled")
-    return updates
+        strict = argument(read, None, "error_if_nonfinite") if isinstance(read, ast.Call) else None
+        if strict and literal(strict) is not False:  # A scaler overflows by design, and skips.
+            given = "" if literal(strict) is True else f"{edits.as_operand(strict)} and "
+            yield from edits.replace(strict, f"{given}not {scaler}.is_enabled()")

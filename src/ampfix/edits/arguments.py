@@ -108,6 +108,12 @@ def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
     return _reshape(call, change)
 
 
+def insert_item_before(item: ast.expr, new: str) -> list[Edit]:
+    """Add to a list or dictionary, on a line of its own if `item` (or its key) has one."""
+    indent = _own_line_indent(item)
+    return wrap(item, f"{new}," + (" " if indent is None else f"\n{indent}"), "")
+
+
 def insert_first_argument(call: ast.Call, value: str) -> list[Edit]:
     given = _in_order(call)
     if not given:

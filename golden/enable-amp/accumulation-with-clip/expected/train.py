@@ -1,16 +1,19 @@
 import torch
 from torch import nn
 
+# Set this to False to compute in float32.
+USE_AMP = True
+
 torch.manual_seed(0)
 batches = [(torch.randn(8, 4), torch.randn(8, 1)) for _ in range(7)]
 device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1)).to(device)
 optimizer = torch.optim.SGD(model.parameters(), lr=5.0)
+scaler = torch.amp.GradScaler(device.type, enabled=USE_AMP)
 
-scaler = torch.amp.GradScaler(device.type)
 for i, (x, y) in enumerate(batches):
     x, y = x.to(device), y.to(device)
-    with torch.autocast(device.type, dtype=torch.float16):
+    with torch.autocast(device.type, dtype=torch.float16, enabled=USE_AMP):
         prediction = model(x)
         loss = nn.functional.mse_loss(prediction, y)
     scaler.scale(loss / 20).backward()

@@ -1,17 +1,20 @@
 import torch
 from torch import nn
 
+# Set this to False to compute in float32.
+USE_AMP = True
+
 torch.manual_seed(0)
 batches = [(torch.randn(8, 4), torch.randn(8, 1)) for _ in range(7)]
 
 
-scaler = torch.amp.GradScaler("cuda" if torch.cuda.is_available() else "cpu")
+scaler = torch.amp.GradScaler("cuda" if torch.cuda.is_available() else "cpu", enabled=USE_AMP)
 
 
 def run_epoch(net, optimizer, where):
     for x, y in batches:
         optimizer.zero_grad()
-        with torch.autocast(torch.device(where).type, dtype=torch.float16):
+        with torch.autocast(torch.device(where).type, dtype=torch.float16, enabled=USE_AMP):
             loss = 0.1 * nn.functional.l1_loss(net(x.to(where)), y.to(where))
         scaler.scale(loss).backward()
         scaler.unscale_(optimizer)

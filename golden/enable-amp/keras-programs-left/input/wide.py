@@ -2,3 +2,4 @@ import keras
 
 keras.backend.set_floatx("float64")
 model = keras.Sequential([keras.layers.Dense(2)])
+model.fit([[1.0]], [[1.0, 2.0]])

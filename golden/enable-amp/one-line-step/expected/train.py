@@ -1,6 +1,9 @@
 import torch
 from torch import nn
 
+# Set this to False to compute in float32.
+USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported()
+
 torch.manual_seed(0)
 batches = [(torch.randn(8, 4), torch.randn(8, 1)) for _ in range(7)]
 model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
@@ -8,7 +11,7 @@ criterion = nn.MSELoss()
 optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
 for x, y in batches:
     optimizer.zero_grad()
-    with torch.autocast(next(model.parameters()).device.type, dtype=torch.bfloat16):
+    with torch.autocast(next(model.parameters()).device.type, dtype=torch.bfloat16, enabled=USE_AMP):
         loss = criterion(model(x), y)
     loss.backward()  # one step
     optimizer.step()

@@ -1,3 +1,4 @@
 from tensorflow import keras
 
 model = keras.Sequential([keras.layers.Dense(2)])
+model.fit([[1.0]], [[1.0, 2.0]])

@@ -1,0 +1,96 @@
+"""What the outcomes come to for each script and notebook."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.imports import closure
+from ampfix.analysis.syntax.nodes import brief, last_name, module_of
+from ampfix.analysis.values.calls import receiver
+from ampfix.analysis.values.origins import api
+from ampfix.codemods.enable_amp.entry_points import entry_files, program_calls
+from ampfix.codemods.enable_amp.obstacles import NO_GRAD
+from ampfix.codemods.enable_amp.outcomes import Outcome, needs_flag, not_training, refused
+from ampfix.codemods.enable_amp.trainers import is_driven
+from ampfix.results import Program, State
+
+_UNSEEN = (
+    "is in no training loop that ampfix knows. Use the option of the library that runs it, or put "
+    "`torch.autocast` round the forward pass"
+)
+_RANKS: tuple[State, ...] = ("enabled", "flag", "already-on", "refused", "not-training")
+_FRAMEWORKS = (
+    "torch",
+    "keras",
+    "tf_keras",
+    "lightning",
+    "pytorch_lightning",
+    "transformers",
+    "hydra",
+)
+_LOOPS = ("fit", "fit_one_cycle", "fine_tune", "learn")
+_LOOP_LIBRARIES = ("fastai", "skorch", "stable_baselines3", "sentence_transformers")
+
+
+def _seems_to_train(call: ast.Call) -> bool:
+    if last_name(call.func) in _LOOPS:
+        module = module_of(call)
+        return any(module.path in module.project.mentioning(name) for name in _LOOP_LIBRARIES)
+    return bool(steps.steps_optimizer(call))
+
+
+def _unexplained(calls: list[ast.Call]) -> Outcome | None:
+    """What to say of a program in which no training was found."""
+    for call in calls:
+        if last_name(call.func) == "backward" and is_driven(call):
+            return needs_flag(
+                call, f"set the precision where `{brief(receiver(call) or call)}` is made"
+            )
+    if step := next(filter(_seems_to_train, calls), None):
+        return refused(step, f"the step at {cite(step)} {_UNSEEN}")
+    if optimizer := next(filter(_makes_optimizer, calls), None):
+        return not_training(optimizer, "no training step was found")
+    return next((not_training(c) for c in calls if last_name(c.func) in ("eval", *NO_GRAD)), None)
+
+
+def _makes_optimizer(call: ast.AST) -> bool:
+    return api(call).startswith("torch.optim.")
+
+
+def _program(project: Project, path: str, outcomes: list[Outcome]) -> Program:
+    deciding = [outcome for outcome in outcomes if outcome.trains] or outcomes
+    state = min((outcome.state for outcome in deciding), key=_RANKS.index)
+    left = [o for o in deciding if o.state in ("flag", "refused") and o.state != state]
+    messages = list(dict.fromkeys(o.message for o in deciding if o.state == state))
+    messages += (f"At {project.place(outcome.at)}: {outcome.message}" for outcome in left)
+    fixes = tuple(project.place(outcome.at) for outcome in deciding if outcome.fix)
+    is_partly = left and state in ("enabled", "already-on")
+    return Program(path, "partly-enabled" if is_partly else state, " ".join(messages), fixes)
+
+
+def programs(project: Project, outcomes: list[Outcome]) -> Iterator[Program]:
+    """Training code that no program is seen to run is listed under its own file."""
+    found: dict[str, list[Outcome]] = {}
+    guesses: dict[str, Outcome] = {}
+    for module in project.modules(entry_files(project, *_FRAMEWORKS, *_LOOP_LIBRARIES)):
+        calls = program_calls(module.tree)
+        reached = {
+            *calls,
+            *(o.at for o in outcomes if isinstance(o.at, ast.stmt) and module_of(o.at) is module),
+        }
+        own = found[module.path] = [outcome for outcome in outcomes if outcome.at in reached]
+        if not any(outcome.trains for outcome in own) and (guess := _unexplained(calls)):
+            guesses[module.path] = guess
+    placed = {outcome.at for own in found.values() for outcome in own}
+    for outcome in (outcome for outcome in outcomes if outcome.at not in placed):
+        path = module_of(outcome.at).path
+        users = closure([path], project.imports.importers).intersection(guesses)
+        likely = [u for u in sorted(users) if guesses[u].trains or _makes_optimizer(guesses[u].at)]
+        for user in likely or [path]:
+            found.setdefault(user, []).append(outcome)
+    for path, own in sorted(found.items()):
+        if path in guesses and not any(o.trains or not guesses[path].trains for o in own):
+            own.append(guesses[path])
+        if own:
+            yield _program(project, path, own)

@@ -1,0 +1,101 @@
+"""Saving and restoring a scaler wherever its optimizer is saved and restored."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.syntax.control_flow import loops_round
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    class_of,
+    function_of,
+    is_simple,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    passed_to,
+    statement_of,
+    text,
+)
+from ampfix.analysis.values import classes
+from ampfix.analysis.values.abstract import Instance, Made
+from ampfix.analysis.values.calls import method_calls, receiver, statement_call
+from ampfix.analysis.values.origins import api, is_none, origin
+from ampfix.edits.arguments import insert_item_before, set_keyword
+from ampfix.edits.spelling import quoted
+from ampfix.edits.statements import indent_step, insert_after
+from ampfix.sources.source import Edit
+
+
+def _makers(node: ast.expr) -> set[ast.AST | None]:
+    values = (value for value in origin(node) if not is_none(value))
+    return {
+        v.call if isinstance(v, Instance) else v.node
+        for v in values
+        if isinstance(v, Made | Instance)
+    }
+
+
+def same_object(first: ast.AST, second: ast.AST) -> bool:
+    """Whether two pieces of code are in methods of one class, or of it and its bases."""
+    own, other = class_of(function_of(first)), class_of(function_of(second))
+    return bool(own and other and (other in classes.lineage(own) or own in classes.lineage(other)))
+
+
+def _is_same(optimizer: ast.expr, other: ast.expr) -> bool:
+    if text(optimizer).startswith("self.") and text(other).startswith("self."):
+        return text(optimizer) == text(other) and same_object(optimizer, other)
+    if (own := _makers(optimizer)) and (theirs := _makers(other)):
+        return bool(own & theirs)
+    return module_of(optimizer) is module_of(other) and text(optimizer) == text(other)
+
+
+def _source(call: ast.Call) -> tuple[ast.expr, ast.stmt] | None:
+    """The dictionary that an optimizer is restored from, and the statement that does it."""
+    loop = next(iter(loops_round(call)), None)
+    places: list[tuple[ast.AST | None, ast.stmt]] = [(argument(call, 0), statement_of(call))]
+    if isinstance(loop, ast.For) and last_name(receiver(call)) in map(
+        last_name, ast.walk(loop.target)
+    ):
+        places = [(node, loop) for node in ast.walk(loop.iter)]
+    for given, statement in places if statement_call(call) else ():
+        if (
+            isinstance(given, ast.Subscript)
+            and is_simple(given)
+            and isinstance(literal(given.slice), str)
+        ):
+            return given.value, statement
+    return None
+
+
+def keep(call: ast.Call, scaler: str) -> list[Edit]:
+    """Nothing, unless the optimizer's state is an entry of a dictionary."""
+    name = scaler.rpartition(".")[2]
+    key, state = quoted(call, name), f"{scaler}.state_dict()"
+    if last_name(call.func) == "load_state_dict":
+        if not (source := _source(call)):
+            return []
+        # An older checkpoint has no scaler, and one that was switched off saves an empty state.
+        entries, statement = text(source[0]), source[1]
+        load = f"{indent_step(statement)}{scaler}.load_state_dict({entries}[{key}])"
+        return insert_after(statement, [f"if {entries}.get({key}):", load])
+    value = above if isinstance(above := parent(call), ast.ListComp | ast.DictComp) else call
+    match parent(value):
+        case ast.Assign(targets=[ast.Subscript(value=holder)]):
+            return insert_after(statement_of(call), [f"{text(holder)}[{key}] = {state}"])
+        case ast.Dict(keys=keys, values=values):
+            return insert_item_before(keys[values.index(value)] or value, f"{key}: {state}")
+    passed = passed_to(value)
+    return (
+        set_keyword(passed[0], name, state) if passed and api(passed[0]) == "builtins.dict" else []
+    )
+
+
+def sites(optimizer: ast.expr) -> Iterator[ast.Call]:
+    """The `state_dict()` and `load_state_dict()` calls on an optimizer."""
+    project = module_of(optimizer).project
+    paths = project.holding(["state_dict", "load_state_dict"])
+    for module in project.modules(path for path in paths if not project.is_test(path)):
+        for call in method_calls(module, "state_dict", "load_state_dict"):
+            if (owner := receiver(call)) and _is_same(optimizer, owner):
+                yield call

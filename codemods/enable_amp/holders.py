@@ -1,0 +1,155 @@
+"""Where a GradScaler is made: beside its optimizer, or else where the whole training sees it."""
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.syntax.control_flow import in_order, loops_round, outermost_loop, precedes
+from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.nodes import (
+    Callable,
+    Loop,
+    block_of,
+    class_of,
+    contains,
+    enclosing,
+    function_of,
+    inner_scope,
+    is_main_guard,
+    last_name,
+    literal,
+    module_of,
+    scope_of,
+    statement_of,
+    text,
+    walk_running,
+)
+from ampfix.analysis.values import classes
+from ampfix.analysis.values.call_graph import calling_functions
+from ampfix.analysis.values.calls import callers, is_handed_out
+from ampfix.codemods.enable_amp.checkpoints import same_object
+
+
+@dataclass(frozen=True, slots=True)
+class Holder:
+    """The scaler is made before or after `statement`, as a variable or an attribute of `self`."""
+
+    statement: ast.stmt
+    after: bool = False
+    on_self: bool = False
+
+    def shares_names_with(self, other: "Holder") -> bool:
+        if self.on_self:
+            return same_object(self.statement, other.statement)
+        functions = {function_of(self.statement), function_of(other.statement)}
+        return len(functions) == 1 or None in functions
+
+    def is_seen_from(self, node: ast.AST) -> bool:
+        function = function_of(self.statement)
+        if function_of(node) is function and module_of(node) is module_of(self.statement):
+            inside = contains(self.statement, node)
+            return not self.after if inside else precedes(self.statement, node)
+        if self.on_self:
+            return same_object(self.statement, node) and _is_method(function_of(node))
+        return contains(function or module_of(self.statement).tree, node)
+
+
+def _is_method(function: Callable | None) -> bool:
+    return function is not None and getattr(classes.self_of(function), "arg", "") == "self"
+
+
+def _bindings(optimizer: ast.expr) -> list[ast.AST]:
+    if isinstance(optimizer, ast.Name):
+        return definitions(optimizer)
+    cls = class_of(function_of(optimizer))
+    if not (cls and isinstance(optimizer, ast.Attribute) and last_name(optimizer.value) == "self"):
+        return []
+    nodes = (
+        n for c in classes.lineage(cls) for n in module_of(c).attributes.get(optimizer.attr, ())
+    )
+    stores = (n for n in nodes if isinstance(n.ctx, ast.Store) and text(n) == text(optimizer))
+    return [n for n in stores if same_object(n, optimizer)]
+
+
+def _maker(optimizer: ast.expr, members: Sequence[ast.AST]) -> ast.stmt | None:
+    """The one statement, with all its branches, that makes an optimizer."""
+    found = set()
+    for binding in _bindings(optimizer):
+        if not isinstance(statement := statement_of(binding), ast.Assign | ast.AnnAssign):
+            return None
+        if literal(statement.value) is not None:
+            outer = (above for above in enclosing(statement) if isinstance(above, ast.stmt))
+            apart = [
+                s for s in outer if not (is_main_guard(s) or any(contains(s, m) for m in members))
+            ]
+            found.add([statement, *apart][-1])
+    return found.pop() if len(found) == 1 else None
+
+
+def _beside(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Holder | None:
+    makers = [maker for optimizer in optimizers if (maker := _maker(optimizer, members))]
+    if len(makers) < len(optimizers) or len({scope_of(maker) for maker in makers}) != 1:
+        return None
+    last, on_self = in_order(makers)[-1], isinstance(optimizers[0], ast.Attribute)
+    if isinstance(last, Loop) or isinstance(scope_of(last).node, ast.ClassDef):
+        return None
+    return Holder(last, after=True, on_self=on_self)
+
+
+def _is_repeated(function: Callable) -> bool:
+    """Whether a function may be called over and over, as once per epoch or batch."""
+    return any(
+        isinstance(outer, ast.Lambda)
+        or any(
+            isinstance(above, Loop | ast.ListComp)
+            for frame in callers(outer)
+            for above in enclosing(frame.call or outer)
+        )
+        for outer in calling_functions(function)
+    )
+
+
+def _before_loop(first: ast.AST, members: Sequence[ast.AST]) -> Holder | None:
+    function, loop = function_of(first), outermost_loop(first)
+    if not loop or (function and _is_repeated(function)):
+        return None
+    is_seen = (
+        not function
+        or loops_round(first)[1:]
+        or (callers(function) and not is_handed_out(function))
+    )
+    later = block_of(loop)[block_of(loop).index(loop) :]
+    covered = all(any(contains(statement, call) for statement in later) for call in members)
+    return Holder(loop) if is_seen and covered else None
+
+
+def _in_constructor(first: ast.AST) -> Holder | None:
+    cls = class_of(function_of(first))
+    start = next((m for m in classes.methods(cls) if m.name == "__init__"), None) if cls else None
+    if not (start and _is_method(start)) or steps.trains(start) or inner_scope(start).yields:
+        return None
+    if any(isinstance(node, ast.Return) for node in walk_running(start)):
+        return None
+    return Holder(start.body[-1], after=True, on_self=True)
+
+
+def holder_of(
+    training: steps.Training, optimizers: Sequence[ast.expr], checkpoints: Sequence[ast.Call]
+) -> Holder:
+    """A place that runs once, and that the training and, if it can be, its checkpoints see."""
+    first, members = training.backwards[0], (*training.backwards, *training.steps)
+    module = module_of(first)
+    near = [*members, *(call for call in checkpoints if module_of(call) is module)]
+    beside = _beside(optimizers, members)
+    if beside and all(map(beside.is_seen_from, members if beside.on_self else near)):
+        return beside
+    if all(call in near for call in checkpoints) and (holder := _before_loop(first, near)):
+        return holder
+    if (
+        not checkpoints
+        and (holder := _in_constructor(first))
+        and all(map(holder.is_seen_from, near))
+    ):
+        return holder
+    return Holder(next(top for top in module.tree.body if any(contains(top, n) for n in near)))

@@ -1,0 +1,139 @@
+"""What becomes of a file's PyTorch training loops, and of its evaluation and inference code."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ampfix import edits
+from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.frameworks.torch.autocast import autocast_at
+from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.control_flow import branches_to, precedes
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    contains,
+    enclosing,
+    function_of,
+    last_name,
+    statement_of,
+    text,
+)
+from ampfix.analysis.tensors.torch.operations import is_module
+from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver
+from ampfix.analysis.values.origins import origin
+from ampfix.codemods.enable_amp import forwards, obstacles, switches, trainers, widening
+from ampfix.codemods.enable_amp.loop_edits import LoopEditor
+from ampfix.codemods.enable_amp.networks import is_forward, runs_network
+from ampfix.codemods.enable_amp.outcomes import (
+    Outcome,
+    already_on,
+    needs_flag,
+    not_training,
+    refused,
+)
+from ampfix.errors import EditError
+from ampfix.results import State
+from ampfix.rule import Fix
+
+_EXPORTS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")
+
+
+def _with_own_amp(at: ast.Call, own: ast.Call, precision: str) -> Outcome:
+    is_scaling = last_name(own.func).startswith("scale")
+    tests = (test.test for test, is_taken in branches_to(own) if is_taken)
+    guards = [test for test in tests if switches.ABOUT_PRECISION.search(text(test))]
+    for switch in (None if is_scaling else obstacles.switch_of(own), *guards):
+        if switch and (cure := switches.cure_for(switch)):
+            other = obstacles.dtypes_of(own).isdisjoint({precision, ""})
+            change = f", and give its autocast `dtype=torch.{precision}`" * other
+            return needs_flag(at, cure + change, own)
+    if is_scaling:
+        return refused(at, f"it scales its own loss ({cite(own)}); put autocast round its forward")
+    if obstacles.dtypes_of(own).isdisjoint({precision, ""}):
+        return refused(
+            at, f"its autocast ({cite(own)}) has another type; make it torch.{precision}"
+        )
+    return already_on(at)
+
+
+def _enabled(at: ast.AST, message: str, editor: LoopEditor, fix: Fix, start: ast.AST) -> Outcome:
+    switch = editor.switch
+    if editor.unsaved:
+        message += f" Add the scaler's state to the checkpoint at {cite(editor.unsaved)} yourself."
+    how = f"To switch it on, {switch.cure}." if switch.cure else f"`{switch.text}` is the switch."
+    state: State = "flag" if switch.cure else "enabled"
+    return Outcome(at, state, f"{message} {how}", fix, [(start, "the forward pass starts here")])
+
+
+def _training(training: steps.Training, editor: LoopEditor) -> Outcome:
+    at, forward = training.backwards[0], forwards.forward_of(training)
+    if own := obstacles.own_amp(training, forward):
+        return _with_own_amp(at, own, editor.dtype)
+    try:
+        obstacles.require_wrappable(training, forward)
+        fix = Fix.of(editor.training_edits(training, forward), changes_float32=True)
+    except EditError as error:
+        return refused(at, error)
+    if not fix.edits:
+        return Outcome(at, "enabled", "It shares its forward pass with another step.")
+    scaled = ", and a GradScaler scales the loss" * (editor.dtype == "float16")
+    message = f"The forward pass runs under {editor.dtype} autocast{scaled}."
+    return _enabled(at, message, editor, fix, forward.code[0])
+
+
+def _inferences(module: Module) -> Iterator[ast.Call]:
+    """The calls of a network with gradients off, or after its `eval()`."""
+    evaluated = method_calls(module, "eval")
+    marked = {text(receiver(call) or call) for call in evaluated}
+    for call in module.all(ast.Call):
+        function = function_of(call)
+        is_network = text(call.func) in marked or any(map(is_module, origin(call.func)))
+        if not is_network or not runs_network(call) or is_forward(function):
+            continue
+        managers = [i.context_expr for up in enclosing(call) for i in getattr(up, "items", ())]
+        managers += getattr(function, "decorator_list", ())
+        is_off = any(last_name(getattr(m, "func", m)) in obstacles.NO_GRAD for m in managers)
+        after = (c for c in evaluated if function_of(c) is function and precedes(c, call))
+        if is_off or (any(after) and not steps.trains(steps.home_of(call))):
+            yield call
+
+
+def _inference(calls: list[ast.Call], editor: LoopEditor) -> Outcome:
+    """The calls are those of one statement."""
+    at, statement = calls[0], statement_of(calls[0])
+    editor.needs, editor.unsaved = [], None
+    try:
+        obstacles.require_float32(at, [statement])
+        if hasattr(statement, "body") or "step" in (
+            last_name(c.func) for c in own_calls(statement)
+        ):
+            raise EditError("the network shares a statement with other work; give it its own")
+        changes = edits.enclose([statement], editor.header([statement], []))
+    except EditError as error:
+        return refused(at, error, trains=False)
+    outer = [c for c in calls if not any(contains(other, c) for other in calls if other is not c)]
+    casts = [edit for call in outer for edit in widening.in_place(call)]
+    fix = Fix.of(editor.needs, changes, casts, changes_float32=True)
+    message = f"Inference runs under {editor.dtype} autocast."
+    return replace(_enabled(at, message, editor, fix, statement), trains=False)
+
+
+def outcomes(module: Module, precision: str) -> Iterator[Outcome]:
+    editor = LoopEditor(module, precision)
+    for training in steps.trainings(module):
+        if not trainers.is_driven(training.backwards[0]):
+            yield _training(training, editor)
+    if not module.project.settings.inference:
+        return
+    by_statement: dict[ast.stmt, list[ast.Call]] = {}
+    for call in _inferences(module):
+        if not any(contains(statement, call) for statement in editor.wrapped):
+            by_statement.setdefault(statement_of(call), []).append(call)
+    for calls in by_statement.values():
+        if library_calls(module, *_EXPORTS):
+            yield not_training(calls[0], "it exports the model")
+        elif autocast_at(calls[0]):
+            yield replace(already_on(calls[0]), trains=False)
+        else:
+            yield _inference(calls, editor)

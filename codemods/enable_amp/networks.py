@@ -1,0 +1,185 @@
+"""What a call does: apply a network, compute with tensors, or act on the world outside."""
+
+import ast
+import re
+
+from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.library import ops
+from ampfix.analysis.library.names import words
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import loops_round
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    arguments,
+    class_of,
+    last_name,
+    passed_to,
+    scope_of,
+    walk_running,
+)
+from ampfix.analysis.tensors.torch.operations import is_module, library_name
+from ampfix.analysis.values import containers
+from ampfix.analysis.values.abstract import (
+    Class,
+    Field,
+    Function,
+    Instance,
+    Library,
+    Made,
+    Part,
+    Value,
+    whole_of,
+)
+from ampfix.analysis.values.call_graph import entered_functions, own_calls
+from ampfix.analysis.values.calls import frames_into, receiver, statement_call
+from ampfix.analysis.values.origins import api, is_none, origin
+
+FILLERS = words("append extend update add add_ insert")
+_TENSOR_METHODS = words("""
+    to cuda type type_as item size dim numel requires_grad_ zero_grad
+""")
+_OTHER_METHODS = FILLERS | words("""
+    numpy tolist astype copy get pop items values keys format sample parameters named_parameters
+    train eval reset render step next log_prob entropy rsample
+""")
+_PURE = words("len range zip enumerate sum float int list tuple dict min max abs", "builtins.")
+_WORLD = re.compile(r"(?i)(\w+_)?(envs?|environment|sim|simulator|game|buffer|memory|replay)")
+_DISTRIBUTION_METHODS = words("log_prob entropy rsample")
+_NO_NETWORKS = ("torchvision.transforms.", "torch.distributions.", "numpy.", "sklearn.", "gym")
+
+
+def is_tensor_method(name: str) -> bool:
+    return name in _TENSOR_METHODS or ops.method("torch", name.removesuffix("_")) is not None
+
+
+def _is_product(record: ops.Op | None) -> bool:
+    return record is not None and "half" in record.autocast.values()
+
+
+def _is_loss(callee: Value) -> bool:
+    record = ops.find(library_name(callee))
+    return record is not None and "loss" in record.traits
+
+
+def is_loss_call(call: ast.Call) -> bool:
+    """Whether a call is of one of torch's losses, which autocast runs in float32."""
+    callees = origin(call.func)
+    return bool(callees) and all(map(_is_loss, callees))
+
+
+def _is_network(callee: Value) -> bool:
+    whole = whole_of(callee)
+    if isinstance(whole, Made) and whole.api.startswith(_NO_NETWORKS):
+        return False
+    match callee:
+        case Library(name=name):
+            runs_one = name.endswith((".checkpoint", ".functional_call"))
+            return name.startswith("torch.") and (runs_one or _is_product(ops.find(name)))
+        case Function() | Instance() if not is_module(callee):
+            return any(runs_network(frame.function) for frame in frames_into(callee, None, None))
+        case Class():
+            return False
+        case Part(key=Field(name=name)) if is_tensor_method(name):
+            return _is_product(ops.method("torch", name))
+        case Part(key=Field(name=name)):
+            return name not in _OTHER_METHODS and not containers.is_container(callee.whole)
+    return not _is_loss(callee) and not is_none(callee)
+
+
+def applies_network(node: ast.AST) -> bool:
+    """Whether a call or operator may apply layers or multiply matrices."""
+    if isinstance(node, ast.BinOp):
+        return isinstance(node.op, ast.MatMult)
+    if not isinstance(node, ast.Call):
+        return False
+    callees = list(filter(_is_network, origin(node.func)))
+    if all(isinstance(callee, Part) and isinstance(callee.key, Field) for callee in callees):
+        # Nothing is known of it but how it is used: a network takes a value and gives one.
+        is_used = bool(callees and arguments(node)) and not statement_call(node)
+        return is_used and not _WORLD.fullmatch(last_name(receiver(node)))
+    return True
+
+
+@query(bottom=False)
+def runs_network(node: ast.AST) -> bool:
+    return any(map(applies_network, walk_running(node)))
+
+
+def is_forward(function: ast.AST | None) -> bool:
+    cls = class_of(function)
+    return bool(cls and getattr(function, "name", "") == "forward" and is_module(Instance(cls)))
+
+
+def fill(node: ast.AST) -> ast.Call | None:
+    """The call, if a statement is such as `values.append(value)`."""
+    call = node.value if isinstance(node, ast.Expr) else None
+    return call if isinstance(call, ast.Call) and last_name(call.func) in FILLERS else None
+
+
+def _gives_number(call: ast.Call) -> bool:
+    return last_name(call.func) in ("item", "tolist")
+
+
+def makes_distribution(node: ast.AST) -> bool:
+    return api(node).startswith("torch.distributions.") and api(node).split(".")[-1][0].isupper()
+
+
+def leaves_torch(call: ast.Call) -> bool:
+    """Whether a call steps a simulator or an optimizer, or hands a tensor to NumPy."""
+    name = last_name(call.func)
+    is_world = name in ("step", "render") or (
+        _WORLD.fullmatch(last_name(receiver(call))) and not is_tensor_method(name)
+    )
+    return (
+        bool(is_world and not applies_network(call)) or name == "numpy" or steps.is_backward(call)
+    )
+
+
+def _is_rollout(function: Def) -> bool:
+    """Whether a function takes numbers out of its tensors turn by turn, or to hand them on."""
+    numbers = filter(_gives_number, own_calls(function))
+    return any(loops_round(call) or passed_to(call) for call in numbers)
+
+
+def _remembers(function: Def) -> bool:
+    attributes = (node for node in walk_running(function) if isinstance(node, ast.Attribute))
+    return any(
+        isinstance(node.ctx, ast.Store) or (node.attr == "append" and _is_shared(node.value))
+        for node in attributes
+    )
+
+
+def _is_shared(holder: ast.expr) -> bool:
+    return not isinstance(holder, ast.Name) or holder.id not in scope_of(holder).bindings
+
+
+@query(bottom=False)
+def acts(node: ast.AST) -> bool:
+    """Whether code does more than compute a result, so that autocast may not enclose all of it."""
+    if any(map(leaves_torch, own_calls(node))):
+        return True
+    if isinstance(node, Def) and node.name != "__init__" and runs_network(node):
+        # Probabilities that are rounded to half may fail the check that they sum to 1.
+        chooses = any(api(call).endswith(".Categorical") for call in own_calls(node))
+        if chooses or _is_rollout(node) or _remembers(node):
+            return True
+    return any(acts(inner) for inner in entered_functions(node) if not is_forward(inner))
+
+
+def only_computes(node: ast.AST, or_loss: bool = False) -> bool:
+    """Whether all the calls in some code are operations on tensors and numbers.
+
+    With `or_loss`, the repository's plain functions count too, unless they are given numbers.
+    """
+
+    def computes(call: ast.Call) -> bool:
+        if name := api(call):
+            is_torch = name.startswith("torch.") and not statement_call(call)
+            return name in _PURE or is_torch or name.startswith("math.")
+        method = last_name(call.func) if receiver(call) else ""
+        is_method = is_tensor_method(method) or method in _DISTRIBUTION_METHODS
+        is_own = receiver(call) is None or "loss" in last_name(call.func)
+        is_own = is_own and not any(map(_gives_number, own_calls(call)))
+        return is_method or is_loss_call(call) or (or_loss and is_own)
+
+    return all(map(computes, own_calls(node)))

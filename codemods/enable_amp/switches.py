@@ -1,0 +1,178 @@
+"""The one name that turns a program's mixed precision on and off: its own, or a new one."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.analysis.frameworks.torch.steps import trainings
+from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.control_flow import branches_to
+from ampfix.analysis.syntax.imports import closure
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    call_of,
+    is_simple,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    text,
+)
+from ampfix.analysis.values.abstract import Field, Made, Part, Unknown, Value
+from ampfix.analysis.values.calls import method_calls
+from ampfix.analysis.values.origins import constants, is_opaque, origin
+from ampfix.codemods.enable_amp import configs, preamble
+from ampfix.codemods.enable_amp.devices import is_visible
+from ampfix.sources.source import Edit
+
+NAME = "USE_AMP"
+_SWITCH = re.compile(r"(?i)(use_|enable_)?(amp|autocast|mixed_precision)")
+ABOUT_PRECISION = re.compile(r"(?i)(?<![a-z])amp(?![a-z])|autocast|precision|mixed|f.*16|half")
+
+
+@dataclass(frozen=True, slots=True)
+class Switch:
+    text: str
+    edits: tuple[Edit, ...] = ()
+    cure: str = ""
+    """What the user has to do, if it is off."""
+
+
+def key_of(value: Value) -> str:
+    """The name under which a value is read from parsed arguments or a config."""
+    match value:
+        case Unknown(node=ast.Attribute(attr=key)) | Part(key=Field(name=key) | (str() as key)):
+            return key
+        case Made(api=".get", node=ast.Call(args=[ast.Constant(value=str() as key), *_])):
+            return key
+    return ""
+
+
+def _destination(option: ast.Call) -> str:
+    flags = [flag for flag in map(literal, option.args) if isinstance(flag, str)]
+    named = literal(argument(option, None, "dest"))
+    longest = max(flags, key=len, default="").lstrip("-").replace("-", "_")
+    return named if isinstance(named, str) else longest
+
+
+def option_named(at: ast.AST, key: str) -> ast.Call | None:
+    """The `add_argument` call for `key` in a program that runs `at`, its own file first."""
+    module = module_of(at)
+    project = module.project
+    together = project.imports.together(module.path)
+    paths = [module.path, *(p for p in project.mentioning("add_argument") if p in together)]
+    options = (c for other in project.modules(paths) for c in method_calls(other, "add_argument"))
+    return next((option for option in options if key and _destination(option) == key), None)
+
+
+def flag_of(option: ast.Call) -> str:
+    return max((str(literal(flag)) for flag in option.args), key=len)
+
+
+def _cure_for_key(at: ast.AST, key: str) -> str:
+    if option := option_named(at, key):
+        action, default = (
+            argument(option, None, "action"),
+            literal(argument(option, None, "default")),
+        )
+        if literal(action) == "store_false" or default in (True, 1):
+            return ""
+        return f"pass {flag_of(option)}" if action else f"choose it with {flag_of(option)}"
+    found = [s for s in configs.sections(module_of(at), key) if s.get(key) is not None]
+    off = [s for s in found if str(s.get(key)).lower() not in ("true", "yes", "on", "1")]
+    if off:
+        return f"set `{key}` to true in {module_of(at).project.place(off[0].site(key))}"
+    return "" if found else f"set `{key}` to true"
+
+
+def _scaler_switches(test: ast.AST) -> Iterator[ast.expr]:
+    """What decides `scaler is not None` and `scaler.is_enabled()`."""
+    match test:
+        case (
+            ast.Compare(left=scaler, ops=[ast.IsNot()]) | ast.Call(func=ast.Attribute(value=scaler))
+        ):
+            for value in origin(scaler):
+                if isinstance(value, Made) and value.api.endswith("GradScaler"):
+                    assert isinstance(value.node, ast.Call)
+                    yield from filter(None, [argument(value.node, None, "enabled")])
+                    yield from (branch.test for branch, taken in branches_to(value.node) if taken)
+
+
+def cure_for(switch: ast.expr) -> str:
+    """How to make a condition true; nothing if it is so wherever the hardware allows."""
+    values = origin(switch)
+    if key := next(filter(ABOUT_PRECISION.search, map(key_of, values)), ""):
+        return _cure_for_key(switch, key)
+    nodes = [value.node for value in values if isinstance(value, Made)]
+    for node in nodes:
+        if isinstance(node, ast.Compare) and ABOUT_PRECISION.search(text(node.left)):
+            option = option_named(node, last_name(node.left))
+            return f"make `{text(node)}` true" + (f" with {flag_of(option)}" if option else "")
+        if cure := next(filter(None, map(cure_for, _scaler_switches(node))), ""):
+            return cure
+    if ABOUT_PRECISION.search(text(switch)) and values and all(map(is_opaque, values)):
+        return f"make `{text(switch)}` true"
+    off = next((node for node in nodes if literal(node) in (False, None)), None)
+    if off is None or True in map(literal, nodes):
+        return ""
+    return f"set `{text(switch)}` to True ({cite(off)})"
+
+
+def _own_switches(at: ast.stmt) -> Iterator[Switch]:
+    module = module_of(at)
+    named: list[ast.AST] = [
+        *(n for name, nodes in module.attributes.items() if _SWITCH.fullmatch(name) for n in nodes),
+        *(n for name, nodes in module.names.items() if _SWITCH.fullmatch(name) for n in nodes),
+        *(n for n in module.all(ast.Subscript) if _SWITCH.fullmatch(str(literal(n.slice)))),
+    ]
+    for node in named:
+        is_value = not call_of(node) and not isinstance(parent(node), ast.Attribute)
+        if isinstance(node, ast.expr) and is_value and is_simple(node) and is_visible(node, at):
+            is_data = all(isinstance(value, Made | Part | Unknown) for value in origin(node))
+            if is_data and not any(isinstance(value, str) for value in constants(node)):
+                yield Switch(text(node), cure=cure_for(node))
+    for option in method_calls(module, "add_argument"):
+        key = _destination(option)
+        if _SWITCH.fullmatch(key) and argument(option, None, "action"):
+            for owner in (node.value for nodes in module.attributes.values() for node in nodes):
+                is_parsed = last_name(owner) and is_visible(owner, at) and is_simple(owner)
+                if is_parsed and any(getattr(v, "api", "") == ".parse_args" for v in origin(owner)):
+                    yield Switch(f"{text(owner)}.{key}", cure=_cure_for_key(at, key))
+
+
+def chooses_gpu_late(module: Module) -> bool:
+    """Whether asking CUDA anything on import would come too early for the program."""
+    project = module.project
+    users = closure([module.path], project.imports.importers)
+    words = ("CUDA_VISIBLE_DEVICES", "multiprocessing", "init_process_group", "set_device")
+    return any(users.intersection(project.mentioning(word)) for word in words)
+
+
+def new_switch(at: ast.AST, condition: str) -> Switch:
+    """`condition` says where the precision can run, with `{torch}` for the package."""
+    module = module_of(at)
+    if NAME in module.scope.bindings:
+        return Switch(NAME)
+    torch = preamble.torch_name(at)
+    value = condition.format(torch=torch.text)
+    lines = ["# Set this to False to compute in float32.", f"{NAME} = {value}"]
+    return Switch(NAME, (*(torch.edits if value != condition else ()), *preamble.define(at, lines)))
+
+
+def _imported_loops(module: Module) -> list[Module]:
+    project = module.project
+    paths = closure([module.path], project.imports.imported) - {module.path}
+    paths &= project.workspace.editable.intersection(project.mentioning("backward"))
+    return list(filter(trainings, project.modules(sorted(paths))))
+
+
+def switch_at(at: ast.stmt, condition: str) -> Switch:
+    """A file that imports another with a training loop takes its switch from there."""
+    if own := next(_own_switches(at), None):
+        return own
+    for other in _imported_loops(module_of(at)):
+        if not _imported_loops(other) and (edits := preamble.import_of(NAME, other, at)):
+            return Switch(NAME, (*new_switch(other.tree.body[-1], condition).edits, *edits))
+    return new_switch(at, condition)

@@ -1,0 +1,205 @@
+"""Setting a trainer's precision where its value is written: in the call, a default or a config."""
+
+import ast
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix import edits
+from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    last_name,
+    literal,
+    module_of,
+    text,
+)
+from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.origins import constant, origin
+from ampfix.codemods.enable_amp import configs, switches
+from ampfix.codemods.enable_amp.configs import Section
+from ampfix.edits.arguments import insert_item_before
+from ampfix.errors import EditError
+from ampfix.sources.source import Edit
+
+_OFF = ("32", "32-true", "no", "none", "null", "~", "false", "")
+
+
+class OwnSwitch(EditError):
+    """The user has to set the option; the message says how."""
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    """Each method gives no edits if the option is set already."""
+
+    keyword: str
+    values: tuple[str | int | bool, ...]
+    """The spellings of the precision, the best first."""
+    condition: str = ""
+    """For a yes-or-no option that raises on some machines: where it may be true."""
+
+    def _is_set(self, current: object, where: object) -> bool:
+        word = str(current).lower()
+        if word not in (*_OFF, *(str(value).lower() for value in self.values)):
+            raise EditError(
+                f"`{self.keyword}` is `{current}` ({where}); make that `{self.values[0]}`"
+            )
+        return word not in _OFF
+
+    def written(self, at: ast.AST, value: object = None) -> tuple[str, list[Edit]]:
+        """The value as code, with the definition that it needs."""
+        if self.condition:
+            switch = switches.new_switch(at, self.condition)
+            return switch.text, list(switch.edits)
+        value = value or self.values[0]
+        return (edits.quoted(at, value) if isinstance(value, str) else str(value)), []
+
+    def _replace(self, old: ast.expr, value: object = None) -> list[Edit]:
+        if self._is_set(literal(old), cite(old)):
+            return []
+        new, needs = self.written(old, value)
+        return [*needs, *edits.replace(old, new)]
+
+    def add_to(self, call: ast.Call, keyword: str = "", value: object = None) -> list[Edit]:
+        new, needs = self.written(call, value)
+        return [*needs, *edits.set_keyword(call, keyword or self.keyword, new)]
+
+    def in_sections(self, at: ast.AST, sections: list[Section], key: str = "") -> list[Edit]:
+        key, found = key or self.keyword, []
+        for section in sections:
+            current, place = section.get(key) or "", module_of(at).project.place(section.site(key))
+            if current.startswith("${"):
+                name = current.strip("${}").rpartition(".")[2]
+                others = (s for s in configs.sections(module_of(at), name) if s.get(name))
+                if not (sources := [s for s in others if not str(s.get(name)).startswith("${")]):
+                    raise OwnSwitch(f"make `{current}` `{self.values[0]}` ({place})")
+                found += self.in_sections(at, sources, name)
+            elif not self._is_set(current, place):
+                if self.keyword == "bf16" and str(section.get("use_cpu")).lower() != "true":
+                    raise OwnSwitch(f"set `{key}` to true in {place}, on a GPU that has bfloat16")
+                value = self.values[0]
+                found.append(section.set(key, value if value is True else str(value)))
+        return found
+
+    def _in_parser(self, option: ast.Call) -> list[Edit]:
+        flag, default = switches.flag_of(option), argument(option, None, "default")
+        if argument(option, None, "action"):
+            if literal(default) is True:
+                return []
+            raise OwnSwitch(f"pass {flag}")
+        choices, kind = argument(option, None, "choices"), argument(option, None, "type")
+        allowed = list(map(literal, getattr(choices, "elts", ())))
+        fitting = [value for value in self.values if not choices or value in allowed]
+        changes: list[Edit] = []
+        if kind and last_name(kind) == "int":
+            numbers: list[str | int] = [value for value in fitting if isinstance(value, int)]
+            fitting, changes = numbers or fitting, [] if numbers else edits.replace(kind, "str")
+        if not fitting:
+            raise EditError(f"{flag} does not take `{self.values[0]}` ({cite(option)}); let it")
+        if default is None:
+            return [*changes, *self.add_to(option, "default", fitting[0])]
+        if literal(default) is ...:
+            return self.in_value(default)
+        replaced = self._replace(default, fitting[0])
+        return replaced and [*changes, *replaced]
+
+    def _under_key(self, at: ast.AST, key: str) -> list[Edit]:
+        module = module_of(at)
+        if option := switches.option_named(at, key):
+            return self._in_parser(option)
+        if found := [s for s in configs.sections(module, key) if s.get(key) is not None]:
+            return self.in_sections(at, found, key)
+        for default in _field_defaults(at, key):
+            return self.in_value(default)
+        raise OwnSwitch(f"set `{key}` to `{self.values[0]}` in its options")
+
+    def in_value(self, given: ast.expr) -> list[Edit]:
+        values = origin(given)
+        if isinstance(given, ast.IfExp):
+            cure = switches.cure_for(given.test)
+            chosen = constant(given.body) if cure else ...
+            if cure and chosen is not ... and str(chosen) not in map(str, self.values):
+                cure += f", and make `{text(given.body)}` `{self.values[0]}`"
+            if cure:
+                raise OwnSwitch(cure)
+            return []
+        if key := next(filter(None, map(switches.key_of, values)), ""):
+            return self._under_key(given, key)
+        nodes = [value.node for value in values if isinstance(value, Made)]
+        if len(values) == 1 and nodes and isinstance(nodes[0], ast.Constant):
+            return self._replace(nodes[0])
+        is_on = self.condition or any(literal(node) in self.values for node in nodes)
+        if is_on and len(nodes) == len(values) and not switches.cure_for(given):
+            return []
+        raise OwnSwitch(f"make `{text(given)}` `{self.values[0]}` ({cite(given)})")
+
+    def in_dictionary(self, display: ast.Dict) -> list[Edit]:
+        for key, value in zip(display.keys, display.values, strict=True):
+            if literal(key) == self.keyword:
+                return self.in_value(value)
+        new, needs = self.written(display)
+        entry = f"{edits.quoted(display, self.keyword)}: {new}"
+        if display.keys and display.keys[0]:
+            return [*needs, *insert_item_before(display.keys[0], entry)]
+        return [
+            *needs,
+            *edits.replace(display, f"{{{entry}{', ' * bool(display.keys)}{text(display)[1:]}"),
+        ]
+
+    def in_call(self, call: ast.Call) -> list[Edit]:
+        if given := argument(call, None, self.keyword):
+            return self.in_value(given)
+        for packed in (keyword.value for keyword in call.keywords if keyword.arg is None):
+            nodes = [getattr(value, "node", None) for value in origin(packed)]
+            if len(nodes) == 1 and isinstance(nodes[0], ast.Dict):
+                return self.in_dictionary(nodes[0])
+            if (
+                len(nodes) == 1
+                and isinstance(made := nodes[0], ast.Call)
+                and text(made.func) == "dict"
+            ):
+                return self.in_call(made)
+            found = sections_for(packed)
+            if not found and switches.option_named(call, self.keyword):
+                return self._under_key(call, self.keyword)
+            if not found:
+                raise OwnSwitch(f"set `{self.keyword}` to `{self.values[0]}` in `{text(packed)}`")
+            if self.condition and all(section.get(self.keyword) is None for section in found):
+                new, needs = self.written(call)  # A config cannot ask what the machine has.
+                return [
+                    *needs,
+                    *edits.wrap(packed, f"{{{edits.quoted(call, self.keyword)}: {new}, **", "}"),
+                ]
+            return self.in_sections(call, found)
+        return self.add_to(call)
+
+
+def _field_defaults(at: ast.AST, key: str) -> Iterator[ast.expr]:
+    """The defaults of the dataclass fields of this name, in the program that runs `at`."""
+    module = module_of(at)
+    together = module.project.imports.together(module.path)
+    for other in module.project.modules(p for p in module.project.mentioning(key) if p in together):
+        for declared in other.all(ast.AnnAssign):
+            value = declared.value if last_name(declared.target) == key else None
+            if value := argument(value, None, "default") if isinstance(value, ast.Call) else value:
+                yield value
+
+
+def sections_for(options: ast.expr) -> list[Section]:
+    """The sections that `cfg.trainer` may be, or the files that the code names and reads whole."""
+    module = module_of(options)
+    sources = [options, *(value.node for value in origin(options) if isinstance(value, Made))]
+    values = (
+        v
+        for source in sources
+        for n in ast.walk(source)
+        if isinstance(n, ast.expr)
+        for v in origin(n)
+    )
+    for key in filter(None, map(switches.key_of, values)):
+        if found := [section for section in configs.sections(module, key) if section.name == key]:
+            return found
+    names = {posixpath.basename(str(node.value)) for node in module.all(ast.Constant)}
+    every = configs.sections(module, "")
+    return [s for s in every if s.is_root and posixpath.basename(s.path) in names]

@@ -1,0 +1,3 @@
+from amp_watch import run
+
+assert run("clips.py").loss < 0.1

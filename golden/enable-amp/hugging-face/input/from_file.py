@@ -1,0 +1,5 @@
+from transformers import HfArgumentParser, TrainingArguments
+
+from task import fit
+
+model = fit(HfArgumentParser(TrainingArguments).parse_json_file("args.json")[0])

@@ -1,0 +1,4 @@
+import yaml
+from transformers import TrainingArguments
+
+options = TrainingArguments(**yaml.safe_load(open("tune.yaml")))

@@ -1,0 +1,2 @@
+output_dir: out
+bf16: false

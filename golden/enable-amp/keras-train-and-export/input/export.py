@@ -1,0 +1,3 @@
+from net import build
+
+build().export("served")

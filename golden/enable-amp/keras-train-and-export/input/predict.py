@@ -1,0 +1,5 @@
+from net import build
+
+model = build()
+model.compile(loss="mse")
+model.summary()

@@ -1,0 +1,5 @@
+import lightning
+
+from line import Line
+
+lightning.Trainer().test(Line())

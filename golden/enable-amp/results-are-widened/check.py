@@ -1,0 +1,8 @@
+import torch
+from amp_watch import run
+
+program = run("train.py")
+assert program.dtypes == {"bfloat16"} and program.loss < 0.2, program.loss
+assert program.total.dtype == program.kept[0]["guess"].dtype == torch.float32
+assert program.kept[0]["sign"].dtype == torch.int64
+assert len(program.extras) == 34

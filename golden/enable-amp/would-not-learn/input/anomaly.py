@@ -1,0 +1,11 @@
+import torch
+from torch import nn
+
+model, data = nn.Linear(4, 1), torch.load("data.pt")
+torch.autograd.set_detect_anomaly(True)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x, y in data:
+    loss = nn.functional.mse_loss(model(x), y)
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()

@@ -1,0 +1,4 @@
+import torch
+from fastai.learner import Learner
+
+Learner(*torch.load("parts.pt")).fit_one_cycle(3)

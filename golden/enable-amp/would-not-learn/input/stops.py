@@ -1,0 +1,12 @@
+import torch
+from torch import nn
+
+model, data = nn.Linear(4, 1), torch.load("data.pt")
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x, y in data:
+    loss = nn.functional.mse_loss(model(x), y)
+    optimizer.zero_grad()
+    loss.backward()
+    size = nn.utils.clip_grad_norm_(model.parameters(), 1)
+    assert size.isfinite()
+    optimizer.step()

@@ -1,0 +1,14 @@
+import torch
+from torch import nn
+
+from schedule import Decaying
+
+torch.manual_seed(0)
+device = torch.device("cpu")
+data = [(x, x[:, :1] - x[:, 1:2]) for x in torch.randn(40, 16, 4, device=device)]
+model = nn.Sequential(nn.Linear(4, 16), nn.Tanh(), nn.Linear(16, 1)).to(device)
+optimizer = Decaying(torch.optim.SGD(model.parameters(), lr=0.0))
+for x, y in data:
+    loss = nn.functional.mse_loss(model(x), y)
+    loss.backward()
+    optimizer.advance()
