@@ -14,8 +14,10 @@ from typing import NamedTuple
 from ampfix.analysis.queries import cut_off, limits
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Callable, module_of
+import itertools
 
 _MAX_CALL_DEPTH = 4
+_VALUES_IN_FRAMES = 32
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -163,14 +165,34 @@ def frame_of(function: Callable | None, frame: Frame | None) -> Frame | None:
 
 
 def distinct(values: Iterable[Value], node: ast.AST) -> Values:
+    """Each value once. Many are told apart only by where they are made, and not by frame."""
     found: dict[Value, None] = {}
+    pending = iter(values)
     most = limits(node).values
-    for value in values:
+    for value in pending:
         found[value] = None
-        if len(found) > most:
+        if len(found) > min(_VALUES_IN_FRAMES, most):
+            break
+    else:
+        return tuple(found)
+    widened: dict[Value, None] = {}
+    for value in itertools.chain(found, pending):
+        widened[_in_any_frame(value)] = None
+        if len(widened) > most:
             cut_off(node, f"this can have more than {most:,} values")
             return unknown(node)
-    return tuple(found)
+    return tuple(widened)
+
+
+def _in_any_frame(value: Value) -> Value:
+    match value:
+        case Made() | Instance():
+            return value._replace(frame=None)
+        case Part():
+            return value._replace(whole=_in_any_frame(value.whole))
+        case Function():
+            return Function(value.node, value.receiver and _in_any_frame(value.receiver))
+    return value
 
 
 def unknown(node: ast.AST) -> Values:
