@@ -109,11 +109,11 @@ def test_a_fix_that_rests_on_a_cut_off_is_unsafe_and_says_why():
 
 
 def test_a_cut_off_that_leaves_no_finding_is_listed_and_the_run_is_incomplete(tmp_path):
-    choices = "".join(f"if c == {n}:\n    index = torch.arange({n})\n" for n in range(100))
+    choices = "".join(f"if c == {n}:\n    index = torch.arange({n})\n" for n in range(300))
     source = f"{HEAD}{choices}torch.zeros(3, 3).gather(1, index)\n"
     run = api.analyse([write_tree(tmp_path, {"main.py": source.encode()})])
     assert (run.result.findings, run.is_complete) == ((), False)
-    assert "scatter-rank stopped short at line 203" in run.result.skipped[0].reason
+    assert "scatter-rank stopped short at line 603" in run.result.skipped[0].reason
 
 
 def test_a_float64_program_is_left_alone_in_a_large_repository():

@@ -11,9 +11,9 @@ from ampfix.results import Place
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    values: int = 64
+    values: int = 200
     """How many values one expression may have."""
-    uses: int = 1000
+    uses: int = 4000
     """To how many places one value is followed."""
     nesting: int = 8
     """How deep inside containers a value is followed."""

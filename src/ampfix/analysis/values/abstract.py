@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
-from ampfix.analysis.queries import cut_off, limits
+from ampfix.analysis.queries import cut_off
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Callable, module_of
-import itertools
 
 _MAX_CALL_DEPTH = 4
 _VALUES_IN_FRAMES = 32
@@ -165,23 +164,23 @@ def frame_of(function: Callable | None, frame: Frame | None) -> Frame | None:
 
 
 def distinct(values: Iterable[Value], node: ast.AST) -> Values:
-    """Each value once. Many are told apart only by where they are made, and not by frame."""
+    """Each value once, for a query to return. Many are told apart by place alone, and not by frame.
+
+    Once the query is cut off it answers unknown: what else it found would prove nothing.
+    """
+    solver = module_of(node).solver
     found: dict[Value, None] = {}
-    pending = iter(values)
-    most = limits(node).values
-    for value in pending:
-        found[value] = None
-        if len(found) > min(_VALUES_IN_FRAMES, most):
+    is_many = False
+    for value in values:
+        if solver.cut_off:
             break
-    else:
-        return tuple(found)
-    widened: dict[Value, None] = {}
-    for value in itertools.chain(found, pending):
-        widened[_in_any_frame(value)] = None
-        if len(widened) > most:
+        found[_in_any_frame(value) if is_many else value] = None
+        if not is_many and len(found) > min(_VALUES_IN_FRAMES, solver.limits.values):
+            found, is_many = dict.fromkeys(map(_in_any_frame, found)), True
+        if len(found) > (most := solver.limits.values):
             cut_off(node, f"this can have more than {most:,} values")
-            return unknown(node)
-    return tuple(widened)
+            break
+    return unknown(node) if solver.cut_off else tuple(found)
 
 
 def _in_any_frame(value: Value) -> Value:
