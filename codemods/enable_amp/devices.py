@@ -145,7 +145,7 @@ def _in_scope(at: ast.stmt) -> Iterator[Device | None]:
         n for index in indexes for name in index if _NAMED.fullmatch(name) for n in index[name]
     ]
     for node in sorted(nodes, key=lambda node: function_of(node) is not function_of(at)):
-        is_read = isinstance(node.ctx, ast.Load) and not call_of(node)
+        is_read = not call_of(node)
         is_own = isinstance(node, ast.Name) or _OWNERS.fullmatch(last_name(node.value))
         if is_read and is_own and is_visible(node, at):
             yield _named(node)

@@ -1,7 +1,8 @@
 """The files that are run as programs, and what running them does."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
@@ -50,6 +51,24 @@ def _loaded(statement: ast.Import | ast.ImportFrom) -> Iterator[Module]:
     return module.project.modules(imports.files[stem] for stem in stems if stem in imports.files)
 
 
+def _callees(call: ast.Call) -> list[ast.AST]:
+    handed = (value for given in arguments(call) if last_name(given) for value in origin(given))
+    functions = (value.node for value in handed if isinstance(value, Function))
+    return [*(frame.function for frame in targets(call)), *functions]
+
+
+def _namesakes(call: ast.Call) -> list[ast.AST]:
+    """Where the analysis stops short: whatever the file imports under a name in the call."""
+    module, names = module_of(call), set(map(last_name, (call.func, *arguments(call))))
+    files = module.project.modules(sorted(closure([module.path], module.project.imports.imported)))
+    return [
+        function
+        for file in files
+        for function in file.all(ast.FunctionDef)
+        if function.name in names
+    ]
+
+
 @query()
 def _entered(node: ast.AST) -> tuple[ast.AST, ...]:
     """The code that `node` starts: what it calls, hands to a library to call, and imports."""
@@ -59,9 +78,8 @@ def _entered(node: ast.AST) -> tuple[ast.AST, ...]:
             bodies = (module.tree.body for module in _loaded(inner))
             found += (s for body in bodies for s in body if runs(s) and not is_main_guard(s))
         elif isinstance(inner, ast.Call):
-            found += (frame.function for frame in targets(inner))
-            handed = (v for given in arguments(inner) if last_name(given) for v in origin(given))
-            found += (value.node for value in handed if isinstance(value, Function))
+            answer = module_of(inner).solver.answer(partial(_callees, inner))
+            found += _namesakes(inner) if answer.cut_off else answer.read()
     return tuple(found)
 
 
@@ -72,19 +90,9 @@ def runs(statement: ast.stmt) -> bool:
 def running_calls(statement: ast.stmt) -> list[ast.Call]:
     """The calls that a statement may lead to, through imports and `app.run(main)` too."""
     starts: list[ast.AST] = [statement] if runs(statement) else []
-    return [call for node in reachable(starts, _entered_or_any) for call in own_calls(node)]
-
-
-def _entered_or_any(node: ast.AST) -> Iterable[ast.AST]:
-    """Where the analysis stops short, any function of the file's imports may be entered."""
-    module = module_of(node)
-    answer = module.solver.answer(lambda: _entered(node))
-    if not answer.cut_off:
-        return answer.read()
-    files = module.project.modules(sorted(closure([module.path], module.project.imports.imported)))
-    return [function for file in files for function in file.all(ast.FunctionDef)]
+    return [call for node in reachable(starts, _entered) for call in own_calls(node)]
 
 
 def program_calls(tree: ast.Module) -> list[ast.Call]:
     starts: list[ast.AST] = [statement for statement in tree.body if runs(statement)]
-    return [call for node in reachable(starts, _entered_or_any) for call in own_calls(node)]
+    return [call for node in reachable(starts, _entered) for call in own_calls(node)]

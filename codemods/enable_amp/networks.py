@@ -45,7 +45,14 @@ _OTHER_METHODS = FILLERS | words("""
 _PURE = words("len range zip enumerate sum float int list tuple dict min max abs", "builtins.")
 _WORLD = re.compile(r"(?i)(\w+_)?(envs?|environment|sim|simulator|game|buffer|memory|replay)")
 _DISTRIBUTION_METHODS = words("log_prob entropy rsample")
-_NO_NETWORKS = ("torchvision.transforms.", "torch.distributions.", "numpy.", "sklearn.", "gym")
+_NO_NETWORKS = (
+    "torchvision.transforms.",
+    "torch.distributions.",
+    "numpy.",
+    "sklearn.",
+    "gym",
+    "collections.",
+)
 
 
 def is_tensor_method(name: str) -> bool:
@@ -144,7 +151,7 @@ def _is_rollout(function: Def) -> bool:
 def _remembers(function: Def) -> bool:
     attributes = (node for node in walk_running(function) if isinstance(node, ast.Attribute))
     return any(
-        isinstance(node.ctx, ast.Store) or (node.attr == "append" and _is_shared(node.value))
+        isinstance(node.ctx, ast.Store) or (node.attr in FILLERS and _is_shared(node.value))
         for node in attributes
     )
 

@@ -15,7 +15,7 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.values.abstract import Made
-from ampfix.analysis.values.origins import constant, origin
+from ampfix.analysis.values.origins import constants, origin
 from ampfix.codemods.enable_amp import configs, switches
 from ampfix.codemods.enable_amp.configs import Section
 from ampfix.edits.arguments import insert_item_before
@@ -118,8 +118,8 @@ class Option:
         values = origin(given)
         if isinstance(given, ast.IfExp):
             cure = switches.cure_for(given.test)
-            chosen = constant(given.body) if cure else ...
-            if cure and chosen is not ... and str(chosen) not in map(str, self.values):
+            chosen = {str(value) for value in constants(given.body) if value is not ...}
+            if cure and chosen - {*map(str, self.values)}:
                 cure += f", and make `{text(given.body)}` `{self.values[0]}`"
             if cure:
                 raise OwnSwitch(cure)

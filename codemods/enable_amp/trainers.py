@@ -140,6 +140,8 @@ def _accelerate(call: ast.Call, option: Option) -> list[Edit]:
     launched = configs.sections(module_of(call), "distributed_type")
     found = [section for section in launched if section.get("distributed_type")]
     if found and not argument(call, None, option.keyword):
+        if found[1:]:
+            raise OwnSwitch(f"pass --mixed_precision {option.values[0]} to `accelerate launch`")
         return option.in_sections(call, found)
     return option.in_call(call)
 

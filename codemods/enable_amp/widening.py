@@ -1,6 +1,7 @@
 """Keeping half values inside their region: whatever is used afterwards is cast to float32."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -26,7 +27,9 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import FLOATS, INTEGERS
+from ampfix.analysis.tensors.torch.operations import library_name
 from ampfix.analysis.values import containers
+from ampfix.analysis.values.abstract import Made, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api, origin
@@ -44,6 +47,10 @@ from ampfix.edits.statements import indent_step, insert_after
 from ampfix.sources.source import Edit
 
 _NO_FLOATS = words("item tolist shape size dim ndim numel device float int len print isnan")
+_TENSOR_FIELDS = _NO_FLOATS | words("data T dtype numpy backward requires_grad")
+_SEVERAL = re.compile(
+    r"LSTM|GRU$|RNN$|Attention|models\.|\.(split|chunk|unbind|max|min|topk|sort)$"
+)
 _PASSING = words("detach data cpu")
 
 
@@ -78,6 +85,24 @@ def _shows_float(read: ast.AST, is_whole: bool) -> bool:
     return is_whole and (isinstance(above, ast.BinOp | ast.AugAssign) or is_tensor_method(name))
 
 
+def _shows_container(read: ast.AST) -> bool:
+    """Whether a use is one that no tensor has, as `outputs.logits` and `losses["total"]` are."""
+    match parent(read):
+        case ast.Attribute(attr=name):
+            return name == "values" or not (is_tensor_method(name) or name in _TENSOR_FIELDS)
+        case ast.Subscript(slice=ast.Constant(value=str())):
+            return True
+    return False
+
+
+def _may_be_several(value: Value) -> bool:
+    """Whether what has a tensor's dtype may be a tuple of them, as a recurrent layer's state is."""
+    if not (isinstance(value, Made) and isinstance(value.node, ast.Call)):
+        return not isinstance(value, Made)
+    names = [value.api, *map(library_name, origin(value.node.func, value.frame))]
+    return any(_SEVERAL.search(name) for name in names)
+
+
 def cast(uses: list[ast.expr], value: ast.expr | None) -> str:
     """`.float()` for a float tensor, nothing for what holds no floats, or else the helper's name.
 
@@ -85,12 +110,14 @@ def cast(uses: list[ast.expr], value: ast.expr | None) -> str:
     """
     answer = module_of(uses[0]).solver.answer(lambda: (dtype_of(uses[0]), origin(uses[0])))
     facts, values = ((), ()) if answer.cut_off else answer.read()
-    if any(map(containers.is_container, values)):
+    if any(map(containers.is_container, values)) or any(map(_shows_container, uses)):
         return preamble.helper_name(uses[0])
     if facts and all(fact.dtype in INTEGERS for fact in facts):
         return ""
-    is_known = facts and all(
-        f.kind == "torch" and f.dtype in FLOATS and not f.listed for f in facts
+    is_known = (
+        facts
+        and not any(map(_may_be_several, values))
+        and all(f.kind == "torch" and f.dtype in FLOATS and not f.listed for f in facts)
     )
     is_shown = any(_shows_float(use, value is not None) for use in uses)
     if is_known or is_shown or isinstance(value, ast.BinOp):

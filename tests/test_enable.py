@@ -1,0 +1,66 @@
+"""The list of programs that --enable gives, and its edits to config files as people save them."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+from golden_pairs import GOLDEN, read_tree, write_tree
+
+from ampfix import api
+from ampfix.cli.main import main
+from ampfix.errors import AmpfixError
+from ampfix.settings import Settings
+
+HYDRA = b"from hydra.utils import instantiate\n\ninstantiate(load().trainer).fit(model)\n"
+TARGET = "_target_: lightning.Trainer"
+
+
+def test_every_program_is_listed_with_its_cure(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_tree(tmp_path, read_tree(GOLDEN / "enable-amp/own-switches/input")))
+    command = ["check", "--enable", "bfloat16"]
+    printed = " ".join(CliRunner().invoke(main, command).stdout.split())
+    assert "Already on (1) negated.py:" in printed
+    assert "Pass this flag (3) constant.py:" in printed
+
+    document = json.loads(CliRunner().invoke(main, [*command, "--format", "json"]).stdout)
+    messages = {program["path"]: program["message"] for program in document["programs"]}
+    assert "pass --use-amp" in messages["flag.py"]
+    assert "set `amp` to true in settings.yaml:2" in messages["keyed.py"]
+    assert "set `MIXED` to True (constant.py:4)" in messages["constant.py"]
+
+
+def test_a_program_whose_config_is_left_out_is_not_called_enabled(tmp_path):
+    write_tree(tmp_path, {"train.py": HYDRA, "a.yaml": f"trainer:\n  {TARGET}\n".encode()})
+    result = api.analyse([tmp_path], Settings(enable="bfloat16", exclude=("a.yaml",))).result
+    [program] = result.programs
+    assert (program.state, result.files) == ("refused", {})
+    assert "a.yaml, which is ignored or left out" in program.message
+
+
+def test_inference_needs_a_precision():
+    with pytest.raises(AmpfixError, match="--inference needs --enable"):
+        api.choose_rules(Settings(inference=True))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        f"\ufeff# é\r\ntrainer:\r\n    {TARGET}  # ü[|\r\n    precision: bf16-mixed]\r\n",
+        f"trainer:\n  {TARGET}[|\n  precision: bf16-mixed]",
+        f"trainer: {{[|precision: bf16-mixed, ]{TARGET}}}\n",
+        f"trainer:\n  precision:[| bf16-mixed]\n  {TARGET}\n",
+        f"trainer:\n  {TARGET}\n  precision: &bits [32|bf16-mixed]  # all\nother: *bits\n",
+        f'trainer:\n  {TARGET}\n  precision: "[32-true|bf16-mixed]"\n',
+    ],
+    ids=["bom-and-crlf", "no-last-newline", "flow", "empty", "anchor", "quoted"],
+)
+def test_only_the_option_changes_in_a_config(config, tmp_path):
+    """`[old|new]` marks the edit."""
+    head, _, rest = config.partition("[")
+    change, _, tail = rest.partition("]")
+    before, after = (f"{head}{part}{tail}".encode() for part in change.split("|"))
+    write_tree(
+        tmp_path, {"train.py": HYDRA, "conf/run.yaml": before, "conf/broken.yaml": b"trainer: ["}
+    )
+    api.analyse([tmp_path], Settings(enable="bfloat16")).write()
+    assert (tmp_path / "conf/run.yaml").read_bytes() == after
