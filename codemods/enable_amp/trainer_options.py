@@ -39,6 +39,15 @@ class Option:
     condition: str = ""
     """For a yes-or-no option that raises on some machines: where it may be true."""
 
+    @property
+    def rival(self) -> str:
+        """The yes-or-no option that may not be true at the same time."""
+        return {"bf16": "fp16", "fp16": "bf16"}.get(self.keyword, "")
+
+    def require_no_rival(self, current: object, where: object) -> None:
+        if str(current).lower() not in _OFF:
+            raise EditError(f"the trainer has its own `{self.rival}` ({where}); change that")
+
     def _is_set(self, current: object, where: object) -> bool:
         word = str(current).lower()
         if word not in (*_OFF, *(str(value).lower() for value in self.values)):
@@ -76,6 +85,7 @@ class Option:
                     raise OwnSwitch(f"make `{current}` `{self.values[0]}` ({place})")
                 found += self.in_sections(at, sources, name)
             elif not self._is_set(current, place):
+                self.require_no_rival(section.get(self.rival), section.path)
                 if self.keyword == "bf16" and str(section.get("use_cpu")).lower() != "true":
                     raise OwnSwitch(f"set `{key}` to true in {place}, on a GPU that has bfloat16")
                 value = self.values[0]
@@ -135,9 +145,11 @@ class Option:
         raise OwnSwitch(f"make `{text(given)}` `{self.values[0]}` ({cite(given)})")
 
     def in_dictionary(self, display: ast.Dict) -> list[Edit]:
-        for key, value in zip(display.keys, display.values, strict=True):
-            if literal(key) == self.keyword:
-                return self.in_value(value)
+        entries = dict(zip(map(literal, display.keys), display.values, strict=True))
+        if self.rival in entries:
+            self.require_no_rival(literal(entries[self.rival]), cite(display))
+        if self.keyword in entries:
+            return self.in_value(entries[self.keyword])
         new, needs = self.written(display)
         entry = f"{edits.quoted(display, self.keyword)}: {new}"
         if display.keys and display.keys[0]:
@@ -166,6 +178,8 @@ class Option:
             if not found:
                 raise OwnSwitch(f"set `{self.keyword}` to `{self.values[0]}` in `{text(packed)}`")
             if self.condition and all(section.get(self.keyword) is None for section in found):
+                for section in found:
+                    self.require_no_rival(section.get(self.rival), section.path)
                 new, needs = self.written(call)  # A config cannot ask what the machine has.
                 return [
                     *needs,

@@ -148,13 +148,13 @@ def _accelerate(call: ast.Call, option: Option) -> list[Edit]:
 
 def _hugging_face(call: ast.Call, option: Option) -> list[Edit]:
     module, flag = module_of(call), f"--{option.keyword}"
-    other = "fp16" if option.keyword == "bf16" else "bf16"
+    other = option.rival
     if _is_hugging_face_trainer(api(call)):
         raise OwnSwitch(f"give the trainer `TrainingArguments({option.keyword}=True)`")
     if not api(call).endswith("Parser"):
         changes, rival = option.in_call(call), argument(call, None, other)
-        if changes and rival and literal(rival) is not False:
-            raise EditError(f"the trainer has its own `{other}={text(rival)}`; change that")
+        if changes and rival:
+            option.require_no_rival(literal(rival), cite(rival))
         return changes
     if any(argument(c, None, option.keyword) for c in method_calls(module, "set_defaults")):
         return []
@@ -225,6 +225,9 @@ def _mends(call: ast.Call, kind: str, precision: str, project: Project) -> list[
     """What else has to change. Raises `EditError` if the program would not learn."""
     module = module_of(call)
     obstacles.require_float32(call)
+    for section in configs.sections(module, "LBFGS") if api(call).endswith(".instantiate") else ():
+        if section.get("_target_") == "torch.optim.LBFGS":
+            raise EditError(f"the optimizer ({section.path}) {obstacles.SEARCHES}")
     for other in _program(module, "LBFGS"):
         for search, _ in library_calls(other, "torch.optim.LBFGS"):
             raise EditError(f"the optimizer ({cite(search)}) {obstacles.SEARCHES}")
@@ -234,6 +237,11 @@ def _mends(call: ast.Call, kind: str, precision: str, project: Project) -> list[
         path for word in hooks for path in project.mentioning(word) if not project.is_test(path)
     )
     modules = list(project.modules(sorted({*paths}))) if is_config else _program(module, *hooks)
+    # `bce-autocast` mends only a program whose precision stands in the trainer's own call.
+    is_hidden = is_config or api(call).endswith("CLI") or None in (k.arg for k in call.keywords)
+    for other in modules if is_hidden else ():
+        for loss, _ in library_calls(other, *obstacles.BCE):
+            raise EditError(f"its loss ({cite(loss)}) raises under autocast; give it the logits")
     found = list(_widen_results(module, modules)) if kind == "lightning" else []
     if precision == "float16":
         try:

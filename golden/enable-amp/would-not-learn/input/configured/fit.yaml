@@ -1,0 +1,1 @@
+max_epochs: 1
