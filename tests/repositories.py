@@ -28,7 +28,7 @@ UNKNOWN = """\
 import numpy as np
 import torch
 
-print(torch.from_numpy(np.load("x.npy")))
+print(torch.from_numpy(np.load("x.npy")) + torch.rand(3))
 """
 
 

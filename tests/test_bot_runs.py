@@ -331,7 +331,9 @@ def test_a_description_is_caught_up_after_a_fault_but_a_persons_own_is_kept(proj
 def test_unsafe_fixes_stay_out_beside_a_declined_change(project, forge):
     assert project.outcome() == "opened"
     forge.close(project.name, 1)
-    unknown = "import numpy as np\nimport torch\nx = torch.from_numpy(np.load('x.npy'))\n"
+    unknown = (
+        "import numpy as np\nimport torch\nx = torch.from_numpy(np.load('x.npy')) + torch.rand(3)\n"
+    )
     project.commit({"load.py": unknown})
     assert project.outcome() == "declined"
     assert (project.outcome("--unsafe"), project.changed()) == ("opened", ["load.py"])

@@ -184,7 +184,8 @@ def test_check_gives_the_same_json_keys(folder):
             [f[k] for k in ("rule", "path", "line", "column", "fix")] for f in report["findings"]
         ]
 
-    assert sites(new) == sites(old)
+    # Nothing shows that load.py reads floats, so its unsafe fixes are no longer offered.
+    assert sites(new) == [site for site in sites(old) if site[1] != "load.py"]
 
 
 @pytest.mark.frameworks
@@ -209,7 +210,6 @@ def test_a_configuration(folder):
         target={"keras": "3", "torch": "2.4"},
     )
     assert fixes(api.analyse([folder])) == {
-        ("from-numpy", "load.py"),
         ("from-numpy", "train.py"),
         ("enable-amp", "train.py"),
     }

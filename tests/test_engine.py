@@ -130,9 +130,7 @@ def test_coupled_pins_are_withheld_together():
     assert "head.py" in result.findings[0].message
 
 
-@pytest.mark.parametrize(
-    ("seen", "levels"), [(None, ["unsafe"]), ("float64", ["safe"]), ("int64", [])]
-)
+@pytest.mark.parametrize(("seen", "levels"), [(None, []), ("float64", ["safe"]), ("int64", [])])
 def test_an_observed_dtype_settles_a_conversion(seen, levels):
     source = (
         "import numpy, torch\n\ndef load(path):\n    return torch.from_numpy(numpy.load(path))\n"

@@ -156,7 +156,7 @@ def test_an_npy_dataset_with_no_consumer_in_sight_goes_from_unsafe_to_fixed(tmp_
 
         class Rows(torch.utils.data.Dataset):
             def __init__(self, path):
-                self.rows = np.load(path)
+                self.rows = np.load(path) if path else np.zeros((0, 4))
 
             def __len__(self):
                 return len(self.rows)
@@ -165,7 +165,7 @@ def test_an_npy_dataset_with_no_consumer_in_sight_goes_from_unsafe_to_fixed(tmp_
                 return self.rows[i]
 
         def load_ids(path):
-            return torch.from_numpy(np.load(path))
+            return torch.from_numpy(np.load(path) if path else np.zeros(0))
     """
     # Names that are looked up as the program runs hide the consumers from any analysis.
     program = """
@@ -203,7 +203,7 @@ def test_an_npy_dataset_with_no_consumer_in_sight_goes_from_unsafe_to_fixed(tmp_
     assert ampfix(tmp_path, "migrate", "--in-place", "--observed", "seen.json").returncode == 0
     migrated = (tmp_path / "data.py").read_text()
     assert "return torch.as_tensor(self.rows[i], dtype=torch.float32)" in migrated
-    assert "return torch.from_numpy(np.load(path))\n" in migrated
+    assert "np.zeros(0))\n" in migrated
     found, warning = fixes("--observed", "seen.json")
     assert found == {"from-numpy": "unsafe"}
     assert "data.py has changed" in warning

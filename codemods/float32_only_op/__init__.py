@@ -12,7 +12,7 @@ Example:
 
 Declines:
     It leaves inputs that are float32 or unknown, operations that CPU autocast widens by itself in a
-    CPU region, and torch code that no autocast reaches.
+    CPU region, and torch code that neither autocast nor a forward pass reaches.
 """
 
 from collections.abc import Iterator

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.half import Evidence, keras_half, torch_half
-from ampfix.analysis.frameworks.torch.autocast import autocast_at
+from ampfix.analysis.frameworks.half import Evidence, keras_half
+from ampfix.analysis.frameworks.torch.autocast import autocast_at, runs_in_forward
+from ampfix.analysis.frameworks.torch.widths import autocast_half, mixed_widths
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.syntax.module import Module
@@ -36,8 +37,9 @@ def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
                 yield call, evidence
         elif (op := operation(call)) and (record := op.record) and (given := op.given(*OPERANDS)):
             region = autocast_at(call)
-            if region and record.autocast.get(region.device or "cuda") == "float32":
+            widens = record.autocast.get((region and region.device) or "cuda") == "float32"
+            if widens and (region or runs_in_forward(call)):
                 continue
-            half = torch_half(given[0])
-            if half and half.region and half.region.dtypes & record.refuses:
-                yield call, half.evidence
+            half = autocast_half(*mixed_widths(given[0]))
+            if half and half.sure and not half.cpu_only and half.dtypes & record.refuses:
+                yield call, half.evidence or [(given[0], "a layer before this one may give half")]

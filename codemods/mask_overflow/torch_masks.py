@@ -5,10 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ampfix.analysis.frameworks.torch.scripting import may_be_scripted as may_be_scripted
 from ampfix.analysis.frameworks.torch.widths import dtype_source, is_tensor_like, kinds, widths
-from ampfix.analysis.library.names import words
-from ampfix.analysis.programs import Programs
-from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
@@ -25,7 +23,6 @@ from ampfix.analysis.tensors.dtypes import cast_to
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.consumers import followers, other_operand, taker
-from ampfix.analysis.values.references import library_references
 from ampfix.codemods.mask_overflow.constants import (
     Overflow,
     looks_at_dtype,
@@ -34,19 +31,7 @@ from ampfix.codemods.mask_overflow.constants import (
     softmax_after,
 )
 
-_SCRIPTING = words("script script_method ScriptModule export ignore unused Final", "torch.jit.")
 _RETYPED = re.compile(r"\.dtype|type_as|_like\(|\.new_|half|float16")
-
-
-def _scripted_programs(project: Project) -> Programs:
-    modules = project.modules(project.mentioning("jit"))
-    found = (node for module in modules for node, _ in library_references(module, *_SCRIPTING))
-    return Programs.holding(project, found)
-
-
-def may_be_scripted(node: ast.AST) -> bool:
-    """Whether TorchScript, which has no `finfo`, is used in a program that `node` runs in."""
-    return module_of(node).project.once(_scripted_programs).at(node) is not None
 
 
 def _same_dtype(call: ast.Call) -> ast.expr | None:

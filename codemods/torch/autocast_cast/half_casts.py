@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.torch.autocast import autocast_at, autocast_files
-from ampfix.analysis.frameworks.torch.float64 import converts_network
+from ampfix.analysis.frameworks.torch.float64 import half_programs
 from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.frameworks.torch.widths import dtype_source, kinds, widths
 from ampfix.analysis.library.torch import METADATA
-from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
@@ -60,14 +59,6 @@ def _casts(module: Module) -> Iterator[Operation]:
                 yield op
 
 
-def _half_programs(project: Project) -> Programs:
-    """With half weights, the cast is what lets the program run when autocast is off."""
-    modules = project.modules(project.once(files_with_half_casts))
-    return Programs.holding(
-        project, (op.call for m in modules for op in _casts(m) if converts_network(op.call))
-    )
-
-
 def _casts_its_input(layer: Value) -> bool:
     if isinstance(layer, Made) and layer.api == "torch.nn.Sequential":
         first = next(iter(sequence(layer)), [])
@@ -109,7 +100,8 @@ def needless_casts(module: Module) -> Iterator[HalfCast]:
         if not found or not all(found) or walk.escapes:
             continue
         before = widths(op.receiver)
-        if kinds(before) != {"float32"} or module.project.once(_half_programs).at(op.call):
+        # With half weights, the cast is what lets the program run when autocast is off.
+        if kinds(before) != {"float32"} or module.project.once(half_programs).at(op.call):
             continue
         assert layers[0] and found[0]
         moves = len(op.call.args) + len(op.call.keywords) > 1

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.library import torch as torch_table
+from ampfix.analysis.frameworks.torch import autocast
 from ampfix.analysis.syntax.control_flow import in_order, loops_round, precedes
 from ampfix.analysis.syntax.definitions import definitions, reads, reads_in
 from ampfix.analysis.syntax.module import Module
@@ -30,7 +30,6 @@ from ampfix.analysis.values.references import library_references
 FUNCTION = "torch.nn.functional.binary_cross_entropy"
 CLASS = "torch.nn.BCELoss"
 _SIGMOIDS = ("sigmoid", "nn.functional.sigmoid", "special.expit")
-_PLAIN = {*torch_table.METADATA, "to", "cuda", "item", "type_as", "append"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,16 +139,7 @@ def sigmoid_number(sigmoid: Sigmoid) -> int:
 
 
 def is_plain(node: ast.AST) -> bool:
-    """Whether a call or operator does the same with autocast off."""
-    if not isinstance(node, ast.Call):
-        return not isinstance(getattr(node, "op", None), ast.MatMult)
-    if api(node).startswith(("builtins.", "math.")) or _sigmoid_input(node):
-        return True
-    op = operation(node)
-    if op is None or (record := op.record) is None:
-        return op is not None and op.name in _PLAIN
-    mixes = record.having("match") or "loss" in record.traits or record.constructor is not None
-    return not mixes and "half" not in record.autocast.values() and "float16" not in record.refuses
+    return autocast.is_plain(node) or _sigmoid_input(node) is not None
 
 
 def _only_reshapes(op: Operation) -> bool:

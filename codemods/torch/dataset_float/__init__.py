@@ -31,8 +31,7 @@ After:
 
 Declines:
     Everything that holds `from-numpy` back holds this rule back too. It also leaves a Dataset that
-    is batched by a custom `collate_fn`. When neither end is known, it offers to cast an item's
-    first field as an unsafe fix.
+    is batched by a custom `collate_fn`.
 """
 
 from collections.abc import Iterator

@@ -50,7 +50,7 @@ def _judge_field(field: ItemField, known: Facts) -> tuple[Verdict | None, list[a
     if roles.flow.custom_collates or (may_be_item and datasets.is_taken_apart(field)):
         return None, []
     is_array = datasets.may_be_array(field, known)
-    verdict = judge(field.node, facts, roles, guess=field.is_first and is_array and not may_be_item)
+    verdict = judge(field.node, facts, roles, guess=is_array and not may_be_item)
     if verdict and not first_of(facts, "float64"):
         if datasets.is_transformed_image(field):
             return None, []

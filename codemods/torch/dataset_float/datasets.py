@@ -31,7 +31,6 @@ class ItemField:
     method: Def
     node: ast.expr
     key: FieldKey
-    is_first: bool
     is_whole: bool
     """Whether this is the whole item, which may yet be a tuple or a dict made out of sight."""
 
@@ -53,8 +52,8 @@ def item_fields(module: Module) -> Iterator[ItemField]:
             scope = inner_scope(method)
             yields = [y.value for y in scope.yields if isinstance(y, ast.Yield) and y.value]
             for item in scope.returns if method.name == "__getitem__" else yields:
-                for number, (node, key) in enumerate(_leaves(item, ())):
-                    yield ItemField(method, node, key, number == 0, not key)
+                for node, key in _leaves(item, ()):
+                    yield ItemField(method, node, key, not key)
 
 
 def _leaves(node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]]:

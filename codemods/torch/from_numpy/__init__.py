@@ -26,8 +26,10 @@ After:
 Declines:
     It never casts class indices, ids, masks, complex data, memory that is written through both the
     array and the tensor, data that is cast later, or anything in a float64 program. It reports
-    bytes and epoch times that go straight into a layer. When neither the array's dtype nor its
-    consumer is known, the cast is an unsafe fix.
+    bytes, epoch times and explicit integer dtypes that go straight into a layer. Data of unknown
+    dtype is left when nothing shows that it holds floats, when the author chooses its dtype, and
+    when it becomes an `nn.Parameter`. In a layer that may be given float64, it follows the input's
+    dtype or is reported.
 """
 
 from collections.abc import Iterator
@@ -42,12 +44,15 @@ from ampfix.rule import Proposal, Rule
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, takes_dtype, verdict in conversions(module):
-        if takes_dtype:
+        like = verdict.like and f"{verdict.like.id}.dtype"
+        if not takes_dtype:
+            cast = edits.append(call, f".to({like})" if like else ".float()")
+        elif like:
+            cast = edits.set_keyword(call, "dtype", like)
+        else:
             # `tensor(a, requires_grad=True).float()` would no longer be a leaf.
             float32 = edits.spell(call, "torch.float32")
             cast = [*edits.set_keyword(call, "dtype", float32.text), *float32.edits]
-        else:
-            cast = edits.append(call, ".float()")
         yield verdict.proposal(call, cast)
     for call, verdict in mapped_conversions(module):
         yield verdict.proposal(call, [])

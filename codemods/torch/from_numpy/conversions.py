@@ -14,6 +14,7 @@ from ampfix.analysis.syntax.nodes import (
     argument,
     function_of,
     inner_scope,
+    last_name,
     method_call_on,
     module_of,
     passed_to,
@@ -78,6 +79,10 @@ def _helper_runs(call: ast.Call, data: ast.expr) -> Sequence[Frame]:
     is_tensor = bool(returned) and all(
         fact.kind == "torch" and not fact.listed for fact in returned
     )
+    # A cast of a tensor that takes gradients is no leaf, and an optimizer refuses it.
+    named = (getattr(node, "arg", "") or last_name(node) for node in ast.walk(function))
+    if any(name.startswith("requires_grad") for name in named):
+        return ()
     inside = Roles([Use(call, (), enter(function))], within=enter(function))
     frames = callers(function) if is_tensor and not inside.found else ()
     return frames if len(frames) > 1 else ()
@@ -103,6 +108,8 @@ def _judge_conversion(
         if may_be_tensor or not (is_array or (facts and roles.first(Need.FLOAT32, direct=True))):
             return None
     verdict = judge(call, facts, roles)
+    if verdict and verdict.level and all(fact.listed and not fact.kind for fact in facts):
+        return verdict.lowered("unsafe", "A list of Python numbers would need no cast.")
     if verdict and shares and shares_writes(call, data, roles):
         advice = "It shares writes with its array, which a copy would lose: make the array float32."
         return verdict.lowered(None, advice) if verdict.is_certain_crash else None

@@ -21,9 +21,9 @@ After:
 
 Declines:
     It leaves indices, comparisons, losses and whatever else is not half, `.item()` and `.tolist()`,
-    and values that no autocast reaches. It reports a conversion that also serves integers or
-    float64. Where something unknown takes part, such as the second result of a model that cannot be
-    seen, the cast is an unsafe fix.
+    and values that neither autocast nor a forward pass reaches. It reports a conversion that also
+    serves integers or float64. Where something unknown takes part, such as the second result of a
+    model that cannot be seen, the cast is an unsafe fix.
 """
 
 from collections.abc import Iterator

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.torch.autocast import autocast_files
-from ampfix.analysis.frameworks.torch.widths import Kind, Width, autocast_half, kinds, widths
+from ampfix.analysis.frameworks.torch.autocast import module_files
+from ampfix.analysis.frameworks.torch.widths import Kind, Width, autocast_half, kinds, mixed_widths
 from ampfix.analysis.project import Project
+from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -14,7 +15,8 @@ from ampfix.analysis.syntax.nodes import (
     method_call_on,
     passed_to,
 )
-from ampfix.analysis.tensors.dtypes import cast_to, named_dtypes
+from ampfix.analysis.tensors.dtypes import cast_to, dtype_of, named_dtypes
+from ampfix.analysis.tensors.facts import INTEGERS
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import api
@@ -60,6 +62,12 @@ def _goes_to_numpy_library(node: ast.AST) -> bool:
     return passed is not None and api(passed[0]).startswith(_ARRAY_LIBRARIES)
 
 
+def _is_no_float_tensor(node: ast.expr) -> bool:
+    facts = dtype_of(node)
+    others = (f.listed or f.kind not in ("torch", "") or f.dtype in INTEGERS for f in facts)
+    return bool(facts) and all(others)
+
+
 def exports(module: Module) -> Iterator[Export]:
     found = [(call, receiver(call)) for call in method_calls(module, "numpy")]
     found += ((call, argument(call, 0)) for call, _ in library_calls(module, *_TO_ARRAY))
@@ -69,15 +77,21 @@ def exports(module: Module) -> Iterator[Export]:
     for call, tensor in found:
         if tensor is None or isinstance(tensor, _DISPLAYS):
             continue
-        possible = widths(tensor)
+        if locally(tensor, _is_no_float_tensor):
+            continue
+        [possible] = mixed_widths(tensor)
         if not (half := autocast_half(possible)) or (api(call) and "foreign" in kinds(possible)):
+            continue
+        # With no autocast in sight, what may hold integers just as well is left.
+        if not half.region and (not half.witness or kinds(possible) - {"half", "float32", ""}):
             continue
         if not half.sure and half.witness and function_of(half.witness) is not function_of(call):
             continue
-        dtypes = {d for width in possible if width.region for d in width.region.dtypes}
+        dtypes = {dtype for width in possible if width.by_autocast for dtype in width.dtypes}
         if "bfloat16" in dtypes or not _is_widened(call):
             yield Export(call, _before_move(tensor), half, kinds(possible))
 
 
 def files_with_exports(project: Project) -> list[str]:
-    return autocast_files(project, "numpy", "array", "asarray", "asanyarray", "cpu")
+    named = project.holding(("numpy", "array", "asarray", "asanyarray", "cpu"))
+    return sorted(set(named).intersection(module_files(project)))

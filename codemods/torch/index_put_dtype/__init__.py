@@ -3,7 +3,8 @@
 `buffer[mask] = value`, `index_add_`, `scatter_` and their like raise unless both sides have one
 dtype, and autocast does not reconcile them. A buffer made with `torch.zeros`, or like the input,
 stays float32 while the layer that fills it gives half. The value is cast to the buffer's dtype,
-which does nothing with autocast off.
+which does nothing with autocast off. Where float32 values are summed into half zeros, it is the
+zeros that are made float32. Every `nn.Module` is checked as if it ran under autocast.
 
 Before:
     import torch
@@ -25,20 +26,22 @@ After:
 
 Declines:
     It leaves writes through integers and slices, and `+=`, which convert by themselves; values that
-    are already cast; integer buffers; and code that no autocast reaches. It reports a write into a
-    buffer that has no name and cannot be given one.
+    follow another tensor's dtype already; integer buffers; and code that neither autocast nor a
+    forward pass reaches. It reports a write into a buffer that has no name and cannot be given one.
 """
 
+import ast
 from collections.abc import Iterator
 
 from ampfix import edits
-from ampfix.analysis.frameworks.torch.autocast import autocast_files
+from ampfix.analysis.frameworks.torch.autocast import module_files
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_simple, text
-from ampfix.codemods.torch.index_put_dtype.stores import mixed_stores
+from ampfix.codemods.torch.index_put_dtype.stores import half_total, mixed_stores
 from ampfix.edits.temporaries import can_lift, lift
 from ampfix.rule import Fix, Proposal, Rule
+from ampfix.sources.source import Edit
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -50,15 +53,26 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             " one dtype."
         )
         fix, sure = None, store.half.sure
-        if is_simple(buffer):
-            fix = Fix.of(edits.append(store.value, f".to({text(buffer)}.dtype)"), safe=sure)
+        if zeros := half_total(store):
+            float32 = edits.spell(zeros, "torch.float32")
+            fix = Fix.of(edits.set_keyword(zeros, "dtype", float32.text), float32.edits, safe=sure)
+        elif is_simple(buffer):
+            fix = Fix.of(_cast(store.value, text(buffer)), safe=sure)
         elif store.is_call and can_lift(buffer):
             name = edits.fresh_name(buffer, "destination")
-            cast = edits.append(store.value, f".to({name}.dtype)")
-            fix = Fix.of(lift(buffer, name), cast, safe=sure)
+            fix = Fix.of(lift(buffer, name), _cast(store.value, name), safe=sure)
         else:
             message += " Cast the value to the buffer's dtype, or make the buffer in the value's."
         yield Proposal(store.node, message, fix, store.half.evidence)
 
 
-RULE = Rule("index-put-dtype", __doc__, check, starts_in=autocast_files, severity="crash")
+def _cast(value: ast.expr, buffer: str) -> list[Edit]:
+    """In the place of the author's `.float()`, if there is one."""
+    match value:
+        case ast.Call(func=ast.Attribute(attr="float") as method, args=[], keywords=[]):
+            dtype = edits.insert_first_argument(value, f"{buffer}.dtype")
+            return [*edits.rename(method, {"float": "to"}), *dtype]
+    return edits.append(value, f".to({buffer}.dtype)")
+
+
+RULE = Rule("index-put-dtype", __doc__, check, starts_in=module_files, severity="crash")

@@ -10,14 +10,15 @@ from ampfix.analysis.frameworks.torch.widths import (
     dtype_source,
     is_tensor_like,
     kinds,
-    widths,
+    mixed_widths,
 )
 from ampfix.analysis.library import ops
-from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.queries import locally
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import function_of, literal, parent
+from ampfix.analysis.syntax.nodes import function_of, literal, method_call_on, parent
 from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
-from ampfix.analysis.tensors.torch.operations import operation
+from ampfix.analysis.tensors.torch.operations import holds_slices, operation
 from ampfix.analysis.values.abstract import Made, Part, Value
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.containers import is_container
@@ -60,7 +61,7 @@ def _is_advanced(index: ast.expr) -> bool:
     if isinstance(index, ast.BinOp) and isinstance(index.op, ast.Add | ast.Sub | ast.Mod):
         return _is_advanced(index.left) or _is_advanced(index.right)
     values = [value for value in origin(index) if not is_none(value)]
-    if any(_is_counter(v) or getattr(v, "api", "") == "builtins.slice" for v in values):
+    if any(map(_is_counter, values)) or holds_slices(index):
         return False
     if any(isinstance(getattr(value, "node", None), ast.Tuple) for value in values):
         return False
@@ -75,17 +76,14 @@ def _is_cast(value: ast.expr) -> bool:
         made = [operation(node) for node in assigned]
         return bool(made) and all(op and op.receiver and dtype_source(op) for op in made)
     op = operation(value)
-    return bool(op and op.receiver and (dtype_source(op) or cast_to(op, None) is not None))
+    return bool(op and op.receiver and (dtype_source(op) or "" in (cast_to(op, None) or ())))
 
 
 def _clash(node: ast.AST, buffer: ast.expr, value: ast.expr) -> Store | None:
     if _is_cast(value):
         return None
-    held = widths(buffer)
-    if kinds(held) & {"foreign", "number", "exact"}:
-        return None
-    given = widths(value)
-    if kinds(given) & {"foreign", "number"}:
+    held, given = mixed_widths(buffer, value)
+    if kinds(held) & {"foreign", "number", "exact"} or kinds(given) & {"foreign", "number"}:
         return None
     is_tensor = kinds(held) != {""} or isinstance(node, ast.Call) or is_tensor_like(buffer)
     if (half := autocast_half(given)) and is_tensor and kinds(held) - {"half"}:
@@ -98,6 +96,31 @@ def _clash(node: ast.AST, buffer: ast.expr, value: ast.expr) -> Store | None:
     return None
 
 
+def _may_clash(_statement: ast.Assign, buffer: ast.expr, index: ast.expr, value: ast.expr) -> bool:
+    """What the code at hand shows, which settles most writes with no search for callers."""
+    if not _is_advanced(index) or any(map(is_container, origin(buffer))):
+        return False
+    others = (fact.kind for node in (buffer, value) for fact in dtype_of(node))
+    return {"python", "numpy", "pandas"}.isdisjoint(others)
+
+
+def half_total(store: Store) -> ast.Call | None:
+    """The call that makes a half buffer of zeros, if this is the one write, and adds to it."""
+    bindings = definitions(store.buffer) if isinstance(store.buffer, ast.Name) else []
+    made = getattr(parent(bindings[0]), "value", None) if len(bindings) == 1 else store.buffer
+    zeros, write = operation(made), operation(store.node)
+    if store.value_is_half or not (
+        zeros and write and "zeros" in zeros.name and "add" in write.name
+    ):
+        return None
+    others = (read for binding in bindings for read in reads(binding) if read is not store.buffer)
+    for read in others:
+        is_stored = isinstance(getattr(parent(read), "ctx", None), ast.Store)
+        if is_stored or (method_call_on(read) or ("",))[0] in TYPED_STORES:
+            return None
+    return zeros.call
+
+
 def mixed_stores(module: Module) -> Iterator[Store]:
     """The writes in which autocast has made the value half but not the buffer, or the reverse."""
     for statement in module.all(ast.Assign):
@@ -105,8 +128,8 @@ def mixed_stores(module: Module) -> Iterator[Store]:
             case ast.Assign(value=ast.Constant() | ast.List() | ast.Dict() | ast.Tuple()):
                 pass
             case ast.Assign(targets=[ast.Subscript(value=buffer, slice=index)], value=value):
-                if _is_advanced(index) and (found := _clash(statement, buffer, value)):
-                    yield found
+                if locally(statement, _may_clash, buffer, index, value) and _is_advanced(index):
+                    yield from filter(None, [_clash(statement, buffer, value)])
     for call in method_calls(module, *TYPED_STORES):
         if (op := operation(call)) and op.name in TYPED_STORES:
             into, source = op.argument(0, "input"), next(iter(op.given("match")), None)

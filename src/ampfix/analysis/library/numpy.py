@@ -11,9 +11,7 @@ GENERATORS = {
 """What makes a random generator, with the heading of its methods' records."""
 
 
-SAME_METHODS = words("""
-    toarray todense dropna drop head tail sample reset_index sort_values sort_index abs
-""")
+SAME_METHODS = words("dropna drop head tail sample reset_index sort_values sort_index abs")
 PANDAS_METHODS = words("to_numpy dropna fillna reset_index sort_values")
 
 SKLEARN_TRANSFORMS = by_name(

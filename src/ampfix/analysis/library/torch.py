@@ -16,6 +16,10 @@ METADATA = words("""
 INDEX_KEYWORD = re.compile(r"(\w+_)?(ids|index|indices|mask|labels|y)")
 """Keywords under which other libraries' models take integers; too weak for more than a doubt."""
 
+SPARSE_MAKER = re.compile(r"(cuda\.)?sparse(\.\w+Tensor|_\w+_tensor)")
+
+RAW_MEMORY = words("data_ptr storage untyped_storage element_size")
+
 TEXT_METHODS = words("lower upper strip lstrip rstrip encode startswith endswith splitlines")
 
 

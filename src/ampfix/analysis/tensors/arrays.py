@@ -24,7 +24,7 @@ from ampfix.analysis.tensors.facts import (
 )
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.abstract import Field, Frame, Library, Made, Part, Value, Wild
+from ampfix.analysis.values.abstract import Field, Frame, Library, Made, Part, Unknown, Value, Wild
 from ampfix.analysis.values.origins import constants, origin
 
 _PYTHON_TYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex", str: "str"}
@@ -44,6 +44,8 @@ class Arrays(Alternatives[Fact]):
                 return (Fact("python", "str", node, scalar=True),)
             case Library(name=name) if name in table.FLOAT_CONSTANTS:
                 return (Fact("python", "float64", scalar=True),)
+            case Unknown(node=ast.arg(annotation=ast.Name(id="int" | "float" as name)) as node):
+                return (Fact("python", table.NAMES[name], node, scalar=True),)
         return UNKNOWN
 
     def container(self, made: Made) -> Facts:

@@ -113,6 +113,8 @@ def promote(a: Fact, b: Fact, at: ast.AST, *, is_keras: bool = False) -> Fact:
         if kind not in ("torch", "tf") and low.dtype == "int64" and result.dtype in FLOATS:
             result = Fact(kind, "float64", at)
     else:
-        result = Fact()
+        # Beside a value that may be a plain number, it is an array that has the last word.
+        array = first_of((a, b), "float32") if "" in (a.kind, b.kind) and kind == "numpy" else None
+        result = Fact(witness=array.witness if array else None)
     scalar, wide = a.scalar and b.scalar, a.wide or b.wide
     return Fact(kind, result.dtype, result.witness, scalar, False, wide, result.autocast)

@@ -70,10 +70,10 @@ def of_method(domain: Arrays, call: ast.Call, owner: Fact, frame: Frame | None) 
     """A method of an array, a data frame or an image."""
     op = method_call(call, "numpy")
     name, kind = op.name, owner.kind
-    if (name == "astype" or (name in ("to_numpy", "view") and kind)) and argument(call, 0, "dtype"):
+    if (name in ("astype", "to_numpy") or (name == "view" and kind)) and argument(call, 0, "dtype"):
         cast = domain.operation(Operation("astype", call, op.receiver, "numpy"), frame)
         return as_kind(cast, "pandas" if kind == "pandas" and name == "astype" else "numpy")
-    if name == "to_numpy":
+    if name in ("to_numpy", "toarray", "todense"):
         return (replace(owner, kind="numpy"),)
     if name in table.SAME_METHODS or (name in ("resize", "convert", "crop") and not kind):
         return (owner,)

@@ -9,24 +9,30 @@ from ampfix.analysis.frameworks.torch.regions import (
     enclosing_region,
 )
 from ampfix.analysis.library import autocast as table
+from ampfix.analysis.library.torch import METADATA
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
+    argument,
     class_of,
+    enclosing,
     function_of,
     literal,
     module_of,
     passed_to,
 )
-from ampfix.analysis.tensors.torch.operations import is_module
+from ampfix.analysis.tensors.torch.operations import is_forward, is_module, operation
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Frame, Instance, frame_of
-from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.call_graph import calling_functions, own_calls
 from ampfix.analysis.values.origins import api, is_opaque, origin
+
+_PLAIN = {*METADATA, "to", "cuda", "item", "type_as", "append"}
 
 
 class _RegionsByProgram:
@@ -102,6 +108,59 @@ def autocast_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
     return region if region and region.enabled else None
 
 
+def module_files(project: Project) -> list[str]:
+    """The files that may run under autocast, now or once a network of theirs is given to it."""
+    networks = {*project.holding(("forward", *table.LIGHTNING_STEPS))} & {
+        *project.holding(("nn", "torch"))
+    }
+    return sorted(closure(networks, project.imports.imported).union(autocast_files(project)))
+
+
+def runs_in_forward(node: ast.AST) -> bool:
+    """Whether a forward pass or a Lightning step runs `node`, with autocast not set off.
+
+    Any network may be built by name and run under autocast, whatever the repository shows.
+    """
+    function = function_of(node)
+    if function is None or getattr(function, "name", "") == "__init__":
+        return False
+    blocks = (above for above in enclosing(node) if isinstance(above, ast.With))
+    managers = (item.context_expr for block in blocks for item in block.items)
+    opened = (manager for manager in managers if isinstance(manager, ast.Call))
+    if any(literal(argument(call, None, "enabled")) is False for call in opened):
+        return False  # It may be a library's wrapper of autocast.
+    region = region_at(node)
+    return (region is None or region.enabled) and _is_in_forward(function)
+
+
+@query(bottom=False)
+def _is_in_forward(function: Callable) -> bool:
+    return any(
+        is_forward(caller) or getattr(caller, "name", "") in table.LIGHTNING_STEPS
+        for caller in calling_functions(function)
+    )
+
+
+def is_lowered(node: ast.AST) -> bool:
+    """Whether a call or operator is one that autocast runs in half."""
+    op = operation(node)
+    is_product = isinstance(getattr(node, "op", None), ast.MatMult)
+    return is_product or bool(op and op.record and "half" in op.record.autocast.values())
+
+
+def is_plain(node: ast.AST) -> bool:
+    """Whether a call or operator does the same with autocast off."""
+    if not isinstance(node, ast.Call):
+        return not is_lowered(node)
+    if api(node).startswith(("builtins.", "math.")):
+        return True
+    op = operation(node)
+    if op is None or (record := op.record) is None:
+        return op is not None and op.name in _PLAIN
+    mixes = record.having("match") or "loss" in record.traits or record.constructor is not None
+    return not mixes and not is_lowered(node) and "float16" not in record.refuses
+
+
 @query(bottom=None)
 def _entered(function: Callable) -> Region | None:
     project, cls = module_of(function).project, class_of(function)
@@ -121,7 +180,7 @@ def _entered(function: Callable) -> Region | None:
             return region
     if outer and all(outer):
         return outer[0]
-    if cls and name == "forward" and is_module(Instance(cls)):
+    if cls and is_forward(function):
         return _presumed(cls, is_called=bool(outer))
     handed = (passed[0] for use in calls.function_uses(function) if (passed := passed_to(use.node)))
     runs = (call for call in handed if api(call).endswith("checkpoint.checkpoint"))

@@ -1,61 +1,138 @@
-"""Float64 on purpose, and float64 by accident."""
+"""The programs whose networks are not float32, and float64 by accident."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 
-from ampfix.analysis.programs import Programs
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
+from ampfix.analysis.queries import Gathered, locally
+from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
     call_of,
     enclosing,
     function_of,
+    last_name,
     method_call_on,
+    module_of,
     parent,
+    statement_of,
     text,
 )
 from ampfix.analysis.tensors.dtypes import cast_to, dtype_names, named_dtypes, of_values
-from ampfix.analysis.tensors.operations import Operation
-from ampfix.analysis.tensors.torch.operations import has_weights, is_module
+from ampfix.analysis.tensors.facts import HALVES
+from ampfix.analysis.tensors.operations import method_call
+from ampfix.analysis.tensors.torch.operations import has_weights, is_forward, is_module
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import Made, enter
-from ampfix.analysis.values.calls import library_calls, method_calls, receiver, statement_call
+from ampfix.analysis.values.call_graph import entered_functions
+from ampfix.analysis.values.calls import (
+    frames_into,
+    library_calls,
+    method_calls,
+    receiver,
+    statement_call,
+)
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, constants, origin
 
 WORDS = ("float64", "double", "DoubleTensor")
 _DEFAULTS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
 _GRADCHECKS = ("torch.autograd.gradcheck", "torch.autograd.gradgradcheck")
-_SIGNS = ("torch", "nn", "to", "type", "double", "precision")
-"""The dtype may come through a variable, so a file need not name float64 to choose it."""
+_SIGNS = ("torch", "nn", "to", "type", "double", "half", "bfloat16", "precision")
+"""The dtype may come through a variable, so a file need not name it to choose it."""
 
 
-def float64_programs(project: Project) -> Programs:
+class ProgramSearch:
+    """Looks for evidence in the files that run with some code, tests aside, until it has some."""
+
+    def __init__(
+        self, project: Project, find: Callable[[Module], Iterator[ast.Call]], words: Collection[str]
+    ) -> None:
+        """Files that hold one of `words` are read first."""
+        self._project, self._find = project, find
+        self._candidates = dict.fromkeys([*project.holding(words), *project.holding(_SIGNS)])
+        self._searched: set[str] = set()
+        self._found: Gathered[str, ast.Call] = Gathered()
+
+    def at(self, node: ast.AST) -> ast.Call | None:
+        project, imports = self._project, self._project.imports
+
+        def users(path: str) -> Iterator[str]:
+            return (user for user in imports.importers.get(path, ()) if not project.is_test(user))
+
+        together = closure(reachable([module_of(node).path], users), imports.imported)
+        modules = project.modules(path for path in self._candidates if path in together)
+        return next((call for module in modules for call in self._in(module)), None)
+
+    def _in(self, module: Module) -> list[ast.Call]:
+        if module.path not in self._searched:
+            self._searched.add(module.path)
+            first = ((module.path, call) for call in islice(self._find(module), 1))
+            self._found.search(module.tree, lambda: first)
+        return self._found[module.path]
+
+
+def float64_programs(project: Project) -> ProgramSearch:
     """The programs whose networks may compute in float64. Call it through `project.once`."""
-    modules = project.modules(project.holding(_SIGNS))
-    return Programs.holding(project, (node for module in modules for node in _evidence(module)))
+    return ProgramSearch(project, _float64_evidence, WORDS)
 
 
-def _evidence(module: Module) -> list[ast.Call]:
-    found = [
-        call
-        for call, name in library_calls(module, *_DEFAULTS, *_GRADCHECKS)
+def half_programs(project: Project) -> ProgramSearch:
+    """The programs that may make a network's weights half. Call it through `project.once`."""
+    words = ("half", "bfloat16", "float16")
+
+    def find(module: Module) -> Iterator[ast.Call]:
+        is_named = any(word in module.attributes for word in words)
+        return _conversions(module, words[:2], HALVES) if is_named else iter(())
+
+    return ProgramSearch(project, find, words)
+
+
+def float64_test(node: ast.AST) -> ast.Call | None:
+    """What shows that a test runs the function round `node` in float64."""
+    project = module_of(node).project
+    users = closure([module_of(node).path], project.imports.importers)
+    named = project.holding([*WORDS, "gradcheck", "gradgradcheck"])
+    for test in project.modules(filter(project.is_test, sorted(users.intersection(named)))):
+        for call in _float64_evidence(test):
+            checked = origin(argument(call, 0)) if api(call) in _GRADCHECKS else ()
+            starts: list[ast.AST] = [function_of(call) or statement_of(call)]
+            starts += (run.function for value in checked for run in frames_into(value, None, None))
+            if (function_of(node) or node) in reachable(starts, entered_functions):
+                return call
+    return None
+
+
+def _float64_evidence(module: Module) -> Iterator[ast.Call]:
+    for call, name in library_calls(module, *_DEFAULTS, *_GRADCHECKS):
         # A default that cannot be read off the source is seldom set in order to keep float32.
-        if name in _GRADCHECKS or not {"float64", ""}.isdisjoint(named_dtypes(argument(call, 0)))
-    ]
-    for call in method_calls(module, "double", "to", "type"):
-        if _may_name_float64(call) and converts_network(call):
-            found.append(call)
+        if name in _GRADCHECKS or not {"float64", ""}.isdisjoint(named_dtypes(argument(call, 0))):
+            yield call
+    yield from _conversions(module, ["double"], {"float64"})
     for keyword in module.all(ast.keyword):
         built = parent(keyword)
         if keyword.arg not in ("dtype", "precision", None) or not isinstance(built, ast.Call):
             continue
         if keyword.arg == "precision":
-            found += [built] if {64, "64", "64-true"} & set(constants(keyword.value)) else []
+            yield from [built] if {64, "64", "64-true"} & set(constants(keyword.value)) else []
         elif has_weights(Made(built, None, api(built))) and "float64" in _told_dtypes(built):
-            found.append(built)
-    return found
+            yield built
+
+
+def _conversions(
+    module: Module, methods: Collection[str], dtypes: Collection[str]
+) -> Iterator[ast.Call]:
+    """The calls that may convert a network to one of `dtypes`. The cheapest tests come first."""
+    for call in method_calls(module, *methods, "to", "type"):
+        only = call.args[0] if len(call.args) == 1 and not call.keywords else None
+        if "device" in last_name(only).lower() or locally(call, _converts_tensor):
+            continue
+        named = (*(cast_to(method_call(call), None) or ()), *_told_dtypes(call))
+        if any(name in dtypes for name in named) and _converts_network(call):
+            yield call
 
 
 def _told_dtypes(call: ast.Call) -> list[str]:
@@ -65,20 +142,30 @@ def _told_dtypes(call: ast.Call) -> list[str]:
     return [name for value in values for name in dtype_names(value)]
 
 
-def _may_name_float64(call: ast.Call) -> bool:
-    assert isinstance(call.func, ast.Attribute)
-    cast = cast_to(Operation(call.func.attr, call, call.func.value), None)
-    return "float64" in (*(cast or ()), *_told_dtypes(call))
-
-
-def converts_network(call: ast.Call) -> bool:
+def _converts_tensor(call: ast.Call) -> bool:
+    """Whether the code at hand shows that a conversion is of a tensor, and not of weights."""
+    if _stores_weights(call) or statement_call(call):
+        return False
     owners = origin(receiver(call))
+    if any(map(is_module, owners)):
+        return False
+    if is_forward(function_of(call)) or isinstance(parent(call), ast.BinOp | ast.Compare):
+        return True
+    return any(fact.kind for fact in of_values(owners))
+
+
+def _stores_weights(call: ast.Call) -> bool:
+    """`p.data = p.data.double()`, over the parameters."""
     match parent(call):
         case ast.Assign(targets=[ast.Attribute(attr="data")]):
-            # `p.data = p.data.double()`, over the parameters.
             loops = (above.iter for above in enclosing(call) if isinstance(above, ast.For))
             return any("parameters" in text(iterated) for iterated in loops)
-    if any(map(is_module, owners)):
+    return False
+
+
+def _converts_network(call: ast.Call) -> bool:
+    owners = origin(receiver(call))
+    if _stores_weights(call) or any(map(is_module, owners)):
         return True
     if any(fact.kind for fact in of_values(owners)):
         return False

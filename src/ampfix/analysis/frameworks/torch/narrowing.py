@@ -6,13 +6,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from ampfix.analysis.frameworks.torch.float64 import float64_programs
-from ampfix.analysis.frameworks.torch.needs import Need, Role
+from ampfix.analysis.frameworks.torch.float64 import float64_programs, float64_test, half_programs
+from ampfix.analysis.frameworks.torch.needs import DERIVED, Need, Role
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.dtypes import NAMES
 from ampfix.analysis.project import cite
-from ampfix.analysis.syntax.nodes import brief, module_of
+from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.nodes import brief, function_of, last_name, literal, module_of
+from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, Fact, Facts, all_are, first_of
+from ampfix.analysis.tensors.operations import function_call, method_call
+from ampfix.analysis.tensors.torch.operations import is_forward
+from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.origins import api
 from ampfix.analysis.values.references import unreadable_user
 from ampfix.rule import Fix, Proposal
 from ampfix.sources.source import Edit
@@ -26,6 +32,8 @@ class Verdict:
     evidence: tuple[tuple[ast.AST, str], ...]
     narrows: bool
     """Whether the cast can change the numbers of a program that runs today."""
+    like: ast.Name | None = None
+    """The tensor whose dtype the data is to take, if not float32."""
 
     @property
     def is_certain_crash(self) -> bool:
@@ -59,7 +67,7 @@ def with_observed(facts: Facts, seen: frozenset[str] | None, at: ast.AST) -> Fac
 def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Verdict | None:
     """What to do with data, of which `facts` are known, that has `roles`; None for nothing.
 
-    With `guess`, data of which neither end is known gets an unsafe cast.
+    With `guess`, data of unknown dtype gets an unsafe cast if it seems to go to a network.
     """
     facts = tuple(fact for fact in facts if fact.dtype != "str" or len(facts) == 1) or (Fact(),)
     if all_are(facts, *FLOATS - {"float64"}) or first_of(facts, "complex", "object", "str"):
@@ -70,6 +78,9 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     ):
         return None
     source = first_of(facts, "float64")
+    chosen = all(map(_is_chosen, facts))
+    if not source and (roles.first(Need.WEIGHT, direct=True) or (chosen and not facts[0].dtype)):
+        return None
     strict = roles.first(Need.FLOAT32, Need.FLOAT, direct=True)
     if all_are(facts, *FLOATS - {"float64"}, *INTEGERS) and not strict:
         return None
@@ -83,7 +94,7 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
             return None
         advice = f"It also meets float64 ({cite(partner.node)}): cast a copy for the layer."
         return trace.verdict(None, advice, partner)
-    if conflict := roles.first(Need.INTEGER, Need.CAST):
+    if conflict := roles.first(Need.INTEGER) or _rival_cast(roles, strict):
         later = roles.first(Need.FLOAT32)
         if later and conflict.need is Need.INTEGER and not roles.first(Need.INTEGER, direct=True):
             advice = (
@@ -99,14 +110,65 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
         advice = f"It also serves as an integer ({conflict.label}): cast a copy for the layer."
         return trace.verdict(None, advice, conflict)
     verdict = _by_producer(trace, facts, roles, strict, guess)
-    if verdict and (double := programs().at(at)):
+    if verdict is None:
+        return None
+    if double := programs().at(at):
         layers = (role for role in roles.found if role.need is Need.FLOAT32)
         single = next((role for role in layers if not programs().at(role.node)), None)
         if not (source and single):
             return None
         advice = f"It also serves a float64 program ({cite(double)}): cast it at the consumer."
         return replace(trace, consumer=single).verdict(None, advice)
-    return verdict
+    if not first_of(facts, "float64", *INTEGERS) and module_of(at).project.once(half_programs).at(
+        at
+    ):
+        return None
+    if verdict.level and chosen and all_are(facts, *INTEGERS):
+        return verdict.lowered(None, "That dtype is asked for: change it, or cast at the consumer.")
+    return _for_any_dtype(trace, roles, verdict) if verdict.level else verdict
+
+
+def _is_chosen(fact: Fact) -> bool:
+    """Whether the author has named the dtype, with `dtype=` or `astype`."""
+    if not isinstance(call := fact.witness, ast.Call):
+        return False
+    op = function_call(call, api(call)) if api(call) else method_call(call, "numpy")
+    told = op.dtype_argument
+    return op.name == "astype" or (told is not None and literal(told) is not None)
+
+
+def _rival_cast(roles: Roles, strict: Role | None) -> Role | None:
+    """A cast elsewhere that may be the author's own cure. That of a later result is none, if a
+    layer gets the data as it is or the cast widens."""
+    casts = (role for role in roles.found if role.need is Need.CAST)
+    if not roles.first(Need.FLOAT32):
+        return next(casts, None)
+    rivals = (
+        role
+        for role in casts
+        if role.mark != DERIVED or not (strict or all_are(dtype_of(role.node), "float64"))
+    )
+    return next(rivals, None)
+
+
+def _for_any_dtype(trace: "_Trace", roles: Roles, verdict: Verdict) -> Verdict | None:
+    """Code that is given float64 as well as float32 has to keep working in both."""
+    function = function_of(trace.at)
+    calls = own_calls(function) if function else ()
+    if roles.first(Need.WEIGHT) or any(last_name(c.func) == "register_buffer" for c in calls):
+        return verdict  # `double()` converts these with the network.
+    peer = None if roles.first(Need.FLOAT32) else roles.first(Need.PEER)
+    if not (peer and is_forward(function_of(peer.node))) and not float64_test(trace.at):
+        return verdict
+    if not trace.source:
+        return None
+    if peer and isinstance(like := peer.node, ast.Name) and function_of(like) is function:
+        bindings = definitions(like)
+        if bindings and all(isinstance(binding, ast.arg) for binding in bindings):
+            advice = f"It must match `{like.id}`, whatever dtype that has."
+            return replace(trace.verdict("safe", advice, peer), like=like, narrows=False)
+    advice = "This code may also serve float64: cast it to the dtype of the tensor that it meets."
+    return trace.verdict(None, advice, peer)
 
 
 def _by_producer(
@@ -136,7 +198,9 @@ def _by_producer(
         whole = first_of(facts, *INTEGERS) if all_are(facts, *INTEGERS) else None
         return replace(trace, source=trace.source or whole).verdict("safe")
     open_ended = roles.first(Need.UNKNOWN, Need.PEER)
-    if roles.found and not open_ended:
+    if not open_ended and any(role.need is not Need.WEIGHT for role in roles.found):
+        return None
+    if any(fact.witness and api(fact.witness) == "numpy.frombuffer" for fact in facts):
         return None
     if peer := roles.first(Need.PEER):
         return trace.verdict(
@@ -144,8 +208,7 @@ def _by_producer(
         )
     if trace.source and all_are(facts, *FLOATS) and not roles.first(Need.NUMPY):
         return trace.verdict("safe")
-    may_be_numbers = open_ended or any(fact.kind in ("numpy", "pandas") for fact in facts)
-    if trace.source or (guess and may_be_numbers and not roles.is_suspect()):
+    if trace.source or (guess and roles.seems_float()):
         return trace.verdict("unsafe", "A cast is wrong if it holds indices, a mask or bytes.")
     return None
 

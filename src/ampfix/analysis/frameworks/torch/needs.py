@@ -28,6 +28,9 @@ class Need(Enum):
     CONVERTS = auto()
     WRITES = auto()
     DTYPE_TEST = auto()
+    """Its dtype is looked at, or its bytes are."""
+    WEIGHT = auto()
+    """It becomes an `nn.Parameter`."""
     SCALES = auto()
     """A transform scales it if it is bytes, and not if it is floats."""
     FLOAT64 = auto()

@@ -13,6 +13,7 @@ from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, all_are, first_of
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import (
     has_weights,
+    holds_slices,
     layer_record,
     library_name,
     operation,
@@ -72,19 +73,18 @@ class Roles:
             return True
         return not self.first(Need.INTEGER, Need.CAST, Need.FLOAT64)
 
-    def is_suspect(self) -> bool:
-        """Whether it goes to an unknown network, and a cast would harm one that it may be."""
+    def seems_float(self) -> bool:
+        """Whether it goes to an unknown network, and all that this may be take floats there."""
         if any(table.INDEX_KEYWORD.fullmatch(str(slot)) for _, _, slot in self.unseen_calls):
-            return True
-        starts = [
+            return False
+        inside = Roles(
             Use(parameter, use.path, frame, use.mark)
             for use, call, slot in self.unseen_calls
             for frame in possible_networks(call)
             if (parameter := calls.parameter_for(frame, slot))
-        ]
-        return (
-            Roles(starts).first(Need.INTEGER, Need.DTYPE_TEST, Need.SCALES, direct=True) is not None
         )
+        is_harmed = inside.first(Need.INTEGER, Need.DTYPE_TEST, Need.SCALES, direct=True)
+        return not is_harmed and inside.first(Need.FLOAT32, Need.FLOAT) is not None
 
     def _add(self, need: Need, use: Use, node: ast.AST, label: str = "") -> None:
         self.found.append(Role(need, node, label or brief(node), use.mark))
@@ -173,7 +173,7 @@ class Roles:
 
     def _meet(self, use: Use, at: ast.AST, others: Iterable[ast.expr], *, strict: bool) -> None:
         """The tensor is combined with `others`: by promotion, or (`strict`) in one dtype."""
-        label = "`@`" if strict and not isinstance(at, ast.Call) else ""
+        label = "`@`" if strict and isinstance(at, ast.BinOp | ast.AugAssign) else ""
         for other in others:
             facts = tuple(f for f in dtype_of(other, use.frame) if f.kind != "python")
             tensors = tuple(fact for fact in facts if not fact.scalar)
@@ -201,7 +201,9 @@ class Roles:
             by_list = bool(facts) and any(
                 isinstance(node, ast.List | ast.ListComp) for node in made
             )
-            if by_list or any(fact.kind in ("torch", "numpy") for fact in facts):
+            if holds_slices(index, use.frame) and not isinstance(index, ast.Tuple):
+                self._add(Need.CONVERTS, use, target)
+            elif by_list or any(fact.kind in ("torch", "numpy") for fact in facts):
                 self._meet(use, target, [target.value], strict=True)
             elif any(fact.kind == "torch" for fact in dtype_of(target.value, use.frame)) or all(
                 isinstance(part, ast.Slice) for part in parts[:1]
@@ -307,6 +309,8 @@ class Roles:
             self._add(Need.INTEGER, use, call)
         elif own and (cast := cast_to(op, use.frame)) is not None:
             self._add(Need.INTEGER if set(cast) <= INTEGERS else Need.CAST, use, call, f".{name}()")
+        elif _is_sparse_index(name, slot):
+            self._add(Need.INTEGER, use, call)
         elif own and name != "Tensor" and name.endswith("Tensor"):
             # Given a tensor, the typed constructors do not convert: they insist.
             need = {"FloatTensor": Need.FLOAT32, "DoubleTensor": Need.FLOAT64}
@@ -354,6 +358,8 @@ class Roles:
         name, call, record = op.name, op.call, op.record
         if name.endswith("_") and name not in _WRITE_NO_VALUES:
             self._written(use, call)
+        if name == "nn.Parameter":
+            self._add(Need.WEIGHT, use, call)
         if op.has("view") or name in ("to", "Tensor") or name.endswith("_"):
             self._go(use, call, SHARED)
         elif op.has("pair") and (op.given("axis") or name not in ("max", "min", "median")):
@@ -365,7 +371,7 @@ class Roles:
             self._go(use, call, COPIED if is_copy else DERIVED)
         elif name in ("numpy", "tolist", "item"):
             self._add(Need.NUMPY, use, call)
-        elif name in ("is_floating_point", "is_complex", *table.TEXT_METHODS):
+        elif name in ("is_floating_point", "is_complex", *table.RAW_MEMORY, *table.TEXT_METHODS):
             self._add(Need.DTYPE_TEST, use, call)
         elif name not in _ENDS and not (record and record.dtype in ("int64", "bool")):
             self._add(Need.UNKNOWN, use, call)
@@ -374,6 +380,13 @@ class Roles:
 def _joins(op: Operation | None) -> bool:
     record = op.record if op else None
     return record is not None and any(p.listed for p in record.having(*OPERANDS))
+
+
+def _is_sparse_index(name: str, slot: int | str) -> bool:
+    """The indices come before the values: one tensor of them, or two in a compressed layout."""
+    count = 2 if name.startswith("sparse_") and "coo" not in name else 1
+    is_index = slot < count if isinstance(slot, int) else slot.endswith("indices")
+    return is_index and table.SPARSE_MAKER.fullmatch(name) is not None
 
 
 def _need_of_mask(use: Use) -> Need:

@@ -7,18 +7,28 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Literal, NamedTuple
 
-from ampfix.analysis.frameworks.torch.autocast import region_at
+from ampfix.analysis.frameworks.torch.autocast import in_sight, region_at, runs_in_forward
 from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.library import autocast as table
 from ampfix.analysis.library import ops
-from ampfix.analysis.library.ops import Op
+from ampfix.analysis.library.ops import GROUPS, OPERANDS, Op
 from ampfix.analysis.library.torch import READY_MADE_MODEL
-from ampfix.analysis.syntax.nodes import brief
+from ampfix.analysis.syntax.nodes import brief, function_of, parameters
 from ampfix.analysis.tensors.dtypes import Dtypes, dtype_of
 from ampfix.analysis.tensors.evaluator import Operator
-from ampfix.analysis.tensors.facts import COMPUTE, HALVES, UNKNOWN, Fact, Facts, first_of, merged
+from ampfix.analysis.tensors.facts import (
+    COMPUTE,
+    HALVES,
+    UNKNOWN,
+    Fact,
+    Facts,
+    all_are,
+    first_of,
+    merged,
+)
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import (
+    is_forward,
     is_module,
     layer_record,
     library_name,
@@ -53,6 +63,12 @@ class Width:
     """False if something unknown, such as another operand, may make it other than half."""
     cpu_only: bool = False
     """Whether CUDA autocast would have made it float32 again."""
+    by_autocast: bool = False
+
+    @property
+    def dtypes(self) -> frozenset[str]:
+        """The half types that autocast may have given it."""
+        return self.region.dtypes if self.region else frozenset(GROUPS["half"])
 
     @property
     def evidence(self) -> list[tuple[ast.AST, str]]:
@@ -83,7 +99,7 @@ class _Autocast(Dtypes):
     """Dtypes with autocast on in its regions; with `assume`, wherever it is not set off."""
 
     def __init__(self, assume: bool) -> None:
-        super().__init__(f"autocast(assume={assume})")
+        super().__init__(f"{type(self).__name__}(assume={assume})")
         self._assume = assume
 
     def promote(self, a: Fact, b: Fact, at: ast.AST, is_keras: bool) -> Fact:
@@ -118,17 +134,23 @@ class _Autocast(Dtypes):
         devices = [region.device] if region and region.device in table.DEVICES else table.DEVICES
         classes = [record.autocast.get(device) for device in devices]
         if not is_on:
-            return plain()
+            return self._agreed(made, plain()) if "half" in classes else plain()
         if "half" in classes or "recurrent" in record.traits:
             return self._lowered(made, sure=None not in classes or not record.autocast)
         single = Fact("torch", "float32", made.node)
         if "loss" in record.traits and "float32" in classes:
             return (replace(single, scalar=record.rank == "0"),)
-        if self._assume or classes[-1] != "float32":
+        if classes[-1] != "float32":
             return plain()
-        if classes[0] != "float32":
+        if self._assume or classes[0] != "float32":
             return merged(_doubted(fact, cpu_only=True) for fact in plain())
         return merged(replace(single, scalar=f.scalar) if f.dtype in HALVES else f for f in plain())
+
+    def _agreed(self, made: Made, found: Facts) -> Facts:
+        """With autocast off, the operands of a product have one dtype, or else it raises."""
+        op = operation(made.node, made.frame) if first_of(found, COMPUTE) else None
+        given = (self.evaluate(node, made.frame) for node in (op.given(*OPERANDS) if op else ()))
+        return next((facts for facts in given if all_are(facts, "float32")), found)
 
     def operator(self, node: Operator, frame: Frame | None) -> Facts:
         plain = super().operator
@@ -203,7 +225,19 @@ class _Autocast(Dtypes):
         return found
 
 
+class _Forward(_Autocast):
+    """Also, a network's input may come from a layer that autocast runs."""
+
+    def leaf(self, value: Value) -> Facts:
+        if isinstance(value, Unknown) and isinstance(value.node, ast.arg):
+            function = function_of(value.node)
+            if function and is_forward(function) and parameters(function)[1:2] == [value.node]:
+                return (Fact("torch", COMPUTE, autocast=_Half()), *UNKNOWN)
+        return super().leaf(value)
+
+
 _DOMAINS = _Autocast(assume=False), _Autocast(assume=True)
+_FORWARD = _Forward(assume=True)
 
 
 def _is_unseen_model(value: Value) -> bool:
@@ -215,25 +249,43 @@ def _width(fact: Fact) -> Width:
         is_number = not fact.listed and (fact.scalar or fact.kind == "python")
         return Width("number" if is_number else "foreign", fact.witness)
     if fact.dtype in HALVES:
-        return Width("half", fact.witness, *_how(fact))
+        return Width("half", fact.witness, *_how(fact), by_autocast=fact.dtype == COMPUTE)
     wide: dict[str, Kind] = {"float32": "float32", "float64": "float64", "": ""}
     return Width(wide.get(fact.dtype, "exact"), fact.witness)
 
 
 def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = False) -> Widths:
     """Everything that `node` may be. With `assume`, autocast is on wherever it is not set off."""
+    return _widths(_DOMAINS[assume], node, frame)
+
+
+def mixed_widths(*nodes: ast.expr) -> list[Widths]:
+    """What the operands of one operation may be under the repository's autocast or, if that makes
+    none of them half, under any that a network's forward pass is given to."""
+    found = [widths(node) for node in nodes] if in_sight(nodes[0]) else []
+    if any(map(autocast_half, found)) or not runs_in_forward(nodes[0]):
+        return found or [(Width(),) for _ in nodes]
+
+    def is_possible(width: Width) -> bool:
+        return not (width.by_autocast and width.witness) or runs_in_forward(width.witness)
+
+    assumed = (_widths(_FORWARD, node, None) for node in nodes)
+    return [tuple(w if is_possible(w) else Width() for w in one) for one in assumed]
+
+
+def _widths(domain: _Autocast, node: ast.AST | None, frame: Frame | None) -> Widths:
     found: list[Width] = [] if node else [Width()]
     for value in origin(node, frame):
         if containers.is_container(value):
             found.append(Width("foreign", getattr(value, "node", None)))
         else:
-            found += map(_width, _DOMAINS[assume].of_values([value]))
+            found += map(_width, domain.of_values([value]))
     return tuple(dict.fromkeys(found))
 
 
 def autocast_half(found: Widths) -> Width | None:
     """The surest way in which autocast makes a value half."""
-    halves = [width for width in found if width.kind == "half" and width.region]
+    halves = [width for width in found if width.by_autocast]
     return min(halves, key=lambda width: (not width.sure, width.cpu_only), default=None)
 
 

@@ -32,7 +32,10 @@ def of_function(domain: Arrays, call: ast.Call, api: str, frame: Frame | None) -
     if api.endswith("Tensor") and (dtype := TORCH_NAMES.get(api.rpartition(".")[2])):
         return _tensor(dtype, call)
     is_tensor = op.record or (op.dtype_argument and api.islower())
-    return domain.operation(op, frame) if is_tensor else UNKNOWN
+    found = domain.operation(op, frame) if is_tensor else UNKNOWN
+    shape = [getattr(given, "elts", None) for given in op.given("shape")]
+    has_no_axes = shape == [[]] or (op.record and op.record.rank == "0")
+    return merged(replace(fact, scalar=True) for fact in found) if has_no_axes else found
 
 
 def of_cast(domain: Arrays, op: Operation, frame: Frame | None) -> Facts | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import Op
 from ampfix.analysis.library.torch import READY_MADE_MODEL
-from ampfix.analysis.syntax.nodes import arguments, module_of
+from ampfix.analysis.syntax.nodes import Def, arguments, class_of, module_of
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.values import calls, classes, containers
 from ampfix.analysis.values.abstract import (
@@ -49,6 +49,12 @@ def is_module(value: Value) -> bool:
     return layer or value.api.startswith(("torchvision.models.", "timm.create_model"))
 
 
+def is_forward(function: ast.AST | None) -> bool:
+    """Whether a function is the one that runs when a network or layer is called."""
+    cls = class_of(function) if isinstance(function, Def) and function.name == "forward" else None
+    return cls is not None and is_module(Instance(cls))
+
+
 def layer_record(layer: Value) -> Op | None:
     found = ops.find(library_name(layer).removesuffix(".from_pretrained"))
     return found if found and found.constructor is not None else None
@@ -86,6 +92,13 @@ def _listed(listed: Made) -> Iterator[list[Value]]:
         yield from (list(store.values()) for store in stores)
     else:
         yield list(containers.item(listed, Wild.ANY))
+
+
+def holds_slices(index: ast.expr, frame: Frame | None = None) -> bool:
+    """Whether an index is a `slice`, or a list or tuple of them, and so gives a view."""
+    values = origin(index, frame)
+    items = containers.items(filter(containers.is_container, values), Wild.ANY)
+    return any(library_name(value) == "builtins.slice" for value in (*values, *items))
 
 
 def library_name(value: Value) -> str:

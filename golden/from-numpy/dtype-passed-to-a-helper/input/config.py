@@ -1,0 +1,3 @@
+import torch
+
+DTYPE = torch.float64

@@ -1,0 +1,27 @@
+import torch
+from torch import nn
+
+
+class Table(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("rates", 100 ** (-torch.arange(4).float() / 4))
+
+    def angles(self, length):
+        steps = torch.arange(length).type_as(self.rates)
+        return torch.outer(steps, self.rates)
+
+    def forward(self, length):
+        return self.angles(length).cos()
+
+
+class Fourier(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("basis", torch.randn(2, 8) * 300)
+        self.mix = nn.Linear(8, 8)
+
+    def forward(self, points):
+        with torch.autocast(self.basis.device.type, enabled=False):
+            angles = points.to(self.basis.dtype) @ self.basis
+        return self.mix(torch.sin(angles))

@@ -1,0 +1,58 @@
+"""The pieces of a block that sets torch's autocast off."""
+
+import ast
+
+from ampfix.analysis.frameworks.torch.regions import Region
+from ampfix.analysis.library.autocast import BY_DEVICE, OF_ONE_DEVICE
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    contains,
+    end_of,
+    is_simple,
+    module_of,
+    start_of,
+    text,
+)
+from ampfix.analysis.tensors.torch.operations import operation
+from ampfix.analysis.values.origins import api
+from ampfix.edits.spelling import spell
+from ampfix.errors import EditError
+from ampfix.sources.source import Edit
+
+
+def edited_text(node: ast.AST, changes: list[Edit]) -> str:
+    code, at, parts = module_of(node).source.code, start_of(node), []
+    for edit in sorted(changes, key=lambda edit: (edit.start, edit.end)):
+        parts += [code[at : edit.start].decode(), edit.text]
+        at = edit.end
+    return "".join([*parts, code[at : end_of(node)].decode()])
+
+
+def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, tuple[Edit, ...]]:
+    """The `with` line, spelled like the one that switches `region` on, and the imports for it."""
+    if region and contains(region.node, at) and contains(region.node, region.call):
+        opener, device = region.call.func, argument(region.call, 0, "device_type")
+        if api(region.call) in OF_ONE_DEVICE:
+            return f"with {text(opener)}(enabled=False):", ()
+        if api(region.call) in BY_DEVICE and device and is_simple(device):
+            return f"with {text(opener)}({text(device)}, enabled=False):", ()
+    if region and region.api in OF_ONE_DEVICE:
+        old = spell(at, region.api)
+        return f"with {old.text}(enabled=False):", old.edits
+    if not tensor:
+        raise EditError("no variable shows the device")
+    autocast = spell(at, "torch.autocast")
+    return f"with {autocast.text}({tensor}.device.type, enabled=False):", autocast.edits
+
+
+def variable_in(node: ast.expr) -> str:
+    """A variable that holds a tensor on the device of `node`, or nothing."""
+    while not is_simple(node):
+        op = operation(node)
+        inner = getattr(node, "value", None)
+        if op and (op.receiver or op.has("method") or op.name.startswith("nn.")):
+            inner = op.argument(0)
+        if not isinstance(inner, ast.expr):
+            return ""
+        node = inner
+    return text(node)
