@@ -8,8 +8,9 @@ import matplotlib.pyplot as plt
 model = nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 2)).cuda()
 opt = torch.optim.Adam(model.parameters())
 for x, y in dl:
-    out = model(x)
-    loss = F.mse_loss(out, y)
+    with torch.autocast("cuda", dtype=torch.bfloat16):
+        out = model(x)
+        loss = F.mse_loss(out, y)
     opt.zero_grad()
     loss.backward()
     opt.step()
