@@ -79,7 +79,7 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
         cast = edits.caster(value)
         is_limit = abs(found.number) > _FLOAT32_LIMIT
         test = f"{dtype} != {cast.float32}" if is_limit else f"{dtype} == {cast.float16}"
-        small = f"{sign}3e4"
+        small = sign + ("3e4" if found.is_float else "30000")
         if found.is_tensor:
             small = f"{cast.function.removesuffix('cast')}{'max' if sign else 'min'}imum"
             small += f"({text(value)}, {sign}3e4)"

@@ -8,7 +8,7 @@ from ampfix.analysis.syntax.control_flow import always_precedes
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import argument, function_of, is_simple
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
-from ampfix.analysis.tensors.facts import COMPUTE, Fact, all_are, first_of
+from ampfix.analysis.tensors.facts import COMPUTE, INTEGERS, Fact, all_are, first_of
 from ampfix.analysis.tensors.keras.operations import (
     dtype_argument,
     has_trait,
@@ -161,7 +161,9 @@ def overflows(value: ast.expr, number: float) -> list[Overflow]:
         return []
     if name == "multiply":
         is_tf = _uses_keras(site) or any(fact.kind == "tf" for fact in dtype_of(other))
-        return _kept(_product(value, number, site, other)) if is_tf else []
+        found = _product(value, number, site, other) if is_tf else None
+        is_float = not first_of(dtype_of(other), *INTEGERS) or first_of(dtype_of(value), "float64")
+        return _kept(found and replace(found, is_float=bool(is_float)))
     if name in ("where", "switch"):
         found = None if numbers(other) else _by_tensors(value, number, [other], site)
         return _kept(found or _cast_later(value, number, site))

@@ -25,6 +25,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.keras import models, pinning
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
+from ampfix.analysis.frameworks.keras.policy_code import policy_code
 from ampfix.analysis.project import Project, cite, is_in_test
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
@@ -34,13 +35,13 @@ from ampfix.edits.pins import pin_layer
 from ampfix.rule import Fix, Proposal, Rule
 
 
-def _refusal(found: Sensitive) -> str:
+def _refusal(project: Project, found: Sensitive) -> str:
     if pinning.obstacle(found.end):
         return "It cannot be pinned as it is: move that step into a float32 layer of its own."
     for at, other in pinning.meetings(models.applications(found.call), found.call):
         is_half = other.constructor is not found.call and not graph.is_pinned(other)
-        # Inside a layer, `layer-dtype` settles the clash.
-        if is_half and not models.runs_in_layer(at):
+        # Inside a layer or a step, `layer-dtype` settles the clash.
+        if is_half and not project.once(policy_code).covers(at):
             return f"Its result meets a half tensor at {cite(at)}: cast that to float32, then pin."
     return ""
 
@@ -50,7 +51,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         call, end = found.call, found.end
         if graph.is_pinned(end) or is_in_test(call) or has_fixed_precision(call):
             continue
-        refusal = _refusal(found)
+        refusal = _refusal(project, found)
         message = f"`{brief(call)}` rounds its input to half, and {found.reason}. {refusal}"
         is_safe = not pinning.may_clash_with_options(end)
         fix = None if refusal else Fix.of(pin_layer(end), safe=is_safe)

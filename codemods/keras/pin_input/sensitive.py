@@ -5,11 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.keras.policy_code import functions_of_layers, helper_runs
-from ampfix.analysis.frameworks.keras.positions import becomes_angle, is_count, standardises
+from ampfix.analysis.frameworks.keras.positions import (
+    PERIODIC,
+    becomes_angle,
+    is_count,
+    standardises,
+    takes_sines,
+)
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import argument, arguments, last_name, parameters
+from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.keras.graph import End, ends
 from ampfix.analysis.tensors.keras.operations import operands
@@ -18,7 +24,7 @@ from ampfix.analysis.values import calls, classes, members
 from ampfix.analysis.values.abstract import Frame, Instance, Made, enter
 from ampfix.analysis.values.origins import api
 
-WORDS = ("Normalization", "Rescaling", "sin", "cos", "call", "Lambda")
+WORDS = ("Normalization", "Rescaling", "call", "Lambda", *PERIODIC)
 _HIGH = 256
 """At this frequency, bfloat16 leaves nothing of the angle of an input near 1."""
 _STATISTICS = "holds statistics that need float32"
@@ -39,9 +45,8 @@ class Sensitive:
 
 def sensitive_layers(module: Module) -> Iterator[Sensitive]:
     yield from _scalers(module)
-    constants = (node.value for node in module.all(ast.Constant))
-    has_sines = any(name in module.attributes or name in module.names for name in ("sin", "cos"))
-    if has_sines or any(isinstance(v, int | float) and v > FLOAT16_MAX for v in constants):
+    written = (node.value for node in module.all(ast.Constant))
+    if takes_sines(module) or any(isinstance(v, int | float) and v > FLOAT16_MAX for v in written):
         yield from _own_layers(module)
 
 
@@ -83,8 +88,9 @@ def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
     """Why and where a layer's own input needs more than half precision."""
     inputs = parameters(start.function)
     for run in reachable([start], lambda frame: helper_runs((frame.function, frame))):
+        has_sines = takes_sines(module_of(run.function))
         for node in ast.walk(run.function):
-            pair = operands(node, run) or []
+            pair = (operands(node, run) or []) if has_sines or standardises(node, run) else []
             for given, other in (pair, pair[::-1]) if len(pair) == 2 else ():
                 found = precision(given, run)
                 if found.half not in inputs or found.single or _follows_layer(given, run):

@@ -56,7 +56,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
     if fault := plan.faults.get(module.path):
         raise fault
     for pin in plan.pins[module.path]:
-        if pin.refusal and not pin.needed:
+        if pin.refusal and not pin.matters:
             continue
         role = "gives an output of" if pin.needed else "computes the values returned by"
         message = (

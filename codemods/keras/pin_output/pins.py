@@ -34,6 +34,8 @@ class Pin:
     needed: bool = True
     """False for a layer further back, whose pin only makes the output finer."""
     refusal: str = ""
+    matters: bool = False
+    """Whether a refusal is worth a report: the layer gives a prediction of a model in real use."""
     clashes: list[ast.AST] = field(default_factory=list)
     """The operations in which its result would meet a half tensor."""
     doubt: str = ""
@@ -116,9 +118,12 @@ class _Planner:
         if serves_features(final):
             found = [end for end in found if not gives_features(end)]
         merged: list[Pin] = []
+        is_only_tried = len(final) < len(usages) and not any(s.trained or s.predicts for s in final)
         for end in found:
             pin = self._add(end, model, [use for s in final for use in s.applications])
             merged += [pin] if pin and end.merged else []
+            if pin and not end.aside and not is_only_tried:
+                pin.matters = True
         if any(end.merged and not end.layer for end in found):
             _refuse(merged, f"its result is added to a half input: {pinning.APPEND}")
 

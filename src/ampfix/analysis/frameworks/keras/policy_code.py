@@ -49,6 +49,9 @@ class PolicyCode:
     batches: set[ast.arg] = field(default_factory=set)
     """The parameters through which a step gets its data."""
 
+    def covers(self, node: ast.AST) -> bool:
+        return any(self.helpers[above] for above in ancestors(node))
+
     def is_in_layer(self, node: ast.AST) -> bool:
         """Whether `node` is no part of a step alone."""
         found = [in_layer for above in ancestors(node) for in_layer in self.helpers[above]]

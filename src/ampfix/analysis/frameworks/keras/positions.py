@@ -4,9 +4,11 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.nodes import arguments, text
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import arguments, module_of, text
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import all_are
@@ -95,16 +97,26 @@ def is_fraction(node: ast.AST, frame: Frame | None) -> bool:
     return False
 
 
+PERIODIC = sorted({op.short_name for op in ops.mentioning(" periodic").values()})
+
+
+def takes_sines(module: Module) -> bool:
+    return any(name in module.attributes or name in module.names for name in PERIODIC)
+
+
 @query(bottom=False)
 def becomes_angle(node: ast.AST, frame: Frame | None) -> bool:
-    """Whether the result of an operation goes on into a sine or a cosine."""
+    """Whether the result of an operation goes on into a sine or a cosine of the same file."""
+    if not takes_sines(module_of(node)):
+        return False
     walk = Flow(tensor=True)
     walk.push(Use(node, (), frame))
     for use in walk:
         if met := operations.operation_on(use.node, use.frame):
             if operations.has_trait(met[0], use.frame, "periodic"):
                 return True
-            if not operations.has_trait(met[0], use.frame, "bounded"):
+            is_near = module_of(met[0]) is module_of(node)
+            if is_near and not operations.has_trait(met[0], use.frame, "bounded"):
                 walk.push(use.at(met[0], ()))
     return False
 
@@ -117,6 +129,7 @@ def is_sum(node: ast.AST, frame: Frame | None) -> bool:
 
 def standardises(node: ast.AST, frame: Frame | None) -> bool:
     """Whether `node` is the difference in `(x - mean) / deviation`."""
+    if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Sub):
+        return False
     met = operations.operation_on(node, frame)
-    is_divided = bool(met and operations.divides(met[0], frame) and met[1][0] is node)
-    return is_divided and isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)
+    return bool(met and operations.divides(met[0], frame) and met[1][0] is node)

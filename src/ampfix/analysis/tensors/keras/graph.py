@@ -31,7 +31,14 @@ from ampfix.analysis.values.abstract import (
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.origins import api, constant, constants, library_names, origin
+from ampfix.analysis.values.origins import (
+    api,
+    constant,
+    constants,
+    is_switched_off,
+    library_names,
+    origin,
+)
 
 MODELS = ("keras.Model", "keras.Sequential")
 Model = ast.Call | ast.ClassDef
@@ -50,6 +57,8 @@ class End:
     """The nested models that it ends, each with the call that made that one."""
     merged: bool = False
     """Whether it meets other layers' results in raw arithmetic on the way."""
+    aside: bool = False
+    """Whether it is one of a layer's further results, such as a state or attention weights."""
 
     @property
     def constructor(self) -> ast.Call | None:
@@ -265,7 +274,9 @@ class _Ends(Alternatives[End]):
     def layer(self, call: ast.Call, made: Made, key: Key | None = None) -> tuple[End, ...]:
         if operations.builtin_loss(call, made.frame):
             return self.operator(call, made.frame)
-        at = End(None, call, made.frame)
+        if is_switched_off(call, made.frame):
+            return ()
+        at = End(None, call, made.frame, aside=isinstance(key, int) and key > 0)
         return self.join(tuple(layer_ends(v, at, key)) for v in _applied(call, made.frame))
 
 
