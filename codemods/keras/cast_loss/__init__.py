@@ -3,8 +3,9 @@
 A hand-written loss gets half predictions and float32 or integer targets. TensorFlow raises when
 they meet, and in half precision squares overflow and guards such as `1 - 1e-7` vanish. Casting
 the arguments first makes the function right however it is called: by `fit`, under a gradient tape
-or directly. In a float32 run the casts do nothing. A library's loss, and one that tests run in
-float64, gets a cast that leaves float64 as it is.
+or directly. What meets its result in a caller is cast with it. In a float32 run the casts do
+nothing. A library's loss, and one that tests run in float64, gets a cast that leaves float64 as it
+is.
 
 Before:
     import tensorflow as tf
@@ -24,8 +25,7 @@ Declines:
     It never casts a container, or a target that serves as an index, a class or a condition. It
     leaves a loss that already casts its prediction, takes a dtype, is called with float64, uses
     NumPy, or hands both arguments to a function that cannot be seen. It leaves a helper whose
-    callers all cast. It reports a loss that also uses a half tensor from outside, or whose caller
-    would stay half.
+    callers all cast. It reports a loss that also uses a half tensor from outside.
 """
 
 import ast
@@ -38,12 +38,12 @@ from ampfix.analysis.syntax.control_flow import always_precedes
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, parent, statement_of
-from ampfix.analysis.tensors.keras.operations import operation_name
+from ampfix.analysis.tensors.keras.operations import dtype_argument, operation_name
 from ampfix.analysis.values.calls import method_calls
 from ampfix.codemods.keras.cast_loss.added_losses import added_loss_inputs
 from ampfix.codemods.keras.cast_loss.callers import (
-    dependants,
     is_cast_by_callers,
+    knock_on,
     must_keep_float64,
 )
 from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for
@@ -77,6 +77,13 @@ def _edits(loss: Loss, casts: Casts) -> list[Edit]:
     if converted := _conversion(first, casts):
         return [*edits.insert_after(converted, lines), *parts, *cast.imports]
     return [*edits.prepend_to_body(function, lines), *parts, *cast.imports]
+
+
+def _widened(node: ast.expr) -> list[Edit]:
+    cast = edits.caster(node)
+    if operation_name(node) == "cast" and (told := dtype_argument(node)):
+        return [*edits.replace(told, cast.float32), *cast.imports]
+    return cast.around(node)
 
 
 def _wide_dtype(loss: Loss, cast: edits.Caster) -> str:
@@ -113,15 +120,19 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         evidence = [(loss.wired_at, f"it {loss.how}")]
         if not casts.obstacle and (not casts.parameters or is_cast_by_callers(loss, casts)):
             continue
-        uncast = (outer.function for outer, found in dependants(loss) if not found.parameters)
-        left_behind = ((at, "a loss that calls it would stay half") for at in uncast)
-        if obstacle := casts.obstacle or next(left_behind, None):
+        outers, partners = knock_on(loss)
+        obstacle = casts.obstacle
+        if partners and must_keep_float64(loss, casts):
+            obstacle = partners[0], "a caller has other tensors in the prediction's dtype"
+        if obstacle:
             at, reason = obstacle
             advice = f"A cast alone would raise, as {reason} ({cite(at)}): cast both to float32."
             yield Proposal(loss.function, f"{message} {advice}", None, [*evidence, (at, reason)])
         else:
-            together = [(loss, casts), *dependants(loss)]
-            fix = Fix.of(*(_edits(*member) for member in together))
+            fix = Fix.of(
+                *(_edits(*member) for member in [(loss, casts), *outers]),
+                *map(_widened, partners),
+            )
             yield Proposal(loss.function, message, fix, evidence)
     for call in method_calls(module, "add_loss"):
         if inputs := added_loss_inputs(call):

@@ -2,26 +2,49 @@
 
 import ast
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.frameworks.keras.policy import serves_float64
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.definitions import definitions
-from ampfix.analysis.syntax.nodes import class_of, function_of, module_of
+from ampfix.analysis.syntax.nodes import call_of, class_of, function_of, module_of
+from ampfix.analysis.tensors.dtype_names import dtype_source
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.keras.operations import has_trait
+from ampfix.analysis.tensors.facts import all_are
+from ampfix.analysis.tensors.keras.operations import (
+    dtype_argument,
+    has_trait,
+    operand_values,
+    operation_on,
+)
 from ampfix.analysis.values import calls, members
-from ampfix.analysis.values.abstract import Frame
+from ampfix.analysis.values.abstract import (
+    APPLIED,
+    AUTOCAST,
+    Frame,
+    Instance,
+    Made,
+    Part,
+    Value,
+    enter,
+)
+from ampfix.analysis.values.flow import Flow
+from ampfix.analysis.values.origins import is_opaque, origin
 from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for, usage
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
 
 
-def _loss_round(node: ast.AST | None) -> Loss | None:
-    if node is None:
+def _as_loss(function: ast.AST | None) -> Loss | None:
+    if function is None:
         return None
-    module = module_of(node)
+    module = module_of(function)
     found = module.project.once(custom_losses)[module.path]
-    return next((loss for loss in found if loss.function is function_of(node)), None)
+    return next((loss for loss in found if loss.function is function), None)
+
+
+def _loss_round(node: ast.AST | None) -> Loss | None:
+    return _as_loss(function_of(node)) if node else None
 
 
 def _is_exported(loss: Loss) -> bool:
@@ -68,16 +91,75 @@ def _parameters_in(node: ast.expr | None) -> set[ast.AST | None]:
     return {*definitions(node)} or {None} if isinstance(node, ast.Name) else {None}
 
 
-def dependants(loss: Loss) -> Iterator[tuple[Loss, Casts]]:
-    """The losses that hand this one their prediction, and compute with it themselves as well."""
-    for frame in calls.callers(loss.function):
-        outer = _loss_round(frame.call)
-        if outer is None or outer.function is loss.function:
+def _runs(loss: Loss) -> list[Frame]:
+    """The calls of a loss, with those that reach it through `Loss.__call__`."""
+    function, cls = loss.function, class_of(loss.function)
+    frames = list(calls.callers(function))
+    if cls and getattr(function, "name", "") == "call":
+        made = (call_of(use.node) for use in members.object_uses(cls, "call"))
+        frames += (enter(function, call, None, Instance(cls)) for call in made if call)
+    return [frame for frame in frames if not is_in_test(frame.call)]
+
+
+def knock_on(loss: Loss) -> tuple[list[tuple[Loss, Casts]], list[ast.expr]]:
+    """What has to become float32 with a loss: the losses that call it and, in its other callers,
+    the tensors in the prediction's dtype that meet its result or are its further arguments."""
+    outers: dict[Loss, Casts] = {}
+    partners: list[ast.expr] = []
+    for run in _runs(loss):
+        outer = _loss_round(run.call)
+        if outer and outer.function is loss.function:
             continue
-        passed = {b for p in loss.predictions for b in _parameters_in(calls.argument_for(frame, p))}
-        for parameter in passed.intersection(outer.predictions):
-            assert isinstance(parameter, ast.arg)
-            own = usage(outer.function, parameter, is_tensor=outer.is_compiled)
-            computes = any(function_of(use.node) is outer.function for use in own.arithmetic)
-            if own.gives_dtype or computes:
-                yield outer, casts_for(outer)
+        if outer and (casts := casts_for(outer)).parameters:
+            outers[outer] = casts
+            continue
+        given = [node for p in loss.predictions if (node := calls.argument_for(run, p))]
+        if not all(all_are(dtype_of(node), "float32") for node in given):
+            sources = {value for node in given for value in _dtype_sources(node)}
+            met = (*_further_arguments(loss, run), *_met_by_result(run))
+            partners += (node for node in met if not sources.isdisjoint(_dtype_sources(node)))
+    return list(outers.items()), list(dict.fromkeys(partners))
+
+
+def _dtype_sources(node: ast.expr) -> set[Value]:
+    """The layers' results and unknown tensors whose dtype `node` has."""
+
+    def inputs(value: Value) -> Iterable[Value]:
+        if isinstance(value, Part):
+            return [value.whole] if value.subscript else []
+        if isinstance(value, Made) and (told := dtype_argument(value.node, value.frame)):
+            return (like for v in origin(told, value.frame) for like in dtype_source(v) or ())
+        return operand_values(value)
+
+    found = reachable(origin(node), inputs)
+    return {v for v in found if is_opaque(v) or getattr(v, "api", "") in (APPLIED, AUTOCAST)}
+
+
+def _further_arguments(loss: Loss, run: Frame) -> Iterator[ast.expr]:
+    for parameter in calls.explicit_parameters(run):
+        given = calls.argument_for(run, parameter)
+        if given and parameter not in (*loss.predictions, *loss.targets):
+            own = usage(loss.function, parameter, is_tensor=False)
+            if own.in_arithmetic and not (own.is_container or own.needs_own_dtype):
+                yield given
+
+
+def _met_by_result(run: Frame) -> Iterator[ast.expr]:
+    assert run.call
+    caller = function_of(run.call)
+    walk = Flow([run.call], tensor=True, within=enter(caller) if caller else None)
+    wide: set[ast.AST] = set()
+    others: list[ast.expr] = []
+    for use in walk:
+        if not use.path and (met := operation_on(use.node, use.frame)):
+            wide.add(use.node)
+            others += met[1]
+            walk.push(use.at(met[0]))
+    near = (node for node in others if function_of(node) is caller and node not in wide)
+    return (node for node in near if not members.is_store(node) and not _is_loss_result(node))
+
+
+def _is_loss_result(node: ast.expr) -> bool:
+    """Whether `node` comes from another loss, which gets its own casts."""
+    frames = (value.frame for value in origin(node) if isinstance(value, Made))
+    return any(_as_loss(frame.function) for frame in frames if frame and frame.call)

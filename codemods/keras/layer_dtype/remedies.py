@@ -40,7 +40,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, is_tiny
-from ampfix.analysis.values.abstract import Frame, Instance, Made, Value
+from ampfix.analysis.values.abstract import Frame, Instance, Made, Part, Value
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
@@ -151,8 +151,8 @@ def _dtype_like(at: ast.AST, like: ast.expr | None) -> str:
 
 def _wide_dtype(at: ast.AST, single: ast.AST, like: ast.expr | None) -> str:
     """What to cast up to where the float32 side may be float64 in another program."""
-    told = operations.dtype_argument(single)
-    follows = isinstance(told, ast.Attribute) and told.attr in ("dtype", "variable_dtype")
+    told = origin(operations.dtype_argument(single))
+    follows = any(isinstance(v, Part) or getattr(v, "api", "").endswith(".floatx") for v in told)
     if not follows and not serves_float64(at):
         return ""
     this = following_layer(at)

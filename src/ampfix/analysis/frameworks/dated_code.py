@@ -25,6 +25,7 @@ _NAMES = {
 _KERAS_1_KEYWORDS = words("""
     init inner_init inner_activation border_mode subsample dim_ordering nb_filter filter_length
     pool_length W_regularizer b_regularizer W_constraint dropout_W dropout_U input output
+    output_dim nb_row nb_col subsample_length concat_axis
 """)
 """Keras 2 went on accepting them, with a warning, up to 2.3."""
 
@@ -53,7 +54,8 @@ def _keras_1_calls(module: Module) -> Iterator[ast.AST]:
     for keyword in module.all(ast.keyword):
         if keyword.arg in _KERAS_1_KEYWORDS and (call := parent(keyword)):
             homes = ("keras.Model",) if keyword.arg in ("input", "output") else ("keras.layers.",)
-            if api(call).startswith(homes):
+            is_current = keyword.arg == "output_dim" and not api(call).endswith(("Dense", "LSTM"))
+            if api(call).startswith(homes) and not is_current:
                 yield call
 
 

@@ -23,11 +23,11 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End
 from ampfix.analysis.tensors.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.values import classes, containers
-from ampfix.analysis.values.abstract import Function, Instance, Made, Value, Wild
+from ampfix.analysis.values.abstract import Class, Function, Instance, Made, Value, Wild
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import argument_for, frames_into, returned
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.origins import constants, library_names, origin
+from ampfix.analysis.values.origins import api, constants, library_names, origin
 
 APPEND = 'end the model with Activation("linear", dtype="float32")'
 
@@ -171,7 +171,14 @@ def _can_forward(constructor: Def, forwards: list[ast.Call]) -> bool:
 
 def _owns_layers(cls: ast.ClassDef) -> bool:
     methods = (method for owner in classes.lineage(cls) for method in classes.methods(owner))
-    return any(graph.applies_layer(call, None) for method in methods for call in own_calls(method))
+    made = (call for method in methods for call in own_calls(method))
+    return any(graph.applies_layer(c, None) or _makes_layer(c) for c in made)
+
+
+def _makes_layer(call: ast.Call) -> bool:
+    return graph.is_layer(Made(call, None, api(call))) or any(
+        isinstance(value, Class) and classes.is_keras(value.node) for value in origin(call.func)
+    )
 
 
 def _holds_half(function: Callable) -> bool:

@@ -27,6 +27,7 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
 )
 from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
 from ampfix.analysis.tensors.keras.loops import loop_body
 from ampfix.analysis.values import calls, classes
 from ampfix.analysis.values.abstract import Frame, Function, Instance, enter
@@ -98,7 +99,7 @@ def _helpers(code: ast.AST) -> tuple[ast.AST, ...]:
 
 def _files(project: Project) -> list[str]:
     words = ["call", "GradientTape", *STEP_METHODS, "Lambda", "Activation", *_ACTIVATIONS]
-    words += ["Model", "Sequential"]
+    words += ["Model", "Sequential", "convolution_op"]
     return [path for path in project.holding(words) if not project.is_test(path)]
 
 
@@ -122,6 +123,9 @@ def _starts(module: Module, found: PolicyCode) -> Iterator[tuple[Run, bool]]:
     for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
         for method in classes.methods(cls):
             if method.name == "call":
+                yield (method, enter(method, receiver=Instance(cls))), True
+            elif method.name == "convolution_op" and not sets_own_dtype(cls):
+                found.half_inputs.update(parameters(method)[1:2])
                 yield (method, enter(method, receiver=Instance(cls))), True
             elif method.name in STEP_METHODS and graph.is_model_class(cls):
                 steps.append(method)

@@ -23,12 +23,13 @@ from ampfix.analysis.frameworks.keras.sensitivity import Precision, Sensitivity,
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.project import is_in_test
-from ampfix.analysis.syntax.nodes import Def, argument, function_of, literal, module_of
+from ampfix.analysis.syntax.nodes import Def, argument, function_of, literal, module_of, parameters
 from ampfix.analysis.tensors.dtype_names import dtype_source
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes, of_value
 from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import COMPUTE, INTEGERS, Facts, all_are
 from ampfix.analysis.tensors.keras import graph, operations
+from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
 from ampfix.analysis.tensors.keras.loops import loop_input, loop_result
 from ampfix.analysis.tensors.numbers import is_large
 from ampfix.analysis.tensors.operations import Operation, function_call
@@ -78,13 +79,17 @@ class _Precisions(Domain[Precision]):
             return _of_facts(of_value(value))
         if parameter in _policy_code(parameter).half_inputs:
             return Precision(half=parameter)
+        function = function_of(parameter)
+        if classes.is_keras_call(function) and following_layer(parameter):
+            assert function
+            if parameter is function.args.vararg and len(parameters(function)) == 1:
+                return Precision(half=parameter, held=True)
         if parameter in _policy_code(parameter).batches:
             return Precision(single=parameter, need=Sensitivity.RANGE, unknown=True)
         if given := loop_input(parameter):
             found = self.of_values(given.values)
             keeps = given.is_carried and found.single
             return replace(found, need=Sensitivity.RANGE) if keeps else replace(found, held=False)
-        function = function_of(parameter)
         is_setting = isinstance(function, Def) and function.name == "__init__"
         return Precision(number=is_setting, unknown=True)
 
@@ -97,6 +102,9 @@ class _Precisions(Domain[Precision]):
             if key.name == "losses" and isinstance(whole, Made | Instance):
                 made = whole.node if isinstance(whole, Made) else whole.cls
                 return Precision(single=made, need=Sensitivity.RANGE)
+            if key.name in ("kernel", "bias") and isinstance(whole, Instance):
+                is_weight = classes.is_keras(whole.cls) and not sets_own_dtype(whole.cls)
+                return Precision(half=whole.cls, weight=True) if is_weight else _UNKNOWN
             return _NUMBER if key.name in ("shape", "ndim") else _of_facts(of_value(part))
         if isinstance(whole, Made):
             if isinstance(whole.node, ast.Call) and (carried := loop_result(whole.node, key)):
@@ -119,6 +127,8 @@ class _Precisions(Domain[Precision]):
         frame = made.frame
         if loss := operations.builtin_loss(call, frame):
             return _of_loss(call, loss, frame)
+        if made.api.startswith("keras.layers.") and made.api.endswith((".call", ".convolution_op")):
+            return Precision(half=call) if following_layer(call) else _UNKNOWN
         if carried := loop_result(call, None):
             return self.of_values(carried)
         if made.api == ".add_weight":
