@@ -1,0 +1,87 @@
+"""Run generated programs before and after ampfix's default fixes, and group the faults by cause.
+
+A program that worked must give the same result, and one with no finding left must not raise under
+mixed precision. A framework and a seed give one program; `tests/fuzzing` builds them.
+"""
+
+import argparse
+import difflib
+import os
+import re
+import sys
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+from fuzzing.outcomes import HARMS
+from fuzzing.trials import FRAMEWORKS, Trial, trial
+
+VERDICTS = ("invalid", "worked", "mended", "reported", "missed", *HARMS, "skipped")
+_DTYPE = re.compile(r"(?i)\b(c10::|torch\.|tf\.)?(b?float\d*|half|double)\b")
+
+
+def by_cause(trials: list[Trial]) -> dict[str, list[Trial]]:
+    """Harm comes first, then the commonest cause; within a cause, the shortest program."""
+    groups = defaultdict(list)
+    for found in sorted(trials, key=lambda found: sum(map(len, found.program.files.values()))):
+        if fault := found.fault:
+            cause = _DTYPE.sub("T", fault.cause)[:110]
+            groups[f"{fault.kind} in {fault.precision}: {cause}"].append(found)
+    order = sorted(groups, key=lambda key: (groups[key][0].verdict == "missed", -len(groups[key])))
+    return {cause: groups[cause] for cause in order}
+
+
+def describe(found: Trial) -> str:
+    """The program with its edits marked, and its findings."""
+    lines = [f"# {found.name}: {found.fault.cause if found.fault else found.verdict}"]
+    for path, text in found.program.files.items():
+        is_hidden = found.program.is_library and path == "main.py"
+        lines.append(f"# {path}{', which ampfix did not see' * is_hidden}")
+        edited = (found.migrated or found.program.files)[path]
+        marked = difflib.ndiff(text.splitlines(), edited.splitlines())
+        lines += [line for line in marked if line.strip() and line[0] != "?"]
+    lines += [f"# {f.place}: {f.rule} ({f.fix or 'report'}): {f.message}" for f in found.findings]
+    return "\n".join(lines)
+
+
+def save(found: Trial, folder: Path) -> None:
+    """The program, which runs as `python main.py mixed`, and what ampfix made of it."""
+    (folder / found.name).mkdir(parents=True, exist_ok=True)
+    (folder / f"{found.name}.txt").write_text(describe(found) + "\n")
+    for path, text in found.program.files.items():
+        (folder / found.name / path).write_text(text)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--framework", choices=FRAMEWORKS, action="append", help="default: all")
+    parser.add_argument("--count", type=int, default=1000, help="programs for each framework")
+    parser.add_argument("--first", type=int, default=0, metavar="SEED")
+    parser.add_argument("--show", action="store_true", help="print one program for each cause")
+    parser.add_argument("--save", type=Path, metavar="DIR", help="keep the failing programs")
+    args = parser.parse_args()
+
+    table = [f"| Framework | {' | '.join(VERDICTS)} | CPU s |", "|---" + "|--:" * 10 + "|"]
+    trials: list[Trial] = []
+    for framework in args.framework or FRAMEWORKS:
+        start = time.process_time()
+        batch = [trial(framework, seed) for seed in range(args.first, args.first + args.count)]
+        counts = Counter(found.verdict for found in batch)
+        cells = [framework, *(counts[v] for v in VERDICTS), round(time.process_time() - start)]
+        table.append(f"| {' | '.join(map(str, cells))} |")
+        trials += batch
+    for cause, group in by_cause(trials).items():
+        print(f"{len(group):4}  {cause}  ({', '.join(found.name for found in group[:3])})")
+        if args.show:
+            print(f"\n{describe(group[0])}\n")
+        for found in group if args.save else ():
+            save(found, args.save / found.verdict.replace(" ", "-"))
+    print("", *table, sep="\n")
+    return int(any(found.verdict in HARMS for found in trials))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,111 @@
+"""Generates a program, migrates it, and runs it before and after."""
+
+import re
+import sys
+import types
+from dataclasses import dataclass, replace
+
+from support import migrate
+
+from fuzzing import keras_programs, torch_programs
+from fuzzing.drafts import Program
+from fuzzing.outcomes import Fault, attempt, harm
+
+FRAMEWORKS = ("torch", "keras3", "tf_keras")
+MODULES = ("helpers", "model", "main")
+"""In the order of their imports."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    program: Program
+    verdict: str
+    """`invalid`, `worked`, `mended`, `reported`, or the kind of `fault`."""
+    fault: Fault | None = None
+    migrated: dict[str, str] | None = None
+    findings: tuple = ()
+
+
+def generate(framework, seed):
+    if framework == "torch":
+        return torch_programs.generate(seed)
+    return keras_programs.generate(seed, framework)
+
+
+def run(framework, program, precision):
+    files = program.files
+
+    def load_and_run(precision):
+        for name in (name for name in MODULES if f"{name}.py" in files):
+            module = sys.modules[name] = types.ModuleType(name)
+            exec(compile(files[f"{name}.py"], f"{name}.py", "exec"), vars(module))
+        return module.run(precision)
+
+    try:
+        return attempt(framework, load_and_run, precision, program.draws)
+    finally:
+        for name in MODULES:
+            sys.modules.pop(name, None)
+
+
+def trial(framework, seed):
+    return try_program(f"{framework}-{seed}", framework, generate(framework, seed))
+
+
+def try_program(name, framework, program, migrate=migrate):
+    """A program is invalid if it raises as written, unless float64 data is the reason."""
+    own, *others = program.precisions
+    before = {own: run(framework, program, own)}
+    has_stray_data = framework == "torch" and own == "float32" and _names_float64(before[own])
+    if before[own].error and not has_stray_data:
+        return Trial(name, program, "invalid")
+    before |= {precision: run(framework, program, precision) for precision in others}
+
+    hidden = "main.py" if program.is_library else None
+    result = migrate({path: text for path, text in program.files.items() if path != hidden})
+    files = program.files | {path: change.after.decode() for path, change in result.files.items()}
+    migrated = replace(program, files=files)
+    after = {p: run(framework, migrated, p) for p in before} if result.files else before
+
+    fault = _fault(program, result, before, after)
+    verdict = fault.kind if fault else _verdict(before, after)
+    return Trial(name, program, verdict, fault, files, result.findings)
+
+
+def _names_float64(outcome):
+    return re.search(r"[Dd]ouble|float64", outcome.error) is not None
+
+
+def _fault(program, result, before, after):
+    applied = [finding for finding in result.findings if finding.applied]
+    narrows = any(finding.changes_float32 for finding in applied)
+    reference = None if program.draws else after.get("float32")
+    for precision, outcome in before.items():
+        if found := harm(
+            precision, outcome, after[precision], reference=reference, narrows=narrows
+        ):
+            rules = ", ".join(sorted({finding.rule for finding in applied}))
+            return replace(found, cause=f"{rules}: {found.cause}".rstrip(": "))
+    if result.skipped:
+        return Fault("skipped", "any", re.sub(r" at line \d+", "", result.skipped[0].reason))
+    if not result.remaining and (precision := _raises_in(after)):
+        return Fault("missed", precision, after[precision].error)
+    return None
+
+
+def _raises_in(outcomes):
+    """The precision in which dtypes stop a program, if any. Nothing promises float64."""
+    if "float32" not in outcomes:
+        return None
+    if outcomes["float32"].error:
+        return "float32" if _names_float64(outcomes["float32"]) else None
+    return "mixed" if outcomes["mixed"].error else None
+
+
+def _verdict(before, after):
+    if _raises_in(after):
+        return "reported"
+    if after[next(iter(after))].error:
+        return "invalid"
+    return "mended" if _raises_in(before) else "worked"
