@@ -94,7 +94,13 @@ def test_random_line_edits_splice_into_the_code(seed):
         ("y = %time f(x)", "y =       f(x)"),
         ("%%pyspark\nx = 1", "x = 1"),
         ("%python\nx = 1", "x = 1"),
+        ("%python x = 1", "pass;   x = 1"),
+        ("%lprun -f g g(x)", "pass;       g(x)"),
+        ("%%timeit -n 1 -r 1\nx = 1", "x = 1"),
         ("%sql\nSELECT 1", ""),
+        ("%sql SELECT a\nFROM b", ""),
+        ("%sql SELECT 1\nx = 1", "pass\nx = 1"),
+        ("%md # Title\nSome words", ""),
         ("%%script false\nx = 1", ""),
         ("np.mean?\n??os\nx = 1", "pass\npass\nx = 1"),
         ("pip install -q keras\ncd ../data\nls = 1", "pass\npass\nls = 1"),
@@ -167,6 +173,7 @@ def test_a_cell_that_cannot_be_read_is_named_and_the_rest_is_analysed():
         ("%%writefile m.py -a\nx = 1", "it writes a Python file"),
         ("%%px --local\nx = 1", "ampfix does not know what %%px does"),
         ("%time for x in y: f(x)", "the statement after its magic"),
+        ("%%timeit -n 3 x = f()\ng(x)", "its magic's own line holds code"),
     ],
 )
 def test_python_that_a_magic_keeps_from_analysis_is_listed(cell, reason):

@@ -198,7 +198,10 @@ def test_the_magics_of_an_exported_script_take_no_edit(old, new, reason):
     [
         ("# MAGIC %python\n# MAGIC x = f()", True),
         ("# MAGIC %pip install a\n# MAGIC x = f()", True),
+        ("# MAGIC %python x = f()", True),
+        ("# MAGIC %time for x in y: f(x)", True),
         ("# MAGIC %pip install a", False),
+        ("# MAGIC %environment\n# MAGIC 'client': '1'", False),
         ("# MAGIC %md\n# MAGIC title", False),
         ("# MAGIC %md A title\n# MAGIC words", False),
         ("get_ipython().run_cell_magic('time', '', 'x = f()')", True),
@@ -210,6 +213,23 @@ def test_the_magics_of_an_exported_script_take_no_edit(old, new, reason):
 def test_python_that_an_export_put_in_comments_or_strings_is_listed(cell, is_listed):
     source = Source("a.py", f"# Databricks notebook source\n# COMMAND ------\n{cell}\n".encode())
     assert [reason[:7] for reason in source.unread_cells] == ["line 3:"] * is_listed
+
+
+def test_a_databricks_file_may_start_with_a_licence():
+    code = b"# Copyright\n\n# Databricks notebook source\n# MAGIC %python\n# MAGIC x = f()\n"
+    assert [reason[:7] for reason in Source("a.py", code).unread_cells] == ["line 4:"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["%%writefile m.py\nb = 2", "%%ipytest\nb = 2", "%time for b in c: f()", "%%timeit b = 2\nf()"],
+)
+def test_a_cell_of_an_export_that_cannot_be_read_is_named_and_the_rest_is_edited(cell):
+    code = f"# %% [code]\n{cell}\n# %% [code]\na = 7\n".encode()
+    source = Source("a.py", code)
+    assert [reason[:7] for reason in source.unread_cells] == ["line 2:"]
+    assert "b" not in ast.unparse(source.parse())
+    assert source.apply([edit(source, "7", "8")]).data == code.replace(b"7", b"8")
 
 
 def test_an_edit_may_take_a_file_over_the_limit():

@@ -4,12 +4,16 @@ import re
 
 from ampfix.errors import UnreadableError
 
+_LEAD = rb"(?:[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))*+[ \t]*"
+_DATABRICKS_LANGUAGES = rb"md|sql|sh|scala|r|fs"
+"""Databricks writes a cell's language with one sign."""
+
 _HEADER = re.compile(
-    rb"(?:[ \t]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))*+[ \t]*"
-    # Databricks writes a cell's language with one sign.
-    rb"(?:%%|%(?=(?:python|pyspark|md|sql|sh|scala|r|fs)[ \t]*(?:[\r\n]|\Z)))"
-    rb"(?P<name>[\w.]+|!)(?P<arguments>[^\r\n]*)(?:\r\n|\r|\n|\Z)"
+    rb"%b(?:%%%%|%%(?=(?:python|pyspark|%b)[ \t]*(?:[\r\n]|\Z)))"
+    rb"(?P<name>[\w.]+|!)(?P<arguments>[^\r\n]*)(?:\r\n|\r|\n|\Z)" % (_LEAD, _DATABRICKS_LANGUAGES)
 )
+_DATABRICKS_TEXT = re.compile(rb"%b%%(?:%b|run|environment)\b" % (_LEAD, _DATABRICKS_LANGUAGES))
+_SETUP = re.compile(rb"(?m)^[ \t]*%%(?:timeit|prun)[ \t][^#\n]*[=(]")
 _PYTHON = re.compile(r"i?python[\d.]*|pypy3?|pyspark")
 _RUNS_ITS_BODY = re.compile(r"time|timeit|capture|prun|debug|memit|wandb|pyspark|local")
 _WRITES_ITS_BODY = ("writefile", "file")
@@ -24,6 +28,20 @@ def names_python(cell: bytes) -> bool:
     """Whether a cell says that it is Python, as it can in a notebook of another language."""
     header = _HEADER.match(cell)
     return bool(header and _PYTHON.fullmatch(header["name"].decode()))
+
+
+def is_databricks_text(cell: bytes) -> bool:
+    """Whether Databricks takes the whole cell for something other than Python.
+
+    To IPython, a first line such as `%sql SELECT 1` is a line magic, and Python may follow.
+    """
+    return _DATABRICKS_TEXT.match(cell) is not None
+
+
+def unread_setup(header: bytes) -> list[str]:
+    """Why code on the line of a cell magic, as in `%%timeit x = f()`, is not analysed."""
+    reason = "its magic's own line holds code; move that into a cell"
+    return [reason] if _SETUP.search(header) else []
 
 
 def header_length(cell: bytes) -> int | None:

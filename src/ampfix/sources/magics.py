@@ -7,7 +7,7 @@ from ampfix.errors import EditError, UnreadableError
 from ampfix.sources import parsing
 from ampfix.sources.lexing import Span, blank, end_of_statement
 
-HIDDEN = "the statement after its magic is not a simple one; put it in a %%time cell"
+_NOT_SIMPLE = "the statement after its magic is not a simple one; put it in a %%time cell"
 
 _REST = rb"(?:\\\n|[^\n])*+"
 _COMMANDS = (
@@ -22,9 +22,10 @@ _MAGIC = re.compile(
     + _REST
     + rb"))"
 )
+RUNS_A_STATEMENT = re.compile(rb"time|timeit|[lm]?prun|memit|python|pyspark")
 _TIMED = re.compile(
-    rb"%(?:time|timeit|prun|memit)"
-    rb"(?:[ \t]+(?:-[slDT][ \t]+\S+|-[a-z][ \t]*\d*)(?=[ \t]))*[ \t]+(?=\S)"
+    rb"%(?:" + RUNS_A_STATEMENT.pattern + rb")"
+    rb"(?:[ \t]+(?:-[fmsulDT][ \t]+\S+|-[a-z][ \t]*\d*)(?=[ \t]))*[ \t]+(?=\S)"
 )
 
 
@@ -35,8 +36,8 @@ class Masked:
     timed: tuple[Span, ...] = ()
     """Statements after `%time`. They are code, but must stay on their line."""
 
-    hidden: tuple[int, ...] = ()
-    """Where a magic times code that had to be masked with it."""
+    hidden: tuple[tuple[int, str], ...] = ()
+    """Where code had to be masked with its magic, and why."""
 
 
 def check_edit(masked: Masked, start: int, end: int, text: bytes) -> None:
@@ -67,7 +68,7 @@ def mask(code: bytes) -> Masked:
                 spans.append(prefix.span())
                 timed.append((prefix.end(), end))
                 continue
-            hidden.append(start)
+            hidden.append((start, _NOT_SIMPLE))
         blank(text, start, end)
         fits = match["line"] and text[start : start + 4] == b"    "
         stand_in = b"pass" if fits else b"_"

@@ -118,9 +118,14 @@ class Notebook:
         except UnreadableError:
             with parsing.guarded():
                 masked = magics.mask(passage.code)
-            parsing.parse(masked.code, len(raw[:length].splitlines()) + 1)
-        if masked.hidden:
-            self.unread.append(f"cell {number}: {magics.HIDDEN}")
+            try:
+                parsing.parse(masked.code, len(raw[:length].splitlines()) + 1)
+            except UnreadableError:
+                if cell_magics.is_databricks_text(raw):
+                    return
+                raise
+        reasons = [*cell_magics.unread_setup(raw[:length]), *(why for _, why in masked.hidden)]
+        self.unread += [f"cell {number}: {reason}" for reason in dict.fromkeys(reasons)]
         start = self.cells[-1].end if self.cells else 0
         self.cells.append(Cell(number, key, raw[:length], passage, masked, start))
 

@@ -6,6 +6,7 @@ import ast
 import codecs
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -87,7 +88,10 @@ class Source:
             return ()
         if isinstance(reading, Notebook):
             return reading.unread
-        return list(exports.unread(reading.code))
+        if exports.may_hide_code(reading.code):
+            with suppress(UnreadableError):  # Then the whole file is listed.
+                self._parsed_text()
+        return list(exports.unread(reading.code, self._masked))
 
     @property
     def python(self) -> bytes:
