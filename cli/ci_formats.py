@@ -17,7 +17,7 @@ from urllib.parse import quote
 
 from ampfix import __version__
 from ampfix.bot.markdown import code, prose
-from ampfix.cli.terminal import plural
+from ampfix.cli.terminal import plural, without_log_commands
 from ampfix.escaping import printable
 from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
@@ -182,7 +182,7 @@ def markdown(result: Result, show_path: ShowPath) -> str:
         )
         lines += ["", "### Skipped", ""]
         lines += [f"- {code(show_path(s.path))}: {prose(s.reason)}" for s in result.skipped]
-    text = "\n".join(lines).encode()
+    text = without_log_commands("\n".join(lines)).encode()
     if len(text) > _MAX_SUMMARY_BYTES:
         text = text[:_MAX_SUMMARY_BYTES].rpartition(b"\n")[0]
         text += b"\n\nThe rest does not fit here: `ampfix check` lists everything."

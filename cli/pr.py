@@ -41,8 +41,9 @@ _COLOURS = {
 )
 @click.option(
     "--forge",
-    type=click.Choice(["github", "gitlab", "gitea"]),
-    help="The kind of forge, for a host that is not well known. Forgejo is gitea.",
+    type=click.Choice(["github", "gitlab", "gitea", "forgejo"], case_sensitive=False),
+    callback=lambda _context, _option, kind: "gitea" if kind == "forgejo" else kind,
+    help="The kind of forge, for a host that is not well known.",
 )
 @click.option("--api-url", metavar="URL", help="The API's address, if the remote does not give it.")
 @click.option("--remote", metavar="NAME", help="Which remote of a checkout.  [default: origin]")
@@ -61,7 +62,11 @@ _COLOURS = {
 @click.option("--recreate", is_flag=True, help="Offer changes again that were declined.")
 @click.option("--dry-run", is_flag=True, help="Print the pull request; send nothing.")
 @click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    show_default=True,
 )
 @options.settings
 @options.plugin
@@ -107,7 +112,7 @@ def pr(
     rows = _run(targets or ["."], job, previews=form == "text")
     if form == "json":
         report = {"version": 1, "repositories": [_as_json(*row) for row in rows]}
-        click.echo(json.dumps(report, indent=2))
+        terminal.echo(json.dumps(report, indent=2))
     else:
         _table(rows, err=dry_run)
     if any(outcome.status == "failed" for _, outcome in rows):

@@ -16,6 +16,7 @@ from git.cmd import Git
 from repositories import AMPFIX
 
 from ampfix.bot import clone
+from ampfix.cli.pr import pr
 
 AS_JSON = ("pr", "--forge", "gitlab", "--format", "json")
 
@@ -76,6 +77,11 @@ def test_a_dry_run_prints_the_request_and_only_fetches(project):
     assert project.outcome() == "opened"
     [pull] = project.pulls()
     assert previewed == pull.body and run.stdout == f"# {pull.title}\n\n{pull.body}\n"
+
+
+def test_the_forge_and_the_format_are_taken_as_people_write_them():
+    given = pr.make_context("pr", ["--forge", "Forgejo", "--format", "JSON"]).params
+    assert (given["forge"], given["form"]) == ("gitea", "json")
 
 
 def test_in_a_list_of_several_hosts_each_token_goes_to_its_own(project, other_forge, tmp_path):

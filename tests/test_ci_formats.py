@@ -96,6 +96,11 @@ def test_a_code_quality_report_has_what_gitlab_requires():
     assert (issues[3]["description"], issues[3]["severity"]) == ("Skipped: Python 2", "info")
 
 
+def test_a_file_name_in_a_job_summary_is_no_command_when_it_is_printed():
+    result = Result((Finding("first", Place("##[error]a.py", 1), "bad"),), (), (), 1)
+    assert "#[error]a.py" in (text := markdown(result, show)) and "##[" not in text
+
+
 def test_a_job_summary_has_a_line_for_each_finding_and_fits():
     lines = markdown(RESULT, show).splitlines()
     assert lines[:2] == ["## ampfix: 3 findings in 4 files read", "1 file not read in full."]

@@ -49,6 +49,7 @@ def test_every_key_is_read(tmp_path, name, text):
         ('unsafe = "yes"', "true or false"),
         ('enable = "fp8"', "give bfloat16"),
         ('target = "keras"', "NAME=VERSION"),
+        ('target = "torch>=2.4"', "NAME=VERSION"),
         ('target = ["kerass=3"]', "did you mean 'keras'?"),
         ("target = { tensorflow = 2.10 }", "in quotes"),
         ('plugin = ["x.py"]', "only --plugin"),
@@ -83,6 +84,7 @@ def test_a_precision_may_be_spelled_as_the_frameworks_do(meant, spellings):
     [
         ("torch=2.4.0+cu121", {"torch": "2.4.0"}),
         ("PyTorch==2.5.0a0+872d972e41.nv24.08", {"torch": "2.5.0"}),
+        ("pytorch_lightning==2.1", {"lightning": "2.1"}),
         ("torch=2.6.0.dev20241112", {"torch": "2.6.0"}),
         ("tensorflow-gpu = v2.16.0-rc1", {"tensorflow": "2.16.0"}),
         ("keras=3.x,tf==2.15.*", {"keras": "3", "tensorflow": "2.15"}),

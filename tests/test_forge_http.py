@@ -80,6 +80,13 @@ def test_a_rate_limit_that_names_no_time_is_waited_for_twice_as_long_each_time(a
     assert waits == [60, 120]
 
 
+def test_other_faults_do_not_lengthen_the_wait_for_a_rate_limit(api, server, waits):
+    server.fail(always, Reply(502, {}), times=2)
+    server.fail(always, Reply(403, {"message": "secondary rate limit"}))
+    api.call("GET", "/x")
+    assert waits == [0.5, 1, 60]
+
+
 def test_an_empty_reply_is_success(api, server):
     server.answer = lambda request: Reply(204)
     assert api.call("PATCH", "/x", {}) is None

@@ -22,6 +22,7 @@ FRAMEWORKS = ("keras", "tensorflow", "torch", "lightning", "transformers")
 
 _ALIASES = {
     "pytorch": "torch",
+    "pytorch-lightning": "lightning",
     **dict.fromkeys(("tf", "tensorflow-cpu", "tensorflow-gpu"), "tensorflow"),
 }
 _VERSION = re.compile(
@@ -71,9 +72,10 @@ def targets(values: Iterable[str]) -> dict[str, str]:
     found = {}
     for item in names(values):
         name, _, version = (part.strip() for part in item.replace("==", "=").partition("="))
-        if not (release := _VERSION.fullmatch(version)):
+        if not (release := _VERSION.fullmatch(version)) or name.endswith(tuple("<>~!")):
             raise AmpfixError(f"the target '{item}' is not NAME=VERSION, such as keras=3")
-        name = _ALIASES.get(name.lower(), name.lower())
+        name = name.lower().replace("_", "-")
+        name = _ALIASES.get(name, name)
         if name not in FRAMEWORKS:
             raise AmpfixError(unknown("target", name, FRAMEWORKS))
         found[name] = release[1]

@@ -197,12 +197,14 @@ class Api:
 
 
 def _retrying(attempt: Callable[[bool], T]) -> T:
+    refusals = 0
     for number in range(1, retry.TRIES + 1):
         try:
             return attempt(number > 1)
         except _PassingError as error:
             last = error
-        wait = retry.rate_limit_wait(number) if last.limited and last.wait is None else last.wait
+        refusals += last.limited
+        wait = retry.rate_limit_wait(refusals) if last.limited and last.wait is None else last.wait
         if wait and wait > retry.LONGEST_WAIT:
             raise AmpfixError(f"{last}; try again in {wait / 60:.0f} minutes")
         if number < retry.TRIES:

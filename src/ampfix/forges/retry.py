@@ -17,9 +17,9 @@ def pause(attempt: int, asked: float | None = None) -> None:
     sleep(max(asked or 0.0, 0.25 * 2.0**attempt))
 
 
-def rate_limit_wait(attempt: int) -> float:
+def rate_limit_wait(refusals: int) -> float:
     """Where the forge names no time, GitHub asks for a minute that doubles with each refusal."""
-    return _FIRST_RATE_LIMIT_WAIT * 2.0 ** (attempt - 1)
+    return _FIRST_RATE_LIMIT_WAIT * 2.0 ** (refusals - 1)
 
 
 def is_rate_limit(status: int, headers: Mapping[str, str], message: str) -> bool:
