@@ -19,6 +19,7 @@ def run(folder, comment, **options):
         "# ampfix: ignore['from-numpy']",
         "# ampfix: ignore[from-numpy",
         "# ampfix: disable=from-numpy",
+        "# ampfix: disable=from-numpy -- as it is saved",
         "# ampfix: noqa",
         "# ampfix: skip_file",
     ],
@@ -40,3 +41,18 @@ def test_an_unknown_name_gets_the_nearest_and_its_line_is_left(tmp_path, monkeyp
     [warning] = done.warnings
     assert warning.startswith("a.py:5: ") and warning.endswith("did you mean 'from-numpy'?")
     assert done.result.files == {}
+
+
+@pytest.mark.parametrize("directive", ["off", "ingore[from-numpy]", "ignore-line  # noqa"])
+def test_an_unknown_directive_gets_a_warning_and_its_line_is_left(tmp_path, directive):
+    done = run(tmp_path, f"# ampfix: {directive}")
+    [warning] = done.warnings
+    assert "a.py:5: left alone" in warning and "ignore[RULE]" in warning
+    assert done.result.files == {}
+
+
+def test_a_broken_notebook_is_only_listed_when_enabling(tmp_path):
+    write(tmp_path, {"b.ipynb": "{"})
+    done = run(tmp_path, "", enable="bfloat16")
+    assert [entry.path for entry in done.result.skipped] == ["b.ipynb"]
+    assert list(done.result.files) == ["a.py"]

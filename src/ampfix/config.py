@@ -49,7 +49,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     return f"unknown {what} '{name}'; {hint}"
 
 
-def unknown_in_comment(place: Place, name: str, known: Iterable[str]) -> str:
+def unknown_in_comment(place: Place, name: str | None, known: Iterable[str]) -> str:
+    if name is None:
+        return f"{place}: left alone, as its comment is none of ignore, ignore[RULE] and skip-file"
     return f"{place}: left alone, as its comment names an {unknown('rule', name, sorted(known))}"
 
 

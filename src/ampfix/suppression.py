@@ -16,14 +16,21 @@ from ampfix.sources.workspace import Workspace
 
 _DIRECTIVE = re.compile(
     r"""(?ix) \#\s*ampfix\ ?:\s* (?: (?P<file>(?:skip|ignore)[-_\ ]?file)
-    | (?:ignore|noqa|disable|skip) (?: \s*[\[=] (?P<rules>[^\]\#]*) | (?![\w-]) ) )"""
+    | (?:ignore|noqa|disable|skip) (?: \s*[\[=] (?P<rules>[^\]\#]*) | (?![\w-]) )
+    | (?P<unknown>[\w-]+) \s* (?:[\[\#]|$) )"""
 )
 _CODE = re.compile(rb"(?:\s++|#[^\n]*+)*+")
 _EVERY_RULE = "*"
 _WHOLE_FILE = 0
 
 
-def _comments(code: bytes) -> Iterator[tuple[int, int, list[str]]]:
+def _rules(directive: re.Match[str]) -> list[str] | None:
+    """The rules that a directive names, before any `-- reason`. None if it is not understood."""
+    listed = (directive["rules"] or "").partition(" -- ")[0]
+    return None if directive["unknown"] else re.findall(r"""[^\s,;'"]+""", listed)
+
+
+def _comments(code: bytes) -> Iterator[tuple[int, int, list[str] | None]]:
     """Each directive's offset, that of the code that it is about (-1 for the file), and its rules.
 
     A comment on a line of its own is about the next code.
@@ -31,7 +38,7 @@ def _comments(code: bytes) -> Iterator[tuple[int, int, list[str]]]:
     with suppress(RecursionError):
         for kind, start, end, _ in tokens(code) if b"ampfix" in code.lower() else ():
             if kind == "comment" and (match := _DIRECTIVE.search(code[start:end].decode())):
-                rules = re.findall(r"""[^\s,;'"]+""", match["rules"] or "") or [_EVERY_RULE]
+                rules = _rules(match)
                 is_alone = not code[code.rfind(b"\n", 0, start) + 1 : start].strip()
                 following = _CODE.match(code, end) if is_alone else None
                 yield start, -1 if match["file"] else following.end() if following else start, rules
@@ -45,7 +52,7 @@ def _directives(code: bytes) -> dict[int, set[str]]:
     for _, about, rules in _comments(code):
         if about >= 0:
             line, position = line + code.count(b"\n", position, about), about
-        silenced[line if about >= 0 else _WHOLE_FILE].update(rules)
+        silenced[line if about >= 0 else _WHOLE_FILE].update(rules or [_EVERY_RULE])
     return silenced
 
 
@@ -72,11 +79,15 @@ def silences(source: Source, at: ast.AST | int, rule: str, known: Collection[str
     return any(name in (rule, _EVERY_RULE) or (known and name not in known) for name in names)
 
 
-def unknown_names(workspace: Workspace, known: Collection[str]) -> Iterator[tuple[Place, str]]:
-    """Each comment that names a rule which is not `known`, and that name."""
+def unknown_names(
+    workspace: Workspace, known: Collection[str]
+) -> Iterator[tuple[Place, str | None]]:
+    """Each name in a comment that is no `known` rule; None for an unknown directive."""
     for path, source in workspace.sources.items():
         with suppress(UnreadableError):
             for offset, _, rules in _comments(source.code) if path in workspace.editable else ():
-                for name in rules:
+                if rules is None:
+                    yield source.place(offset), None
+                for name in rules or ():
                     if name != _EVERY_RULE and name not in known:
                         yield source.place(offset), name
