@@ -8,6 +8,7 @@ from saved_forms import FILES, jupyter
 
 from ampfix import api
 from ampfix.errors import AmpfixError
+from ampfix.rule import Proposal, Rule, Site
 from ampfix.settings import Settings
 
 EXAMPLES = Path(__file__).parent.parent / "examples" / "plugins"
@@ -189,6 +190,17 @@ def test_the_documented_use_of_the_api_works(tmp_path, monkeypatch, capsys):
     exec(example, {})
     assert capsys.readouterr().out == "model.py:4 pin-output True\n"
     assert (tmp_path / "src/model.py").read_text() == PINNED
+
+
+def test_a_rule_that_is_passed_to_the_api_is_treated_as_one_from_a_file(tmp_path, capsys):
+    def check(project, module):
+        print("looking")
+        yield Proposal(Site(module.path, 0), "seen")
+
+    write(tmp_path, {"a.py": "x = 1\n", "b.py": "y = 2\n"})
+    run = api.analyse([tmp_path], plugins=[Rule("mine", "Look.", check)])
+    assert [finding.place.path for finding in run.result.findings] == ["a.py", "b.py"]
+    assert capsys.readouterr().out == ""
 
 
 def test_each_plugin_is_a_commit_after_the_built_in_rules(tmp_path):

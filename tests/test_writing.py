@@ -7,8 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from repositories import CAST, DATA, ampfix, write
+from repositories import CAST, DATA, ampfix, plain_environment, repository, write  # noqa: F401
 
+from ampfix import api
 from ampfix.errors import AmpfixError
 from ampfix.results import FileChange
 from ampfix.sources import writing
@@ -47,7 +48,7 @@ def test_files_are_replaced_and_keep_their_modes(tmp_path):
 
 @pytest.mark.parametrize("step", ["fsync", "replace"])
 def test_a_failed_write_changes_nothing(tmp_path, monkeypatch, step):
-    write(tmp_path, OLD)
+    monkeypatch.chdir(write(tmp_path, OLD))
     fail_second_call(monkeypatch, step, OSError(errno.ENOSPC, "No space left"))
     with pytest.raises(
         AmpfixError, match=r"cannot write b\.py: No space left; nothing was changed"
@@ -145,6 +146,12 @@ def test_the_next_run_cleans_up_and_says_so(tmp_path):
     assert contents(tmp_path) == dict.fromkeys(CHANGES, CAST.encode())
 
 
+def test_a_kill_among_configuration_files_is_cleaned_up_too(tmp_path):
+    write(tmp_path, {"train.py": "", "conf/a.yaml": "", f"conf/{writing.JOURNAL}": "{}"})
+    [said] = api.recover([tmp_path])
+    assert "was killed" in said and contents(tmp_path / "conf") == {"a.yaml": b""}
+
+
 def test_a_run_that_is_still_writing_is_not_taken_for_a_killed_one(tmp_path, monkeypatch):
     real = os.replace
 
@@ -169,3 +176,12 @@ def test_read_only_and_linked_files_are_named_and_left(tmp_path):
     done = ampfix(tmp_path, "migrate", "--in-place", "--interactive", stdin="a\n")
     assert "a.py is read-only" in done.stderr
     assert contents(tmp_path) == before | {"c.py": CAST.encode()}
+
+
+def test_files_are_named_from_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(repository(tmp_path, {"sub/a.py": DATA}) / "sub")
+    write(tmp_path, {"sub/a.py": DATA + "# mine\n"})
+    assert "not migrated: a.py." in api.migrate().warnings[0]
+    os.chmod("a.py", 0o444)
+    with pytest.raises(AmpfixError, match=r"^a\.py is read-only"):
+        api.analyse().write()

@@ -95,6 +95,8 @@ def load_plugins(files: Paths) -> tuple[Rule, ...]:
 
 def choose_rules(settings: Settings, plugins: Sequence[Rule] = ()) -> tuple[Rule, ...]:
     """The rules that `settings` ask for, in order: the built-in ones, then `plugins`."""
+    from ampfix.plugins.containment import contained
+
     built_in = built_in_rules()
     known = [rule.name for rule in (*built_in, *plugins)]
     for rule in plugins:
@@ -121,7 +123,7 @@ def choose_rules(settings: Settings, plugins: Sequence[Rule] = ()) -> tuple[Rule
     picked = [rule.name for rule in plugins if rule.name in settings.select]
     return (
         *(rule for rule in built_in if is_chosen(rule, settings.select)),
-        *(rule for rule in plugins if is_chosen(rule, picked)),
+        *(contained(rule) for rule in plugins if is_chosen(rule, picked)),
     )
 
 
@@ -176,7 +178,7 @@ def analyse(
     settings = replace(settings, known_rules=known_rules(plugins))
     workspace = discovery.discover(_resolve(paths), settings.exclude)
     run = _run(workspace, rules, settings, observed, review, progress)
-    if writing.journals(workspace.root, workspace.sources):
+    if _journals(workspace):
         warning = (
             "a `migrate --in-place` was killed, or is still running, so only some of its fixes may "
             "be made; the next one cleans up"
@@ -188,7 +190,11 @@ def analyse(
 def recover(paths: Paths = ()) -> list[str]:
     """Undo what a killed `Run.write` left half done near `paths`, and say what was done."""
     workspace = discovery.discover(_resolve(paths))
-    return list(map(writing.recover, writing.journals(workspace.root, workspace.sources)))
+    return list(map(writing.recover, _journals(workspace)))
+
+
+def _journals(workspace: Workspace) -> list[Path]:
+    return writing.journals(workspace.root, [*workspace.sources, *workspace.support])
 
 
 def migrate(
@@ -225,7 +231,8 @@ def migrate(
     workspace = snapshot.workspace_at(repository, head, named, settings.exclude)
     run = _run(workspace, rules, settings, observed, review, progress)
     if dirty := snapshot.uncommitted(repository, named, settings.exclude):
-        listed = ", ".join(dirty[:5]) + (f" and {len(dirty) - 5} more" if dirty[5:] else "")
+        shown = (os.path.relpath(repository.path / path) for path in dirty[:5])
+        listed = ", ".join(shown) + (f" and {len(dirty) - 5} more" if dirty[5:] else "")
         warning = f"uncommitted changes were not migrated: {listed}. Commit them, or use --in-place"
         run = replace(run, warnings=(*run.warnings, warning))
     if not run.result.change_sets:

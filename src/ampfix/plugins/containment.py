@@ -63,4 +63,5 @@ def _check_proposal(project: Project, proposal: object) -> None:
             raise AmpfixError("a Proposal must be at a syntax node or a Site")
         project.place(at)
     for edit in proposal.fix.edits if proposal.fix else ():
-        _check_path(project, edit.path)
+        if edit.path not in project.overlay.support:
+            _check_path(project, edit.path)

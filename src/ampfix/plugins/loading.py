@@ -12,7 +12,6 @@ from pathlib import Path
 from types import ModuleType
 
 from ampfix.errors import AmpfixError
-from ampfix.plugins.containment import contained
 from ampfix.rule import Rule
 
 _EXECUTED = "<executed queries>"
@@ -29,7 +28,7 @@ def load(paths: Sequence[Path]) -> tuple[Rule, ...]:
                 f"the plug-in {path} defines no ampfix Rule, no Bowler Query, and no LibCST "
                 "transformer that can be made without arguments"
             )
-        rules += map(contained, found)
+        rules += found
     return tuple(rules)
 
 

@@ -59,7 +59,8 @@ def obstacle(file: Path) -> str | None:
 
 
 def check_replaceable(root: Path, paths: Iterable[str]) -> None:
-    blocked = [f"{p} {why}" for p in paths if (root / p).exists() and (why := obstacle(root / p))]
+    files = filter(Path.exists, (root / path for path in paths))
+    blocked = [f"{os.path.relpath(file)} {why}" for file in files if (why := obstacle(file))]
     if blocked:
         listed = "; ".join(blocked[:5]) + (f"; and {len(blocked) - 5} more" if blocked[5:] else "")
         raise AmpfixError(f"{listed}. Nothing was changed; mend that, or use --exclude")
@@ -79,12 +80,14 @@ def write_files(root: Path, files: Mapping[str, FileChange]) -> None:
                 _stage(swap, files[path].after)
             for path, swap in swaps.items():
                 if swap.file.read_bytes() != files[path].before:
-                    raise AmpfixError(f"{path} changed while ampfix ran; nothing was written")
+                    shown = os.path.relpath(swap.file)
+                    raise AmpfixError(f"{shown} changed while ampfix ran; nothing was written")
             for path in files:
                 check_signals()
                 os.replace(swaps[path].new, swaps[path].file)
     except OSError as error:
-        raise AmpfixError(f"cannot write {path}: {error.strerror}; nothing was changed") from None
+        shown = os.path.relpath(root / path)
+        raise AmpfixError(f"cannot write {shown}: {error.strerror}; nothing was changed") from None
 
 
 @contextlib.contextmanager
