@@ -126,7 +126,7 @@ def test_a_signal_after_the_last_rename_leaves_every_change(tmp_path):
 def test_after_a_kill_all_or_none_are_left_changed(tmp_path, step, calls, left):
     stop(tmp_path, step, signal.SIGKILL, calls)
     [journal] = writing.journals(tmp_path, CHANGES)
-    writing.recover(journal)
+    assert ("put back" in writing.recover(journal)) == ((step, calls) == ("replace", 2))
     assert contents(tmp_path) == dict.fromkeys(CHANGES, left)
 
 

@@ -215,7 +215,8 @@ def recover(journal: Path) -> str:
     if undone is None:
         return said
     restored, saved = undone
-    said += f", and the {restored:,} of {len(swaps):,} files that it had changed were put back"
+    if restored:
+        said += f", and the {restored:,} of {len(swaps):,} files that it had changed were put back"
     if saved:
         said += f". Left as saved since: {', '.join(os.path.relpath(file) for file in saved)}"
     return said
