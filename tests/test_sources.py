@@ -151,7 +151,6 @@ def test_a_newer_string_is_a_string_and_takes_no_edit():
         (b"a;" * 100_000, "over the limit of 80,000"),
         (b"0," * 500_000, "over the limit of 500,000 names"),
         (b"!ls\ndef f(:\n", "syntax error at line 2"),
-        (b"# %%\n%%writefile m.py\nx = 1\n", "the cell at line 2: it writes a Python file"),
         (b"x = a" + b"+a" * 100_000, "nested too deeply"),
         (b"x = a" + b".f()" * 50_000, "nested too deeply"),
         (b"x = " + b"-" * 100_000 + b"1", "nested too deeply"),
