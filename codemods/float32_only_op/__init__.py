@@ -1,7 +1,8 @@
 """Report Fourier transforms and linear algebra on half values.
 
 These operations have no half kernels, or have them only for some sizes and devices. Neither CUDA
-autocast nor a Keras policy widens their input, so they raise on what a half layer gives them.
+autocast nor a Keras policy widens their input, so they raise on what a half layer gives them. So do
+the few torch operations, such as `lerp` and `heaviside`, that get a half and a float32 operand.
 
 Example:
     import torch
@@ -20,7 +21,7 @@ from collections.abc import Iterator
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
-from ampfix.codemods.float32_only_op.kernels import WORDS, float32_only_calls
+from ampfix.codemods.float32_only_op.kernels import WORDS, float32_only_calls, mismatched_calls
 from ampfix.rule import Proposal, Rule
 
 
@@ -29,6 +30,12 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         message = (
             f"`{brief(call)}` gets a half value and has no general half kernel. Cast its input to"
             " float32 and its result back, or keep the whole layer in float32."
+        )
+        yield Proposal(call, message, None, evidence)
+    for call, evidence in mismatched_calls(module):
+        message = (
+            f"`{brief(call)}` gets a half and a float32 operand, and needs one dtype. Cast the half"
+            " one to the other's dtype."
         )
         yield Proposal(call, message, None, evidence)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.half import Evidence, keras_half
 from ampfix.analysis.frameworks.torch.autocast import autocast_at, runs_in_forward
-from ampfix.analysis.frameworks.torch.widths import autocast_half, mixed_widths
+from ampfix.analysis.frameworks.torch.widths import autocast_half, kinds, mixed_widths
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.syntax.module import Module
@@ -24,13 +24,37 @@ _NAMES = [
     and ("float16" in op.refuses or (op.dtype == "complex" and "bfloat16" in op.refuses))
     and not any(module in name for module in _GPU_KERNELS)
 ]
-_METHODS = [name.rpartition(".")[2] for name in _NAMES if name.startswith("torch.Tensor.")]
-WORDS = sorted({name.rpartition(".")[2] for name in _NAMES})
+_STRICT = [
+    name
+    for name, op in ops.mentioning(": match").items()
+    if op.library == "torch"
+    and not (op.autocast or op.having("index", "mask") or "range" in op.traits or ".nn." in name)
+    and name not in _NAMES
+]
+"""They want their operands in one dtype, and autocast does not see to that."""
+
+WORDS = sorted({name.rpartition(".")[2] for name in (*_NAMES, *_STRICT)})
+
+
+def _calls(module: Module, names: list[str]) -> list[ast.Call]:
+    methods = [name.rpartition(".")[2] for name in names if name.startswith("torch.Tensor.")]
+    found = [call for call, _ in library_calls(module, *names)] + method_calls(module, *methods)
+    return list(dict.fromkeys(found))
+
+
+def mismatched_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
+    """Those that get a half operand and a float32 one."""
+    for call in _calls(module, _STRICT):
+        if (op := operation(call)) and len(given := op.given(*OPERANDS)) > 1:
+            found = mixed_widths(*given)
+            halves = (autocast_half(one) for one in found if kinds(one) == {"half"})
+            half = next((h for h in halves if h and h.sure and not h.cpu_only), None)
+            if half and any(kinds(one) == {"float32"} for one in found):
+                yield call, half.evidence
 
 
 def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
-    found = [call for call, _ in library_calls(module, *_NAMES)] + method_calls(module, *_METHODS)
-    for call in dict.fromkeys(found):
+    for call in _calls(module, _NAMES):
         if op := keras_operations.operation(call):
             given = op.tensors(*OPERANDS) if op.record and "float16" in op.record.refuses else []
             if given and (evidence := keras_half(given[0])):

@@ -28,8 +28,8 @@ Declines:
     array and the tensor, data that is cast later, or anything in a float64 program. It reports
     bytes, epoch times and explicit integer dtypes that go straight into a layer. Data of unknown
     dtype is left when nothing shows that it holds floats, when the author chooses its dtype, and
-    when it becomes an `nn.Parameter`. In a layer that may be given float64, it follows the input's
-    dtype or is reported.
+    when it becomes an `nn.Parameter`. In a layer that may be given float64, it follows the dtype of
+    the input or the weights, or is reported.
 """
 
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ from ampfix.rule import Proposal, Rule
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, takes_dtype, verdict in conversions(module):
-        like = verdict.like and f"{verdict.like.id}.dtype"
+        like = verdict.dtype
         if not takes_dtype:
             cast = edits.append(call, f".to({like})" if like else ".float()")
         elif like:

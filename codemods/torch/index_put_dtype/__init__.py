@@ -30,7 +30,6 @@ Declines:
     forward pass reaches. It reports a write into a buffer that has no name and cannot be given one.
 """
 
-import ast
 from collections.abc import Iterator
 
 from ampfix import edits
@@ -40,8 +39,8 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_simple, text
 from ampfix.codemods.torch.index_put_dtype.stores import half_total, mixed_stores
 from ampfix.edits.temporaries import can_lift, lift
+from ampfix.edits.torch_casts import cast_to
 from ampfix.rule import Fix, Proposal, Rule
-from ampfix.sources.source import Edit
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -57,22 +56,13 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             float32 = edits.spell(zeros, "torch.float32")
             fix = Fix.of(edits.set_keyword(zeros, "dtype", float32.text), float32.edits, safe=sure)
         elif is_simple(buffer):
-            fix = Fix.of(_cast(store.value, text(buffer)), safe=sure)
+            fix = Fix.of(cast_to(store.value, f"{text(buffer)}.dtype"), safe=sure)
         elif store.is_call and can_lift(buffer):
             name = edits.fresh_name(buffer, "destination")
-            fix = Fix.of(lift(buffer, name), _cast(store.value, name), safe=sure)
+            fix = Fix.of(lift(buffer, name), cast_to(store.value, f"{name}.dtype"), safe=sure)
         else:
             message += " Cast the value to the buffer's dtype, or make the buffer in the value's."
         yield Proposal(store.node, message, fix, store.half.evidence)
-
-
-def _cast(value: ast.expr, buffer: str) -> list[Edit]:
-    """In the place of the author's `.float()`, if there is one."""
-    match value:
-        case ast.Call(func=ast.Attribute(attr="float") as method, args=[], keywords=[]):
-            dtype = edits.insert_first_argument(value, f"{buffer}.dtype")
-            return [*edits.rename(method, {"float": "to"}), *dtype]
-    return edits.append(value, f".to({buffer}.dtype)")
 
 
 RULE = Rule("index-put-dtype", __doc__, check, starts_in=module_files, severity="crash")

@@ -1,7 +1,8 @@
 """Narrow an explicit float64 that reaches a float32 layer.
 
 One tensor made with `dtype=torch.float64` or `.double()` promotes everything that it is added to,
-and the next layer raises, with or without autocast.
+and the next layer raises, with or without autocast. In the `forward` of a network that the
+repository never builds, the weights' dtype is used, so that its users can still call `double()`.
 
 Before:
     import torch
@@ -28,7 +29,10 @@ from ampfix import edits
 from ampfix.analysis.frameworks.torch.float64 import WORDS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import last_name
+from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.codemods.torch.stray_float64.strays import stray_float64
+from ampfix.edits.torch_casts import cast_to
 from ampfix.rule import Proposal, Rule
 
 _NARROWER = {"float64": "float32", "double": "float32", "DoubleTensor": "FloatTensor"}
@@ -36,7 +40,12 @@ _NARROWER = {"float64": "float32", "double": "float32", "DoubleTensor": "FloatTe
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, spelled, verdict in stray_float64(module):
-        if spelled is None:
+        is_tensor = all(fact.kind == "torch" for fact in dtype_of(call))
+        if verdict.dtype and spelled is None:
+            yield verdict.proposal(call, cast_to(call, verdict.dtype))
+        elif verdict.dtype and spelled and is_tensor and last_name(spelled) != "DoubleTensor":
+            yield verdict.proposal(call, edits.replace(spelled, verdict.dtype))
+        elif spelled is None:
             yield verdict.proposal(call, edits.rename(call.func, {"double": "float"}))
         else:
             yield verdict.proposal(call, edits.rename(spelled, _NARROWER))

@@ -1,6 +1,7 @@
 """Whether data that enters torch should be cast to float32: one judgement for every way in."""
 
 import ast
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,16 +13,29 @@ from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.dtypes import NAMES
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.definitions import definitions
-from ampfix.analysis.syntax.nodes import brief, function_of, last_name, literal, module_of
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    brief,
+    class_of,
+    function_of,
+    last_name,
+    literal,
+    module_of,
+    parameters,
+)
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, Fact, Facts, all_are, first_of
 from ampfix.analysis.tensors.operations import function_call, method_call
 from ampfix.analysis.tensors.torch.operations import is_forward
+from ampfix.analysis.values import classes
 from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.members import constructions
 from ampfix.analysis.values.origins import api
 from ampfix.analysis.values.references import unreadable_user
 from ampfix.rule import Fix, Proposal
 from ampfix.sources.source import Edit
+
+_WEIGHTED = re.compile(r"torch\.nn\.(Linear|Embedding|Conv\w+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +46,8 @@ class Verdict:
     evidence: tuple[tuple[ast.AST, str], ...]
     narrows: bool
     """Whether the cast can change the numbers of a program that runs today."""
-    like: ast.Name | None = None
-    """The tensor whose dtype the data is to take, if not float32."""
+    dtype: str = ""
+    """The code for the dtype that the data is to take, such as `x.dtype`, if not float32."""
 
     @property
     def is_certain_crash(self) -> bool:
@@ -159,16 +173,33 @@ def _for_any_dtype(trace: "_Trace", roles: Roles, verdict: Verdict) -> Verdict |
         return verdict  # `double()` converts these with the network.
     peer = None if roles.first(Need.FLOAT32) else roles.first(Need.PEER)
     if not (peer and is_forward(function_of(peer.node))) and not float64_test(trace.at):
-        return verdict
+        weight = trace.source and _weight_of_unbuilt(function)
+        return replace(verdict, dtype=f"{weight}.dtype") if weight else verdict
     if not trace.source:
         return None
     if peer and isinstance(like := peer.node, ast.Name) and function_of(like) is function:
         bindings = definitions(like)
         if bindings and all(isinstance(binding, ast.arg) for binding in bindings):
             advice = f"It must match `{like.id}`, whatever dtype that has."
-            return replace(trace.verdict("safe", advice, peer), like=like, narrows=False)
+            return replace(
+                trace.verdict("safe", advice, peer), dtype=f"{like.id}.dtype", narrows=False
+            )
     advice = "This code may also serve float64: cast it to the dtype of the tensor that it meets."
     return trace.verdict(None, advice, peer)
+
+
+def _weight_of_unbuilt(function: ast.AST | None) -> str:
+    """A weight that shows the dtype of a network which only the repository's users build."""
+    cls = class_of(function)
+    if not (cls and isinstance(function, Def) and is_forward(function)) or constructions(cls):
+        return ""
+    builder = classes.method(cls, "__init__")
+    for statement in builder.body if builder else ():
+        match statement:
+            case ast.Assign(targets=[ast.Attribute(ast.Name(), name)], value=ast.Call() as made):
+                if _WEIGHTED.fullmatch(api(made)):
+                    return f"{parameters(function)[0].arg}.{name}.weight"
+    return ""
 
 
 def _by_producer(
