@@ -165,7 +165,9 @@ def test_an_npy_dataset_with_no_consumer_in_sight_goes_from_unsafe_to_fixed(tmp_
                 return self.rows[i]
 
         def load_ids(path):
-            return torch.from_numpy(np.load(path) if path else np.zeros(0))
+            ids = torch.from_numpy(np.load(path))
+            print(ids + torch.rand(2))
+            return ids
     """
     # Names that are looked up as the program runs hide the consumers from any analysis.
     program = """
@@ -203,7 +205,7 @@ def test_an_npy_dataset_with_no_consumer_in_sight_goes_from_unsafe_to_fixed(tmp_
     assert ampfix(tmp_path, "migrate", "--in-place", "--observed", "seen.json").returncode == 0
     migrated = (tmp_path / "data.py").read_text()
     assert "return torch.as_tensor(self.rows[i], dtype=torch.float32)" in migrated
-    assert "np.zeros(0))\n" in migrated
+    assert "ids = torch.from_numpy(np.load(path))\n" in migrated
     found, warning = fixes("--observed", "seen.json")
     assert found == {"from-numpy": "unsafe"}
     assert "data.py has changed" in warning

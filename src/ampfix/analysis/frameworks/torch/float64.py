@@ -36,7 +36,7 @@ from ampfix.analysis.values.calls import (
     statement_call,
 )
 from ampfix.analysis.values.flow import Flow
-from ampfix.analysis.values.origins import api, constants, origin
+from ampfix.analysis.values.origins import api, constants, library_names, origin
 
 WORDS = ("float64", "double", "DoubleTensor")
 _DEFAULTS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
@@ -91,6 +91,12 @@ def half_programs(project: Project) -> ProgramSearch:
     return ProgramSearch(project, find, words)
 
 
+def unknown_dtype_programs(project: Project) -> ProgramSearch:
+    """The programs that convert a network to a dtype that cannot be read, as from a config file.
+    Call it through `project.once`."""
+    return ProgramSearch(project, lambda module: _conversions(module, (), {""}), ["dtype"])
+
+
 def float64_test(node: ast.AST) -> ast.Call | None:
     """What shows that a test runs the function round `node` in float64."""
     project = module_of(node).project
@@ -131,8 +137,17 @@ def _conversions(
         if "device" in last_name(only).lower() or locally(call, _converts_tensor):
             continue
         named = (*(cast_to(method_call(call), None) or ()), *_told_dtypes(call))
+        named = named or (("",) if any(map(_is_some_dtype, call.args)) else ())
         if any(name in dtypes for name in named) and _converts_network(call):
             yield call
+
+
+def _is_some_dtype(given: ast.expr) -> bool:
+    """Whether an argument of `.to()` that cannot be read is a dtype, and not a device."""
+    sources = (getattr(value, "node", None) for value in origin(given))
+    lookups = (n for n in sources if isinstance(n, ast.Call) and api(n) == "builtins.getattr")
+    is_torchs = any(library_names(argument(call, 0)) == ["torch"] for call in lookups)
+    return is_torchs or "dtype" in text(given).lower()
 
 
 def _told_dtypes(call: ast.Call) -> list[str]:

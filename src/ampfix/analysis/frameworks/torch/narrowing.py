@@ -7,7 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
-from ampfix.analysis.frameworks.torch.float64 import float64_programs, float64_test, half_programs
+from ampfix.analysis.frameworks.torch.float64 import (
+    float64_programs,
+    float64_test,
+    half_programs,
+    unknown_dtype_programs,
+)
 from ampfix.analysis.frameworks.torch.needs import DERIVED, Need, Role
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.dtypes import NAMES
@@ -139,7 +144,11 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
         return None
     if verdict.level and chosen and all_are(facts, *INTEGERS):
         return verdict.lowered(None, "That dtype is asked for: change it, or cast at the consumer.")
-    return _for_any_dtype(trace, roles, verdict) if verdict.level else verdict
+    found = _for_any_dtype(trace, roles, verdict) if verdict.level else verdict
+    is_fixed = found and found.level == "safe" and not found.dtype
+    if found and is_fixed and (call := module_of(at).project.once(unknown_dtype_programs).at(at)):
+        return found.lowered("unsafe", f"The network's dtype cannot be read ({cite(call)}).")
+    return found
 
 
 def _is_chosen(fact: Fact) -> bool:
