@@ -180,3 +180,81 @@ def test_an_import_by_name_joins_the_modules_that_it_may_load():
     }
     assert migrate(files, "from-numpy").findings == ()
     assert migrate(files | {"main.py": "import torch\n"}, "from-numpy").findings
+
+
+def wrappers(depth, body, arguments):
+    """`f0` has the body, and each later function calls the one before."""
+    source = f"def f0({arguments}):\n    return {body}\n"
+    calls = (f"def f{n + 1}({arguments}):\n    return f{n}({arguments})\n" for n in range(depth))
+    return source + "".join(calls)
+
+
+@pytest.mark.parametrize("depth", [3, 4, 30])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_builder_of_hidden_layers_is_not_pinned_at_any_depth(depth, is_shared):
+    source = "import keras\n" + wrappers(depth, "keras.layers.Dense(units)(x)", "x, units")
+    source += "".join(f"alias{n} = f{n}\n" for n in range(depth) if is_shared)
+    source += "inputs = keras.Input((4,))\n"
+    source += f"model = keras.Model(inputs, f{depth}(f{depth}(inputs, 8), 1))\n"
+    (finding,) = migrate(source, "pin-output").findings
+    assert finding.fix != "safe"
+
+
+@pytest.mark.parametrize("depth", [3, 4, 30])
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_another_call_of_a_helper_is_no_reason_to_narrow(depth, is_shared):
+    source = HEAD + wrappers(depth, "x", "x")
+    source += "".join(f"alias{n} = f{n}\n" for n in range(depth) if is_shared)
+    source += f"torch.nn.Linear(4, 1)(f{depth}(torch.rand(4)))\n"
+    source += f"print(f{depth}(torch.arange(4).double()))\n"
+    assert migrate(source, "stray-float64").files == {}
+
+
+def test_a_recursive_helper_over_containers_meets_no_limit():
+    source = f"""{HEAD}def move(x):
+    return [move(item) for item in x] if isinstance(x, list) else x.cuda()
+torch.nn.Linear(4, 1)(move(torch.from_numpy(np.random.rand(4))))
+"""
+    result = migrate(source, "from-numpy")
+    assert (result.skipped, [finding.fix for finding in result.findings]) == ((), ["safe"])
+
+
+NARROWED = f"{HEAD}torch.nn.Linear(4, 1)(torch.from_numpy(np.random.rand(4)))\n"
+DOUBLE = "import torch\ntorch.set_default_dtype(torch.float64)\n"
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_joined"),
+    [
+        ("from tasks import (\n    other,  # forward (train)\n    fit,\n)", True),
+        ("from tasks \\\n    import fit", True),
+        ("if ready: import tasks.fit", True),
+        ('"""To use it:\n\nimport tasks.fit\n"""', False),
+        ("# see also: import tasks.fit", False),
+    ],
+)
+def test_imports_are_read_from_code_alone(statement, is_joined):
+    files = {"main.py": f"{DOUBLE}{statement}\n", "tasks/fit.py": NARROWED}
+    assert bool(migrate(files, "from-numpy").findings) != is_joined
+
+
+@pytest.mark.parametrize("twin", ["zz/setup_dtype.py", "setup_dtype/a.py", "lib/__init__.py"])
+def test_a_namesake_hides_no_module_that_is_put_on_the_path(twin):
+    main = f"import sys\nsys.path.insert(0, '../lib')\nimport setup_dtype\n{NARROWED}"
+    files = {"app/main.py": main, "lib/setup_dtype.py": DOUBLE, twin: "x = 1\n"}
+    assert migrate(files, "from-numpy").findings == ()
+
+
+def test_a_generic_base_is_a_base():
+    source = """
+        import keras
+        class Base(keras.Model):
+            pass
+        class Regressor(Base[int]):
+            def __init__(self):
+                super().__init__()
+                self.head = keras.layers.Dense(1)
+            def call(self, x):
+                return self.head(x)
+    """
+    assert 'Dense(1, dtype="float32")' in after(migrate(source, "pin-output"))

@@ -6,6 +6,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import product
 
 from ampfix.analysis.graphs import reachable
 
@@ -15,12 +16,15 @@ _KNOWN = frozenset(
 )
 """Packages that a file of the same name in the repository is taken not to shadow."""
 
+_NOT_CODE = re.compile(
+    rb"""(?s)#[^\n]*|\\\n|(\"\"\"|''')(?:[^"'\\]++|\\.|["'])*?\1|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+)
+"""Comments, strings and line continuations."""
 _IMPORT = re.compile(
-    rb"[\n;:][ \t]*(?:from[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+)?import\b[ \t]*"
-    rb"(\([^)]*|(?:.*\\\n)*[^;\n]*)"
+    rb"[\n;:][ \t]*(?:from\b[ \t]*(\.*)[ \t]*([\w.]*)[ \t]+)?import\b[ \t]*(\([^)]*|[^;\n]*)"
 )
 _BY_NAME = re.compile(rb"""(?:import_module|__import__)\(\s*f?["'](\.*)([\w.]+)""")
-_IMPORTED = re.compile(r"#.*|\bas\s+\w+|([\w.*]+)")
+_IMPORTED = re.compile(r"\bas\s+\w+|([\w.*]+)")
 
 
 def stem_of(path: str) -> str:
@@ -45,49 +49,56 @@ class Imports:
         self._code = code
         self.files = {stem_of(path): path for path in self._paths if path.endswith(".py")}
         self.stems = {above for stem in self.files for above in _upwards(stem)}
-        self._found: dict[tuple[str, str], str | None] = {}
+        self._found: dict[tuple[str, str], list[str]] = {}
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for stem in sorted(self.stems):
             self._by_name[posixpath.basename(stem)].append(stem)
 
     def find(self, importer: str, dotted: str, level: int = 0) -> str | None:
-        """The stem that an import in the file `importer` means, or None for a library."""
+        """The stem that an import in the file `importer` means; None for a library, or in doubt."""
+        found = self.candidates(importer, dotted, level)
+        return found[0] if len(found) == 1 else None
+
+    def candidates(self, importer: str, dotted: str, level: int = 0) -> list[str]:
+        """The stems that an import may mean: several, if that depends on `sys.path`."""
         folder = posixpath.dirname(importer)
         if level:
             for _ in range(level - 1):
                 folder = posixpath.dirname(folder)
             stem = posixpath.join(folder, dotted.replace(".", "/")).rstrip("/")
-            return stem if stem in self.stems else None
-        if (folder, dotted) not in self._found:
-            self._found[folder, dotted] = self._search(folder, dotted)
-        return self._found[folder, dotted]
+            return [stem] if stem in self.stems else []
+        if (importer, dotted) not in self._found:
+            self._found[importer, dotted] = self._search(importer, dotted)
+        return self._found[importer, dotted]
 
     def _is_package(self, folder: str) -> bool:
         return self.files.get(folder, "").endswith("__init__.py")
 
-    def _search(self, folder: str, dotted: str) -> str | None:
+    def _search(self, importer: str, dotted: str) -> list[str]:
         top, _, rest = dotted.partition(".")
         if top in _KNOWN:
-            return None
-        tail = dotted.replace(".", "/")
-        # Folders that can be on sys.path come first; a script may yet live inside a package.
-        roots = sorted(_upwards(folder), key=self._is_package)
+            return []
+        folder, tail = posixpath.dirname(importer), dotted.replace(".", "/")
         if top in sys.stdlib_module_names:
             stem = posixpath.join(folder, tail)
-            return stem if stem in self.files and not self._is_package(folder) else None
+            return [stem] if stem in self.files and not self._is_package(folder) else []
+        # Folders that can be on sys.path come first; a script may yet live inside a package.
+        roots = sorted(_upwards(folder), key=self._is_package)
         tried = [posixpath.join(root, inner, tail) for root in roots for inner in ("", "src")]
         if top == self._root_name:
             tried.append(rest.replace(".", "/"))
-        for known in (self.files, self.stems):
-            if (hit := next((stem for stem in tried if stem in known), None)) is not None:
-                return hit
-        # What is left was put on sys.path by hand: believe it only if there is one candidate.
+        # What is left was put on sys.path by hand. A module there outranks a mere folder.
+        extends_path = b"sys.path" in self._code(importer)
         elsewhere = [
             stem
             for stem in self._by_name.get(posixpath.basename(tail), ())
-            if stem.endswith(f"/{tail}") and not self._is_package(stem[: -len(tail) - 1])
+            if stem.endswith(f"/{tail}")
+            and stem in self.files
+            and (extends_path or not self._is_package(stem[: -len(tail) - 1]))
         ]
-        return elsewhere[0] if len(elsewhere) == 1 and elsewhere[0] in self.files else None
+        modules = [stem for stem in tried if stem in self.files]
+        folders = [stem for stem in tried if stem in self.stems]
+        return modules[:1] or (elsewhere if extends_path else []) or folders[:1] or elsewhere
 
     @cached_property
     def imported(self) -> dict[str, set[str]]:
@@ -157,15 +168,15 @@ class Imports:
                 yield base
 
     def _scan(self, path: str) -> Iterator[tuple[str, str]]:
-        for dots, source, listed in _IMPORT.findall(b"\n" + self._code(path)):
+        for dots, source, listed in _IMPORT.findall(b"\n" + _NOT_CODE.sub(b" ", self._code(path))):
             names = filter(None, _IMPORTED.findall(listed.decode(errors="replace")))
             if not (dots or source):
                 for name in names:
-                    if (stem := self.find(path, name)) is not None:
+                    for stem in self.candidates(path, name):
                         yield stem, ""
                         yield stem.rsplit("/", name.count("."))[0], ""
-            elif (base := self.find(path, source.decode(), len(dots))) is not None:
-                for name in names:
+            else:
+                for base, name in product(self.candidates(path, source.decode(), len(dots)), names):
                     yield base, name
                     if (inner := f"{base}/{name}".lstrip("/")) in self.stems:
                         yield inner, ""

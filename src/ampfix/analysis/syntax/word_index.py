@@ -11,7 +11,6 @@ from ampfix.overlay import Overlay
 _WORDS_ONLY = bytes(c if c > 127 or chr(c).isalnum() or chr(c) == "_" else 32 for c in range(256))
 _TEST_NAME = re.compile(r"(^|/)(test/.*|test_[^/]*|[^/]*_test|conftest)\.py$")
 _TEST_CODE = re.compile(rb"\b(pytest|unittest|absltest|TestCase)\b|\bdef test_\w*\((self)?\)")
-_BASES = re.compile(rb"class [^(:\n]+\(([^:]*)")
 _IMPORT_LINE = re.compile(rb"\s*(?:from |import |(?:\w+(?: as \w+)?(?:,\s*|\)|\s*$))+\s*(?:#|$))")
 _RENAMED = re.compile(rb"(\w+)[ \t]+as[ \t]+(\w+)")
 _ALIASED = re.compile(rb"(\w+)[ \t]*=[ \t]*(?:[\w.]+\.)?(\w+)[ \t]*(?:#|$)")
@@ -60,17 +59,6 @@ class WordIndex:
         """The files that may refer to one of `names`."""
         spellings = (spelling for name in names for spelling in self.spellings(name))
         return sorted({path for spelling in spellings for path in self.mentioning(spelling)})
-
-    def may_be_base(self, name: str) -> bool:
-        """Whether any `class` statement may name, among its bases, a class called `name`."""
-        return name in self._bases or not self._bases.isdisjoint(self.spellings(name))
-
-    @cached_property
-    def _bases(self) -> set[str]:
-        listed = (
-            found for path in self.mentioning("class") for found in _BASES.findall(self.code(path))
-        )
-        return set(b" ".join(listed).translate(_WORDS_ONLY).decode(errors="replace").split())
 
     def is_test(self, path: str) -> bool:
         """Whether a file holds unit tests, as opposed to a script that evaluates a model."""

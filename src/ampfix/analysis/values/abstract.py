@@ -12,7 +12,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from ampfix.analysis.queries import cut_off
-from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import Callable, module_of
 
 _MAX_CALL_DEPTH = 4
@@ -29,7 +29,10 @@ class Frame:
     caller: Frame | None
     receiver: Value | None
     closure: Frame | None
-    depth: int
+    depth: int = 0
+    """How many of the calls that lead here are one of several calls of their function."""
+    is_merged: bool = False
+    """Whether this stands for a particular run that is no longer told from the others."""
 
 
 class Library(NamedTuple):
@@ -133,20 +136,53 @@ def enter(
     receiver: Value | None = None,
     closure: Frame | None = None,
 ) -> Frame:
-    """The frame of a call. Context is forgotten where it would grow without end."""
-    if _depth(caller) >= _MAX_CALL_DEPTH or any(f.function is function for f in chain(caller)):
-        caller = None
+    """The frame of a call. The frames round it are merged where they would multiply."""
+    step = 0 if _is_named_once(function) else 1
+    if _depth(caller) + step > _MAX_CALL_DEPTH or any(
+        f.function is function for f in chain(caller)
+    ):
+        caller = merged(caller)
     if isinstance(receiver, Instance) and _depth(receiver) >= _MAX_CALL_DEPTH:
-        receiver = Instance(receiver.cls, receiver.call)
+        receiver = receiver._replace(frame=merged(receiver.frame))
     if _depth(closure) >= _MAX_CALL_DEPTH:
-        closure = None
+        closure = merged(closure)
     key = (function, call, caller, receiver, closure)
     frames = module_of(function).project.frames
     if key not in frames:
-        depth = 1 + max(_depth(caller), _depth(receiver), _depth(closure))
-        frames[key] = Frame(*key, depth)
+        frames[key] = Frame(
+            *key, max(_depth(caller) + step, _depth(receiver) + 1, _depth(closure) + 1)
+        )
     frame: Frame = frames[key]
     return frame
+
+
+@per_file
+def _is_named_once(function: Callable) -> bool:
+    """Such a function has no more frames than its one caller, so a chain of them costs nothing."""
+    project, name = module_of(function).project, getattr(function, "name", "__call__")
+    if name.startswith("__") or len(paths := project.mentioning(name)) > 2:
+        return False
+    reads = (
+        index.get(name, ()) for m in project.modules(paths) for index in (m.names, m.attributes)
+    )
+    return sum(map(len, reads)) == 1
+
+
+def merged(frame: Frame | None) -> Frame | None:
+    """A frame that has the values of every run of its function. Whoever needs the one run that it
+    replaces, and not all of them, has to call `require_exact`."""
+    if frame is None:
+        return None
+    frames = module_of(frame.function).project.frames
+    found: Frame = frames.setdefault(
+        frame.function, Frame(frame.function, None, None, None, None, is_merged=True)
+    )
+    return found
+
+
+def require_exact(frame: Frame | None) -> None:
+    if frame and frame.is_merged:
+        cut_off(frame.function, "too many chains of calls lead here to tell them apart")
 
 
 def chain(frame: Frame | None) -> Iterable[Frame]:
@@ -186,11 +222,13 @@ def distinct(values: Iterable[Value], node: ast.AST) -> Values:
 def _in_any_frame(value: Value) -> Value:
     match value:
         case Made() | Instance():
-            return value._replace(frame=None)
+            return value._replace(frame=merged(value.frame))
         case Part():
             return value._replace(whole=_in_any_frame(value.whole))
         case Function():
-            return Function(value.node, value.receiver and _in_any_frame(value.receiver))
+            return Function(
+                value.node, value.receiver and _in_any_frame(value.receiver), merged(value.closure)
+            )
     return value
 
 

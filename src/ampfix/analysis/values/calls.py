@@ -31,6 +31,7 @@ from ampfix.analysis.values.abstract import (
     Value,
     Wild,
     enter,
+    merged,
     unknown,
 )
 
@@ -226,5 +227,5 @@ def statement_call(node: ast.AST) -> bool:
 
 def context_for(callees: Sized, frame: Frame | None) -> Frame | None:
     """The caller's frame as the callees get it. A call that may run many functions enters each as
-    any caller would, which loses no value and keeps the number of frames near linear."""
-    return frame if len(callees) <= _FEW_CALLEES else None
+    any caller would, which keeps the number of frames near linear."""
+    return frame if len(callees) <= _FEW_CALLEES else merged(frame)

@@ -6,24 +6,34 @@ from collections.abc import Iterable
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.definitions import final_definitions
 from ampfix.analysis.syntax.module import per_file
-from ampfix.analysis.syntax.nodes import Def, class_of, inner_scope, module_of, parameters, parent
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    class_of,
+    inner_scope,
+    parameters,
+    statement_of,
+)
 from ampfix.analysis.values import origins, references
 from ampfix.analysis.values.abstract import Class, Frame, Instance, enter
+
+
+def _bases(cls: ast.ClassDef) -> list[ast.expr]:
+    """`Base`, also for `Base[T]`."""
+    return [base.value if isinstance(base, ast.Subscript) else base for base in cls.bases]
 
 
 @query()
 def lineage(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
     """A class and its bases within the repository, in the order of attribute look-up."""
-    bases = (v for base in cls.bases for v in origins.origin(base) if isinstance(v, Class))
+    bases = (v for base in _bases(cls) for v in origins.origin(base) if isinstance(v, Class))
     order = [cls, *(ancestor for base in bases for ancestor in lineage(base.node))]
     return tuple(reversed(dict.fromkeys(reversed(order))))
 
 
 @query(bottom=frozenset())
 def library_bases(cls: ast.ClassDef) -> frozenset[str]:
-    bases = (base for owner in lineage(cls) for base in owner.bases)
-    plain = (base.value if isinstance(base, ast.Subscript) else base for base in bases)
-    return frozenset(name for base in plain for name in origins.library_names(base))
+    bases = (base for owner in lineage(cls) for base in _bases(owner))
+    return frozenset(name for base in bases for name in origins.library_names(base))
 
 
 def is_keras(cls: ast.ClassDef) -> bool:
@@ -40,13 +50,8 @@ def is_keras_call(function: ast.AST | None) -> bool:
 
 @query()
 def subclasses(cls: ast.ClassDef) -> tuple[ast.ClassDef, ...]:
-    if not module_of(cls).project.may_be_base(cls.name):
-        return ()
-    direct = [
-        above
-        for read in references.readers(cls)
-        if isinstance(above := parent(read), ast.ClassDef) and read in above.bases
-    ]
+    holders = ((read, statement_of(read)) for read in references.readers(cls))
+    direct = [s for read, s in holders if isinstance(s, ast.ClassDef) and read in _bases(s)]
     return tuple(dict.fromkeys(c for child in direct for c in (child, *subclasses(child))))
 
 
@@ -71,6 +76,7 @@ def declared(owners: Iterable[ast.ClassDef], name: str) -> list[ast.AST]:
     return []
 
 
+@query(bottom=None)
 def method(cls: ast.ClassDef, name: str) -> Def | None:
     return next((b for b in declared(lineage(cls), name) if isinstance(b, Def)), None)
 

@@ -37,11 +37,14 @@ from ampfix.analysis.values.abstract import (
     Made,
     Path,
     Wild,
+    enter,
     frame_of,
+    merged,
+    require_exact,
 )
 from ampfix.analysis.values.loop_keys import KeptKeys
 
-_OBJECT_FRAMES, _TENSOR_FRAMES = 3, 12
+_OBJECT_FRAMES = 3
 
 
 class Use(NamedTuple):
@@ -91,12 +94,12 @@ class Flow:
             self.push(Use(start))
 
     def push(self, use: Use) -> None:
-        if use.frame and use not in self._seen:
-            # A value that comes by one place in many frames goes on from there as in any frame.
+        if use.frame and not self.tensor and use not in self._seen:
+            # An object that comes by one place in many frames goes on from there as in any frame.
             self._frames[use.node] += 1
-            if self._frames[use.node] > (_TENSOR_FRAMES if self.tensor else _OBJECT_FRAMES):
-                use = use._replace(frame=None)
-        if use in self._seen:
+            if self._frames[use.node] > _OBJECT_FRAMES:
+                use = use._replace(frame=merged(use.frame))
+        if use in self._seen or self._is_wrapped_again(use):
             return
         most = limits(use.node)
         if len(self._seen) >= most.uses:
@@ -112,6 +115,13 @@ class Flow:
             self._pending.append(use)
             return
         self.escapes.append(use.node)
+
+    def _is_wrapped_again(self, use: Use) -> bool:
+        """Whether a recursive function that maps over containers has nested the value for a third
+        time. It goes where it went at the lesser depths."""
+        return len(use.path) > 2 and all(
+            use._replace(path=use.path[n:]) in self._seen for n in (1, 2)
+        )
 
     def __iter__(self) -> Iterator[Use]:
         while self._pending and not self._is_cut_off:
@@ -291,8 +301,8 @@ class Flow:
         for read in (*members.same_place(target, ast.Load), *members.same_place(target, ast.Store)):
             if (
                 _is_read(read)
-                and precedes(target, read)
                 and members.last_store(read) in (None, target)
+                and precedes(target, read)
             ):
                 self.push(use.at(read))
         if members.is_replaced(target):
@@ -344,14 +354,19 @@ class Flow:
         if frame and frame.call:
             self.push(Use(frame.call, use.path, frame.caller, use.mark))
         elif not library_flow.through_protocol(self, use, function):
-            self._return_to_all(use, function)
+            self._return_to_all(use, function, frame)
 
-    def _return_to_all(self, use: Use, function: Callable) -> None:
+    def _return_to_all(self, use: Use, function: Callable, frame: Frame | None) -> None:
         ends = calls.function_uses(function)
+        is_merged = bool(frame and frame.is_merged)
+        if self.tensor and sum(function_of(end.node) is not function for end in ends) > 1:
+            require_exact(frame)
         for end in ends:
+            outer = function_of(end.node)
+            caller = merged(enter(outer)) if is_merged and outer else end.frame
             if call := call_of(end.node):
-                self.push(Use(call, use.path, end.frame, use.mark))
-            elif not library_flow.through_callback(self, use._replace(frame=end.frame), end.node):
+                self.push(Use(call, use.path, caller, use.mark))
+            elif not library_flow.through_callback(self, use._replace(frame=caller), end.node):
                 self.escapes.append(end.node)
         if not ends:
             self.escapes.append(use.node)

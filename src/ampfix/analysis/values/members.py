@@ -111,12 +111,18 @@ def is_store(node: ast.AST) -> bool:
 
 def _stores(cls: ast.ClassDef, name: str) -> Iterator[ast.expr]:
     """The targets `self.name` in a class's methods, and the values registered under that name."""
-    for owner in classes.lineage(cls):
-        own = _own_attributes(owner)
-        yield from (node for node in own.get(name, ()) if is_store(node) and not is_replaced(node))
-        for call in (call_of(node) for method in REGISTERS for node in own.get(method, ())):
-            if call and len(call.args) > 1 and literal(call.args[0]) == name:
-                yield call.args[1]
+    return (store for owner in classes.lineage(cls) for store in _own_stores(owner).get(name, ()))
+
+
+@per_file
+def _own_stores(cls: ast.ClassDef) -> dict[object, list[ast.expr]]:
+    found: dict[object, list[ast.expr]] = defaultdict(list)
+    for name, nodes in _own_attributes(cls).items():
+        found[name] += (node for node in nodes if is_store(node) and not is_replaced(node))
+        for call in map(call_of, nodes) if name in REGISTERS else ():
+            if call and len(call.args) > 1:
+                found[literal(call.args[0])].append(call.args[1])
+    return found
 
 
 REGISTERS = ("register_buffer", "register_parameter", "add_module")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from ampfix.analysis.library.names import CONVENTIONAL, canonical, star_exports
-from ampfix.analysis.queries import query
+from ampfix.analysis.queries import cut_off, query
 from ampfix.analysis.syntax.definitions import final_definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of, parent
@@ -36,26 +36,31 @@ def module_behind(package: Package) -> Module | None:
     return project.module(path) if path else None
 
 
+def _candidates(alias: ast.alias) -> list[str]:
+    statement, module = parent(alias), module_of(alias)
+    if isinstance(statement, ast.ImportFrom):
+        return module.project.imports.candidates(
+            module.path, statement.module or "", statement.level
+        )
+    return module.project.imports.candidates(module.path, alias.name)
+
+
 def imported_library(alias: ast.alias) -> Library | None:
     """What an import binds, if that lies outside the repository. No other file is opened."""
-    statement = parent(alias)
-    is_from = isinstance(statement, ast.ImportFrom)
-    source = (
-        import_source(statement)
-        if isinstance(statement, ast.ImportFrom)
-        else _imported(module_of(alias), alias.name)
-    )
-    if isinstance(source, Package):
+    if _candidates(alias):
         return None
-    if is_from:
-        return library(f"{source.spelled}.{alias.name}")
-    return source if alias.asname else library(alias.name.partition(".")[0])
+    if isinstance(statement := parent(alias), ast.ImportFrom):
+        return library(f"{'.' * statement.level}{statement.module or ''}.{alias.name}")
+    return library(alias.name if alias.asname else alias.name.partition(".")[0])
 
 
 def imported(alias: ast.alias) -> Values:
     statement, module = parent(alias), module_of(alias)
     if outside := imported_library(alias):
         return (outside,)
+    if len(_candidates(alias)) > 1:
+        cut_off(alias, "several files of the repository could be what this imports")
+        return unknown(alias)
     if isinstance(statement, ast.ImportFrom):
         return member(import_source(statement), alias.name) or unknown(alias)
     stem = module.project.imports.find(module.path, alias.name) or ""

@@ -23,9 +23,17 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End
 from ampfix.analysis.tensors.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.values import classes, containers
-from ampfix.analysis.values.abstract import Class, Function, Instance, Made, Value, Wild
+from ampfix.analysis.values.abstract import (
+    Class,
+    Function,
+    Instance,
+    Made,
+    Value,
+    Wild,
+    require_exact,
+)
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
-from ampfix.analysis.values.calls import argument_for, frames_into, returned
+from ampfix.analysis.values.calls import argument_for, callers, frames_into, returned
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, constants, library_names, origin
 
@@ -196,6 +204,8 @@ def builders(end: End) -> list[tuple[Callable, ast.Call]]:
     found = []
     for frame in frames:
         if frame is not None:
+            if frame.is_merged and len(callers(frame.function)) > 1:
+                require_exact(frame)
             frames += (frame.caller, frame.closure)
             if frame.call and not (
                 isinstance(frame.function, Def) and frame.function.name == "call"
