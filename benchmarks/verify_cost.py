@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 
 TIME_LIMIT, MEMORY_LIMIT = 8, 3
-_START = """
+START = """
 import sys
 import numpy as np
 
@@ -57,7 +57,7 @@ PROGRAMS = {
     "keras": _KERAS.format("keras"),
     "tf_keras": _KERAS.format("tf_keras"),
 }
-_ONE_THREAD = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
+ONE_THREAD = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
 
 
 def _cpu_seconds() -> float:
@@ -86,13 +86,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=list(PROGRAMS), action="append", help="repeatable")
     options = parser.parse_args()
-    os.environ.update(dict.fromkeys(_ONE_THREAD, "1"), CUDA_VISIBLE_DEVICES="")
+    os.environ.update(dict.fromkeys(ONE_THREAD, "1"), CUDA_VISIBLE_DEVICES="")
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores\n")
     print("| Framework | Plain run | Verdict | Time | Memory |\n|---|---|---|---|---|")
     is_over = False
     for name in options.only or PROGRAMS:
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "mlp.py").write_text(_START + PROGRAMS[name], encoding="utf-8")
+            Path(folder, "mlp.py").write_text(START + PROGRAMS[name], encoding="utf-8")
             plain = cost(["mlp.py", "20"], folder)
             verify = ["-m", "ampfix", "verify", "--python", sys.executable, "--"]
             verdict = cost([*verify, "mlp.py", "1000000"], folder)

@@ -15,7 +15,8 @@ _COMMANDS = {
     "diff": "Show the fixes as a patch; write nothing.",
     "migrate": "Commit the fixes to a new branch, or make them in place.",
     "pr": "Push the fixes and open or update a pull request.",
-    "verify": "Run a script before and after migration, and compare.",
+    "verify": "Run a program in float32 and in mixed precision, and compare.",
+    "repair": "Switch mixed precision on, and mend the program until it verifies.",
     "rules": "List the rules, or explain one.",
 }
 _INTERRUPTED = 130

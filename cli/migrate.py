@@ -48,13 +48,13 @@ def migrate(
     if in_place:
         run.write()
     elif run.branch:
-        _show_branch(run.branch)
+        show_branch(run.branch)
     else:
         terminal.echo("There is nothing to commit, so no branch was made or changed.\n")
     summary.show(run, next_steps.after_migrate(run), written=True)
 
 
-def _show_branch(branch: "Branch") -> None:
+def show_branch(branch: "Branch") -> None:
     commits = terminal.plural(len(branch.commits), "commit")
     terminal.echo("\n".join(terminal.wrap(_HEADLINES[branch.state].format(branch.name, commits))))
     margin = " " * 10

@@ -19,16 +19,16 @@ def as_json(done: Verification) -> str:
         "version": 1,
         "ok": done.ok,
         "problems": done.problems,
-        "causes": [_cause(cause) for cause in done.verdict.causes],
+        "causes": [cause_json(cause) for cause in done.verdict.causes],
         "notes": done.notes,
         "python": done.program.python,
         "steps": done.limits.steps,
         "enable": done.precision,
         "tolerance": done.limits.tolerance,
-        "gain": _gain(done.verdict.gain),
+        "gain": gain_json(done.verdict.gain),
         "output_folder": done.output and str(done.output),
-        "runs": [_run(run) for run in done.runs],
-        "reference": _run(done.reference) if done.reference else None,
+        "runs": [run_json(run) for run in done.runs],
+        "reference": run_json(done.reference) if done.reference else None,
     }
     return json.dumps(report, indent=2, allow_nan=False)
 
@@ -37,7 +37,7 @@ def _number(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
 
 
-def _place(place: Place | None) -> dict[str, Any]:
+def place_json(place: Place | None) -> dict[str, Any]:
     cell = {"cell": place.cell} if place and place.cell else {}
     return {"path": place.path if place else None, "line": place.line if place else None} | cell
 
@@ -46,11 +46,11 @@ def _finding(finding: Finding | None) -> dict[str, Any] | None:
     if finding is None:
         return None
     facts = {"rule": finding.rule, "fix": finding.fix, "applied": finding.applied}
-    return facts | {"message": finding.message} | _place(finding.place)
+    return facts | {"message": finding.message} | place_json(finding.place)
 
 
-def _cause(cause: Cause) -> dict[str, Any]:
-    return _place(cause.place) | {
+def cause_json(cause: Cause) -> dict[str, Any]:
+    return place_json(cause.place) | {
         "column": cause.place.column,
         "end_line": cause.site.last_line,
         "kind": cause.kind,
@@ -65,7 +65,7 @@ def _cause(cause: Cause) -> dict[str, Any]:
     }
 
 
-def _gain(gain: Gain) -> dict[str, Any]:
+def gain_json(gain: Gain) -> dict[str, Any]:
     times = {"float32": gain.float32_time, "mixed": gain.mixed_time}
     return {
         "half_share": gain.half_share,
@@ -75,7 +75,7 @@ def _gain(gain: Gain) -> dict[str, Any]:
     }
 
 
-def _run(run: Run) -> dict[str, Any]:
+def run_json(run: Run) -> dict[str, Any]:
     crash, first = run.crash, next(iter(run.non_finite), None)
     errors, drifts = comparison.replay_errors(run), comparison.drifts(run.updates)
     gradients = {n: gap.error for drift in drifts.values() for n, gap in drift.gradients.items()}
@@ -89,9 +89,9 @@ def _run(run: Run) -> dict[str, Any]:
         "half": run.half,
         "error": crash
         and {"type": crash.type, "summary": crash.summary, "message": crash.message}
-        | _place(crash.place),
+        | place_json(crash.place),
         "non_finite": first
-        and {"in": first.what, "layer": first.name, "step": first.step} | _place(first.place),
+        and {"in": first.what, "layer": first.name, "step": first.step} | place_json(first.place),
         "mend": _finding(run.mend),
         "step_seconds": median(run.step_times) if run.step_times else None,
         "peak_gpu_bytes": run.peak_memory,
@@ -106,7 +106,7 @@ def _run(run: Run) -> dict[str, Any]:
         ],
         "layers": [
             {"name": layer.name, "type": layer.kind, "inputs": layer.inputs}
-            | {"outputs": layer.outputs, **_place(layer.place)}
+            | {"outputs": layer.outputs, **place_json(layer.place)}
             | {"error": _number(errors.get(layer.name))}
             | {"gradient_error": _number(gradients.get(layer.name))}
             for layer in run.layers

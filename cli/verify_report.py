@@ -11,7 +11,7 @@ from ampfix.verify.causes import Cause
 from ampfix.verify.gain import Gain, StepTime
 from ampfix.verify.runner import Verification
 from ampfix.verify.runs import Layer, Run
-from ampfix.verify.wording import first_non_finite, percent, what_went_wrong
+from ampfix.verify.wording import agreement, first_non_finite, percent, what_went_wrong
 
 _MOST_LAYERS = 24
 _MOST_CAUSES = 3
@@ -29,10 +29,10 @@ def as_text(done: Verification, all_layers: bool) -> Iterator[str]:
     ]
     sections = [
         list(_summary(done.every_run)),
-        list(_layers(done.runs, all_layers)),
+        list(layer_lines(done.runs, all_layers)),
         *(list(_trouble(run)) for run in troubles.values()),
-        list(_causes(done.verdict.causes)),
-        list(_gain(done.verdict.gain)) if done.ok else [],
+        list(cause_lines(done.verdict.causes)),
+        list(gain_lines(done.verdict.gain)) if done.ok else [],
         [line for note in notes for line in terminal.wrap(note, hang="  ")],
         list(_verdict(done)),
     ]
@@ -88,7 +88,7 @@ def _dtypes(layer: Layer | None) -> str:
     return f"{','.join(layer.inputs) or '-'} -> {','.join(layer.outputs) or '-'}"
 
 
-def _layers(runs: Sequence[Run], all_layers: bool) -> Iterator[str]:
+def layer_lines(runs: Sequence[Run], all_layers: bool) -> Iterator[str]:
     by_name = [{layer.name: layer for layer in run.layers} for run in runs]
     # The run that got furthest gives the order.
     fullest = sorted(by_name, key=len, reverse=True)
@@ -141,7 +141,7 @@ def _trouble(run: Run) -> Iterator[str]:
             yield terminal.style(f"  | {line}", dim=True)
 
 
-def _causes(causes: Sequence[Cause]) -> Iterator[str]:
+def cause_lines(causes: Sequence[Cause]) -> Iterator[str]:
     if causes:
         yield terminal.style("Where, most likely first", bold=True)
     for cause in causes[:_MOST_CAUSES]:
@@ -158,7 +158,7 @@ def _time(time: StepTime) -> str:
     return f"{time.median * 1000:,.2f} ms (spread {time.spread * 1000:,.2f})"
 
 
-def _gain(gain: Gain) -> Iterator[str]:
+def gain_lines(gain: Gain) -> Iterator[str]:
     rows = [("gain", "float32", "mixed", " ")]
     if gain.half_share is not None:
         rows.append(("matmul and convolution in half", "", f"{gain.half_share:.0%}", ""))
@@ -174,24 +174,10 @@ def _gain(gain: Gain) -> Iterator[str]:
     return _table(rows)
 
 
-def _agreement(done: Verification) -> str:
-    mixed, parts = done.mixed, []
-    if mixed.deviation is not None:
-        parts.append(
-            f"the {'losses' if mixed.steps else 'outputs'} stay within {percent(mixed.deviation)} "
-            f"of the {mixed.compared_with} run's (tolerance {percent(done.limits.tolerance)})"
-        )
-    if errors := [drift.gradient.error for drift in comparison.drifts(mixed.updates).values()]:
-        parts.append(f"the gradients within {percent(max(errors))}")
-    if layers := comparison.replay_errors(mixed).values():
-        parts.append(f"each layer within {percent(max(layers))}")
-    return ", ".join(parts)
-
-
 def _verdict(done: Verification) -> Iterator[str]:
     verbs = {"error": "crashed", "timeout": "timed out", "non-finite": "gave inf or NaN"}
     if done.ok:
-        text = f"Passed: in {' and '.join(done.mixed.half)} {_agreement(done)}."
+        text = f"Passed: {agreement(done.mixed, done.limits.tolerance)}."
     elif (done.reference or done.migrated).status != "ok":
         text = "Failed: the program does not work in float32 either."
     elif failed := [run for run in done.runs[1:] if run.status in verbs]:

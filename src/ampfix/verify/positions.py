@@ -139,6 +139,13 @@ class RanFile:
         length = max(0, self.line_on_disk(span[2]) - on_disk)
         return Site(place, self.original.path, span, place.line + length)
 
+    def place_on_disk(self, place: Place) -> Place:
+        """From a place in the text that ran."""
+        lines = range(1, self.ran.code.count(b"\n") + 2)
+        places = ((line, self.ran.place(self.ran.offset(line, 0))) for line in lines)
+        line = next(n for n, at in places if (at.cell, at.line) == (place.cell, place.line))
+        return self.site(line).place
+
     def call_ending_at(self, end: Point) -> ast.Call | None:
         return next((call for call in _calls(self._trees[1]) if _end(call) == end), None)
 

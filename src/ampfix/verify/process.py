@@ -67,6 +67,9 @@ class Plan:
     autocast: Precision | None = None
     """The dtype of an autocast region to put round each torch model."""
 
+    healing: tuple[int, ...] | None = None
+    """Given if the served text has numbered operations: those that are not to be cast to half."""
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:

@@ -41,7 +41,7 @@ class Program:
             case [script, *arguments]:
                 _check_script(script)
                 return cls(_interpreter(python), script, tuple(arguments))
-        raise AmpfixError("name the program to run: ampfix verify -- SCRIPT [ARG...]")
+        raise AmpfixError("name the program to run, after the options: -- SCRIPT [ARG...]")
 
     @property
     def command(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import pairwise
 
+from ampfix.verify import operations
 from ampfix.verify.positions import RanFiles
 from ampfix.verify.process import Event, Outcome
 from ampfix.verify.runs import (
@@ -78,6 +79,8 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         step_times=tuple(after["time"] - before["time"] for before, after in pairwise(beats)),
         peak_memory=max((event["peak"] for event in beats if event.get("peak")), default=None),
         loaded=frozenset(files.show_path(event["path"]) for event in every["loaded"]),
+        operations=operations.seen(every),
+        heals=operations.heals(every),
         printed=_COLOUR.sub("", outcome.output),
     )
 
@@ -89,6 +92,7 @@ def _layers(events: list[Event], files: RanFiles) -> tuple[Layer, ...]:
         known = layers.get(event["name"], Layer(event["name"], event["kind"], *sites))
         layers[known.name] = replace(
             known,
+            is_keras=event["is_keras"],
             has_weights=known.has_weights or event["has_weights"],
             inputs=tuple(dict.fromkeys([*known.inputs, *event["inputs"]])),
             outputs=tuple(dict.fromkeys([*known.outputs, *event["outputs"]])),

@@ -96,9 +96,9 @@ def verify(
 
         def changes(result: Result, ran: Run) -> Sources:
             """The edits to files that the program loads."""
-            return {p: text for p, text in _texts(result).items() if show_path(p) in ran.loaded}
+            return {p: text for p, text in texts_of(result).items() if show_path(p) in ran.loaded}
 
-        reference = verifier.reference(_texts(plain))
+        reference = verifier.reference(texts_of(plain))
         is_apart = bool(reference.run.held)
         if not is_apart:
             reference = replace(reference, run=replace(reference.run, name="migrated"))
@@ -106,12 +106,12 @@ def verify(
         is_same = changes(enabled, wide) == changes(plain, wide)
         migrated = wide
         if reference.is_broken:
-            verdict = _broken(mended(wide, wide.name, plain.remaining), is_same, open_findings)
+            verdict = broken(mended(wide, wide.name, plain.remaining), is_same, open_findings)
         else:
-            verdict = verifier.check(_texts(enabled), reference, open_findings)
+            verdict = verifier.check(texts_of(enabled), reference, open_findings)
             if is_apart:
                 migrated = (
-                    verdict.run if is_same else verifier.run(_texts(plain), reference, "migrated")
+                    verdict.run if is_same else verifier.run(texts_of(plain), reference, "migrated")
                 )
             if verdict.ok and migrated.status != "ok":
                 verdict = replace(
@@ -119,7 +119,7 @@ def verify(
                 )
         original = verifier.run({}, reference, "original") if changes(plain, wide) else migrated
         if timing and verdict.ok:
-            verdict = verifier.timed(verdict, _texts(enabled), reference)
+            verdict = verifier.timed(verdict, texts_of(enabled), reference)
         done = Verification(
             program,
             limits,
@@ -141,14 +141,14 @@ def verify(
     return replace(done, notes=tuple(notes))
 
 
-def _broken(wide: Run, is_same: bool, findings: Sequence[Finding]) -> Verdict:
+def broken(wide: Run, is_same: bool, findings: Sequence[Finding]) -> Verdict:
     """The verdict on a program that fails in float32. Its mixed run is not made."""
     mixed = replace(wide, name="mixed") if is_same else Run("mixed", was_run=False)
     problem = f"the program does not work in float32 either: {wide.name} {what_went_wrong(wide)}"
     return Verdict(mixed, (problem,), causes(wide, (), findings))
 
 
-def _texts(result: Result) -> Sources:
+def texts_of(result: Result) -> Sources:
     return {path: change.after for path, change in result.files.items()}
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ampfix.results import Finding, Place
+from ampfix.verify.operations import Heal, Seen
 from ampfix.verify.positions import Site
 
 Status = Literal["ok", "error", "non-finite", "timeout", "not-run"]
@@ -13,6 +14,7 @@ HALF = ("bfloat16", "float16")
 
 _FRAMING = re.compile(
     r"Exception encountered when calling|in user code|Graph execution error|Detected at node"
+    r"|Could not automatically infer the output"
     r"|Caught \w+ in DataLoader|(Original )?Traceback|-- Process \d|File \"|\s|$"
 )
 _QUOTED_ERROR = re.compile(r"^\s*((?:\w+\.)*\w*(?:Error|Exception)): (.+)", re.MULTILINE)
@@ -36,6 +38,8 @@ class Layer:
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     """Each distinct dtype. A layer that raised has no outputs."""
+
+    is_keras: bool = False
 
     @property
     def place(self) -> Place | None:
@@ -214,6 +218,10 @@ class Run:
     peak_memory: int | None = None
     loaded: frozenset[str] = frozenset()
     """The user's files that it imported."""
+
+    operations: Mapping[int, Seen] = field(default_factory=dict)
+    heals: tuple[Heal, ...] = ()
+    """Both are empty unless the text that ran had numbered operations."""
 
     printed: str = ""
     mend: Finding | None = None

@@ -11,7 +11,7 @@ for any edit that leaves the float32 program as it is, with the same layers and 
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -35,11 +35,12 @@ from ampfix.verify.wording import what_went_wrong
 
 Sources = Mapping[str, bytes]
 
+ENABLING_RULES = ("enable-amp", "hoist-policy")
+
 _EXACT_STEPS = 3
 _PLACED = ("crash", "loss-scale", "no-update")
 """Kinds of cause that a look at the statements adds nothing to."""
 
-_ENABLING_RULES = ("enable-amp", "hoist-policy")
 _UNREPEATABLE = (
     "the program does not repeat itself even in float32, so nothing can be said of the precision; "
     "look for a seed from the clock or the system, or for data that threads deliver out of order"
@@ -109,7 +110,7 @@ class Verifier:
         self.precision = precision
         self.has_overlay = True
         """Whether every run so far wrote to an overlay."""
-        self._show_path = show_path
+        self.show_path = show_path
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
         self._noises: dict[Path | None, Noise] = {}
@@ -168,6 +169,12 @@ class Verifier:
         deviation = comparison.deviation(run, reference.run)
         compared_with = None if deviation is None else reference.run.name
         return replace(run, deviation=deviation, compared_with=compared_with)
+
+    def heal(self, sources: Sources, wide: Collection[int], float32: bool) -> Run:
+        """Run text with numbered operations (see `probe/healing.py`), apart from any reference."""
+        spare = SPARE_STEPS if self.precision == "float16" and not float32 else 0
+        plan = Plan(self.limits.steps, sources, float32, spare, healing=tuple(wide))
+        return self._run("healing", plan)
 
     def check(
         self,
@@ -265,7 +272,7 @@ class Verifier:
             )
 
         on_step(0)
-        is_kept = not (plan.times or plan.rounding or plan.eagerly)
+        is_kept = not (plan.times or plan.rounding or plan.eagerly or plan.healing is not None)
         output = self._output / name if is_kept else None
         if output:
             shutil.rmtree(output, ignore_errors=True)
@@ -275,7 +282,7 @@ class Verifier:
         )
         outcome = launcher.run(plan, output)
         self.has_overlay &= outcome.has_overlay
-        files = RanFiles(self.workspace, plan.served, self._show_path)
+        files = RanFiles(self.workspace, plan.served, self.show_path)
         if is_kept:
             self._journals[name] = outcome.events, files
         return read_run(name, outcome, files, plan.steps)
@@ -286,6 +293,6 @@ def _why_no_half(run: Run, findings: Sequence[Finding]) -> str | None:
         return "no torch or Keras model ran in the program's process, its workers or its ranks"
     if run.half:
         return None
-    refusals = [f for f in findings if f.rule in _ENABLING_RULES and f.place.path in run.loaded]
+    refusals = [f for f in findings if f.rule in ENABLING_RULES and f.place.path in run.loaded]
     reasons = " ".join(f"{finding.place}: {finding.message}" for finding in refusals)
     return reasons or "no layer with weights computed in half precision"

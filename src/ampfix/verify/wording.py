@@ -1,5 +1,6 @@
 """Phrases that the problems, the causes and the report share."""
 
+from ampfix.verify import comparison
 from ampfix.verify.runs import Run
 
 
@@ -19,6 +20,22 @@ def what_went_wrong(run: Run) -> str:
     if run.timed_out:
         return f"timed out after {len(run.steps)} steps"
     return f"gave {first_non_finite(run)}"
+
+
+def agreement(mixed: Run, tolerance: float | None = None) -> str:
+    """How near a run that passed is to float32."""
+    parts = []
+    if mixed.deviation is not None:
+        allowed = "" if tolerance is None else f" (tolerance {percent(tolerance)})"
+        parts.append(
+            f"the {'losses' if mixed.steps else 'outputs'} stay within {percent(mixed.deviation)} "
+            f"of the {mixed.compared_with} run's{allowed}"
+        )
+    if errors := [drift.gradient.error for drift in comparison.drifts(mixed.updates).values()]:
+        parts.append(f"the gradients within {percent(max(errors))}")
+    if layers := comparison.replay_errors(mixed).values():
+        parts.append(f"each layer within {percent(max(layers))}")
+    return f"in {' and '.join(mixed.half)} {', '.join(parts)}"
 
 
 def first_non_finite(run: Run) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 from . import arrays
 from .files import Files, Line
 from .nesting import tensors_in
+from .operands import Array
 from .tensors import dtype_name
 
 _NAME = re.compile(r"[^\W\d]\w*")
@@ -55,21 +56,12 @@ def _span(entry: TracebackType) -> tuple[int, ...]:
     return (entry.tb_lineno,)
 
 
-class _HasDtype(type):
-    def __instancecheck__(cls, value: Any) -> bool:
-        return hasattr(type(value), "dtype") and hasattr(type(value), "shape")
-
-
-class _Array(metaclass=_HasDtype):
-    """A tensor or an array of any library."""
-
-
 def _values(entry: TracebackType, at: Line) -> list[dict[str, Any]]:
     """The float arrays that the failing expression names."""
     frame, found = entry.tb_frame, []
     lines = linecache.getlines(frame.f_code.co_filename)[at[1] - 1 : at[3] if at[3:] else at[1]]
     for name in dict.fromkeys(_NAME.findall("".join(lines))):
-        for value in tensors_in(frame.f_locals.get(name), _Array)[:1]:
+        for value in tensors_in(frame.f_locals.get(name), Array)[:1]:
             with contextlib.suppress(Exception):
                 if "float" in (dtype := dtype_name(value.dtype)):
                     found.append({"name": name, "dtype": dtype, "largest": _largest(value)})

@@ -6,14 +6,13 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from .operands import HALF
 from .patching import Function, around
 from .tensors import dtype_name
 from .torch_steps import grad_scaler
 
 Held = Callable[[str], None]
 """Is told each half dtype that the program asked for in vain."""
-
-_HALF = ("float16", "bfloat16")
 
 
 def hold_torch(torch: Any, held: Held, with_casts: bool) -> None:
@@ -22,7 +21,7 @@ def hold_torch(torch: Any, held: Held, with_casts: bool) -> None:
     @around(torch.autocast, "__init__")
     def construct(original: Function, region: Any, *args: Any, **kwargs: Any) -> None:
         original(region, *args, **kwargs)
-        if region._enabled and dtype_name(region.fast_dtype) in _HALF:
+        if region._enabled and dtype_name(region.fast_dtype) in HALF:
             held(dtype_name(region.fast_dtype))
         region._enabled = False
 
@@ -35,7 +34,7 @@ def hold_torch(torch: Any, held: Held, with_casts: bool) -> None:
 
     def cast(original: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
         result = original(tensor, *args, **kwargs)
-        if result is tensor or dtype_name(getattr(result, "dtype", "")) not in _HALF:
+        if result is tensor or dtype_name(getattr(result, "dtype", "")) not in HALF:
             return result
         held(dtype_name(result.dtype))
         return tensor.float().to(result.device)
@@ -47,7 +46,7 @@ def hold_torch(torch: Any, held: Held, with_casts: bool) -> None:
 def hold_tensorflow(tf: Any, held: Held, is_users: Callable[[], bool]) -> None:
     @around(tf, "cast")
     def cast(original: Function, x: Any, dtype: Any, name: Any = None) -> Any:
-        if dtype_name(dtype) in _HALF and is_users():
+        if dtype_name(dtype) in HALF and is_users():
             held(dtype_name(dtype))
             dtype = tf.float32
         return original(x, dtype, name)
@@ -59,9 +58,9 @@ def hold_keras(keras: Any, held: Held) -> None:
     @around(keras.mixed_precision.Policy, "_parse_name")
     def parse_name(original: Function, policy: Any, name: str) -> Any:
         dtype = name.removeprefix("mixed_")
-        if dtype in _HALF:
+        if dtype in HALF:
             held(dtype)
-        return original(policy, "float32" if dtype in _HALF else name)
+        return original(policy, "float32" if dtype in HALF else name)
 
     def construct_scaler(original: Function, *args: Any, **kwargs: Any) -> None:
         given = inspect.signature(original).bind(*args, **kwargs)

@@ -31,6 +31,7 @@ class Layer:
         self.built = built[0] if built else None
         self.has_weights = has_weights
         self.body = body
+        self.is_keras = False
         self.signatures: set[Any] = set()
 
 
@@ -81,6 +82,7 @@ class Journal:
             built=layer.built,
             body=layer.body,
             has_weights=layer.has_weights,
+            is_keras=layer.is_keras,
             inputs=inputs,
             outputs=outputs,
         )

@@ -78,14 +78,19 @@ def _may_train(loop: ast.For | ast.While) -> bool:
     return ast.Call in kinds and not kinds & {ast.Yield, ast.YieldFrom}
 
 
+def is_compiled(function: ast.FunctionDef | ast.AsyncFunctionDef, but: str = "") -> bool:
+    """Whether a decorator names a compiler, other than the word `but`."""
+    names = (ast.unparse(each).replace("jit_compile", "") for each in function.decorator_list)
+    return bool(set(_COMPILED.findall(" ".join(names))) - {but})
+
+
 class _Cutter(ast.NodeTransformer):
     def __init__(self, filename: str) -> None:
         self._filename = filename
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         # Compilers read these functions' bytecode, and would not know our calls.
-        decorators = " ".join(map(ast.unparse, node.decorator_list))
-        if node.name in ("forward", "call") or _COMPILED.search(decorators):
+        if node.name in ("forward", "call") or is_compiled(node):
             return node
         return self.generic_visit(node)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import float32, seeds, trainers
 from .clock import Clock
+from .healing import Healer
 from .jax_graphs import JaxGraphs
 from .journal import Journal
 from .keras_layers import KerasLayers
@@ -37,12 +38,15 @@ class Watch:
         self.steps = Steps(plan, journal)
         self.updates = Updates(plan, self.steps)
         self.replay = Replay(journal)
+        self.healer = Healer(journal, plan["healing"] or ())
         self._has_spare = bool(plan["spare"])
 
     def install(self) -> Hooks:
         steps = self.steps
         steps.after_step.append(self.replay.end_first_step)
         Loops(steps).install()
+        if self.plan["healing"] is not None:
+            self.healer.install()
         self.journal.files.transform = with_cuts
         cut_lightning = functools.partial(trainers.cut_lightning, steps=steps)
         return {
@@ -75,6 +79,8 @@ class Watch:
         watch_datasets(torch, self.journal)
         self.torch = TorchTensors(torch, self.journal.files)
         layers = TorchLayers(self.torch, self.updates, self.replay, self.plan["autocast"])
+        self.healer.frameworks["torch"] = self.torch
+        self.healer.layers.append(layers.layers)
         self.torch_losses = TorchLosses(torch, self.steps)
         for part in (layers, self.torch_losses, TorchSteps(layers, self.torch_losses)):
             part.install()
@@ -85,6 +91,7 @@ class Watch:
         seeds.seed_tensorflow(tf)
         self.graphs = Graphs(tf, self.journal)
         self.graphs.install()
+        self.healer.frameworks["tensorflow"] = self.graphs
         if self.plan["eagerly"]:
             tf.config.run_functions_eagerly(True)
             self.steps.after_step.append(lambda: stop(self.journal))
@@ -102,6 +109,7 @@ class Watch:
         steps.watch_keras(keras)
         layers = KerasLayers(keras, steps.tensors, self.updates, self.replay)
         layers.install()
+        self.healer.layers.append(layers.layers)
         if isinstance(steps.tensors, Graphs):
             # A nested function reports its own layers, so those before it must come first.
             steps.tensors.before_function.append(layers.report_so_far)

@@ -1,0 +1,121 @@
+"""What `ampfix repair` prints."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from ampfix import api
+from ampfix.cli import diff_view, terminal, verify_json, verify_report
+from ampfix.cli.migrate import show_branch
+from ampfix.cli.verify_options import Job
+from ampfix.repair.remedies import RULE
+from ampfix.repair.repairer import Repair
+from ampfix.results import Finding
+from ampfix.verify.runner import shown
+from ampfix.verify.wording import agreement
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    job: Job
+    repair: Repair
+    run: api.Run
+    is_kept: bool
+    """Whether the edits are handed over."""
+
+    is_dry: bool
+    output: Path | None
+
+    @property
+    def fixes(self) -> list[Finding]:
+        return shown((f for f in self.repair.result.findings if f.applied), self.job.show_path)
+
+
+def show(done: Outcome) -> None:
+    if done.job.form == "json":
+        click.echo(_as_json(done))
+        return
+    if done.is_dry and done.is_kept:
+        if terminal.is_terminal():
+            terminal.echo(
+                "\n".join(["", *diff_view.render(done.run.result.files, done.job.show_path)])
+            )
+        else:
+            click.echo(done.run.patch(), nl=False)
+    verdict = done.repair.verdict
+    runs = done.repair.reference, verdict.run
+    sections = [
+        list(_edits(done)),
+        list(verify_report.layer_lines(runs, True)) if done.job.all_layers else [],
+        list(verify_report.cause_lines(verdict.causes)),
+        list(verify_report.gain_lines(verdict.gain)) if verdict.ok else [],
+        terminal.wrap(f"What the program wrote is in {done.output}.") if done.output else [],
+    ]
+    for section in filter(None, sections):
+        terminal.echo("\n".join(["", *section]), err=done.is_dry)
+    terminal.echo(err=done.is_dry)
+    if done.run.branch:
+        show_branch(done.run.branch)
+    word, rest = _verdict(done)
+    text = "\n".join(terminal.wrap(f"{word} {rest}", hang="  ")).removeprefix(word)
+    colour = "green" if verdict.ok else "red"
+    terminal.echo(terminal.style(word, colour, bold=True) + text, err=done.is_dry)
+
+
+def _edits(done: Outcome) -> Iterator[str]:
+    """The rules' fixes by their places, and the run's own with their evidence."""
+    if done.repair.is_refused or not done.fixes:
+        return
+    yield terminal.style("Edits" if done.is_kept else "Edits that were tried", bold=True)
+    for rule in dict.fromkeys(fix.rule for fix in done.fixes if fix.rule != RULE):
+        places = ", ".join(str(fix.place) for fix in done.fixes if fix.rule == rule)
+        yield from terminal.wrap(f"{rule}: {places}", "  ", "    ")
+    for fix in (fix for fix in done.fixes if fix.rule == RULE):
+        yield from terminal.wrap(f"{RULE}: {fix.place}: {fix.message}", "  ", "    ")
+
+
+def _verdict(done: Outcome) -> tuple[str, str]:
+    repair, files = done.repair, terminal.plural(len(done.run.result.files), "file")
+    verdict = repair.verdict
+    if repair.ok:
+        figures = agreement(verdict.run, done.job.limits.tolerance)
+        if not repair.result.files:
+            return "Passed:", f"there is nothing to change, and {figures}."
+        return "Repaired:", f"with the edits to {files}, {figures}."
+    problems = "; ".join(problem.rstrip(".") for problem in verdict.problems)
+    if repair.is_refused:
+        return "Refused:", f"{problems}. Nothing was written."
+    limit = f"{repair.limit}, and " if repair.limit else ""
+    kept = "Nothing was written" + "; --keep-partial keeps the edits" * bool(repair.result.files)
+    if done.is_kept and repair.result.files:
+        kept = f"The partial repair of {files} is {'shown' if done.is_dry else 'kept'}"
+    return "Not repaired:", f"{limit}{problems}. {kept}."
+
+
+def _as_json(done: Outcome) -> str:
+    repair, verdict = done.repair, done.repair.verdict
+    report = {
+        "version": 1,
+        "ok": repair.ok,
+        "refused": repair.is_refused,
+        "limit": repair.limit,
+        "problems": verdict.problems,
+        "causes": [verify_json.cause_json(cause) for cause in verdict.causes],
+        "rounds": repair.rounds,
+        "edits": [
+            {"rule": fix.rule, "message": fix.message, **verify_json.place_json(fix.place)}
+            for fix in done.fixes
+        ],
+        "patch": os.fsdecode(done.run.patch()),
+        "written": done.is_kept and not done.is_dry and bool(repair.result.files),
+        "branch": done.run.branch and done.run.branch.name,
+        "gain": verify_json.gain_json(verdict.gain),
+        "output_folder": done.output and str(done.output),
+        "reference": verify_json.run_json(repair.reference),
+        "mixed": verify_json.run_json(verdict.run),
+    }
+    return json.dumps(report, indent=2, allow_nan=False)

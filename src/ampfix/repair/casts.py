@@ -1,0 +1,107 @@
+"""Casts and float32 blocks, in the file's own spellings."""
+
+import ast
+from collections.abc import Iterable, Sequence
+
+from ampfix.analysis.syntax.nodes import (
+    call_of,
+    function_of,
+    is_simple,
+    module_of,
+    parent,
+    start_of,
+    statement_of,
+    text,
+)
+from ampfix.analysis.tensors.keras.operations import operations_home
+from ampfix.edits.casts import caster
+from ampfix.edits.expressions import append, splice, wrap
+from ampfix.edits.spelling import available, quoted, spell
+from ampfix.edits.statements import enclose, indentation, insert_before
+from ampfix.repair.remedies import Change, edited, wrapped
+
+_WIDTH = 88
+
+
+def _cast_function(node: ast.AST, library: str) -> tuple[str, str, Change] | None:
+    """The function that casts an array of `library` here, its name for float32, and its import."""
+    home = operations_home(function_of(node) or statement_of(node))
+    if library == "tensorflow" and home != "keras.ops":
+        found = caster(node)
+        return found.function, found.float32, edited(found.imports)
+    # A layer that is written with `keras.ops` runs on any backend, and must go on doing so.
+    is_portable = home == "keras.ops" or (
+        available(node, "keras.ops") and not available(node, library)
+    )
+    if library == "keras" or (is_portable and library != "numpy"):
+        function = spell(node, "keras.ops.cast")
+        return function.text, quoted(node, "float32"), edited(function.edits)
+    return None
+
+
+def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
+    """Cast an array to `dtype`, which is code, or else to float32."""
+    if found := _cast_function(node, library):
+        function, float32, imports = found
+        before, after = f"{function}(", f", {dtype or float32})"
+    elif library == "torch":
+        before, after = "", f".to({dtype})" if dtype else ".float()"
+        imports = Change()
+    else:
+        before, after = "", f".astype({dtype or quoted(node, 'float32')})"
+        imports = Change()
+    above = parent(node)
+    if isinstance(above, ast.AugAssign) and above.target is node:
+        line = f"{text(node)} = {before}{text(node)}{after}"
+        return edited(insert_before(above, [line])) + imports
+    return wrapped(node, wrap(node, before, after) if before else append(node, after)) + imports
+
+
+def float32_name(at: ast.AST, library: str) -> tuple[str, Change]:
+    if found := _cast_function(at, library):
+        return found[1], found[2]
+    if library == "torch":
+        name = spell(at, "torch.float32")
+        return name.text, edited(name.edits)
+    return quoted(at, "float32"), Change()
+
+
+def variable(node: ast.AST | None) -> ast.expr | None:
+    """`x` for `x`, `x[:, 0]` and `-x`: what shows an array's dtype or device at no cost."""
+    while isinstance(node, ast.Subscript | ast.UnaryOp) and not is_simple(node):
+        node = node.value if isinstance(node, ast.Subscript) else node.operand
+    if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not call_of(node):
+        return node if is_simple(node) else None
+    return None
+
+
+def comment(statement: ast.stmt, why: str) -> str:
+    """One line, whatever the user's names in `why` hold."""
+    words = " ".join(f"# float32: {why}".split())
+    room = max(_WIDTH - len(indentation(statement)), 60)
+    return words if len(words) <= room else f"{words[: room - 3]}..."
+
+
+def commented(node: ast.AST, why: str) -> Change:
+    """Directly above an item that has a line of its own, or else above its statement."""
+    code, statement = module_of(node).source.code, statement_of(node)
+    for start in (start_of(node), start_of(statement)):
+        at = code.rfind(b"\n", 0, start) + 1
+        if not (code[at:start].strip() or code.endswith(b"\\\n", 0, at)):
+            line = f"{code[at:start].decode()}{comment(statement, why)}\n"
+            return edited([splice(node, at, at, line)])
+    return Change()
+
+
+def fenced(
+    statements: Sequence[ast.stmt], tensors: Iterable[ast.AST | None], device: str, why: str = ""
+) -> Change:
+    """Switch autocast off for neighbouring statements, on the device of the first of `tensors`."""
+    first = statements[0]
+    shown_by = next(filter(None, map(variable, tensors)), None)
+    where = f"{text(shown_by)}.device.type" if shown_by else quoted(first, device)
+    autocast = spell(first, "torch.autocast")
+    header = f"with {autocast.text}({where}, enabled=False):"
+    if why:
+        header = f"{comment(first, why)}\n{indentation(first)}{header}"
+    return edited(autocast.edits, enclose(statements, header))

@@ -1,0 +1,183 @@
+"""From the operations that a run healed in flight to the edits that do the same."""
+
+import ast
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from ampfix.analysis.syntax.definitions import definitions, reads
+from ampfix.analysis.syntax.nodes import (
+    brief,
+    class_of,
+    function_of,
+    last_name,
+    parameters,
+    parent,
+    statement_of,
+    text,
+)
+from ampfix.analysis.values import classes
+from ampfix.edits.expressions import append, wrap
+from ampfix.edits.temporaries import Simple
+from ampfix.errors import EditError
+from ampfix.repair import casts, gradients
+from ampfix.repair.code import Code, operand_node
+from ampfix.repair.remedies import Change, Remedy, joined, wrapped
+from ampfix.verify.operations import Heal, Operand, Seen
+from ampfix.verify.runs import HALF, Crash, Run
+from ampfix.verify.wording import magnitude
+
+_EXACT_ENOUGH = {"bfloat16": (0.0, 16.0), "float16": (1e-4, 128.0)}
+"""The sizes at which a value may be cast to half. Above, neighbours lie an eighth or more apart."""
+
+_LONGEST_ERROR = 160
+
+
+def _error(heal: Heal) -> str:
+    summary = Crash(heal.type, heal.message).summary.rstrip(". ")
+    return summary if len(summary) <= _LONGEST_ERROR else f"{summary[:_LONGEST_ERROR]}..."
+
+
+class Clashes:
+    def __init__(self, code: Code, run: Run) -> None:
+        self.code = code
+        self.heals = run.heals
+        self.seen: Mapping[int, Seen] = run.operations
+        uses = {(h.number, maker) for h in run.heals for o in h.operands for maker in o.makers}
+        self._clashes_from = Counter(maker for _, maker in uses)
+
+    def wrongly_narrowed(self) -> dict[int, Heal]:
+        """The operations whose float32 operand is not fit for half, or has no dtype to match."""
+
+        def is_fit(heal: Heal) -> bool:
+            low, high = _EXACT_ENOUGH[str(heal.to)]
+            return not heal.largest or low <= heal.largest <= high
+
+        narrowed = (heal for heal in self.heals if heal.to in HALF and not self._is_store(heal))
+        return {h.number: h for h in narrowed if not (is_fit(h) and self._half_dtype(h))}
+
+    def remedies(self, made: Collection[Remedy], unfit: Mapping[int, Heal]) -> list[Remedy]:
+        """For each healed operand, the best remedy that has not been made already."""
+        found: list[Remedy] = []
+        for heal in self.heals:
+            for turn, options in enumerate(self._options(heal, unfit.get(heal.number))):
+                with suppress(EditError):
+                    if best := next((remedy for remedy in options if remedy not in made), None):
+                        found.append(replace(best, heals=(heal.number, heal.to, turn)))
+        return list(dict.fromkeys(found))
+
+    def _options(self, heal: Heal, unfit: Heal | None) -> Iterator[Iterator[Remedy]]:
+        node = self.code.nodes[heal.number]
+        if heal.kind == "fence":
+            yield self._fences(heal, node)
+        for operand in heal.operands if heal.kind != "fence" else ():
+            if heal.kind == "axis":
+                yield self._axes(heal, node, operand)
+            elif heal.to in HALF or self._is_store(heal):
+                yield self._matches(heal, node, operand)
+            else:
+                yield self._widenings(heal, node, operand, unfit)
+
+    def _is_store(self, heal: Heal) -> bool:
+        node = self.code.nodes[heal.number]
+        name = last_name(node.func) if isinstance(node, ast.Call) else ""
+        return heal.kind == "cast" and (isinstance(node, ast.Assign) or name.endswith("_"))
+
+    def _half_dtype(self, heal: Heal) -> str:
+        """Code for the dtype to cast to, which is float32 once mixed precision is off."""
+        node, seen = self.code.nodes[heal.number], self.seen.get(heal.number, Seen())
+        cast = {(operand.slot, operand.index) for operand in heal.operands}
+        others = (o for o in seen.operands if o.dtype == heal.to and (o.slot, o.index) not in cast)
+        for other in filter(None, (casts.variable(operand_node(node, o)) for o in others)):
+            return f"{text(other)}.dtype"
+        function = function_of(node)
+        if function and (cls := class_of(function)) and classes.is_keras(cls):
+            return "".join(f"{own.arg}.compute_dtype" for own in parameters(function)[:1])
+        return ""
+
+    def _matches(self, heal: Heal, node: ast.AST, operand: Operand) -> Iterator[Remedy]:
+        given, dtype = operand_node(node, operand), self._half_dtype(heal)
+        if given is None or not (dtype or heal.to == "float32"):
+            return
+        size = f", of up to {magnitude(heal.largest)}," if heal.largest else ""
+        message = f"{operand.dtype} `{brief(given)}`{size} met {heal.to} ({_error(heal)})."
+        places = [*self._definition(given, dtype), given]
+        for place in places:
+            change = casts.cast(place, operand.library, dtype)
+            yield Remedy(change, place, f"{message} It is cast to match.", heal.number)
+
+    def _definition(self, given: ast.expr, dtype: str) -> Iterator[ast.expr]:
+        """The value of a local variable that clashes at each of its several uses."""
+        bindings = definitions(given) if isinstance(given, ast.Name) else []
+        assignment = parent(bindings[0]) if len(bindings) == 1 else None
+        if not isinstance(assignment, ast.Assign) or function_of(assignment) is not function_of(
+            given
+        ):
+            return
+        uses = reads(bindings[0])
+        narrowed = [heal for heal in self.heals if heal.to in HALF]
+        clashing = {
+            operand_node(self.code.nodes[h.number], o) for h in narrowed for o in h.operands
+        }
+        function = function_of(given)
+        is_known = function and dtype.partition(".")[0] in (p.arg for p in parameters(function)[:1])
+        if len(uses) > 1 and clashing.issuperset(uses) and is_known:
+            yield assignment.value
+
+    def _sources(self, operand: Operand, is_hidden: bool) -> Iterator[ast.expr]:
+        """Where to cast a value once for all its uses. Such an operation gives no other dtype."""
+        makers = [n for n in operand.makers if self.seen.get(n, Seen()).gave == {operand.dtype}]
+        if operand.dtype == "float64":
+            makers = [number for number in makers[:1] if not self.seen[number].operands]
+        else:
+            shared = max((self._clashes_from[number] for number in makers), default=0)
+            makers = [n for n in reversed(makers) if self._clashes_from[n] == shared]
+            makers = makers if shared > 1 or is_hidden else []
+        nodes = (self.code.nodes[number] for number in makers if self.seen[number].library)
+        yield from [node for node in nodes if isinstance(node, ast.expr)][:1]
+
+    def _widenings(
+        self, heal: Heal, node: ast.AST, operand: Operand, unfit: Heal | None
+    ) -> Iterator[Remedy]:
+        yield from gradients.custom_function(node, self.seen.get(heal.number, Seen()), _error(heal))
+        given = operand_node(node, operand)
+        name = f"`{brief(given)}`" if given else "data"
+        user = f"`{brief(node)}`" if isinstance(node, ast.Call) else "an operator"
+        message = (
+            f"{operand.dtype} {name} made {user} fail ({_error(heal)}). It is cast to float32."
+        )
+        note = Change()
+        if unfit and unfit.largest and given:
+            why = f"values of up to {magnitude(unfit.largest)} are not exact enough in {unfit.to}"
+            message, note = (
+                f"{message} The other side stays float32: {why}.",
+                casts.commented(statement_of(given), why),
+            )
+        sources = self._sources(operand, given is None) if not note else ()
+        for place in filter(None, (*sources, given)):
+            change = casts.cast(place, operand.library) + note
+            is_float64 = operand.dtype == "float64"
+            yield Remedy(change, place, message, changes_float32=is_float64)
+
+    def _fences(self, heal: Heal, node: ast.AST) -> Iterator[Remedy]:
+        statement, seen = statement_of(node), self.seen.get(heal.number, Seen())
+        if not isinstance(statement, Simple):
+            return
+        given = [(operand_node(node, operand), operand) for operand in heal.operands]
+        widened = joined(casts.cast(part, o.library) for part, o in given if part)
+        why = f"`{brief(node)}` does not run under autocast"
+        tensors = (operand_node(node, operand) for operand in seen.operands)
+        fence = casts.fenced([statement], tensors, seen.device or "cpu", why)
+        message = f"{why} ({_error(heal)}). It runs in float32."
+        yield Remedy(fence + widened, statement, message)
+
+    def _axes(self, heal: Heal, node: ast.AST, operand: Operand) -> Iterator[Remedy]:
+        if (given := operand_node(node, operand)) is None:
+            return
+        if operand.library:
+            edits = append(given, "[None]" if heal.to == 0 else "[..., None]")
+        else:
+            edits = wrap(given, "[[index] for index in (", ")]")
+        message = f"The index `{brief(given)}` lacked an axis ({_error(heal)}), and gets it."
+        yield Remedy(wrapped(given, edits), given, message, changes_float32=True)

@@ -1,0 +1,155 @@
+"""Keeping one layer in float32, at the line that constructs it or calls it."""
+
+import ast
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from textwrap import dedent
+
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    ancestors,
+    class_of,
+    is_simple,
+    last_name,
+    module_of,
+    parent,
+    statement_of,
+    text,
+)
+from ampfix.analysis.tensors.keras.graph import base_initialisers
+from ampfix.edits.arguments import set_keyword
+from ampfix.edits.expressions import wrap
+from ampfix.edits.spelling import fresh_name, quoted, spell
+from ampfix.edits.statements import indent_step, insert_after, insert_before
+from ampfix.edits.temporaries import Simple
+from ampfix.errors import EditError
+from ampfix.repair import casts
+from ampfix.repair.code import Code
+from ampfix.repair.regions import Regions
+from ampfix.repair.remedies import Change, Remedy, edited, wrapped
+from ampfix.verify.operations import Seen
+from ampfix.verify.runs import Layer, Run
+
+_TORCH_HELPER = '''
+    def {name}(layer, *args, **kwargs):
+        """Call a layer's own forward on float32 inputs, with autocast off."""
+
+        def widen(x):
+            return x.float() if {torch}.is_tensor(x) and x.is_floating_point() else x
+
+        kwargs = {{key: widen(value) for key, value in kwargs.items()}}
+        tensor = next(filter({torch}.is_tensor, [*args, *kwargs.values()]))
+        with {torch}.autocast(tensor.device.type, enabled=False):
+            return type(layer).forward(layer, *map(widen, args), **kwargs)
+'''
+_KERAS_HELPER = '''
+    def {name}(layer):
+        """{why}."""
+        if type(layer).__name__ == {kind}:
+            if hasattr(layer, {setter}):  # Keras 2
+                layer._set_dtype_policy({float32})
+            else:
+                layer.dtype_policy = {float32}
+        return layer
+'''
+
+
+def _defined(at: ast.stmt, template: str, **words: str) -> Change:
+    """A function at the top level, above the statement that `at` is a part of."""
+    top = next(s for s in (at, *ancestors(at)) if isinstance(parent(s), ast.Module))
+    assert isinstance(top, ast.stmt)
+    lines = dedent(template).strip().format(**words).replace("    ", indent_step(at)).split("\n")
+    return edited(insert_before(top, [*lines, "", ""]))
+
+
+class Layers:
+    def __init__(
+        self, code: Code, seen: Mapping[int, Seen], run: Run, ran: Mapping[str, bytes]
+    ) -> None:
+        self.code = code
+        self.seen = seen
+        self.run = run
+        self.ran = ran
+
+    def pins(self, layer: Layer, why: str, evidence: str) -> Iterator[Remedy]:
+        message = f"{evidence}. The layer is kept in float32."
+        with suppress(EditError):
+            if layer.is_keras:
+                yield from self._keras(layer, why, message)
+            else:
+                yield from self._at_calls(layer, why, evidence)
+                yield from self._on_model(layer, why, message)
+
+    def _at_calls(self, layer: Layer, why: str, evidence: str) -> Iterator[Remedy]:
+        """Only statements that call no other layer, so that nothing else leaves half."""
+        calls = [self.code.nodes[n] for n, seen in self.seen.items() if layer.name in seen.layers]
+        statements = list(dict.fromkeys(map(statement_of, calls)))
+        numbers = (number for number, _ in self.code.operations_in(statements))
+        called = {name for n in numbers for name in self.seen.get(n, Seen()).layers}
+        if len(statements) == 1 and isinstance(statements[0], Simple) and called == {layer.name}:
+            yield from Regions(self.code, self.seen).of(statements, True, why, evidence)
+
+    def _on_model(self, layer: Layer, why: str, message: str) -> Iterator[Remedy]:
+        """Reach the layer from the nearest module that the user's code assigns to a name."""
+        parts = layer.name.split(".")
+        for depth in range(len(parts), 0, -1):
+            owner = self.run.layer(".".join(parts[:depth]))
+            statement = self.code.statement_at(owner.built, self.ran) if owner else None
+            if not (
+                owner and isinstance(statement, ast.Assign) and is_simple(statement.targets[0])
+            ):
+                continue
+            number = self.code.numbers.get(statement.value, -1)
+            built = self.seen.get(number, Seen()).built
+            if owner.kind not in built and (built or depth > 1):
+                continue
+            path = "".join(f"[{p}]" if p.isdigit() else f".{p}" for p in parts[depth:])
+            target, name = text(statement.targets[0]) + path, "forward_in_float32"
+            torch, partial = spell(statement, "torch"), spell(statement, "functools.partial")
+            lines = [
+                casts.comment(statement, why),
+                f"{target}.forward = {partial.text}({name}, {target})",
+            ]
+            change = edited(torch.edits, partial.edits, insert_after(statement, lines))
+            if name not in module_of(statement).scope.bindings:
+                change += _defined(statement, _TORCH_HELPER, name=name, torch=torch.text)
+            yield Remedy(change, statement, message)
+            return
+
+    def _keras(self, layer: Layer, why: str, message: str) -> Iterator[Remedy]:
+        statement = self.code.statement_at(layer.built, self.ran)
+        line = self.code.line_at(layer.built, self.ran) if layer.built and statement else 0
+        calls = [n for n in ast.walk(statement) if isinstance(n, ast.Call)] if statement else []
+        calls.sort(key=lambda call: abs(call.lineno - line))
+        named = [call for call in calls if last_name(call.func) == layer.kind]
+        for call in named[:1]:
+            pin = edited(set_keyword(call, "dtype", quoted(call, "float32")))
+            yield Remedy(pin + casts.commented(call, why), call, message)
+        body = self.code.statement_at(layer.body, self.ran)
+        cls = class_of(body) if isinstance(body, Def) else None
+        for call in list(base_initialisers(cls))[:1] if cls else ():
+            spread = next((k.value for k in call.keywords if k.arg is None), None)
+            float32, note = quoted(call, "float32"), casts.commented(statement_of(call), why)
+            if spread is None:
+                yield Remedy(note + edited(set_keyword(call, "dtype", float32)), call, message)
+            elif isinstance(spread, ast.Name):
+                default = f"{spread.id}.setdefault({quoted(call, 'dtype')}, {float32})"
+                lines = [casts.comment(statement_of(call), why), default]
+                yield Remedy(edited(insert_before(statement_of(call), lines)), call, message)
+        makers = (
+            c
+            for c in calls
+            if layer.kind in self.seen.get(self.code.numbers.get(c, -1), Seen()).built
+        )
+        for call in [] if named or statement is None else list(makers)[:1]:
+            name = fresh_name(call, f"pin_{layer.kind.lower()}")
+            words = {"kind": layer.kind, "float32": "float32", "setter": "_set_dtype_policy"}
+            words = {key: quoted(call, word) for key, word in words.items()}
+            helper = _defined(
+                statement_of(call),
+                _KERAS_HELPER,
+                name=name,
+                why=f"Keep {layer.kind} layers in float32: {why}",
+                **words,
+            )
+            yield Remedy(helper + wrapped(call, wrap(call, f"{name}(", ")")), call, message)

@@ -1,0 +1,177 @@
+"""Float32 regions round a statement that goes wrong in half, from the smallest up."""
+
+import ast
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import groupby
+
+from ampfix.analysis.syntax.control_flow import in_order
+from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    arguments,
+    block_of,
+    function_of,
+    is_simple,
+    last_name,
+    parent,
+    statement_of,
+    walk_running,
+)
+from ampfix.analysis.tensors.torch.operations import operation
+from ampfix.edits.expressions import replace
+from ampfix.edits.temporaries import Simple
+from ampfix.errors import EditError
+from ampfix.repair import casts
+from ampfix.repair.code import Code, operand_node
+from ampfix.repair.remedies import Change, Remedy, edited, joined
+from ampfix.verify.operations import Seen
+from ampfix.verify.runs import HALF
+
+_DEPTH = 3
+"""How many assignments a region reaches back, before it takes in all that lead to the fault."""
+
+_CONVERSIONS = ("cast", "to", "type", "type_as", "astype", "half", "bfloat16")
+
+
+def _feeding(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
+    """The statements, and the assignments in their function whose variables they read."""
+    found = list(statements)
+    for name in (
+        n for statement in statements for n in ast.walk(statement) if isinstance(n, ast.Name)
+    ):
+        is_read = isinstance(name.ctx, ast.Load) or isinstance(parent(name), ast.AugAssign)
+        for binding in definitions(name) if is_read else ():
+            if isinstance(binding, ast.Name) and function_of(binding) is function_of(name):
+                found += [s for s in [statement_of(binding)] if isinstance(s, Simple)]
+    return in_order(set(found))
+
+
+class Regions:
+    def __init__(self, code: Code, seen: Mapping[int, Seen]) -> None:
+        self.code = code
+        self.seen = seen
+
+    def around(self, statement: ast.stmt, why: str, evidence: str) -> Iterator[Remedy]:
+        """For a simple statement, or else for all that a function or a block holds."""
+        if isinstance(statement, Simple):
+            regions: list[list[ast.stmt]] = [[statement]]
+            while (wider := _feeding(regions[-1])) != regions[-1]:
+                regions.append(wider)
+            regions[_DEPTH:] = regions[_DEPTH:][-1:]
+        else:
+            body = statement.body if isinstance(statement, Def) else [statement]
+            regions = [[n for part in body for n in walk_running(part) if isinstance(n, Simple)]]
+        for with_layers in (False, True):
+            for region in regions:
+                with suppress(EditError):
+                    yield from self.of(region, with_layers, why, evidence)
+
+    def of(
+        self, region: Sequence[ast.stmt], with_layers: bool, why: str, evidence: str
+    ) -> Iterator[Remedy]:
+        """`with_layers` takes in the torch layers that the statements call."""
+        inside = {
+            node: seen
+            for number, node in self.code.operations_in(region)
+            if (seen := self.seen.get(number))
+            and (not seen.layers or (with_layers and seen.under_autocast))
+            and any("float" in dtype or dtype == "bool" for dtype in seen.gave)
+        }
+        lowered = [node for node, seen in inside.items() if _is_lowered(node, seen)]
+        fences = in_order({statement_of(node) for node in lowered})
+        # With autocast off, a layer that is called in the same statement needs float32 too.
+        for number, node in self.code.operations_in(fences):
+            if number in self.seen and self.seen[number].layers:
+                inside[node] = self.seen[number]
+        changes = {node: self._widened(node, inside) for node in inside}
+        touched = in_order({*fences, *(statement_of(node) for node in changes if changes[node])})
+        if not touched:
+            return
+        change = Change() if touched[0] in fences else casts.commented(touched[0], why)
+        for block in _neighbours(fences):
+            own = [node for node in lowered if statement_of(node) is block[0]]
+            nodes = (node for _, node in self.code.operations_in(block[:1]) if node in inside)
+            tensors = [operand_node(n, o) for n in (*own, *nodes) for o in inside[n].operands]
+            device = inside[own[0]].device or "cpu"
+            change += casts.fenced(block, tensors, device, why if block[0] is touched[0] else "")
+        count = f"{len(touched)} statements are" if touched[1:] else "This statement is"
+        yield Remedy(
+            change + joined(changes.values()),
+            touched[0],
+            f"{evidence}. {count} kept in float32.",
+            keeps_wide=frozenset(self.code.numbers[node] for node in inside),
+        )
+
+    def _widened(self, node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Change:
+        """Cast the half operands that come from outside, and ask for no half result."""
+        seen, change = inside[node], Change()
+        is_conversion = isinstance(node, ast.Call) and last_name(node.func) in _CONVERSIONS
+        is_half_source = bool(seen.gave & set(HALF)) and _is_used(node, inside)
+        if isinstance(node, ast.Call) and is_half_source:
+            for dtype in arguments(node):
+                if is_simple(dtype) and last_name(dtype).endswith(("dtype", "float16")):
+                    name, imports = casts.float32_name(node, seen.library)
+                    change += edited(replace(dtype, name)) + imports
+        for operand in () if is_conversion else seen.operands:
+            given = operand_node(node, operand)
+            if given and operand.dtype in HALF and not _comes_from(given, inside):
+                change += casts.cast(given, operand.library)
+        if is_conversion and is_half_source and not change:
+            assert isinstance(node, ast.Call)
+            change += casts.cast(node, seen.library)
+        return change
+
+
+def _is_lowered(node: ast.AST, seen: Seen) -> bool:
+    """Whether autocast runs an operation in half, whatever its operands are."""
+    if not (seen.under_autocast and seen.gave & set(HALF)):
+        return False
+    if seen.layers or isinstance(getattr(node, "op", None), ast.MatMult):
+        return True
+    found = operation(node)
+    if record := found and found.record:
+        return "half" in record.autocast.values()
+    is_conversion = isinstance(node, ast.Call) and last_name(node.func) in _CONVERSIONS
+    return (
+        bool(seen.operands)
+        and not is_conversion
+        and all(o.dtype not in HALF for o in seen.operands)
+    )
+
+
+def _source(node: ast.AST) -> ast.AST:
+    while isinstance(node, ast.Subscript | ast.UnaryOp) or last_name(node) in ("T", "mT"):
+        node = node.operand if isinstance(node, ast.UnaryOp) else node.value  # type: ignore[attr-defined]
+    return node
+
+
+def _makers(node: ast.AST) -> list[ast.AST]:
+    """The operations that give an expression its value, as far as local variables show them."""
+    node = _source(node)
+    if not isinstance(node, ast.Name):
+        return [node]
+    found: list[ast.AST] = []
+    for binding in definitions(node):
+        statement = statement_of(binding) if isinstance(binding, ast.Name) else binding
+        found.append(_source(statement.value) if isinstance(statement, ast.Assign) else statement)
+    return found or [node]
+
+
+def _comes_from(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> bool:
+    return all(maker in inside for maker in _makers(node))
+
+
+def _is_used(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> bool:
+    """Whether the region goes on computing with a result. A last cast to half stays."""
+    given = (operand_node(user, o) for user, seen in inside.items() for o in seen.operands)
+    return any(node in _makers(operand) for operand in given if operand)
+
+
+def _neighbours(statements: Sequence[ast.stmt]) -> Iterator[list[ast.stmt]]:
+    def run_of(entry: tuple[int, ast.stmt]) -> tuple[int, int]:
+        block = block_of(entry[1])
+        return id(block), block.index(entry[1]) - entry[0]
+
+    for _, entries in groupby(enumerate(statements), run_of):
+        yield [statement for _, statement in entries]

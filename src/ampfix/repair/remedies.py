@@ -1,0 +1,113 @@
+"""One edit that a run calls for, and the rule through which the engine makes a set of them."""
+
+import ast
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.nodes import end_of, module_of, start_of, statement_of
+from ampfix.edits.nesting import nested
+from ampfix.rule import Fix, Proposal, Rule, Site
+from ampfix.sources.source import Edit
+
+RULE = "repair"
+_SUMMARY = "Mend what a run in mixed precision showed."
+
+
+@dataclass(frozen=True, slots=True)
+class Wrap:
+    """Edits at the two ends of one expression. Wraps compose, inner within outer."""
+
+    node: ast.AST
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    wraps: tuple[Wrap, ...] = ()
+    edits: tuple[Edit, ...] = ()
+    """The rest, of which equal ones are made once: imports, comments and whole statements."""
+
+    def __add__(self, other: "Change") -> "Change":
+        wraps, edits = self.wraps + other.wraps, self.edits + other.edits
+        return Change(tuple(dict.fromkeys(wraps)), tuple(dict.fromkeys(edits)))
+
+    def __bool__(self) -> bool:
+        return bool(self.wraps or self.edits)
+
+    def spliced(self) -> list[Edit]:
+        """Of two wraps round one expression, the later goes outside."""
+        inner_first = sorted(self.wraps, key=lambda wrap: end_of(wrap.node) - start_of(wrap.node))
+        wraps = nested(wrap.edits for wrap in inner_first)
+        # At one offset, a wrap closes before a new line, and opens after it.
+        opens = [edit for edit in wraps if edit.text.endswith("(")]
+        return [*(edit for edit in wraps if edit not in opens), *self.edits, *opens]
+
+
+def wrapped(node: ast.AST, edits: Iterable[Edit], imports: Iterable[Edit] = ()) -> Change:
+    return Change((Wrap(node, tuple(edits)),), tuple(imports))
+
+
+def edited(*edits: Iterable[Edit]) -> Change:
+    return Change((), tuple(edit for group in edits for edit in group))
+
+
+def joined(changes: Iterable[Change]) -> Change:
+    return sum(changes, Change())
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    change: Change
+    at: ast.AST = field(compare=False)
+    message: str = field(compare=False)
+    """What the run showed, and what is done about it."""
+
+    narrows: int | None = field(default=None, compare=False)
+    """The operation for whose sake it casts to half, if it does."""
+
+    keeps_wide: frozenset[int] = field(default=frozenset(), compare=False)
+    """The operations of the float32 region that it makes."""
+
+    heals: Hashable | None = field(default=None, compare=False)
+    """The operand whose operation was seen to fail without it, if there is one."""
+
+    changes_float32: bool = field(default=False, compare=False)
+
+
+def _decisions(remedies: Sequence[Remedy]) -> list[list[Remedy]]:
+    """Remedies that wrap parts of one statement are made together, so that the wraps nest."""
+    groups: list[tuple[set[ast.AST], list[Remedy]]] = []
+    for remedy in remedies:
+        statements: set[ast.AST] = {statement_of(wrap.node) for wrap in remedy.change.wraps}
+        near = [group for group in groups if group[0] & statements]
+        groups = [group for group in groups if group not in near]
+        members = [member for group in near for member in group[1]]
+        groups.append((statements.union(*(group[0] for group in near)), [*members, remedy]))
+    return [members for _, members in groups]
+
+
+def as_rule(remedies: Sequence[Remedy], why: str = "") -> Rule:
+    """The engine must run it on the text that the remedies were made for."""
+
+    def proposals(_project: Project) -> Iterator[Proposal]:
+        messages: dict[Site, dict[str, None]] = {}
+        fixes: dict[Site, list[Remedy]] = {}
+        for group in _decisions(remedies):
+            for remedy in group:
+                site = Site(module_of(remedy.at).path, start_of(remedy.at))
+                messages.setdefault(site, {})[remedy.message] = None
+                fixes.setdefault(site, []).extend(group)
+        for site, group in fixes.items():
+            edits = joined(remedy.change for remedy in group).spliced()
+            fix = Fix.of(edits, changes_float32=any(remedy.changes_float32 for remedy in group))
+            yield Proposal(site, " ".join(messages[site]), fix)
+
+    return Rule(
+        RULE,
+        f"{_SUMMARY}\n\n{why}",
+        lambda _project, _module: (),
+        starts_in=lambda _project: (),
+        survey=proposals,
+        severity="wrong-numbers",
+    )

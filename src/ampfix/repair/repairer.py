@@ -1,0 +1,235 @@
+"""A whole repair: the rules' fixes for the files that the program loads, then the run's own."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+from ampfix import engine
+from ampfix.engine import Offer, Reply, Reviewer
+from ampfix.repair.code import Code, with_texts
+from ampfix.repair.remedies import Remedy
+from ampfix.repair.search import Budget, LimitError, Search
+from ampfix.results import Finding, Place, Result
+from ampfix.rule import Rule
+from ampfix.runtime import with_room
+from ampfix.settings import Settings
+from ampfix.sources.workspace import Workspace
+from ampfix.verify.positions import RanFile
+from ampfix.verify.runner import broken, shown, texts_of
+from ampfix.verify.runs import Run
+from ampfix.verify.verifier import ENABLING_RULES, Reference, Sources, Verdict, Verifier
+from ampfix.verify.wording import agreement, percent, what_went_wrong
+
+_MOST_FILES = 300
+"""In a larger repository, the rules read only the files that the program loads."""
+
+_PASSES = 3
+"""How often the rules and the runs take turns, until neither has anything to add."""
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    result: Result
+    """All the edits. Unless `ok`, they are as far as the repair got."""
+
+    verdict: Verdict
+    """On the program with those edits."""
+
+    reference: Run
+    rounds: tuple[str, ...]
+    limit: str | None = None
+    """The limit that ended the search, if one did."""
+
+    is_refused: bool = False
+    """Whether the program fails in float32, for a reason that no edit here mends."""
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict.ok
+
+
+def _remembering(review: Reviewer) -> Reviewer:
+    """The rules may run again when a run has shown more, but no question is put twice."""
+    replies: dict[object, Reply] = {}
+
+    def ask(offer: Offer) -> Reply:
+        key = offer.rule.name, *(finding.place for finding in offer.findings)
+        if key not in replies:
+            replies[key] = "quit" if "quit" in replies.values() else review(offer)
+        return replies[key]
+
+    return ask
+
+
+def _figures(verdict: Verdict) -> str:
+    if not verdict.ok:
+        return "; ".join(problem.rstrip(".") for problem in verdict.problems)
+    share = verdict.gain.half_share
+    work = (
+        "" if share is None else f"; {percent(share)} of the matmul and convolution work is in half"
+    )
+    return agreement(verdict.run) + work
+
+
+class Repairer:
+    def __init__(
+        self,
+        verifier: Verifier,
+        rules: Sequence[Rule],
+        settings: Settings,
+        budget: Budget,
+        *,
+        review: Reviewer | None = None,
+        progress: engine.Progress | None = None,
+        on_loaded: Callable[[Collection[str]], None] = lambda _paths: None,
+    ) -> None:
+        """`on_loaded` is told the files that may be edited, and raises if they may not."""
+        self.verifier = verifier
+        self.workspace = verifier.workspace
+        self.rules = rules
+        self.settings = settings
+        self.budget = budget
+        self.review = _remembering(review) if review else None
+        self.progress = progress
+        self.on_loaded = on_loaded
+        self.loaded: set[str] = set()
+        self.result = Result((), (), (), 0)
+        self._paths = {verifier.show_path(path): path for path in self.workspace.sources}
+        self._before = ""
+
+    def repair(self, timing: bool) -> Repair:
+        with with_room():
+            self.reference = self._record({})
+            self.verdict = Verdict(Run("mixed", was_run=False), ("mixed precision was not run",))
+            limit = None
+            try:
+                self._migrate()
+                for _ in range(_PASSES):
+                    if not (self._search() and self.verdict.ok and self._migrate_again()):
+                        break
+            except LimitError as error:
+                limit = str(error)
+        wide = self.reference.run
+        if self.reference.is_broken:
+            self.verdict = broken(wide, False, ())
+        elif timing and self.verdict.ok:
+            self.verdict = self.verifier.timed(self.verdict, texts_of(self.result), self.reference)
+        rounds = tuple(self.budget.log)
+        is_refused = self.reference.is_broken and limit is None
+        return Repair(self.result, self.verdict, wide, rounds, limit, is_refused)
+
+    def _record(self, texts: Sources) -> Reference:
+        self.budget.check()
+        reference = self.verifier.reference(texts)
+        outcome = what_went_wrong(reference.run) if reference.is_broken else "runs"
+        self.budget.spend("in float32", outcome)
+        self._note_loaded(reference.run)
+        if reference.is_broken and not self._before:
+            self._before = f"the program {outcome}"
+        return reference
+
+    def _note_loaded(self, run: Run) -> None:
+        self.loaded.update(self._paths[path] for path in run.loaded if path in self._paths)
+        self.on_loaded(self.loaded)
+
+    def _scope(self, texts: Sources) -> Workspace:
+        """What the program does not load cannot be proven, and is left alone."""
+        whole = with_texts(self.workspace, texts)
+        editable = frozenset(p for p in whole.editable if p in self.loaded or p in whole.support)
+        sources = whole.sources
+        if len(sources) > _MOST_FILES:
+            sources = {path: source for path, source in sources.items() if path in self.loaded}
+        return replace(whole, sources=sources, editable=editable)
+
+    def _run_rules(self, texts: Sources, settings: Settings) -> Result:
+        scope = self._scope(texts)
+        return engine.run(scope, self.rules, settings, review=self.review, progress=self.progress)
+
+    def _migrate(self) -> None:
+        """The rules' fixes. While the program crashes, each run shows them more of it."""
+        ran: Sources = {}
+        while True:
+            settings = self.settings
+            if self.reference.is_broken:
+                seen, given = self.verifier.observed, settings.observed
+                both = {**given.conversions, **seen.conversions}, {**given.fields, **seen.fields}
+                self.settings = settings = replace(settings, observed=type(seen)(*both))
+            elif not self.reference.run.trains:
+                self.settings = settings = replace(settings, inference=True)
+            self.result = self._run_rules({}, settings)
+            texts = texts_of(self.result)
+            fixes = (f for f in self.result.findings if f.applied and f.rule not in ENABLING_RULES)
+            alters = any(fix.changes_float32 for fix in fixes)
+            if texts == ran or not (self.reference.is_broken or (alters and not ran)):
+                return
+            self.reference, ran = self._record(texts), texts
+
+    def _migrate_again(self) -> bool:
+        """Whether the rules find more to fix in the repaired code, as a second repair would."""
+        texts = texts_of(self.result)
+        more = self._run_rules(texts, self.settings) if not self.review else None
+        if more is None or not more.change_sets:
+            return False
+        self._add(more, texts)
+        self.verdict = replace(self.verdict, problems=("the last fixes were not verified",))
+        return True
+
+    def _search(self) -> bool:
+        """Add what the runs call for, and say whether there was anything."""
+        base = texts_of(self.result)
+        code = Code(self._scope(base), self.settings)
+
+        def name(remedy: Remedy) -> str:
+            place = self._on_disk(code.project.place(remedy.at), base)
+            return str(replace(place, path=self.verifier.show_path(place.path)))
+
+        search = Search(self.verifier, code, base, self.budget, name)
+        search.loaded = self.loaded
+        search.findings = shown(self.result.remaining, self.verifier.show_path)
+        remedies: tuple[Remedy, ...] = ()
+        while self.reference.run.crash and (more := search.healed(remedies, True)) != remedies:
+            remedies = more
+            self.reference = self._record(search.texts(remedies) or base)
+        if self.reference.is_broken:
+            return False
+        search.reference = self.reference
+        try:
+            search.run(remedies)
+        finally:
+            self._take(search, base)
+        return bool(search.best and search.best.remedies)
+
+    def _take(self, search: Search, base: Sources) -> None:
+        if not (search.best and search.first):
+            return
+        self.verdict, remedies = search.best.verdict, search.best.remedies
+        self._before = self._before or _figures(search.first.verdict)
+        if not remedies:
+            return
+        why = f"Before: {self._before.rstrip('.')}.\n\nAfter: {_figures(self.verdict)}."
+        self._add(search.made(remedies, why, self.review), base)
+        if (texts := texts_of(self.result)) != search.best.texts:
+            self.verdict = self.verifier.check(texts, self.reference)
+
+    def _on_disk(self, place: Place, texts: Sources) -> Place:
+        """From a place in `texts` to the one in the user's file."""
+        path = place.path
+        if path not in texts or path not in self.workspace.sources:
+            return place
+        return RanFile(self.workspace.sources[path], texts[path]).place_on_disk(place)
+
+    def _add(self, more: Result, texts: Sources) -> None:
+        """Put the edits that were made on top of `texts` after the others."""
+
+        def moved(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+            return tuple(
+                replace(f, place=self._on_disk(f.place, texts), evidence=())
+                for f in findings
+                if f.applied
+            )
+
+        change_sets = (replace(each, findings=moved(each.findings)) for each in more.change_sets)
+        self.result = replace(
+            self.result,
+            findings=self.result.findings + moved(more.findings),
+            change_sets=(*self.result.change_sets, *change_sets),
+        )

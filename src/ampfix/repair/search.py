@@ -1,0 +1,231 @@
+"""The search for the fewest remedies with which a program passes."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+
+from ampfix import engine
+from ampfix.analysis.syntax.nodes import function_of
+from ampfix.engine import Reviewer
+from ampfix.repair import faults
+from ampfix.repair.clashes import Clashes
+from ampfix.repair.code import Code
+from ampfix.repair.remedies import Remedy, as_rule, joined
+from ampfix.results import Finding, Result
+from ampfix.verify import comparison
+from ampfix.verify.operations import Heal, Seen
+from ampfix.verify.runner import texts_of
+from ampfix.verify.runs import Run
+from ampfix.verify.symptoms import LAYER_LIMIT
+from ampfix.verify.verifier import Reference, Sources, Verdict, Verifier
+from ampfix.verify.wording import percent
+
+LEAST_HALF_SHARE = 0.1
+"""A remedy that leaves less of the matmul and convolution work in half is no repair."""
+
+_HEALINGS = 3
+"""How often a healing run is repeated because the values chose the other side to cast."""
+
+
+class LimitError(Exception):
+    """The rounds or the time are spent."""
+
+
+@dataclass(slots=True)
+class Budget:
+    rounds: int
+    seconds: float
+    report: Callable[[str], None] = lambda _line: None
+    log: list[str] = field(default_factory=list)
+    """What each round tried, and what came of it."""
+    started: float = field(default_factory=time.monotonic)
+
+    def check(self) -> None:
+        if len(self.log) >= self.rounds:
+            raise LimitError(f"the limit of {self.rounds} rounds was reached")
+        if time.monotonic() - self.started > self.seconds:
+            raise LimitError(f"the limit of {self.seconds:g} seconds was reached")
+
+    def spend(self, what: str, outcome: str) -> None:
+        self.log.append(f"{what}: {outcome}")
+        self.report(f"Round {len(self.log)} of at most {self.rounds}, {self.log[-1]}")
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    remedies: tuple[Remedy, ...]
+    texts: Sources
+    verdict: Verdict
+
+    @property
+    def badness(self) -> tuple[bool, bool, int, int]:
+        run = self.verdict.run
+        errors = comparison.replay_errors(run).values()
+        wrong = sum(error > LAYER_LIMIT for error in errors) if not self.verdict.ok else 0
+        return (
+            bool(run.crash or run.timed_out),
+            bool(run.non_finite),
+            wrong,
+            len(self.verdict.problems),
+        )
+
+    @property
+    def keeps_half(self) -> bool:
+        run = self.verdict.run
+        share = run.half_share
+        return bool(run.crash) or (bool(run.half) and (share is None or share >= LEAST_HALF_SHARE))
+
+
+class Search:
+    def __init__(
+        self,
+        verifier: Verifier,
+        code: Code,
+        base: Sources,
+        budget: Budget,
+        name: Callable[[Remedy], str],
+    ) -> None:
+        """`base` has the texts of `code` that differ from the disk. `name` places a remedy."""
+        self.verifier = verifier
+        self.code = code
+        self.base = base
+        self.budget = budget
+        self.name = name
+        self.findings: Sequence[Finding] = ()
+        self.loaded: set[str] = set()
+        self.reference: Reference | None = None
+        self.first: Trial | None = None
+        self.best: Trial | None = None
+        self._unfit: dict[int, Heal] = {}
+        self._seen: dict[tuple[Remedy, ...], Mapping[int, Seen]] = {}
+
+    def made(
+        self, remedies: Sequence[Remedy], why: str = "", review: Reviewer | None = None
+    ) -> Result:
+        rule = as_rule(remedies, why)
+        return engine.run(self.code.workspace, [rule], self.code.settings, review=review)
+
+    def texts(self, remedies: Sequence[Remedy]) -> Sources | None:
+        """None if the engine refuses one of them, as for an ignore comment or a broken edit."""
+        result = self.made(remedies) if remedies else Result((), (), (), 0)
+        places = {self.code.project.place(remedy.at) for remedy in remedies}
+        is_whole = places <= {finding.place for finding in result.findings if finding.applied}
+        return {**self.base, **texts_of(result)} if is_whole else None
+
+    def _heal(self, remedies: Sequence[Remedy], float32: bool) -> Run:
+        self.budget.check()
+        change = joined(remedy.change for remedy in remedies)
+        texts = {**(self.texts(remedies) or {}), **self.code.numbered(change, sorted(self.loaded))}
+        wide = set(self._unfit).union(*(remedy.keeps_wide for remedy in remedies))
+        run = self.verifier.heal(texts, wide, float32)
+        self._seen[tuple(remedies)] = run.operations
+        count = len({heal.number for heal in run.heals})
+        self.budget.spend("watching each operation", f"{count} healed in flight")
+        return run
+
+    def healed(self, remedies: tuple[Remedy, ...], float32: bool = False) -> tuple[Remedy, ...]:
+        """With the casts for all the clashes that one run can heal."""
+        for _ in range(_HEALINGS):
+            clashes = Clashes(self.code, self._heal(remedies, float32))
+            unfit = clashes.wrongly_narrowed()
+            if unfit.keys() <= self._unfit.keys():
+                break
+            self._unfit |= unfit
+        for remedy in clashes.remedies(remedies, self._unfit):
+            if self.texts((*remedies, remedy)):
+                remedies += (remedy,)
+        return remedies
+
+    def judge(self, remedies: tuple[Remedy, ...], texts: Sources, what: str) -> Trial:
+        self.budget.check()
+        assert self.reference
+        verdict = self.verifier.check(texts, self.reference, self.findings)
+        trial = Trial(remedies, texts, verdict)
+        outcome = "passes" if verdict.ok else verdict.problems[0]
+        if verdict.ok and not trial.keeps_half:
+            outcome = (
+                f"passes, with only {percent(verdict.gain.half_share or 0)} of the work in half"
+            )
+        self.budget.spend(what, outcome)
+        self.first = self.first or trial
+        return trial
+
+    def _attempt(self, remedies: tuple[Remedy, ...], texts: Sources, what: str) -> Trial:
+        """Judge remedies, with the casts that they turn out to need."""
+        trial = self.judge(remedies, texts, what)
+        self.best = self.best or trial
+        while trial.verdict.run.crash and (more := self.healed(trial.remedies)) != trial.remedies:
+            new = ", ".join(dict.fromkeys(map(self.name, more[len(trial.remedies) :])))
+            trial = self.judge(more, self.texts(more) or texts, f"with casts at {new}")
+        return trial
+
+    def _candidates(self, trial: Trial) -> Iterator[Remedy]:
+        def float32_remedies() -> Iterator[Remedy]:
+            if trial.remedies not in self._seen:
+                self._heal(trial.remedies, False)
+            seen = self._seen[trial.remedies]
+            yield from faults.float32_remedies(self.code, trial.verdict, trial.texts, seen)
+
+        scaling = faults.loss_scale_remedies(self.code, trial.verdict, trial.texts)
+        return chain(scaling, float32_remedies())
+
+    def _fault(self, trial: Trial) -> object:
+        cause = next(iter(trial.verdict.causes), None)
+        return cause and (cause.kind, self.code.statement_at(cause.site, trial.texts))
+
+    def _improved(self, trial: Trial, met: set[object]) -> Trial | None:
+        """The first remedy after which less is wrong, or the fault lies at a new place."""
+        tried = set(trial.remedies)
+        for remedy in self._candidates(trial):
+            kept = (r for r in trial.remedies if r.narrows not in remedy.keeps_wide)
+            remedies = (*kept, remedy)
+            if remedy in tried or not (texts := self.texts(remedies)):
+                continue
+            tried.add(remedy)
+            new = self._attempt(remedies, texts, f"with a remedy at {self.name(remedy)}")
+            has_moved = new.badness == trial.badness and self._fault(new) not in met
+            is_past_crash = (
+                trial.badness[0] and self._fault(new) not in met and new.verdict.run.crash is None
+            )
+            if new.keeps_half and (new.badness < trial.badness or has_moved or is_past_crash):
+                return new
+        return None
+
+    def run(self, remedies: tuple[Remedy, ...]) -> Trial:
+        """Raises `LimitError` if the budget is spent first; `best` is then how far it got."""
+        texts = self.texts(remedies) or self.base
+        trial = self.best = self._attempt(remedies, texts, "with the rules' fixes")
+        met: set[object] = set()
+        while not trial.verdict.ok and trial.verdict.repeats and trial.verdict.causes:
+            met.add(self._fault(trial))
+            if (better := self._improved(trial, met)) is None:
+                break
+            trial = self.best = better
+        with suppress(LimitError):
+            self._drop_needless()
+        return self.best
+
+    def _drop_needless(self) -> None:
+        """A remedy may have been overtaken by a later one."""
+        assert self.best
+        for remedy in self.best.remedies if self.best.verdict.ok else ():
+            remedies = self.best.remedies
+            later = remedies[remedies.index(remedy) + 1 :]
+            if not any(_may_overtake(other, remedy) for other in later):
+                continue
+            rest = tuple(other for other in remedies if other != remedy)
+            if texts := self.texts(rest):
+                trial = self.judge(rest, texts, f"without the edit at {self.name(remedy)}")
+                self.best = trial if trial.verdict.ok else self.best
+
+
+def _may_overtake(later: Remedy, earlier: Remedy) -> bool:
+    """A float32 region bears on the casts of its own function; a layer's pin, on any."""
+    if later.heals is not None:
+        return later.heals == earlier.heals
+    if earlier.changes_float32:
+        return False
+    is_near = function_of(later.at) is function_of(earlier.at)
+    return earlier.heals is None or is_near or not later.keeps_wide

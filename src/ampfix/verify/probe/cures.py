@@ -1,0 +1,99 @@
+"""What may make a failed operation work: other dtypes for its operands, or an axis for an index."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from . import operands
+from .nesting import tensors_in
+from .operands import HALF, Array
+from .torch_replay import autocast_regions
+
+Slots = Mapping[Any, Any]
+"""An operation's operands: by position, by keyword, and under `RECEIVER`."""
+
+RECEIVER = "."
+"""The tensor whose method is called, or an operator's left operand."""
+
+_ABOUT_DTYPES = re.compile(r"(?i)type|float|half|double|kernel|implemented|autocast")
+_INDEXED = re.compile(r"scatter|gather")
+_CALLS = ("__call__", "call", "compute_output_spec", "symbolic_call")
+
+
+class Cure(NamedTuple):
+    kind: str
+    """`cast`, `fence` for a cast with autocast off, or `axis`."""
+
+    to: Any
+    """The dtype, or the axis to add."""
+
+    slots: Slots
+    """The operands that differ."""
+
+
+def floats_in(value: Any) -> list[Any]:
+    """Every library converts NumPy's own dtypes by itself, so those are left out."""
+    found = [x for x in tensors_in(value, Array, 2) if "float" in operands.dtype(x)]
+    return [x for x in found if operands.library(x) != "numpy" or operands.dtype(x) in HALF]
+
+
+def autocasts() -> dict[str, Any]:
+    return autocast_regions(sys.modules["torch"]) if "torch" in sys.modules else {}
+
+
+def _is_in_keras_layer() -> bool:
+    frame: Any = sys._getframe(1)
+    while frame is not None:
+        if frame.f_code.co_name in _CALLS and hasattr(frame.f_locals.get("self"), "dtype_policy"):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _casts(slots: Slots, sources: tuple[str, ...], to: str, kind: str = "cast") -> Iterator[Cure]:
+    def cast(array: Any) -> Any:
+        is_source = floats_in(array) and operands.dtype(array) in sources
+        return operands.cast(array, to) if is_source else array
+
+    new = {
+        slot: operands.changed(value, cast)
+        for slot, value in slots.items()
+        if any(operands.dtype(x) in sources for x in floats_in(value))
+    }
+    if new or kind == "fence":
+        yield Cure(kind, to, new)
+
+
+def _axes(slots: Slots) -> Iterator[Cure]:
+    """TensorFlow's index ends in an axis of coordinates. torch's has the rank of its tensor."""
+    dim = slots.get("dim", next((value for value in slots.values() if type(value) is int), -1))
+    for slot, value in slots.items():
+        is_list = type(value) is list and value and all(type(item) is int for item in value)
+        if is_list:
+            yield Cure("axis", -1, {slot: [[item] for item in value]})
+        elif operands.library(value) and "int" in operands.dtype(value):
+            axis = 0 if operands.library(value) == "torch" and dim == 0 else -1
+            yield Cure("axis", axis, {slot: value[None] if axis == 0 else value[..., None]})
+
+
+def cures(name: str, slots: Slots, error: Exception, keeps_wide: bool) -> Iterator[Cure]:
+    """The most fitting first. With `keeps_wide`, no float32 operand is cast to half."""
+    if _ABOUT_DTYPES.search(str(error)):
+        dtypes = [operands.dtype(x) for value in slots.values() for x in floats_in(value)]
+        if name == "setitem" or name.endswith("_"):
+            # The receiver is changed in place, so a copy of it would not do.
+            for own in map(operands.dtype, floats_in(slots.get(RECEIVER))):
+                yield from _casts(slots, tuple(set(dtypes) - {own}), own)
+        else:
+            half = next((dtype for dtype in dtypes if dtype in HALF), None)
+            if half and not keeps_wide and _is_in_keras_layer():
+                yield from _casts(slots, ("float32", "float64"), half)
+            yield from _casts(slots, ("float64",), "float32")
+            yield from _casts(slots, (*HALF, "float64"), "float32") if half else ()
+            if dtypes and autocasts():
+                yield from _casts(slots, (*HALF, "float64"), "float32", "fence")
+    if _INDEXED.search(name):
+        yield from _axes(slots)

@@ -1,0 +1,238 @@
+"""Watches the user's operations one by one, and heals a dtype clash so that the run can go on.
+
+The text that is served has each operation's number written into it, on the same line:
+
+    f(a, b)     __ampfix_op__(7).call(f)(a, b)
+    a * b       __ampfix_op__(8).left(a) * b
+    a += b      a = __ampfix_op__(9).update("iadd", a)(b)
+
+It is text, and not a changed syntax tree, because AutoGraph reads a function's source anew.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import inspect
+import operator
+import sys
+from collections.abc import Collection
+from typing import Any
+
+from . import arrays, operands
+from .cures import RECEIVER, Cure, Slots, autocasts, cures, floats_in
+from .journal import ByIdentity, Journal
+from .nesting import tensors_in
+from .operands import HALF, Array
+from .patching import Function
+from .tensors import Tensors
+
+NAME = "__ampfix_op__"
+_OPERATORS = "add sub mul truediv floordiv mod pow matmul lt le gt ge eq ne setitem".split()  # noqa: SIM905
+_MEASURED = 8
+"""How often the values of a healed operand are read."""
+
+
+def _unconverted(function: Function) -> Function:
+    """AutoGraph calls a function with this mark as it is."""
+    function.autograph_info__ = None  # type: ignore[attr-defined]
+    return function
+
+
+class _Left:
+    """Stands for the left operand of an operator."""
+
+    def __init__(self, operation: _Operation, value: Any) -> None:
+        self.operation = operation
+        self.value = value
+
+
+def _operator(name: str) -> Function:
+    return lambda left, *others: left.operation.update(name, left.value)(*others)
+
+
+for _name in _OPERATORS:
+    setattr(_Left, f"__{_name}__", _operator(_name))
+
+
+class _Operation:
+    def __init__(self, healer: Healer, number: int) -> None:
+        self.healer = healer
+        self.number = number
+
+    @_unconverted
+    def left(self, value: Any) -> Any:
+        return _Left(self, value)
+
+    @_unconverted
+    def update(self, name: str, left: Any) -> Function:
+        def apply(slots: Slots) -> Any:
+            return getattr(operator, name)(*slots.values())
+
+        def update(*others: Any) -> Any:
+            slots: Slots = {RECEIVER: left, **dict(enumerate(others))}
+            return self.healer.run(self.number, name, None, apply, slots)
+
+        return _unconverted(update)
+
+    @_unconverted
+    def method(self, function: Any) -> Any:
+        """For a call with no array among its arguments, which may well look at its caller."""
+        is_of_array = operands.library(getattr(function, "__self__", None))
+        return self.call(function) if is_of_array else function
+
+    @_unconverted
+    def call(self, function: Any) -> Any:
+        """The user's own functions are watched from inside, and AutoGraph has to see them."""
+        owner = getattr(function, "__self__", None) if inspect.isroutine(function) else None
+        if self.healer.journal.files.definition(function) or _is_builtin(function):
+            return function
+        name = function.__name__ if inspect.isroutine(function) else ""
+        receiver: Slots = {RECEIVER: owner} if operands.library(owner) else {}
+
+        def apply(slots: Slots) -> Any:
+            is_own = not receiver or slots[RECEIVER] is owner
+            callee = function if is_own else getattr(slots[RECEIVER], name)
+            named = {key: v for key, v in slots.items() if type(key) is str and key != RECEIVER}
+            return callee(*[value for key, value in slots.items() if type(key) is int], **named)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            slots: Slots = {**receiver, **dict(enumerate(args)), **kwargs}
+            return self.healer.run(self.number, name, function, apply, slots)
+
+        return _unconverted(call)
+
+
+def _is_builtin(function: Any) -> bool:
+    return inspect.isbuiltin(function) and function.__module__ == "builtins"
+
+
+def _is_layer(value: Any) -> bool:
+    return hasattr(type(value), "named_modules") or hasattr(type(value), "dtype_policy")
+
+
+class Healer:
+    def __init__(self, journal: Journal, wide: Collection[int]) -> None:
+        """The operations numbered in `wide` are never healed by a cast to half."""
+        self.journal = journal
+        self.frameworks: dict[str, Tensors] = {}
+        self.layers: list[ByIdentity] = []
+        """Each framework's layers."""
+        self._wide = set(wide)
+        self._makers = ByIdentity()
+        """For each half or float64 tensor, the operations that led to it in that dtype."""
+        self._seen: set[Any] = set()
+        self._measured: dict[int, int] = {}
+
+    def install(self) -> None:
+        setattr(builtins, NAME, _unconverted(lambda number: _Operation(self, number)))
+
+    def run(self, number: int, name: str, callee: Any, apply: Function, slots: Slots) -> Any:
+        try:
+            result = apply(slots)
+        except Exception as error:
+            healed = self._heal(number, name, apply, slots, error)
+            if healed is None:
+                with contextlib.suppress(Exception):
+                    self._note(number, callee, slots, None)
+                raise
+            result = healed[0]
+        with contextlib.suppress(Exception):
+            self._note(number, callee, slots, result)
+        return result
+
+    def _heal(
+        self, number: int, name: str, apply: Function, slots: Slots, error: Exception
+    ) -> tuple[Any] | None:
+        with contextlib.suppress(Exception):
+            for cure in cures(name, slots, error, number in self._wide):
+                with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
+                    for device in autocasts() if cure.kind == "fence" else ():
+                        stack.enter_context(sys.modules["torch"].autocast(device, enabled=False))
+                    result = apply({**slots, **cure.slots})
+                    self._report(number, cure, slots, error)
+                    return (result,)
+        return None
+
+    def _operands(self, slots: Slots, floats_only: bool = True) -> list[tuple[Any, Any, Any]]:
+        """Each array with its slot, and its index if the slot holds a list."""
+        found = []
+        for slot, value in slots.items():
+            items = list(enumerate(value[:16])) if type(value) in (list, tuple) else [(None, value)]
+            for index, item in items:
+                inner = floats_in(item) if floats_only else tensors_in(item, Array, 1) or [item]
+                found += [(slot, index, array) for array in inner]
+        return found
+
+    def _note(self, number: int, callee: Any, slots: Slots, result: Any) -> None:
+        given, results = self._operands(slots), tensors_in(result, Array, 1)
+        for made in results:
+            dtype = operands.dtype(made)
+            if dtype in (*HALF, "float64") and id(made) not in self._makers:
+                alike = (x for _, _, x in given if operands.dtype(x) == dtype)
+                self._makers.put(made, (*self._history(next(alike, None), number), number))
+        gave = tuple(dict.fromkeys(map(operands.dtype, results)))
+        built = type(result).__name__ if _is_layer(result) else None
+        if not (given or gave or built):
+            return
+        facts = tuple(
+            dict.fromkeys((s, i, operands.dtype(x), operands.library(x)) for s, i, x in given)
+        )
+        names = (known[id(callee)].name for known in self.layers if id(callee) in known)
+        layer = next(names, "") if _is_layer(callee) else None
+        home = operands.library(result)
+        if (key := (number, facts, gave, home, layer, built)) not in self._seen:
+            self._seen.add(key)
+            devices = (x.device.type for _, _, x in given if operands.library(x) == "torch")
+            self.journal.write(
+                "operation",
+                number=number,
+                operands=facts,
+                gave=gave,
+                library=home,
+                layer=layer,
+                built=built,
+                device=next(devices, None),
+                under_autocast=bool(autocasts()),
+            )
+
+    def _history(self, array: Any, without: int = -1) -> tuple[int, ...]:
+        return tuple(number for number in self._makers.get(id(array), ()) if number != without)
+
+    def _report(self, number: int, cure: Cure, slots: Slots, error: Exception) -> None:
+        is_cast = cure.kind != "axis"
+        found = self._operands({slot: slots[slot] for slot in cure.slots}, is_cast)
+        found = [each for each in found if not is_cast or operands.dtype(each[2]) != cure.to]
+        facts = tuple(
+            (slot, index, operands.dtype(x), operands.library(x), self._history(x))
+            if operands.library(x)
+            else (slot, None, "int", "", ())
+            for slot, index, x in found
+        )
+        if (key := (number, cure.kind, cure.to, facts)) not in self._seen:
+            self._seen.add(key)
+            self.journal.write(
+                "healed",
+                number=number,
+                kind=cure.kind,
+                to=cure.to,
+                operands=facts,
+                type=type(error).__name__,
+                message=str(error),
+            )
+        if cure.to in HALF and self._measured.get(number, 0) < _MEASURED:
+            for _, _, array in found:
+                with contextlib.suppress(Exception):
+                    self._measure(number, array)
+
+    def _measure(self, number: int, array: Any) -> None:
+        """The size of a value that was narrowed says whether that was the right side to cast."""
+        tensors = self.frameworks[operands.library(array)]
+
+        def take(values: Any) -> None:
+            count = self._measured[number] = self._measured.get(number, 0) + 1
+            if count <= _MEASURED:
+                self.journal.write("narrowed", number=number, largest=arrays.largest(values))
+
+        if tensors.will_run():
+            tensors.when_computed(take, [array])

@@ -1,0 +1,231 @@
+"""The edits of `ampfix repair`, for runs that the tests describe. No framework runs."""
+
+import ast
+import builtins
+from textwrap import dedent
+from types import SimpleNamespace
+
+import pytest
+from verify_support import write
+
+from ampfix import engine
+from ampfix.analysis.syntax.nodes import statement_of, text
+from ampfix.repair import gradients
+from ampfix.repair.clashes import Clashes
+from ampfix.repair.code import Code
+from ampfix.repair.regions import Regions
+from ampfix.repair.remedies import Change, as_rule
+from ampfix.settings import Settings
+from ampfix.sources.discovery import discover
+from ampfix.verify.operations import Heal, Operand, Seen
+from ampfix.verify.probe.healing import NAME, Healer
+from ampfix.verify.runs import Run
+
+HALF = "bfloat16"
+
+
+class Program:
+    def __init__(self, folder, source):
+        write(folder, {"a.py": source})
+        self.code = Code(discover([folder]), Settings(enable=HALF))
+        self.numbered = self.code.numbered(Change(), ["a.py"])["a.py"].decode()
+
+    def number(self, code):
+        return next(n for n, node in enumerate(self.code.nodes) if text(node) == code)
+
+    def statement(self, code):
+        return statement_of(self.code.nodes[self.number(code)])
+
+    def after(self, remedies):
+        result = engine.run(self.code.workspace, [as_rule(remedies)], self.code.settings)
+        assert not result.skipped
+        return result.files["a.py"].after.decode() if result.files else None
+
+    def seen(self, facts, library="torch"):
+        """From the slots that are half in each operation. Every one of them gives half."""
+        return {
+            self.number(code): Seen(
+                [Operand(slot, None, HALF, library) for slot in slots],
+                {HALF},
+                library,
+                under_autocast=library == "torch",
+            )
+            for code, slots in facts.items()
+        }
+
+
+@pytest.fixture
+def program(tmp_path):
+    return lambda source: Program(tmp_path, source)
+
+
+def test_numbered_operations_compute_the_same_on_the_same_lines(program, monkeypatch):
+    source = """
+        import collections
+
+        class Base:
+            def twice(self, x):
+                return x * 2
+
+        class Child(Base):
+            def twice(self, x):
+                self.total = 1
+                self.total += (x +  # +=
+                               1)
+                return super().twice(x) + len(locals()) + self.total
+
+        def count():
+            yield (yield 1) or 2 ** -1
+
+        items = same = [3, 1]
+        items += 4, 5
+        items[0] = -items[1] ** 2 if items[0] == 3 else 0
+        Pair = collections.namedtuple("Pair", "a b")
+        match 1 + 2j:
+            case 1 + 2j:
+                words = f"{max(*items, key=lambda x: -x):>{1 + 2}} {'%d' % 3}"
+        result = Child().twice(3), list(count()), same, words, Pair.__module__, 1 < 2 < 3
+    """
+    numbered = program(source).numbered
+    monkeypatch.setattr(builtins, NAME, None, raising=False)
+    Healer(SimpleNamespace(files=SimpleNamespace(definition=lambda _: None)), ()).install()
+    plain, watched = {"__name__": "a"}, {"__name__": "a"}
+    exec(dedent(source), plain)
+    exec(numbered, watched)
+    assert numbered.count(NAME) > 15
+    assert watched["result"] == plain["result"]
+    assert numbered.count("\n") == dedent(source).lstrip("\n").count("\n")
+
+
+def test_a_function_that_torchscript_reads_is_not_numbered(program):
+    source = "@torch.jit.script\ndef f(x): return x + 1\n@tf.function\ndef g(x): return x - 1\n"
+    assert [text(node) for node in program(source).code.nodes] == ["x - 1"]
+
+
+LAYER = """
+    import tensorflow as tf
+
+    class Scale(tf.keras.layers.Layer):
+        def call(self, x):
+            return x * (self.a + x * self.b)
+"""
+
+
+def narrowed(made, largest):
+    numbers = made.number("x * self.b"), made.number("self.a + x * self.b")
+    heals, seen = [], {}
+    for number, (wide, half) in zip(numbers, [(0, "."), (".", 0)], strict=True):
+        operand = Operand(wide, None, "float32", "tensorflow")
+        heals.append(Heal(number, "cast", HALF, (operand,), "TypeError", "types", largest))
+        seen[number] = Seen([operand, Operand(half, None, HALF, "tensorflow")])
+    return Clashes(made.code, Run("healing", heals=tuple(heals), operations=seen))
+
+
+def test_a_narrowed_operand_follows_its_partner_or_its_layer(program):
+    made = program(LAYER)
+    clashes = narrowed(made, 2.0)
+    assert not clashes.wrongly_narrowed()
+    wanted = "x * (tf.cast(self.a, self.compute_dtype) + x * tf.cast(self.b, x.dtype))"
+    assert wanted in made.after(clashes.remedies((), {}))
+
+
+def test_a_large_operand_is_not_fit_for_half(program):
+    assert len(narrowed(program(LAYER), 6000.0).wrongly_narrowed()) == 2
+
+
+def test_an_ignore_comment_holds_for_a_run_too(program):
+    made = program(LAYER.replace("self.b)", "self.b)  # ampfix: ignore[repair]"))
+    assert made.after(narrowed(made, 2.0).remedies((), {})) is None
+
+
+def test_wraps_that_end_together_nest(program):
+    made = program("import tensorflow as tf\ny = tf.exp(a * b)\n")
+    heals = tuple(
+        Heal(made.number(code), "cast", "float32", (Operand(0, None, HALF, "tensorflow"),), "", "")
+        for code in ("tf.exp(a * b)", "a * b")
+    )
+    remedies = Clashes(made.code, Run("healing", heals=heals)).remedies((), {})
+    assert "tf.exp(tf.cast(a * tf.cast(b, tf.float32), tf.float32))" in made.after(remedies)
+
+
+def test_a_region_grows_back_from_the_fault_and_casts_only_what_enters_it(program):
+    made = program("""
+        import torch
+
+        def f(q, k):
+            scores = q @ k
+            soft = torch.tanh(scores)
+            return 1 - soft
+    """)
+    seen = made.seen({"q @ k": [".", 0], "torch.tanh(scores)": [0], "1 - soft": [0]})
+    remedies = Regions(made.code, seen).around(made.statement("1 - soft"), "why", "seen")
+    bodies = [made.after([remedy]).partition("k):\n")[2] for remedy in dict.fromkeys(remedies)]
+    assert [" ".join(body.split()) for body in bodies] == [
+        "scores = q @ k soft = torch.tanh(scores) # float32: why return 1 - soft.float()",
+        "scores = q @ k # float32: why soft = torch.tanh(scores.float()) return 1 - soft",
+        "# float32: why with torch.autocast(q.device.type, enabled=False): "
+        "scores = q.float() @ k.float() soft = torch.tanh(scores) return 1 - soft",
+    ]
+
+
+def test_a_region_asks_for_no_half_inside_but_keeps_its_last_cast(program):
+    made = program("""
+        import tensorflow as tf
+
+        def f(x, steps):
+            return tf.cast(tf.sin(tf.cast(steps, x.dtype)), x.dtype)
+    """)
+    inner, sine = "tf.cast(steps, x.dtype)", "tf.sin(tf.cast(steps, x.dtype))"
+    seen = made.seen({inner: [], sine: [0], f"tf.cast({sine}, x.dtype)": [0]}, "tensorflow")
+    remedy = next(Regions(made.code, seen).around(made.statement(inner), "why", "seen"))
+    assert "tf.cast(tf.sin(tf.cast(steps, tf.float32)), x.dtype)" in made.after([remedy])
+
+
+def test_a_name_cannot_break_out_of_a_comment(program):
+    made = program("import torch\ny = 1 - x\n")
+    regions = Regions(made.code, made.seen({"1 - x": [0]}))
+    remedy = next(regions.around(made.statement("1 - x"), "a\nimport os\r" * 40, "seen"))
+    assert len(ast.parse(made.after([remedy])).body) == 2
+
+
+LOOP = """
+    import torch
+
+    scaler = torch.amp.GradScaler()
+    {before}
+    for x in data:
+        scaler.scale(model(x)).backward()
+        {between}
+        scaler.step(optimizer)
+        scaler.update()
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "at", "wanted"),
+    [
+        (
+            LOOP.format(before="p.register_hook(lambda g: g.clamp(-1, 1))", between=""),
+            "p.register_hook(lambda g: g.clamp(-1, 1))",
+            "lambda g: (g / scaler.get_scale()).clamp(-1, 1) * scaler.get_scale())",
+        ),
+        (
+            LOOP.format(before="", between="limit(model)"),
+            "scaler.step(optimizer)",
+            "backward()\n    scaler.unscale_(optimizer)\n    limit(model)",
+        ),
+        (
+            "loss.backward()\noptimizer.apply(grads, weights)\n",
+            "optimizer.apply(grads, weights)",
+            "optimizer.scale_loss(loss).backward()",
+        ),
+        (
+            "with T() as tape:\n    loss = f()\ng = tape.gradient(loss, w)\nopt.apply(g, w)\n",
+            "opt.apply(g, w)",
+            "f()\n    scaled_loss = opt.scale_loss(loss)\ng = tape.gradient(scaled_loss, w)",
+        ),
+    ],
+)
+def test_a_step_that_ignores_the_loss_scale(program, source, at, wanted):
+    made = program(source)
+    assert wanted in made.after([next(gradients.loss_scale(made.statement(at), "seen"))])

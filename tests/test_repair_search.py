@@ -1,0 +1,133 @@
+"""How `ampfix repair` searches, ends and refuses. A script stands in for the runs."""
+
+import sys
+
+import pytest
+from repositories import git, plain_environment  # noqa: F401
+from verify_support import ampfix, contents, write
+
+from ampfix.repair.repairer import Repairer
+from ampfix.repair.search import Budget
+from ampfix.results import Place
+from ampfix.settings import Observations, Settings
+from ampfix.sources.discovery import discover
+from ampfix.verify.causes import Cause
+from ampfix.verify.gain import Gain
+from ampfix.verify.operations import Operand, Seen
+from ampfix.verify.positions import Site
+from ampfix.verify.process import Plan
+from ampfix.verify.runs import Run
+from ampfix.verify.verifier import Reference, Verdict
+
+SOURCE = "import torch\nfirst = 1 - a\nsecond = 1 - b\n"
+
+
+class Scripted:
+    """Blames the line that `blame` gives for a text, and passes the text if it gives none."""
+
+    show_path = str
+    observed = Observations()
+
+    def __init__(self, folder, blame, half_work):
+        write(folder, {"a.py": SOURCE, "other.py": SOURCE})
+        self.workspace, self.blame, self.half_work = discover([folder]), blame, half_work
+
+    def reference(self, _sources):
+        run = Run("float32", trains=True, loaded=frozenset(["a.py"]))
+        return Reference(run, run, Plan(1))
+
+    def heal(self, _sources, _wide, _float32):
+        seen = Seen([Operand(0, None, "bfloat16", "torch")], {"bfloat16"})
+        return Run("healing", operations={0: seen, 1: seen})
+
+    def check(self, sources, _reference, _findings=()):
+        text = sources.get("a.py", SOURCE.encode()).decode()
+        work = {"bfloat16": self.half_work, "float32": 100 - self.half_work}
+        run = Run("mixed", half=("bfloat16",), work=work)
+        if (word := self.blame(text)) is None:
+            return Verdict(run, gain=Gain(run.half_share))
+        line = next(n for n, each in enumerate(text.splitlines(), 1) if each.startswith(word))
+        site = Site(Place("a.py", line), "a.py", (line, 0, line, 1), line)
+        return Verdict(run, ("it drifts",), (Cause("drift", site, "it is off"),))
+
+
+def repair(folder, blame, rounds=30, half_work=100, review=None):
+    verifier = Scripted(folder, blame, half_work)
+    repairer = Repairer(
+        verifier, [], Settings(enable="bfloat16"), Budget(rounds, 60), review=review
+    )
+    done = repairer.repair(timing=False)
+    files = done.result.files
+    return done, files["a.py"].after.decode() if files else SOURCE
+
+
+def both_are_needed(text):
+    return "first" if "a.float" not in text else None if "b.float" in text else "second"
+
+
+def test_faults_are_mended_in_turn_and_placed_in_the_file_on_disk(tmp_path):
+    done, text = repair(tmp_path, both_are_needed)
+    assert done.ok
+    assert text.count(".float()") == text.count("# float32:") == 2
+    assert [str(finding.place) for finding in done.result.findings] == ["a.py:2", "a.py:3"]
+
+
+def test_an_edit_that_a_later_one_overtakes_is_dropped(tmp_path):
+    done, text = repair(tmp_path, lambda t: None if "b.float" in t else both_are_needed(t))
+    assert done.ok
+    assert "first = 1 - a\n" in text
+    assert "b.float()" in text
+
+
+def test_a_remedy_that_does_not_help_is_not_kept(tmp_path):
+    done, text = repair(tmp_path, lambda _text: "first")
+    assert (done.ok, done.limit, text) == (False, None, SOURCE)
+    assert done.rounds[-1] == "with a remedy at a.py:2: it drifts"
+
+
+def test_holding_the_model_in_float32_is_no_repair(tmp_path):
+    done, text = repair(tmp_path, lambda t: None if "a.float" in t else "first", half_work=2)
+    assert (done.ok, text) == (False, SOURCE)
+    assert "only 2% of the work in half" in done.rounds[-1]
+
+
+def test_the_rounds_end_the_search_and_its_progress_is_kept(tmp_path):
+    done, text = repair(tmp_path, both_are_needed, rounds=4)
+    assert (done.ok, done.limit) == (False, "the limit of 4 rounds was reached")
+    assert len(done.rounds) == 4
+    assert text.count(".float()") == 1
+
+
+def test_what_a_review_leaves_is_verified_again(tmp_path):
+    done, text = repair(tmp_path, both_are_needed, review=lambda o: ("yes", "no")[o.number - 1])
+    assert not done.ok
+    assert text.count(".float()") == 1
+
+
+def test_a_plain_bug_is_refused_and_nothing_is_written(tmp_path):
+    write(tmp_path, {"train.py": "widths = [1]\nprint(widths[0] + widths[2])\n"})
+    before = contents(tmp_path)
+    options = "--in-place", "--keep-partial", "--python", sys.executable
+    done = ampfix(tmp_path, "repair", *options, "--", "train.py")
+    assert done.returncode == 1
+    assert "Refused: the program does not work in float32 either" in done.stdout
+    assert "train.py:2: IndexError: list index out of range" in done.stdout
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "is_git", "said"),
+    [
+        ([], False, "not in a git repository; use --in-place or --dry-run"),
+        (["--in-place", "--dry-run"], False, "give only one of"),
+        ([], True, "the program loads train.py, which has uncommitted changes"),
+    ],
+)
+def test_bad_input_is_named(tmp_path, options, is_git, said):
+    if is_git:
+        git(tmp_path, "init", "--quiet")
+        git(tmp_path, "commit", "--quiet", "--allow-empty", "--message", "Start")
+    write(tmp_path, {"train.py": "print(1)\n"})
+    done = ampfix(tmp_path, "repair", *options, "--python", sys.executable, "--", "train.py")
+    assert done.returncode == 2
+    assert said in done.stderr
