@@ -18,6 +18,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from fuzzing.outcomes import HARMS
 from fuzzing.trials import FRAMEWORKS, Trial, trial
+from golden_pairs import write_tree
 
 VERDICTS = ("invalid", "worked", "mended", "reported", "missed", *HARMS, "skipped")
 _DTYPE = re.compile(r"(?i)\b(c10::|torch\.|tf\.)?(b?float\d*|half|double)\b")
@@ -49,10 +50,8 @@ def describe(found: Trial) -> str:
 
 def save(found: Trial, folder: Path) -> None:
     """The program, which runs as `python main.py mixed`, and what ampfix made of it."""
-    (folder / found.name).mkdir(parents=True, exist_ok=True)
+    write_tree(folder / found.name, {p: text.encode() for p, text in found.program.files.items()})
     (folder / f"{found.name}.txt").write_text(describe(found) + "\n")
-    for path, text in found.program.files.items():
-        (folder / found.name / path).write_text(text)
 
 
 def main() -> int:

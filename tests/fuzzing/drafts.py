@@ -18,12 +18,15 @@ from ampfix.analysis.library import ops
 
 @dataclass(frozen=True)
 class Program:
-    """`main.py` has `run(precision)`. The first of `precisions` is the one it was written for."""
+    """`main.py` has `run(precision)`. The first of `precisions` is the one it was written for.
+
+    A file imports only those before it.
+    """
 
     files: dict[str, str]
     precisions: tuple[str, ...]
     is_library: bool = False
-    """Whether `main.py` stands for a user of the other files, whom ampfix cannot see."""
+    """Whether `main.py` stands for a user of the package, whom ampfix cannot see."""
     draws: bool = False
     """Whether it draws random numbers, which differ from one dtype to another."""
 
@@ -84,13 +87,15 @@ class Draft:
         """The program, given the statements of its `run`."""
         self.define(f"def run(precision):\n{indented(run)}", "main")
         self.define('if __name__ == "__main__":\n    print(run(sys.argv[1]))', "main")
-        files, imports = {}, self.imports
+        package = "library." * (self.kind == "library")
+        files, imports = {"library/__init__.py": ""} if package else {}, self.imports
         for module, definitions in self.definitions.items():
             if definitions:
                 head = f"import sys\n{imports}" if module == "main" else imports
-                files[f"{module}.py"] = "\n\n\n".join([head, *definitions]) + "\n"
+                name = module if module == "main" else package + module
+                files[f"{name.replace('.', '/')}.py"] = "\n\n\n".join([head, *definitions]) + "\n"
                 names = ", ".join(node.name for node in _definitions(definitions))
-                imports += f"\nfrom {module} import {names}"
+                imports += f"\nfrom {name} import {names}"
         precisions = {
             "application": ("float32", "mixed"),
             "float64": ("float64",),

@@ -122,7 +122,8 @@ def _block(draft, framework):
     lines = [*body.steps(), f"return {body.last}"]
     if form == "lambda":
         draft.define(f"def transform(x):\n{indented(lines)}")
-        return "keras.layers.Lambda(transform, output_shape=(4,))"
+        draft.define("def block():\n    return keras.layers.Lambda(transform, output_shape=(4,))")
+        return "block()"
     methods = [_method("__init__(self, **kwargs)", ["super().__init__(**kwargs)", *body.setup])]
     if body.weights:
         methods.append(_method("build(self, shape)", body.weights))
@@ -185,7 +186,7 @@ def generate(seed, framework):
         "float64": [double],
         "library": [*mixed, "if precision == 'float64':", f"    {double}"],
     }[draft.kind]
-    dense = "keras.layers.Dense(4, activation='hard_sigmoid')"
+    dense = "keras.layers.Dense(4, activation='hard_sigmoid', use_bias=False)"
     has_loss = draft.chance(0.3)
     layers = (
         [dense] if has_loss else [dense, _block(draft, framework), *[dense] * draft.chance(0.6)]

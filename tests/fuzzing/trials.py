@@ -12,8 +12,6 @@ from fuzzing.drafts import Program
 from fuzzing.outcomes import Fault, attempt, harm
 
 FRAMEWORKS = ("torch", "keras3", "tf_keras")
-MODULES = ("helpers", "model", "main")
-"""In the order of their imports."""
 
 
 @dataclass(frozen=True)
@@ -34,18 +32,21 @@ def generate(framework, seed):
 
 
 def run(framework, program, precision):
-    files = program.files
+    names = {
+        path: path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        for path in program.files
+    }
 
     def load_and_run(precision):
-        for name in (name for name in MODULES if f"{name}.py" in files):
+        for path, name in names.items():
             module = sys.modules[name] = types.ModuleType(name)
-            exec(compile(files[f"{name}.py"], f"{name}.py", "exec"), vars(module))
-        return module.run(precision)
+            exec(compile(program.files[path], path, "exec"), vars(module))
+        return sys.modules["main"].run(precision)
 
     try:
         return attempt(framework, load_and_run, precision, program.draws)
     finally:
-        for name in MODULES:
+        for name in names.values():
             sys.modules.pop(name, None)
 
 
