@@ -174,6 +174,9 @@ class Trials:
 
     def refused(self):
         raising = {name for name, result in self.results.items() if result is None}
+        if not self.first and self.op.library in ("tensorflow", "keras"):
+            told = ((name, p.name) for name in GROUPS["half"] for p in self.op.having("dtype"))
+            raising |= {name for name, key in told if self.run(given={key: repr(name)}) is None}
         integers = GROUPS["integer"] if {"int32", "int64"} <= raising else ()
         floats = raising & {"float16", "bfloat16", "float32", "float64"}
         return frozenset({*integers, *floats})

@@ -3,6 +3,7 @@
 These operations have no half kernels, or have them only for some sizes and devices. Neither CUDA
 autocast nor a Keras policy widens their input, so they raise on what a half layer gives them. So do
 the few torch operations, such as `lerp` and `heaviside`, that get a half and a float32 operand.
+Under CPU autocast, and under `mixed_bfloat16`, it goes by the kernels that a CPU has.
 
 Example:
     import torch

@@ -4,12 +4,16 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.half import Evidence, keras_half
+from ampfix.analysis.frameworks.keras.policy import is_bfloat16_program
 from ampfix.analysis.frameworks.torch.autocast import autocast_at, runs_in_forward
 from ampfix.analysis.frameworks.torch.widths import autocast_half, kinds, mixed_widths
 from ampfix.analysis.library import ops
-from ampfix.analysis.library.ops import OPERANDS
+from ampfix.analysis.library.autocast import DEVICES
+from ampfix.analysis.library.ops import OPERANDS, Op
 from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras import operations as keras_operations
+from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import library_calls, method_calls
 
@@ -19,19 +23,17 @@ _GPU_KERNELS = (".nn.", ".image.", ".backend.", ".special.")
 _NAMES = [
     name
     for name, op in {**ops.mentioning("half"), **ops.mentioning("float16")}.items()
-    if op.library != "numpy"
-    and "float32" not in op.refuses
-    and ("float16" in op.refuses or (op.dtype == "complex" and "bfloat16" in op.refuses))
-    and not any(module in name for module in _GPU_KERNELS)
+    if op.library != "numpy" and "float32" not in op.refuses and op.refuses & HALVES
 ]
 _STRICT = [
     name
     for name, op in ops.mentioning(": match").items()
     if op.library == "torch"
-    and not (op.autocast or op.having("index", "mask") or "range" in op.traits or ".nn." in name)
+    and not (op.having("index", "mask") or "range" in op.traits or ".nn." in name)
+    and not op.autocast.keys() >= {*DEVICES}
     and name not in _NAMES
 ]
-"""They want their operands in one dtype, and autocast does not see to that."""
+"""They want their operands in one dtype, and on some device autocast does not see to that."""
 
 WORDS = sorted({name.rpartition(".")[2] for name in (*_NAMES, *_STRICT)})
 
@@ -42,10 +44,23 @@ def _calls(module: Module, names: list[str]) -> list[ast.Call]:
     return list(dict.fromkeys(found))
 
 
+def _device(call: ast.Call) -> str:
+    region = autocast_at(call)
+    return region.device if region and region.device in DEVICES else "cuda"
+
+
+def _lacks_gpu_kernel(record: Op) -> bool:
+    is_refused = "float16" in record.refuses or record.dtype == "complex"
+    return is_refused and not any(module in record.name for module in _GPU_KERNELS)
+
+
 def mismatched_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
     """Those that get a half operand and a float32 one."""
     for call in _calls(module, _STRICT):
-        if (op := operation(call)) and len(given := op.given(*OPERANDS)) > 1:
+        op = operation(call)
+        if not op or not op.record or _device(call) in op.record.autocast:
+            continue
+        if len(given := op.given(*OPERANDS)) > 1:
             found = mixed_widths(*given)
             halves = (autocast_half(one) for one in found if kinds(one) == {"half"})
             half = next((h for h in halves if h and h.sure and not h.cpu_only), None)
@@ -56,14 +71,30 @@ def mismatched_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
 def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
     for call in _calls(module, _NAMES):
         if op := keras_operations.operation(call):
-            given = op.tensors(*OPERANDS) if op.record and "float16" in op.record.refuses else []
-            if given and (evidence := keras_half(given[0])):
-                yield call, evidence
-        elif (op := operation(call)) and (record := op.record) and (given := op.given(*OPERANDS)):
-            region = autocast_at(call)
-            widens = record.autocast.get((region and region.device) or "cuda") == "float32"
-            if widens and (region or runs_in_forward(call)):
-                continue
-            half = autocast_half(*mixed_widths(given[0]))
-            if half and half.sure and not half.cpu_only and half.dtypes & record.refuses:
-                yield call, half.evidence or [(given[0], "a layer before this one may give half")]
+            evidence = _refused_by_keras(op, op.record) if op.record else []
+        else:
+            op = operation(call)
+            evidence = _refused_by_torch(op, op.record) if op and op.record else []
+        if evidence:
+            yield call, evidence
+
+
+def _refused_by_keras(op: Operation, record: Op) -> Evidence:
+    if any(module in record.name for module in _GPU_KERNELS):
+        return []
+    if ("bfloat16" if is_bfloat16_program(op.call) else "float16") not in record.refuses:
+        return []
+    # What has no operand is half if it is told so.
+    return keras_half(next(iter(op.tensors(*OPERANDS)), op.call))
+
+
+def _refused_by_torch(op: Operation, record: Op) -> Evidence:
+    call, device, given = op.call, _device(op.call), op.given(*OPERANDS)
+    if not given or not (device == "cpu" or _lacks_gpu_kernel(record)):
+        return []
+    if record.autocast.get(device) == "float32" and (autocast_at(call) or runs_in_forward(call)):
+        return []
+    half = autocast_half(*mixed_widths(given[0]))
+    if not (half and half.sure and not half.cpu_only and half.dtypes & record.refuses):
+        return []
+    return half.evidence or [(given[0], "a layer before this one may give half")]

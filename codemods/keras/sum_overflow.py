@@ -19,9 +19,9 @@ Declines:
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.keras.policy import has_fixed_precision, is_bfloat16_program
+from ampfix.analysis.frameworks.half import keras_half
+from ampfix.analysis.frameworks.keras.policy import is_bfloat16_program
 from ampfix.analysis.frameworks.keras.positions import is_sum
-from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.library import ops
 from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.syntax.module import Module
@@ -70,15 +70,12 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             is_wide = all(len(getattr(axis, "elts", ())) > 1 for axis in op.given("axis"))
             if not any(is_wide or any(map(_is_product, _makers(root))) for root in roots):
                 continue
-            found = precision(given, None)
-            if not found.half or found.single or found.unknown:
-                continue
-            if not has_fixed_precision(call) and not is_bfloat16_program(call):
+            if (evidence := keras_half(given)) and not is_bfloat16_program(call):
                 message = (
                     f"`{brief(call)}` sums squares in float16, which gives inf above 65504. Cast"
                     " the value to float32 before it is squared."
                 )
-                yield Proposal(call, message, None, [(found.half, "this follows the policy")])
+                yield Proposal(call, message, None, evidence)
 
 
 RULE = Rule(

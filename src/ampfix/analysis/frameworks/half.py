@@ -2,14 +2,11 @@
 
 import ast
 
-from ampfix.analysis.frameworks.keras.policy import (
-    has_fixed_precision,
-)
+from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
+from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.frameworks.torch.autocast import autocast_files, in_sight
 from ampfix.analysis.frameworks.torch.widths import Width, widths
 from ampfix.analysis.project import Project
-from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.facts import COMPUTE, all_are
 
 KERAS_WORDS = ("tf", "keras", "tf_keras", "tensorflow", "K")
 
@@ -27,7 +24,7 @@ def torch_half(node: ast.expr) -> Width | None:
 
 
 def keras_half(node: ast.expr) -> Evidence:
-    facts = dtype_of(node)
-    if not all_are(facts, COMPUTE) or has_fixed_precision(node):
+    found = precision(node, None)
+    if not found.half or found.single or found.unknown or has_fixed_precision(node):
         return []
-    return [(facts[0].witness or node, "this is half under a mixed policy")]
+    return [(found.half, "this is half under a mixed policy")]

@@ -27,7 +27,7 @@ among the traits, as in `integer>float32`. `Op.result_rank` lists the ranks. The
 
     cpu=, cuda=   autocast runs it in `half`, in `float32` or in the `widest` dtype, or `refuses`
                   it; `?` if fake tensors cannot run it
-    refuses=      the dtypes for which it raises on a CPU
+    refuses=      the dtypes for which it raises on a CPU; with no operand, when it is told them
     method        it is also a method of its first operand
     view          the result may share the first operand's memory
     selects       each value of the result is one of the operands', or padding
