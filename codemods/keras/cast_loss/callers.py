@@ -1,10 +1,10 @@
 """What a loss's callers mean for its casts: they may make them needless, or need them too."""
 
 import ast
-import posixpath
 from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.frameworks.keras.policy import serves_float64
+from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.definitions import definitions
@@ -48,10 +48,7 @@ def _loss_round(node: ast.AST | None) -> Loss | None:
 
 
 def _is_exported(loss: Loss) -> bool:
-    """Whether a loss is a public name of a package."""
-    module, owner = module_of(loss.function), class_of(loss.function) or loss.function
-    marker = posixpath.join(posixpath.dirname(module.path), "__init__.py")
-    return marker in module.project.overlay.sources and getattr(owner, "name", "_")[0] != "_"
+    return is_exported(class_of(loss.function) or loss.function)
 
 
 def must_keep_float64(loss: Loss, casts: Casts) -> bool:

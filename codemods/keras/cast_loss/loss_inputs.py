@@ -204,7 +204,9 @@ def casts_for(loss: Loss) -> Casts:
         for p in (*loss.predictions, *loss.targets)
     }
     predictions = [usages[p] for p in loss.predictions]
-    if any(u.is_cast or u.is_numpy or u.is_complex for u in predictions):
+    if any(
+        (u.is_cast and not _meets_float32(u)) or u.is_numpy or u.is_complex for u in predictions
+    ):
         return Casts()
     wanted = [
         p
@@ -242,6 +244,12 @@ def casts_for(loss: Loss) -> Casts:
                 return Casts((), (at, "it meets a half tensor that is not one of its arguments"))
     in_order = tuple(p for p in parameters(function) if p in wanted)
     return Casts(in_order, None, tuple(dict.fromkeys(parts)), is_generic)
+
+
+def _meets_float32(prediction: Usage) -> bool:
+    """Whether a prediction that is still half is computed with a float32 tensor."""
+    others = (dtype_of(other, use.frame) for _, other, use in prediction.meetings)
+    return any(all_are(facts, "float32") and facts[0].kind == "tf" for facts in others)
 
 
 def _parts_to_cast(target: Usage, predictions: list[Usage], loss: Loss) -> list[ast.AST]:

@@ -38,12 +38,14 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.dtypes import named_dtypes
+from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, is_tiny
 from ampfix.analysis.values.abstract import Frame, Instance, Made, Part, Value
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
+from ampfix.edits.spelling import available
 
 _RETYPABLE = ("zeros", "ones", "zeros_like", "ones_like", "cast")
 """Like the noise functions, they can be told another dtype and mean the same."""
@@ -152,11 +154,15 @@ def _dtype_like(at: ast.AST, like: ast.expr | None) -> str:
 def _wide_dtype(at: ast.AST, single: ast.AST, like: ast.expr | None) -> str:
     """What to cast up to where the float32 side may be float64 in another program."""
     told = origin(operations.dtype_argument(single))
-    follows = any(isinstance(v, Part) or getattr(v, "api", "").endswith(".floatx") for v in told)
-    if not follows and not serves_float64(at):
+    is_floatx = any(getattr(value, "api", "").endswith(".floatx") for value in told)
+    if not (is_floatx or any(isinstance(value, Part) for value in told) or serves_float64(at)):
         return ""
-    this = following_layer(at)
-    return _dtype_like(at, like) if like else f"{this.arg}.dtype" if this else ""
+    if like:
+        return _dtype_like(at, like)
+    if this := following_layer(at):
+        return f"{this.arg}.dtype"
+    floatx = available(at, "keras.backend.floatx") if is_floatx else None
+    return f"{floatx.text}()" if floatx else ""
 
 
 def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
@@ -193,7 +199,7 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     if not dtype and other_precision(node):
         return Remedy(node, first)
     # A dtype that is read from a variable may not be at hand in an earlier statement.
-    goal = None if dtype else node
+    goal = None if dtype.endswith("dtype") else node
     wrap = tuple(found for o in first.to_cast for found in _innermost(o, frames, goal))
     late = any(_sums(operand, frame) for operand in wrap)
     return Remedy(node, first, dtype, wrap, late=late)
@@ -296,7 +302,9 @@ def _source(node: ast.expr, frame: Frame | None) -> ast.Call | None:
         # `keras.backend.zeros` makes a variable.
         is_variable = api(made, frame) in ("keras.backend.zeros", "keras.backend.ones")
         has_spread = any(keyword.arg is None for keyword in made.keywords)
-        return made if is_plain and not is_variable and not has_spread else None
+        record = operations.record(made, frame)
+        has_kernel = not (record and record.refuses & HALVES)
+        return made if is_plain and has_kernel and not is_variable and not has_spread else None
     operands = operations.operands(made, frame) or []
     tensors = [operand for operand in operands if not _is_moderate(operand, frame)]
     is_exact = operations.has_trait(made, frame, "exact") or isinstance(

@@ -14,6 +14,7 @@ from ampfix.analysis.frameworks.keras.positions import (
 )
 from ampfix.analysis.frameworks.keras.sensitivity import Precision, Sensitivity, either
 from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.nodes import enclosing, function_of, is_simple, literal, module_of
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large
@@ -87,7 +88,10 @@ class Clashes:
         half = next((operand for operand in halves if operand not in singles), halves[0])
         others = [operand for operand in singles if operand is not half]
         single = max(others, key=lambda operand: given[operand].need)
-        if _may_be_settled(node, given[half], given[single]):
+        # A total is float32 from the second turn of its loop on because of this very clash.
+        is_total = isinstance(node, ast.AugAssign) and half is node.target and loops_round(node)
+        first = replace(given[half], single=None) if is_total else given[half]
+        if _may_be_settled(node, first, given[single]):
             return None
         witnesses = given[half].half, given[single].single
         assert witnesses[0] and witnesses[1]

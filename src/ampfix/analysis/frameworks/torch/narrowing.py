@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.frameworks.torch.float64 import (
     float64_programs,
     float64_test,
@@ -31,9 +32,10 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, Fact, Facts, all_are, first_of
 from ampfix.analysis.tensors.operations import function_call, method_call
-from ampfix.analysis.tensors.torch.operations import is_forward
+from ampfix.analysis.tensors.torch.operations import is_forward, is_module
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.abstract import Instance
+from ampfix.analysis.values.call_graph import calling_functions, own_calls
 from ampfix.analysis.values.members import constructions
 from ampfix.analysis.values.origins import api
 from ampfix.analysis.values.references import unreadable_user
@@ -148,7 +150,18 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     is_fixed = found and found.level == "safe" and not found.dtype
     if found and is_fixed and (call := module_of(at).project.once(unknown_dtype_programs).at(at)):
         return found.lowered("unsafe", f"The network's dtype cannot be read ({cite(call)}).")
+    if found and is_fixed and source and not found.narrows and (net := _library_network(at)):
+        advice = f"Only the package's users build `{net.name}`, and they may make it float64."
+        return found.lowered("unsafe", advice)
     return found
+
+
+def _library_network(at: ast.AST) -> ast.ClassDef | None:
+    """A package's public network that runs `at`, and that nothing in the repository builds."""
+    function = function_of(at)
+    owners = filter(None, map(class_of, calling_functions(function) if function else ()))
+    networks = (cls for cls in owners if is_exported(cls) and is_module(Instance(cls)))
+    return next((cls for cls in networks if not constructions(cls)), None)
 
 
 def _is_chosen(fact: Fact) -> bool:

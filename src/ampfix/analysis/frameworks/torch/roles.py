@@ -163,9 +163,10 @@ class Roles:
             return
         if isinstance(node, ast.AugAssign) and use.node is node.target:
             self._written(use, node)
-        elif isinstance(node, ast.AugAssign) and not any(
-            f.scalar and f.kind != "torch" for f in dtype_of(node.target, use.frame)
-        ):
+        elif (
+            isinstance(node, ast.AugAssign)
+            and not any(f.scalar and f.kind != "torch" for f in dtype_of(node.target, use.frame))
+        ) or (use.mark == DERIVED and _gives_way(use, others)):
             self._add(Need.CONVERTS, use, node)
             return
         self._meet(use, node, others, strict=isinstance(node.op, ast.MatMult))
@@ -375,6 +376,16 @@ class Roles:
             self._add(Need.DTYPE_TEST, use, call)
         elif name not in _ENDS and not (record and record.dtype in ("int64", "bool")):
             self._add(Need.UNKNOWN, use, call)
+
+
+def _gives_way(use: Use, others: list[ast.expr]) -> bool:
+    """Whether a tensor with no axes, such as a mean, meets floats that have some, and so takes
+    their dtype."""
+    own = dtype_of(use.node, use.frame)
+    if not (own and all(fact.scalar for fact in own)):
+        return False
+    met = tuple(fact for other in others for fact in dtype_of(other, use.frame))
+    return all_are(met, *FLOATS) and all(f.kind == "torch" and not f.scalar for f in met)
 
 
 def _joins(op: Operation | None) -> bool:

@@ -88,7 +88,8 @@ def operands(node: ast.AST, frame: Frame | None) -> list[ast.expr] | None:
             return [given] if (given := argument(node, 1, "y_pred")) else []
         case ast.Call() if called := operation(node, frame):
             found = called.record
-            ignores_them = found is None or found.dtype == "int64" or called.dtype_argument
+            is_count = found and found.dtype == "int64" and not found.having("match")
+            ignores_them = found is None or is_count or called.dtype_argument
             return [] if ignores_them else called.tensors(*OPERANDS)
     return None
 

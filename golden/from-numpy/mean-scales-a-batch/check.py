@@ -1,0 +1,5 @@
+import torch
+
+import scaled
+
+assert (scaled.weights.dtype, scaled.result.dtype) == (torch.float64, torch.float32)
