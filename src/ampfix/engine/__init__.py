@@ -99,10 +99,13 @@ class _Run:
     def _take_turn(self, rule: Rule, scope: Scope, done: float, share: float) -> set[str]:
         """Run one rule, and say which files it changed."""
         before = dict(self.overlay.files)
-        planned = self._account(rule) if scope is None else []
+        planned = self._account(rule, scope)
         found = self._run_rule(
             rule, scope, lambda part: self.progress(rule.name, done + share * part)
         )
+        if scope is not None:  # A later turn has news only of the programs that it has freed.
+            made = {finding.place for finding in found if finding.applied}
+            planned = [program for program in planned if made.intersection(program.fixes)]
         self._note_programs(planned, found)
         earlier = self.findings.get(rule.name, ())
         kept = [f for f in earlier if f.applied or self._start_of(f) not in (scope or ())]
@@ -121,10 +124,11 @@ class _Run:
     def _start_of(self, finding: Finding) -> str:
         return self.asker.starts[finding.rule, finding.place]
 
-    def _account(self, rule: Rule) -> list[Program]:
+    def _account(self, rule: Rule, scope: Scope) -> list[Program]:
         if rule.account is None:
             return []
-        asked = (self.asker.ask(rule, WHOLE, partial(rule.account, p)) for p in self.project.parts)
+        parts = (p for p in self.project.parts if scope is None or set(p.paths) & set(scope))
+        asked = (self.asker.ask(rule, WHOLE, partial(rule.account, p)) for p in parts)
         return [p for found in asked for p, _ in found if p.path in self.workspace.editable]
 
     def _note_programs(self, planned: list[Program], found: list[Finding]) -> None:
