@@ -43,6 +43,7 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.keras.policy import policy_names
+from ampfix.analysis.frameworks.torch.trainers import NAMES
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.imports import closure
@@ -99,7 +100,7 @@ def _files(project: Project) -> tuple[set[str], set[str], set[str]]:
     return (
         {*entry_files(project, "keras", "tf_keras")},
         {*named} & with_torch - (rivals - {*project.mentioning("torch")}),
-        {*project.holding(trainers.NAMES)},
+        {*project.holding(NAMES)},
     )
 
 

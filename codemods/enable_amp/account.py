@@ -9,10 +9,10 @@ from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.nodes import brief, last_name, module_of
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api
-from ampfix.codemods.enable_amp.entry_points import entry_files, program_calls
+from ampfix.codemods.enable_amp.entry_points import entry_files, running_calls
 from ampfix.codemods.enable_amp.obstacles import NO_GRAD
 from ampfix.codemods.enable_amp.outcomes import Outcome, needs_flag, not_training, refused
-from ampfix.codemods.enable_amp.trainers import is_driven
+from ampfix.codemods.enable_amp.trainer_steps import is_driven
 from ampfix.results import Program, State
 
 _UNSEEN = (
@@ -74,7 +74,7 @@ def programs(project: Project, outcomes: list[Outcome]) -> Iterator[Program]:
     found: dict[str, list[Outcome]] = {}
     guesses: dict[str, Outcome] = {}
     for module in project.modules(entry_files(project, *_FRAMEWORKS, *_LOOP_LIBRARIES)):
-        calls = program_calls(module.tree)
+        calls = running_calls(*module.tree.body)
         reached = {
             *calls,
             *(o.at for o in outcomes if isinstance(o.at, ast.stmt) and module_of(o.at) is module),

@@ -174,6 +174,17 @@ def _candidates(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device | None
             yield Device("next({}.parameters()).device.type", owner)
 
 
+def stays_put(model: ast.expr, at: ast.stmt) -> bool:
+    """Whether a variable is a network, and is not moved after `at`."""
+    values, project = origin(model), module_of(at).project
+    if not (isinstance(model, ast.Name) and values and all(map(_holds_weights, values))):
+        return False
+    files = project.modules(sorted(project.imports.together(module_of(at).path)))
+    moves = (call for file in files for call in method_calls(file, "to", "cuda"))
+    later = (c for c in moves if function_of(c) is not function_of(at) or not precedes(c, at))
+    return not any(set(values) & set(origin(receiver(call))) for call in later)
+
+
 def devices_at(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device]:
     """The program's own name for the device of `code`; then where its model or data is."""
     found = filter(None, _candidates(code, at))

@@ -15,11 +15,12 @@ from ampfix.analysis.syntax.nodes import (
     is_main_guard,
     last_name,
     module_of,
+    parent,
     walk_running,
 )
 from ampfix.analysis.values.abstract import Function
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.calls import targets
+from ampfix.analysis.values.calls import library_calls, targets
 from ampfix.analysis.values.origins import origin
 
 
@@ -51,8 +52,22 @@ def _loaded(statement: ast.Import | ast.ImportFrom) -> Iterator[Module]:
     return module.project.modules(imports.files[stem] for stem in stems if stem in imports.files)
 
 
+def _bound_methods(project: Project) -> dict[str, list[ast.expr]]:
+    """By name, the functions of `model.name = MethodType(function, model)`."""
+    found: dict[str, list[ast.expr]] = {}
+    for module in project.modules(project.holding(["MethodType"])):
+        for call, _ in library_calls(module, "types.MethodType"):
+            for target in getattr(parent(call), "targets", ()):
+                found.setdefault(last_name(target), []).extend(call.args[:1])
+    return found
+
+
 def _callees(call: ast.Call) -> list[ast.AST]:
-    handed = (value for given in arguments(call) if last_name(given) for value in origin(given))
+    """A function that is handed over is taken to run; one bound as a method, where it is called."""
+    is_bound = last_name(call.func) == "MethodType" and isinstance(parent(call), ast.Assign)
+    bound = module_of(call).project.once(_bound_methods).get(last_name(call.func), [])
+    named = filter(last_name, [] if is_bound else [*arguments(call), *bound])
+    handed = (value for given in named for value in origin(given))
     functions = (value.node for value in handed if isinstance(value, Function))
     return [*(frame.function for frame in targets(call)), *functions]
 
@@ -87,12 +102,7 @@ def runs(statement: ast.stmt) -> bool:
     return not isinstance(statement, Def)
 
 
-def running_calls(statement: ast.stmt) -> list[ast.Call]:
-    """The calls that a statement may lead to, through imports and `app.run(main)` too."""
-    starts: list[ast.AST] = [statement] if runs(statement) else []
-    return [call for node in reachable(starts, _entered) for call in own_calls(node)]
-
-
-def program_calls(tree: ast.Module) -> list[ast.Call]:
-    starts: list[ast.AST] = [statement for statement in tree.body if runs(statement)]
+def running_calls(*statements: ast.stmt) -> list[ast.Call]:
+    """The calls that statements may lead to, through imports and `app.run(main)` too."""
+    starts: list[ast.AST] = [statement for statement in statements if runs(statement)]
     return [call for node in reachable(starts, _entered) for call in own_calls(node)]

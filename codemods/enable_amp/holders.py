@@ -1,8 +1,8 @@
 """Where a GradScaler is made: beside its optimizer, or else where the whole training sees it."""
 
 import ast
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.syntax.control_flow import in_order, loops_round, outermost_loop, precedes
@@ -14,12 +14,14 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     contains,
     enclosing,
+    end_of,
     function_of,
     inner_scope,
     is_main_guard,
     last_name,
     literal,
     module_of,
+    parameters,
     scope_of,
     statement_of,
     text,
@@ -27,8 +29,11 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.call_graph import calling_functions
-from ampfix.analysis.values.calls import callers, is_handed_out
+from ampfix.analysis.values.calls import argument_for, callers, is_handed_out
 from ampfix.codemods.enable_amp.checkpoints import same_object
+from ampfix.edits.arguments import set_keyword
+from ampfix.edits.expressions import splice
+from ampfix.sources.source import Edit
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,15 +43,20 @@ class Holder:
     statement: ast.stmt
     after: bool = False
     on_self: bool = False
+    taker: ast.FunctionDef | None = None
+    """The function that is given the scaler along with the optimizer."""
 
     def shares_names_with(self, other: "Holder") -> bool:
         if self.on_self:
             return same_object(self.statement, other.statement)
         functions = {function_of(self.statement), function_of(other.statement)}
-        return len(functions) == 1 or None in functions
+        is_joint = self.taker is not None and self.taker is other.taker
+        return len(functions) == 1 or None in functions or is_joint
 
     def is_seen_from(self, node: ast.AST) -> bool:
         function = function_of(self.statement)
+        if self.taker and contains(self.taker, node):
+            return True
         if function_of(node) is function and module_of(node) is module_of(self.statement):
             inside = contains(self.statement, node)
             return not self.after if inside else precedes(self.statement, node)
@@ -94,6 +104,10 @@ def _beside(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Holde
     last, on_self = in_order(makers)[-1], isinstance(optimizers[0], ast.Attribute)
     if isinstance(last, Loop) or isinstance(scope_of(last).node, ast.ClassDef):
         return None
+    # A new scaler skips its first steps, which may be all that a short-lived optimizer takes.
+    function = function_of(last)
+    if not on_self and (loops_round(last) or (function and _is_repeated(function))):
+        return None
     return Holder(last, after=True, on_self=on_self)
 
 
@@ -108,6 +122,42 @@ def _is_repeated(function: Callable) -> bool:
         )
         for outer in calling_functions(function)
     )
+
+
+def _in_caller(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Holder | None:
+    """Beside the optimizers that every call passes to a plain function."""
+    function = function_of(members[0])
+    if not isinstance(function, ast.FunctionDef) or class_of(function) or function.decorator_list:
+        return None
+    bindings = [binding for optimizer in optimizers for binding in _bindings(optimizer)]
+    signature, project = function.args, module_of(function).project
+    given = [parameter for parameter in signature.args if parameter in bindings]
+    if not given or {*given} != {*bindings} or signature.vararg or signature.kwarg:
+        return None
+    if is_handed_out(function) or not all(function_of(call) is function for call in members):
+        return None
+    found = set()
+    for frame in callers(function):
+        call, arguments = frame.call, (argument_for(frame, parameter) for parameter in given)
+        passed: list[ast.expr] = [node for node in arguments if isinstance(node, ast.Name)]
+        if not call or len(passed) < len(given) or last_name(call.func) != function.name:
+            return None
+        holder, path = _beside(passed, [call]), module_of(call).path
+        is_ours = path in project.workspace.editable and not project.is_test(path)
+        found.add(holder if holder and is_ours and holder.is_seen_from(call) else None)
+    holder = found.pop() if len(found) == 1 else None
+    return replace(holder, taker=function) if holder else None
+
+
+def hand_over(function: ast.FunctionDef, name: str) -> Iterator[Edit]:
+    """Make the scaler a further parameter of a function."""
+    signature = function.args
+    parts = [*parameters(function), *signature.defaults, *filter(None, signature.kw_defaults)]
+    last = max(parts, key=end_of)
+    star = "*, " * bool(signature.defaults and not signature.kwonlyargs)
+    yield splice(last, end_of(last), end_of(last), f", {star}{name}")
+    for call in {frame.call: None for frame in callers(function) if frame.call}:
+        yield from set_keyword(call, name, name)
 
 
 def _before_loop(first: ast.AST, members: Sequence[ast.AST]) -> Holder | None:
@@ -146,6 +196,9 @@ def holder_of(
         return beside
     if all(call in near for call in checkpoints) and (holder := _before_loop(first, near)):
         return holder
+    caller = _in_caller(optimizers, members)
+    if caller and all(map(caller.is_seen_from, checkpoints)):
+        return caller
     if (
         not checkpoints
         and (holder := _in_constructor(first))

@@ -23,17 +23,16 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.values.calls import receiver
 from ampfix.codemods.enable_amp import checkpoints, obstacles, preamble, scaling, switches
-from ampfix.codemods.enable_amp.devices import Device, devices_at
+from ampfix.codemods.enable_amp.devices import Device, devices_at, stays_put
 from ampfix.codemods.enable_amp.forwards import Block, Forward, forward_of
-from ampfix.codemods.enable_amp.holders import Holder, holder_of
+from ampfix.codemods.enable_amp.holders import Holder, hand_over, holder_of
+from ampfix.codemods.enable_amp.switches import HAS_GPU
 from ampfix.codemods.enable_amp.widening import Boundary
 from ampfix.edits.expressions import splice, wrap
 from ampfix.edits.spelling import fresh_name, quoted
 from ampfix.edits.statements import enclose, indent_step, indentation, insert_after, insert_before
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
-
-_HAS_GPU = "{torch}.cuda.is_available()"
 
 
 class LoopEditor:
@@ -70,11 +69,11 @@ class LoopEditor:
         if self.dtype == "bfloat16":
             if switches.chooses_gpu_late(self.module) and not self._may_be_older_than(2, 3):
                 return "True"
-            return f"not {_HAS_GPU} or {{torch}}.cuda.is_bf16_supported()"
+            return f"not {HAS_GPU} or {{torch}}.cuda.is_bf16_supported()"
         if self._is_older_than(2, 3) or self._may_meet_mps():
-            return _HAS_GPU
+            return HAS_GPU
         if self._may_be_older_than(2, 3):
-            return f"{_HAS_GPU} or hasattr({{torch}}, {quoted(at, 'GradScaler')})"
+            return f"{HAS_GPU} or hasattr({{torch}}, {quoted(at, 'GradScaler')})"
         return "True"
 
     def _enabled(self, at: ast.stmt) -> str:
@@ -105,11 +104,11 @@ class LoopEditor:
         return f"with {torch}.autocast({device}, dtype={torch}.{self.dtype}, {enabled}{cache}):"
 
     def _scaler_name(self, holder: Holder) -> str:
-        project, home = self.module.project, module_of(holder.statement)
+        project, homes = self.module.project, (self.module, module_of(holder.statement))
         numbered = (f"scaler_{number}" for number in count(2))
         for name in (name for names in (("scaler", "grad_scaler"), numbered) for name in names):
             users = project.modules(project.mentioning(name))
-            used = any(name in m.attributes if holder.on_self else m is home for m in users)
+            used = any(name in m.attributes if holder.on_self else m in homes for m in users)
             name = f"self.{name}" if holder.on_self else name
             rivals = (other for (other, _), taken in self.scalers.items() if taken == name)
             if not used and not any(holder.shares_names_with(other) for other in rivals):
@@ -142,6 +141,7 @@ class LoopEditor:
         key = holder, frozenset(map(text, optimizers))
         name = self.scalers[key] = self.scalers.get(key) or self._scaler_name(holder)
         edits = self._make_scaler(holder, name, forward)
+        edits += hand_over(holder.taker, name) if holder.taker else ()
         home, is_global = module_of(holder.statement), not function_of(holder.statement)
         for call in saved:
             if (kept := checkpoints.keep(call, name)) and holder.is_seen_from(call):
@@ -250,7 +250,7 @@ def _is_settled(device: Device, holder: Holder) -> bool:
     """Whether a device is sure to be known where the scaler is made, and not to change."""
     subject, at = device.subject, holder.statement
     if subject is None or ".device.type" in device.form:
-        return subject is None  # A model may yet be moved.
+        return subject is None or stays_put(subject, at)
     if not isinstance(subject, ast.Attribute):
         return True
     named = module_of(at).attributes.get(subject.attr, ())

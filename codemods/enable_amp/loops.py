@@ -22,7 +22,7 @@ from ampfix.analysis.tensors.torch.operations import is_module
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import origin
-from ampfix.codemods.enable_amp import forwards, obstacles, switches, trainers, widening
+from ampfix.codemods.enable_amp import forwards, obstacles, switches, widening
 from ampfix.codemods.enable_amp.loop_edits import LoopEditor
 from ampfix.codemods.enable_amp.networks import is_forward, runs_network
 from ampfix.codemods.enable_amp.outcomes import (
@@ -32,6 +32,7 @@ from ampfix.codemods.enable_amp.outcomes import (
     not_training,
     refused,
 )
+from ampfix.codemods.enable_amp.trainer_steps import is_driven
 from ampfix.errors import EditError
 from ampfix.results import State
 from ampfix.rule import Fix
@@ -122,7 +123,7 @@ def _inference(calls: list[ast.Call], editor: LoopEditor) -> Outcome:
 def outcomes(module: Module, precision: str) -> Iterator[Outcome]:
     editor = LoopEditor(module, precision)
     for training in steps.trainings(module):
-        if not trainers.is_driven(training.backwards[0]):
+        if not is_driven(training.backwards[0]):
             yield _training(training, editor)
     if not module.project.settings.inference:
         return

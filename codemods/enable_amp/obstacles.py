@@ -32,7 +32,7 @@ from ampfix.codemods.enable_amp.networks import applies_network
 from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.errors import EditError
 
-BCE = ("torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy")
+_BCE = ("torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy")
 NO_GRAD = ("no_grad", "inference_mode", "set_grad_enabled")
 SEARCHES = (
     "evaluates the loss itself, and such searches are thrown off by rounding. "
@@ -118,7 +118,7 @@ def _half_weights(code: Sequence[ast.AST]) -> ast.Call | None:
 
 def binary_cross_entropy(forward: forwards.Forward) -> ast.Call | None:
     calls = (call for node in forward.code for call in reachable_calls(node))
-    return next((c for c in calls if any(library_name(v) in BCE for v in origin(c.func))), None)
+    return next((c for c in calls if any(library_name(v) in _BCE for v in origin(c.func))), None)
 
 
 def pauses_gradients(code: Sequence[ast.AST]) -> bool:

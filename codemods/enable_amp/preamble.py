@@ -21,6 +21,8 @@ def {name}(value):
 \t\t\tvalue[key] = {name}(value[key])
 \telif isinstance(value, (list, tuple)):
 \t\treturn getattr(value, {make}, type(value))(map({name}, value))
+\telif hasattr(value, {fields}) or isinstance(value, {torch}.distributions.Distribution):
+\t\t{name}(getattr(value, {attributes}, None))
 \treturn value'''
 
 
@@ -63,7 +65,9 @@ def helper(at: ast.AST) -> list[Edit]:
     if name in module.scope.bindings:
         return []
     first = _first_code(module)
-    code = _HELPER.format(name=name, torch=torch_name(at).text, make=quoted(first, "_make"))
+    words = {"make": "_make", "fields": "__dataclass_fields__", "attributes": "__dict__"}
+    strings = {key: quoted(first, word) for key, word in words.items()}
+    code = _HELPER.format(name=name, torch=torch_name(at).text, **strings)
     return [
         *torch_name(at).edits,
         *define(at, code.replace("\t", indent_step(first)).split("\n"), gap=2),

@@ -15,6 +15,7 @@ from ampfix.analysis.syntax.nodes import (
     argument,
     arguments,
     block_of,
+    call_of,
     class_of,
     contains,
     function_of,
@@ -123,6 +124,17 @@ def _may_lack_gradients(step: ast.stmt) -> bool:
     return bool(passes) and not any(map(_leaves_gradients, passes))
 
 
+def _freezes(training: Training) -> ast.AST | None:
+    """Where weights are frozen for a while, if one backward pass serves several optimizers."""
+    if not any(group[1:] or _own_loop(group[0]) for group in _groups(training)):
+        return None
+    attributes = module_of(training.backwards[0]).attributes
+    calls = filter(None, map(call_of, attributes.get("requires_grad_", ())))
+    stores = (parent(node) for node in attributes.get("requires_grad", ()) if _is_store(node))
+    settings = [*(argument(c, 0) for c in calls), *(getattr(s, "value", None) for s in stores)]
+    return next((s for s in settings if s and literal(s) is ...), None)
+
+
 def require_plain(training: Training) -> None:
     if not training.steps:
         raise EditError("the weights are updated by hand, and a GradScaler needs an optimizer")
@@ -140,6 +152,10 @@ def require_plain(training: Training) -> None:
             raise EditError(f"the step ({cite(step)}) may find no gradients, and a scaler raises")
         if (loop := _own_loop(step)) and statement_of(step) not in loop.body:
             raise EditError(f"the optimizers of a list step at different times ({cite(step)})")
+    if frozen := _freezes(training):
+        raise EditError(
+            f"an optimizer's weights may all be frozen ({cite(frozen)}), and a scaler then raises"
+        )
     for backward in training.backwards:
         if argument(backward, 2, "create_graph") or api(backward):
             raise EditError(f"the backward pass ({cite(backward)}) is not a plain one")
@@ -195,6 +211,17 @@ def _with_guard(step: ast.stmt) -> ast.stmt:
     return above if isinstance(above, ast.If) and _judges_gradients(above.test, above) else step
 
 
+def _require_discarded(jump: ast.stmt, branch: ast.stmt) -> None:
+    """Gradients that are kept for the next batch would be unscaled a second time."""
+    test = getattr(branch, "test", None)
+    clears = any(last_name(call.func) == "zero_grad" for call in own_calls(branch))
+    if not (clears or (test and _judges_gradients(test, branch))):
+        raise EditError(
+            f"gradients are used before they have all accumulated ({cite(jump)}); "
+            "move that to just before the step"
+        )
+
+
 def _exits(span: list[ast.stmt], update: str) -> Iterator[Edit]:
     """Between unscaling and the step: a skip updates the scale, and nothing may end the run."""
     for statement in span:
@@ -209,6 +236,8 @@ def _exits(span: list[ast.stmt], update: str) -> Iterator[Edit]:
                 isinstance(node, ast.Return)
                 or not any(contains(statement, loop) for loop in loops_round(node))
             ):
+                if statement is not span[-1]:
+                    _require_discarded(node, statement)
                 yield from edits.insert_before(node, [update])
 
 

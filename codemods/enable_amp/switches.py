@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.torch.steps import trainings
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import branches_to
@@ -20,14 +21,16 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     text,
 )
-from ampfix.analysis.values.abstract import Field, Made, Part, Unknown, Value
+from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.values.abstract import Made, Part, Unknown
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.origins import constants, is_opaque, origin
-from ampfix.codemods.enable_amp import configs, preamble
+from ampfix.codemods.enable_amp import preamble
 from ampfix.codemods.enable_amp.devices import is_visible
 from ampfix.sources.source import Edit
 
 NAME = "USE_AMP"
+HAS_GPU = "{torch}.cuda.is_available()"
 _SWITCH = re.compile(r"(?i)(use_|enable_)?(amp|autocast|mixed_precision)")
 ABOUT_PRECISION = re.compile(r"(?i)(?<![a-z])amp(?![a-z])|autocast|precision|mixed|f.*16|half")
 
@@ -38,16 +41,6 @@ class Switch:
     edits: tuple[Edit, ...] = ()
     cure: str = ""
     """What the user has to do, if it is off."""
-
-
-def key_of(value: Value) -> str:
-    """The name under which a value is read from parsed arguments or a config."""
-    match value:
-        case Unknown(node=ast.Attribute(attr=key)) | Part(key=Field(name=key) | (str() as key)):
-            return key
-        case Made(api=".get", node=ast.Call(args=[ast.Constant(value=str() as key), *_])):
-            return key
-    return ""
 
 
 def _destination(option: ast.Call) -> str:
@@ -81,7 +74,7 @@ def _cure_for_key(at: ast.AST, key: str) -> str:
             return ""
         return f"pass {flag_of(option)}" if action else f"choose it with {flag_of(option)}"
     found = [s for s in configs.sections(module_of(at), key) if s.get(key) is not None]
-    off = [s for s in found if str(s.get(key)).lower() not in ("true", "yes", "on", "1")]
+    off = [s for s in found if str(s.get(key)).lower() not in configs.TRUE]
     if off:
         return f"set `{key}` to true in {module_of(at).project.place(off[0].site(key))}"
     return "" if found else f"set `{key}` to true"
@@ -103,7 +96,7 @@ def _scaler_switches(test: ast.AST) -> Iterator[ast.expr]:
 def cure_for(switch: ast.expr) -> str:
     """How to make a condition true; nothing if it is so wherever the hardware allows."""
     values = origin(switch)
-    if key := next(filter(ABOUT_PRECISION.search, map(key_of, values)), ""):
+    if key := next(filter(ABOUT_PRECISION.search, map(configs.key_of, values)), ""):
         return _cure_for_key(switch, key)
     nodes = [value.node for value in values if isinstance(value, Made)]
     for node in nodes:
@@ -120,6 +113,15 @@ def cure_for(switch: ast.expr) -> str:
     return f"set `{text(switch)}` to True ({cite(off)})"
 
 
+def _is_quantity(node: ast.AST) -> bool:
+    """`amp` is as often an amplitude: something that is computed with, or has a float's value."""
+    option = option_named(node, last_name(node))
+    kind = last_name(argument(option, None, "type")) if option else ""
+    is_float = any(isinstance(value, float) for value in constants(node))
+    is_array = any(fact.kind in ("torch", "numpy") for fact in dtype_of(node))
+    return kind == "float" or is_float or is_array or isinstance(parent(node), ast.BinOp)
+
+
 def _own_switches(at: ast.stmt) -> Iterator[Switch]:
     module = module_of(at)
     named: list[ast.AST] = [
@@ -127,7 +129,8 @@ def _own_switches(at: ast.stmt) -> Iterator[Switch]:
         *(n for name, nodes in module.names.items() if _SWITCH.fullmatch(name) for n in nodes),
         *(n for n in module.all(ast.Subscript) if _SWITCH.fullmatch(str(literal(n.slice)))),
     ]
-    for node in named:
+    quantities = {text(node) for node in named if _is_quantity(node)}
+    for node in (node for node in named if text(node) not in quantities):
         is_value = not call_of(node) and not isinstance(parent(node), ast.Attribute)
         if isinstance(node, ast.expr) and is_value and is_simple(node) and is_visible(node, at):
             is_data = all(isinstance(value, Made | Part | Unknown) for value in origin(node))

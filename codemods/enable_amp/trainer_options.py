@@ -1,11 +1,12 @@
 """Setting a trainer's precision where its value is written: in the call, a default or a config."""
 
 import ast
-import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix import edits
+from ampfix.analysis.frameworks import configs
+from ampfix.analysis.frameworks.configs import Section
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -16,8 +17,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.values.abstract import Made
 from ampfix.analysis.values.origins import constants, origin
-from ampfix.codemods.enable_amp import configs, switches
-from ampfix.codemods.enable_amp.configs import Section
+from ampfix.codemods.enable_amp import switches
 from ampfix.edits.arguments import insert_item_before
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
@@ -134,7 +134,7 @@ class Option:
             if cure:
                 raise OwnSwitch(cure)
             return []
-        if key := next(filter(None, map(switches.key_of, values)), ""):
+        if key := next(filter(None, map(configs.key_of, values)), ""):
             return self._under_key(given, key)
         nodes = [value.node for value in values if isinstance(value, Made)]
         if len(values) == 1 and nodes and isinstance(nodes[0], ast.Constant):
@@ -172,7 +172,7 @@ class Option:
                 and text(made.func) == "dict"
             ):
                 return self.in_call(made)
-            found = sections_for(packed)
+            found = configs.sections_for(packed)
             if not found and switches.option_named(call, self.keyword):
                 return self._under_key(call, self.keyword)
             if not found:
@@ -198,22 +198,3 @@ def _field_defaults(at: ast.AST, key: str) -> Iterator[ast.expr]:
             value = declared.value if last_name(declared.target) == key else None
             if value := argument(value, None, "default") if isinstance(value, ast.Call) else value:
                 yield value
-
-
-def sections_for(options: ast.expr) -> list[Section]:
-    """The sections that `cfg.trainer` may be, or the files that the code names and reads whole."""
-    module = module_of(options)
-    sources = [options, *(value.node for value in origin(options) if isinstance(value, Made))]
-    values = (
-        v
-        for source in sources
-        for n in ast.walk(source)
-        if isinstance(n, ast.expr)
-        for v in origin(n)
-    )
-    for key in filter(None, map(switches.key_of, values)):
-        if found := [section for section in configs.sections(module, key) if section.name == key]:
-            return found
-    names = {posixpath.basename(str(node.value)) for node in module.all(ast.Constant)}
-    every = configs.sections(module, "")
-    return [s for s in every if s.is_root and posixpath.basename(s.path) in names]

@@ -1,20 +1,16 @@
 """Libraries that run the training step themselves, and have their own option for precision."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from ampfix import edits
-from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.frameworks import configs
+from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of, takes_arguments, trainers
 from ampfix.analysis.frameworks.versions import requirements
-from ampfix.analysis.library.autocast import LIGHTNING, LIGHTNING_STEPS
-from ampfix.analysis.library.names import words
-from ampfix.analysis.project import Project, cite
-from ampfix.analysis.syntax.control_flow import branches_to
+from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
-    enclosing,
     last_name,
     literal,
     module_of,
@@ -23,10 +19,9 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.torch.operations import library_name
 from ampfix.analysis.values.abstract import Class, Made, whole_of
-from ampfix.analysis.values.calls import library_calls, method_calls, receiver, statement_call
+from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.classes import library_bases
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp import configs, obstacles, preamble
 from ampfix.codemods.enable_amp.outcomes import (
     Outcome,
     already_on,
@@ -34,61 +29,12 @@ from ampfix.codemods.enable_amp.outcomes import (
     not_training,
     refused,
 )
-from ampfix.codemods.enable_amp.trainer_options import Option, OwnSwitch, sections_for
-from ampfix.codemods.enable_amp.widening import Boundary
+from ampfix.codemods.enable_amp.switches import HAS_GPU
+from ampfix.codemods.enable_amp.trainer_options import Option, OwnSwitch
+from ampfix.codemods.enable_amp.trainer_steps import is_trained, mends
 from ampfix.errors import EditError
 from ampfix.rule import Fix
 from ampfix.sources.source import Edit
-
-NAMES = words("""
-    Trainer Seq2SeqTrainer Fabric LightningCLI Accelerator HfArgumentParser TrlParser instantiate
-    TrainingArguments Seq2SeqTrainingArguments SFTConfig DPOConfig GRPOConfig RewardConfig deepspeed
-""")
-_KINDS = {
-    "lightning": r"(pytorch_)?lightning(\.\w+)*\.(Trainer(\.from_argparse_args)?|LightningCLI)",
-    "fabric": r"lightning(_fabric)?(\.\w+)*\.Fabric",
-    "accelerate": r"accelerate(\.\w+)*\.Accelerator",
-    "transformers": r"(transformers|trl)(\.\w+)*\."
-    r"(\w*TrainingArguments|(SFT|DPO|GRPO|Reward)Config|(HfArgument|Trl)Parser|(Seq2Seq)?Trainer)",
-    "deepspeed": r"deepspeed\.initialize",
-}
-_DRIVER = re.compile(r"(?i)accelerat|fabric|engine|deepspeed")
-_HAS_GPU = "{torch}.cuda.is_available()"
-
-
-def _kind(name: str) -> str:
-    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, name)), "")
-
-
-def is_driven(backward: ast.Call) -> bool:
-    """Whether Accelerate, Fabric or DeepSpeed takes a backward pass."""
-    owner = receiver(backward)
-    if not (owner and backward.args) or api(backward):
-        return False
-    makers = (getattr(whole_of(value), "api", "") for value in origin(owner))
-    return any(map(_DRIVER.search, (text(owner), *makers)))
-
-
-def _program(module: Module, *names: str) -> list[Module]:
-    """The files that run with this one and hold one of `names`."""
-    project, together = module.project, module.project.imports.together(module.path)
-    paths = (path for path in project.holding(names) if path in together)
-    return list(project.modules(path for path in paths if not project.is_test(path)))
-
-
-def _driven(module: Module) -> list[steps.Training]:
-    found = (t for other in _program(module, "backward") for t in steps.trainings(other))
-    return [training for training in found if is_driven(training.backwards[0])]
-
-
-def _trains(module: Module, kind: str) -> bool:
-    if kind in ("accelerate", "fabric", "deepspeed"):
-        calls = (
-            c for other in _program(module, "backward") for c in method_calls(other, "backward")
-        )
-        return any(map(is_driven, calls))
-    others = method_calls(module, "test", "validate", "evaluate", "predict")
-    return bool(method_calls(module, "fit" if kind == "lightning" else "train")) or not others
 
 
 def _option(call: ast.Call, kind: str, precision: str) -> Option:
@@ -107,8 +53,8 @@ def _option(call: ast.Call, kind: str, precision: str) -> Option:
         return Option("mixed_precision", (word,))
     if kind == "transformers":
         on_cpu = literal(argument(call, None, "use_cpu")) is True
-        has_bf16 = "True" if on_cpu else f"{_HAS_GPU} and {{torch}}.cuda.is_bf16_supported()"
-        return Option(word, (True,), has_bf16 if is_bf16 else _HAS_GPU)
+        has_bf16 = "True" if on_cpu else f"{HAS_GPU} and {{torch}}.cuda.is_bf16_supported()"
+        return Option(word, (True,), has_bf16 if is_bf16 else HAS_GPU)
     values: tuple[str | int, ...] = ("bf16-mixed", "bf16") if is_bf16 else ("16-mixed", 16, "16")
     # Lightning 2 still takes the old values, with a warning; Lightning 1 takes no others.
     is_old = any(requirement.allows_older_than((2,)) for requirement in stated)
@@ -149,7 +95,7 @@ def _accelerate(call: ast.Call, option: Option) -> list[Edit]:
 def _hugging_face(call: ast.Call, option: Option) -> list[Edit]:
     module, flag = module_of(call), f"--{option.keyword}"
     other = option.rival
-    if _is_hugging_face_trainer(api(call)):
+    if takes_arguments(api(call)):
         raise OwnSwitch(f"give the trainer `TrainingArguments({option.keyword}=True)`")
     if not api(call).endswith("Parser"):
         changes, rival = option.in_call(call), argument(call, None, other)
@@ -173,89 +119,10 @@ def _hugging_face(call: ast.Call, option: Option) -> list[Edit]:
     return [*needs, *edits.insert_after(statement, [line])]
 
 
-def _lightning_steps(modules: list[Module], *names: str) -> list[ast.FunctionDef]:
-    return [f for module in modules for f in module.all(ast.FunctionDef) if f.name in names]
-
-
-def _widen_results(module: Module, modules: list[Module]) -> Iterator[Edit]:
-    """Lightning's steps run under autocast, and `predict` hands their results on as they are."""
-    for step in _lightning_steps(modules, *LIGHTNING_STEPS):
-        yield from Boundary(list(step.body)).kept_edits(step.body, step.name == "predict_step")
-    for call in (
-        () if _lightning_steps(modules, "predict_step") else method_calls(module, "predict")
-    ):
-        makers = (getattr(value, "api", "") for value in origin(receiver(call)))
-        is_trainer = any(LIGHTNING.fullmatch(n) or n.endswith(".instantiate") for n in makers)
-        if is_trainer and not statement_call(call):
-            yield from (
-                *preamble.helper(call),
-                *edits.wrap(call, f"{preamble.helper_name(call)}(", ")"),
-            )
-
-
-def _unscale_clips(module: Module, kind: str, modules: list[Module]) -> Iterator[Edit]:
-    """In float16 the library scales the gradients, and only its own clips unscale them."""
-    hooks = _lightning_steps(modules, "training_step", "on_after_backward")
-    for read in (read for hook in hooks for read in steps.gradient_reads(hook) if api(read)):
-        raise EditError(f"{cite(read)} would clip scaled gradients; use `gradient_clip_val`")
-    for training in _driven(module) if kind in ("accelerate", "fabric") else ():
-        driver = text(receiver(training.backwards[0]) or training.backwards[0])
-        for read in (read for home in training.homes for read in steps.gradient_reads(home)):
-            name = api(read).rpartition(".")[2]
-            managers = (
-                text(i.context_expr) for up in enclosing(read) for i in getattr(up, "items", ())
-            )
-            repeats = any(".accumulate(" in manager for manager in managers) and not any(
-                "sync_gradients" in text(branch.test) for branch, _ in branches_to(read)
-            )
-            is_plain = kind == "accelerate" and name in ("clip_grad_norm_", "clip_grad_value_")
-            if (
-                repeats
-                or not is_plain
-                or steps.home_of(read) is not steps.home_of(training.backwards[0])
-            ):
-                raise EditError(
-                    f"{cite(read)} would see scaled gradients; let `{driver}` clip them"
-                )
-            assert isinstance(read, ast.Call)
-            yield from edits.replace(read.func, f"{driver}.{name}")
-
-
-def _mends(call: ast.Call, kind: str, precision: str, project: Project) -> list[Edit]:
-    """What else has to change. Raises `EditError` if the program would not learn."""
+def _outcome(trainer: Trainer, precision: str) -> Outcome:
+    call, kind, built = trainer.call, trainer.kind, list(trainer.built)
     module = module_of(call)
-    obstacles.require_float32(call)
-    for section in configs.sections(module, "LBFGS") if api(call).endswith(".instantiate") else ():
-        if section.get("_target_") == "torch.optim.LBFGS":
-            raise EditError(f"the optimizer ({section.path}) {obstacles.SEARCHES}")
-    for other in _program(module, "LBFGS"):
-        for search, _ in library_calls(other, "torch.optim.LBFGS"):
-            raise EditError(f"the optimizer ({cite(search)}) {obstacles.SEARCHES}")
-    hooks = [*LIGHTNING_STEPS, "on_after_backward"] if kind == "lightning" else []
-    is_config = api(call).endswith(".instantiate")  # Hydra names the module in a config too.
-    paths = (
-        path for word in hooks for path in project.mentioning(word) if not project.is_test(path)
-    )
-    modules = list(project.modules(sorted({*paths}))) if is_config else _program(module, *hooks)
-    # `bce-autocast` mends only a program whose precision stands in the trainer's own call.
-    is_hidden = is_config or api(call).endswith("CLI") or None in (k.arg for k in call.keywords)
-    for other in modules if is_hidden else ():
-        for loss, _ in library_calls(other, *obstacles.BCE):
-            raise EditError(f"its loss ({cite(loss)}) raises under autocast; give it the logits")
-    found = list(_widen_results(module, modules)) if kind == "lightning" else []
-    if precision == "float16":
-        try:
-            for at in (call, *(other.tree for other in modules)):
-                obstacles.require_scalable(at)
-            found += _unscale_clips(module, kind, modules)
-        except EditError as error:
-            raise EditError(f"{error}. bfloat16 needs no scaler") from None
-    return found
-
-
-def _outcome(call: ast.Call, kind: str, precision: str, built: list[configs.Section]) -> Outcome:
-    module = module_of(call)
-    trains = api(call).endswith("LightningCLI") or _trains(module, kind)
+    trains = api(call).endswith("LightningCLI") or is_trained(module, kind)
     if not (trains or module.project.settings.inference):
         return not_training(call)
     if kind == "deepspeed":
@@ -270,11 +137,11 @@ def _outcome(call: ast.Call, kind: str, precision: str, built: list[configs.Sect
             else:
                 changes = setter(call, option)
         except OwnSwitch as cure:
-            _mends(call, kind, precision, module.project.repository)
+            mends(trainer, precision)
             return needs_flag(call, str(cure))
         if not changes:
             return already_on(call)
-        changes += _mends(call, kind, precision, module.project.repository)
+        changes += mends(trainer, precision)
     except EditError as error:
         return refused(call, error)
     files = sorted(
@@ -302,26 +169,15 @@ def _is_settled_elsewhere(call: ast.Call, name: str) -> bool:
             for v in given
             for n in (library_bases(v.node) if isinstance(v, Class) else [library_name(v)])
         )
-        return not any(_kind(name) and not name.endswith("Parser") for name in names)
-    if not _is_hugging_face_trainer(name):
+        return not any(kind_of(name) and not name.endswith("Parser") for name in names)
+    if not takes_arguments(name):
         return False
     made = (whole_of(value) for value in origin(argument(call, 1, "args")))
     makers = (value.api for value in made if isinstance(value, Made))
-    return any(_kind(maker) or maker.startswith((".parse_", "hydra.")) for maker in makers)
+    return any(kind_of(maker) or maker.startswith((".parse_", "hydra.")) for maker in makers)
 
 
 def outcomes(module: Module, precision: str) -> Iterator[Outcome]:
-    wanted = {*(s for name in NAMES for s in module.project.spellings(name))}
-    wanted |= {"from_argparse_args", "initialize"}
-    for call in (call for call in module.all(ast.Call) if last_name(call.func) in wanted):
-        name = api(call)
-        if name == "hydra.utils.instantiate" and call.args:
-            found = [s for s in sections_for(call.args[0]) if _kind(s.get("_target_") or "")]
-            if found := [s for s in found if not _is_hugging_face_trainer(s.get("_target_") or "")]:
-                yield _outcome(call, _kind(found[0].get("_target_") or ""), precision, found)
-        elif _kind(name) and not _is_settled_elsewhere(call, name):
-            yield _outcome(call, _kind(name), precision, [])
-
-
-def _is_hugging_face_trainer(name: str) -> bool:
-    return _kind(name) == "transformers" and name.endswith("Trainer")
+    for trainer in trainers(module):
+        if not _is_settled_elsewhere(trainer.call, api(trainer.call)):
+            yield _outcome(trainer, precision)

@@ -5,12 +5,9 @@ from torch import nn
 USE_AMP = True
 
 
-scaler = torch.amp.GradScaler("cuda" if torch.cuda.is_available() else "cpu", enabled=USE_AMP)
-
-
-def one_epoch(model, data, optimizer, device):
+def one_epoch(model, data, optimizer, device, scaler):
     for x, y in data:
-        with torch.autocast(device.type, dtype=torch.float16, enabled=USE_AMP):
+        with torch.autocast(device.type, dtype=torch.float16, enabled=scaler.is_enabled()):
             loss = nn.functional.mse_loss(model(x.to(device)), y)
         optimizer.zero_grad()
         scaler.scale(loss).backward()

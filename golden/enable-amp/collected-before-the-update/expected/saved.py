@@ -9,7 +9,7 @@ USE_AMP = True
 torch.manual_seed(0)
 policy, levers = nn.Linear(2, 2), Levers()
 optimizer = torch.optim.Adam(policy.parameters(), lr=0.1)
-scaler = torch.amp.GradScaler("cuda" if torch.cuda.is_available() else "cpu", enabled=USE_AMP)
+scaler = torch.amp.GradScaler(next(policy.parameters()).device.type, enabled=USE_AMP)
 policy.saved = []
 
 

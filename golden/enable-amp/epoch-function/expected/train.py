@@ -8,10 +8,7 @@ torch.manual_seed(0)
 batches = [(torch.randn(8, 4), torch.randn(8, 1)) for _ in range(7)]
 
 
-scaler = torch.amp.GradScaler("cuda" if torch.cuda.is_available() else "cpu", enabled=USE_AMP)
-
-
-def run_epoch(net, optimizer, where):
+def run_epoch(net, optimizer, where, scaler):
     for x, y in batches:
         optimizer.zero_grad()
         with torch.autocast(torch.device(where).type, dtype=torch.float16, enabled=USE_AMP):
@@ -26,5 +23,6 @@ def run_epoch(net, optimizer, where):
 
 model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
 sgd = torch.optim.SGD(model.parameters(), lr=1.0)
+scaler = torch.amp.GradScaler(next(model.parameters()).device.type, enabled=USE_AMP)
 for epoch in range(3):
-    run_epoch(model, sgd, "cuda:0" if torch.cuda.is_available() else "cpu")
+    run_epoch(model, sgd, "cuda:0" if torch.cuda.is_available() else "cpu", scaler=scaler)

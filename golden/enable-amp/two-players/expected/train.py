@@ -10,7 +10,7 @@ model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
 critic = nn.Linear(1, 1)
 model_sgd = torch.optim.SGD(model.parameters(), lr=1.0)
 critic_sgd = torch.optim.SGD(critic.parameters(), lr=1.0)
-scaler = torch.amp.GradScaler("cuda" if torch.cuda.is_available() else "cpu", enabled=USE_AMP)
+scaler = torch.amp.GradScaler(next(model.parameters()).device.type, enabled=USE_AMP)
 for x, y in batches:
     with torch.autocast(next(model.parameters()).device.type, dtype=torch.float16, enabled=USE_AMP):
         fake = model(x)

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ampfix.analysis.frameworks.torch import trainers
 from ampfix.analysis.library import autocast as table
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
@@ -37,13 +38,11 @@ from ampfix.analysis.values.origins import (
 from ampfix.analysis.values.references import library_references
 
 _BOTH = frozenset({"float16", "bfloat16"})
-_TRAINER_PACKAGES = ("transformers.", "trl.", "lightning.", "pytorch_lightning.", "accelerate.")
-_OPTION_WORDS = ("precision", "mixed_precision", "fp16", "bf16")
 
 
 @dataclass(frozen=True, slots=True)
 class Region:
-    """A `with` block, a decorated function, or a trainer's precision option."""
+    """A `with` block, a decorated function, a trainer, or a step that a trainer runs."""
 
     node: ast.AST
     call: ast.Call
@@ -167,7 +166,11 @@ def enclosing_region(node: ast.AST, frame: Frame | None) -> Region | None:
             return found
         inner = above
     function = function_of(node)
-    return _opened_by(function, None) if isinstance(function, Def) else None
+    if not isinstance(function, Def):
+        return None
+    is_step = function.name in table.LIGHTNING_STEPS
+    steps = module_of(function).project.once(_configured_steps) if is_step else {}
+    return _opened_by(function, None) or steps.get(function)
 
 
 def regions(module: Module) -> list[Region]:
@@ -177,23 +180,26 @@ def regions(module: Module) -> list[Region]:
     return [region for node in nodes if (region := _opened_by(node, None))]
 
 
-def _options(module: Module) -> Iterator[Region]:
-    for keyword in module.all(ast.keyword):
-        if keyword.arg not in _OPTION_WORDS or not isinstance(call := parent(keyword), ast.Call):
-            continue
-        if not (name := api(call)).startswith(_TRAINER_PACKAGES):
-            continue
-        values = constants(keyword.value)
-        if keyword.arg in table.MIXED_OPTIONS:
-            chosen = table.TRAINING_ARGUMENTS.fullmatch(name) and any(values)
-            dtypes = {table.MIXED_OPTIONS[keyword.arg]} if chosen else set()
-        elif table.LIGHTNING.fullmatch(name) or name == "accelerate.Accelerator":
-            dtypes = {table.MIXED_OPTIONS.get(str(value), "") for value in values} - {""}
-            dtypes |= _BOTH if ... in values else set()
-        else:
-            continue
-        if dtypes:
-            yield Region(call, call, "", True, "", frozenset(dtypes))
+def _mixed_trainers(project: Project) -> dict[trainers.Trainer, Region]:
+    modules = project.modules(project.holding(trainers.NAMES))
+    return {
+        trainer: Region(trainer.call, trainer.call, "", True, "", dtypes)
+        for module in modules
+        for trainer in trainers.trainers(module)
+        if (dtypes := trainers.half_dtypes(trainer))
+    }
+
+
+def _configured_steps(project: Project) -> dict[ast.AST, Region]:
+    """The Lightning steps that a trainer runs if Hydra or LightningCLI builds it."""
+    return {
+        step: replace(region, node=step)
+        for module in project.modules(project.holding(table.LIGHTNING_STEPS))
+        for trainer, region in project.repository.once(_mixed_trainers).items()
+        if trainers.is_configured_for(trainer, module)
+        for step in module.all(ast.FunctionDef)
+        if step.name in table.LIGHTNING_STEPS
+    }
 
 
 def _switching_modules(project: Project) -> list[Module]:
@@ -236,8 +242,7 @@ def enabled_regions(project: Project) -> list[Region]:
     modules = {*project.once(_switching_modules), *map(module_of, project.once(_handed_on))}
     by_path = sorted(modules, key=lambda module: module.path)
     found = [region for module in by_path for region in regions(module) if region.enabled]
-    trainers = project.modules(project.holding(_OPTION_WORDS))
-    return found + [region for module in trainers for region in _options(module)]
+    return [*found, *_mixed_trainers(project).values(), *project.once(_configured_steps).values()]
 
 
 def region_files(project: Project) -> list[str]:

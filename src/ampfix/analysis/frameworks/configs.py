@@ -1,5 +1,6 @@
 """YAML and JSON files: finding an option in them, and setting it with no other byte changed."""
 
+import ast
 import json
 import posixpath
 from collections.abc import Iterator
@@ -10,9 +11,14 @@ import yaml
 
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import module_of
+from ampfix.analysis.values.abstract import Field, Made, Part, Unknown, Value
+from ampfix.analysis.values.origins import origin
 from ampfix.rule import Site
 from ampfix.sources.kinds import is_config
 from ampfix.sources.source import Edit
+
+TRUE = ("true", "yes", "on", "1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,3 +116,32 @@ def sections(module: Module, word: str) -> list[Section]:
             if home in PurePosixPath(module.path).parents:
                 found += _sections(path, source.code.decode())
     return found
+
+
+def key_of(value: Value) -> str:
+    """The name under which a value is read from parsed arguments or a config."""
+    match value:
+        case Unknown(node=ast.Attribute(attr=key)) | Part(key=Field(name=key) | (str() as key)):
+            return key
+        case Made(api=".get", node=ast.Call(args=[ast.Constant(value=str() as key), *_])):
+            return key
+    return ""
+
+
+def sections_for(options: ast.expr) -> list[Section]:
+    """The sections that `cfg.trainer` may be, or the files that the code names and reads whole."""
+    module = module_of(options)
+    sources = [options, *(value.node for value in origin(options) if isinstance(value, Made))]
+    values = (
+        v
+        for source in sources
+        for n in ast.walk(source)
+        if isinstance(n, ast.expr)
+        for v in origin(n)
+    )
+    for key in filter(None, map(key_of, values)):
+        if found := [section for section in sections(module, key) if section.name == key]:
+            return found
+    names = {posixpath.basename(str(node.value)) for node in module.all(ast.Constant)}
+    every = sections(module, "")
+    return [s for s in every if s.is_root and posixpath.basename(s.path) in names]

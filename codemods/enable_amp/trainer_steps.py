@@ -1,0 +1,135 @@
+"""The user's code that a trainer runs: whether it trains, and what in it has to change."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.frameworks import configs
+from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of
+from ampfix.analysis.library.autocast import LIGHTNING_STEPS
+from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.control_flow import branches_to
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    enclosing,
+    module_of,
+    text,
+)
+from ampfix.analysis.values.abstract import whole_of
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver, statement_call
+from ampfix.analysis.values.origins import api, origin
+from ampfix.codemods.enable_amp import obstacles, preamble
+from ampfix.codemods.enable_amp.widening import Boundary
+from ampfix.errors import EditError
+from ampfix.sources.source import Edit
+
+_DRIVER = re.compile(r"(?i)accelerat|fabric|engine|deepspeed")
+
+
+def is_driven(backward: ast.Call) -> bool:
+    """Whether Accelerate, Fabric or DeepSpeed takes a backward pass."""
+    owner = receiver(backward)
+    if not (owner and backward.args) or api(backward):
+        return False
+    makers = (getattr(whole_of(value), "api", "") for value in origin(owner))
+    return any(map(_DRIVER.search, (text(owner), *makers)))
+
+
+def _program(module: Module, *names: str) -> list[Module]:
+    """The files that run with this one and hold one of `names`."""
+    project, together = module.project, module.project.imports.together(module.path)
+    paths = (path for path in project.holding(names) if path in together)
+    return list(project.modules(path for path in paths if not project.is_test(path)))
+
+
+def _driven(module: Module) -> list[steps.Training]:
+    found = (t for other in _program(module, "backward") for t in steps.trainings(other))
+    return [training for training in found if is_driven(training.backwards[0])]
+
+
+def is_trained(module: Module, kind: str) -> bool:
+    if kind in ("accelerate", "fabric", "deepspeed"):
+        calls = (
+            c for other in _program(module, "backward") for c in method_calls(other, "backward")
+        )
+        return any(map(is_driven, calls))
+    others = method_calls(module, "test", "validate", "evaluate", "predict")
+    return bool(method_calls(module, "fit" if kind == "lightning" else "train")) or not others
+
+
+def _lightning_steps(modules: list[Module], *names: str) -> list[ast.FunctionDef]:
+    return [f for module in modules for f in module.all(ast.FunctionDef) if f.name in names]
+
+
+def _widen_results(module: Module, modules: list[Module]) -> Iterator[Edit]:
+    """Lightning's steps run under autocast, and `predict` hands their results on as they are."""
+    for step in _lightning_steps(modules, *LIGHTNING_STEPS):
+        yield from Boundary(list(step.body)).kept_edits(step.body, step.name == "predict_step")
+    for call in (
+        () if _lightning_steps(modules, "predict_step") else method_calls(module, "predict")
+    ):
+        makers = (getattr(value, "api", "") for value in origin(receiver(call)))
+        is_trainer = any(kind_of(n) == "lightning" or n.endswith(".instantiate") for n in makers)
+        if is_trainer and not statement_call(call):
+            yield from (
+                *preamble.helper(call),
+                *edits.wrap(call, f"{preamble.helper_name(call)}(", ")"),
+            )
+
+
+def _unscale_clips(module: Module, kind: str, modules: list[Module]) -> Iterator[Edit]:
+    """In float16 the library scales the gradients, and only its own clips unscale them."""
+    hooks = _lightning_steps(modules, "training_step", "on_after_backward")
+    for read in (read for hook in hooks for read in steps.gradient_reads(hook) if api(read)):
+        raise EditError(f"{cite(read)} would clip scaled gradients; use `gradient_clip_val`")
+    for training in _driven(module) if kind in ("accelerate", "fabric") else ():
+        driver = text(receiver(training.backwards[0]) or training.backwards[0])
+        for read in (read for home in training.homes for read in steps.gradient_reads(home)):
+            name = api(read).rpartition(".")[2]
+            managers = (
+                text(i.context_expr) for up in enclosing(read) for i in getattr(up, "items", ())
+            )
+            repeats = any(".accumulate(" in manager for manager in managers) and not any(
+                "sync_gradients" in text(branch.test) for branch, _ in branches_to(read)
+            )
+            is_plain = kind == "accelerate" and name in ("clip_grad_norm_", "clip_grad_value_")
+            if (
+                repeats
+                or not is_plain
+                or steps.home_of(read) is not steps.home_of(training.backwards[0])
+            ):
+                raise EditError(
+                    f"{cite(read)} would see scaled gradients; let `{driver}` clip them"
+                )
+            assert isinstance(read, ast.Call)
+            yield from edits.replace(read.func, f"{driver}.{name}")
+
+
+def mends(trainer: Trainer, precision: str) -> list[Edit]:
+    """What else has to change. Raises `EditError` if the program would not learn."""
+    call, kind, module = trainer.call, trainer.kind, module_of(trainer.call)
+    project = module.project.repository
+    obstacles.require_float32(call)
+    for section in configs.sections(module, "LBFGS") if trainer.built else ():
+        if section.get("_target_") == "torch.optim.LBFGS":
+            raise EditError(f"the optimizer ({section.path}) {obstacles.SEARCHES}")
+    for other in _program(module, "LBFGS"):
+        for search, _ in library_calls(other, "torch.optim.LBFGS"):
+            raise EditError(f"the optimizer ({cite(search)}) {obstacles.SEARCHES}")
+    hooks = [*LIGHTNING_STEPS, "on_after_backward"] if kind == "lightning" else []
+    paths = (
+        path for word in hooks for path in project.mentioning(word) if not project.is_test(path)
+    )
+    by_name = trainer.built  # Hydra names the module in a config too.
+    modules = list(project.modules(sorted({*paths}))) if by_name else _program(module, *hooks)
+    found = list(_widen_results(module, modules)) if kind == "lightning" else []
+    if precision == "float16":
+        try:
+            for at in (call, *(other.tree for other in modules)):
+                obstacles.require_scalable(at)
+            found += _unscale_clips(module, kind, modules)
+        except EditError as error:
+            raise EditError(f"{error}. bfloat16 needs no scaler") from None
+    return found

@@ -1,0 +1,2 @@
+max_epochs: 1
+precision: bf16-mixed

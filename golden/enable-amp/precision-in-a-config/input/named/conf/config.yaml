@@ -1,0 +1,9 @@
+model:
+  _target_: lit.Odds
+trainer:
+  _target_: lightning.Trainer   # the trainer
+  max_epochs: 2
+  logger: false
+  enable_checkpointing: false
+  enable_progress_bar: false
+  enable_model_summary: false

@@ -1,0 +1,16 @@
+import lightning as L, torch
+from torch import nn
+class Odds(L.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.l = nn.Linear(4, 1)
+        self.bce = nn.BCELoss()
+    def forward(self, x):
+        s = self.l(x)
+        return s.masked_fill(s > 50, -1e9)
+    def training_step(self, x):
+        p = torch.sigmoid(self(x))
+        self.best = self.l(x).detach().numpy().max()
+        return self.bce(p, (x[:, :1] > 0).float())
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), 0.5)
