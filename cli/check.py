@@ -19,7 +19,7 @@ def _destination(text: str) -> tuple[str, Path]:
     form, _, file = text.partition("=")
     if not file:
         raise AmpfixError(f"the report '{text}' is not FORMAT=FILE, such as sarif=ampfix.sarif")
-    if form not in _FOR_MACHINES:
+    if (form := form.lower()) not in _FOR_MACHINES:
         raise AmpfixError(config.unknown("format", form, _FOR_MACHINES))
     return form, Path(file)
 

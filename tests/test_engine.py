@@ -172,3 +172,13 @@ def test_a_fix_that_brings_a_new_clash_is_not_safe_unless_that_is_mended():
 
     assert [(f.rule, f.fix) for f in run(lambda node: None).findings] == [("first", "unsafe")]
     assert after(run(lambda node: Fix.of(edits.replace(node, "d")))) == "y = b + d\n"
+
+
+def test_a_fix_does_not_change_another_line_that_is_ignored():
+    def check(project, module):
+        (a,), (b,) = module.names["a"], module.names["b"]
+        yield Proposal(a, "Both.", Fix.of(edits.replace(a, "c"), edits.replace(b, "d")))
+
+    rule = Rule("both", "Summary.\n\nWhy.", check, triggers=("a",))
+    result = engine.run(workspace("x = a\ny = b  # ampfix: ignore\n"), [rule], Settings())
+    assert (result.files, [finding.fix for finding in result.findings]) == ({}, [None])

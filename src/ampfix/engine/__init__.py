@@ -136,6 +136,7 @@ class _Run:
         findings = {finding.place: finding for finding in found}
         for program in planned:
             if unmade := [p for p in program.fixes if p not in findings or not findings[p].applied]:
+                self.project.cited.add(unmade[0].path)
                 finding = findings.get(unmade[0])
                 why = finding.message if finding else "It is ignored or left out."
                 message = f"The fix at {unmade[0]} was not made. {why}"

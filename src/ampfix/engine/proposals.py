@@ -10,6 +10,7 @@ from ampfix.analysis.project import Project, Repository
 from ampfix.errors import AmpfixError
 from ampfix.results import Evidence, Finding, Place, Skipped
 from ampfix.rule import Fix, Proposal, Rule, Site
+from ampfix.sources.source import Edit
 from ampfix.suppression import silences, skips_file
 
 T = TypeVar("T")
@@ -121,14 +122,24 @@ class Asker:
                 withheld[proposal.fix] = site.path
                 continue
             kept.append(proposal)
-            for path in {edit.path for edit in proposal.fix.edits} if proposal.fix else ():
-                if path not in self.workspace.editable or skips_file(self.overlay.files[path]):
-                    withheld[proposal.fix] = path
+            edits = proposal.fix.edits if proposal.fix else ()
+            if barred := next((edit for edit in edits if self._is_barred(rule, edit)), None):
+                withheld[proposal.fix] = barred.path
+        self.project.cited.update(withheld.values())
         for number, proposal in enumerate(kept):
             if proposal.fix and (path := withheld.get(proposal.fix, "")):
                 note = f"Not fixed: it also needs an edit in {path}, which is ignored or left out."
                 kept[number] = replace(proposal, fix=None, message=f"{proposal.message} {note}")
         return kept
+
+    def _is_barred(self, rule: Rule, edit: Edit) -> bool:
+        """A new line may go beside one that is ignored, which itself must not change."""
+        if edit.path not in self.workspace.editable:
+            return True
+        source = self.overlay.files[edit.path]
+        if edit.start == edit.end and "\n" in edit.text:
+            return skips_file(source)
+        return silences(source, edit.start, rule.name, self.settings.known_rules)
 
     def _proposed(self, rule: Rule, proposal: Proposal) -> Proposed:
         fix = proposal.fix if proposal.fix and proposal.fix.edits else None

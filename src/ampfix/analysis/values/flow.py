@@ -117,11 +117,10 @@ class Flow:
         self.escapes.append(use.node)
 
     def _is_wrapped_again(self, use: Use) -> bool:
-        """Whether a recursive function that maps over containers has nested the value for a third
-        time. It goes where it went at the lesser depths."""
-        return len(use.path) > 2 and all(
-            use._replace(path=use.path[n:]) in self._seen for n in (1, 2)
-        )
+        """Whether a loop or a recursion has nested the value in containers for a third time. It
+        goes where it went at the lesser depths."""
+        shallower = (use._replace(path=use.path[n:]) for n in range(1, len(use.path) + 1))
+        return len(use.path) > 2 and sum(other in self._seen for other in shallower) > 1
 
     def __iter__(self) -> Iterator[Use]:
         while self._pending and not self._is_cut_off:
