@@ -85,7 +85,18 @@ APPLICATIONS = (
 )
 
 # What ampfix reads. Weights, images and data stay behind when a project is copied.
-_TEXT = {".py", ".ipynb", ".txt", ".toml", ".cfg", ".sh", ".yml", ".yaml", ".gitignore"}
+_TEXT = {
+    ".py",
+    ".ipynb",
+    ".txt",
+    ".toml",
+    ".cfg",
+    ".sh",
+    ".yml",
+    ".yaml",
+    ".gitignore",
+    "Dockerfile",
+}
 
 
 def library(name: str, folder: Path) -> Path:

@@ -19,6 +19,8 @@ class Limits:
     """How deep inside containers a value is followed."""
     rounds: int = 16
     """How often questions that depend on each other are asked again before they must agree."""
+    cycle: int = 20_000
+    """How many items the answers to such questions may hold together."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,4 +36,5 @@ class Programs:
         """Whether `node` runs in no other program."""
         importers = self.project.imports.importers
         users = closure([module_of(node).path], importers)
-        return {path for path in users if not importers.get(path)} <= self.evidence.keys()
+        scripts = {path for path in users if not importers.get(path)}
+        return (scripts or users) <= self.evidence.keys()

@@ -182,7 +182,9 @@ class Solver:
             search.assumed.difference_update(members)
             if first is not key and _order(first) < _order(key):
                 return self._start_from(search, first, key, bottom, guessed)
-            if is_stable or self.cut_off or round_ == self.limits.rounds:
+            answers = (search.guesses[member] for member in members)
+            is_large = sum(len(a) for a in answers if type(a) is tuple) > self.limits.cycle
+            if is_stable or is_large or self.cut_off or round_ == self.limits.rounds:
                 break
             result = self._run(search, key)
         if not is_stable and not self.cut_off:
