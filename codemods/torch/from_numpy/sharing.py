@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.torch.needs import Need
 from ampfix.analysis.frameworks.torch.roles import Roles
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.control_flow import may_follow
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
@@ -16,32 +17,66 @@ from ampfix.analysis.syntax.nodes import (
     scope_of,
 )
 from ampfix.analysis.values import members
-from ampfix.analysis.values.calls import targets
-from ampfix.analysis.values.flow import Flow, uses
+from ampfix.analysis.values.calls import argument_for, callers, targets
+from ampfix.analysis.values.flow import Flow, Use, uses
 from ampfix.analysis.values.origins import api
 from ampfix.analysis.values.references import readers
 
 _IN_PLACE = ("fill", "sort", "put", "resize", "itemset", "partition")
 
+_Handover = tuple[ast.Call, ast.expr]
+"""A call, and the array that it is given."""
+
 
 def shares_writes(call: ast.Call, array: ast.expr, roles: Roles) -> bool:
     """Whether an array and the tensor that views it pass writes on, which a copy would lose."""
+    array = _viewed(array)
+    if roles.first(Need.WRITES) and any(_runs_after(node, call) for node in _others(array)):
+        return True
+    return any(_is_read_after_write(*found) for found in reachable([(call, array)], _in_callers))
+
+
+def _viewed(array: ast.expr) -> ast.expr:
     while isinstance(array, ast.Subscript) or (
         isinstance(array, ast.Attribute) and array.attr == "T"
     ):
         array = array.value
-    others = [n for n in _aliases(array) if n is not array and _key(n) in (None, _key(array))]
-    if roles.first(Need.WRITES) and any(_runs_after(node, call) for node in others):
-        return True
-    writes = [node for node in others if _is_written(node) and _runs_after(node, call)]
-    if not writes:
-        return False
-    readers_ = [use.node for use in Flow([call])] if not _is_kept(call) else None
-    return readers_ is None or any(
+    return array
+
+
+def _others(array: ast.expr) -> list[ast.AST]:
+    return [n for n in _aliases(array) if n is not array and _key(n) in (None, _key(array))]
+
+
+def _in_callers(handover: _Handover) -> Iterator[_Handover]:
+    """If the array is a parameter, the calls that pass it: they may write to it afterwards."""
+    array = handover[1]
+    for binding in definitions(array) if isinstance(array, ast.Name) else ():
+        if isinstance(binding, ast.arg) and (function := function_of(binding)):
+            for frame in callers(function):
+                if frame.call and (given := argument_for(frame, binding)):
+                    yield frame.call, _viewed(given)
+
+
+def _is_read_after_write(call: ast.Call, array: ast.expr) -> bool:
+    writes = [node for node in _others(array) if _is_written(node) and _runs_after(node, call)]
+    if not writes or _is_kept(call):
+        return bool(writes)
+    return any(
         function_of(write) is function_of(reader) and _runs_after(reader, write, call)
+        for use in Flow([call])
+        for reader in _with_calls(use)
         for write in writes
-        for reader in readers_
     )
+
+
+def _with_calls(use: Use) -> Iterator[ast.AST]:
+    """A use, and the calls by which the tensor has come to it."""
+    yield use.node
+    frame = use.frame
+    while frame and frame.call:
+        yield frame.call
+        frame = frame.caller
 
 
 def _key(holder: ast.AST) -> str | None:
