@@ -44,7 +44,8 @@ def makes_data(op):
 
 def is_repeatable(op):
     """Whether its results are the same from one seeded run to the next."""
-    return not any(word in op.name for word in ("empty", "Generator", ".new", "ndarray.ndarray"))
+    is_unset = "empty" in op.name or op.short_name in ("new", "ndarray")
+    return not is_unset and "Generator" not in op.name
 
 
 def indented(lines, levels=1):

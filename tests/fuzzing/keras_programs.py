@@ -87,9 +87,20 @@ class KerasBody(Body):
     def idiom(self):
         """A step that is not a single call."""
         draft, x = self.draft, self.last
-        match draft.choose("mask", "widen", "guard", "update", *["layer"] * self.has_self):
+        kinds = ("mask", "widen", "guard", "update", "join", "angles")
+        match draft.choose(*kinds, *["layer"] * self.has_self):
             case "mask":
                 self.assign(f"tf.nn.softmax({x} + {self.as_float(f'{x} > 0.6')} * -1e9)")
+            case "join":
+                other = self.operand()
+                joined = (
+                    f"tf.concat([{x}, {other}], 0)[2:6]",
+                    f"tf.where({x} > 0.5, {x}, {other})",
+                )
+                self.assign(draft.choose(*joined))
+            case "angles":
+                angles = self.store(f"{self.as_float('tf.range(300, 304)')} * 0.37")
+                self.assign(f"{x} * tf.cos({angles})")
             case "widen":
                 wide = self.store(f"tf.reduce_sum(tf.cast({x}, tf.float32), -1, keepdims=True)")
                 self.assign(f"{x} / {draft.choose(wide, f'tf.cast({wide}, {x}.dtype)')}")

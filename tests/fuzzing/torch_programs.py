@@ -102,9 +102,24 @@ class TorchBody(Body):
     def idiom(self):
         """A step that is not a single call."""
         draft, x = self.draft, self.last
-        match draft.choose("mask", "store", "layer", "widen", "guard", "lookup"):
+        kinds = ("mask", "store", "layer", "widen", "guard", "lookup", "shared", "angles")
+        match draft.choose(*kinds):
             case "mask":
-                self.assign(f"{x}.masked_fill(torch.eye(4) > 0, -1e9).softmax(-1)")
+                masked = draft.choose(
+                    f"{x}.masked_fill(torch.eye(4) > 0, -1e9)",
+                    f"torch.where(torch.eye(4) > 0, -1e9, {x})",
+                    f"({x} + torch.full_like({x}, -1e9).triu(1))",
+                )
+                self.assign(f"{masked}.softmax(-1)")
+            case "shared":
+                memory = self.store(array(draft))
+                view = self.store(f"torch.from_numpy({memory})")
+                self.lines.append(f"{memory}[0] = 2")
+                self.assign(f"{x} * {view}{draft.choose('', f'.to({x}.dtype)')}")
+            case "angles":
+                rates = self.attribute("nn.Buffer(torch.rand(1, 4))")
+                angles = self.store(f"torch.arange(300.0, 304.0)[:, None] @ {rates}")
+                self.assign(f"{x} * {angles}.cos()")
             case "store":
                 out = self.store(draft.choose("torch.zeros(4, 4)", f"{self.operand()}.clone()"))
                 rows = draft.choose("torch.tensor([0, 2])", f"{x}[:, 0] > 0.5", "1:3")
@@ -118,8 +133,8 @@ class TorchBody(Body):
             case "guard":
                 self.assign(f"{x} / ({x}.abs().sum(-1, keepdim=True) + 1e-8)")
             case "lookup":
-                rows = self.store(converted(draft, "np.random.randint(4, size=4)"))
-                self.assign(f"{x}[{rows}]")
+                ids = self.store(converted(draft, "np.random.randint(2**40, size=4)"))
+                self.assign(f"{x}[{ids} % 4]")
 
 
 def _module(draft):
