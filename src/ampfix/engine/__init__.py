@@ -127,7 +127,7 @@ class _Run:
     def _account(self, rule: Rule, scope: Scope) -> list[Program]:
         if rule.account is None:
             return []
-        parts = (p for p in self.project.parts if scope is None or set(p.paths) & set(scope))
+        parts = (p for p in self.asker.parts(None) if scope is None or set(p.paths) & set(scope))
         asked = (self.asker.ask(rule, WHOLE, partial(rule.account, p)) for p in parts)
         return [p for found in asked for p, _ in found if p.path in self.workspace.editable]
 

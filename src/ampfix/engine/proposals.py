@@ -48,8 +48,9 @@ class Asker:
         return [*self._faults, *(_as_skipped(c, self._cut_offs[c]) for c in cut_offs)]
 
     def parts(self, scope: Scope) -> list[Project]:
-        parts = self.project.parts
-        return parts if scope is None else [p for p in parts if not scope.isdisjoint(p.paths)]
+        """Those in scope. One that holds no editable file has no finding that would be kept."""
+        paths = self.workspace.editable if scope is None else scope
+        return [part for part in self.project.parts if not paths.isdisjoint(part.paths)]
 
     def ask(
         self, rule: Rule, path: str, work: Callable[[], Iterable[T]]
