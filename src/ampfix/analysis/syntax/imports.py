@@ -87,7 +87,7 @@ class Imports:
         tried = [posixpath.join(root, inner, tail) for root in roots for inner in ("", "src")]
         if top == self._root_name:
             tried.append(rest.replace(".", "/"))
-        # What is left was put on sys.path by hand. A module there outranks a mere folder.
+        # What is left was put on sys.path by hand. With no sign of that, it has to be unique.
         extends_path = b"sys.path" in self._code(importer)
         elsewhere = [
             stem
@@ -98,7 +98,9 @@ class Imports:
         ]
         modules = [stem for stem in tried if stem in self.files]
         folders = [stem for stem in tried if stem in self.stems]
-        return modules[:1] or (elsewhere if extends_path else []) or folders[:1] or elsewhere
+        if extends_path:
+            return modules[:1] or elsewhere or folders[:1]
+        return modules[:1] or folders[:1] or (elsewhere if len(elsewhere) == 1 else [])
 
     @cached_property
     def imported(self) -> dict[str, set[str]]:

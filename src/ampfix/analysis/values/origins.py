@@ -185,7 +185,7 @@ def _attribute_read(node: ast.Attribute, frame: Frame | None) -> Iterator[Value]
     else:
         # Whose `.reshape` it is does not matter, and finding out could take in the whole program.
         is_plain = node.attr in ARRAY_METHODS and call_of(node)
-        near = is_plain and (locally(node.value, origin, frame) or unknown(node.value))
+        near = (locally(node.value, origin, frame) or unknown(node.value)) if is_plain else ()
         for owner in near or origin(node.value, frame):
             yield from attribute(owner, node.attr, node)
 
