@@ -229,3 +229,18 @@ LOOP = """
 def test_a_step_that_ignores_the_loss_scale(program, source, at, wanted):
     made = program(source)
     assert wanted in made.after([next(gradients.loss_scale(made.statement(at), "seen"))])
+
+
+@pytest.mark.parametrize(
+    ("library", "wanted"),
+    [("torch", "(a + b).float() * c"), ("tensorflow", "tf.cast(a + b, tf.float32) * c")],
+)
+def test_a_cast_uses_the_parentheses_that_are_there(program, library, wanted):
+    made = program("import tensorflow as tf\ny = (a + b) * c\n")
+    regions = Regions(made.code, made.seen({"(a + b) * c": ["."]}, library))
+    remedy = next(regions.around(made.statement("a + b"), "why", "seen"))
+    assert made.after([remedy]).endswith(f"y = {wanted}\n")
+    numbered = made.code.numbered(remedy.change, ["a.py"])["a.py"]
+    product = ast.parse(numbered).body[-1].value
+    assert ast.unparse(product.left.func).endswith(".left")
+    assert "float" in ast.unparse(product.left.args[0])

@@ -14,12 +14,14 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.keras.operations import operations_home
+from ampfix.analysis.values import classes
 from ampfix.edits.casts import caster
 from ampfix.edits.expressions import append, splice, wrap
-from ampfix.edits.spelling import available, quoted, spell
+from ampfix.edits.spelling import quoted, spell
 from ampfix.edits.statements import enclose, indentation, insert_before
-from ampfix.repair.remedies import Change, edited, wrapped
+from ampfix.repair.remedies import Change, edited, outer_span, wrapped
 
+NOTE = "# float32:"
 _WIDTH = 88
 
 
@@ -30,9 +32,7 @@ def _cast_function(node: ast.AST, library: str) -> tuple[str, str, Change] | Non
         found = caster(node)
         return found.function, found.float32, edited(found.imports)
     # A layer that is written with `keras.ops` runs on any backend, and must go on doing so.
-    is_portable = home == "keras.ops" or (
-        available(node, "keras.ops") and not available(node, library)
-    )
+    is_portable = home == "keras.ops" or classes.is_keras_call(function_of(node))
     if library == "keras" or (is_portable and library != "numpy"):
         function = spell(node, "keras.ops.cast")
         return function.text, quoted(node, "float32"), edited(function.edits)
@@ -54,7 +54,18 @@ def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
     if isinstance(above, ast.AugAssign) and above.target is node:
         line = f"{text(node)} = {before}{text(node)}{after}"
         return edited(insert_before(above, [line])) + imports
-    return wrapped(node, wrap(node, before, after) if before else append(node, after)) + imports
+    start, end = outer_span(node)
+    if start == start_of(node):
+        return wrapped(node, wrap(node, before, after) if before else append(node, after)) + imports
+    # The operand's own parentheses serve for the cast.
+    if before:
+        edits = [
+            splice(node, start, start, before[:-1]),
+            splice(node, end - 1, end - 1, after[:-1]),
+        ]
+    else:
+        edits = [splice(node, end, end, after)]
+    return wrapped(node, edits) + imports
 
 
 def float32_name(at: ast.AST, library: str) -> tuple[str, Change]:
@@ -77,7 +88,7 @@ def variable(node: ast.AST | None) -> ast.expr | None:
 
 def comment(statement: ast.stmt, why: str) -> str:
     """One line, whatever the user's names in `why` hold."""
-    words = " ".join(f"# float32: {why}".split())
+    words = " ".join(f"{NOTE} {why}".split())
     room = max(_WIDTH - len(indentation(statement)), 60)
     return words if len(words) <= room else f"{words[: room - 3]}..."
 

@@ -60,6 +60,9 @@ class Clashes:
     def remedies(self, made: Collection[Remedy], unfit: Mapping[int, Heal]) -> list[Remedy]:
         """For each healed operand, the best remedy that has not been made already."""
         found: list[Remedy] = []
+        regions = {function_of(remedy.at) for remedy in made if remedy.keeps_wide}
+        # Where a region has made the large values, its comment has said why.
+        unfit = {n: h for n, h in unfit.items() if function_of(self.code.nodes[n]) not in regions}
         for heal in self.heals:
             for turn, options in enumerate(self._options(heal, unfit.get(heal.number))):
                 with suppress(EditError):

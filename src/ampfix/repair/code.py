@@ -17,10 +17,10 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.values.calls import receiver
-from ampfix.edits.expressions import splice, wrap
+from ampfix.edits.expressions import splice
 from ampfix.errors import EditError
 from ampfix.overlay import Overlay, by_file
-from ampfix.repair.remedies import Change, Wrap, edited, wrapped
+from ampfix.repair.remedies import Change, Wrap, edited, outer_span, wrapped
 from ampfix.settings import Settings
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
@@ -119,7 +119,9 @@ def _numbered(node: ast.AST, number: int) -> Change:
     def through(part: ast.expr, method: str) -> Change:
         if isinstance(part, _NOT_AN_ARGUMENT) or not _has_true_position(part):
             return Change()
-        return wrapped(part, wrap(part, f"{probe}.{method}(", ")"))
+        start, end = outer_span(part)
+        opener = splice(part, start, start, f"{probe}.{method}(")
+        return wrapped(part, [opener, splice(part, end, end, ")")])
 
     match node:
         case ast.Call(func=function) if last_name(function) != "super":

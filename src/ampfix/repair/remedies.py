@@ -5,8 +5,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ampfix.analysis.project import Project
-from ampfix.analysis.syntax.nodes import end_of, module_of, start_of, statement_of
+from ampfix.analysis.syntax.nodes import end_of, module_of, parent, start_of, statement_of
 from ampfix.edits.nesting import nested
+from ampfix.edits.temporaries import stands_alone
 from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.sources.source import Edit
 
@@ -42,6 +43,13 @@ class Change:
         # At one offset, a wrap closes before a new line, and opens after it.
         opens = [edit for edit in wraps if edit.text.endswith("(")]
         return [*(edit for edit in wraps if edit not in opens), *self.edits, *opens]
+
+
+def outer_span(node: ast.AST) -> tuple[int, int]:
+    """The offsets of an operand, with the parentheses that an operator makes it need."""
+    is_operand = isinstance(parent(node), ast.BinOp | ast.Compare | ast.Attribute)
+    extra = is_operand and stands_alone(node)
+    return start_of(node) - extra, end_of(node) + extra
 
 
 def wrapped(node: ast.AST, edits: Iterable[Edit], imports: Iterable[Edit] = ()) -> Change:

@@ -144,18 +144,25 @@ class Repairer:
         scope = self._scope(texts)
         return engine.run(scope, self.rules, settings, review=self.review, progress=self.progress)
 
+    def _informed(self) -> Settings:
+        """The settings, with what the float32 run has settled that reading cannot."""
+        run, known = self.reference.run, self.settings.observed
+        if self.reference.is_broken:
+            seen = self.verifier.observed
+            conversions = {**known.conversions, **seen.conversions}
+            known = replace(known, conversions=conversions, fields={**known.fields, **seen.fields})
+            return replace(self.settings, observed=known)
+        dtypes = {dtype for layer in run.layers if layer.has_weights for dtype in layer.outputs}
+        known = replace(known, is_float32=bool(dtypes) and "float64" not in dtypes)
+        inference = self.settings.inference or not run.trains
+        return replace(self.settings, observed=known, inference=inference)
+
     def _migrate(self) -> None:
         """The rules' fixes. While the program crashes, each run shows them more of it."""
         ran: Sources = {}
         while True:
-            settings = self.settings
-            if self.reference.is_broken:
-                seen, given = self.verifier.observed, settings.observed
-                both = {**given.conversions, **seen.conversions}, {**given.fields, **seen.fields}
-                self.settings = settings = replace(settings, observed=type(seen)(*both))
-            elif not self.reference.run.trains:
-                self.settings = settings = replace(settings, inference=True)
-            self.result = self._run_rules({}, settings)
+            self.settings = self._informed()
+            self.result = self._run_rules({}, self.settings)
             texts = texts_of(self.result)
             fixes = (f for f in self.result.findings if f.applied and f.rule not in ENABLING_RULES)
             alters = any(fix.changes_float32 for fix in fixes)

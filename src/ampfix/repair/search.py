@@ -9,7 +9,7 @@ from itertools import chain
 from ampfix import engine
 from ampfix.analysis.syntax.nodes import function_of
 from ampfix.engine import Reviewer
-from ampfix.repair import faults
+from ampfix.repair import casts, faults
 from ampfix.repair.clashes import Clashes
 from ampfix.repair.code import Code
 from ampfix.repair.remedies import Remedy, as_rule, joined
@@ -177,13 +177,14 @@ class Search:
 
     def _improved(self, trial: Trial, met: set[object]) -> Trial | None:
         """The first remedy after which less is wrong, or the fault lies at a new place."""
-        tried = set(trial.remedies)
+        tried = {_without_notes(trial.texts)}
         for remedy in self._candidates(trial):
             kept = (r for r in trial.remedies if r.narrows not in remedy.keeps_wide)
             remedies = (*kept, remedy)
-            if remedy in tried or not (texts := self.texts(remedies)):
+            texts = None if remedy in trial.remedies else self.texts(remedies)
+            if not texts or _without_notes(texts) in tried:
                 continue
-            tried.add(remedy)
+            tried.add(_without_notes(texts))
             new = self._attempt(remedies, texts, f"with a remedy at {self.name(remedy)}")
             has_moved = new.badness == trial.badness and self._fault(new) not in met
             is_past_crash = (
@@ -219,6 +220,12 @@ class Search:
             if texts := self.texts(rest):
                 trial = self.judge(rest, texts, f"without the edit at {self.name(remedy)}")
                 self.best = trial if trial.verdict.ok else self.best
+
+
+def _without_notes(texts: Sources) -> tuple[bytes, ...]:
+    """Two causes may lead to one edit, with different comments."""
+    lines = (line for path in sorted(texts) for line in texts[path].splitlines())
+    return tuple(line for line in lines if casts.NOTE.encode() not in line)
 
 
 def _may_overtake(later: Remedy, earlier: Remedy) -> bool:

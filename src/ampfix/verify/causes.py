@@ -107,7 +107,8 @@ def _of_reading(run: Run, reading: Reading) -> Iterator[Cause]:
         name = reading.variable if " " in reading.variable else f"`{reading.variable}`"
         subject = f"{name} in {subject}" if reading.layer else name
     how = f"is {percent(reading.error)} off" if is_finite else "is inf or NaN"
-    message = f"{subject} {how} in {' and '.join(reading.dtypes)}"
+    dtypes = [dtype for dtype in reading.dtypes if dtype in HALF] or reading.dtypes
+    message = f"{subject} {how} in {' and '.join(dtypes)}"
     if reading.largest is not None:
         message += f"; in float32 it reaches {magnitude(reading.largest)}"
     if reading.largest_input is not None:
@@ -191,6 +192,13 @@ def _of_symptom(run: Run, symptom: Symptom) -> Iterator[Cause]:
         for name in symptom.layers[:3]:
             yield from _of_layer(run, name)
         return
+    is_scaled = bool(update and update.scale) and symptom.kind in ("size", "gradient")
+    touches = [
+        Cause("loss-scale", site, f"`{function}` may see gradients that are still scaled")
+        for site, function in (run.touches.items() if is_scaled else ())
+    ]
+    # A hook's own result is far off too, but that says nothing of the reason.
+    yield from touches if symptom.kind == "size" else ()
     if symptom.kind == "no-update" and update:
         yield from _of_bad_gradients(run, update) if symptom.layers else ()
     else:
@@ -198,9 +206,7 @@ def _of_symptom(run: Run, symptom: Symptom) -> Iterator[Cause]:
         sunk = [each for each in run.updates if each.skipped and (each.scale or 1) < 1]
         yield from _of_bad_gradients(run, sunk[-1]) if sunk else ()
         yield from _inside(run, None)
-    is_scaled = bool(update and update.scale) and symptom.kind in ("size", "gradient")
-    for site, function in run.touches.items() if is_scaled else ():
-        yield Cause("loss-scale", site, f"`{function}` may see gradients that are still scaled")
+    yield from touches
     if symptom.kind == "gradient" and update:
         for layer in _suspects(run, symptom.layers):
             yield from _at_layer(
