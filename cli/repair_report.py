@@ -53,6 +53,7 @@ def show(done: Outcome) -> None:
         list(verify_report.layer_lines(runs, True)) if done.job.all_layers else [],
         list(verify_report.cause_lines(verdict.causes)),
         list(verify_report.gain_lines(verdict.gain)) if verdict.ok else [],
+        [line for note in done.repair.notes for line in terminal.wrap(note, hang="  ")],
         terminal.wrap(f"What the program wrote is in {done.output}.") if done.output else [],
     ]
     for section in filter(None, sections):
@@ -105,6 +106,7 @@ def _as_json(done: Outcome) -> str:
         "limit": repair.limit,
         "problems": verdict.problems,
         "causes": [verify_json.cause_json(cause) for cause in verdict.causes],
+        "notes": repair.notes,
         "rounds": repair.rounds,
         "edits": [
             {"rule": fix.rule, "message": fix.message, **verify_json.place_json(fix.place)}

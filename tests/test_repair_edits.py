@@ -244,3 +244,12 @@ def test_a_cast_uses_the_parentheses_that_are_there(program, library, wanted):
     product = ast.parse(numbered).body[-1].value
     assert ast.unparse(product.left.func).endswith(".left")
     assert "float" in ast.unparse(product.left.args[0])
+
+
+@pytest.mark.parametrize(
+    ("index", "wanted"), [(3, "plot([item.float() for item in data])\n"), (-1, None)]
+)
+def test_items_of_unknown_source_are_cast_in_a_list_and_a_dict_is_not_cast(program, index, wanted):
+    made = program("plot(data)\n")
+    heal = Heal(0, "cast", "float32", (Operand(0, index, HALF, "torch"),), "TypeError", "")
+    assert made.after(Clashes(made.code, Run("healing", heals=(heal,))).remedies((), {})) == wanted

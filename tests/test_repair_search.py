@@ -1,11 +1,13 @@
 """How `ampfix repair` searches, ends and refuses. A script stands in for the runs."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 from repositories import git, plain_environment  # noqa: F401
 from verify_support import ampfix, contents, write
 
+from ampfix import api
 from ampfix.repair.repairer import Repairer
 from ampfix.repair.search import Budget
 from ampfix.results import Place
@@ -27,6 +29,8 @@ class Scripted:
 
     show_path = str
     observed = Observations()
+    precision = "bfloat16"
+    has_overlay = True
 
     def __init__(self, folder, blame, half_work):
         write(folder, {"a.py": SOURCE, "other.py": SOURCE})
@@ -42,7 +46,8 @@ class Scripted:
 
     def check(self, sources, _reference, _findings=()):
         text = sources.get("a.py", SOURCE.encode()).decode()
-        work = {"bfloat16": self.half_work, "float32": 100 - self.half_work}
+        half = self.half_work if "float()" in text else 100
+        work = {"bfloat16": half, "float32": 100 - half}
         run = Run("mixed", half=("bfloat16",), work=work)
         if (word := self.blame(text)) is None:
             return Verdict(run, gain=Gain(run.half_share))
@@ -131,3 +136,26 @@ def test_bad_input_is_named(tmp_path, options, is_git, said):
     done = ampfix(tmp_path, "repair", *options, "--python", sys.executable, "--", "train.py")
     assert done.returncode == 2
     assert said in done.stderr
+
+
+def test_a_run_refutes_a_float64_default_that_reading_has_to_assume(tmp_path):
+    program = """
+        import torch
+
+        def use(dtype):
+            torch.set_default_dtype(dtype)
+
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for x in torch.rand(4, 2):
+            loss = model(x).sum()
+            loss.backward()
+            optimizer.step()
+    """
+    write(tmp_path, {"train.py": program})
+    read = Settings(enable="bfloat16")
+    seen = replace(read, observed=Observations(is_float32=True))
+    assert [bool(api.analyse([tmp_path], each).result.files) for each in (read, seen)] == [
+        False,
+        True,
+    ]

@@ -140,7 +140,10 @@ def _takes_second_derivative(call: ast.Call) -> bool:
 
 
 def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
-    if double := module_of(at).project.once(float64_programs).at(at):
+    project = module_of(at).project
+    if not project.settings.observed.is_float32 and (
+        double := project.once(float64_programs).at(at)
+    ):
         raise EditError(
             f"the program computes in float64 ({cite(double)}), which autocast leaves. "
             "Make it float32 first"

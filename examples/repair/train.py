@@ -1,27 +1,24 @@
-"""Fits a tone with Fourier features. In bfloat16 its angles are silently wrong."""
+"""Tells recordings apart by the covariance of their channels. In float16 it overflows."""
 
 import torch
 from torch import nn
 
 
-class FourierFeatures(nn.Module):
-    def __init__(self, count):
-        super().__init__()
-        self.register_buffer("frequencies", torch.linspace(1, 900, count)[None])
-
-    def forward(self, time):
-        angles = time @ self.frequencies
-        return torch.cat([angles.sin(), angles.cos()], -1)
+class Covariance(nn.Module):
+    def forward(self, x):
+        gram = x.transpose(1, 2) @ x
+        return gram.flatten(1) / x.shape[1]
 
 
 torch.manual_seed(0)
-time = torch.rand(512, 1)
-tone = torch.sin(436 * time)
-model = nn.Sequential(FourierFeatures(32), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 1))
-optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
-for _ in range(300):
+labels = torch.arange(8) % 2
+recordings = 30 * torch.randn(8, 512, 64)
+recordings[labels == 1, :, :32] *= 0.5
+model = nn.Sequential(nn.Linear(64, 8), Covariance(), nn.LayerNorm(64), nn.Linear(64, 2))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+for _ in range(200):
     optimizer.zero_grad()
-    loss = nn.functional.mse_loss(model(time), tone)
+    loss = nn.functional.cross_entropy(model(recordings), labels)
     loss.backward()
     optimizer.step()
-print(f"loss: {loss.item():.6f}")
+print(f"loss: {loss.item():.4f}")

@@ -21,6 +21,9 @@ class Observations:
     fields: Mapping[tuple[str, int, FieldKey], frozenset[str]] = field(default_factory=dict)
     """By the path and line of a `def __getitem__`, and the way to the field within its item."""
 
+    is_float32: bool = False
+    """Whether a run of the program showed that none of its layers computes in float64."""
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:

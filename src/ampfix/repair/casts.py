@@ -9,6 +9,7 @@ from ampfix.analysis.syntax.nodes import (
     is_simple,
     module_of,
     parent,
+    scope_of,
     start_of,
     statement_of,
     text,
@@ -16,7 +17,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.keras.operations import operations_home
 from ampfix.analysis.values import classes
 from ampfix.edits.casts import caster
-from ampfix.edits.expressions import append, splice, wrap
+from ampfix.edits.expressions import append, replace, splice, wrap
 from ampfix.edits.spelling import quoted, spell
 from ampfix.edits.statements import enclose, indentation, insert_before
 from ampfix.repair.remedies import Change, edited, outer_span, wrapped
@@ -39,17 +40,19 @@ def _cast_function(node: ast.AST, library: str) -> tuple[str, str, Change] | Non
     return None
 
 
-def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
-    """Cast an array to `dtype`, which is code, or else to float32."""
+def _cast_text(node: ast.AST, library: str, dtype: str) -> tuple[str, str, Change]:
+    """What goes before an array and after it, and the import that this needs."""
     if found := _cast_function(node, library):
         function, float32, imports = found
-        before, after = f"{function}(", f", {dtype or float32})"
-    elif library == "torch":
-        before, after = "", f".to({dtype})" if dtype else ".float()"
-        imports = Change()
-    else:
-        before, after = "", f".astype({dtype or quoted(node, 'float32')})"
-        imports = Change()
+        return f"{function}(", f", {dtype or float32})", imports
+    if library == "torch":
+        return "", f".to({dtype})" if dtype else ".float()", Change()
+    return "", f".astype({dtype or quoted(node, 'float32')})", Change()
+
+
+def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
+    """Cast an array to `dtype`, which is code, or else to float32."""
+    before, after, imports = _cast_text(node, library, dtype)
     above = parent(node)
     if isinstance(above, ast.AugAssign) and above.target is node:
         line = f"{text(node)} = {before}{text(node)}{after}"
@@ -66,6 +69,15 @@ def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
     else:
         edits = [splice(node, end, end, after)]
     return wrapped(node, edits) + imports
+
+
+def cast_each(node: ast.expr, library: str) -> Change:
+    """Cast every array of a list to float32."""
+    before, after, imports = _cast_text(node, library, "")
+    opener = f"[{before}item{after} for item in ("
+    if is_simple(node):
+        return edited(replace(node, f"{opener[:-1]}{text(node)}]")) + imports
+    return wrapped(node, wrap(node, opener, ")]")) + imports
 
 
 def float32_name(at: ast.AST, library: str) -> tuple[str, Change]:
@@ -109,7 +121,8 @@ def fenced(
 ) -> Change:
     """Switch autocast off for neighbouring statements, on the device of the first of `tensors`."""
     first = statements[0]
-    shown_by = next(filter(None, map(variable, tensors)), None)
+    variables = filter(None, map(variable, tensors))
+    shown_by = next((node for node in variables if scope_of(node) is scope_of(first)), None)
     where = f"{text(shown_by)}.device.type" if shown_by else quoted(first, device)
     autocast = spell(first, "torch.autocast")
     header = f"with {autocast.text}({where}, enabled=False):"

@@ -22,7 +22,7 @@ from ampfix.edits.expressions import append, wrap
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
 from ampfix.repair import casts, gradients
-from ampfix.repair.code import Code, operand_node
+from ampfix.repair.code import Code, list_node, operand_node
 from ampfix.repair.remedies import Change, Remedy, joined, wrapped
 from ampfix.verify.operations import Heal, Operand, Seen
 from ampfix.verify.runs import HALF, Crash, Run
@@ -162,6 +162,8 @@ class Clashes:
             change = casts.cast(place, operand.library) + note
             is_float64 = operand.dtype == "float64"
             yield Remedy(change, place, message, changes_float32=is_float64)
+        if given is None and (items := list_node(node, operand)):
+            yield Remedy(casts.cast_each(items, operand.library), items, message)
 
     def _fences(self, heal: Heal, node: ast.AST) -> Iterator[Remedy]:
         statement, seen = statement_of(node), self.seen.get(heal.number, Seen())

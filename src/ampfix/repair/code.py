@@ -27,7 +27,7 @@ from ampfix.sources.workspace import Workspace
 from ampfix.verify.operations import Operand
 from ampfix.verify.positions import RanFile, Site
 from ampfix.verify.probe.cures import RECEIVER
-from ampfix.verify.probe.healing import NAME
+from ampfix.verify.probe.healing import DEEPER, NAME
 from ampfix.verify.probe.loops import is_compiled
 
 _ARITHMETIC: dict[type, tuple[str, str]] = {
@@ -82,12 +82,17 @@ def operand_node(operation: ast.AST, operand: Operand) -> ast.expr | None:
     """The expression that is the operand itself, and not a list that holds it."""
     node = _slots(operation).get(operand.slot)
     if operand.index is None:
-        return None if isinstance(node, ast.Dict | ast.DictComp) else node
-    if isinstance(node, ast.List | ast.Tuple):
+        return node
+    if isinstance(node, ast.List | ast.Tuple) and operand.index != DEEPER:
         before = node.elts[: operand.index + 1]
         if len(before) > operand.index and not any(isinstance(n, ast.Starred) for n in before):
             return before[-1]
     return None
+
+
+def list_node(operation: ast.AST, operand: Operand) -> ast.expr | None:
+    """The expression for the list of which the operand is an item."""
+    return None if operand.index in (None, DEEPER) else _slots(operation).get(operand.slot)
 
 
 def _has_true_position(node: ast.expr) -> bool:

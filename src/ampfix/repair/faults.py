@@ -46,8 +46,8 @@ def _why(cause: Cause, run: Run, precision: str) -> str:
 
 
 def _evidence(cause: Cause) -> str:
-    step = f" at step {cause.step}" if cause.step and "step" not in cause.message else ""
-    return f"The run showed{step}: {cause.message.rstrip('. ')}"
+    when = f"At step {cause.step}" if cause.step and "step" not in cause.message else "In the run"
+    return f"{when}, {cause.message.rstrip('. ')}"
 
 
 def loss_scale_remedies(code: Code, verdict: Verdict, ran: Mapping[str, bytes]) -> Iterator[Remedy]:

@@ -14,7 +14,7 @@ from ampfix.runtime import with_room
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
 from ampfix.verify.positions import RanFile
-from ampfix.verify.runner import broken, shown, texts_of
+from ampfix.verify.runner import broken, run_notes, shown, texts_of
 from ampfix.verify.runs import Run
 from ampfix.verify.verifier import ENABLING_RULES, Reference, Sources, Verdict, Verifier
 from ampfix.verify.wording import agreement, percent, what_went_wrong
@@ -36,6 +36,7 @@ class Repair:
 
     reference: Run
     rounds: tuple[str, ...]
+    notes: tuple[str, ...]
     limit: str | None = None
     """The limit that ended the search, if one did."""
 
@@ -115,7 +116,8 @@ class Repairer:
             self.verdict = self.verifier.timed(self.verdict, texts_of(self.result), self.reference)
         rounds = tuple(self.budget.log)
         is_refused = self.reference.is_broken and limit is None
-        return Repair(self.result, self.verdict, wide, rounds, limit, is_refused)
+        notes = tuple(run_notes(self.verifier, self.verdict, self.reference))
+        return Repair(self.result, self.verdict, wide, rounds, notes, limit, is_refused)
 
     def _record(self, texts: Sources) -> Reference:
         self.budget.check()

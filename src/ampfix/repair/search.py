@@ -71,11 +71,12 @@ class Trial:
             len(self.verdict.problems),
         )
 
-    @property
-    def keeps_half(self) -> bool:
-        run = self.verdict.run
-        share = run.half_share
-        return bool(run.crash) or (bool(run.half) and (share is None or share >= LEAST_HALF_SHARE))
+    def keeps_half(self, before: "Trial") -> bool:
+        """A backend may have had no half kernels on this device to begin with."""
+        run, earlier = self.verdict.run, before.verdict.run.half_share
+        least = LEAST_HALF_SHARE if earlier is None else min(LEAST_HALF_SHARE, earlier)
+        is_enough = run.half_share is None or run.half_share >= least
+        return bool(run.crash) or (bool(run.half) and is_enough)
 
 
 class Search:
@@ -144,10 +145,12 @@ class Search:
         verdict = self.verifier.check(texts, self.reference, self.findings)
         trial = Trial(remedies, texts, verdict)
         outcome = "passes" if verdict.ok else verdict.problems[0]
-        if verdict.ok and not trial.keeps_half:
-            outcome = (
-                f"passes, with only {percent(verdict.gain.half_share or 0)} of the work in half"
-            )
+        if (
+            verdict.ok
+            and (share := verdict.run.half_share) is not None
+            and share < LEAST_HALF_SHARE
+        ):
+            outcome = f"passes, with only {percent(share)} of the work in half"
         self.budget.spend(what, outcome)
         self.first = self.first or trial
         return trial
@@ -187,10 +190,7 @@ class Search:
             tried.add(_without_notes(texts))
             new = self._attempt(remedies, texts, f"with a remedy at {self.name(remedy)}")
             has_moved = new.badness == trial.badness and self._fault(new) not in met
-            is_past_crash = (
-                trial.badness[0] and self._fault(new) not in met and new.verdict.run.crash is None
-            )
-            if new.keeps_half and (new.badness < trial.badness or has_moved or is_past_crash):
+            if new.keeps_half(trial) and (new.badness < trial.badness or has_moved):
                 return new
         return None
 

@@ -14,7 +14,7 @@ class Operand:
     """A position, a keyword, or `cures.RECEIVER`."""
 
     index: int | None
-    """Its place in the list that the slot holds, if that is one."""
+    """Its place in the list that the slot holds, if that is one, or `healing.DEEPER`."""
 
     dtype: str
     library: str

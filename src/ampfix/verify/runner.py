@@ -132,12 +132,10 @@ def verify(
             observed=verifier.observed,
             output=verifier.output,
         )
-    notes = [*_run_notes(done, reference), *_migration_notes(done, enabled, show_path)]
-    if not verifier.has_overlay:
-        notes.append(
-            "No overlay could be mounted here, so only what Python and the frameworks wrote was "
-            "undone, and not what other programs wrote."
-        )
+    notes = [
+        *run_notes(verifier, verdict, reference),
+        *_migration_notes(done, enabled, show_path),
+    ]
     return replace(done, notes=tuple(notes))
 
 
@@ -168,9 +166,14 @@ def shown(findings: Iterable[Finding], show_path: Callable[[str], str]) -> list[
     ]
 
 
-def _run_notes(done: Verification, reference: Reference) -> Iterator[str]:
+def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Iterator[str]:
     """What a reader should know, though it does not decide the verdict."""
-    mixed, wide = done.mixed, reference.run
+    mixed, wide, precision = verdict.run, reference.run, verifier.precision
+    if not verifier.has_overlay:
+        yield (
+            "No overlay could be mounted here, so only what Python and the frameworks wrote was "
+            "undone, and not what other programs wrote."
+        )
     if reference.is_broken:
         return
     if wide.held:
@@ -180,14 +183,14 @@ def _run_notes(done: Verification, reference: Reference) -> Iterator[str]:
         )
     if wide.half:
         yield f"The program could not be held wholly in float32, so {wide.name} is partly in half."
-    if mixed.half and done.precision not in mixed.half:
-        yield f"mixed computed in {mixed.half[0]}, the program's choice, not in {done.precision}."
+    if mixed.half and precision not in mixed.half:
+        yield f"mixed computed in {mixed.half[0]}, the program's choice, not in {precision}."
     if mixed.was_wrapped:
         yield (
             "The program does not train, so for mixed, verify itself called each model under "
             "autocast and gave its result back in float32."
         )
-    if mixed.skipped and done.ok:
+    if mixed.skipped and verdict.ok:
         count = len(mixed.skipped)
         yield f"The loss scaler skipped {count} step{'s' * (count > 1)} in mixed, which is normal."
     if apart := {update.step for update in mixed.updates if update.other_batch}:
@@ -195,7 +198,7 @@ def _run_notes(done: Verification, reference: Reference) -> Iterator[str]:
             f"In {len(apart)} of {len(mixed.steps)} steps the model's own results led to other "
             "data than in float32. Their losses and gradients were not compared."
         )
-    if done.verdict.was_calibrated:
+    if verdict.was_calibrated:
         yield (
             "The gradients are far from float32's, but this model is that sensitive: rounding its "
             "weights alone moves them about as far."

@@ -29,6 +29,9 @@ from .tensors import Tensors
 
 NAME = "__ampfix_op__"
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul lt le gt ge eq ne setitem".split()  # noqa: SIM905
+DEEPER = -1
+"""The index of an array that lies in a dictionary, or in a list within a list."""
+
 _MEASURED = 8
 """How often the values of a healed operand are read."""
 
@@ -161,7 +164,7 @@ class Healer:
             items = list(enumerate(value[:16])) if type(value) in (list, tuple) else [(None, value)]
             for index, item in items:
                 inner = floats_in(item) if floats_only else tensors_in(item, Array, 1) or [item]
-                found += [(slot, index, array) for array in inner]
+                found += [(slot, index if x is item else DEEPER, x) for x in inner]
         return found
 
     def _note(self, number: int, callee: Any, slots: Slots, result: Any) -> None:
