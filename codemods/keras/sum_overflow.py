@@ -55,11 +55,6 @@ def _squared(node: ast.AST) -> ast.expr | None:
     return None
 
 
-def _is_product(node: ast.AST) -> bool:
-    is_operator = isinstance(getattr(node, "op", None), ast.MatMult)
-    return is_operator or operations.has_trait(node, None, "product")
-
-
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, _ in library_calls(module, *_SUMS):
         op = operations.operation(call)
@@ -68,7 +63,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         for given in op.tensors(*ops.OPERANDS)[:1]:
             roots = [given] if op.has("squares") else filter(None, map(_squared, _makers(given)))
             is_wide = all(len(getattr(axis, "elts", ())) > 1 for axis in op.given("axis"))
-            if not any(is_wide or any(map(_is_product, _makers(root))) for root in roots):
+            if not any(is_wide or any(map(operations.is_product, _makers(root))) for root in roots):
                 continue
             if (evidence := keras_half(given)) and not is_bfloat16_program(call):
                 message = (

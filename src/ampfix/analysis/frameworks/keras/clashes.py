@@ -111,9 +111,7 @@ class Clashes:
             return Sensitivity.NONE
         if becomes_angle(node, frame) or _averages(node, frame) or standardises(node, frame):
             return Sensitivity.NONE
-        if operations.has_trait(node, frame, "product") or isinstance(
-            getattr(node, "op", None), ast.MatMult
-        ):
+        if operations.is_product(node, frame):
             return Sensitivity.RANGE
         if name.endswith("with_logits") or self._is_running_total(node, frame):
             return Sensitivity.NONE

@@ -101,6 +101,10 @@ def keeps_dtype(node: ast.AST, frame: Frame | None) -> bool:
     return not isinstance(node, ast.Compare)
 
 
+def is_product(node: ast.AST, frame: Frame | None = None) -> bool:
+    return isinstance(getattr(node, "op", None), ast.MatMult) or has_trait(node, frame, "product")
+
+
 def divides(node: ast.AST, frame: Frame | None) -> bool:
     names = ("divide", "truediv", "true_divide", "divide_no_nan")
     return isinstance(getattr(node, "op", None), ast.Div) or operation_name(node, frame) in names

@@ -1,0 +1,3 @@
+import steps
+
+assert steps.last_output().dtype == "float32"
