@@ -70,7 +70,7 @@ def test_the_readme_shows_what_the_demo_does():
     ]
     before = "".join(files.values()).splitlines()
     migrated = "".join(after(result, path) for path in files).splitlines()
-    shown = re.search(r"```diff\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
+    shown = re.findall(r"```diff\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[-1]
     for line in filter(str.strip, shown.splitlines()):
         assert (line[1:] in before, line[1:] in migrated) == (line[0] != "+", line[0] != "-"), line
 
