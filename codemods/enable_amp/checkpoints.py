@@ -21,6 +21,7 @@ from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Instance, Made
 from ampfix.analysis.values.calls import method_calls, receiver, statement_call
 from ampfix.analysis.values.origins import api, is_none, origin
+from ampfix.codemods.enable_amp.entry_points import modules_with
 from ampfix.edits.arguments import insert_item_before, set_keyword
 from ampfix.edits.spelling import quoted
 from ampfix.edits.statements import indent_step, insert_after
@@ -93,9 +94,7 @@ def keep(call: ast.Call, scaler: str) -> list[Edit]:
 
 def sites(optimizer: ast.expr) -> Iterator[ast.Call]:
     """The `state_dict()` and `load_state_dict()` calls on an optimizer."""
-    project = module_of(optimizer).project
-    paths = project.holding(["state_dict", "load_state_dict"])
-    for module in project.modules(path for path in paths if not project.is_test(path)):
+    for module in modules_with(module_of(optimizer).project, "state_dict", "load_state_dict"):
         for call in method_calls(module, "state_dict", "load_state_dict"):
             if (owner := receiver(call)) and _is_same(optimizer, owner):
                 yield call

@@ -32,6 +32,11 @@ def may_be_run(project: Project, path: str) -> bool:
     return path in project.mentioning("__main__") or all(project.is_test(p) for p in importers)
 
 
+def modules_with(project: Project, *names: str) -> list[Module]:
+    """The files, other than tests, that may refer to one of `names`."""
+    return list(project.modules(p for p in project.holding(names) if not project.is_test(p)))
+
+
 def entry_files(project: Project, *words: str) -> list[str]:
     """The programs that hold, or import, one of these words."""
     named = {path for word in words for path in project.mentioning(word)}

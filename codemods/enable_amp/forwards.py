@@ -21,13 +21,14 @@ from ampfix.analysis.syntax.nodes import (
     text,
     walk_running,
 )
+from ampfix.analysis.tensors.torch.operations import is_forward
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.origins import api
+from ampfix.codemods.enable_amp.entry_points import modules_with
 from ampfix.codemods.enable_amp.networks import (
     acts,
     fill,
-    is_forward,
     leaves_torch,
     only_computes,
     runs_network,
@@ -191,11 +192,8 @@ class _Slice:
         for node in (*nodes, *(n for loop in loops for n in ast.walk(loop.iter))):
             places: list[ast.expr] = []
             if isinstance(node, ast.Attribute) and not call_of(node):
-                project = module_of(node).project
-                paths = (p for p in project.mentioning(node.attr) if not project.is_test(p))
-                places += (
-                    a for m in project.modules(paths) for a in m.attributes.get(node.attr, ())
-                )
+                modules = modules_with(module_of(node).project, node.attr)
+                places += (a for module in modules for a in module.attributes.get(node.attr, ()))
             elif isinstance(node, ast.Name):
                 places += reads_in(scope_of(node).owner(node.id), node.id)
             for place in places:

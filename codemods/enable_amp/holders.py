@@ -106,7 +106,7 @@ def _beside(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Holde
         return None
     # A new scaler skips its first steps, which may be all that a short-lived optimizer takes.
     function = function_of(last)
-    if not on_self and (loops_round(last) or (function and _is_repeated(function))):
+    if loops_round(last) or (function and _is_repeated(function)):
         return None
     return Holder(last, after=True, on_self=on_self)
 
@@ -179,7 +179,7 @@ def _in_constructor(first: ast.AST) -> Holder | None:
     start = next((m for m in classes.methods(cls) if m.name == "__init__"), None) if cls else None
     if not (start and _is_method(start)) or steps.trains(start) or inner_scope(start).yields:
         return None
-    if any(isinstance(node, ast.Return) for node in walk_running(start)):
+    if _is_repeated(start) or any(isinstance(node, ast.Return) for node in walk_running(start)):
         return None
     return Holder(start.body[-1], after=True, on_self=True)
 

@@ -29,6 +29,7 @@ from ampfix.analysis.values.names import imported_names
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.entry_points import running_calls
 from ampfix.codemods.enable_amp.outcomes import will_run
+from ampfix.codemods.enable_amp.versions import require_version
 from ampfix.errors import EditError
 
 _HOMES = ("tensorflow.python.keras", "tensorflow", "tf_keras", "keras")
@@ -203,12 +204,7 @@ def require_policies(program: Program) -> None:
     if home == "tensorflow.python.keras":
         raise EditError("the layers come from TensorFlow's private copy of Keras; use `tf.keras`")
     for package in ("tensorflow", "keras") if _uses_standalone(program) else ("tensorflow",):
-        stated = requirements(project, package, path)
-        if stated and all(requirement.is_older_than((2, 4)) for requirement in stated):
-            raise EditError(
-                f"`set_global_policy` needs {package} 2.4, and an older one is required. "
-                "Upgrade, or override that with --target"
-            )
+        require_version(program.module, package, (2, 4), "`set_global_policy`")
     files = sorted(closure([path], project.imports.imported))
     old = [cite(call) for call in program.calls if _api(call).startswith(_GRAPH_MODE)]
     old += (
@@ -234,6 +230,15 @@ def require_scalable(program: Program) -> None:
         if module_of(step := update.step.gradient).path in files
         and (step in calls or getattr(function_of(step), "name", "") == "train_step")
     ]
+    every = program.module.project.once(loss_scaling.all_updates)
+    unknown = calls - {call for update in every for call in update.applied_by}
+    if not any(last_name(call.func) == "scale_loss" for call in calls):
+        applied = (call for call in program.calls if last_name(call.func) == "stateless_apply")
+        for call in (call for call in applied if call in unknown):
+            raise EditError(
+                f"the gradients that {cite(call)} applies come from no loss that ampfix can scale. "
+                "Scale it by hand, or use bfloat16"
+            )
     for update in filter(loss_scaling.fault, updates):
         reason = loss_scaling.obstacle(update, updates, is_always=True)
         if reason or not will_run(program.module.project, "loss-scale"):

@@ -27,6 +27,7 @@ from ampfix.codemods.enable_amp.devices import Device, devices_at, stays_put
 from ampfix.codemods.enable_amp.forwards import Block, Forward, forward_of
 from ampfix.codemods.enable_amp.holders import Holder, hand_over, holder_of
 from ampfix.codemods.enable_amp.switches import HAS_GPU
+from ampfix.codemods.enable_amp.versions import is_older_than, require_version
 from ampfix.codemods.enable_amp.widening import Boundary
 from ampfix.edits.expressions import splice, wrap
 from ampfix.edits.spelling import fresh_name, quoted
@@ -50,7 +51,7 @@ class LoopEditor:
         """Where the latest optimizer is saved, and its scaler cannot be."""
 
     def _is_older_than(self, *version: int) -> bool:
-        return bool(self.stated) and all(r.is_older_than(version) for r in self.stated)
+        return is_older_than(self.module, "torch", version)
 
     def _may_be_older_than(self, *version: int) -> bool:
         return any(requirement.allows_older_than(version) for requirement in self.stated)
@@ -90,11 +91,7 @@ class LoopEditor:
 
     def header(self, code: Sequence[ast.AST], feeding: Sequence[ast.AST], enabled: str = "") -> str:
         needed = (1, 10) if self.dtype == "bfloat16" else (1, 6)
-        if self._is_older_than(*needed):
-            raise EditError(
-                f"{self.dtype} autocast needs torch {needed[0]}.{needed[1]}, and an older one is "
-                "required. Upgrade, or override that with --target"
-            )
+        require_version(self.module, "torch", needed, f"{self.dtype} autocast")
         at = statement_of(code[0])
         torch, enabled = self._torch(at), enabled or self._enabled(at)
         if self._is_older_than(1, 10):

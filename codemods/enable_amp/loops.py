@@ -8,7 +8,7 @@ from ampfix import edits
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.project import cite
-from ampfix.analysis.syntax.control_flow import branches_to, precedes
+from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     contains,
@@ -18,44 +18,26 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
-from ampfix.analysis.tensors.torch.operations import is_module
+from ampfix.analysis.tensors.torch.operations import is_forward, is_module
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import origin
-from ampfix.codemods.enable_amp import forwards, obstacles, switches, widening
+from ampfix.codemods.enable_amp import forwards, obstacles, widening
 from ampfix.codemods.enable_amp.loop_edits import LoopEditor
-from ampfix.codemods.enable_amp.networks import is_forward, runs_network
+from ampfix.codemods.enable_amp.networks import runs_network
 from ampfix.codemods.enable_amp.outcomes import (
     Outcome,
     already_on,
-    needs_flag,
     not_training,
     refused,
 )
+from ampfix.codemods.enable_amp.own_amp import outcome_with, own_amp
 from ampfix.codemods.enable_amp.trainer_steps import is_driven
 from ampfix.errors import EditError
 from ampfix.results import State
 from ampfix.rule import Fix
 
 _EXPORTS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")
-
-
-def _with_own_amp(at: ast.Call, own: ast.Call, precision: str) -> Outcome:
-    is_scaling = last_name(own.func).startswith("scale")
-    tests = (test.test for test, is_taken in branches_to(own) if is_taken)
-    guards = [test for test in tests if switches.ABOUT_PRECISION.search(text(test))]
-    for switch in (None if is_scaling else obstacles.switch_of(own), *guards):
-        if switch and (cure := switches.cure_for(switch)):
-            other = obstacles.dtypes_of(own).isdisjoint({precision, ""})
-            change = f", and give its autocast `dtype=torch.{precision}`" * other
-            return needs_flag(at, cure + change, own)
-    if is_scaling:
-        return refused(at, f"it scales its own loss ({cite(own)}); put autocast round its forward")
-    if obstacles.dtypes_of(own).isdisjoint({precision, ""}):
-        return refused(
-            at, f"its autocast ({cite(own)}) has another type; make it torch.{precision}"
-        )
-    return already_on(at)
 
 
 def _enabled(at: ast.AST, message: str, editor: LoopEditor, fix: Fix, start: ast.AST) -> Outcome:
@@ -69,8 +51,8 @@ def _enabled(at: ast.AST, message: str, editor: LoopEditor, fix: Fix, start: ast
 
 def _training(training: steps.Training, editor: LoopEditor) -> Outcome:
     at, forward = training.backwards[0], forwards.forward_of(training)
-    if own := obstacles.own_amp(training, forward):
-        return _with_own_amp(at, own, editor.dtype)
+    if own := own_amp(training, forward):
+        return outcome_with(at, own, editor.dtype)
     try:
         obstacles.require_wrappable(training, forward)
         fix = Fix.of(editor.training_edits(training, forward), changes_float32=True)

@@ -11,13 +11,12 @@ from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.nodes import (
     Def,
     arguments,
-    class_of,
     last_name,
     passed_to,
     scope_of,
     walk_running,
 )
-from ampfix.analysis.tensors.torch.operations import is_module, library_name
+from ampfix.analysis.tensors.torch.operations import is_forward, is_module, library_name
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import (
     Class,
@@ -110,11 +109,6 @@ def applies_network(node: ast.AST) -> bool:
 @query(bottom=False)
 def runs_network(node: ast.AST) -> bool:
     return any(map(applies_network, walk_running(node)))
-
-
-def is_forward(function: ast.AST | None) -> bool:
-    cls = class_of(function)
-    return bool(cls and getattr(function, "name", "") == "forward" and is_module(Instance(cls)))
 
 
 def fill(node: ast.AST) -> ast.Call | None:

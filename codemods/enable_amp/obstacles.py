@@ -1,20 +1,16 @@
 """What keeps a training loop from being put under autocast."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.float64 import float64_programs
 from ampfix.analysis.frameworks.torch.steps import Training
 from ampfix.analysis.library.names import words
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.nodes import (
-    Def,
     argument,
     arguments,
-    enclosing,
-    function_of,
     last_name,
     literal,
     module_of,
@@ -23,11 +19,12 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
 from ampfix.analysis.tensors.facts import first_of
 from ampfix.analysis.tensors.torch.operations import library_name
-from ampfix.analysis.values.abstract import Function, Made, whole_of
+from ampfix.analysis.values.abstract import Function, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
-from ampfix.analysis.values.calls import callers, library_calls, method_calls, receiver, targets
-from ampfix.analysis.values.origins import api, constant, origin
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver, targets
+from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp import forwards
+from ampfix.codemods.enable_amp.entry_points import modules_with
 from ampfix.codemods.enable_amp.networks import applies_network
 from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.errors import EditError
@@ -45,53 +42,6 @@ _HOOKS = words("""
 """)
 _COMPLEX = words("cfloat cdouble complex64 complex128 complex view_as_complex polar")
 _ANOMALIES = ("torch.autograd.set_detect_anomaly", "torch.autograd.detect_anomaly")
-
-
-def _autocasts(node: ast.AST) -> Iterator[ast.Call]:
-    """The calls that make the context managers and decorators of a statement, if autocast."""
-    items = [item.context_expr for item in getattr(node, "items", ())]
-    for given in (*items, *getattr(node, "decorator_list", ())):
-        made = [v.node for v in origin(given) if isinstance(v, Made) and "autocast" in v.api]
-        for call in made or [given]:
-            named = made or "autocast" in last_name(getattr(call, "func", None))
-            if named and isinstance(call, ast.Call) and literal(switch_of(call)) is not False:
-                yield call
-
-
-def switch_of(autocast: ast.Call) -> ast.expr | None:
-    is_old = api(autocast).startswith(("torch.cuda.", "torch.cpu."))
-    return argument(autocast, 0 if is_old else 2, "enabled")
-
-
-def dtypes_of(autocast: ast.Call) -> set[str]:
-    """The half types that an autocast may use; `""` for one that is unknown."""
-    if given := argument(autocast, 1, "dtype"):
-        return set(named_dtypes(given)) or {""}
-    on_cuda = ".cuda." in api(autocast) or constant(argument(autocast, 0, "device_type")) == "cuda"
-    return {"float16" if on_cuda else ""}
-
-
-def own_amp(training: Training, forward: forwards.Forward) -> ast.Call | None:
-    """The autocast, or else the scaling, that the loop already has."""
-    around: list[ast.AST] = []
-    for backward in training.backwards:
-        function = function_of(backward)
-        sites = [frame.call for frame in callers(function) if frame.call] if function else []
-        around += (up for node in (backward, *sites) for up in enclosing(node))
-        around += [function] if function else []
-    code = (*forward.feeding, *forward.code)
-    around += (up for node in code for up in enclosing(node))
-    entered = (f.function for node in code for c in reachable_calls(node) for f in targets(c))
-    around += (inner for node in (*code, *dict.fromkeys(entered)) for inner in walk_running(node))
-    blocks = (node for node in around if isinstance(node, ast.With | Def))
-    losses = (loss for call in training.backwards if (loss := steps.loss_of(call)))
-    made = (v.node for loss in losses for v in origin(loss) if isinstance(v, Made))
-    scalings = (
-        node
-        for node in made
-        if isinstance(node, ast.Call) and last_name(node.func) in ("scale", "scale_loss")
-    )
-    return next((call for block in blocks for call in _autocasts(block)), next(scalings, None))
 
 
 def _half_weights(code: Sequence[ast.AST]) -> ast.Call | None:
@@ -186,14 +136,14 @@ def _is_linear(hook: ast.expr | None) -> bool:
 
 
 def _hooks(project: Project) -> Programs:
-    modules = project.modules(p for p in project.holding(_HOOKS) if not project.is_test(p))
+    modules = modules_with(project, *_HOOKS)
     found = (call for module in modules for call in method_calls(module, *_HOOKS))
     return Programs.holding(project, (c for c in found if not _is_linear(argument(c, 0))))
 
 
 def _complex_weights(project: Project) -> Programs:
     found: list[ast.AST] = []
-    for module in project.modules(p for p in project.holding(_COMPLEX) if not project.is_test(p)):
+    for module in modules_with(project, *_COMPLEX):
         for call, _ in library_calls(module, "torch.nn.Parameter"):
             found += [call] if first_of(dtype_of(argument(call, 0, "data")), "complex") else []
         for call in module.all(ast.Call):
@@ -204,10 +154,10 @@ def _complex_weights(project: Project) -> Programs:
 
 
 def _anomaly_checks(project: Project) -> Programs:
-    modules = project.modules(project.holding(name.rpartition(".")[2] for name in _ANOMALIES))
+    modules = modules_with(project, *(name.rpartition(".")[2] for name in _ANOMALIES))
     found = (call for module in modules for call, _ in library_calls(module, *_ANOMALIES))
     on = (c for c in found if literal(argument(c, 0, "mode")) is True or not arguments(c))
-    return Programs.holding(project, (c for c in on if not project.is_test(module_of(c).path)))
+    return Programs.holding(project, on)
 
 
 def require_scalable(at: ast.AST) -> None:

@@ -148,7 +148,11 @@ def require_plain(training: Training) -> None:
             )
         if not (statement_call(step) and is_simple(_owner(step))) or arguments(step):
             raise EditError(f"a GradScaler cannot stand in for this step ({cite(step)})")
-        if _may_lack_gradients(_statement(step)):
+        is_first = all(
+            function_of(backward) is function_of(step) and precedes(step, backward)
+            for backward in training.backwards
+        )
+        if is_first or _may_lack_gradients(_statement(step)):
             raise EditError(f"the step ({cite(step)}) may find no gradients, and a scaler raises")
         if (loop := _own_loop(step)) and statement_of(step) not in loop.body:
             raise EditError(f"the optimizers of a list step at different times ({cite(step)})")

@@ -21,6 +21,7 @@ from ampfix.analysis.values.abstract import whole_of
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver, statement_call
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp import obstacles, preamble
+from ampfix.codemods.enable_amp.entry_points import modules_with
 from ampfix.codemods.enable_amp.widening import Boundary
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
@@ -119,11 +120,8 @@ def mends(trainer: Trainer, precision: str) -> list[Edit]:
         for search, _ in library_calls(other, "torch.optim.LBFGS"):
             raise EditError(f"the optimizer ({cite(search)}) {obstacles.SEARCHES}")
     hooks = [*LIGHTNING_STEPS, "on_after_backward"] if kind == "lightning" else []
-    paths = (
-        path for word in hooks for path in project.mentioning(word) if not project.is_test(path)
-    )
     by_name = trainer.built  # Hydra names the module in a config too.
-    modules = list(project.modules(sorted({*paths}))) if by_name else _program(module, *hooks)
+    modules = modules_with(project, *hooks) if by_name else _program(module, *hooks)
     found = list(_widen_results(module, modules)) if kind == "lightning" else []
     if precision == "float16":
         try:

@@ -32,6 +32,7 @@ from ampfix.codemods.enable_amp.outcomes import (
 from ampfix.codemods.enable_amp.switches import HAS_GPU
 from ampfix.codemods.enable_amp.trainer_options import Option, OwnSwitch
 from ampfix.codemods.enable_amp.trainer_steps import is_trained, mends
+from ampfix.codemods.enable_amp.versions import require_version
 from ampfix.errors import EditError
 from ampfix.rule import Fix
 from ampfix.sources.source import Edit
@@ -39,15 +40,8 @@ from ampfix.sources.source import Edit
 
 def _option(call: ast.Call, kind: str, precision: str) -> Option:
     module, is_bf16 = module_of(call), precision == "bfloat16"
-    stated = requirements(
-        module.project, "transformers" if kind == "transformers" else "lightning", module.path
-    )
-    first = {"transformers": (4, 13), "lightning": (1, 5)}.get(kind)
-    if is_bf16 and first and stated and all(r.is_older_than(first) for r in stated):
-        raise EditError(
-            f"bfloat16 needs {kind} {first[0]}.{first[1]}, and an older one is required. "
-            "Upgrade, or override that with --target"
-        )
+    if is_bf16 and (first := {"transformers": (4, 13), "lightning": (1, 5)}.get(kind)):
+        require_version(module, kind, first, "bfloat16")
     word = "bf16" if is_bf16 else "fp16"
     if kind == "accelerate":
         return Option("mixed_precision", (word,))
@@ -57,6 +51,7 @@ def _option(call: ast.Call, kind: str, precision: str) -> Option:
         return Option(word, (True,), has_bf16 if is_bf16 else HAS_GPU)
     values: tuple[str | int, ...] = ("bf16-mixed", "bf16") if is_bf16 else ("16-mixed", 16, "16")
     # Lightning 2 still takes the old values, with a warning; Lightning 1 takes no others.
+    stated = requirements(module.project, "lightning", module.path)
     is_old = any(requirement.allows_older_than((2,)) for requirement in stated)
     return Option("precision", (*values[1:], values[0]) if is_old else values)
 

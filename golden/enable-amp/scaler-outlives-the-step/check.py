@@ -9,6 +9,7 @@ with mock.patch("torch.amp.GradScaler", wraps=torch.amp.GradScaler) as made:
     assert torch.load("last.pt")["scaler"]["scale"] > 1
     players = run("players.py")
     assert players.dtypes == {"float16"} and players.r > 0.5, players.r
-    tasks = run("tasks.py")
-    assert tasks.dtypes == {"float16"} and tasks.last < 0.01, tasks.last
-assert made.call_count == 3, made.call_args_list
+    for script in ("tasks.py", "refit.py", "clients.py"):
+        tasks = run(script)
+        assert tasks.dtypes == {"float16"} and tasks.last < 0.01, (script, tasks.last)
+assert made.call_count == 5, made.call_args_list
