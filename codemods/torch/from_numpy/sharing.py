@@ -33,7 +33,8 @@ def shares_writes(call: ast.Call, array: ast.expr, roles: Roles) -> bool:
     array = _viewed(array)
     if roles.first(Need.WRITES) and any(_runs_after(node, call) for node in _others(array)):
         return True
-    return any(_is_read_after_write(*found) for found in reachable([(call, array)], _in_callers))
+    handovers = reachable([(call, array)], _in_callers)
+    return any(_is_read_after_write(call, *handover) for handover in handovers)
 
 
 def _viewed(array: ast.expr) -> ast.expr:
@@ -58,13 +59,13 @@ def _in_callers(handover: _Handover) -> Iterator[_Handover]:
                     yield frame.call, _viewed(given)
 
 
-def _is_read_after_write(call: ast.Call, array: ast.expr) -> bool:
+def _is_read_after_write(conversion: ast.Call, call: ast.Call, array: ast.expr) -> bool:
     writes = [node for node in _others(array) if _is_written(node) and _runs_after(node, call)]
     if not writes or _is_kept(call):
         return bool(writes)
     return any(
         function_of(write) is function_of(reader) and _runs_after(reader, write, call)
-        for use in Flow([call])
+        for use in Flow([conversion])
         for reader in _with_calls(use)
         for write in writes
     )

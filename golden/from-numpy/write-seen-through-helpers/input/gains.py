@@ -3,7 +3,7 @@ import torch
 
 
 def view(array):
-    return torch.from_numpy(array)
+    return torch.from_numpy(array), len(array)
 
 
 def scaled(gains):
@@ -12,7 +12,7 @@ def scaled(gains):
 
 def converted_by_helper():
     table = np.ones(3)
-    gains = view(table)
+    gains, _ = view(table)
     table[0] = 2
     return torch.ones(3) * gains
 
