@@ -28,6 +28,7 @@ _TIMM = """
     mlp_mixer swin_transformer swin_transformer_v2 vision_transformer xcit
 """.split()  # noqa: SIM905
 _SMALL_VIT = "img_size=32, patch_size=8, embed_dim=32, depth=1, num_heads=2, num_classes=3"
+_SMALL_MAE = "16, 16, 1, 2, 0.5, 16, 16, 1, 2, spatial_dims=2"
 _SMALL_SWIN = (
     "img_size=32, embed_dim=16, depths=(2, 2), num_heads=(2, 2), window_size=4, num_classes=3"
 )
@@ -121,6 +122,7 @@ LIBRARIES = {
         )
         | {"SwinUNETR(1, 2, feature_size=12, spatial_dims=2)": ((1, 1, 64, 64),)}
         | {"DiffusionModelUNet(2, 1, 1, 1, (8, 8), (False, True), 4)": ((2, 1, 8, 8), (2,))}
+        | {f"MaskedAutoEncoderViT(1, 32, 8, {_SMALL_MAE})": ((2, 1, 32, 32),)}
         | {"VoxelMorph(spatial_dims=2)": ((1, 1, 32, 32), (1, 1, 32, 32))},
         bare=("monai",),
         absent=(

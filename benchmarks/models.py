@@ -2,7 +2,7 @@
 
 In float32 a model must give the same outputs, to the bit. In mixed precision it must run, and stay
 near them. The fixes are made in a copy. This imports the libraries, and so runs their code.
-Six of monai's models need `pip install einops`.
+Some of monai's models need `pip install einops`.
 """
 
 import argparse

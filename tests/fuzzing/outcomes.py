@@ -33,8 +33,6 @@ def attempt(framework, run, precision, draws=False):
     Seeding TensorFlow empties its caches, which is slow, and weights do not need it: only code
     that `draws` numbers itself does.
     """
-    random.seed(0)
-    np.random.seed(0)
     try:
         with warnings.catch_warnings(action="ignore"):
             if framework == "torch":
@@ -49,6 +47,7 @@ def _in_torch(run, precision):
 
     torch.set_default_dtype(torch.float32)
     torch.manual_seed(0)
+    np.random.seed(0)
     return run(precision)
 
 
@@ -58,6 +57,8 @@ def _in_keras(framework, run, precision, draws):
     keras = importlib.import_module("keras" if framework == "keras3" else "tf_keras")
     tf.get_logger().setLevel("ERROR")
     tf.debugging.disable_traceback_filtering()
+    random.seed(0)
+    np.random.seed(0)
     if draws:
         tf.random.set_seed(0)
         if framework == "keras3":
