@@ -151,7 +151,9 @@ def _dtype_like(at: ast.AST, like: ast.expr | None) -> str:
 def _wide_dtype(at: ast.AST, single: ast.AST, like: ast.expr | None) -> str:
     """What to cast up to where the float32 side may be float64 in another program."""
     told = origin(operations.dtype_argument(single))
-    is_floatx = any(getattr(value, "api", "").endswith(".floatx") for value in told)
+    maker = None if told else operations.record(single)
+    is_default = maker is not None and maker.library == "keras" and maker.dtype == "float32"
+    is_floatx = is_default or any(getattr(v, "api", "").endswith(".floatx") for v in told)
     if not (is_floatx or any(isinstance(value, Part) for value in told) or serves_float64(at)):
         return ""
     if like:
