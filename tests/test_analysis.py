@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import workspace
+from support import migrate, workspace
 
 from ampfix.analysis.project import Repository
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -163,3 +163,17 @@ def test_a_local_name_is_not_the_library():
 )
 def test_rank(source, rank):
     assert rank_of(probed(source + "\n")) == rank
+
+
+def test_a_result_that_is_widened_when_it_is_half_can_go_to_numpy():
+    source = """
+        import torch
+        def widen(x):
+            return {}
+        with torch.autocast("cpu"):
+            y = widen(torch.nn.Linear(2, 2)(torch.ones(2)))
+        y.numpy()
+    """
+    widened = source.format("x.float() if x.dtype == torch.bfloat16 else x")
+    assert migrate(widened, "half-to-numpy").findings == ()
+    assert migrate(source.format("x.float() if flag else x"), "half-to-numpy").findings

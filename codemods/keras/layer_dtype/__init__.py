@@ -33,20 +33,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ampfix import edits
-from ampfix.analysis.frameworks.keras.policy_code import policy_code
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, position, statement_of, text
 from ampfix.analysis.tensors.keras.operations import dtype_argument
 from ampfix.analysis.values.members import is_store
-from ampfix.codemods.keras.layer_dtype.remedies import Remedy, remedies
+from ampfix.codemods.keras.layer_dtype.remedies import Remedy, layer_runs, remedies
 from ampfix.edits.nesting import nested
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 
 
 def _files(project: Project) -> list[str]:
-    return sorted(project.once(policy_code).starts)
+    return sorted(project.once(layer_runs))
 
 
 def _retyped(call: ast.Call, dtype: str) -> list[Edit]:

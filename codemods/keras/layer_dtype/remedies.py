@@ -4,17 +4,13 @@ import ast
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from ampfix.analysis.frameworks.keras.clashes import Clash
 from ampfix.analysis.frameworks.keras.generations import has_compute_dtype, keras_generation
 from ampfix.analysis.frameworks.keras.intent import following_layer, unpinned_layer
 from ampfix.analysis.frameworks.keras.policy import other_precision, serves_float64
-from ampfix.analysis.frameworks.keras.policy_code import (
-    Run,
-    files_reached,
-    helper_runs,
-    policy_code,
-)
+from ampfix.analysis.frameworks.keras.policy_code import Run, helper_runs, policy_code
 from ampfix.analysis.frameworks.keras.positions import is_sum
 from ampfix.analysis.frameworks.keras.precision import (
     clash,
@@ -26,7 +22,8 @@ from ampfix.analysis.frameworks.keras.precision import (
 )
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
-from ampfix.analysis.queries import query
+from ampfix.analysis.project import Project
+from ampfix.analysis.queries import Gathered, query
 from ampfix.analysis.syntax.control_flow import always_precedes
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
@@ -73,18 +70,24 @@ class Remedy:
     """Whether a sum is still taken in half before the cast."""
 
 
-def _runs_in(module: Module) -> Iterator[Run]:
-    """The code of a file that meets half tensors. Of a helper's runs, one stands for all that are
-    given the same kinds of arguments."""
+def layer_runs(project: Project) -> Gathered[str, Run]:
+    """By file, the code that meets half tensors. Call it through `project.once`.
+
+    Of a helper's runs, one stands for all that are given the same kinds of arguments.
+    """
+    found: Gathered[str, Run] = Gathered()
     summarised: dict[Hashable, Run] = {}
 
     def helpers(run: Run) -> Iterator[Run]:
         for frame in helper_runs(run):
-            if module.path in files_reached(frame.function):
-                yield summarised.setdefault(_signature(frame), (frame.function, frame))
+            yield summarised.setdefault(_signature(frame), (frame.function, frame))
 
-    starts = module.project.once(policy_code).starts[module.path]
-    return (run for run in reachable(starts, helpers) if module_of(run[0]) is module)
+    def runs_from(start: Run) -> Iterator[tuple[str, Run]]:
+        return ((module_of(run[0]).path, run) for run in reachable([start], helpers))
+
+    for start in project.once(policy_code).starts:
+        found.search(start[0], partial(runs_from, start))
+    return found
 
 
 def _signature(frame: Frame) -> Hashable:
@@ -105,7 +108,7 @@ def _signature(frame: Frame) -> Hashable:
 
 def remedies(module: Module) -> Iterator[Remedy]:
     runs: dict[ast.AST, Frames] = defaultdict(list)
-    for code, frame in _runs_in(module):
+    for code, frame in module.project.once(layer_runs)[module.path]:
         for node in ast.walk(code):
             if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
                 runs[node].append(frame)

@@ -21,7 +21,6 @@ CONTEXTS = (*BY_DEVICE, *OF_ONE_DEVICE)
 
 LIGHTNING = re.compile(r"(pytorch_)?lightning(\.\w+)*\.(Trainer|Fabric)")
 LIGHTNING_STEPS = words("training_step validation_step test_step predict_step")
-TRAINING_ARGUMENTS = re.compile(r"transformers\.[\w.]*TrainingArguments|trl\.[\w.]*Config")
 MIXED_OPTIONS = {
     **dict.fromkeys(("16", "16-mixed", "fp16"), "float16"),
     **dict.fromkeys(("bf16", "bf16-mixed"), "bfloat16"),

@@ -22,7 +22,6 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     function_of,
     last_name,
-    module_of,
     parameters,
     parent,
     statement_of,
@@ -42,8 +41,8 @@ _ACTIVATIONS = ("activation", "recurrent_activation")
 
 @dataclass(slots=True)
 class PolicyCode:
-    starts: Gathered[str, Run] = field(default_factory=Gathered)
-    """Layers' bodies and steps, under each file that they or their helpers stand in."""
+    starts: dict[Run, bool] = field(default_factory=dict)
+    """Layers' bodies and steps, each with whether it is a layer's."""
     helpers: Gathered[ast.AST, bool] = field(default_factory=Gathered)
     """Those and the functions that they call, with whether they then run as a part of a layer."""
     half_inputs: set[ast.arg] = field(default_factory=set)
@@ -98,12 +97,6 @@ def _helpers(code: ast.AST) -> tuple[ast.AST, ...]:
     return tuple(dict.fromkeys(frame.function for frame in helper_runs((code, None))))
 
 
-@query()
-def files_reached(code: ast.AST) -> tuple[str, ...]:
-    """The files that some code and its helpers stand in."""
-    return tuple(dict.fromkeys(module_of(inner).path for inner in reachable([code], _helpers)))
-
-
 def _files(project: Project) -> list[str]:
     words = ["call", "GradientTape", *STEP_METHODS, "Lambda", "Activation", *_ACTIVATIONS]
     words += ["Model", "Sequential", "convolution_op"]
@@ -114,14 +107,11 @@ def policy_code(project: Project) -> PolicyCode:
     """Call it through `project.once`."""
     found = PolicyCode()
 
-    def by_file(start: Run) -> Iterator[tuple[str, Run]]:
-        return ((path, start) for path in files_reached(start[0]))
-
     def in_module(module: Module) -> Iterator[tuple[ast.AST, bool]]:
         starts = {} if has_fixed_precision(module.tree) else dict(_starts(module, found))
-        for start, in_layer in starts.items():
-            found.starts.search(start[0], partial(by_file, start))
-            yield from ((helper, in_layer) for helper in reachable([start[0]], _helpers))
+        found.starts |= starts
+        for (code, _), in_layer in starts.items():
+            yield from ((helper, in_layer) for helper in reachable([code], _helpers))
 
     for module in project.modules(_files(project)):
         found.helpers.search(module.tree, partial(in_module, module))

@@ -13,7 +13,7 @@ from ampfix.analysis.library import autocast as table
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import GROUPS, OPERANDS, Op
 from ampfix.analysis.library.torch import READY_MADE_MODEL
-from ampfix.analysis.syntax.nodes import brief, function_of, parameters
+from ampfix.analysis.syntax.nodes import brief, function_of, last_name, parameters, parent
 from ampfix.analysis.tensors.dtypes import Dtypes, dtype_of
 from ampfix.analysis.tensors.evaluator import Operator
 from ampfix.analysis.tensors.facts import (
@@ -95,12 +95,26 @@ def _doubted(fact: Fact, **doubts: bool) -> Fact:
     return replace(fact, autocast=_how(fact)._replace(**doubts)) if fact.dtype in HALVES else fact  # type: ignore[arg-type]
 
 
+def _is_widened_if_half(value: Value) -> bool:
+    """Whether `value` is the cast in `x.float() if x.dtype in HALVES else x`."""
+    choice = parent(value.node) if isinstance(value, Made) and value.api == ".float" else None
+    return isinstance(choice, ast.IfExp) and any(
+        last_name(inner) == "dtype" for inner in ast.walk(choice.test)
+    )
+
+
 class _Autocast(Dtypes):
     """Dtypes with autocast on in its regions; with `assume`, wherever it is not set off."""
 
     def __init__(self, assume: bool) -> None:
         super().__init__(f"{type(self).__name__}(assume={assume})")
         self._assume = assume
+
+    def expression(self, node: ast.AST, frame: Frame | None) -> Facts:
+        found = super().expression(node, frame)
+        if any(map(_is_widened_if_half, origin(node, frame))):
+            return tuple(fact for fact in found if fact.dtype not in HALVES)
+        return found
 
     def promote(self, a: Fact, b: Fact, at: ast.AST, is_keras: bool) -> Fact:
         found = super().promote(a, b, at, is_keras)
