@@ -174,6 +174,7 @@ def test_a_result_that_is_widened_when_it_is_half_can_go_to_numpy():
             y = widen(torch.nn.Linear(2, 2)(torch.ones(2)))
         y.numpy()
     """
-    widened = source.format("x.float() if x.dtype == torch.bfloat16 else x")
+    widened = source.format("x.float() if x.dtype in (torch.float16, torch.bfloat16) else x")
     assert migrate(widened, "half-to-numpy").findings == ()
-    assert migrate(source.format("x.float() if flag else x"), "half-to-numpy").findings
+    for test in ("flag", "x.dtype == torch.float64", "x.dtype in (torch.float16,)"):
+        assert migrate(source.format(f"x.float() if {test} else x"), "half-to-numpy").findings

@@ -96,11 +96,12 @@ def _doubted(fact: Fact, **doubts: bool) -> Fact:
 
 
 def _is_widened_if_half(value: Value) -> bool:
-    """Whether `value` is the cast in `x.float() if x.dtype in HALVES else x`."""
-    choice = parent(value.node) if isinstance(value, Made) and value.api == ".float" else None
-    return isinstance(choice, ast.IfExp) and any(
-        last_name(inner) == "dtype" for inner in ast.walk(choice.test)
-    )
+    """Whether `value` is the cast in `x.float() if x.dtype in (float16, bfloat16) else x`."""
+    match parent(value.node) if isinstance(value, Made) and value.api == ".float" else None:
+        case ast.IfExp(ast.Compare(ast.Attribute(attr="dtype"), [ast.In()], [listed]), body):
+            names = {last_name(dtype) for dtype in getattr(listed, "elts", ())}
+            return body is value.node and names >= set(GROUPS["half"])
+    return False
 
 
 class _Autocast(Dtypes):
@@ -289,11 +290,14 @@ def mixed_widths(*nodes: ast.expr) -> list[Widths]:
 
 def _widths(domain: _Autocast, node: ast.AST | None, frame: Frame | None) -> Widths:
     found: list[Width] = [] if node else [Width()]
-    for value in origin(node, frame):
+    values = origin(node, frame)
+    for value in values:
         if containers.is_container(value):
             found.append(Width("foreign", getattr(value, "node", None)))
         else:
             found += map(_width, domain.of_values([value]))
+    if any(map(_is_widened_if_half, values)):
+        found = [width for width in found if width.kind != "half"]
     return tuple(dict.fromkeys(found))
 
 
