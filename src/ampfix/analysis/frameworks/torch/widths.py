@@ -97,7 +97,9 @@ def _doubted(fact: Fact, **doubts: bool) -> Fact:
 
 def _is_widened_if_half(value: Value) -> bool:
     """Whether `value` is the cast in `x.float() if x.dtype in (float16, bfloat16) else x`."""
-    match parent(value.node) if isinstance(value, Made) and value.api == ".float" else None:
+    if not isinstance(value, Made) or value.api != ".float":
+        return False
+    match parent(value.node):
         case ast.IfExp(ast.Compare(ast.Attribute(attr="dtype"), [ast.In()], [listed]), body):
             names = {last_name(dtype) for dtype in getattr(listed, "elts", ())}
             return body is value.node and names >= set(GROUPS["half"])
