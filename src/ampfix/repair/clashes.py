@@ -175,7 +175,7 @@ class Clashes:
         tensors = (operand_node(node, operand) for operand in seen.operands)
         fence = casts.fenced([statement], tensors, seen.device or "cpu", why)
         message = f"{why} ({_error(heal)}). It runs in float32."
-        yield Remedy(fence + widened, statement, message)
+        yield Remedy(fence + widened, statement, message, keeps_wide=frozenset([heal.number]))
 
     def _axes(self, heal: Heal, node: ast.AST, operand: Operand) -> Iterator[Remedy]:
         if (given := operand_node(node, operand)) is None:

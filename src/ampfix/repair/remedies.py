@@ -42,7 +42,8 @@ class Change:
         wraps = nested(wrap.edits for wrap in inner_first)
         # At one offset, a wrap closes before a new line, and opens after it.
         opens = [edit for edit in wraps if edit.text.endswith("(")]
-        return [*(edit for edit in wraps if edit not in opens), *self.edits, *opens]
+        closes = [edit for edit in wraps if not edit.text.endswith("(")]
+        return [*closes, *self.edits, *opens]
 
 
 def outer_span(node: ast.AST) -> tuple[int, int]:

@@ -160,8 +160,12 @@ class Search:
         trial = self.judge(remedies, texts, what)
         self.best = self.best or trial
         while trial.verdict.run.crash and (more := self.healed(trial.remedies)) != trial.remedies:
-            new = ", ".join(dict.fromkeys(map(self.name, more[len(trial.remedies) :])))
-            trial = self.judge(more, self.texts(more) or texts, f"with casts at {new}")
+            added = more[len(trial.remedies) :]
+            places = ", ".join(dict.fromkeys(map(self.name, added)))
+            new = self.judge(more, self.texts(more) or texts, f"with casts at {places}")
+            if any(remedy.keeps_wide for remedy in added) and not new.keeps_half(trial):
+                break
+            trial = new
         return trial
 
     def _candidates(self, trial: Trial) -> Iterator[Remedy]:

@@ -81,9 +81,10 @@ def _axes(slots: Slots) -> Iterator[Cure]:
 
 def cures(name: str, slots: Slots, error: Exception, keeps_wide: bool) -> Iterator[Cure]:
     """The most fitting first. With `keeps_wide`, no float32 operand is cast to half."""
+    dtypes = [operands.dtype(x) for value in slots.values() for x in floats_in(value)]
+    is_in_place = name == "setitem" or name.endswith("_")
     if _ABOUT_DTYPES.search(str(error)):
-        dtypes = [operands.dtype(x) for value in slots.values() for x in floats_in(value)]
-        if name == "setitem" or name.endswith("_"):
+        if is_in_place:
             # The receiver is changed in place, so a copy of it would not do.
             for own in map(operands.dtype, floats_in(slots.get(RECEIVER))):
                 yield from _casts(slots, tuple(set(dtypes) - {own}), own)
@@ -93,7 +94,8 @@ def cures(name: str, slots: Slots, error: Exception, keeps_wide: bool) -> Iterat
                 yield from _casts(slots, ("float32", "float64"), half)
             yield from _casts(slots, ("float64",), "float32")
             yield from _casts(slots, (*HALF, "float64"), "float32") if half else ()
-            if dtypes and autocasts():
-                yield from _casts(slots, (*HALF, "float64"), "float32", "fence")
     if _INDEXED.search(name):
         yield from _axes(slots)
+    # A backend that lacks a half kernel may say so in any words.
+    if dtypes and not is_in_place and isinstance(error, RuntimeError) and autocasts():
+        yield from _casts(slots, (*HALF, "float64"), "float32", "fence")
