@@ -39,6 +39,11 @@ def _error(heal: Heal) -> str:
     return summary if len(summary) <= _LONGEST_ERROR else f"{summary[:_LONGEST_ERROR]}..."
 
 
+def _is_exact_enough(narrowing: Heal) -> bool:
+    low, high = _EXACT_ENOUGH[str(narrowing.to)]
+    return not narrowing.largest or low <= narrowing.largest <= high
+
+
 class Clashes:
     def __init__(self, code: Code, run: Run) -> None:
         self.code = code
@@ -51,8 +56,9 @@ class Clashes:
         """The operations whose float32 operand is not fit for half, or has no dtype to match."""
 
         def is_fit(heal: Heal) -> bool:
-            low, high = _EXACT_ENOUGH[str(heal.to)]
-            return not heal.largest or low <= heal.largest <= high
+            # One item of a list that is not written out cannot be cast alone.
+            nodes = (operand_node(self.code.nodes[heal.number], o) for o in heal.operands)
+            return all(nodes) and _is_exact_enough(heal)
 
         narrowed = (heal for heal in self.heals if heal.to in HALF and not self._is_store(heal))
         return {h.number: h for h in narrowed if not (is_fit(h) and self._half_dtype(h))}
@@ -114,16 +120,14 @@ class Clashes:
         """The value of a local variable that clashes at each of its several uses."""
         bindings = definitions(given) if isinstance(given, ast.Name) else []
         assignment = parent(bindings[0]) if len(bindings) == 1 else None
-        if not isinstance(assignment, ast.Assign) or function_of(assignment) is not function_of(
-            given
-        ):
+        function = function_of(given)
+        if not isinstance(assignment, ast.Assign) or function_of(assignment) is not function:
             return
         uses = reads(bindings[0])
         narrowed = [heal for heal in self.heals if heal.to in HALF]
         clashing = {
             operand_node(self.code.nodes[h.number], o) for h in narrowed for o in h.operands
         }
-        function = function_of(given)
         is_known = function and dtype.partition(".")[0] in (p.arg for p in parameters(function)[:1])
         if len(uses) > 1 and clashing.issuperset(uses) and is_known:
             yield assignment.value
@@ -151,12 +155,10 @@ class Clashes:
             f"{operand.dtype} {name} made {user} fail ({_error(heal)}). It is cast to float32."
         )
         note = Change()
-        if unfit and unfit.largest and given:
+        if unfit and unfit.largest and given and not _is_exact_enough(unfit):
             why = f"values of up to {magnitude(unfit.largest)} are not exact enough in {unfit.to}"
-            message, note = (
-                f"{message} The other side stays float32: {why}.",
-                casts.commented(statement_of(given), why),
-            )
+            message += f" The other side stays float32: {why}."
+            note = casts.commented(statement_of(given), why)
         sources = self._sources(operand, given is None) if not note else ()
         for place in filter(None, (*sources, given)):
             change = casts.cast(place, operand.library) + note
