@@ -178,3 +178,25 @@ def test_a_result_that_is_widened_when_it_is_half_can_go_to_numpy():
     assert migrate(widened, "half-to-numpy").findings == ()
     for test in ("flag", "x.dtype == torch.float64", "x.dtype in (torch.float16,)"):
         assert migrate(source.format(f"x.float() if {test} else x"), "half-to-numpy").findings
+
+
+def test_float64_that_shares_writes_is_reported_in_a_package_too():
+    network = """
+        import numpy as np
+        import torch
+        class Net(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc = torch.nn.Linear(4, 4)
+            def forward(self, x):
+                scales = np.random.rand(4, 4)
+                shared = convert(scales)
+                scales[0] = 2
+                return self.fc(x * shared)
+        def convert(array):
+            return torch.from_numpy(array)
+    """
+    files = {"library/__init__.py": "", "library/model.py": network}
+    (finding,) = migrate(files, "from-numpy").findings
+    assert finding.fix is None
+    assert "shares writes" in finding.message

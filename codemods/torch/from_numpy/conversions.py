@@ -112,7 +112,8 @@ def _judge_conversion(
         return verdict.lowered("unsafe", "A list of Python numbers would need no cast.")
     if verdict and shares and shares_writes(call, data, roles):
         advice = "It shares writes with its array, which a copy would lose: make the array float32."
-        return verdict.lowered(None, advice) if verdict.is_certain_crash else None
+        may_crash = verdict.is_certain_crash or (first_of(facts, "float64") and not verdict.narrows)
+        return verdict.lowered(None, advice) if may_crash else None
     return verdict
 
 
