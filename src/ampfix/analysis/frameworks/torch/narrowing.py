@@ -18,6 +18,7 @@ from ampfix.analysis.frameworks.torch.needs import DERIVED, Need, Role
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.dtypes import NAMES
 from ampfix.analysis.project import cite
+from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -187,11 +188,15 @@ def _rival_cast(roles: Roles, strict: Role | None) -> Role | None:
     return next(rivals, None)
 
 
+@query(False)
+def _registers_buffer(function: Def | ast.Lambda) -> bool:
+    return any(last_name(call.func) == "register_buffer" for call in own_calls(function))
+
+
 def _for_any_dtype(trace: "_Trace", roles: Roles, verdict: Verdict) -> Verdict | None:
     """Code that is given float64 as well as float32 has to keep working in both."""
     function = function_of(trace.at)
-    calls = own_calls(function) if function else ()
-    if roles.first(Need.WEIGHT) or any(last_name(c.func) == "register_buffer" for c in calls):
+    if roles.first(Need.WEIGHT) or (function and _registers_buffer(function)):
         return verdict  # `double()` converts these with the network.
     peer = None if roles.first(Need.FLOAT32) else roles.first(Need.PEER)
     if not (peer and is_forward(function_of(peer.node))) and not float64_test(trace.at):
