@@ -21,6 +21,7 @@ from ampfix.analysis.project import cite
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
+    Callable,
     Def,
     brief,
     class_of,
@@ -189,7 +190,7 @@ def _rival_cast(roles: Roles, strict: Role | None) -> Role | None:
 
 
 @query(False)
-def _registers_buffer(function: Def | ast.Lambda) -> bool:
+def _registers_buffer(function: Callable) -> bool:
     return any(last_name(call.func) == "register_buffer" for call in own_calls(function))
 
 
