@@ -3,7 +3,7 @@
 import ast
 
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import module_of, text
+from ampfix.analysis.syntax.nodes import end_of, module_of, start_of, text
 from ampfix.analysis.values import names
 from ampfix.analysis.values.abstract import Package
 from ampfix.edits.spelling import Spelling, quoted, spell
@@ -48,10 +48,13 @@ def define(at: ast.AST, lines: list[str], gap: int = 1) -> list[Edit]:
     if not index:
         return insert_before(following, [*lines, *[""] * gap])
     last = module.tree.body[index - 1]
-    is_tight = following.lineno == (last.end_lineno or 0) + 1 and not module.source.is_notebook
+    between = module.source.code[end_of(last) : start_of(following)].split(b"\n")[1:-1]
+    is_tight = all(line.strip() for line in between) and not module.source.is_notebook
     is_code = not isinstance(following, ast.FunctionDef | ast.ClassDef)
-    after = [""] * (is_tight or (gap > 1 and is_code))
-    return insert_after(last, [*[""] * gap, *lines, *after])
+    after = [""] * (gap > 1 and (is_code or is_tight))
+    # As an edit of its own, the blank line that a tight file lacks is made once for all additions.
+    lacking = insert_before(following, [""]) if is_tight else []
+    return [*insert_after(last, [*[""] * gap, *lines, *after]), *lacking]
 
 
 def helper_name(at: ast.AST) -> str:

@@ -6,7 +6,6 @@ from torch.distributions import Categorical
 USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported()
 
 
-
 def to_float32(value):
     """Cast the half-precision tensors in a result of autocast to float32."""
     if isinstance(value, torch.Tensor):
@@ -19,6 +18,7 @@ def to_float32(value):
     elif hasattr(value, "__dataclass_fields__") or isinstance(value, torch.distributions.Distribution):
         to_float32(getattr(value, "__dict__", None))
     return value
+
 
 class Policy(nn.Module):
     def __init__(self):

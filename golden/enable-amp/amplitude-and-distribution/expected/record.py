@@ -18,6 +18,8 @@ def to_float32(value):
     elif hasattr(value, "__dataclass_fields__") or isinstance(value, torch.distributions.Distribution):
         to_float32(getattr(value, "__dict__", None))
     return value
+
+
 @dataclass
 class Out:
     mean: torch.Tensor
