@@ -18,6 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     last_name,
     literal,
     module_of,
+    parent,
     scope_of,
     statement_of,
     text,
@@ -26,7 +27,7 @@ from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.torch.operations import has_weights, is_module, sequence
 from ampfix.analysis.values.abstract import Instance, Made, Value
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.calls import method_calls, receiver
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import api, is_none, origin
 from ampfix.codemods.enable_amp.networks import applies_network
 
@@ -138,12 +139,15 @@ def _holds_weights(value: Value) -> bool:
 
 
 def _in_scope(at: ast.stmt) -> Iterator[Device | None]:
-    """The variables and attributes that the file calls a device, those of this function first."""
+    """What the file calls a device or assigns a `torch.device` to, in this function first."""
     module = module_of(at)
     indexes = (module.names, module.attributes)
     nodes = [
         n for index in indexes for name in index if _NAMED.fullmatch(name) for n in index[name]
     ]
+    for call, _ in library_calls(module, "torch.device"):
+        targets = getattr(parent(call), "targets", ())
+        nodes += (n for t in targets if isinstance(t, ast.Name) for n in module.names.get(t.id, ()))
     for node in sorted(nodes, key=lambda node: function_of(node) is not function_of(at)):
         is_read = not call_of(node)
         is_own = isinstance(node, ast.Name) or _OWNERS.fullmatch(last_name(node.value))

@@ -28,8 +28,10 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.values import classes
+from ampfix.analysis.values.abstract import Function
 from ampfix.analysis.values.call_graph import calling_functions
 from ampfix.analysis.values.calls import argument_for, callers, is_handed_out
+from ampfix.analysis.values.origins import origin
 from ampfix.codemods.enable_amp.checkpoints import same_object
 from ampfix.edits.arguments import set_keyword
 from ampfix.edits.expressions import splice
@@ -124,6 +126,11 @@ def _is_repeated(function: Callable) -> bool:
     )
 
 
+def _calls_only(call: ast.Call, function: ast.FunctionDef) -> bool:
+    callees = origin(call.func)
+    return all(isinstance(callee, Function) and callee.node is function for callee in callees)
+
+
 def _in_caller(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Holder | None:
     """Beside the optimizers that every call passes to a plain function."""
     function = function_of(members[0])
@@ -140,7 +147,7 @@ def _in_caller(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Ho
     for frame in callers(function):
         call, arguments = frame.call, (argument_for(frame, parameter) for parameter in given)
         passed: list[ast.expr] = [node for node in arguments if isinstance(node, ast.Name)]
-        if not call or len(passed) < len(given) or last_name(call.func) != function.name:
+        if not call or len(passed) < len(given) or not _calls_only(call, function):
             return None
         holder, path = _beside(passed, [call]), module_of(call).path
         is_ours = path in project.workspace.editable and not project.is_test(path)
