@@ -35,6 +35,8 @@ from ampfix.errors import EditError
 _HOMES = ("tensorflow.python.keras", "tensorflow", "tf_keras", "keras")
 _OLD_MODULES = ("keras.engine.topology.", "keras.layers.normalization.", "tensorflow.contrib.")
 _STEPS = ("apply_gradients", "train_on_batch", "stateless_apply")
+_MODEL_STEPS = ("fit", "fit_generator", "train_on_batch")
+_WEIGHTS = ("trainable_variables", "trainable_weights", "variables", "weights")
 _OTHER_FITTERS = ("sklearn.", "scipy.", "xgboost.", "lightgbm.", "keras.preprocessing.")
 _CONVERTERS = ("tensorflow.lite.TFLiteConverter", "tf2onnx.", "coremltools.", "tensorflowjs.")
 _GRAPH_MODE = ("tensorflow.Session", "tensorflow.placeholder", "tensorflow.contrib.")
@@ -184,6 +186,16 @@ def _uses_standalone(program: Program) -> bool:
     )
 
 
+def _plain_variable(program: Program) -> ast.Call | None:
+    """A `tf.Variable` of a program that neither makes a layer nor asks anything for its weights."""
+    if any(_made(program.maker)) or last_name(program.maker.func) in _MODEL_STEPS:
+        return None
+    modules = {module_of(call) for call in program.calls}
+    if any(name in module.attributes for module in modules for name in _WEIGHTS):
+        return None
+    return next((call for call in program.calls if _api(call) == "tensorflow.Variable"), None)
+
+
 def require_policies(program: Program) -> None:
     """Raise `EditError` with the reason if a policy would break the program, or do nothing."""
     project, path = program.module.project, program.module.path
@@ -194,6 +206,11 @@ def require_policies(program: Program) -> None:
         raise EditError(
             f"the model is loaded ({cite(program.maker)}) and keeps its saved policy. "
             "Build it anew under the policy and load the weights"
+        )
+    if variable := _plain_variable(program):
+        raise EditError(
+            f"it trains plain variables ({cite(variable)}), and a policy acts only on Keras "
+            "layers. Build the model from layers"
         )
     if converter := conversion(program):
         raise EditError(
