@@ -17,7 +17,7 @@ from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.nodes import enclosing, function_of, is_simple, literal, module_of
 from ampfix.analysis.tensors.keras import operations
-from ampfix.analysis.tensors.numbers import is_large
+from ampfix.analysis.tensors.numbers import is_large, numbers
 from ampfix.analysis.values.abstract import Frame, Made
 from ampfix.analysis.values.origins import origin
 
@@ -64,6 +64,8 @@ class Clashes:
             need = Sensitivity.NONE
         elif any(is_large(operand, frame) for operand in operands):
             need = Sensitivity.RANGE
+        elif need is Sensitivity.RANGE and _is_inverse_root(node, frame):
+            need = Sensitivity.NONE
         elif need is Sensitivity.RANGE and is_fraction(node, frame):
             need = Sensitivity.COORDINATE
         elif _is_extent(node, given):
@@ -156,6 +158,13 @@ def _is_extent(node: ast.AST, given: list[Precision]) -> bool:
     """A difference of float32 tensors, such as a box's width, loses its digits in half."""
     is_difference = isinstance(getattr(node, "op", None), ast.Sub)
     return is_difference and all(operand.single and not operand.half for operand in given)
+
+
+def _is_inverse_root(node: ast.AST, frame: Frame | None) -> bool:
+    """As in the scale of attention, which fits half however large the count is."""
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
+        return numbers(node.right, frame) == (-0.5,)
+    return operations.operation_name(node, frame).endswith("rsqrt")
 
 
 def _is_delicate(node: ast.AST, frame: Frame | None) -> bool:
