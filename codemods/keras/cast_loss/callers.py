@@ -157,6 +157,7 @@ def _met_by_result(run: Frame) -> Iterator[ast.expr]:
 
 
 def _is_loss_result(node: ast.expr) -> bool:
-    """Whether `node` comes from another loss, which gets its own casts."""
-    frames = (value.frame for value in origin(node) if isinstance(value, Made))
+    """Whether `node` is computed from another loss, which gets its own casts."""
+    values = reachable(origin(node), operand_values)
+    frames = (value.frame for value in values if isinstance(value, Made))
     return any(_as_loss(frame.function) for frame in frames if frame and frame.call)
