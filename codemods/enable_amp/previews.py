@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ampfix import edits
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.nodes import argument, last_name, module_of
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import COMPUTE, all_are
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.values.abstract import APPLIED, Made, whole_of
+from ampfix.analysis.tensors.keras.operations import operand_values
+from ampfix.analysis.values.abstract import APPLIED, Made, Value, whole_of
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api, origin
 from ampfix.sources.source import Edit
@@ -34,9 +36,13 @@ def _tensor(shown: ast.expr) -> ast.expr:
     return shown
 
 
+def _inputs(value: Value) -> Iterable[Value]:
+    return operand_values(whole_of(value))
+
+
 def _is_preprocessed(tensor: ast.expr) -> bool:
     """A model that has weights gets a float32 output from `pin-output`."""
-    for value in map(whole_of, origin(tensor)):
+    for value in map(whole_of, reachable(origin(tensor), _inputs)):
         if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
             ends = graph.ends(value.node, value.frame)
             if any(end.kind.startswith(("Dense", "Conv", "Activation")) for end in ends):
