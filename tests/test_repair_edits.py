@@ -13,13 +13,16 @@ from ampfix.analysis.syntax.nodes import statement_of, text
 from ampfix.repair import gradients
 from ampfix.repair.clashes import Clashes
 from ampfix.repair.code import Code
+from ampfix.repair.layers import Layers
 from ampfix.repair.regions import Regions
 from ampfix.repair.remedies import Change, as_rule
+from ampfix.results import Place
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover
 from ampfix.verify.operations import Heal, Operand, Seen
+from ampfix.verify.positions import Site
 from ampfix.verify.probe.healing import NAME, Healer
-from ampfix.verify.runs import Run
+from ampfix.verify.runs import Layer, Run
 
 HALF = "bfloat16"
 
@@ -253,3 +256,41 @@ def test_items_of_unknown_source_are_cast_in_a_list_and_a_dict_is_not_cast(progr
     made = program("plot(data)\n")
     heal = Heal(0, "cast", "float32", (Operand(0, index, HALF, "torch"),), "TypeError", "")
     assert made.after(Clashes(made.code, Run("healing", heals=(heal,))).remedies((), {})) == wanted
+
+
+def test_a_sum_that_clashes_is_cast_before_it_is_taken(program):
+    made = program("import tensorflow as tf\ny = 2 * tf.reduce_sum(tf.square(x[1:])) / count\n")
+    square = "tf.square(x[1:])"
+    total = f"tf.reduce_sum({square})"
+    seen = made.seen({square: [0], total: [0], f"2 * {total}": [0]}, "tensorflow")
+    operand = Operand(".", None, HALF, "tensorflow")
+    heal = Heal(made.number(f"2 * {total} / count"), "cast", "float32", (operand,), "", "")
+    remedies = Clashes(made.code, Run("healing", heals=(heal,), operations=seen)).remedies((), {})
+    assert "2 * tf.reduce_sum(tf.square(tf.cast(x[1:], tf.float32))) / c" in made.after(remedies)
+
+
+@pytest.mark.parametrize(
+    ("kind", "built", "wanted"),
+    [
+        ("Gain", "Gain(2)", ["by, **kwargs)", "__init__(**kwargs)", 'Gain(2, dtype="float32")']),
+        (
+            "TimeDistributed",
+            "layers.TimeDistributed(layers.Dense(2))",
+            ['TimeDistributed(layers.Dense(2, dtype="float32"), dtype="float32")'],
+        ),
+        ("Dense", "library.Dense(2)", ['library.Dense(2, dtype="float32")']),
+    ],
+)
+def test_a_keras_layer_is_pinned_as_the_rules_pin_it(program, kind, built, wanted):
+    made = program(f"""
+        from keras import layers
+
+        class Gain(layers.Layer):
+            def __init__(self, by):
+                super().__init__()
+
+        layer = {built}
+    """)
+    layer = Layer("layer", kind, Site(Place("a.py", 7), "a.py", (7, 0, 7, 1), 7), is_keras=True)
+    text = made.after([next(Layers(made.code, {}, Run("mixed"), {}).pins(layer, "why", "seen"))])
+    assert [part for part in wanted if part not in text] == []

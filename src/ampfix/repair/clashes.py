@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from ampfix.analysis.frameworks.keras.positions import is_sum
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     brief,
@@ -17,6 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
+from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.values import classes
 from ampfix.edits.expressions import append, wrap
 from ampfix.edits.temporaries import Simple
@@ -144,6 +146,18 @@ class Clashes:
         nodes = (self.code.nodes[number] for number in makers if self.seen[number].library)
         yield from [node for node in nodes if isinstance(node, ast.expr)][:1]
 
+    def _summed(self, node: ast.expr) -> ast.expr | None:
+        """The half tensor that an expression adds up. A cast of the sum would come too late."""
+        has_sum = False
+        while (seen := self.seen.get(self.code.numbers.get(node, -1))) and not seen.layers:
+            halves = [operand_node(node, o) for o in seen.operands if o.dtype in HALF]
+            is_plain = len(seen.operands) == 1 and operations.operands(node, None)
+            if not (is_plain and halves and halves[0]):
+                break
+            has_sum |= is_sum(node, None)
+            node = halves[0]
+        return node if has_sum else None
+
     def _widenings(
         self, heal: Heal, node: ast.AST, operand: Operand, unfit: Heal | None
     ) -> Iterator[Remedy]:
@@ -160,7 +174,8 @@ class Clashes:
             message += f" The other side stays float32: {why}."
             note = casts.commented(statement_of(given), why)
         sources = self._sources(operand, given is None) if not note else ()
-        for place in filter(None, (*sources, given)):
+        summed = self._summed(given) if given and operand.library != "torch" else None
+        for place in filter(None, (*sources, summed, given)):
             change = casts.cast(place, operand.library) + note
             is_float64 = operand.dtype == "float64"
             yield Remedy(change, place, message, changes_float32=is_float64)

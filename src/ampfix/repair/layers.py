@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from textwrap import dedent
 
+from ampfix.analysis.frameworks.keras.pinning import can_take_dtype, companions
 from ampfix.analysis.syntax.nodes import (
     Def,
     ancestors,
@@ -16,9 +17,12 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
-from ampfix.analysis.tensors.keras.graph import base_initialisers
+from ampfix.analysis.tensors.keras.graph import End, base_initialisers, layer_ends
+from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.origins import origin
 from ampfix.edits.arguments import set_keyword
 from ampfix.edits.expressions import wrap
+from ampfix.edits.pins import pin_layer
 from ampfix.edits.spelling import fresh_name, quoted, spell
 from ampfix.edits.statements import indent_step, insert_after, insert_before
 from ampfix.edits.temporaries import Simple
@@ -60,6 +64,16 @@ def _defined(at: ast.stmt, template: str, **words: str) -> Change:
     assert isinstance(top, ast.stmt)
     lines = dedent(template).strip().format(**words).replace("    ", indent_step(at)).split("\n")
     return edited(insert_before(top, [*lines, "", ""]))
+
+
+def _pinned(constructor: ast.Call) -> Change:
+    """The pins of a Keras layer and of those that it is built round, if they can take them."""
+    site = End(None, constructor)
+    ends = [end for value in origin(constructor) for end in layer_ends(value, site)]
+    own = next((end for end in ends if end.constructor is constructor), None)
+    own = own or End(Made(constructor, None, ""), constructor)
+    group = [own, *(end for end in companions(own) if end.constructor)]
+    return edited(*map(pin_layer, group)) if all(map(can_take_dtype, group)) else Change()
 
 
 class Layers:
@@ -123,8 +137,8 @@ class Layers:
         calls.sort(key=lambda call: abs(call.lineno - line))
         named = [call for call in calls if last_name(call.func) == layer.kind]
         for call in named[:1]:
-            pin = edited(set_keyword(call, "dtype", quoted(call, "float32")))
-            yield Remedy(pin + casts.commented(call, why), call, message)
+            if pin := _pinned(call):
+                yield Remedy(pin + casts.commented(call, why), call, message)
         body = self.code.statement_at(layer.body, self.ran)
         cls = class_of(body) if isinstance(body, Def) else None
         for call in list(base_initialisers(cls))[:1] if cls else ():

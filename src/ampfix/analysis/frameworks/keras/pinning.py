@@ -136,7 +136,7 @@ def obstacle(end: End) -> str:
     if isinstance(end.site, ast.Call) and argument(end.site, None, "initial_state"):
         return "its `initial_state` is half, which tf_keras does not cast: cast it, then pin"
     if isinstance(layer, Instance):
-        if any(not _can_forward(*found) for found in lacking_dtype(end)):
+        if not can_take_dtype(end):
             return f"`{layer.cls.name}` does not pass a dtype on to its base: let it, then pin it"
         if _owns_layers(layer.cls) or (any(companions(end)) and not _is_wrapper(end)):
             return (
@@ -164,6 +164,11 @@ def lacking_dtype(end: End) -> Iterator[tuple[Def, list[ast.Call]]]:
         carrier = _carrier(constructor)
         if carrier is None or not any(read in passed for read in reads(carrier)):
             yield constructor, forwards
+
+
+def can_take_dtype(end: End) -> bool:
+    """Whether `dtype=` reaches Keras' constructor, or would with `**kwargs` added on the way."""
+    return all(_can_forward(*found) for found in lacking_dtype(end))
 
 
 def _carrier(constructor: Def) -> ast.arg | None:
