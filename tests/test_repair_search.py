@@ -8,6 +8,7 @@ from repositories import git, plain_environment  # noqa: F401
 from verify_support import ampfix, contents, write
 
 from ampfix import api
+from ampfix.codemods.keras import pin_output
 from ampfix.repair.repairer import Repairer
 from ampfix.repair.search import Budget
 from ampfix.results import Place
@@ -159,3 +160,19 @@ def test_a_run_refutes_a_float64_default_that_reading_has_to_assume(tmp_path):
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize(("passes_unpinned", "pins"), [(True, 0), (False, 1)])
+def test_a_pin_that_takes_much_work_out_of_half_stays_only_if_needed(
+    tmp_path, passes_unpinned, pins
+):
+    def check(sources, _reference, _findings=()):
+        is_pinned = b"float32" in sources.get("a.py", b"")
+        problems = () if is_pinned or passes_unpinned else ("it drifts",)
+        return Verdict(Run("mixed"), problems, gain=Gain(0.2 if is_pinned else 1.0))
+
+    verifier = Scripted(tmp_path, None, 100)
+    write(tmp_path, {"a.py": "import keras\nm = keras.Sequential([keras.layers.Dense(9)])\n"})
+    verifier.workspace, verifier.check = discover([tmp_path]), check
+    done = Repairer(verifier, [pin_output.RULE], Settings(), Budget(30, 60)).repair(timing=False)
+    assert (done.ok, len(done.result.files), len(done.rounds)) == (True, pins, 3)

@@ -1,12 +1,13 @@
 """A whole repair: the rules' fixes for the files that the program loads, then the run's own."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ampfix import engine
 from ampfix.engine import Offer, Reply, Reviewer
 from ampfix.repair.code import Code, with_texts
-from ampfix.repair.remedies import Remedy
+from ampfix.repair.remedies import RULE, Remedy
 from ampfix.repair.search import Budget, LimitError, Search
 from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
@@ -24,6 +25,10 @@ _MOST_FILES = 300
 
 _PASSES = 3
 """How often the rules and the runs take turns, until neither has anything to add."""
+
+_PINS = "pin-output"
+_GOOD_HALF_SHARE = 0.8
+"""With less of the work in half, the program is also tried without that rule's pins."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +76,11 @@ def _figures(verdict: Verdict) -> str:
     return agreement(verdict.run) + work
 
 
+def _has_little_half(verdict: Verdict) -> bool:
+    share = verdict.gain.half_share
+    return share is not None and share < _GOOD_HALF_SHARE
+
+
 class Repairer:
     def __init__(
         self,
@@ -104,9 +114,8 @@ class Repairer:
             limit = None
             try:
                 self._migrate()
-                for _ in range(_PASSES):
-                    if not (self._search() and self.verdict.ok and self._migrate_again()):
-                        break
+                self._take_turns()
+                self._try_without_pins()
             except LimitError as error:
                 limit = str(error)
         wide = self.reference.run
@@ -118,6 +127,30 @@ class Repairer:
         is_refused = self.reference.is_broken and limit is None
         notes = tuple(run_notes(self.verifier, self.verdict, self.reference))
         return Repair(self.result, self.verdict, wide, rounds, notes, limit, is_refused)
+
+    def _take_turns(self) -> None:
+        for _ in range(_PASSES):
+            if not (self._search() and self.verdict.ok and self._migrate_again()):
+                break
+
+    def _try_without_pins(self) -> None:
+        """A model's output layer may do much of its work, or all, and pass without its pin."""
+        applied = {finding.rule for finding in self.result.findings if finding.applied}
+        if self.review or _PINS not in applied or not _has_little_half(self.verdict):
+            return
+        rules, result, pinned, is_better = self.rules, self.result, self.verdict, False
+        self.rules = [rule for rule in rules if rule.name != _PINS]
+        with suppress(LimitError):
+            self.budget.check()
+            self.result = self._run_rules({}, self.settings)
+            if RULE in applied or not pinned.ok:
+                self._take_turns()
+            else:
+                self.verdict = self.verifier.check(texts_of(self.result), self.reference)
+                self.budget.spend("without the pins of output layers", _figures(self.verdict))
+            is_better = self.verdict.ok and not (pinned.ok and _has_little_half(self.verdict))
+        if not is_better:
+            self.rules, self.result, self.verdict = rules, result, pinned
 
     def _record(self, texts: Sources) -> Reference:
         self.budget.check()

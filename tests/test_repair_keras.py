@@ -1,0 +1,43 @@
+"""What `ampfix repair` does to Keras programs, on the real frameworks."""
+
+import pytest
+from test_repair_end_to_end import repair
+from verify_support import need, write
+
+pytestmark = pytest.mark.frameworks
+
+ON_TORCH = """
+    import os
+
+    os.environ["KERAS_BACKEND"] = "torch"
+    import keras
+    import numpy as np
+
+    keras.mixed_precision.set_global_policy("mixed_float16")
+
+
+    class Regressor(keras.Model):
+        def train_step(self, data):
+            self.zero_grad()
+            loss = self.compute_loss(y=data[1], y_pred=self(data[0]))
+            loss.backward()
+            grads = [weight.value.grad for weight in self.trainable_weights]
+            self.optimizer.apply(grads, self.trainable_weights)
+            return {"loss": loss}
+
+
+    inputs = keras.Input((8,))
+    model = Regressor(inputs, keras.layers.Dense(1)(inputs))
+    model.compile("sgd", "mse")
+    model.fit(np.random.rand(64, 8), np.random.rand(64, 1), batch_size=8, verbose=0)
+"""
+
+
+def test_a_step_on_torch_is_scaled_and_a_lone_layer_stays_in_half(tmp_path):
+    need("keras", "torch")
+    write(tmp_path, {"train.py": ON_TORCH})
+    report = repair(tmp_path, "--dry-run", "--enable", "float16", "--select", "pin-output")
+    assert [line for line in report["patch"].splitlines() if line.startswith("+ ")] == [
+        "+        self.optimizer.scale_loss(loss).backward()"
+    ]
+    assert 'dtype="float32"' not in report["patch"]
