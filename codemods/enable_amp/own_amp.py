@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.frameworks.torch import regions, steps
 from ampfix.analysis.frameworks.torch.steps import Training
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import branches_to
@@ -38,8 +38,7 @@ def _autocasts(node: ast.AST) -> Iterator[ast.Call]:
 
 
 def _switch_of(autocast: ast.Call) -> ast.expr | None:
-    is_old = api(autocast).startswith(("torch.cuda.", "torch.cpu."))
-    return argument(autocast, 0 if is_old else 2, "enabled")
+    return regions.switch_of(autocast, api(autocast))
 
 
 def _dtypes_of(autocast: ast.Call) -> set[str]:

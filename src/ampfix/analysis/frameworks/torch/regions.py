@@ -94,13 +94,18 @@ def _sources(name: ast.Name) -> Iterator[ast.AST]:
         yield above.value if isinstance(above, ast.Assign) else binding
 
 
+def switch_of(autocast: ast.Call, name: str) -> ast.expr | None:
+    """What a call of the context manager `name` is given as `enabled`."""
+    return argument(autocast, 0 if name in table.OF_ONE_DEVICE else 2, "enabled")
+
+
 def _configured(call: ast.Call, name: str, frame: Frame | None, *bound: ast.Call) -> Region:
     """`bound` are the `partial` calls that supply further arguments."""
     positional = [*(arg for partial in bound for arg in partial.args[1:]), *call.args]
     keywords = [keyword for source in (call, *bound) for keyword in source.keywords]
     whole = ast.Call(call.func, positional, keywords)
     told, dtype = argument(whole, 0, "device_type"), argument(whole, 1, "dtype")
-    flag = argument(whole, 0 if name in table.OF_ONE_DEVICE else 2, "enabled")
+    flag = switch_of(whole, name)
     device = table.OF_ONE_DEVICE.get(name) or (_is_at_hand(told, frame) and constant(told, frame))
     flags = constants(flag, frame) if _is_at_hand(flag, frame) else [...]
     named = frozenset(named_dtypes(dtype, frame) if _is_at_hand(dtype, frame) else [""])
