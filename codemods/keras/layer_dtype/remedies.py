@@ -79,8 +79,8 @@ def layer_runs(project: Project) -> Gathered[str, Run]:
     summarised: dict[Hashable, Run] = {}
 
     def helpers(run: Run) -> Iterator[Run]:
-        for frame in helper_runs(run):
-            yield summarised.setdefault(_signature(frame), (frame.function, frame))
+        for signature, frame in _signed_helpers(*run):
+            yield summarised.setdefault(signature, (frame.function, frame))
 
     def runs_from(start: Run) -> Iterator[tuple[str, Run]]:
         return ((module_of(run[0]).path, run) for run in reachable([start], helpers))
@@ -88,6 +88,11 @@ def layer_runs(project: Project) -> Gathered[str, Run]:
     for start in project.once(policy_code).starts:
         found.search(start[0], partial(runs_from, start))
     return found
+
+
+@query()
+def _signed_helpers(code: ast.AST, frame: Frame | None) -> tuple[tuple[Hashable, Frame], ...]:
+    return tuple((_signature(inner), inner) for inner in helper_runs((code, frame)))
 
 
 def _signature(frame: Frame) -> Hashable:

@@ -176,7 +176,7 @@ class Solver:
                 return result
             members = search.close(index)
             guessed.update(members)
-            first = min(members, key=_order) if len(members) > 1 else key
+            first = _first(members)
             is_stable = search.unstable.isdisjoint(members)
             search.unstable.difference_update(members)
             search.assumed.difference_update(members)
@@ -208,6 +208,16 @@ class Solver:
 
 def _same(one: Any, other: Any) -> bool:
     return bool(one == other) or (type(one) is tuple is type(other) and set(one) == set(other))
+
+
+def _first(keys: list[Any]) -> Any:
+    """The least by `_order`. The function and the node decide nearly always, and cost little."""
+    for part in (lambda key: key[0].__name__, lambda key: _order(key[1][0]), _order):
+        if len(keys) > 1:
+            ranks = list(map(part, keys))
+            least = min(ranks)
+            keys = [key for key, rank in zip(keys, ranks, strict=True) if rank == least]
+    return keys[0]
 
 
 def _order(item: Any) -> tuple[Any, ...]:

@@ -6,7 +6,7 @@ The common kinds of value are named tuples, for speed: they are hashed millions 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
@@ -147,12 +147,10 @@ def enter(
     if _depth(closure) >= _MAX_CALL_DEPTH:
         closure = merged(closure)
     key = (function, call, caller, receiver, closure)
-    frames = module_of(function).project.frames
-    if key not in frames:
-        frames[key] = Frame(
-            *key, max(_depth(caller) + step, _depth(receiver) + 1, _depth(closure) + 1)
-        )
-    frame: Frame = frames[key]
+    frames: dict[Hashable, Frame] = module_of(function).project.frames
+    if (frame := frames.get(key)) is None:
+        depth = max(_depth(caller) + step, _depth(receiver) + 1, _depth(closure) + 1)
+        frame = frames[key] = Frame(*key, depth)
     return frame
 
 
@@ -171,12 +169,12 @@ def _is_named_once(function: Callable) -> bool:
 def merged(frame: Frame | None) -> Frame | None:
     """A frame that has the values of every run of its function. Whoever needs the one run that it
     replaces, and not all of them, has to call `require_exact`."""
-    if frame is None:
-        return None
+    if frame is None or frame.is_merged:
+        return frame
     frames = module_of(frame.function).project.frames
-    found: Frame = frames.setdefault(
-        frame.function, Frame(frame.function, None, None, None, None, is_merged=True)
-    )
+    if frame.function not in frames:
+        frames[frame.function] = Frame(frame.function, None, None, None, None, is_merged=True)
+    found: Frame = frames[frame.function]
     return found
 
 
@@ -221,10 +219,12 @@ def distinct(values: Iterable[Value], node: ast.AST) -> Values:
 
 def _in_any_frame(value: Value) -> Value:
     match value:
-        case Made() | Instance():
-            return value._replace(frame=merged(value.frame))
+        case Made():
+            return Made(value.node, merged(value.frame), value.api)
+        case Instance():
+            return Instance(value.cls, value.call, merged(value.frame))
         case Part():
-            return value._replace(whole=_in_any_frame(value.whole))
+            return Part(_in_any_frame(value.whole), value.key, value.subscript)
         case Function():
             return Function(
                 value.node, value.receiver and _in_any_frame(value.receiver), merged(value.closure)

@@ -112,19 +112,24 @@ def _reads_by(module: Module, stem: str, name: str) -> Iterator[ast.expr]:
             yield node
 
 
+@per_file
+def _assigned_names(tree: ast.Module) -> dict[str, list[str]]:
+    """For each `alias = a.name` of a file, the alias under the name."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for statement in module_of(tree).all(ast.Assign):
+        if name := last_name(statement.value):
+            found[name] += map(last_name, statement.targets)
+    return found
+
+
 def library_references(
     module: Module, *apis: str, called_only: bool = False
 ) -> Iterator[tuple[ast.expr, str]]:
     """The expressions in a file that name one of these library objects, each with its name."""
     last_names = dict.fromkeys(name.rpartition(".")[2] for name in apis)
     spellings = dict.fromkeys(s for name in last_names for s in module.project.spellings(name))
-    local = [
-        binding
-        for statement in module.all(ast.Assign)
-        if last_name(statement.value) in last_names
-        for binding in statement.targets
-    ]
-    for spelling in dict.fromkeys([*spellings, *map(last_name, local)]):
+    local = (alias for name in last_names for alias in _assigned_names(module.tree).get(name, ()))
+    for spelling in dict.fromkeys([*spellings, *local]):
         for node in (*module.names.get(spelling, ()), *module.attributes.get(spelling, ())):
             if called_only and not call_of(node):
                 continue

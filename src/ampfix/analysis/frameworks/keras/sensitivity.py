@@ -46,8 +46,9 @@ class Precision:
 
 
 def either(options: Iterable[Precision]) -> Precision:
-    found = Precision()
-    for other in options:
+    others = iter(options)
+    found = next(others, None) or Precision()
+    for other in (other for other in others if other is not found):
         found = Precision(
             found.half or other.half,
             other.single if other.need > found.need else found.single or other.single,
