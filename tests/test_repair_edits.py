@@ -294,3 +294,29 @@ def test_a_keras_layer_is_pinned_as_the_rules_pin_it(program, kind, built, wante
     layer = Layer("layer", kind, Site(Place("a.py", 7), "a.py", (7, 0, 7, 1), 7), is_keras=True)
     text = made.after([next(Layers(made.code, {}, Run("mixed"), {}).pins(layer, "why", "seen"))])
     assert [part for part in wanted if part not in text] == []
+
+
+def test_a_helper_that_also_runs_wholly_in_half_follows_the_other_operand(program):
+    made = program("import tensorflow as tf\ny = rate * (tf.square(data) - data)\n")
+    product, difference = "rate * (tf.square(data) - data)", "tf.square(data) - data"
+    seen = made.seen({product: [".", 0], difference: [".", 0]}, "tensorflow")
+    for each in seen.values():
+        each.operands.append(Operand(0, None, "float32", "tensorflow"))
+        each.gave.add("float32")
+    operand = Operand(".", None, HALF, "tensorflow")
+    heal = Heal(made.number(product), "cast", "float32", (operand,), "", "")
+    remedies = Clashes(made.code, Run("healing", heals=(heal,), operations=seen)).remedies((), {})
+    assert "tf.cast(rate, data.dtype) * (" in made.after(remedies)
+
+
+def test_a_slice_has_the_source_of_its_array(program, monkeypatch):
+    class Array:
+        def __getitem__(self, index):
+            return Array()
+
+    monkeypatch.setattr(builtins, NAME, None, raising=False)
+    healer, names = Healer(None, ()), {"x": Array()}
+    healer.install()
+    healer.makers.put(names["x"], (7,))
+    exec(program("part = x[:, 1:]\nrest = [1, 2][1:]\n").numbered, names)
+    assert (healer.makers[id(names["part"])], names["rest"]) == ((7,), [2])

@@ -146,6 +146,25 @@ class Clashes:
         nodes = (self.code.nodes[number] for number in makers if self.seen[number].library)
         yield from [node for node in nodes if isinstance(node, ast.expr)][:1]
 
+    def _varying_dtype(self, heal: Heal, cast: Operand) -> str:
+        """Code for the other operand's dtype, if that is half for some callers and not for all."""
+        node, seen = self.code.nodes[heal.number], self.seen.get(heal.number, Seen())
+        others = [o for o in seen.operands if (o.slot, o.index) != (cast.slot, cast.index)]
+        for other in others:
+            if other.dtype == cast.dtype and replace(other, dtype=str(heal.to)) in others:
+                for variable in self._variables(operand_node(node, other)):
+                    return f"{text(variable)}.dtype"
+        return ""
+
+    def _variables(self, node: ast.expr | None) -> Iterator[ast.expr]:
+        """Those within an expression that had its dtype in each run."""
+        if found := casts.variable(node):
+            yield found
+        elif node and (seen := self.seen.get(self.code.numbers.get(node, -1))) and not seen.layers:
+            for operand in seen.operands:
+                if all(replace(operand, dtype=dtype) in seen.operands for dtype in seen.gave):
+                    yield from self._variables(operand_node(node, operand))
+
     def _summed(self, node: ast.expr) -> ast.expr | None:
         """The half tensor that an expression adds up. A cast of the sum would come too late."""
         has_sum = False
@@ -176,7 +195,8 @@ class Clashes:
         sources = self._sources(operand, given is None) if not note else ()
         summed = self._summed(given) if given and operand.library != "torch" else None
         for place in filter(None, (*sources, summed, given)):
-            change = casts.cast(place, operand.library) + note
+            dtype = self._varying_dtype(heal, operand) if place is given else ""
+            change = casts.cast(place, operand.library, dtype) + note
             is_float64 = operand.dtype == "float64"
             yield Remedy(change, place, message, changes_float32=is_float64)
         if given is None and (items := list_node(node, operand)):

@@ -138,6 +138,9 @@ def _numbered(node: ast.AST, number: int) -> Change:
             return through(left, "left")
         case ast.Assign(targets=[ast.Subscript(value=whole)]):
             return through(whole, "left")
+        case ast.Subscript(value=whole, slice=index, ctx=ast.Load()):
+            if any(isinstance(part, ast.Slice) for part in getattr(index, "elts", [index])):
+                return through(whole, "whole")
         case ast.AugAssign(target=ast.Name() | ast.Attribute() as target, op=op, value=value):
             if type(op) in _ARITHMETIC and is_simple(target) and "\n" not in text(target):
                 symbol, name = _ARITHMETIC[type(op)]
@@ -162,7 +165,7 @@ class Code:
         self._numbering: dict[str, Change] = {}
 
     def _number(self, module: Module) -> Change:
-        kinds = ast.Call, ast.BinOp, ast.Compare, ast.Assign, ast.AugAssign
+        kinds = ast.Call, ast.BinOp, ast.Compare, ast.Assign, ast.AugAssign, ast.Subscript
         changes = []
         for node in (node for kind in kinds for node in module.all(kind)):
             if _is_watched(node) and (change := _numbered(node, len(self.nodes))):

@@ -5,6 +5,7 @@ The text that is served has each operation's number written into it, on the same
     f(a, b)     __ampfix_op__(7).call(f)(a, b)
     a * b       __ampfix_op__(8).left(a) * b
     a += b      a = __ampfix_op__(9).update("iadd", a)(b)
+    a[:, 1]     __ampfix_op__(10).whole(a)[:, 1]
 
 It is text, and not a changed syntax tree, because AutoGraph reads a function's source anew.
 """
@@ -58,6 +59,20 @@ for _name in _OPERATORS:
     setattr(_Left, f"__{_name}__", _operator(_name))
 
 
+class _Whole:
+    """Stands for an array that is sliced, so that the slice is known to have the same source."""
+
+    def __init__(self, makers: ByIdentity, array: Any) -> None:
+        self.makers = makers
+        self.array = array
+
+    def __getitem__(self, index: Any) -> Any:
+        part = self.array[index]
+        with contextlib.suppress(Exception):
+            self.makers.put(part, self.makers[id(self.array)])
+        return part
+
+
 class _Operation:
     def __init__(self, healer: Healer, number: int) -> None:
         self.healer = healer
@@ -66,6 +81,11 @@ class _Operation:
     @_unconverted
     def left(self, value: Any) -> Any:
         return _Left(self, value)
+
+    @_unconverted
+    def whole(self, value: Any) -> Any:
+        makers = self.healer.makers
+        return _Whole(makers, value) if id(value) in makers else value
 
     @_unconverted
     def update(self, name: str, left: Any) -> Function:
@@ -122,7 +142,7 @@ class Healer:
         self.layers: list[ByIdentity] = []
         """Each framework's layers."""
         self._wide = set(wide)
-        self._makers = ByIdentity()
+        self.makers = ByIdentity()
         """For each half or float64 tensor, the operations that led to it in that dtype."""
         self._seen: set[Any] = set()
         self._measured: dict[int, int] = {}
@@ -171,9 +191,9 @@ class Healer:
         given, results = self._operands(slots), tensors_in(result, Array, 1)
         for made in results:
             dtype = operands.dtype(made)
-            if dtype in (*HALF, "float64") and id(made) not in self._makers:
+            if dtype in (*HALF, "float64") and id(made) not in self.makers:
                 alike = (x for _, _, x in given if operands.dtype(x) == dtype)
-                self._makers.put(made, (*self._history(next(alike, None), number), number))
+                self.makers.put(made, (*self._history(next(alike, None), number), number))
         gave = tuple(dict.fromkeys(map(operands.dtype, results)))
         built = type(result).__name__ if _is_layer(result) else None
         if not (given or gave or built):
@@ -200,7 +220,7 @@ class Healer:
             )
 
     def _history(self, array: Any, without: int = -1) -> tuple[int, ...]:
-        return tuple(number for number in self._makers.get(id(array), ()) if number != without)
+        return tuple(number for number in self.makers.get(id(array), ()) if number != without)
 
     def _report(self, number: int, cure: Cure, slots: Slots, error: Exception) -> None:
         is_cast = cure.kind != "axis"
