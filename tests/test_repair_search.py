@@ -8,7 +8,7 @@ from repositories import git, plain_environment  # noqa: F401
 from verify_support import ampfix, contents, write
 
 from ampfix import api
-from ampfix.codemods.keras import pin_output
+from ampfix.codemods.keras import layer_dtype, pin_output
 from ampfix.repair.repairer import Repairer
 from ampfix.repair.search import Budget
 from ampfix.results import Place
@@ -176,3 +176,17 @@ def test_a_pin_that_takes_much_work_out_of_half_stays_only_if_needed(
     verifier.workspace, verifier.check = discover([tmp_path]), check
     done = Repairer(verifier, [pin_output.RULE], Settings(), Budget(30, 60)).repair(timing=False)
     assert (done.ok, len(done.result.files), len(done.rounds)) == (True, pins, 3)
+
+
+@pytest.mark.parametrize(("passes_uncast", "casts"), [(True, 0), (False, 5)])
+def test_many_casts_from_reading_give_way_to_a_shorter_repair(tmp_path, passes_uncast, casts):
+    def check(sources, _reference, _findings=()):
+        passes = passes_uncast or b"dtype" in sources.get("a.py", b"")
+        return Verdict(Run("mixed"), () if passes else ("it drifts",))
+
+    verifier = Scripted(tmp_path, None, 100)
+    head = "import tensorflow as tf\nclass A(tf.keras.layers.Layer):\n  def call(self, x):\n"
+    write(tmp_path, {"a.py": head + "    x = x + tf.ones(3)\n" * 5})
+    verifier.workspace, verifier.check = discover([tmp_path]), check
+    done = Repairer(verifier, [layer_dtype.RULE], Settings(), Budget(30, 60)).repair(timing=False)
+    assert (done.ok, len(done.result.findings)) == (True, casts)

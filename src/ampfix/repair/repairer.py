@@ -30,6 +30,10 @@ _PINS = "pin-output"
 _GOOD_HALF_SHARE = 0.8
 """With less of the work in half, the program is also tried without that rule's pins."""
 
+_CASTS = "layer-dtype"
+_MANY_CASTS = 5
+"""With so many fixes from that rule, the runs are also left to find the casts."""
+
 
 @dataclass(frozen=True, slots=True)
 class Repair:
@@ -116,6 +120,7 @@ class Repairer:
                 self._migrate()
                 self._take_turns()
                 self._try_without_pins()
+                self._try_without_casts()
             except LimitError as error:
                 limit = str(error)
         wide = self.reference.run
@@ -151,6 +156,22 @@ class Repairer:
             is_better = self.verdict.ok and not (pinned.ok and _has_little_half(self.verdict))
         if not is_better:
             self.rules, self.result, self.verdict = rules, result, pinned
+
+    def _try_without_casts(self) -> None:
+        """Where reading casts a value at each use, a run may find the one source to cast."""
+        applied = [finding.rule for finding in self.result.findings if finding.applied]
+        if self.review or applied.count(_CASTS) < _MANY_CASTS:
+            return
+        rules, result, verdict, is_better = self.rules, self.result, self.verdict, False
+        with suppress(LimitError):
+            self.rules = [rule for rule in rules if rule.name != _CASTS]
+            self.result, self.rules = self._run_rules({}, self.settings), rules
+            self._take_turns()
+            is_shorter = sum(finding.applied for finding in self.result.findings) < len(applied)
+            is_as_fast = _has_little_half(verdict) or not _has_little_half(self.verdict)
+            is_better = self.verdict.ok and (not verdict.ok or (is_shorter and is_as_fast))
+        if not is_better:
+            self.result, self.verdict = result, verdict
 
     def _record(self, texts: Sources) -> Reference:
         self.budget.check()
