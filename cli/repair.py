@@ -25,18 +25,14 @@ class _Head:
 
     def __init__(self, job: Job, branch: str) -> None:
         from ampfix.git import snapshot
-        from ampfix.git.branch import check_movable, check_name
-        from ampfix.git.commits import require_identity
-        from ampfix.git.repository import OLDEST_GIT, Repository
+        from ampfix.git.branch import check_movable, starting_commit
+        from ampfix.git.repository import Repository
 
         if (top := discovery.work_tree_of(job.workspace.root)) is None:
             raise AmpfixError("not in a git repository; use --in-place or --dry-run")
         self.job, self.branch = job, branch
         self.repository = Repository(top)
-        self.repository.require_git(OLDEST_GIT, "to build a branch")
-        self.commit = self.repository.head()
-        check_name(self.repository, branch)
-        require_identity(self.repository)
+        self.commit = starting_commit(self.repository, branch)
         check_movable(self.repository, branch, self.commit)
         self._files = snapshot.workspace_at(self.repository, self.commit, (), job.settings.exclude)
         self._dirty = set(snapshot.uncommitted(self.repository, (), job.settings.exclude))
@@ -108,7 +104,7 @@ def repair(
     Exits with 0 if the result passes. Otherwise it exits with 1 and writes nothing.
     """
     from ampfix.cli import repair_report
-    from ampfix.cli.review import Review
+    from ampfix.cli.review import reviewer
     from ampfix.repair.repairer import Repairer
     from ampfix.repair.search import Budget
     from ampfix.verify.program import Program
@@ -144,7 +140,7 @@ def repair(
         ) as verifier:
             done = Repairer(
                 *(verifier, job.rules, job.settings, Budget(rounds, time_limit, report)),
-                review=Review([workspace.root], bar) if interactive else None,
+                review=reviewer([workspace.root], bar, in_place) if interactive else None,
                 progress=progress,
                 on_loaded=head.require_committed if head else lambda _paths: None,
             ).repair(timing=not job.no_timing)

@@ -1,11 +1,11 @@
-"""`migrate --interactive`: one question for each fix."""
+"""`--interactive`: one question for each fix."""
 
 from __future__ import annotations
 
 import os
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,10 +13,11 @@ import click
 
 from ampfix.cli import diff_view, report, terminal
 from ampfix.cli.terminal import style
+from ampfix.sources import writing
 from ampfix.sources.discovery import root_of
 
 if TYPE_CHECKING:
-    from ampfix.engine import Offer, Reply
+    from ampfix.engine import Offer, Reply, Reviewer
 
 _KEYS = {
     "y": "make this fix",
@@ -56,6 +57,23 @@ class Review:
         if more := offer.findings[_MAX_FINDINGS:]:
             terminal.echo(f"and {terminal.plural(len(more), 'more place')}")
         terminal.echo("\n".join(["", *diff_view.render(offer.files, self._show_path)]))
+
+
+def reviewer(paths: Sequence[Path], progress: terminal.ProgressBar, in_place: bool) -> Reviewer:
+    review = Review(paths, progress)
+    return _if_replaceable(review, root_of(paths)) if in_place else review
+
+
+def _if_replaceable(review: Reviewer, root: Path) -> Reviewer:
+    """A fix that cannot be written is not offered: it would cost the user every other answer."""
+
+    @cache
+    def is_blocked(path: str) -> bool:
+        if reason := writing.obstacle(root / path):
+            terminal.warn(f"{terminal.show_path(root, path)} {reason}, so its fixes are left out")
+        return bool(reason)
+
+    return lambda offer: "no" if any(map(is_blocked, offer.files)) else review(offer)
 
 
 def _introduce(offer: Offer) -> None:

@@ -6,20 +6,14 @@ import gc
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ampfix import api
 from ampfix.cli import terminal
-from ampfix.cli.review import Review
-from ampfix.sources import writing
-from ampfix.sources.discovery import root_of
-
-if TYPE_CHECKING:
-    from ampfix.engine import Reviewer
+from ampfix.cli.review import reviewer
 
 _CARRIED = ("select", "ignore", "exclude", "target", "enable", "observed", "plugins")
 
@@ -39,11 +33,11 @@ def run(
     for said in api.recover(paths) if in_place else ():
         terminal.warn(said)
     with _without_collection(), terminal.ProgressBar() as progress:
-        review = Review(paths, progress) if interactive else None
+        review = reviewer(paths, progress, in_place) if interactive else None
         options: dict[str, Any] = {
             "plugins": api.load_plugins(plugins),
             "observed": observed,
-            "review": _if_replaceable(review, root_of(paths)) if review and in_place else review,
+            "review": review,
             "progress": progress,
         }
         if branch is None:
@@ -53,18 +47,6 @@ def run(
     for warning in done.warnings:
         terminal.warn(warning)
     return done
-
-
-def _if_replaceable(review: Reviewer, root: Path) -> Reviewer:
-    """A fix that cannot be written is not offered: it would cost the user every other answer."""
-
-    @cache
-    def is_blocked(path: str) -> bool:
-        if reason := writing.obstacle(root / path):
-            terminal.warn(f"{terminal.show_path(root, path)} {reason}, so its fixes are left out")
-        return bool(reason)
-
-    return lambda offer: "no" if any(map(is_blocked, offer.files)) else review(offer)
 
 
 @contextmanager

@@ -212,19 +212,15 @@ def migrate(
     The work tree, the index and HEAD are left alone.
     """
     from ampfix.git import snapshot
-    from ampfix.git.branch import build_branch, check_movable, check_name
-    from ampfix.git.commits import require_identity
-    from ampfix.git.repository import OLDEST_GIT, Repository
+    from ampfix.git.branch import build_branch, check_movable, starting_commit
+    from ampfix.git.repository import Repository
 
     settings = settings or load_settings(paths)
     rules = choose_rules(settings, plugins)
     settings = replace(settings, known_rules=known_rules(plugins))
     resolved = _resolve(paths)
     repository = Repository(_work_tree(resolved))
-    repository.require_git(OLDEST_GIT, "to build a branch")
-    head = repository.head()
-    check_name(repository, branch)
-    require_identity(repository)
+    head = starting_commit(repository, branch)
     if review:
         check_movable(repository, branch, head)  # Before the user has answered every question.
     named = [discovery.relative(path, repository.path) for path in resolved]

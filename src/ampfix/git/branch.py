@@ -6,8 +6,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ampfix.errors import AmpfixError
-from ampfix.git.commits import Commit, branch_commits, build_commits, foreign_commits, read_commits
-from ampfix.git.repository import Repository
+from ampfix.git.commits import (
+    Commit,
+    branch_commits,
+    build_commits,
+    foreign_commits,
+    read_commits,
+    require_identity,
+)
+from ampfix.git.repository import OLDEST_GIT, Repository
 from ampfix.results import ChangeSet
 
 _HEADS = "refs/heads/"
@@ -35,6 +42,15 @@ def check_name(repository: Repository, name: str) -> None:
     is_odd = name.startswith(("-", "refs/")) or name in ("HEAD", "@")
     if is_odd or repository.ask("check-ref-format", _HEADS + name) is None:
         raise AmpfixError(f"'{name}' is not a valid branch name")
+
+
+def starting_commit(repository: Repository, name: str) -> str:
+    """HEAD, unless git, the branch's name or the user's identity would fail a later build."""
+    repository.require_git(OLDEST_GIT, "to build a branch")
+    head = repository.head()
+    check_name(repository, name)
+    require_identity(repository)
+    return head
 
 
 def check_movable(repository: Repository, name: str, base: str) -> str | None:
