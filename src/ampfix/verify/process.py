@@ -99,7 +99,8 @@ class Launcher:
         with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             plan_file, journal, log = (Path(name, part) for part in ("plan", "journal", "log"))
             journal.touch()
-            facts = self._plan(plan) | {"journal": journal, "output": output or Path(name, "out")}
+            facts = self._plan(plan, Path(name))
+            facts |= {"journal": journal, "output": output or Path(name, "out")}
             plan_file.write_text(json.dumps(facts, default=str), encoding="utf-8")
             with log.open("ab") as sink, log.open("rb") as printed, journal.open("rb") as events:
                 outcome = self._supervise(plan, plan_file, sink, printed, events)
@@ -107,7 +108,7 @@ class Launcher:
         self._check_start(outcome)
         return replace(outcome, has_overlay=has_overlay)
 
-    def _plan(self, plan: Plan) -> dict[str, Any]:
+    def _plan(self, plan: Plan, folder: Path) -> dict[str, Any]:
         root, here = self.workspace.root.resolve(), Path.cwd().resolve()
         probe = Path(launch.__file__).resolve().parent
         paths = {os.path.normpath(root / path): path for path in self.workspace.sources}
@@ -121,6 +122,7 @@ class Launcher:
             # ampfix may itself lie in the repository, but its frames are not the user's.
             "paths": {real: path for real, path in paths.items() if Path(real).parent != probe},
             "served": {path: base64.b64encode(data).decode() for path, data in served.items()},
+            "configs": self._configs(plan, folder),
             "spare_for_float16": SPARE_STEPS,
             "scratch": self.scratch.resolve(),
             "roots": [here] if root.is_relative_to(here) else roots,
@@ -128,6 +130,16 @@ class Launcher:
             "saves": None,
             "ampfix": os.getpid(),
         }
+
+    def _configs(self, plan: Plan, folder: Path) -> dict[str, Path]:
+        """From the real path of each edited file that is no Python to a copy with the edits."""
+        copies = {}
+        for number, path in enumerate(plan.served.keys() - self.workspace.sources.keys()):
+            copy = copies[os.path.realpath(self.workspace.root / path)] = (
+                folder / f"config-{number}"
+            )
+            copy.write_bytes(plan.served[path])
+        return copies
 
     def _cells(self, path: str | None, served: Mapping[str, bytes]) -> dict[str, bytes]:
         """A notebook runs as the Python that the analysis reads."""

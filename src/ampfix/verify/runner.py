@@ -95,8 +95,9 @@ def verify(
     ) as verifier:
 
         def changes(result: Result, ran: Run) -> Sources:
-            """The edits to files that the program loads."""
-            return {p: text for p, text in texts_of(result).items() if show_path(p) in ran.loaded}
+            """The edits to configs, and to the code that the program loads."""
+            texts = texts_of(result).items()
+            return {p: t for p, t in texts if p in workspace.support or show_path(p) in ran.loaded}
 
         reference = verifier.reference(texts_of(plain))
         is_apart = bool(reference.run.held)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import base64
+import builtins
 import inspect
 import io
 import linecache
@@ -22,6 +23,18 @@ Line = tuple[Any, ...]
 """A path and a line. An expression also has its column, its last line and its end there."""
 
 _QUOTED_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
+
+
+def serve_configs(copies: Mapping[str, str]) -> None:
+    """Whoever opens one of these real paths for reading gets its copy."""
+
+    def open_copy(original: Function, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if isinstance(file, (str, bytes, os.PathLike)) and set(mode) <= set("rbt"):
+            file = copies.get(os.path.realpath(os.fsdecode(file)), file)
+        return original(file, mode, *args, **kwargs)
+
+    for home in (builtins, io) if copies else ():
+        around(home, "open")(open_copy)
 
 
 class Files:

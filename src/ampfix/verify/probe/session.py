@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import children, crashes, seeds, starting
-from .files import Files
+from .files import Files, serve_configs
 from .journal import Journal, leave
 from .patching import Function, ImportWatcher, around
 from .watching import Timing, Watch
@@ -28,6 +28,7 @@ class _Session:
     def install(self) -> None:
         self.files.loaded = lambda path: self.journal.once("loaded", path=path)
         self.files.serve()
+        serve_configs(self.plan["configs"])
         seeds.seed_python(self.files)
         hooks = {"numpy.random": seeds.seed_numpy, **self.watch.install()}
         if self.plan["saves"]:
