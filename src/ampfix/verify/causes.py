@@ -107,7 +107,7 @@ def _of_reading(run: Run, reading: Reading) -> Iterator[Cause]:
         name = reading.variable if " " in reading.variable else f"`{reading.variable}`"
         subject = f"{name} in {subject}" if reading.layer else name
     how = f"is {percent(reading.error)} off" if is_finite else "is inf or NaN"
-    dtypes = [dtype for dtype in reading.dtypes if dtype in HALF] or reading.dtypes
+    dtypes = [dtype for dtype in reading.dtypes if dtype in HALF] or ["mixed precision"]
     message = f"{subject} {how} in {' and '.join(dtypes)}"
     if reading.largest is not None:
         message += f"; in float32 it reaches {magnitude(reading.largest)}"

@@ -68,6 +68,8 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         touches={site: e["function"] for e in own["touch"] if (site := files.site(e["at"]))},
         half=tuple(dtype for dtype in HALF if dtype in dtypes or work[dtype]),
         held=tuple(sorted({event["dtype"] for event in every["held"]})),
+        why_ignored=next((event["reason"] for event in every["ignored"]), None),
+        is_reshaped=bool(own["reshaped"]),
         was_wrapped=bool(every["autocast"]),
         is_traced=bool(every["graph"]),
         was_stopped=bool(every["stop"]),

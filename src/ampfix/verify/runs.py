@@ -195,6 +195,12 @@ class Run:
     held: tuple[str, ...] = ()
     """The half dtypes that it asked for, and was given float32 for."""
 
+    why_ignored: str | None = None
+    """Why a library left the precision that it was asked for unused."""
+
+    is_reshaped: bool = False
+    """Whether its first batch had another shape than the float32 run's."""
+
     was_wrapped: bool = False
     """Whether the probe put autocast round its models."""
 

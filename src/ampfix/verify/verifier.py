@@ -114,6 +114,7 @@ class Verifier:
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
         self._noises: dict[Path | None, Noise] = {}
+        self._successors: dict[Path | None, Reference] = {}
         self._eager_plans: dict[Path | None, Plan] = {}
         self._journals: dict[str, tuple[Sequence[Event], RanFiles]] = {}
 
@@ -187,16 +188,29 @@ class Verifier:
 
         `findings` are those still open, with their paths as reported.
         """
+        reference = self._successors.get(reference.plan.recording, reference)
         wide = reference.run
         # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
         only_infers = bool(wide.outputs) and not (wide.held or wide.half)
         run = self.run(sources, reference, name, self.precision if only_infers else None)
+        if run.is_reshaped and run.status == "ok" and self._succeed(reference, sources):
+            return self.check(sources, reference, findings, name)
         verdict = self.judge(run, reference, findings)
         is_placed = any(cause.error or cause.kind in _PLACED for cause in verdict.causes)
         if run.is_traced and verdict.causes and not is_placed:
             run = replace(run, statements=run.statements + self._statements(sources, reference))
             verdict = self.judge(run, reference, findings)
         return verdict
+
+    def _succeed(self, reference: Reference, sources: Sources) -> bool:
+        """A program may pad its batches only in mixed precision, and is then its own reference."""
+        key = reference.plan.recording
+        if key in self._successors or sources == reference.plan.served:
+            return False
+        own = self.reference(sources, "float32 with the switch on")
+        own = self._successors[key] = reference if own.is_broken else own
+        self._successors[own.plan.recording] = own
+        return own is not reference
 
     def _statements(self, sources: Sources, reference: Reference) -> tuple[Reading, ...]:
         """What goes wrong in the first step, from a pair of runs that have no graphs."""
@@ -295,4 +309,4 @@ def _why_no_half(run: Run, findings: Sequence[Finding]) -> str | None:
         return None
     refusals = [f for f in findings if f.rule in ENABLING_RULES and f.place.path in run.loaded]
     reasons = " ".join(f"{finding.place}: {finding.message}" for finding in refusals)
-    return reasons or "no layer with weights computed in half precision"
+    return run.why_ignored or reasons or "no layer with weights computed in half precision"

@@ -99,11 +99,14 @@ class Replay:
             return
         self.is_running = True
         trained = {model.layer.name for model in models if model.key[1]}
+        wholes = tuple(f"{name}." for name in trained)
         for model in models:
             if (inputs := self.recording.get(("inputs", model.key))) is None:
                 continue
             try:
-                if model.key[1] or model.layer.name not in trained:
+                # A part that is also called alone, as a decoder is for samples, counts once.
+                is_part = model.layer.name.startswith(wholes)
+                if (model.key[1] or model.layer.name not in trained) and not is_part:
                     self._measure(model, inputs)
                 self._replay(model, inputs)
             except Exception as error:

@@ -1,9 +1,10 @@
-"""Ends the training loops of Keras, Lightning and Hugging Face as early stopping would."""
+"""The libraries that run a training themselves. Their loops are ended as early stopping would."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from .journal import Journal
 from .patching import Function, around
 from .steps import Steps
 
@@ -24,6 +25,15 @@ def cut_lightning(calls: Any, steps: Steps) -> None:
             trainer.fit_loop.min_epochs, trainer.fit_loop.epoch_loop.min_steps = 0, None
             trainer.should_stop = True
         return original(trainer, hook, *args, **kwargs)
+
+
+def watch_accelerate(accelerate: Any, journal: Journal) -> None:
+    @around(accelerate.Accelerator, "__init__")
+    def construct(original: Function, accelerator: Any, *args: Any, **kwargs: Any) -> None:
+        original(accelerator, *args, **kwargs)
+        if accelerator.mixed_precision == "fp16" and accelerator.device.type == "cpu":
+            reason = "Accelerate ignores fp16 on a CPU; run this on a GPU, or use bfloat16"
+            journal.once("ignored", reason=reason)
 
 
 def cut_hugging_face(callbacks: Any, steps: Steps) -> None:

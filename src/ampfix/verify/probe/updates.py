@@ -61,6 +61,7 @@ class Updates:
         self._twins: Counter[Any] = Counter()
         self._bytes = 0
         self._batches: list[tuple[str, list[Any]]] = []
+        self._first_shapes: list[Any] | None = None
         self._agreed: dict[Any, bool] = {}
         self._plays = False
 
@@ -75,6 +76,12 @@ class Updates:
 
     def batch(self, model: str, inputs: Sequence[Any]) -> None:
         """Take what a model was called with, to tell whether both runs had the same batch."""
+        if self._first_shapes is None:
+            self._first_shapes = [array.shape for array in filter(arrays.is_numeric, inputs)]
+            if self.recording.writes:
+                self.recording.put("first shapes", self._first_shapes)
+            elif self.recording.get("first shapes") not in (None, self._first_shapes):
+                self.journal.once("reshaped")
         if len(self._batches) < _CALLS:
             numbers = filter(arrays.is_numeric, inputs)
             self._batches.append((model, [arrays.sample(array, 48) for array in numbers]))

@@ -56,6 +56,9 @@ class Watch:
             "tf_keras": self._keras,
             "lightning.pytorch.trainer.call": cut_lightning,
             "pytorch_lightning.trainer.call": cut_lightning,
+            "accelerate.accelerator": functools.partial(
+                trainers.watch_accelerate, journal=self.journal
+            ),
             "transformers.trainer_callback": functools.partial(
                 trainers.cut_hugging_face, steps=steps
             ),
