@@ -57,8 +57,11 @@ from ampfix.codemods.enable_amp.outcomes import (
     needs_flag,
     not_training,
     refused,
+    switched_on,
 )
+from ampfix.codemods.enable_amp.own_switches import turned_on
 from ampfix.codemods.enable_amp.policy_edits import own_switch, set_policy
+from ampfix.codemods.enable_amp.switches import cure_for
 from ampfix.errors import EditError
 from ampfix.results import Program
 from ampfix.rule import Fix, Proposal, Rule, Site
@@ -72,8 +75,11 @@ def _keras(program: keras_programs.Program, precision: str) -> Outcome:
         return not_training(at)
     for call in (own := keras_programs.own_policies(program)):
         if policy in policy_names(call):
-            cure = own_switch(call)
-            return needs_flag(at, cure, call) if cure else already_on(at)
+            if (switch := own_switch(call)) is None:
+                return already_on(at)
+            if changes := turned_on(switch):
+                return switched_on(at, switch, Fix.of(changes, changes_float32=True))
+            return needs_flag(at, cure_for(switch), call)
     if own:
         return refused(at, f"it chooses its own policy ({cite(own[0])}); make that `{policy}`")
     try:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.nodes import brief
 from ampfix.results import State
 from ampfix.rule import Fix, Site
 
@@ -35,6 +36,11 @@ def refused(at: ast.AST, reason: object, trains: bool = True) -> Outcome:
 def needs_flag(at: ast.AST, cure: str, switch: ast.AST | None = None) -> Outcome:
     message = f"The program has its own switch for mixed precision: {cure}."
     return Outcome(at, "flag", message, None, [(switch or at, "the precision is chosen here")])
+
+
+def switched_on(at: ast.AST, switch: ast.AST, fix: Fix) -> Outcome:
+    message = f"The program's own switch, `{brief(switch)}`, is now on."
+    return Outcome(at, "enabled", message, fix, [(switch, "the precision is chosen here")])
 
 
 def will_run(project: Project, rule: str) -> bool:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 
+from ampfix import edits
 from ampfix.analysis.frameworks.torch import regions, steps
 from ampfix.analysis.frameworks.torch.steps import Training
 from ampfix.analysis.project import cite
@@ -23,7 +24,16 @@ from ampfix.analysis.values.call_graph import reachable_calls
 from ampfix.analysis.values.calls import callers, targets
 from ampfix.analysis.values.origins import api, constant, origin
 from ampfix.codemods.enable_amp import forwards, switches
-from ampfix.codemods.enable_amp.outcomes import Outcome, already_on, needs_flag, refused
+from ampfix.codemods.enable_amp.outcomes import (
+    Outcome,
+    already_on,
+    needs_flag,
+    refused,
+    switched_on,
+)
+from ampfix.codemods.enable_amp.own_switches import turned_on
+from ampfix.rule import Fix
+from ampfix.sources.source import Edit
 
 
 def _autocasts(node: ast.AST) -> Iterator[ast.Call]:
@@ -72,12 +82,26 @@ def own_amp(training: Training, forward: forwards.Forward) -> ast.Call | None:
     return next((call for block in blocks for call in _autocasts(block)), next(scalings, None))
 
 
+def _in_precision(autocast: ast.Call, precision: str) -> list[Edit]:
+    """With no dtype, autocast takes float16 on CUDA and bfloat16 on a CPU."""
+    dtypes, given = _dtypes_of(autocast), argument(autocast, 1, "dtype")
+    if not api(autocast).startswith("torch.") or precision in dtypes or (given and "" in dtypes):
+        return []
+    dtype = edits.spell(autocast, f"torch.{precision}")
+    if given:
+        return [*dtype.edits, *edits.replace(given, dtype.text)]
+    return [*dtype.edits, *edits.set_keyword(autocast, "dtype", dtype.text)]
+
+
 def outcome_with(at: ast.Call, own: ast.Call, precision: str) -> Outcome:
     is_scaling = last_name(own.func).startswith("scale")
     tests = (test.test for test, is_taken in branches_to(own) if is_taken)
     guards = [test for test in tests if switches.ABOUT_PRECISION.search(text(test))]
     for switch in (None if is_scaling else _switch_of(own), *guards):
         if switch and (cure := switches.cure_for(switch)):
+            if not is_scaling and (changes := turned_on(switch)):
+                fix = Fix.of(changes, _in_precision(own, precision), changes_float32=True)
+                return switched_on(at, switch, fix)
             other = _dtypes_of(own).isdisjoint({precision, ""})
             change = f", and give its autocast `dtype=torch.{precision}`" * other
             return needs_flag(at, cure + change, own)

@@ -63,11 +63,11 @@ def _at_start(program: keras_programs.Program, home: str, policy: str) -> list[E
     return insert_after(last, [*imports, "", call, *gap])
 
 
-def own_switch(setter: ast.Call) -> str:
-    """What the user has to do for a program's own policy to be set; nothing if it is."""
+def own_switch(setter: ast.Call) -> ast.expr | None:
+    """The condition that keeps a program's own policy from being set."""
     tests = [branch.test for branch, is_taken in branches_to(setter) if is_taken]
     tests += (given.test for given in setter.args if isinstance(given, ast.IfExp))
-    return next(filter(None, map(switches.cure_for, tests)), "")
+    return next(filter(switches.cure_for, tests), None)
 
 
 def set_policy(program: keras_programs.Program, policy: str) -> list[Edit]:

@@ -93,10 +93,15 @@ def _scaler_switches(test: ast.AST) -> Iterator[ast.expr]:
                     yield from (branch.test for branch, taken in branches_to(value.node) if taken)
 
 
+def key_for(switch: ast.expr) -> str:
+    """The option or config key about precision that a condition is read from."""
+    return next(filter(ABOUT_PRECISION.search, map(configs.key_of, origin(switch))), "")
+
+
 def cure_for(switch: ast.expr) -> str:
     """How to make a condition true; nothing if it is so wherever the hardware allows."""
     values = origin(switch)
-    if key := next(filter(ABOUT_PRECISION.search, map(configs.key_of, values)), ""):
+    if key := key_for(switch):
         return _cure_for_key(switch, key)
     nodes = [value.node for value in values if isinstance(value, Made)]
     for node in nodes:

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ampfix import edits
 from ampfix.analysis.frameworks import configs
@@ -18,6 +18,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values.abstract import Made
 from ampfix.analysis.values.origins import constants, origin
 from ampfix.codemods.enable_amp import switches
+from ampfix.codemods.enable_amp.own_switches import turned_on
 from ampfix.edits.arguments import insert_item_before
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
@@ -39,6 +40,9 @@ class Option:
     condition: str = ""
     """For a yes-or-no option that raises on some machines: where it may be true."""
 
+    overrides: bool = False
+    """Whether another precision gives way, as one does that a switch has kept from any use."""
+
     @property
     def rival(self) -> str:
         """The yes-or-no option that may not be true at the same time."""
@@ -51,6 +55,8 @@ class Option:
     def _is_set(self, current: object, where: object) -> bool:
         word = str(current).lower()
         if word not in (*_OFF, *(str(value).lower() for value in self.values)):
+            if self.overrides:
+                return False
             raise EditError(
                 f"`{self.keyword}` is `{current}` ({where}); make that `{self.values[0]}`"
             )
@@ -128,6 +134,8 @@ class Option:
         values = origin(given)
         if isinstance(given, ast.IfExp):
             cure = switches.cure_for(given.test)
+            if cure and (changes := turned_on(given.test)):
+                return [*changes, *replace(self, overrides=True).in_value(given.body)]
             chosen = {str(value) for value in constants(given.body) if value is not ...}
             if cure and chosen - {*map(str, self.values)}:
                 cure += f", and make `{text(given.body)}` `{self.values[0]}`"

@@ -43,3 +43,11 @@ class Settings:
 
     inference: bool = False
     """Whether `enable` also covers code that only evaluates or predicts."""
+
+    trusted: tuple[str, ...] = ()
+    """The rules whose unsafe fixes are made even without `unsafe`, since a run will judge them."""
+
+    insists: bool = False
+    """Whether `enable` also turns a program's own switch on, and takes the risks that a run can
+    judge. `repair` sets it once a run has shown that the program stays in float32.
+    """

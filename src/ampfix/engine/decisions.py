@@ -75,7 +75,8 @@ class Decider:
 
     def _wanted(self, rule: Rule, decision: Decision, number: int, total: int) -> bool:
         if self.review is None:
-            return decision.fix.level == "safe" or self.settings.unsafe
+            is_trusted = self.settings.unsafe or rule.name in self.settings.trusted
+            return decision.fix.level == "safe" or is_trusted
         if rule.name in self.replies:
             return self.replies[rule.name] == "all"
         if self.has_quit or (sources := self._alone(decision)) is None:

@@ -101,7 +101,7 @@ class Repairer:
         self.verifier = verifier
         self.workspace = verifier.workspace
         self.rules = rules
-        self.settings = settings
+        self.settings = replace(settings, trusted=ENABLING_RULES)
         self.budget = budget
         self.review = _remembering(review) if review else None
         self.progress = progress
@@ -119,6 +119,8 @@ class Repairer:
             try:
                 self._migrate()
                 self._take_turns()
+                if self._insist():
+                    self._take_turns()
                 self._try_without_pins()
                 self._try_without_casts()
             except LimitError as error:
@@ -137,6 +139,17 @@ class Repairer:
         for _ in range(_PASSES):
             if not (self._search() and self.verdict.ok and self._migrate_again()):
                 break
+
+    def _insist(self) -> bool:
+        """Whether the rules can do more for a program that a run showed to stay in float32."""
+        run = self.verdict.run
+        is_declined = any(finding.rule in ENABLING_RULES for finding in self.result.remaining)
+        if run.status != "ok" or run.half or not is_declined:
+            return False
+        self.settings, self._before = replace(self.settings, insists=True), ""
+        before = texts_of(self.result)
+        self._migrate()
+        return texts_of(self.result) != before
 
     def _try_without_pins(self) -> None:
         """A model's output layer may do much of its work, or all, and pass without its pin."""
