@@ -15,7 +15,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.origins import api
-from ampfix.edits.spelling import spell
+from ampfix.edits.spelling import quoted, spell
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
 
@@ -28,8 +28,13 @@ def edited_text(node: ast.AST, changes: list[Edit]) -> str:
     return "".join([*parts, code[at : end_of(node)].decode()])
 
 
-def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, tuple[Edit, ...]]:
-    """The `with` line, spelled like the one that switches `region` on, and the imports for it."""
+def autocast_off(
+    at: ast.AST, region: Region | None, tensor: str, seen: str = ""
+) -> tuple[str, tuple[Edit, ...]]:
+    """The `with` line, spelled like the one that switches `region` on, and the imports for it.
+
+    `seen` is the type of device that a run showed, for want of a `tensor`.
+    """
     if region and contains(region.node, at) and contains(region.node, region.call):
         opener, device = region.call.func, argument(region.call, 0, "device_type")
         if api(region.call) in OF_ONE_DEVICE:
@@ -39,10 +44,11 @@ def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, 
     if region and region.api in OF_ONE_DEVICE:
         old = spell(at, region.api)
         return f"with {old.text}(enabled=False):", old.edits
-    if not tensor:
+    if not (tensor or seen):
         raise EditError("no variable shows the device")
     autocast = spell(at, "torch.autocast")
-    return f"with {autocast.text}({tensor}.device.type, enabled=False):", autocast.edits
+    where = f"{tensor}.device.type" if tensor else quoted(at, seen)
+    return f"with {autocast.text}({where}, enabled=False):", autocast.edits
 
 
 def variable_in(node: ast.expr) -> str:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Sequence
 
+from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.syntax.nodes import (
     call_of,
     function_of,
@@ -18,6 +19,7 @@ from ampfix.analysis.tensors.keras.operations import operations_home
 from ampfix.analysis.values import classes
 from ampfix.edits.casts import caster
 from ampfix.edits.expressions import append, replace, splice, wrap
+from ampfix.edits.fences import autocast_off
 from ampfix.edits.spelling import quoted, spell
 from ampfix.edits.statements import enclose, indentation, insert_before
 from ampfix.repair.remedies import Change, edited, outer_span, wrapped
@@ -50,13 +52,19 @@ def _cast_text(node: ast.AST, library: str, dtype: str) -> tuple[str, str, Chang
     return "", f".astype({dtype or quoted(node, 'float32')})", Change()
 
 
+def rebound(variable: ast.expr, library: str, dtype: str = "") -> Change:
+    """Cast a variable itself, on a line before the statement that reads it."""
+    before, after, imports = _cast_text(variable, library, dtype)
+    line = f"{text(variable)} = {before}{text(variable)}{after}"
+    return edited(insert_before(statement_of(variable), [line])) + imports
+
+
 def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
     """Cast an array to `dtype`, which is code, or else to float32."""
-    before, after, imports = _cast_text(node, library, dtype)
     above = parent(node)
     if isinstance(above, ast.AugAssign) and above.target is node:
-        line = f"{text(node)} = {before}{text(node)}{after}"
-        return edited(insert_before(above, [line])) + imports
+        return rebound(node, library, dtype)
+    before, after, imports = _cast_text(node, library, dtype)
     start, end = outer_span(node)
     if start == start_of(node):
         return wrapped(node, wrap(node, before, after) if before else append(node, after)) + imports
@@ -123,9 +131,8 @@ def fenced(
     first = statements[0]
     variables = filter(None, map(variable, tensors))
     shown_by = next((node for node in variables if scope_of(node) is scope_of(first)), None)
-    where = f"{text(shown_by)}.device.type" if shown_by else quoted(first, device)
-    autocast = spell(first, "torch.autocast")
-    header = f"with {autocast.text}({where}, enabled=False):"
+    region = autocast_at(first) if shown_by else None
+    header, imports = autocast_off(first, region, text(shown_by) if shown_by else "", device)
     if why:
         header = f"{comment(first, why)}\n{indentation(first)}{header}"
-    return edited(autocast.edits, enclose(statements, header))
+    return edited(imports, enclose(statements, header))

@@ -209,7 +209,9 @@ class Clashes:
         given = [(operand_node(node, operand), operand) for operand in heal.operands]
         widened = joined(casts.cast(part, o.library) for part, o in given if part)
         why = f"`{brief(node)}` does not run under autocast"
-        tensors = (operand_node(node, operand) for operand in seen.operands)
+        tensors = [operand_node(node, operand) for operand in seen.operands]
+        if "ONEDNN" in heal.message:  # Other devices have their own kernels, and stay in half.
+            why, tensors = f"some CPUs have no half kernel for `{brief(node)}`", []
         fence = casts.fenced([statement], tensors, seen.device or "cpu", why)
         message = f"{why} ({_error(heal)}). It runs in float32."
         yield Remedy(fence + widened, statement, message, keeps_wide=frozenset([heal.number]))

@@ -18,6 +18,7 @@ from ampfix.verify.verifier import Verdict
 from ampfix.verify.wording import magnitude, percent
 
 _FLOAT16_LIMIT = 65504
+_FLOAT16_FLOOR = 2**-14
 _CAUSES = 4
 
 
@@ -34,6 +35,8 @@ def _why(cause: Cause, run: Run, precision: str) -> str:
             return f"inputs reach {magnitude(size)}, which overflows float16"
         if (size := cause.largest or 0) > _FLOAT16_LIMIT:
             return f"{name} reaches {magnitude(size)}, which overflows float16"
+        if cause.variable and 0 < size < _FLOAT16_FLOOR:
+            return f"{name} falls to {magnitude(size)}, which underflows float16"
     if cause.kind == "crash":
         return f"this fails in {precision}"
     if cause.kind == "gradient":

@@ -49,10 +49,14 @@ def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[Remedy
     is_old = any(
         r.allows_older_than((2, 4)) for r in requirements(module.project, "torch", module.path)
     )
-    home, call = "torch.amp", f"(device_type={quoted(backward, seen.device)})"
+    device, change = quoted(backward, seen.device), Change()
+    if seen.device == "cpu" and module.project.mentioning("cuda"):
+        has_gpu = spell(backward, "torch.cuda.is_available")
+        device = f"{quoted(backward, 'cuda')} if {has_gpu.text}() else {device}"
+        change = edited(has_gpu.edits)
+    home, call = "torch.amp", f"(device_type={device})"
     if is_old and seen.device == "cuda":
         home, call = "torch.cuda.amp", ""
-    change = Change()
     for method, name in ((forward, "custom_fwd"), (backward, "custom_bwd")):
         if not is_decorated(method, name):
             decorator, at = spell(method, f"{home}.{name}"), start_of(method)

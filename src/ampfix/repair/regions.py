@@ -1,12 +1,12 @@
 """Float32 regions round a statement that goes wrong in half, from the smallest up."""
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 
 from ampfix.analysis.syntax.control_flow import in_order
-from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     Def,
     arguments,
@@ -15,6 +15,7 @@ from ampfix.analysis.syntax.nodes import (
     is_simple,
     last_name,
     parent,
+    scope_of,
     statement_of,
     walk_running,
 )
@@ -84,7 +85,8 @@ class Regions:
         for number, node in self.code.operations_in(fences):
             if number in self.seen and self.seen[number].layers:
                 inside[node] = self.seen[number]
-        changes = {node: self._widened(node, inside) for node in inside}
+        once = _cast_once([pair for n in inside for pair in _half_operands(n, inside)], fences)
+        changes = {node: self._widened(node, inside, once) for node in inside}
         touched = in_order({*fences, *(statement_of(node) for node in changes if changes[node])})
         if not touched:
             return
@@ -103,24 +105,54 @@ class Regions:
             keeps_wide=frozenset(self.code.numbers[node] for node in inside),
         )
 
-    def _widened(self, node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Change:
+    def _widened(
+        self, node: ast.AST, inside: Mapping[ast.AST, Seen], once: Mapping[ast.expr, Change]
+    ) -> Change:
         """Cast the half operands that come from outside, and ask for no half result."""
         seen, change = inside[node], Change()
-        is_conversion = isinstance(node, ast.Call) and last_name(node.func) in _CONVERSIONS
         is_half_source = bool(seen.gave & set(HALF)) and _is_used(node, inside)
         if isinstance(node, ast.Call) and is_half_source:
             for dtype in arguments(node):
                 if is_simple(dtype) and last_name(dtype).endswith(("dtype", "float16")):
                     name, imports = casts.float32_name(node, seen.library)
                     change += edited(replace(dtype, name)) + imports
-        for operand in () if is_conversion else seen.operands:
-            given = operand_node(node, operand)
-            if given and operand.dtype in HALF and not _comes_from(given, inside):
-                change += casts.cast(given, operand.library)
-        if is_conversion and is_half_source and not change:
+        for given, library in _half_operands(node, inside):
+            change += once.get(given) or casts.cast(given, library)
+        if _is_conversion(node) and is_half_source and not change:
             assert isinstance(node, ast.Call)
             change += casts.cast(node, seen.library)
         return change
+
+
+def _is_conversion(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and last_name(node.func) in _CONVERSIONS
+
+
+def _half_operands(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Iterator[tuple[ast.expr, str]]:
+    """Those that come from outside the region, each with its library."""
+    for operand in () if _is_conversion(node) else inside[node].operands:
+        given = operand_node(node, operand)
+        if given and operand.dtype in HALF and not _comes_from(given, inside):
+            yield given, operand.library
+
+
+def _cast_once(
+    operands: Sequence[tuple[ast.expr, str]], fences: Collection[ast.stmt]
+) -> dict[ast.expr, Change]:
+    """One new binding serves a local variable that only the region reads, and several times."""
+    libraries, found = dict(operands), dict[ast.expr, Change]()
+    for name in (given for given in libraries if isinstance(given, ast.Name)):
+        bindings = definitions(name)
+        uses = in_order({read for binding in bindings for read in reads(binding)})
+        if not uses[1:] or not libraries.keys() >= set(uses):
+            continue
+        first = statement_of(uses[0])
+        is_local = all(scope_of(node) is scope_of(first) for node in (*bindings, *uses))
+        is_together = all(statement_of(use) in block_of(first) for use in uses)
+        is_same = all(definitions(use) == bindings for use in uses)
+        if is_local and is_together and is_same and first not in fences:
+            found[name] = casts.rebound(uses[0], libraries[name])
+    return found
 
 
 def _is_lowered(node: ast.AST, seen: Seen) -> bool:
@@ -132,10 +164,9 @@ def _is_lowered(node: ast.AST, seen: Seen) -> bool:
     found = operation(node)
     if record := found and found.record:
         return "half" in record.autocast.values()
-    is_conversion = isinstance(node, ast.Call) and last_name(node.func) in _CONVERSIONS
     return (
         bool(seen.operands)
-        and not is_conversion
+        and not _is_conversion(node)
         and all(o.dtype not in HALF for o in seen.operands)
     )
 
@@ -159,7 +190,9 @@ def _makers(node: ast.AST) -> list[ast.AST]:
 
 
 def _comes_from(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> bool:
-    return all(maker in inside for maker in _makers(node))
+    """A number, from which a sum starts, takes the dtype of what is added, and has no `.float`."""
+    makers = [maker for maker in _makers(node) if not isinstance(maker, ast.Constant)]
+    return all(maker in inside for maker in makers)
 
 
 def _is_used(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> bool:
