@@ -278,6 +278,7 @@ def test_a_sum_that_clashes_is_cast_before_it_is_taken(program):
             "layers.TimeDistributed(layers.Dense(2))",
             ['TimeDistributed(layers.Dense(2, dtype="float32"), dtype="float32")'],
         ),
+        ("Concatenate", "layers.concatenate(x)", ['concatenate(x, dtype="float32")']),
         ("Dense", "library.Dense(2)", ['library.Dense(2, dtype="float32")']),
     ],
 )
@@ -320,3 +321,28 @@ def test_a_slice_has_the_source_of_its_array(program, monkeypatch):
     healer.makers.put(names["x"], (7,))
     exec(program("part = x[:, 1:]\nrest = [1, 2][1:]\n").numbered, names)
     assert (healer.makers[id(names["part"])], names["rest"]) == ((7,), [2])
+
+
+@pytest.mark.parametrize(
+    ("kind", "line", "wanted"),
+    [
+        ("Net", 6, "super().__init__(autocast=False)"),
+        ("Sequential", None, "\nnet.autocast = False"),
+    ],
+)
+def test_a_model_hands_its_inputs_uncast_to_a_first_layer_in_float32(program, kind, line, wanted):
+    made = program("""
+        import keras
+
+        class Net(keras.Model):
+            def __init__(self):
+                super().__init__()
+            def call(self, x):
+                return x
+
+        net = build()
+    """)
+    built, body = (n and Site(Place("a.py", n), "a.py", (n, 0, n, 1), n) for n in (8, line))
+    first = Layer("net/scale", "Normalization", outputs=("float32",), is_keras=True)
+    run = Run("mixed", layers=(first, Layer("net", kind, built, body, inputs=("float32",))))
+    assert wanted in made.after([next(Layers(made.code, {}, run, {}).pins(first, "why", "seen"))])

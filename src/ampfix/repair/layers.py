@@ -6,6 +6,7 @@ from contextlib import suppress
 from textwrap import dedent
 
 from ampfix.analysis.frameworks.keras.pinning import can_take_dtype, companions
+from ampfix.analysis.library.tensorflow import MERGE_FUNCTIONS
 from ampfix.analysis.syntax.nodes import (
     Def,
     ancestors,
@@ -19,7 +20,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras.graph import End, base_initialisers, layer_ends
 from ampfix.analysis.values.abstract import Made
-from ampfix.analysis.values.origins import origin
+from ampfix.analysis.values.origins import api, origin
 from ampfix.edits.arguments import set_keyword
 from ampfix.edits.expressions import wrap
 from ampfix.edits.pins import pin_layer
@@ -30,9 +31,12 @@ from ampfix.errors import EditError
 from ampfix.repair import casts
 from ampfix.repair.code import Code
 from ampfix.repair.regions import Regions
-from ampfix.repair.remedies import Change, Remedy, edited, wrapped
+from ampfix.repair.remedies import Change, Remedy, edited, joined, wrapped
 from ampfix.verify.operations import Seen
 from ampfix.verify.runs import Layer, Run
+
+_KERAS_MODELS = ("Functional", "Sequential")
+"""They take no dtype, and their layers would ignore it."""
 
 _TORCH_HELPER = '''
     def {name}(layer, *args, **kwargs):
@@ -66,6 +70,12 @@ def _defined(at: ast.stmt, template: str, **words: str) -> Change:
     return edited(insert_before(top, [*lines, "", ""]))
 
 
+def _constructs(call: ast.Call, kind: str) -> bool:
+    """A function such as `concatenate` makes its layer too, and passes a dtype on to it."""
+    name = last_name(call.func)
+    return name == kind or (name == kind.lower() and api(call) in MERGE_FUNCTIONS)
+
+
 def _pinned(constructor: ast.Call) -> Change:
     """The pins of a Keras layer and of those that it is built round, if they can take them."""
     site = End(None, constructor)
@@ -88,8 +98,10 @@ class Layers:
     def pins(self, layer: Layer, why: str, evidence: str) -> Iterator[Remedy]:
         message = f"{evidence}. The layer is kept in float32."
         with suppress(EditError):
+            if layer.is_keras and layer.kind in _KERAS_MODELS:
+                return
             if layer.is_keras:
-                yield from self._keras(layer, why, message)
+                yield from self._with_inputs(layer, evidence, self._keras(layer, why, message))
             else:
                 yield from self._at_calls(layer, why, evidence)
                 yield from self._on_model(layer, why, message)
@@ -130,18 +142,54 @@ class Layers:
             yield Remedy(change, statement, message)
             return
 
+    def _with_inputs(self, layer: Layer, evidence: str, pins: Iterator[Remedy]) -> Iterator[Remedy]:
+        """A model or block casts its inputs to half before its first layer can keep them."""
+        outers = [outer for outer in self.run.layers if self._hands_inputs(outer, layer)]
+        found = (self._uncast(outer, layer) for outer in outers)
+        uncast = [(at, change) for at, change in found if at]
+        if not uncast:
+            yield from pins
+            return
+        change = joined(change for _, change in uncast)
+        note = "The model round it no longer casts its inputs."
+        if layer.outputs == ("float32",):
+            yield Remedy(change, uncast[0][0], f"{evidence}. {note}")
+        for pin in pins:
+            yield pin
+            yield Remedy(pin.change + change, pin.at, f"{pin.message} {note}")
+
+    def _hands_inputs(self, outer: Layer, layer: Layer) -> bool:
+        """Whether `outer` is given float32, casts it, and calls `layer` before any other."""
+        inner = (each for each in self.run.layers if each.name.startswith(f"{outer.name}/"))
+        is_first = next(inner, None) == layer
+        return is_first and "float32" in outer.inputs and outer.kind != "Functional"
+
+    def _uncast(self, outer: Layer, first: Layer) -> tuple[ast.AST | None, Change]:
+        why = f"{first.kind} needs its inputs as they are"
+        for call in self._base_initialisers(outer):
+            note = casts.commented(statement_of(call), why)
+            return call, note + edited(set_keyword(call, "autocast", "False"))
+        statement = self.code.statement_at(outer.built, self.ran)
+        if isinstance(statement, ast.Assign) and is_simple(target := statement.targets[0]):
+            lines = [casts.comment(statement, why), f"{text(target)}.autocast = False"]
+            return statement, edited(insert_after(statement, lines))
+        return None, Change()
+
+    def _base_initialisers(self, layer: Layer) -> list[ast.Call]:
+        body = self.code.statement_at(layer.body, self.ran)
+        cls = class_of(body) if isinstance(body, Def) else None
+        return base_initialisers(cls)[:1] if cls else []
+
     def _keras(self, layer: Layer, why: str, message: str) -> Iterator[Remedy]:
         statement = self.code.statement_at(layer.built, self.ran)
         line = self.code.line_at(layer.built, self.ran) if layer.built and statement else 0
         calls = [n for n in ast.walk(statement) if isinstance(n, ast.Call)] if statement else []
         calls.sort(key=lambda call: abs(call.lineno - line))
-        named = [call for call in calls if last_name(call.func) == layer.kind]
+        named = [call for call in calls if _constructs(call, layer.kind)]
         for call in named[:1]:
             if pin := _pinned(call):
                 yield Remedy(pin + casts.commented(call, why), call, message)
-        body = self.code.statement_at(layer.body, self.ran)
-        cls = class_of(body) if isinstance(body, Def) else None
-        for call in list(base_initialisers(cls))[:1] if cls else ():
+        for call in self._base_initialisers(layer):
             spread = next((k.value for k in call.keywords if k.arg is None), None)
             float32, note = quoted(call, "float32"), casts.commented(statement_of(call), why)
             if spread is None:
