@@ -6,6 +6,8 @@ import sys
 import pytest
 from verify_support import contents, verifier, write
 
+from ampfix.verify.sparing import is_shared
+
 WRITES = """
     import os, shutil, sqlite3, sys
     from pathlib import Path
@@ -60,3 +62,12 @@ def test_an_overlay_also_covers_other_programs(tmp_path):
             pytest.skip("this system allows no overlay")
         assert contents(opened.output) == {opened.output / "float32/log.txt": b"new\n"}
     assert (tmp_path / "log.txt").read_text() == "old"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has overlays")
+def test_a_folder_of_another_owner_or_group_is_shared(tmp_path):
+    write(tmp_path, FILES)
+    status = tmp_path.stat()
+    assert not is_shared(tmp_path, status.st_uid, status.st_gid)
+    assert is_shared(tmp_path, status.st_uid, status.st_gid + 1)
+    assert is_shared(tmp_path, status.st_uid + 1, status.st_gid)

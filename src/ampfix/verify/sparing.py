@@ -11,12 +11,14 @@ import shutil
 import stat
 import sys
 from collections.abc import Sequence
+from itertools import chain, islice
 from pathlib import Path
 
 import psutil
 
 _CLONE_NEWNS, _CLONE_NEWUSER = 0x20000, 0x10000000
 _MS_REC, _MS_PRIVATE, _MNT_DETACH = 0x4000, 0x40000, 2
+_NEAREST = 5000
 
 
 class Spared:
@@ -79,7 +81,19 @@ def _can_cover(root: Path, folder: Path) -> bool:
     """An overlay cannot hold its own upper folder, and would hide what is mounted below it."""
     if sys.platform != "linux" or folder.resolve().is_relative_to(root):
         return False
+    if os.geteuid() and is_shared(root, os.getuid(), os.getgid()):
+        return False
     return not any(root in Path(disk.mountpoint).parents for disk in psutil.disk_partitions(True))
+
+
+def is_shared(root: Path, user: int, group: int) -> bool:
+    """Whether a writable file near the top has another owner or group, as in a team's folder.
+
+    A user namespace knows one of each, and its overlay fails to write any other file.
+    """
+    near = chain([root], root.glob("*"), root.glob("*/*"), root.glob("*/*/*"))
+    writable = (path.lstat() for path in islice(near, _NEAREST) if os.access(path, os.W_OK))
+    return any((status.st_uid, status.st_gid) != (user, group) for status in writable)
 
 
 def _enter_namespace() -> str | None:
