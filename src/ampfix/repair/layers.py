@@ -18,8 +18,8 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
-from ampfix.analysis.tensors.keras.graph import End, base_initialisers, layer_ends
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.tensors.keras.graph import End, base_initialisers, is_layer, is_model_class
+from ampfix.analysis.values.abstract import Instance, Made
 from ampfix.analysis.values.origins import api, origin
 from ampfix.edits.arguments import set_keyword
 from ampfix.edits.expressions import wrap
@@ -35,8 +35,7 @@ from ampfix.repair.remedies import Change, Remedy, edited, joined, wrapped
 from ampfix.verify.operations import Seen
 from ampfix.verify.runs import Layer, Run
 
-_KERAS_MODELS = ("Functional", "Sequential")
-"""They take no dtype, and their layers would ignore it."""
+_UNCAST = "The model no longer casts its inputs."
 
 _TORCH_HELPER = '''
     def {name}(layer, *args, **kwargs):
@@ -78,10 +77,8 @@ def _constructs(call: ast.Call, kind: str) -> bool:
 
 def _pinned(constructor: ast.Call) -> Change:
     """The pins of a Keras layer and of those that it is built round, if they can take them."""
-    site = End(None, constructor)
-    ends = [end for value in origin(constructor) for end in layer_ends(value, site)]
-    own = next((end for end in ends if end.constructor is constructor), None)
-    own = own or End(Made(constructor, None, ""), constructor)
+    made = (v for v in origin(constructor) if isinstance(v, Made | Instance) and is_layer(v))
+    own = End(next(made, Made(constructor, None, "")), constructor)
     group = [own, *(end for end in companions(own) if end.constructor)]
     return edited(*map(pin_layer, group)) if all(map(can_take_dtype, group)) else Change()
 
@@ -98,9 +95,11 @@ class Layers:
     def pins(self, layer: Layer, why: str, evidence: str) -> Iterator[Remedy]:
         message = f"{evidence}. The layer is kept in float32."
         with suppress(EditError):
-            if layer.is_keras and layer.kind in _KERAS_MODELS:
-                return
-            if layer.is_keras:
+            if layer.is_keras and self._is_whole_model(layer):
+                at, change = self._uncast(layer, why)
+                if at and self._casts_inputs(layer):
+                    yield Remedy(change, at, f"{evidence}. {_UNCAST}")
+            elif layer.is_keras:
                 yield from self._with_inputs(layer, evidence, self._keras(layer, why, message))
             else:
                 yield from self._at_calls(layer, why, evidence)
@@ -145,27 +144,34 @@ class Layers:
     def _with_inputs(self, layer: Layer, evidence: str, pins: Iterator[Remedy]) -> Iterator[Remedy]:
         """A model or block casts its inputs to half before its first layer can keep them."""
         outers = [outer for outer in self.run.layers if self._hands_inputs(outer, layer)]
-        found = (self._uncast(outer, layer) for outer in outers)
+        why = f"{layer.kind} needs its inputs as they are"
+        found = (self._uncast(outer, why) for outer in outers)
         uncast = [(at, change) for at, change in found if at]
         if not uncast:
             yield from pins
             return
         change = joined(change for _, change in uncast)
-        note = "The model round it no longer casts its inputs."
         if layer.outputs == ("float32",):
-            yield Remedy(change, uncast[0][0], f"{evidence}. {note}")
+            yield Remedy(change, uncast[0][0], f"{evidence}. {_UNCAST}")
         for pin in pins:
             yield pin
-            yield Remedy(pin.change + change, pin.at, f"{pin.message} {note}")
+            yield Remedy(pin.change + change, pin.at, f"{pin.message} {_UNCAST}")
 
     def _hands_inputs(self, outer: Layer, layer: Layer) -> bool:
         """Whether `outer` is given float32, casts it, and calls `layer` before any other."""
         inner = (each for each in self.run.layers if each.name.startswith(f"{outer.name}/"))
-        is_first = next(inner, None) == layer
-        return is_first and "float32" in outer.inputs and outer.kind != "Functional"
+        return next(inner, None) == layer and self._casts_inputs(outer)
 
-    def _uncast(self, outer: Layer, first: Layer) -> tuple[ast.AST | None, Change]:
-        why = f"{first.kind} needs its inputs as they are"
+    def _casts_inputs(self, layer: Layer) -> bool:
+        return "float32" in layer.inputs and layer.kind != "Functional"
+
+    def _is_whole_model(self, layer: Layer) -> bool:
+        """Its layers would ignore its dtype, and `compile` would no longer scale the loss."""
+        cls = self._class(layer)
+        is_outermost = cls is not None and is_model_class(cls) and "/" not in layer.name
+        return is_outermost or layer.kind in ("Functional", "Sequential")
+
+    def _uncast(self, outer: Layer, why: str) -> tuple[ast.AST | None, Change]:
         for call in self._base_initialisers(outer):
             note = casts.commented(statement_of(call), why)
             return call, note + edited(set_keyword(call, "autocast", "False"))
@@ -175,9 +181,12 @@ class Layers:
             return statement, edited(insert_after(statement, lines))
         return None, Change()
 
-    def _base_initialisers(self, layer: Layer) -> list[ast.Call]:
+    def _class(self, layer: Layer) -> ast.ClassDef | None:
         body = self.code.statement_at(layer.body, self.ran)
-        cls = class_of(body) if isinstance(body, Def) else None
+        return class_of(body) if isinstance(body, Def) else None
+
+    def _base_initialisers(self, layer: Layer) -> list[ast.Call]:
+        cls = self._class(layer)
         return base_initialisers(cls)[:1] if cls else []
 
     def _keras(self, layer: Layer, why: str, message: str) -> Iterator[Remedy]:
