@@ -344,7 +344,8 @@ def test_a_model_hands_its_inputs_uncast_to_a_first_layer_in_float32(program, ki
     """)
     built, body = (n and Site(Place("a.py", n), "a.py", (n, 0, n, 1), n) for n in (9, line))
     first = Layer("net/scale", "Normalization", outputs=("float32",), is_keras=True)
-    run = Run("mixed", layers=(first, Layer("net", kind, built, body, inputs=("float32",))))
+    model = Layer("net", kind, built, body, inputs=("float32",), is_keras=True)
+    run = Run("mixed", layers=(first, model))
     for layer in run.layers:
         (remedy,) = Layers(made.code, {}, run, {}).pins(layer, "why", "seen")
         assert wanted in made.after([remedy])
