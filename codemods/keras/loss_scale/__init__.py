@@ -74,12 +74,13 @@ def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[E
     name, step = edits.fresh_name(maker, "scaled_loss"), indent_step(place)
     scope = edits.spell(maker, "keras.StatelessScope")
     has_aux = literal(argument(maker, 2, "has_aux")) is True
+    is_apart = loss_scaling.is_made_apart(update)
     lines = [
-        f"def {name}(*args, **kwargs):",
+        f"def {name}(*args, {f'{slots}, ' * is_apart}**kwargs):",
         f"{step}result = {text(update.step.loss)}(*args, **kwargs)",
         f"{step}with {scope.text}(list(zip({optimizer}.variables, {slots}))):",
         f"{step * 2}return {optimizer}.scale_loss(result{'[0]' * has_aux}), result",
-        "",
+        *[""] * (1 + is_apart),
     ]
     assert isinstance(update.step.tape, ast.Assign)
     result = getattr(update.step.tape.targets[0], "elts", [])[0]
@@ -89,6 +90,7 @@ def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[E
         *edits.replace(update.step.loss, name),
         *([] if has_aux else edits.set_keyword(maker, "has_aux", "True")),
         *edits.wrap(result, "(_, ", ")"),
+        *(edits.set_keyword(update.step.gradient, slots, slots) if is_apart else []),
     ]
 
 

@@ -31,6 +31,7 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     parent,
     passed_to,
+    scope_of,
     statement_of,
 )
 from ampfix.analysis.tensors.keras import graph, operations
@@ -49,6 +50,7 @@ from ampfix.analysis.values.abstract import (
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import method_calls, receiver
 from ampfix.analysis.values.flow import Flow, Use, uses
+from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, is_none, origin
 
 Kind = Literal["wrapped", "compiled", "plain", "foreign", "unknown"]
@@ -271,19 +273,33 @@ def _kind(value: Value) -> Kind:
     return "plain" if any(name.startswith("keras.optimizers.") for name in names) else "foreign"
 
 
+def is_made_apart(update: Update) -> bool:
+    """Whether a JAX step's gradient function and optimizer are globals, and no other code calls
+    that function, so that it can take the optimizer's variables as a further argument."""
+    maker, call, optimizer = update.maker, update.step.gradient, update.optimizer
+    if maker is None or function_of(maker) or not function_of(call):
+        return False
+    top = module_of(maker).scope
+    is_global = isinstance(optimizer, ast.Name) and scope_of(optimizer).owner(optimizer.id) is top
+    taken = [use.node for use in uses(maker) if use.node is not maker and not is_store(use.node)]
+    return is_global and taken == [call.func]
+
+
 def scaling_place(update: Update) -> tuple[ast.stmt, bool] | None:
     """The statement under the tape beside which the loss can be scaled, and whether after it."""
     step, optimizer = update.step, update.optimizer
     if update.maker:
         slots = argument(update.applied_by[0], 0)
-        is_near = function_of(update.maker) is function_of(optimizer) and is_simple(step.loss)
+        is_apart = is_made_apart(update)
+        is_near = is_apart or function_of(update.maker) is function_of(optimizer)
         is_known = isinstance(slots, ast.Name) and all(
-            precedes(b, update.maker) for b in definitions(slots)
+            precedes(b, step.gradient if is_apart else update.maker) for b in definitions(slots)
         )
         is_unpacked = isinstance(step.tape, ast.Assign) and isinstance(
             step.tape.targets[0], ast.Tuple
         )
-        fits = is_near and is_known and is_unpacked and api(update.maker) == "jax.value_and_grad"
+        is_plain = is_simple(step.loss) and api(update.maker) == "jax.value_and_grad"
+        fits = is_near and is_known and is_unpacked and is_plain
         return (statement_of(update.maker), False) if fits else None
     if update.backend == "torch":
         return (step.tape, False) if is_simple(optimizer) else None
