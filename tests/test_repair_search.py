@@ -19,7 +19,7 @@ from ampfix.verify.gain import Gain
 from ampfix.verify.operations import Operand, Seen
 from ampfix.verify.positions import Site
 from ampfix.verify.process import Plan
-from ampfix.verify.runs import Run
+from ampfix.verify.runs import Layer, Run
 from ampfix.verify.verifier import Reference, Verdict
 
 SOURCE = "import torch\nfirst = 1 - a\nsecond = 1 - b\n"
@@ -169,7 +169,9 @@ def test_a_pin_that_takes_much_work_out_of_half_stays_only_if_needed(
     def check(sources, _reference, _findings=()):
         is_pinned = b"float32" in sources.get("a.py", b"")
         problems = () if is_pinned or passes_unpinned else ("it drifts",)
-        return Verdict(Run("mixed"), problems, gain=Gain(0.2 if is_pinned else 1.0))
+        site = Site(Place("a.py", 2), "a.py", (2, 0, 2, 1), 2)
+        run = Run("mixed", layers=(Layer("dense", "Dense", site, has_weights=True),))
+        return Verdict(run, problems, gain=Gain(0.2 if is_pinned else 1.0))
 
     verifier = Scripted(tmp_path, None, 100)
     write(tmp_path, {"a.py": "import keras\nm = keras.Sequential([keras.layers.Dense(9)])\n"})

@@ -154,7 +154,7 @@ class Repairer:
     def _try_without_pins(self) -> None:
         """A model's output layer may do much of its work, or all, and pass without its pin."""
         applied = {finding.rule for finding in self.result.findings if finding.applied}
-        if self.review or _PINS not in applied or not _has_little_half(self.verdict):
+        if self.review or not (_has_little_half(self.verdict) and self._pins_weights()):
             return
         rules, result, pinned, is_better = self.rules, self.result, self.verdict, False
         self.rules = [rule for rule in rules if rule.name != _PINS]
@@ -169,6 +169,12 @@ class Repairer:
             is_better = self.verdict.ok and not (pinned.ok and _has_little_half(self.verdict))
         if not is_better:
             self.rules, self.result, self.verdict = rules, result, pinned
+
+    def _pins_weights(self) -> bool:
+        pins = (f.place for f in self.result.findings if f.applied and f.rule == _PINS)
+        lines = {(place.path, place.line) for place in pins}
+        sites = (layer.built for layer in self.verdict.run.layers if layer.has_weights)
+        return any((site.path, site.place.line) in lines for site in sites if site)
 
     def _try_without_casts(self) -> None:
         """Where reading casts a value at each use, a run may find the one source to cast."""
