@@ -9,9 +9,11 @@ from verify_support import ampfix, contents, write
 
 from ampfix import api
 from ampfix.codemods.keras import layer_dtype, pin_output
+from ampfix.edits import insert_before
 from ampfix.repair.repairer import Repairer
 from ampfix.repair.search import Budget
 from ampfix.results import Place
+from ampfix.rule import Fix, Proposal, Rule
 from ampfix.settings import Observations, Settings
 from ampfix.sources.discovery import discover
 from ampfix.verify.causes import Cause
@@ -57,10 +59,10 @@ class Scripted:
         return Verdict(run, ("it drifts",), (Cause("drift", site, "it is off"),))
 
 
-def repair(folder, blame, rounds=30, half_work=100, review=None):
+def repair(folder, blame, rounds=30, half_work=100, review=None, rules=()):
     verifier = Scripted(folder, blame, half_work)
     repairer = Repairer(
-        verifier, [], Settings(enable="bfloat16"), Budget(rounds, 60), review=review
+        verifier, rules, Settings(enable="bfloat16"), Budget(rounds, 60), review=review
     )
     done = repairer.repair(timing=False)
     files = done.result.files
@@ -108,6 +110,21 @@ def test_what_a_review_leaves_is_verified_again(tmp_path):
     done, text = repair(tmp_path, both_are_needed, review=lambda o: ("yes", "no")[o.number - 1])
     assert not done.ok
     assert text.count(".float()") == 1
+
+
+def test_a_review_is_shown_the_lines_of_the_file_on_disk(tmp_path):
+    def add_header(_project, module):
+        first = module.tree.body[0]
+        if module.source.code.startswith(b"import"):
+            yield Proposal(first, "It has none.", Fix.of(insert_before(first, ["# Header"])))
+
+    def review(offer):
+        places.extend(str(finding.place) for finding in offer.findings)
+        return "yes"
+
+    places, rule = [], Rule("header", "Add a header.", add_header, triggers=("first",))
+    assert repair(tmp_path, both_are_needed, review=review, rules=[rule])[0].ok
+    assert places == ["a.py:1", "a.py:2", "a.py:3"]
 
 
 def test_a_plain_bug_is_refused_and_nothing_is_written(tmp_path):

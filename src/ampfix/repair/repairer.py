@@ -1,6 +1,6 @@
 """A whole repair: the rules' fixes for the files that the program loads, then the run's own."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -132,7 +132,9 @@ class Repairer:
             self.verdict = self.verifier.timed(self.verdict, texts_of(self.result), self.reference)
         rounds = tuple(self.budget.log)
         is_refused = self.reference.is_broken and limit is None
-        notes = tuple(run_notes(self.verifier, self.verdict, self.reference))
+        # Where the reference has the repair's edits, the switch in it is not the program's own.
+        told = replace(wide, held=()) if self.reference.plan.served else wide
+        notes = tuple(run_notes(self.verifier, self.verdict, replace(self.reference, run=told)))
         return Repair(self.result, self.verdict, wide, rounds, notes, limit, is_refused)
 
     def _take_turns(self) -> None:
@@ -239,9 +241,10 @@ class Repairer:
             self.settings = self._informed()
             self.result = self._run_rules({}, self.settings)
             texts = texts_of(self.result)
-            fixes = (f for f in self.result.findings if f.applied and f.rule not in ENABLING_RULES)
+            fixes = [f for f in self.result.findings if f.applied and f.rule not in ENABLING_RULES]
             alters = any(fix.changes_float32 for fix in fixes)
-            if texts == ran or not (self.reference.is_broken or (alters and not ran)):
+            may_mend = self.reference.is_broken and fixes
+            if texts == ran or not (may_mend or (alters and not ran)):
                 return
             self.reference, ran = self._record(texts), texts
 
@@ -288,9 +291,18 @@ class Repairer:
         if not remedies:
             return
         why = f"Before: {self._before.rstrip('.')}.\n\nAfter: {_figures(self.verdict)}."
-        self._add(search.made(remedies, why, self.review), base)
+        self._add(search.made(remedies, why, self._reviewer_of(base)), base)
         if (texts := texts_of(self.result)) != search.best.texts:
             self.verdict = self.verifier.check(texts, self.reference)
+
+    def _reviewer_of(self, texts: Sources) -> Reviewer | None:
+        """For edits on top of `texts`, which are offered at their places in the user's files."""
+        if (review := self.review) is None:
+            return None
+        return lambda offer: review(replace(offer, findings=self._moved(offer.findings, texts)))
+
+    def _moved(self, findings: Iterable[Finding], texts: Sources) -> tuple[Finding, ...]:
+        return tuple(replace(f, place=self._on_disk(f.place, texts), evidence=()) for f in findings)
 
     def _on_disk(self, place: Place, texts: Sources) -> Place:
         """From a place in `texts` to the one in the user's file."""
@@ -303,11 +315,7 @@ class Repairer:
         """Put the edits that were made on top of `texts` after the others."""
 
         def moved(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-            return tuple(
-                replace(f, place=self._on_disk(f.place, texts), evidence=())
-                for f in findings
-                if f.applied
-            )
+            return self._moved((finding for finding in findings if finding.applied), texts)
 
         change_sets = (replace(each, findings=moved(each.findings)) for each in more.change_sets)
         self.result = replace(
