@@ -33,6 +33,33 @@ def test_a_variable_that_only_the_region_reads_is_cast_once(tmp_path, last, want
     assert f"# float32: why\n    {wanted}" in smallest_region(made, {"h * h": [".", 0]})
 
 
+def test_a_region_on_the_line_of_its_if_has_its_comment(tmp_path):
+    made = Program(tmp_path, "if training: y = 1 - x\n")
+    text = smallest_region(made, {"1 - x": [0]})
+    assert text == "# float32: why\nif training: y = 1 - x.float()\n"
+
+
+def test_a_librarys_function_leaves_autocast_without_the_layer_beside_it(tmp_path):
+    made = Program(tmp_path, "import lib, torch\ny = head(h) * lib.spread(h)\n")
+    seen = made.seen({"head(h)": [0], "lib.spread(h)": [0]})
+    seen[made.number("head(h)")].layers.add("head")
+    remedies = Regions(made.code, seen).around(made.statement("head(h)"), "why", "seen")
+    assert [made.after([remedy]).splitlines()[-1] for remedy in remedies] == [
+        "y = head(h) * lib.spread(h.float())",
+        "y = head(h) * torch.autocast(h.device.type, enabled=False)(lib.spread)(h.float())",
+        "    y = head(h.float()) * lib.spread(h.float())",
+    ]
+
+
+def test_float64_is_cast_where_it_enters_and_not_at_each_use(tmp_path):
+    made = Program(tmp_path, "def f(x):\n    return a(x) + b(x)\n\nrows = table[key]\nf(rows)\n")
+    operands = (Operand(0, None, "float64", "torch"),)
+    numbers = map(made.number, ("a(x)", "b(x)"))
+    heals = tuple(Heal(number, "cast", "float32", operands, "Error", "") for number in numbers)
+    text = made.after(Clashes(made.code, Run("healing", heals=heals)).remedies((), {}))
+    assert (text.count(".float()"), "rows = table[key].float()" in text) == (1, True)
+
+
 @pytest.mark.parametrize(
     ("error", "device"), [("unsafe to autocast", "kind"), ("set ONEDNN_VERBOSE=all", '"cpu"')]
 )

@@ -28,27 +28,30 @@ def edited_text(node: ast.AST, changes: list[Edit]) -> str:
     return "".join([*parts, code[at : end_of(node)].decode()])
 
 
-def autocast_off(
+def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, tuple[Edit, ...]]:
+    """The `with` line, spelled like the one that switches `region` on, and the imports for it."""
+    manager, imports = disabling_manager(at, region, tensor)
+    return f"with {manager}:", imports
+
+
+def disabling_manager(
     at: ast.AST, region: Region | None, tensor: str, seen: str = ""
 ) -> tuple[str, tuple[Edit, ...]]:
-    """The `with` line, spelled like the one that switches `region` on, and the imports for it.
-
-    `seen` is the type of device that a run showed, for want of a `tensor`.
-    """
+    """`seen` is the type of device that a run showed, for want of a `tensor`."""
     if region and contains(region.node, at) and contains(region.node, region.call):
         opener, device = region.call.func, argument(region.call, 0, "device_type")
         if api(region.call) in OF_ONE_DEVICE:
-            return f"with {text(opener)}(enabled=False):", ()
+            return f"{text(opener)}(enabled=False)", ()
         if api(region.call) in BY_DEVICE and device and is_simple(device):
-            return f"with {text(opener)}({text(device)}, enabled=False):", ()
+            return f"{text(opener)}({text(device)}, enabled=False)", ()
     if region and region.api in OF_ONE_DEVICE:
         old = spell(at, region.api)
-        return f"with {old.text}(enabled=False):", old.edits
+        return f"{old.text}(enabled=False)", old.edits
     if not (tensor or seen):
         raise EditError("no variable shows the device")
     autocast = spell(at, "torch.autocast")
     where = f"{tensor}.device.type" if tensor else quoted(at, seen)
-    return f"with {autocast.text}({where}, enabled=False):", autocast.edits
+    return f"{autocast.text}({where}, enabled=False)", autocast.edits
 
 
 def variable_in(node: ast.expr) -> str:

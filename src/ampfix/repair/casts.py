@@ -19,10 +19,11 @@ from ampfix.analysis.tensors.keras.operations import operations_home
 from ampfix.analysis.values import classes
 from ampfix.edits.casts import caster
 from ampfix.edits.expressions import append, replace, splice, wrap
-from ampfix.edits.fences import autocast_off
+from ampfix.edits.fences import disabling_manager
 from ampfix.edits.spelling import quoted, spell
 from ampfix.edits.statements import enclose, indentation, insert_before
 from ampfix.repair.remedies import Change, edited, outer_span, wrapped
+from ampfix.sources.source import Edit
 
 NOTE = "# float32:"
 _WIDTH = 88
@@ -116,7 +117,9 @@ def comment(statement: ast.stmt, why: str) -> str:
 def commented(node: ast.AST, why: str) -> Change:
     """Directly above an item that has a line of its own, or else above its statement."""
     code, statement = module_of(node).source.code, statement_of(node)
-    for start in (start_of(node), start_of(statement)):
+    # The body of `if training: y = f(x)` begins no line, and its comment goes above the `if`.
+    outer = [above for above in [parent(statement)] if isinstance(above, ast.stmt)]
+    for start in map(start_of, (node, statement, *outer)):
         at = code.rfind(b"\n", 0, start) + 1
         if not (code[at:start].strip() or code.endswith(b"\\\n", 0, at)):
             line = f"{code[at:start].decode()}{comment(statement, why)}\n"
@@ -124,15 +127,28 @@ def commented(node: ast.AST, why: str) -> Change:
     return Change()
 
 
+def _manager(
+    at: ast.AST, tensors: Iterable[ast.AST | None], device: str
+) -> tuple[str, tuple[Edit, ...]]:
+    variables = filter(None, map(variable, tensors))
+    shown_by = next((node for node in variables if scope_of(node) is scope_of(at)), None)
+    region = autocast_at(at) if shown_by else None
+    return disabling_manager(at, region, text(shown_by) if shown_by else "", device)
+
+
+def fenced_call(call: ast.Call, tensors: Iterable[ast.AST | None], device: str) -> Change:
+    """Switch autocast off for one call, and not for its arguments."""
+    manager, imports = _manager(call, tensors, device)
+    return wrapped(call.func, wrap(call.func, f"{manager}(", ")"), imports)
+
+
 def fenced(
     statements: Sequence[ast.stmt], tensors: Iterable[ast.AST | None], device: str, why: str = ""
 ) -> Change:
     """Switch autocast off for neighbouring statements, on the device of the first of `tensors`."""
     first = statements[0]
-    variables = filter(None, map(variable, tensors))
-    shown_by = next((node for node in variables if scope_of(node) is scope_of(first)), None)
-    region = autocast_at(first) if shown_by else None
-    header, imports = autocast_off(first, region, text(shown_by) if shown_by else "", device)
+    manager, imports = _manager(first, tensors, device)
+    header = f"with {manager}:"
     if why:
         header = f"{comment(first, why)}\n{indentation(first)}{header}"
     return edited(imports, enclose(statements, header))

@@ -20,6 +20,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.values import classes
+from ampfix.analysis.values.calls import argument_for, callers
 from ampfix.edits.expressions import append, wrap
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
@@ -44,6 +45,22 @@ def _error(heal: Heal) -> str:
 def _is_exact_enough(narrowing: Heal) -> bool:
     low, high = _EXACT_ENOUGH[str(narrowing.to)]
     return not narrowing.largest or low <= narrowing.largest <= high
+
+
+def _entry(node: ast.expr) -> ast.expr:
+    """The expression that a variable's value comes from, while there is only one way back."""
+    passed = {node}
+    while isinstance(node, ast.Name) and len(bindings := definitions(node)) == 1:
+        binding, earlier = bindings[0], None
+        if isinstance(above := parent(binding), ast.Assign) and above.targets == [binding]:
+            earlier = above.value
+        elif isinstance(binding, ast.arg) and (function := function_of(node)):
+            frames = callers(function) if binding in parameters(function) else ()
+            earlier = argument_for(frames[0], binding) if len(frames) == 1 else None
+        if earlier is None or earlier in passed:
+            break
+        passed.add(node := earlier)
+    return node
 
 
 class Clashes:
@@ -194,7 +211,8 @@ class Clashes:
             note = casts.commented(statement_of(given), why)
         sources = self._sources(operand, given is None) if not note else ()
         summed = self._summed(given) if given and operand.library != "torch" else None
-        for place in filter(None, (*sources, summed, given)):
+        entry = _entry(given) if given and operand.dtype == "float64" else None
+        for place in filter(None, (*sources, entry, summed, given)):
             dtype = self._varying_dtype(heal, operand) if place is given else ""
             change = casts.cast(place, operand.library, dtype) + note
             is_float64 = operand.dtype == "float64"

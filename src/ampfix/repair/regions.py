@@ -20,6 +20,7 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.tensors.torch.operations import operation
+from ampfix.analysis.values.origins import api
 from ampfix.edits.expressions import replace
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
@@ -27,6 +28,7 @@ from ampfix.repair import casts
 from ampfix.repair.code import Code, operand_node
 from ampfix.repair.remedies import Change, Remedy, edited, joined
 from ampfix.verify.operations import Seen
+from ampfix.verify.probe.cures import RECEIVER
 from ampfix.verify.runs import HALF
 
 _DEPTH = 3
@@ -63,15 +65,22 @@ class Regions:
         else:
             body = statement.body if isinstance(statement, Def) else [statement]
             regions = [[n for part in body for n in walk_running(part) if isinstance(n, Simple)]]
-        for with_layers in (False, True):
+        for with_calls, with_layers in ((False, False), (True, False), (True, True)):
             for region in regions:
                 with suppress(EditError):
-                    yield from self.of(region, with_layers, why, evidence)
+                    yield from self.of(region, with_layers, why, evidence, with_calls)
 
     def of(
-        self, region: Sequence[ast.stmt], with_layers: bool, why: str, evidence: str
+        self,
+        region: Sequence[ast.stmt],
+        with_layers: bool,
+        why: str,
+        evidence: str,
+        with_calls: bool = False,
     ) -> Iterator[Remedy]:
-        """`with_layers` takes in the torch layers that the statements call."""
+        """`with_layers` takes in the torch layers that the statements call, and `with_calls` the
+        functions of other libraries, which may hold a matmul.
+        """
         inside = {
             node: seen
             for number, node in self.code.operations_in(region)
@@ -79,14 +88,23 @@ class Regions:
             and (not seen.layers or (with_layers and seen.under_autocast))
             and any("float" in dtype or dtype == "bool" for dtype in seen.gave)
         }
-        lowered = [node for node, seen in inside.items() if _is_lowered(node, seen)]
-        fences = in_order({statement_of(node) for node in lowered})
+        lowered = [
+            node
+            for node, seen in inside.items()
+            if _is_lowered(node, seen) or (with_calls and _is_foreign(node, seen))
+        ]
+        calls = [] if with_layers else self._beside_layers(lowered)
+        fences = in_order({statement_of(node) for node in lowered if node not in calls})
         # With autocast off, a layer that is called in the same statement needs float32 too.
         for number, node in self.code.operations_in(fences):
             if number in self.seen and self.seen[number].layers:
                 inside[node] = self.seen[number]
         once = _cast_once([pair for n in inside for pair in _half_operands(n, inside)], fences)
         changes = {node: self._widened(node, inside, once) for node in inside}
+        for call in calls:
+            changes[call] += casts.fenced_call(
+                call, _tensors(call, inside), inside[call].device or "cpu"
+            )
         touched = in_order({*fences, *(statement_of(node) for node in changes if changes[node])})
         if not touched:
             return
@@ -94,7 +112,7 @@ class Regions:
         for block in _neighbours(fences):
             own = [node for node in lowered if statement_of(node) is block[0]]
             nodes = (node for _, node in self.code.operations_in(block[:1]) if node in inside)
-            tensors = [operand_node(n, o) for n in (*own, *nodes) for o in inside[n].operands]
+            tensors = [tensor for node in (*own, *nodes) for tensor in _tensors(node, inside)]
             device = inside[own[0]].device or "cpu"
             change += casts.fenced(block, tensors, device, why if block[0] is touched[0] else "")
         count = f"{len(touched)} statements are" if touched[1:] else "This statement is"
@@ -104,6 +122,17 @@ class Regions:
             f"{evidence}. {count} kept in float32.",
             keeps_wide=frozenset(self.code.numbers[node] for node in inside),
         )
+
+    def _beside_layers(self, lowered: Sequence[ast.AST]) -> list[ast.Call]:
+        """The calls that are fenced alone, since a layer in their statement can stay in half."""
+        whole = {statement_of(node) for node in lowered if not isinstance(node, ast.Call)}
+
+        def calls_layer(statement: ast.stmt) -> bool:
+            numbers = (number for number, _ in self.code.operations_in([statement]))
+            return any(self.seen.get(number, Seen()).layers for number in numbers)
+
+        calls = (node for node in lowered if isinstance(node, ast.Call))
+        return [c for c in calls if statement_of(c) not in whole and calls_layer(statement_of(c))]
 
     def _widened(
         self, node: ast.AST, inside: Mapping[ast.AST, Seen], once: Mapping[ast.expr, Change]
@@ -169,6 +198,22 @@ def _is_lowered(node: ast.AST, seen: Seen) -> bool:
         and not _is_conversion(node)
         and all(o.dtype not in HALF for o in seen.operands)
     )
+
+
+def _is_foreign(node: ast.AST, seen: Seen) -> bool:
+    """Whether torch's tensors go to a function that is neither torch's nor the user's."""
+    given = (o for o in seen.operands if o.library == "torch")
+    is_function = {operand.slot == RECEIVER for operand in given} == {False}
+    is_unknown = isinstance(node, ast.Call) and not api(node).startswith("torch.")
+    return seen.under_autocast and is_function and is_unknown and not seen.layers
+
+
+def _tensors(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Iterator[ast.expr]:
+    """An operation's operands, and then theirs."""
+    given = list(filter(None, (operand_node(node, o) for o in inside[node].operands)))
+    yield from given
+    for operand in (operand for operand in given if operand in inside):
+        yield from _tensors(operand, inside)
 
 
 def _source(node: ast.AST) -> ast.AST:
