@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import signal
 
 import pexpect
 import pyte
@@ -40,6 +41,8 @@ class Terminal:
             dimensions=(24, 80),
             encoding="utf-8",
             timeout=60,
+            # A test run that a shell starts in the background inherits an ignored Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.child.logfile_read = self.log = io.StringIO()
 
