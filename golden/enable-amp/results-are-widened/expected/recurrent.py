@@ -22,12 +22,13 @@ def to_float32(value):
 class Tagger:
     def __init__(self):
         self.device = torch.device("cpu")
+        self.stem = nn.Linear(4, 4)
         self.cell, self.head, self.guesses = nn.LSTM(4, 8), nn.Linear(8, 1), []
         self.optimizer = torch.optim.SGD([*self.cell.parameters(), *self.head.parameters()], 0.1)
 
     def error(self, x, state):
         with torch.autocast(self.device.type, dtype=torch.bfloat16, enabled=USE_AMP):
-            out, state = self.cell(x, state)
+            out, state = self.cell(self.stem(x), state)
             guess = self.head(out)
         state = to_float32(state)
         guess = guess.float()

@@ -5,11 +5,12 @@ from torch import nn
 class Tagger:
     def __init__(self):
         self.device = torch.device("cpu")
+        self.stem = nn.Linear(4, 4)
         self.cell, self.head, self.guesses = nn.LSTM(4, 8), nn.Linear(8, 1), []
         self.optimizer = torch.optim.SGD([*self.cell.parameters(), *self.head.parameters()], 0.1)
 
     def error(self, x, state):
-        out, state = self.cell(x, state)
+        out, state = self.cell(self.stem(x), state)
         guess = self.head(out)
         self.guesses.extend(guess.detach())
         return nn.functional.mse_loss(guess, x[:, :1]), state
