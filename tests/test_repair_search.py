@@ -8,6 +8,7 @@ from repositories import git, plain_environment  # noqa: F401
 from verify_support import ampfix, contents, write
 
 from ampfix import api
+from ampfix.codemods import enable_amp
 from ampfix.codemods.keras import layer_dtype, pin_output
 from ampfix.edits import insert_before
 from ampfix.repair.repairer import Repairer
@@ -209,3 +210,53 @@ def test_many_casts_from_reading_give_way_to_a_shorter_repair(tmp_path, passes_u
     verifier.workspace, verifier.check = discover([tmp_path]), check
     done = Repairer(verifier, [layer_dtype.RULE], Settings(), Budget(30, 60)).repair(timing=False)
     assert (done.ok, len(done.result.findings)) == (True, casts)
+
+
+EPOCH = """
+    import torch
+
+    def epoch(model, optimizer):
+        for x in torch.rand(4, 2):
+            model(x).sum().backward()
+            optimizer.step()
+"""
+CALLER = """
+    import torch
+    from engine import epoch
+
+    model = torch.nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(3):
+        epoch(model, optimizer)
+"""
+
+
+def enabled_in_float16(folder, other):
+    """The new texts and the messages, for a run that loads all but `other.py`."""
+    verifier = Scripted(folder, lambda _text: None, 100)
+    write(folder, {"a.py": CALLER, "engine.py": EPOCH, "other.py": other})
+    run = Run("float32", trains=True, loaded=frozenset(["a.py", "engine.py"]))
+    verifier.workspace = discover([folder])
+    verifier.reference = lambda _sources: Reference(run, run, Plan(1))
+    repairer = Repairer(verifier, [enable_amp.RULE], Settings(enable="float16"), Budget(30, 60))
+    result = repairer.repair(timing=False).result
+    texts = {path: change.after.decode() for path, change in result.files.items()}
+    return texts, [finding.message for finding in result.findings]
+
+
+@pytest.mark.parametrize("most_files", [1, 300])
+@pytest.mark.parametrize(("other", "parameter"), [("", ", scaler"), (CALLER, "")])
+def test_a_signature_stays_if_a_file_that_was_not_run_calls_it(
+    tmp_path, monkeypatch, most_files, other, parameter
+):
+    monkeypatch.setattr("ampfix.repair.repairer._MOST_FILES", most_files)
+    texts, _ = enabled_in_float16(tmp_path, other)
+    assert f"def epoch(model, optimizer{parameter}):" in texts["engine.py"]
+    assert "other.py" not in texts
+
+
+def test_a_checkpoint_in_a_file_that_was_not_run_does_not_hold_the_switch_back(tmp_path):
+    saving = CALLER + '    torch.save({"optimizer": optimizer.state_dict()}, "last.pt")\n'
+    texts, (message,) = enabled_in_float16(tmp_path, saving)
+    assert "torch.autocast" in texts["engine.py"]
+    assert "Add the scaler's state to the checkpoint at other.py:8 yourself." in message

@@ -131,7 +131,12 @@ class LoopEditor:
     def _scaler(self, training: Training, forward: Forward) -> tuple[Holder, str, list[Edit]]:
         """Trainings that step the same optimizers from the same place share a scaler."""
         optimizers = scaling.optimizers(training)
-        saved = list(checkpoints.sites(receiver(training.steps[-1]) or optimizers[-1]))
+        saved = []
+        for call in checkpoints.sites(receiver(training.steps[-1]) or optimizers[-1]):
+            if module_of(call).path in self.module.project.workspace.editable:
+                saved.append(call)
+            else:
+                self.unsaved = call
         holder = holder_of(
             training, optimizers, [c for c in saved if checkpoints.keep(c, "scaler")]
         )

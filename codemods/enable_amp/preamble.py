@@ -51,7 +51,8 @@ def define(at: ast.AST, lines: list[str], gap: int = 1) -> list[Edit]:
     between = module.source.code[end_of(last) : start_of(following)].split(b"\n")[1:-1]
     is_tight = all(line.strip() for line in between) and not module.source.is_notebook
     is_code = not isinstance(following, ast.FunctionDef | ast.ClassDef)
-    after = [""] * (gap > 1 and (is_code or is_tight))
+    is_apart = between[1:] and not any(line.strip() for line in between[:2])
+    after = [""] * (gap > 1 and (is_code or is_tight) and not is_apart)
     # As an edit of its own, the blank line that a tight file lacks is made once for all additions.
     lacking = insert_before(following, [""]) if is_tight else []
     return [*insert_after(last, [*[""] * gap, *lines, *after]), *lacking]

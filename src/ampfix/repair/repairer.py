@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ampfix import engine
+from ampfix.analysis.project import Repository
 from ampfix.engine import Offer, Reply, Reviewer
+from ampfix.overlay import Overlay
 from ampfix.repair.code import Code, with_texts
 from ampfix.repair.remedies import RULE, Remedy
 from ampfix.repair.search import Budget, LimitError, Search
@@ -21,7 +23,7 @@ from ampfix.verify.verifier import ENABLING_RULES, Reference, Sources, Verdict, 
 from ampfix.verify.wording import agreement, percent, what_went_wrong
 
 _MOST_FILES = 300
-"""In a larger repository, the rules read only the files that the program loads."""
+"""In a larger repository, the rules read what the program loads, and what imports an edited file."""
 
 _PASSES = 3
 """How often the rules and the runs take turns, until neither has anything to add."""
@@ -110,6 +112,8 @@ class Repairer:
         self.result = Result((), (), (), 0)
         self._paths = {verifier.show_path(path): path for path in self.workspace.sources}
         self._before = ""
+        self._imports = Repository(Overlay(self.workspace), settings).imports
+        self._importers: set[str] = set()
 
     def repair(self, timing: bool) -> Repair:
         with with_room():
@@ -214,12 +218,19 @@ class Repairer:
         editable = frozenset(p for p in whole.editable if p in self.loaded or p in whole.support)
         sources = whole.sources
         if len(sources) > _MOST_FILES:
-            sources = {path: source for path, source in sources.items() if path in self.loaded}
+            read = self.loaded | self._importers
+            sources = {path: source for path, source in sources.items() if path in read}
         return replace(whole, sources=sources, editable=editable)
 
     def _run_rules(self, texts: Sources, settings: Settings) -> Result:
-        scope = self._scope(texts)
-        return engine.run(scope, self.rules, settings, review=self.review, progress=self.progress)
+        """Another program may call an edited function, and a fix must suit that one too."""
+        while True:
+            scope, review, progress = self._scope(texts), self.review, self.progress
+            result = engine.run(scope, self.rules, settings, review=review, progress=progress)
+            importers = (self._imports.importers.get(path, ()) for path in result.files)
+            if not (unread := set().union(*importers).difference(scope.sources)):
+                return result
+            self._importers |= unread
 
     def _informed(self) -> Settings:
         """The settings, with what the float32 run has settled that reading cannot."""
