@@ -23,7 +23,7 @@ from ampfix.verify.verifier import ENABLING_RULES, Reference, Sources, Verdict, 
 from ampfix.verify.wording import agreement, percent, what_went_wrong
 
 _MOST_FILES = 300
-"""In a larger repository, the rules read what the program loads, and what imports an edited file."""
+"""In a larger repository, the rules read the loaded files and the importers of edited ones."""
 
 _PASSES = 3
 """How often the rules and the runs take turns, until neither has anything to add."""

@@ -3,6 +3,7 @@ from torch import nn
 
 import nets
 
+
 torch.manual_seed(0)
 device = torch.device("cpu")
 data = [(x, x[:, :1] - x[:, 1:2]) for x in torch.randn(40, 16, 4, device=device)]
