@@ -35,7 +35,9 @@ class _Head:
         self.commit = starting_commit(self.repository, branch)
         check_movable(self.repository, branch, self.commit)
         self._files = snapshot.workspace_at(self.repository, self.commit, (), job.settings.exclude)
-        self._dirty = set(snapshot.uncommitted(self.repository, (), job.settings.exclude))
+        self._dirty = set(
+            snapshot.uncommitted(self.repository, (), job.settings.exclude, with_support=True)
+        )
 
     @property
     def workspace(self) -> Workspace:
@@ -45,7 +47,8 @@ class _Head:
             path: source if path in self._dirty else head.sources.get(path, source)
             for path, source in disk.sources.items()
         }
-        return replace(disk, sources=sources, support=head.support, editable=head.editable)
+        support = {**disk.support, **head.support}
+        return replace(disk, sources=sources, support=support, editable=head.editable)
 
     def require_committed(self, paths: Collection[str]) -> None:
         if dirty := sorted(self._dirty.intersection(paths)):
@@ -137,6 +140,7 @@ def repair(
             show_path=job.show_path,
             progress=progress,
             on_output=job.on_output,
+            stands_in=False,
         ) as verifier:
             done = Repairer(
                 *(verifier, job.rules, job.settings, Budget(rounds, time_limit, report)),

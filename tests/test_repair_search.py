@@ -249,7 +249,7 @@ def enabled_in_float16(folder, other):
 def test_a_signature_stays_if_a_file_that_was_not_run_calls_it(
     tmp_path, monkeypatch, most_files, other, parameter
 ):
-    monkeypatch.setattr("ampfix.repair.repairer._MOST_FILES", most_files)
+    monkeypatch.setattr("ampfix.repair.scope._MOST_FILES", most_files)
     texts, _ = enabled_in_float16(tmp_path, other)
     assert f"def epoch(model, optimizer{parameter}):" in texts["engine.py"]
     assert "other.py" not in texts

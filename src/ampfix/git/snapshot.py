@@ -89,7 +89,10 @@ def _read(repository: Repository, tree: dict[str, Entry], paths: list[str]) -> l
 
 
 def uncommitted(
-    repository: Repository, paths: Sequence[str] = (), exclude: Sequence[str] = ()
+    repository: Repository,
+    paths: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    with_support: bool = False,
 ) -> list[str]:
     """The Python files and notebooks under `paths` whose work files differ from HEAD."""
     options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules")
@@ -101,6 +104,6 @@ def uncommitted(
         path
         for path in selection.choose(changed)
         if selection.covers(path)
-        and selection.kind(path) != "support"
+        and (with_support or selection.kind(path) != "support")
         and (repository.path / path).is_file()
     ]

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.syntax.nodes import (
@@ -17,13 +18,16 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras.operations import operations_home
 from ampfix.analysis.values import classes
+from ampfix.edits import expressions
 from ampfix.edits.casts import caster
-from ampfix.edits.expressions import append, replace, splice, wrap
+from ampfix.edits.expressions import append, splice, wrap
 from ampfix.edits.fences import disabling_manager
 from ampfix.edits.spelling import quoted, spell
 from ampfix.edits.statements import enclose, indentation, insert_before
+from ampfix.errors import EditError
 from ampfix.repair.remedies import Change, edited, outer_span, wrapped
 from ampfix.sources.source import Edit
+from ampfix.verify.operations import Operand, Seen
 
 NOTE = "# float32:"
 _WIDTH = 88
@@ -80,12 +84,24 @@ def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
     return wrapped(node, edits) + imports
 
 
+def widened(node: ast.expr, operand: Operand, seen: Seen, rebinds: bool = False) -> Change:
+    """Cast an operand to float32, unless other runs of its operation were given float64."""
+    dtype, imports = "", Change()
+    if operand.dtype != "float64" and replace(operand, dtype="float64") in seen.operands:
+        if operand.library != "torch" or not (shown_by := variable(node)):
+            raise EditError("a cast would narrow the float64 that also comes here")
+        torch = spell(node, "torch")
+        dtype = f"{torch.text}.promote_types({text(shown_by)}.dtype, {torch.text}.float32)"
+        imports = edited(torch.edits)
+    return (rebound if rebinds else cast)(node, operand.library, dtype) + imports
+
+
 def cast_each(node: ast.expr, library: str) -> Change:
     """Cast every array of a list to float32."""
     before, after, imports = _cast_text(node, library, "")
     opener = f"[{before}item{after} for item in ("
     if is_simple(node):
-        return edited(replace(node, f"{opener[:-1]}{text(node)}]")) + imports
+        return edited(expressions.replace(node, f"{opener[:-1]}{text(node)}]")) + imports
     return wrapped(node, wrap(node, opener, ")]")) + imports
 
 
@@ -99,7 +115,9 @@ def float32_name(at: ast.AST, library: str) -> tuple[str, Change]:
 
 
 def variable(node: ast.AST | None) -> ast.expr | None:
-    """`x` for `x`, `x[:, 0]` and `-x`: what shows an array's dtype or device at no cost."""
+    """`x` for `x`, `x[:, 0]`, `x.T` and `-x`: what shows an array's dtype or device at no cost."""
+    if isinstance(node, ast.Attribute) and node.attr in ("T", "mT"):
+        node = node.value
     while isinstance(node, ast.Subscript | ast.UnaryOp) and not is_simple(node):
         node = node.value if isinstance(node, ast.Subscript) else node.operand
     if isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and not call_of(node):

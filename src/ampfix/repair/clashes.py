@@ -11,6 +11,7 @@ from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     brief,
     class_of,
+    enclosing,
     function_of,
     last_name,
     parameters,
@@ -42,6 +43,14 @@ def _error(heal: Heal) -> str:
     return summary if len(summary) <= _LONGEST_ERROR else f"{summary[:_LONGEST_ERROR]}..."
 
 
+def _named(operand: ast.expr) -> str:
+    return f"`{brief(operand)}{'(...)' * isinstance(operand, ast.Call)}`"
+
+
+def _is_tried(node: ast.AST) -> bool:
+    return any(isinstance(above, ast.Try) and above.handlers for above in enclosing(node))
+
+
 def _is_exact_enough(narrowing: Heal) -> bool:
     low, high = _EXACT_ENOUGH[str(narrowing.to)]
     return not narrowing.largest or low <= narrowing.largest <= high
@@ -64,8 +73,9 @@ def _entry(node: ast.expr) -> ast.expr:
 
 
 class Clashes:
-    def __init__(self, code: Code, run: Run) -> None:
+    def __init__(self, code: Code, run: Run, casts_late: bool = False) -> None:
         self.code = code
+        self.casts_late = casts_late
         self.heals = run.heals
         self.seen: Mapping[int, Seen] = run.operations
         uses = {(h.number, maker) for h in run.heals for o in h.operands for maker in o.makers}
@@ -89,10 +99,12 @@ class Clashes:
         # Where a region has made the large values, its comment has said why.
         unfit = {n: h for n, h in unfit.items() if function_of(self.code.nodes[n]) not in regions}
         for heal in self.heals:
+            is_tried = _is_tried(self.code.nodes[heal.number])
             for turn, options in enumerate(self._options(heal, unfit.get(heal.number))):
                 with suppress(EditError):
                     if best := next((remedy for remedy in options if remedy not in made), None):
-                        found.append(replace(best, heals=(heal.number, heal.to, turn)))
+                        key = heal.number, heal.to, turn
+                        found.append(replace(best, heals=key, may_be_caught=is_tried))
         return list(dict.fromkeys(found))
 
     def _options(self, heal: Heal, unfit: Heal | None) -> Iterator[Iterator[Remedy]]:
@@ -129,7 +141,7 @@ class Clashes:
         if given is None or not (dtype or heal.to == "float32"):
             return
         size = f", of up to {magnitude(heal.largest)}," if heal.largest else ""
-        message = f"{operand.dtype} `{brief(given)}`{size} met {heal.to} ({_error(heal)})."
+        message = f"{operand.dtype} {_named(given)}{size} met {heal.to} ({_error(heal)})."
         places = [*self._definition(given, dtype), given]
         for place in places:
             change = casts.cast(place, operand.library, dtype)
@@ -155,7 +167,7 @@ class Clashes:
         """Where to cast a value once for all its uses. Such an operation gives no other dtype."""
         makers = [n for n in operand.makers if self.seen.get(n, Seen()).gave == {operand.dtype}]
         if operand.dtype == "float64":
-            makers = [number for number in makers[:1] if not self.seen[number].operands]
+            makers = [n for n in makers[:1] if not (self.seen[n].operands or self.casts_late)]
         else:
             shared = max((self._clashes_from[number] for number in makers), default=0)
             makers = [n for n in reversed(makers) if self._clashes_from[n] == shared]
@@ -199,7 +211,7 @@ class Clashes:
     ) -> Iterator[Remedy]:
         yield from gradients.custom_function(node, self.seen.get(heal.number, Seen()), _error(heal))
         given = operand_node(node, operand)
-        name = f"`{brief(given)}`" if given else "data"
+        name = _named(given) if given else "data"
         user = f"`{brief(node)}`" if isinstance(node, ast.Call) else "an operator"
         message = (
             f"{operand.dtype} {name} made {user} fail ({_error(heal)}). It is cast to float32."
@@ -214,9 +226,11 @@ class Clashes:
         entry = _entry(given) if given and operand.dtype == "float64" else None
         for place in filter(None, (*sources, entry, summed, given)):
             dtype = self._varying_dtype(heal, operand) if place is given else ""
-            change = casts.cast(place, operand.library, dtype) + note
+            change = casts.cast(place, operand.library, dtype)
+            if given and place is given and not dtype:
+                change = casts.widened(given, operand, self.seen.get(heal.number, Seen()))
             is_float64 = operand.dtype == "float64"
-            yield Remedy(change, place, message, changes_float32=is_float64)
+            yield Remedy(change + note, place, message, changes_float32=is_float64)
         if given is None and (items := list_node(node, operand)):
             yield Remedy(casts.cast_each(items, operand.library), items, message)
 

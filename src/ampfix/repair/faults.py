@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
+from ampfix.analysis.tensors.numbers import FLOAT16_MAX, FLOAT16_MIN_NORMAL
 from ampfix.errors import EditError
 from ampfix.repair import gradients
 from ampfix.repair.code import Code
@@ -17,8 +18,6 @@ from ampfix.verify.runs import Layer, Run
 from ampfix.verify.verifier import Verdict
 from ampfix.verify.wording import magnitude, percent
 
-_FLOAT16_LIMIT = 65504
-_FLOAT16_FLOOR = 2**-14
 _CAUSES = 4
 
 
@@ -31,11 +30,11 @@ def _why(cause: Cause, run: Run, precision: str) -> str:
     """For a comment in the code."""
     name = cause.variable if cause.variable and cause.variable.isidentifier() else "the result"
     if precision == "float16":
-        if (size := _largest_input(run, cause.layer)) > _FLOAT16_LIMIT:
+        if (size := _largest_input(run, cause.layer)) > FLOAT16_MAX:
             return f"inputs reach {magnitude(size)}, which overflows float16"
-        if (size := cause.largest or 0) > _FLOAT16_LIMIT:
+        if (size := cause.largest or 0) > FLOAT16_MAX:
             return f"{name} reaches {magnitude(size)}, which overflows float16"
-        if cause.variable and 0 < size < _FLOAT16_FLOOR:
+        if cause.variable and 0 < size < FLOAT16_MIN_NORMAL:
             return f"{name} falls to {magnitude(size)}, which underflows float16"
     if cause.kind == "crash":
         return f"this fails in {precision}"
@@ -69,8 +68,10 @@ def float32_remedies(
     for cause in verdict.causes[:_CAUSES]:
         words = _why(cause, run, precision), _evidence(cause)
         layer, statement = cause.layer, code.statement_at(cause.site, ran)
+        if layer and cause.kind == "crash":
+            yield from layers.results(layer, verdict.problems[0])
         # A layer casts its inputs before any statement of its own can keep them.
-        is_too_late = precision == "float16" and _largest_input(run, layer) > _FLOAT16_LIMIT
+        is_too_late = precision == "float16" and _largest_input(run, layer) > FLOAT16_MAX
         if layer and (is_too_late or cause.site == layer.built):
             yield from layers.pins(layer, *words)
         elif statement:

@@ -1,7 +1,7 @@
 """Keeping one layer in float32, at the line that constructs it or calls it."""
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from textwrap import dedent
 
@@ -11,6 +11,8 @@ from ampfix.analysis.syntax.nodes import (
     Def,
     ancestors,
     class_of,
+    function_of,
+    inner_scope,
     is_simple,
     last_name,
     module_of,
@@ -20,6 +22,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras.graph import End, base_initialisers, is_layer, is_model_class
 from ampfix.analysis.values.abstract import Instance, Made
+from ampfix.analysis.values.calls import callers
 from ampfix.analysis.values.origins import api, origin
 from ampfix.edits.arguments import set_keyword
 from ampfix.edits.expressions import wrap
@@ -33,9 +36,12 @@ from ampfix.repair.code import Code
 from ampfix.repair.regions import Regions
 from ampfix.repair.remedies import Change, Remedy, edited, joined, wrapped
 from ampfix.verify.operations import Seen
-from ampfix.verify.runs import Layer, Run
+from ampfix.verify.runs import HALF, Layer, Run
 
 _UNCAST = "The model no longer casts its inputs."
+_PATCHED = "A model that is pickled whole now needs `forward_in_float32` in order to load."
+_BUILDERS = 3
+"""Through how many functions a new model is followed to its variable."""
 
 _TORCH_HELPER = '''
     def {name}(layer, *args, **kwargs):
@@ -83,6 +89,19 @@ def _pinned(constructor: ast.Call) -> Change:
     return edited(*map(pin_layer, group)) if all(map(can_take_dtype, group)) else Change()
 
 
+def _holds_any(outer: Layer, layers: Iterable[Layer]) -> bool:
+    return any(layer.name.startswith(f"{outer.name}/") for layer in layers)
+
+
+def _assignments(statement: ast.stmt | None, depth: int = _BUILDERS) -> Iterator[ast.stmt]:
+    """The statement, or if it returns its value, those that take that from the function."""
+    if isinstance(statement, ast.Return) and depth and (function := function_of(statement)):
+        for call in filter(None, (frame.call for frame in callers(function))):
+            yield from _assignments(statement_of(call), depth - 1)
+    elif statement:
+        yield statement
+
+
 class Layers:
     def __init__(
         self, code: Code, seen: Mapping[int, Seen], run: Run, ran: Mapping[str, bytes]
@@ -105,6 +124,26 @@ class Layers:
                 yield from self._at_calls(layer, why, evidence)
                 yield from self._on_model(layer, why, message)
 
+    def results(self, layer: Layer, evidence: str) -> Iterator[Remedy]:
+        """For a library that fails on a model's half result: a cast, or a pin of its last layer."""
+        if not set(layer.outputs) & set(HALF):
+            return
+        body, why = self.code.statement_at(layer.body, self.ran), "what follows fails on half"
+        if isinstance(body, Def) and (returned := inner_scope(body).returns):
+            numbers = (number for number, _ in self.code.operations_in([body]))
+            library = next(filter(None, (self.seen.get(n, Seen()).library for n in numbers)), "")
+            if library and not any(
+                isinstance(r, ast.Tuple | ast.List | ast.Dict) for r in returned
+            ):
+                change = joined(casts.cast(value, library) for value in returned)
+                message = f"{evidence.rstrip('. ')}. The result of {layer.kind} is cast to float32."
+                yield Remedy(change, returned[0], message[0].upper() + message[1:])
+        layers = self.run.layers
+        before = layers[: layers.index(layer)]
+        for last in [each for each in before if not _holds_any(each, layers)][-1:]:
+            if layer.is_keras and _holds_any(layer, [last]):
+                yield from self.pins(last, why, f"In the run, {evidence.rstrip('. ')}")
+
     def _at_calls(self, layer: Layer, why: str, evidence: str) -> Iterator[Remedy]:
         """Only statements that call no other layer, so that nothing else leaves half."""
         calls = [self.code.nodes[n] for n, seen in self.seen.items() if layer.name in seen.layers]
@@ -116,19 +155,8 @@ class Layers:
 
     def _on_model(self, layer: Layer, why: str, message: str) -> Iterator[Remedy]:
         """Reach the layer from the nearest module that the user's code assigns to a name."""
-        parts = layer.name.split(".")
-        for depth in range(len(parts), 0, -1):
-            owner = self.run.layer(".".join(parts[:depth]))
-            statement = self.code.statement_at(owner.built, self.ran) if owner else None
-            if not (
-                owner and isinstance(statement, ast.Assign) and is_simple(statement.targets[0])
-            ):
-                continue
-            number = self.code.numbers.get(statement.value, -1)
-            built = self.seen.get(number, Seen()).built
-            if owner.kind not in built and (built or depth > 1):
-                continue
-            path = "".join(f"[{p}]" if p.isdigit() else f".{p}" for p in parts[depth:])
+        for statement, parts in self._holders(layer):
+            path = "".join(f"[{p}]" if p.isdigit() else f".{p}" for p in parts)
             target, name = text(statement.targets[0]) + path, "forward_in_float32"
             torch, partial = spell(statement, "torch"), spell(statement, "functools.partial")
             lines = [
@@ -138,8 +166,20 @@ class Layers:
             change = edited(torch.edits, partial.edits, insert_after(statement, lines))
             if name not in module_of(statement).scope.bindings:
                 change += _defined(statement, _TORCH_HELPER, name=name, torch=torch.text)
-            yield Remedy(change, statement, message)
+            yield Remedy(change, statement, f"{message} {_PATCHED}")
             return
+
+    def _holders(self, layer: Layer) -> Iterator[tuple[ast.Assign, list[str]]]:
+        """Each assignment of a module that holds the layer, and the way from there to the layer."""
+        parts = layer.name.split(".")
+        for depth in range(len(parts), 0, -1):
+            owner = self.run.layer(".".join(parts[:depth]))
+            made = self.code.statement_at(owner.built, self.ran) if owner else None
+            for statement in _assignments(made):
+                if owner and isinstance(statement, ast.Assign) and is_simple(statement.targets[0]):
+                    built = self.seen.get(self.code.numbers.get(statement.value, -1), Seen()).built
+                    if owner.kind in built or not (built or depth > 1):
+                        yield statement, parts[depth:]
 
     def _with_inputs(self, layer: Layer, evidence: str, pins: Iterator[Remedy]) -> Iterator[Remedy]:
         """A model or block casts its inputs to half before its first layer can keep them."""

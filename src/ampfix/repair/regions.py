@@ -27,7 +27,7 @@ from ampfix.errors import EditError
 from ampfix.repair import casts
 from ampfix.repair.code import Code, operand_node
 from ampfix.repair.remedies import Change, Remedy, edited, joined
-from ampfix.verify.operations import Seen
+from ampfix.verify.operations import Operand, Seen
 from ampfix.verify.probe.cures import RECEIVER
 from ampfix.verify.runs import HALF
 
@@ -35,6 +35,9 @@ _DEPTH = 3
 """How many assignments a region reaches back, before it takes in all that lead to the fault."""
 
 _CONVERSIONS = ("cast", "to", "type", "type_as", "astype", "half", "bfloat16")
+
+_Use = tuple[ast.expr, Operand, Seen]
+"""An operand's expression, what it was, and all the runs of its operation."""
 
 
 def _feeding(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
@@ -145,8 +148,8 @@ class Regions:
                 if is_simple(dtype) and last_name(dtype).endswith(("dtype", "float16")):
                     name, imports = casts.float32_name(node, seen.library)
                     change += edited(replace(dtype, name)) + imports
-        for given, library in _half_operands(node, inside):
-            change += once.get(given) or casts.cast(given, library)
+        for given, operand, _ in _half_operands(node, inside):
+            change += once.get(given) or casts.widened(given, operand, seen)
         if _is_conversion(node) and is_half_source and not change:
             assert isinstance(node, ast.Call)
             change += casts.cast(node, seen.library)
@@ -157,30 +160,30 @@ def _is_conversion(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and last_name(node.func) in _CONVERSIONS
 
 
-def _half_operands(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Iterator[tuple[ast.expr, str]]:
-    """Those that come from outside the region, each with its library."""
+def _half_operands(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Iterator[_Use]:
+    """Those that come from outside the region."""
     for operand in () if _is_conversion(node) else inside[node].operands:
         given = operand_node(node, operand)
         if given and operand.dtype in HALF and not _comes_from(given, inside):
-            yield given, operand.library
+            yield given, operand, inside[node]
 
 
-def _cast_once(
-    operands: Sequence[tuple[ast.expr, str]], fences: Collection[ast.stmt]
-) -> dict[ast.expr, Change]:
+def _cast_once(operands: Sequence[_Use], fences: Collection[ast.stmt]) -> dict[ast.expr, Change]:
     """One new binding serves a local variable that only the region reads, and several times."""
-    libraries, found = dict(operands), dict[ast.expr, Change]()
-    for name in (given for given in libraries if isinstance(given, ast.Name)):
+    inside, found = {given for given, _, _ in operands}, dict[ast.expr, Change]()
+    for name, operand, seen in operands:
+        if not isinstance(name, ast.Name):
+            continue
         bindings = definitions(name)
         uses = in_order({read for binding in bindings for read in reads(binding)})
-        if not uses[1:] or not libraries.keys() >= set(uses):
+        if not uses[1:] or not inside.issuperset(uses):
             continue
         first = statement_of(uses[0])
         is_local = all(scope_of(node) is scope_of(first) for node in (*bindings, *uses))
         is_together = all(statement_of(use) in block_of(first) for use in uses)
         is_same = all(definitions(use) == bindings for use in uses)
         if is_local and is_together and is_same and first not in fences:
-            found[name] = casts.rebound(uses[0], libraries[name])
+            found[name] = casts.widened(uses[0], operand, seen, rebinds=True)
     return found
 
 

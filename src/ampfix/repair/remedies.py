@@ -81,6 +81,9 @@ class Remedy:
     heals: Hashable | None = field(default=None, compare=False)
     """The operand whose operation was seen to fail without it, if there is one."""
 
+    may_be_caught: bool = field(default=False, compare=False)
+    """Whether that operation stands in a `try`."""
+
     changes_float32: bool = field(default=False, compare=False)
 
 

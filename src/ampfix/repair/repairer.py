@@ -1,29 +1,27 @@
 """A whole repair: the rules' fixes for the files that the program loads, then the run's own."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from ampfix import engine
-from ampfix.analysis.project import Repository
 from ampfix.engine import Offer, Reply, Reviewer
-from ampfix.overlay import Overlay
-from ampfix.repair.code import Code, with_texts
+from ampfix.repair.code import Code
 from ampfix.repair.remedies import RULE, Remedy
+from ampfix.repair.scope import Scope
 from ampfix.repair.search import Budget, LimitError, Search
 from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
 from ampfix.runtime import with_room
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
+from ampfix.verify import comparison
 from ampfix.verify.positions import RanFile
 from ampfix.verify.runner import broken, run_notes, shown, texts_of
 from ampfix.verify.runs import Run
 from ampfix.verify.verifier import ENABLING_RULES, Reference, Sources, Verdict, Verifier
 from ampfix.verify.wording import agreement, percent, what_went_wrong
-
-_MOST_FILES = 300
-"""In a larger repository, the rules read the loaded files and the importers of edited ones."""
 
 _PASSES = 3
 """How often the rules and the runs take turns, until neither has anything to add."""
@@ -35,6 +33,13 @@ _GOOD_HALF_SHARE = 0.8
 _CASTS = "layer-dtype"
 _MANY_CASTS = 5
 """With so many fixes from that rule, the runs are also left to find the casts."""
+
+_FLOAT64 = re.compile(r"(?i)float64|double")
+_SPOILT = "float64 data loses digits that it needs if it is cast where it enters"
+_EARLY_CASTS = ("from-numpy", "dataset-float", "stray-float64")
+_LOST_DIGITS = 1e-3
+_FIRST_STEPS = 3
+"""If those rules' casts move the first losses by more than that share, they have spoilt data."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,22 +112,20 @@ class Repairer:
         self.budget = budget
         self.review = _remembering(review) if review else None
         self.progress = progress
-        self.on_loaded = on_loaded
-        self.loaded: set[str] = set()
+        self.scope = Scope(verifier, on_loaded)
         self.result = Result((), (), (), 0)
-        self._paths = {verifier.show_path(path): path for path in self.workspace.sources}
         self._before = ""
-        self._imports = Repository(Overlay(self.workspace), settings).imports
-        self._importers: set[str] = set()
+        self._casts_late = False
 
     def repair(self, timing: bool) -> Repair:
         with with_room():
-            self.reference = self._record({})
+            self.reference = original = self._record({})
             self.verdict = Verdict(Run("mixed", was_run=False), ("mixed precision was not run",))
             limit = None
             try:
                 self._migrate()
                 self._take_turns()
+                self._try_late_casts(original)
                 if self._insist():
                     self._take_turns()
                 self._try_without_pins()
@@ -139,7 +142,16 @@ class Repairer:
         # Where the reference has the repair's edits, the switch in it is not the program's own.
         told = replace(wide, held=()) if self.reference.plan.served else wide
         notes = tuple(run_notes(self.verifier, self.verdict, replace(self.reference, run=told)))
+        notes += tuple(self._notes(original))
         return Repair(self.result, self.verdict, wide, rounds, notes, limit, is_refused)
+
+    def _notes(self, original: Reference) -> Iterator[str]:
+        if self.reference.plan.served and not self.reference.is_broken:
+            why = "fails without them" if original.is_broken else "computes otherwise with them"
+            yield f"The float32 run has the edits too, since the program {why}."
+        if self.verdict.ok and _has_little_half(self.verdict):
+            share = percent(self.verdict.gain.half_share or 0)
+            yield f"Only {share} of the matmul and convolution work is in half; expect less gain."
 
     def _take_turns(self) -> None:
         for _ in range(_PASSES):
@@ -156,6 +168,20 @@ class Repairer:
         before = texts_of(self.result)
         self._migrate()
         return texts_of(self.result) != before
+
+    def _try_late_casts(self, original: Reference) -> None:
+        """float64 that is cast where it enters may lose digits that its normalisation needs."""
+        crash = original.run.crash
+        if self.reference.is_broken or not (crash and _FLOAT64.search(crash.summary)):
+            return
+        late = self._new_search({}).heal((), True)
+        apart = comparison.deviation(late, self.reference.run, _FIRST_STEPS)
+        if (apart or 0) > _LOST_DIGITS:
+            self.rules = [rule for rule in self.rules if rule.name not in _EARLY_CASTS]
+            self.reference, self._casts_late = original, True
+            self.verdict = replace(self.verdict, problems=(_SPOILT,))
+            self._migrate()
+            self._take_turns()
 
     def _try_without_pins(self) -> None:
         """A model's output layer may do much of its work, or all, and pass without its pin."""
@@ -199,38 +225,22 @@ class Repairer:
             self.result, self.verdict = result, verdict
 
     def _record(self, texts: Sources) -> Reference:
-        self.budget.check()
+        if self.budget.log:
+            self.budget.check()
         reference = self.verifier.reference(texts)
         outcome = what_went_wrong(reference.run) if reference.is_broken else "runs"
         self.budget.spend("in float32", outcome)
-        self._note_loaded(reference.run)
+        self.scope.note(reference.run)
         if reference.is_broken and not self._before:
             self._before = f"the program {outcome}"
         return reference
 
-    def _note_loaded(self, run: Run) -> None:
-        self.loaded.update(self._paths[path] for path in run.loaded if path in self._paths)
-        self.on_loaded(self.loaded)
-
-    def _scope(self, texts: Sources) -> Workspace:
-        """What the program does not load cannot be proven, and is left alone."""
-        whole = with_texts(self.workspace, texts)
-        editable = frozenset(p for p in whole.editable if p in self.loaded or p in whole.support)
-        sources = whole.sources
-        if len(sources) > _MOST_FILES:
-            read = self.loaded | self._importers
-            sources = {path: source for path, source in sources.items() if path in read}
-        return replace(whole, sources=sources, editable=editable)
-
     def _run_rules(self, texts: Sources, settings: Settings) -> Result:
-        """Another program may call an edited function, and a fix must suit that one too."""
-        while True:
-            scope, review, progress = self._scope(texts), self.review, self.progress
-            result = engine.run(scope, self.rules, settings, review=review, progress=progress)
-            importers = (self._imports.importers.get(path, ()) for path in result.files)
-            if not (unread := set().union(*importers).difference(scope.sources)):
-                return result
-            self._importers |= unread
+        def run(workspace: Workspace) -> Result:
+            review, progress = self.review, self.progress
+            return engine.run(workspace, self.rules, settings, review=review, progress=progress)
+
+        return self.scope.migrated(texts, run)
 
     def _informed(self) -> Settings:
         """The settings, with what the float32 run has settled that reading cannot."""
@@ -269,18 +279,21 @@ class Repairer:
         self.verdict = replace(self.verdict, problems=("the last fixes were not verified",))
         return True
 
-    def _search(self) -> bool:
-        """Add what the runs call for, and say whether there was anything."""
-        base = texts_of(self.result)
-        code = Code(self._scope(base), self.settings)
+    def _new_search(self, base: Sources) -> Search:
+        code = Code(self.scope.workspace(base), self.settings)
 
         def name(remedy: Remedy) -> str:
             place = self._on_disk(code.project.place(remedy.at), base)
             return str(replace(place, path=self.verifier.show_path(place.path)))
 
         search = Search(self.verifier, code, base, self.budget, name)
-        search.loaded = self.loaded
+        search.loaded, search.casts_late = self.scope.loaded, self._casts_late
         search.findings = shown(self.result.remaining, self.verifier.show_path)
+        return search
+
+    def _search(self) -> bool:
+        """Add what the runs call for, and say whether there was anything."""
+        search = self._new_search(base := texts_of(self.result))
         remedies: tuple[Remedy, ...] = ()
         while self.reference.run.crash and (more := search.healed(remedies, True)) != remedies:
             remedies = more

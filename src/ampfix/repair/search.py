@@ -96,6 +96,8 @@ class Search:
         self.name = name
         self.findings: Sequence[Finding] = ()
         self.loaded: set[str] = set()
+        self.casts_late = False
+        """Whether float64 is cast where it clashes, and not where it enters."""
         self.reference: Reference | None = None
         self.first: Trial | None = None
         self.best: Trial | None = None
@@ -115,10 +117,11 @@ class Search:
         is_whole = places <= {finding.place for finding in result.findings if finding.applied}
         return {**self.base, **texts_of(result)} if is_whole else None
 
-    def _heal(self, remedies: Sequence[Remedy], float32: bool) -> Run:
+    def heal(self, remedies: Sequence[Remedy], float32: bool) -> Run:
         self.budget.check()
         change = joined(remedy.change for remedy in remedies)
-        texts = {**(self.texts(remedies) or {}), **self.code.numbered(change, sorted(self.loaded))}
+        paths = sorted(self.loaded.intersection(self.code.workspace.sources))
+        texts = {**(self.texts(remedies) or {}), **self.code.numbered(change, paths)}
         wide = set(self._unfit).union(*(remedy.keeps_wide for remedy in remedies))
         run = self.verifier.heal(texts, wide, float32)
         self._seen[tuple(remedies)] = run.operations
@@ -129,7 +132,7 @@ class Search:
     def healed(self, remedies: tuple[Remedy, ...], float32: bool = False) -> tuple[Remedy, ...]:
         """With the casts for all the clashes that one run can heal."""
         for _ in range(_HEALINGS):
-            clashes = Clashes(self.code, self._heal(remedies, float32))
+            clashes = Clashes(self.code, self.heal(remedies, float32), self.casts_late)
             unfit = clashes.wrongly_narrowed()
             if unfit.keys() <= self._unfit.keys():
                 break
@@ -171,7 +174,7 @@ class Search:
     def _candidates(self, trial: Trial) -> Iterator[Remedy]:
         def float32_remedies() -> Iterator[Remedy]:
             if trial.remedies not in self._seen:
-                self._heal(trial.remedies, False)
+                self.heal(trial.remedies, False)
             seen = self._seen[trial.remedies]
             yield from faults.float32_remedies(self.code, trial.verdict, trial.texts, seen)
 
@@ -213,12 +216,12 @@ class Search:
         return self.best
 
     def _drop_needless(self) -> None:
-        """A remedy may have been overtaken by a later one."""
+        """A remedy may have been overtaken by a later one, or the program may catch the error."""
         assert self.best
         for remedy in self.best.remedies if self.best.verdict.ok else ():
             remedies = self.best.remedies
             later = remedies[remedies.index(remedy) + 1 :]
-            if not any(_may_overtake(other, remedy) for other in later):
+            if not (remedy.may_be_caught or any(_may_overtake(other, remedy) for other in later)):
                 continue
             rest = tuple(other for other in remedies if other != remedy)
             if texts := self.texts(rest):

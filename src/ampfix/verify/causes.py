@@ -50,9 +50,9 @@ def causes(run: Run, symptoms: Sequence[Symptom], findings: Sequence[Finding]) -
     order = ("no-update", "layer", "size", "gradient", "loss")
     for symptom in sorted(symptoms, key=lambda symptom: order.index(symptom.kind)):
         found += _of_symptom(run, symptom)
-    firsts: dict[Site, Cause] = {}
+    firsts: dict[tuple[Site, bool], Cause] = {}
     for cause in found:
-        firsts.setdefault(cause.site, cause)
+        firsts.setdefault((cause.site, cause.kind == "loss-scale"), cause)
     return tuple(replace(c, finding=_finding_at(c.site, findings)) for c in firsts.values())[:_MOST]
 
 

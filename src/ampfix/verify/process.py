@@ -131,15 +131,15 @@ class Launcher:
             "ampfix": os.getpid(),
         }
 
-    def _configs(self, plan: Plan, folder: Path) -> dict[str, Path]:
-        """From the real path of each edited file that is no Python to a copy with the edits."""
-        copies = {}
-        for number, path in enumerate(plan.served.keys() - self.workspace.sources.keys()):
-            copy = copies[os.path.realpath(self.workspace.root / path)] = (
-                folder / f"config-{number}"
-            )
-            copy.write_bytes(plan.served[path])
-        return copies
+    def _configs(self, plan: Plan, folder: Path) -> dict[str, tuple[str, Path | None]]:
+        """By real path, the name of each file that is no Python, and its edited copy if any."""
+        configs = {}
+        for number, path in enumerate(self.workspace.support):
+            copy = folder / f"config-{number}" if path in plan.served else None
+            if copy:
+                copy.write_bytes(plan.served[path])
+            configs[os.path.realpath(self.workspace.root / path)] = path, copy
+        return configs
 
     def _cells(self, path: str | None, served: Mapping[str, bytes]) -> dict[str, bytes]:
         """A notebook runs as the Python that the analysis reads."""

@@ -143,7 +143,8 @@ def verify(
 def broken(wide: Run, is_same: bool, findings: Sequence[Finding]) -> Verdict:
     """The verdict on a program that fails in float32. Its mixed run is not made."""
     mixed = replace(wide, name="mixed") if is_same else Run("mixed", was_run=False)
-    problem = f"the program does not work in float32 either: {wide.name} {what_went_wrong(wide)}"
+    name = "it" if wide.name == "float32" else wide.name
+    problem = f"the program does not work in float32 either: {name} {what_went_wrong(wide)}"
     return Verdict(mixed, (problem,), causes(wide, (), findings))
 
 

@@ -99,15 +99,18 @@ class Verifier:
         show_path: Callable[[str], str] = str,
         progress: Callable[[str, float], None] | None = None,
         on_output: Callable[[str], None] | None = None,
+        stands_in: bool = True,
     ) -> None:
         """`show_path` turns a workspace's path into the one to report.
 
-        `on_output` is given what the program prints, as it does.
+        `on_output` is given what the program prints, as it does. With `stands_in`, the probe
+        supplies autocast to a torch program that does not train.
         """
         self.program = program
         self.workspace = workspace
         self.limits = limits
         self.precision = precision
+        self.stands_in = stands_in
         self.has_overlay = True
         """Whether every run so far wrote to an overlay."""
         self.show_path = show_path
@@ -191,7 +194,7 @@ class Verifier:
         reference = self._successors.get(reference.plan.recording, reference)
         wide = reference.run
         # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
-        only_infers = bool(wide.outputs) and not (wide.held or wide.half)
+        only_infers = self.stands_in and bool(wide.outputs) and not (wide.held or wide.half)
         run = self.run(sources, reference, name, self.precision if only_infers else None)
         if run.is_reshaped and run.status == "ok" and self._succeed(reference, sources):
             return self.check(sources, reference, findings, name)

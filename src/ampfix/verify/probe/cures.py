@@ -19,7 +19,8 @@ RECEIVER = "."
 """The tensor whose method is called, or an operator's left operand."""
 
 _ABOUT_DTYPES = re.compile(r"(?i)type|float|half|double|kernel|implemented|autocast")
-_INDEXED = re.compile(r"scatter|gather")
+_INDEXED = re.compile(r"scatter|gather_nd")
+"""torch's `gather` would hand a new axis on to its result, where it may broadcast unnoticed."""
 _CALLS = ("__call__", "call", "compute_output_spec", "symbolic_call")
 
 

@@ -11,7 +11,7 @@ import linecache
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import SourceFileLoader
 from importlib.util import decode_source
 from types import FrameType
@@ -25,15 +25,18 @@ Line = tuple[Any, ...]
 _QUOTED_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 
 
-def serve_configs(copies: Mapping[str, str]) -> None:
-    """Whoever opens one of these real paths for reading gets its copy."""
+def serve_configs(configs: Mapping[str, Sequence[Any]], loaded: Callable[[str], None]) -> None:
+    """Whoever opens one of these real paths for reading gets its copy, if it has one."""
 
     def open_copy(original: Function, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         if isinstance(file, (str, bytes, os.PathLike)) and set(mode) <= set("rbt"):
-            file = copies.get(os.path.realpath(os.fsdecode(file)), file)
+            path, copy = configs.get(os.path.realpath(os.fsdecode(file)), (None, None))
+            if path:
+                loaded(path)
+            file = copy or file
         return original(file, mode, *args, **kwargs)
 
-    for home in (builtins, io) if copies else ():
+    for home in (builtins, io) if configs else ():
         around(home, "open")(open_copy)
 
 

@@ -28,7 +28,7 @@ class _Session:
     def install(self) -> None:
         self.files.loaded = lambda path: self.journal.once("loaded", path=path)
         self.files.serve()
-        serve_configs(self.plan["configs"])
+        serve_configs(self.plan["configs"], self.files.loaded)
         seeds.seed_python(self.files)
         hooks = {"numpy.random": seeds.seed_numpy, **self.watch.install()}
         if self.plan["saves"]:

@@ -9,10 +9,10 @@ from typing import Any
 from . import torch_graph
 from .files import Line
 from .nesting import tensors_in
+from .operands import HALF
 from .patching import Function, around
 from .steps import Steps
 
-_HALF = ("float16", "bfloat16")
 _SEARCHED = (1, 8, 19)
 """After so many non-finite steps in a row, the next is searched. The loss scale falls between."""
 
@@ -81,7 +81,7 @@ class TorchLosses:
             nodes = torch_graph.nodes_of(losses)
             self.journal.write("kept", bytes=torch_graph.kept_bytes(self.torch, nodes))
             # Functional code has no layer to show its dtype.
-            for dtype in torch_graph.dtypes(nodes).intersection(_HALF):
+            for dtype in torch_graph.dtypes(nodes).intersection(HALF):
                 self.journal.once("half", dtype=dtype)
 
     def _bad_gradient(self, at: Line, operator: str, dtype: str) -> None:
