@@ -153,9 +153,9 @@ class Repairer:
             share = percent(self.verdict.gain.half_share or 0)
             yield f"Only {share} of the matmul and convolution work is in half; expect less gain."
 
-    def _take_turns(self) -> None:
+    def _take_turns(self, what: str = "with the rules' fixes") -> None:
         for _ in range(_PASSES):
-            if not (self._search() and self.verdict.ok and self._migrate_again()):
+            if not (self._search(what) and self.verdict.ok and self._migrate_again()):
                 break
 
     def _insist(self) -> bool:
@@ -185,7 +185,6 @@ class Repairer:
 
     def _try_without_pins(self) -> None:
         """A model's output layer may do much of its work, or all, and pass without its pin."""
-        applied = {finding.rule for finding in self.result.findings if finding.applied}
         if self.review or not (_has_little_half(self.verdict) and self._pins_weights()):
             return
         rules, result, pinned, is_better = self.rules, self.result, self.verdict, False
@@ -193,11 +192,7 @@ class Repairer:
         with suppress(LimitError):
             self.budget.check()
             self.result = self._run_rules({}, self.settings)
-            if RULE in applied or not pinned.ok:
-                self._take_turns()
-            else:
-                self.verdict = self.verifier.check(texts_of(self.result), self.reference)
-                self.budget.spend("without the pins of output layers", _figures(self.verdict))
+            self._take_turns("without the pins of output layers")
             is_better = self.verdict.ok and not (pinned.ok and _has_little_half(self.verdict))
         if not is_better:
             self.rules, self.result, self.verdict = rules, result, pinned
@@ -217,7 +212,7 @@ class Repairer:
         with suppress(LimitError):
             self.rules = [rule for rule in rules if rule.name != _CASTS]
             self.result, self.rules = self._run_rules({}, self.settings), rules
-            self._take_turns()
+            self._take_turns(f"without the casts of {_CASTS}")
             is_shorter = sum(finding.applied for finding in self.result.findings) < len(applied)
             is_as_fast = _has_little_half(verdict) or not _has_little_half(self.verdict)
             is_better = self.verdict.ok and (not verdict.ok or (is_shorter and is_as_fast))
@@ -291,7 +286,7 @@ class Repairer:
         search.findings = shown(self.result.remaining, self.verifier.show_path)
         return search
 
-    def _search(self) -> bool:
+    def _search(self, what: str) -> bool:
         """Add what the runs call for, and say whether there was anything."""
         search = self._new_search(base := texts_of(self.result))
         remedies: tuple[Remedy, ...] = ()
@@ -302,7 +297,7 @@ class Repairer:
             return False
         search.reference = self.reference
         try:
-            search.run(remedies)
+            search.run(remedies, what)
         finally:
             self._take(search, base)
         return bool(search.best and search.best.remedies)

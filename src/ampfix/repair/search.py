@@ -201,10 +201,10 @@ class Search:
                 return new
         return None
 
-    def run(self, remedies: tuple[Remedy, ...]) -> Trial:
+    def run(self, remedies: tuple[Remedy, ...], what: str) -> Trial:
         """Raises `LimitError` if the budget is spent first; `best` is then how far it got."""
         texts = self.texts(remedies) or self.base
-        trial = self.best = self._attempt(remedies, texts, "with the rules' fixes")
+        trial = self.best = self._attempt(remedies, texts, what)
         met: set[object] = set()
         while not trial.verdict.ok and trial.verdict.repeats and trial.verdict.causes:
             met.add(self._fault(trial))
