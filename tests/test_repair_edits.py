@@ -349,3 +349,53 @@ def test_a_model_hands_its_inputs_uncast_to_a_first_layer_in_float32(program, ki
     for layer in run.layers:
         (remedy,) = Layers(made.code, {}, run, {}).pins(layer, "why", "seen")
         assert wanted in made.after([remedy])
+
+
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [(4, "return tf.cast(self.head(x), tf.float32)"), (None, 'Dense(3, dtype="float32")')],
+)
+def test_a_half_result_that_a_library_fails_on_is_widened(program, body, wanted):
+    made = program("""
+        import tensorflow as tf
+
+        class Net(tf.keras.Model):
+            def call(self, x):
+                return self.head(x)
+
+        head = tf.keras.layers.Dense(3)
+    """)
+    built, body = (n and Site(Place("a.py", n), "a.py", (n, 0, n, 1), n) for n in (7, body))
+    head = Layer("net/head", "Dense", built, outputs=(HALF,), is_keras=True)
+    model = Layer("net", "Net", None, body, outputs=(HALF,), is_keras=True)
+    seen = made.seen({"self.head(x)": [0]}, "tensorflow")
+    layers = Layers(made.code, seen, Run("mixed", layers=(head, model)), {})
+    assert wanted in made.after([next(layers.results(model, "mixed failed"))])
+
+
+def test_a_torch_layer_is_reached_through_the_function_that_builds_its_model(program):
+    made = program("""
+        import torch
+
+        def build(layers):
+            return torch.nn.Sequential(*layers)
+
+        model = build(parts)
+    """)
+    first = Layer("Sequential.0", "Linear")
+    model = Layer("Sequential", "Sequential", Site(Place("a.py", 4), "a.py", (4, 0, 4, 1), 4))
+    (remedy,) = Layers(made.code, {}, Run("mixed", layers=(first, model)), {}).pins(first, "", "")
+    assert "model[0].forward = functools.partial(" in made.after([remedy])
+    assert "pickled whole" in remedy.message
+
+
+@pytest.mark.parametrize(
+    ("library", "wanted"),
+    [("torch", ["1 - x.to(torch.promote_types(x.dtype, torch.float32))"]), ("tensorflow", [])],
+)
+def test_a_region_does_not_narrow_the_float64_of_another_caller(program, library, wanted):
+    made = program("import torch\ny = 1 - x\n")
+    seen = made.seen({"1 - x": [0]}, library)
+    seen[0].operands.append(Operand(0, None, "float64", library))
+    remedies = set(Regions(made.code, seen).around(made.statement("1 - x"), "why", "seen"))
+    assert [made.after([each]).partition("\ny = ")[2].strip() for each in remedies] == wanted

@@ -113,3 +113,49 @@ def test_in_a_keras_graph_the_values_decide_which_side_is_cast(tmp_path):
     assert "x += tf.cast(TABLES[0], x.dtype)" in text
     assert "# float32: values of up to 300 are not exact enough in bfloat16\n" in text
     assert "tf.cast(tf.round(x), tf.float32) * rates" in text
+
+
+TIMES = """
+    import numpy as np
+    import torch
+
+    times = torch.from_numpy(1.7e9 + np.arange(64.0)[:, None])
+    model = torch.nn.Linear(1, 4)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for parameter in model.parameters():
+        parameter.register_hook(lambda gradient: gradient.clamp(-0.05, 0.05))
+    for batch in times.split(8):
+        x = (batch - 1.7e9) / 32
+        loss = model(x).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        for parameter in model.parameters():
+            parameter.grad.add_(parameter.data, alpha=0.1)
+        optimizer.step()
+"""
+
+
+def test_float64_is_normalised_before_it_is_cast_and_a_hook_sees_true_gradients(tmp_path):
+    need("torch")
+    write(tmp_path, {"train.py": TIMES})
+    report = repair(tmp_path, "--in-place", "--enable", "float16")
+    text = (tmp_path / "train.py").read_text()
+    assert "x = ((batch - 1.7e9) / 32).float()" in text
+    assert text.count(".float()") == 1
+    assert "(gradient / scaler.get_scale()).clamp(" in text
+    assert "The float32 run has the edits too" in " ".join(report["notes"])
+
+
+@pytest.mark.parametrize(
+    ("last", "problem"),
+    [
+        ("list(map(model, torch.rand(2, 4, 3)))", "mixed precision never took effect"),
+        ("torch.rand(4, 3).gather(1, eval('torch.zeros(4).long()'))", "does not work in float32"),
+    ],
+)
+def test_what_has_no_sure_edit_does_not_pass(tmp_path, last, problem):
+    need("torch")
+    write(tmp_path, {"train.py": f"import torch\nmodel = torch.nn.Linear(3, 2)\n{last}\n"})
+    done = ampfix(tmp_path, "repair", *QUICK, "--in-place", "--format", "json", "--", "train.py")
+    assert done.returncode == 1
+    assert problem in json.loads(done.stdout)["problems"][0]

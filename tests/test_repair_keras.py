@@ -41,3 +41,26 @@ def test_a_step_on_torch_is_scaled_and_a_lone_layer_stays_in_half(tmp_path):
         "+        self.optimizer.scale_loss(loss).backward()"
     ]
     assert 'dtype="float32"' not in report["patch"]
+
+
+TWO_MODELS = """
+    import os
+
+    os.environ["KERAS_BACKEND"] = "torch"
+    import keras
+
+    keras.mixed_precision.set_global_policy("mixed_bfloat16")
+    body = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8)])
+    head = keras.Sequential([keras.Input((8,)), keras.layers.Dense(1, dtype="float32")])
+    weights, optimizer = body.trainable_weights + head.trainable_weights, keras.optimizers.SGD()
+    for _ in range(3):
+        head(body(keras.ops.ones((4, 8))), training=True).square().mean().backward()
+        optimizer.apply([weight.value.grad for weight in weights], weights)
+"""
+
+
+def test_a_model_that_is_trained_without_the_training_flag_counts_as_work(tmp_path):
+    need("keras", "torch")
+    write(tmp_path, {"train.py": TWO_MODELS})
+    report = repair(tmp_path, "--dry-run", "--select", "kernel-dispatch")
+    assert report["gain"]["half_share"] == pytest.approx(64 / 72)

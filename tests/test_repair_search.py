@@ -19,10 +19,10 @@ from ampfix.settings import Observations, Settings
 from ampfix.sources.discovery import discover
 from ampfix.verify.causes import Cause
 from ampfix.verify.gain import Gain
-from ampfix.verify.operations import Operand, Seen
+from ampfix.verify.operations import Heal, Operand, Seen
 from ampfix.verify.positions import Site
 from ampfix.verify.process import Plan
-from ampfix.verify.runs import Layer, Run
+from ampfix.verify.runs import Crash, Layer, Run
 from ampfix.verify.verifier import Reference, Verdict
 
 SOURCE = "import torch\nfirst = 1 - a\nsecond = 1 - b\n"
@@ -155,6 +155,44 @@ def test_bad_input_is_named(tmp_path, options, is_git, said):
     done = ampfix(tmp_path, "repair", *options, "--python", sys.executable, "--", "train.py")
     assert done.returncode == 2
     assert said in done.stderr
+
+
+@pytest.mark.parametrize(("name", "status"), [("config.yaml", 2), ("unread.yaml", 1)])
+def test_a_branch_needs_the_configs_that_the_program_reads_committed(tmp_path, name, status):
+    files = {"train.py": "open('config.yaml').close()\n", "config.yaml": "", "unread.yaml": ""}
+    write(tmp_path, files)
+    git(tmp_path, "init", "--quiet")
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "--quiet", "--message", "Start")
+    write(tmp_path, {name: "amp: true\n"})
+    done = ampfix(tmp_path, "repair", "--python", sys.executable, "--", "train.py")
+    assert done.returncode == status
+    assert (f"loads {name}, which has uncommitted" in done.stderr) == (status == 2)
+
+
+def test_a_time_limit_that_is_spent_at_once_ends_after_the_first_run(tmp_path):
+    verifier = Scripted(tmp_path, both_are_needed, 100)
+    done = Repairer(verifier, (), Settings(), Budget(30, 1e-9)).repair(timing=False)
+    assert (done.ok, len(done.rounds)) == (False, 1)
+    assert "seconds was reached" in done.limit
+
+
+@pytest.mark.parametrize(("crashes", "casts"), [(("a",), 1), (("a", "b"), 2)])
+def test_a_cast_goes_again_if_the_program_catches_the_error_itself(tmp_path, crashes, casts):
+    def check(sources, _reference, _findings=()):
+        text = sources.get("a.py", b"").decode()
+        if all(f"{name}.float()" in text for name in crashes):
+            return Verdict(Run("mixed"))
+        return Verdict(Run("mixed", crash=Crash("TypeError", "")), ("it crashes",))
+
+    operands = (Operand(0, None, "bfloat16", "torch"),)
+    heals = tuple(Heal(number, "cast", "float32", operands, "TypeError", "") for number in (0, 1))
+    verifier = Scripted(tmp_path, None, 100)
+    write(tmp_path, {"a.py": "f(a)\ntry:\n    g(b)\nexcept TypeError:\n    pass\n"})
+    verifier.workspace, verifier.check = discover([tmp_path]), check
+    verifier.heal = lambda *_: Run("healing", heals=heals)
+    done = Repairer(verifier, (), Settings(), Budget(30, 60)).repair(timing=False)
+    assert (done.ok, len(done.result.findings)) == (True, casts)
 
 
 def test_a_run_refutes_a_float64_default_that_reading_has_to_assume(tmp_path):

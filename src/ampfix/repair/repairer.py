@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ampfix import engine
 from ampfix.engine import Offer, Reply, Reviewer
 from ampfix.repair.code import Code
-from ampfix.repair.remedies import RULE, Remedy
+from ampfix.repair.remedies import Remedy
 from ampfix.repair.scope import Scope
 from ampfix.repair.search import Budget, LimitError, Search
 from ampfix.results import Finding, Place, Result

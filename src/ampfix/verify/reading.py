@@ -3,6 +3,7 @@
 import re
 import signal
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -49,8 +50,7 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
     working = [layer for layer in layers if layer.has_weights] or layers
     dtypes = {dtype for layer in working for dtype in layer.outputs}
     dtypes |= {event["dtype"] for event in every["half"]}
-    measured = [event for event in own["work"] if event["work"]]
-    measured = [event for event in measured if event["is_training"]] or measured
+    measured = _measured(own["work"], own["update"])
     work = sum((Counter[str](event["work"]) for event in measured), Counter[str]())
     return Run(
         name,
@@ -100,6 +100,17 @@ def _layers(events: list[Event], files: RanFiles) -> tuple[Layer, ...]:
             outputs=tuple(dict.fromkeys([*known.outputs, *event["outputs"]])),
         )
     return tuple(layers.values())
+
+
+def _measured(works: Sequence[Event], updates: Sequence[Event]) -> list[Event]:
+    """The models that train, if any do. A custom Keras step may call one without `training`."""
+    updated = {name for update in updates for name in update["layers"]}
+    measured = [event for event in works if event["work"]]
+
+    def trains(event: Event) -> bool:
+        return event["is_training"] or any(n.startswith(f"{event['name']}/") for n in updated)
+
+    return list(filter(trains, measured)) or measured
 
 
 def _update(event: Event, files: RanFiles) -> Update:

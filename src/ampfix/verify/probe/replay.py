@@ -116,7 +116,7 @@ class Replay:
     def _measure(self, model: Model, inputs: Sequence[Any]) -> None:
         with contextlib.suppress(Exception):
             facts = model.measure(*model.arguments(inputs))
-            self.journal.write("work", is_training=model.key[1], **facts)
+            self.journal.write("work", name=model.layer.name, is_training=model.key[1], **facts)
 
     def _replay(self, model: Model, inputs: Sequence[Any]) -> None:
         if self.recording.writes:
