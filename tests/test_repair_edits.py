@@ -367,7 +367,9 @@ def test_a_half_result_that_a_library_fails_on_is_widened(program, body, wanted)
     """)
     built, body = (n and Site(Place("a.py", n), "a.py", (n, 0, n, 1), n) for n in (7, body))
     head = Layer("net/head", "Dense", built, outputs=(HALF,), is_keras=True)
-    model = Layer("net", "Net", None, body, outputs=(HALF,), is_keras=True)
+    model = Layer(
+        "net", "Net" if body else "Functional", None, body, outputs=(HALF,), is_keras=True
+    )
     seen = made.seen({"self.head(x)": [0]}, "tensorflow")
     layers = Layers(made.code, seen, Run("mixed", layers=(head, model)), {})
     assert wanted in made.after([next(layers.results(model, "mixed failed"))])

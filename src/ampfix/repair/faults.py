@@ -69,7 +69,7 @@ def float32_remedies(
         words = _why(cause, run, precision), _evidence(cause)
         layer, statement = cause.layer, code.statement_at(cause.site, ran)
         if layer and cause.kind == "crash":
-            yield from layers.results(layer, verdict.problems[0])
+            yield from layers.results(layer, _evidence(verdict.causes[0]))
         # A layer casts its inputs before any statement of its own can keep them.
         is_too_late = precision == "float16" and _largest_input(run, layer) > FLOAT16_MAX
         if layer and (is_too_late or cause.site == layer.built):

@@ -1,7 +1,7 @@
 """Keeping one layer in float32, at the line that constructs it or calls it."""
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from textwrap import dedent
 
@@ -89,10 +89,6 @@ def _pinned(constructor: ast.Call) -> Change:
     return edited(*map(pin_layer, group)) if all(map(can_take_dtype, group)) else Change()
 
 
-def _holds_any(outer: Layer, layers: Iterable[Layer]) -> bool:
-    return any(layer.name.startswith(f"{outer.name}/") for layer in layers)
-
-
 def _assignments(statement: ast.stmt | None, depth: int = _BUILDERS) -> Iterator[ast.stmt]:
     """The statement, or if it returns its value, those that take that from the function."""
     if isinstance(statement, ast.Return) and depth and (function := function_of(statement)):
@@ -128,7 +124,7 @@ class Layers:
         """For a library that fails on a model's half result: a cast, or a pin of its last layer."""
         if not set(layer.outputs) & set(HALF):
             return
-        body, why = self.code.statement_at(layer.body, self.ran), "what follows fails on half"
+        body = self.code.statement_at(layer.body, self.ran)
         if isinstance(body, Def) and (returned := inner_scope(body).returns):
             numbers = (number for number, _ in self.code.operations_in([body]))
             library = next(filter(None, (self.seen.get(n, Seen()).library for n in numbers)), "")
@@ -136,13 +132,12 @@ class Layers:
                 isinstance(r, ast.Tuple | ast.List | ast.Dict) for r in returned
             ):
                 change = joined(casts.cast(value, library) for value in returned)
-                message = f"{evidence.rstrip('. ')}. The result of {layer.kind} is cast to float32."
-                yield Remedy(change, returned[0], message[0].upper() + message[1:])
-        layers = self.run.layers
-        before = layers[: layers.index(layer)]
-        for last in [each for each in before if not _holds_any(each, layers)][-1:]:
-            if layer.is_keras and _holds_any(layer, [last]):
-                yield from self.pins(last, why, f"In the run, {evidence.rstrip('. ')}")
+                message = f"{evidence}. The result of {layer.kind} is cast to float32."
+                yield Remedy(change, returned[0], message)
+        if layer.is_keras and self._is_whole_model(layer):
+            before = self.run.layers[: self.run.layers.index(layer)]
+            for last in [each for each in before if not self._is_whole_model(each)][-1:]:
+                yield from self.pins(last, "what follows fails on half", evidence)
 
     def _at_calls(self, layer: Layer, why: str, evidence: str) -> Iterator[Remedy]:
         """Only statements that call no other layer, so that nothing else leaves half."""

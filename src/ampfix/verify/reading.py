@@ -106,11 +106,7 @@ def _measured(works: Sequence[Event], updates: Sequence[Event]) -> list[Event]:
     """The models that train, if any do. A custom Keras step may call one without `training`."""
     updated = {name for update in updates for name in update["layers"]}
     measured = [event for event in works if event["work"]]
-
-    def trains(event: Event) -> bool:
-        return event["is_training"] or any(n.startswith(f"{event['name']}/") for n in updated)
-
-    return list(filter(trains, measured)) or measured
+    return [e for e in measured if e["is_training"] or updated & set(e["layers"])] or measured
 
 
 def _update(event: Event, files: RanFiles) -> Update:

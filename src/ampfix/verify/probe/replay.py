@@ -103,20 +103,19 @@ class Replay:
         for model in models:
             if (inputs := self.recording.get(("inputs", model.key))) is None:
                 continue
+            # A part that is also called alone, as a decoder is for samples, counts once.
+            is_part, facts = model.layer.name.startswith(wholes), None
+            if (model.key[1] or model.layer.name not in trained) and not is_part:
+                with contextlib.suppress(Exception):
+                    facts = model.measure(*model.arguments(inputs))
             try:
-                # A part that is also called alone, as a decoder is for samples, counts once.
-                is_part = model.layer.name.startswith(wholes)
-                if (model.key[1] or model.layer.name not in trained) and not is_part:
-                    self._measure(model, inputs)
                 self._replay(model, inputs)
             except Exception as error:
                 reason = f"{type(error).__name__}: {error}"
                 self.journal.write("not-replayed", name=model.layer.name, reason=reason)
-
-    def _measure(self, model: Model, inputs: Sequence[Any]) -> None:
-        with contextlib.suppress(Exception):
-            facts = model.measure(*model.arguments(inputs))
-            self.journal.write("work", name=model.layer.name, is_training=model.key[1], **facts)
+            if facts:
+                layers = [name for key, name in self._turns if key == model.key]
+                self.journal.write("work", layers=layers, is_training=model.key[1], **facts)
 
     def _replay(self, model: Model, inputs: Sequence[Any]) -> None:
         if self.recording.writes:
