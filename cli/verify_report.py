@@ -163,7 +163,7 @@ def gain_lines(gain: Gain) -> Iterator[str]:
     if gain.half_share is not None:
         rows.append(("matmul and convolution in half", "", f"{gain.half_share:.0%}", ""))
     if gain.float32_bytes and gain.mixed_bytes:
-        change = f"{gain.mixed_bytes / gain.float32_bytes - 1:+.0%}"
+        change = f"{gain.mixed_bytes / gain.float32_bytes - 1:+z.0%}"
         sizes = _size(gain.float32_bytes), _size(gain.mixed_bytes)
         rows.append(("kept for the backward pass", *sizes, change))
     if gain.float32_time and gain.mixed_time:
