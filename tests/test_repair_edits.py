@@ -223,9 +223,11 @@ LOOP = """
             "optimizer.scale_loss(loss).backward()",
         ),
         (
-            "with T() as tape:\n    loss = f()\ng = tape.gradient(loss, w)\nopt.apply(g, w)\n",
+            "import tensorflow as tf\ng = tape.gradient(loss, w)\ng = tf.clip_by_norm(g, 2)\n"
+            "opt.apply(g, w)\n",
             "opt.apply(g, w)",
-            "f()\n    scaled_loss = opt.scale_loss(loss)\ng = tape.gradient(scaled_loss, w)",
+            "output_gradients=opt.scale_loss(tf.ones_like(loss)))\n"
+            "g = tf.clip_by_norm(g, opt.scale_loss(2))",
         ),
     ],
 )

@@ -64,3 +64,52 @@ def test_a_model_that_is_trained_without_the_training_flag_counts_as_work(tmp_pa
     write(tmp_path, {"train.py": TWO_MODELS})
     report = repair(tmp_path, "--dry-run", "--select", "kernel-dispatch")
     assert report["gain"]["half_share"] == pytest.approx(64 / 72)
+
+
+HANDED_TAPE = """
+    import keras
+    import numpy as np
+    import tensorflow as tf
+
+    keras.mixed_precision.set_global_policy("mixed_float16")
+
+
+    class Classifier(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.head = keras.layers.Dense(4)
+
+        def call(self, x):
+            return self.head(x)
+
+        def train_step(self, data):
+            with tf.GradientTape() as tape:
+                loss = self.compute_loss(y=data[1], y_pred=self(data[0]))
+            self.update(tape, loss)
+            return {"loss": loss}
+
+        def update(self, tape, loss):
+            grads, _ = tf.clip_by_global_norm(tape.gradient(loss, self.trainable_weights), 0.5)
+            self.optimizer.apply(grads, self.trainable_weights)
+
+
+    model, x, y = Classifier(), np.random.rand(64, 8), np.arange(64) % 4
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile("sgd", loss)
+    model.fit(x, y, batch_size=8, verbose=0)
+    model.compile(loss=loss, metrics=[keras.metrics.SparseTopKCategoricalAccuracy(2)])
+    model.evaluate(x, y, verbose=0)
+"""
+
+
+def test_a_handed_tape_is_scaled_with_its_clip_and_a_metric_gets_float32(tmp_path):
+    need("keras", "tensorflow")
+    write(tmp_path, {"train.py": HANDED_TAPE})
+    report = repair(tmp_path, "--dry-run", "--enable", "float16", "--select", "kernel-dispatch")
+    for edit in (
+        "return tf.cast(self.head(x), tf.float32)",
+        "output_gradients=self.optimizer.scale_loss(tf.ones_like(loss))",
+        "self.optimizer.scale_loss(0.5)",
+    ):
+        assert edit in report["patch"]
+    assert report["gain"]["half_share"] == 1

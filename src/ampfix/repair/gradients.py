@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.versions import requirements
+from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -11,7 +12,6 @@ from ampfix.analysis.syntax.nodes import (
     block_of,
     class_of,
     contains,
-    enclosing,
     function_of,
     inner_scope,
     is_simple,
@@ -27,11 +27,21 @@ from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Function
 from ampfix.analysis.values.calls import method_calls, receiver
 from ampfix.analysis.values.origins import is_decorated, origin
+from ampfix.edits.arguments import set_keyword
 from ampfix.edits.expressions import as_operand, replace, splice, wrap
-from ampfix.edits.spelling import fresh_name, quoted, spell
-from ampfix.edits.statements import indentation, insert_after, insert_before
+from ampfix.edits.spelling import quoted, spell
+from ampfix.edits.statements import indentation, insert_before
 from ampfix.repair.remedies import Change, Remedy, edited, joined, wrapped
 from ampfix.verify.operations import Seen
+
+_CLIPS = {
+    "clip_by_global_norm": ["clip_norm"],
+    "clip_by_norm": ["clip_norm"],
+    "clip_by_value": ["clip_value_min", "clip_value_max"],
+    "clip_grad_norm_": ["max_norm"],
+    "clip_grad_value_": ["clip_value"],
+}
+"""The functions that clip gradients, with their limits, which follow the first argument."""
 
 
 def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[Remedy]:
@@ -131,6 +141,11 @@ def _unscaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
             yield Remedy(edited(insert_before(between[0], [line])), between[0], message)
 
 
+def _limits(clip: ast.Call) -> Iterator[ast.expr]:
+    for index, name in enumerate(_CLIPS[last_name(clip.func)], 1):
+        yield from filter(None, [argument(clip, index, name)])
+
+
 def _scaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
     """A Keras 3 optimizer unscales what it is given, so the loss has to be scaled."""
     calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
@@ -139,23 +154,29 @@ def _scaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
     if optimizer is None or not is_simple(optimizer):
         return
     message = f"The optimizer unscaled a loss that was never scaled: {evidence}. It is scaled now."
-    scale = f"{text(optimizer)}.scale_loss("
-    for call in reversed(method_calls(module_of(statement), "backward", "gradient")):
-        if function_of(call) is not function_of(statement) or "scale" in text(call):
+    scale, function = f"{text(optimizer)}.scale_loss(", function_of(statement)
+
+    def scaled(node: ast.expr) -> Change:
+        return wrapped(node, wrap(node, scale, ")"))
+
+    def own_calls(*names: str) -> list[ast.Call]:
+        return [c for c in method_calls(module_of(statement), *names) if function_of(c) is function]
+
+    for call in reversed(own_calls("backward", "gradient")):
+        is_tape = last_name(call.func) == "gradient"
+        loss = argument(call, 0, "target") if is_tape else receiver(call)
+        if loss is None or "scale" in text(call) or (is_tape and not is_simple(loss)):
             continue
-        if last_name(call.func) == "backward" and (loss := receiver(call)):
-            yield Remedy(wrapped(loss, wrap(loss, scale, ")")), call, message)
-        elif (loss := argument(call, 0, "target")) and (owner := receiver(call)):
-            tapes = (b for b in scope_of(call).owner(text(owner)).bindings.get(text(owner), ()))
-            blocks = [statement_of(binding) for binding in tapes]
-            for block in (
-                b for b in blocks if isinstance(b, ast.With) and b not in enclosing(call)
-            ):
-                name = fresh_name(call, "scaled_loss")
-                line = f"{name} = {scale}{text(loss)})"
-                yield Remedy(
-                    edited(insert_after(block.body[-1], [line]), replace(loss, name)), call, message
-                )
+        change = scaled(loss)
+        if is_tape:
+            # The tape may have stopped recording in another function, so its seed is scaled.
+            ones = spell(call, "tensorflow.ones_like")
+            seed = f"{scale}{ones.text}({text(loss)}))"
+            change = edited(ones.edits, set_keyword(call, "output_gradients", seed))
+        clips = (c for c in own_calls(*_CLIPS) if precedes(call, c) or contains(c, call))
+        limits = joined(scaled(limit) for clip in clips for limit in _limits(clip))
+        also = " So are the limits of its clipping." * bool(limits)
+        yield Remedy(change + limits, call, message + also)
 
 
 def loss_scale(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
