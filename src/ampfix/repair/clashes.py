@@ -226,8 +226,9 @@ class Clashes:
         entry = _entry(given) if given and operand.dtype == "float64" else None
         for place in filter(None, (*sources, entry, summed, given)):
             dtype = self._varying_dtype(heal, operand) if place is given else ""
-            change = casts.cast(place, operand.library, dtype)
-            if given and place is given and not dtype:
+            if dtype or place is not given:
+                change = casts.cast(place, operand.library, dtype)
+            else:
                 change = casts.widened(given, operand, self.seen.get(heal.number, Seen()))
             is_float64 = operand.dtype == "float64"
             yield Remedy(change + note, place, message, changes_float32=is_float64)

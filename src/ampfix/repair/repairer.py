@@ -17,6 +17,7 @@ from ampfix.runtime import with_room
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
 from ampfix.verify import comparison
+from ampfix.verify.mending import FLOAT64_ERROR, FLOAT64_RULES
 from ampfix.verify.positions import RanFile
 from ampfix.verify.runner import broken, run_notes, shown, texts_of
 from ampfix.verify.runs import Run
@@ -34,12 +35,10 @@ _CASTS = "layer-dtype"
 _MANY_CASTS = 5
 """With so many fixes from that rule, the runs are also left to find the casts."""
 
-_FLOAT64 = re.compile(r"(?i)float64|double")
 _SPOILT = "float64 data loses digits that it needs if it is cast where it enters"
-_EARLY_CASTS = ("from-numpy", "dataset-float", "stray-float64")
 _LOST_DIGITS = 1e-3
 _FIRST_STEPS = 3
-"""If those rules' casts move the first losses by more than that share, they have spoilt data."""
+"""If casts of float64 move the first losses by more than that share, they have spoilt data."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,12 +171,12 @@ class Repairer:
     def _try_late_casts(self, original: Reference) -> None:
         """float64 that is cast where it enters may lose digits that its normalisation needs."""
         crash = original.run.crash
-        if self.reference.is_broken or not (crash and _FLOAT64.search(crash.summary)):
+        if self.reference.is_broken or not (crash and re.search(FLOAT64_ERROR, crash.summary)):
             return
         late = self._new_search({}).heal((), True)
         apart = comparison.deviation(late, self.reference.run, _FIRST_STEPS)
         if (apart or 0) > _LOST_DIGITS:
-            self.rules = [rule for rule in self.rules if rule.name not in _EARLY_CASTS]
+            self.rules = [rule for rule in self.rules if rule.name not in FLOAT64_RULES]
             self.reference, self._casts_late = original, True
             self.verdict = replace(self.verdict, problems=(_SPOILT,))
             self._migrate()

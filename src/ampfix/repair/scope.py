@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import cached_property
 
 from ampfix.analysis.project import Repository
+from ampfix.analysis.syntax.imports import Imports
 from ampfix.overlay import Overlay
 from ampfix.repair.code import with_texts
 from ampfix.results import Result
@@ -24,8 +26,11 @@ class Scope:
         self.loaded: set[str] = set()
         self._on_loaded = on_loaded
         self._paths = {verifier.show_path(p): p for p in (*whole.sources, *whole.support)}
-        self._imports = Repository(Overlay(whole), Settings()).imports
         self._importers: set[str] = set()
+
+    @cached_property
+    def _imports(self) -> Imports:
+        return Repository(Overlay(self.whole), Settings()).imports
 
     def note(self, run: Run) -> None:
         self.loaded.update(self._paths[path] for path in run.loaded if path in self._paths)
@@ -43,6 +48,8 @@ class Scope:
         """Another program may call an edited function, and a fix must suit that one too."""
         while True:
             result = run_rules(workspace := self.workspace(texts))
+            if len(workspace.sources) == len(self.whole.sources):
+                return result
             importers = (self._imports.importers.get(path, ()) for path in result.files)
             if not (unread := set().union(*importers).difference(workspace.sources)):
                 return result

@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from ampfix.results import Finding
 from ampfix.verify.runs import Run
 
-_FLOAT64 = ("from-numpy", "dataset-float", "stray-float64")
+FLOAT64_ERROR = r"(?i)double|float64"
+FLOAT64_RULES = ("from-numpy", "dataset-float", "stray-float64")
+"""The rules that cast float64 where it enters."""
+
 _SYMPTOMS = {
-    r"(?i)double|float64": (*_FLOAT64, "cast-loss"),
-    r"\b(Long|Int|Byte|long int|int64)\b": (*_FLOAT64[:2], "cast-loss"),
+    FLOAT64_ERROR: (*FLOAT64_RULES, "cast-loss"),
+    r"\b(Long|Int|Byte|long int|int64)\b": (*FLOAT64_RULES[:2], "cast-loss"),
     r"(?i)float16|\bhalf": (
         *("cast-loss", "layer-dtype", "pin-output", "autocast-cast", "float32-only-op"),
         *("pure-half", "kernel-dispatch", "stacked-amp"),

@@ -138,7 +138,8 @@ class Launcher:
             copy = folder / f"config-{number}" if path in plan.served else None
             if copy:
                 copy.write_bytes(plan.served[path])
-            configs[os.path.realpath(self.workspace.root / path)] = path, copy
+            if copy or not plan.times:  # Watching every `open` would count in the step time.
+                configs[os.path.realpath(self.workspace.root / path)] = path, copy
         return configs
 
     def _cells(self, path: str | None, served: Mapping[str, bytes]) -> dict[str, bytes]:
