@@ -42,7 +42,7 @@ from ampfix.codemods.enable_amp.networks import (
     is_tensor_method,
     makes_distribution,
 )
-from ampfix.edits.expressions import append, wrap
+from ampfix.edits.casts import TORCH, Caster
 from ampfix.edits.statements import indent_step, insert_after
 from ampfix.sources.source import Edit
 
@@ -103,17 +103,17 @@ def _may_be_several(value: Value) -> bool:
     return any(_SEVERAL.search(name) for name in names)
 
 
-def cast(uses: list[ast.expr], value: ast.expr | None) -> str:
-    """`.float()` for a float tensor, nothing for what holds no floats, or else the helper's name.
+def cast(uses: list[ast.expr], value: ast.expr | None) -> Caster | None:
+    """`.float()` for a float tensor, nothing for what holds no floats, or else the helper.
 
     `value` is the expression that was assigned, unless it was unpacked.
     """
     answer = module_of(uses[0]).solver.answer(lambda: (dtype_of(uses[0]), origin(uses[0])))
     facts, values = ((), ()) if answer.cut_off else answer.read()
     if any(map(containers.is_container, values)) or any(map(_shows_container, uses)):
-        return preamble.helper_name(uses[0])
+        return _helper(uses[0])
     if facts and all(fact.dtype in INTEGERS for fact in facts):
-        return ""
+        return None
     is_known = (
         facts
         and not any(map(_may_be_several, values))
@@ -121,15 +121,22 @@ def cast(uses: list[ast.expr], value: ast.expr | None) -> str:
     )
     is_shown = any(_shows_float(use, value is not None) for use in uses)
     if is_known or is_shown or isinstance(value, ast.BinOp):
-        return ".float()"
-    return preamble.helper_name(uses[0])
+        return TORCH
+    return _helper(uses[0])
 
 
 def in_place(value: ast.expr) -> list[Edit]:
     """Widen an expression where it stands."""
-    if (how := cast([value], value)).startswith("."):
-        return append(value, how)
-    return [*preamble.helper(value), *wrap(value, f"{how}(", ")")] if how else []
+    how = cast([value], value)
+    return [*_needs(how, value), *how.wrap(value)] if how else []
+
+
+def _helper(at: ast.AST) -> Caster:
+    return Caster(preamble.helper_name(at), "", "")
+
+
+def _needs(how: Caster, at: ast.AST) -> list[Edit]:
+    return [] if how is TORCH else preamble.helper(at)
 
 
 class Boundary:
@@ -204,8 +211,8 @@ class Boundary:
                 continue
             if not (how := cast(uses, value if parent(target) is statement else None)):
                 continue
-            line = f"{name} = {name}{how}" if how.startswith(".") else f"{name} = {how}({name})"
-            edits += [] if how.startswith(".") else preamble.helper(target)
+            line = f"{name} = {how.text(name)}"
+            edits += _needs(how, target)
             inner = (
                 above for above in enclosing(statement) if any(contains(s, above) for s in region)
             )

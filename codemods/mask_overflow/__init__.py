@@ -40,7 +40,8 @@ from ampfix.codemods.mask_overflow.constants import (
     files_but_jax,
     huge_constants,
 )
-from ampfix.edits.temporaries import can_lift, is_builtin, lift, stands_alone
+from ampfix.edits.expressions import stands_alone
+from ampfix.edits.temporaries import can_lift, is_builtin, lift
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 

@@ -16,7 +16,8 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.codemods.torch.bce_autocast import bce
-from ampfix.edits.expressions import append, replace
+from ampfix.edits.casts import TORCH
+from ampfix.edits.expressions import replace
 from ampfix.edits.fences import autocast_off, edited_text, variable_in
 from ampfix.edits.spelling import fresh_name
 from ampfix.edits.statements import enclose, indent_step, insert_before
@@ -31,7 +32,7 @@ def _is_float32(node: ast.expr) -> bool:
 
 
 def widen(node: ast.expr) -> list[Edit]:
-    return [] if _is_float32(node) else append(node, ".float()")
+    return [] if _is_float32(node) else TORCH.around(node)
 
 
 def fence_losses(call: ast.Call, region: Region) -> list[Edit]:
@@ -66,8 +67,8 @@ def _fenced(statement: ast.stmt, losses: list[ast.Call], region: Region) -> list
             raise EditError("the arguments cannot be seen")
         changes[loss] = [edit for given in pair if given not in names for edit in widen(given)]
         for given in bce.computed_arguments(loss):
-            cast = ".float()" if given in pair and not _is_float32(given) else ""
-            changes[loss] += replace(given, names[given] + cast)
+            name, is_cast = names[given], given in pair and not _is_float32(given)
+            changes[loss] += replace(given, TORCH.text(name) if is_cast else name)
         if always_runs(loss):
             tensor = tensor or names.get(pair[0]) or variable_in(pair[0]) or variable_in(pair[1])
     header, imports = autocast_off(losses[0], region, tensor)

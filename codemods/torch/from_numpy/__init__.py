@@ -39,6 +39,7 @@ from ampfix.analysis.library.torch import CONVERSIONS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.codemods.torch.from_numpy.conversions import conversions, mapped_conversions
+from ampfix.edits.casts import TORCH
 from ampfix.rule import Proposal, Rule
 
 
@@ -46,7 +47,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, takes_dtype, verdict in conversions(module):
         like = verdict.dtype
         if not takes_dtype:
-            cast = edits.append(call, f".to({like})" if like else ".float()")
+            cast = TORCH.around(call, like)
         elif like:
             cast = edits.set_keyword(call, "dtype", like)
         else:

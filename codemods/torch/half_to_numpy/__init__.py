@@ -28,11 +28,11 @@ Declines:
 
 from collections.abc import Iterator
 
-from ampfix import edits
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
 from ampfix.codemods.torch.half_to_numpy.exports import exports, files_with_exports
+from ampfix.edits.casts import TORCH
 from ampfix.rule import Fix, Proposal, Rule
 
 
@@ -50,7 +50,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             )
         else:
             safe = export.half.sure and "" not in export.kinds
-            fix = Fix.of(edits.append(export.tensor, ".float()"), safe=safe)
+            fix = Fix.of(TORCH.around(export.tensor), safe=safe)
         yield Proposal(export.call, message, fix, export.half.evidence)
 
 

@@ -47,6 +47,7 @@ from ampfix.analysis.tensors.dtypes import cast_to
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.torch.rotary_angles.products import WORDS, Product, angle_products
+from ampfix.edits.casts import TORCH
 from ampfix.edits.fences import autocast_off, edited_text, variable_in
 from ampfix.edits.statements import indent_step
 from ampfix.edits.temporaries import Simple, assignment, can_lift
@@ -102,9 +103,8 @@ def _widened(product: Product) -> list[Edit]:
     single = product.single[0]
     is_cast = any(cast_to(op, None) for op in filter(None, map(operation, ast.walk(single))))
     like = "" if is_cast else variable_in(single)
-    cast = f".to({like}.dtype)" if like else ".float()"
     loose = (given for given in product.unknown if not _follows(given, like))
-    return [edit for given in loose for edit in edits.append(given, cast)]
+    return [edit for given in loose for edit in TORCH.around(given, like and f"{like}.dtype")]
 
 
 def _follows(operand: ast.expr, tensor: str) -> bool:

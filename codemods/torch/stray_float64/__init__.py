@@ -33,7 +33,7 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import last_name
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.codemods.torch.stray_float64.strays import stray_float64
-from ampfix.edits.torch_casts import cast_to
+from ampfix.edits.casts import recast
 from ampfix.rule import Proposal, Rule
 
 _NARROWER = {"float64": "float32", "double": "float32", "DoubleTensor": "FloatTensor"}
@@ -43,7 +43,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, spelled, verdict in stray_float64(module):
         is_tensor = all(fact.kind == "torch" for fact in dtype_of(call))
         if verdict.dtype and spelled is None:
-            yield verdict.proposal(call, cast_to(call, verdict.dtype))
+            yield verdict.proposal(call, recast(call, verdict.dtype))
         elif verdict.dtype and spelled and is_tensor and last_name(spelled) != "DoubleTensor":
             yield verdict.proposal(call, edits.replace(spelled, verdict.dtype))
         elif spelled is None:

@@ -2,7 +2,7 @@
 
 import ast
 
-from ampfix.analysis.syntax.nodes import end_of, module_of, start_of, text
+from ampfix.analysis.syntax.nodes import end_of, module_of, parent, start_of, text
 from ampfix.sources.source import Edit
 
 _ATOMS = ast.Name | ast.Attribute | ast.Call | ast.Subscript | ast.List | ast.ListComp
@@ -22,9 +22,17 @@ def wrap(node: ast.AST, before: str, after: str) -> list[Edit]:
     return [edit for edit in edits if edit.text]
 
 
-def _is_parenthesised(node: ast.AST) -> bool:
+def stands_alone(node: ast.AST) -> bool:
+    """Whether `node` is all that a pair of parentheses holds."""
     code = module_of(node).source.code
-    return code[start_of(node) - 1 : start_of(node)] == b"(" and code[end_of(node) :][:1] == b")"
+    return code[start_of(node) - 1 : start_of(node)] == b"(" and code.startswith(b")", end_of(node))
+
+
+def outer_span(node: ast.AST) -> tuple[int, int]:
+    """The offsets of an operand, with the parentheses that an operator makes it need."""
+    is_operand = isinstance(parent(node), ast.BinOp | ast.Compare | ast.Attribute)
+    extra = is_operand and stands_alone(node)
+    return start_of(node) - extra, end_of(node) + extra
 
 
 def append(node: ast.AST, trailer: str) -> list[Edit]:
@@ -39,7 +47,7 @@ def as_operand(node: ast.AST) -> str:
 
 def unwrap(outer: ast.AST, inner: ast.AST) -> list[Edit]:
     """Leave `inner` in the place of `outer`, which contains it."""
-    bare = isinstance(inner, _ATOMS) and ("\n" not in text(inner) or _is_parenthesised(outer))
+    bare = isinstance(inner, _ATOMS) and ("\n" not in text(inner) or stands_alone(outer))
     bare = bare or (isinstance(inner, ast.Call) and "\n" not in text(inner.func))
     before, after = ("", "") if bare else ("(", ")")
     edits = [

@@ -54,12 +54,6 @@ def lift(node: ast.AST, name: str) -> list[Edit]:
     return [*insert_before(statement_of(node), [line]), *replace(node, name)]
 
 
-def stands_alone(node: ast.AST) -> bool:
-    """Whether `node` is all that a pair of parentheses holds."""
-    code = module_of(node).source.code
-    return code[start_of(node) - 1 : start_of(node)] == b"(" and code.startswith(b")", end_of(node))
-
-
 def is_builtin(at: ast.AST, name: str) -> bool:
     """Whether `name`, written at `at`, would mean Python's own."""
     return name not in scope_of(at).owner(name).bindings

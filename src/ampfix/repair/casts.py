@@ -1,4 +1,4 @@
-"""Casts and float32 blocks, in the file's own spellings."""
+"""Casts and float32 blocks as `Change`s, which compose."""
 
 import ast
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,6 @@ from dataclasses import replace
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.syntax.nodes import (
     call_of,
-    function_of,
     is_simple,
     module_of,
     parent,
@@ -16,16 +15,14 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
-from ampfix.analysis.tensors.keras.operations import operations_home
-from ampfix.analysis.values import classes
 from ampfix.edits import expressions
 from ampfix.edits.casts import caster
-from ampfix.edits.expressions import append, splice, wrap
+from ampfix.edits.expressions import splice, wrap
 from ampfix.edits.fences import disabling_manager
-from ampfix.edits.spelling import quoted, spell
+from ampfix.edits.spelling import spell
 from ampfix.edits.statements import enclose, indentation, insert_before
 from ampfix.errors import EditError
-from ampfix.repair.remedies import Change, edited, outer_span, wrapped
+from ampfix.repair.remedies import Change, edited, wrapped
 from ampfix.sources.source import Edit
 from ampfix.verify.operations import Operand, Seen
 
@@ -33,35 +30,11 @@ NOTE = "# float32:"
 _WIDTH = 88
 
 
-def _cast_function(node: ast.AST, library: str) -> tuple[str, str, Change] | None:
-    """The function that casts an array of `library` here, its name for float32, and its import."""
-    home = operations_home(function_of(node) or statement_of(node))
-    if library == "tensorflow" and home != "keras.ops":
-        found = caster(node)
-        return found.function, found.float32, edited(found.imports)
-    # A layer that is written with `keras.ops` runs on any backend, and must go on doing so.
-    is_portable = home == "keras.ops" or classes.is_keras_call(function_of(node))
-    if library == "keras" or (is_portable and library != "numpy"):
-        function = spell(node, "keras.ops.cast")
-        return function.text, quoted(node, "float32"), edited(function.edits)
-    return None
-
-
-def _cast_text(node: ast.AST, library: str, dtype: str) -> tuple[str, str, Change]:
-    """What goes before an array and after it, and the import that this needs."""
-    if found := _cast_function(node, library):
-        function, float32, imports = found
-        return f"{function}(", f", {dtype or float32})", imports
-    if library == "torch":
-        return "", f".to({dtype})" if dtype else ".float()", Change()
-    return "", f".astype({dtype or quoted(node, 'float32')})", Change()
-
-
 def rebound(variable: ast.expr, library: str, dtype: str = "") -> Change:
     """Cast a variable itself, on a line before the statement that reads it."""
-    before, after, imports = _cast_text(variable, library, dtype)
-    line = f"{text(variable)} = {before}{text(variable)}{after}"
-    return edited(insert_before(statement_of(variable), [line])) + imports
+    writer = caster(variable, library)
+    line = f"{text(variable)} = {writer.text(text(variable), dtype)}"
+    return edited(insert_before(statement_of(variable), [line]), writer.imports)
 
 
 def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
@@ -69,19 +42,8 @@ def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
     above = parent(node)
     if isinstance(above, ast.AugAssign) and above.target is node:
         return rebound(node, library, dtype)
-    before, after, imports = _cast_text(node, library, dtype)
-    start, end = outer_span(node)
-    if start == start_of(node):
-        return wrapped(node, wrap(node, before, after) if before else append(node, after)) + imports
-    # The operand's own parentheses serve for the cast.
-    if before:
-        edits = [
-            splice(node, start, start, before[:-1]),
-            splice(node, end - 1, end - 1, after[:-1]),
-        ]
-    else:
-        edits = [splice(node, end, end, after)]
-    return wrapped(node, edits) + imports
+    writer = caster(node, library)
+    return wrapped(node, writer.wrap_operand(node, dtype), writer.imports)
 
 
 def widened(node: ast.expr, operand: Operand, seen: Seen, rebinds: bool = False) -> Change:
@@ -98,20 +60,11 @@ def widened(node: ast.expr, operand: Operand, seen: Seen, rebinds: bool = False)
 
 def cast_each(node: ast.expr, library: str) -> Change:
     """Cast every array of a list to float32."""
-    before, after, imports = _cast_text(node, library, "")
-    opener = f"[{before}item{after} for item in ("
+    writer = caster(node, library)
+    opener = f"[{writer.text('item')} for item in ("
     if is_simple(node):
-        return edited(expressions.replace(node, f"{opener[:-1]}{text(node)}]")) + imports
-    return wrapped(node, wrap(node, opener, ")]")) + imports
-
-
-def float32_name(at: ast.AST, library: str) -> tuple[str, Change]:
-    if found := _cast_function(at, library):
-        return found[1], found[2]
-    if library == "torch":
-        name = spell(at, "torch.float32")
-        return name.text, edited(name.edits)
-    return quoted(at, "float32"), Change()
+        return edited(expressions.replace(node, f"{opener[:-1]}{text(node)}]"), writer.imports)
+    return wrapped(node, wrap(node, opener, ")]"), writer.imports)
 
 
 def variable(node: ast.AST | None) -> ast.expr | None:

@@ -17,10 +17,10 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.values.calls import receiver
-from ampfix.edits.expressions import splice
+from ampfix.edits.expressions import outer_span, splice
 from ampfix.errors import EditError
 from ampfix.overlay import Overlay, by_file
-from ampfix.repair.remedies import Change, Wrap, edited, outer_span, wrapped
+from ampfix.repair.remedies import Change, Wrap, edited, wrapped
 from ampfix.settings import Settings
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace

@@ -21,6 +21,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.origins import api
+from ampfix.edits.casts import float32_name
 from ampfix.edits.expressions import replace
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
@@ -146,8 +147,8 @@ class Regions:
         if isinstance(node, ast.Call) and is_half_source:
             for dtype in arguments(node):
                 if is_simple(dtype) and last_name(dtype).endswith(("dtype", "float16")):
-                    name, imports = casts.float32_name(node, seen.library)
-                    change += edited(replace(dtype, name)) + imports
+                    name = float32_name(node, seen.library)
+                    change += edited(replace(dtype, name.text), name.edits)
         for given, operand, _ in _half_operands(node, inside):
             change += once.get(given) or casts.widened(given, operand, seen)
         if _is_conversion(node) and is_half_source and not change:

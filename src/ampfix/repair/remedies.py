@@ -5,9 +5,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ampfix.analysis.project import Project
-from ampfix.analysis.syntax.nodes import end_of, module_of, parent, start_of, statement_of
+from ampfix.analysis.syntax.nodes import end_of, module_of, start_of, statement_of
 from ampfix.edits.nesting import nested
-from ampfix.edits.temporaries import stands_alone
 from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.sources.source import Edit
 
@@ -44,13 +43,6 @@ class Change:
         opens = [edit for edit in wraps if edit.text.endswith("(")]
         closes = [edit for edit in wraps if not edit.text.endswith("(")]
         return [*closes, *self.edits, *opens]
-
-
-def outer_span(node: ast.AST) -> tuple[int, int]:
-    """The offsets of an operand, with the parentheses that an operator makes it need."""
-    is_operand = isinstance(parent(node), ast.BinOp | ast.Compare | ast.Attribute)
-    extra = is_operand and stands_alone(node)
-    return start_of(node) - extra, end_of(node) + extra
 
 
 def wrapped(node: ast.AST, edits: Iterable[Edit], imports: Iterable[Edit] = ()) -> Change:
