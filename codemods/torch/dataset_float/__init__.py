@@ -39,6 +39,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
+from ampfix.codemods.float32_casts import proposal
 from ampfix.codemods.torch.dataset_float.batches import dataset_fields
 from ampfix.codemods.torch.dataset_float.datasets import is_flipped
 from ampfix.rule import Proposal, Rule
@@ -48,14 +49,14 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
     for field, stays_array, verdict in dataset_fields(module):
         if stays_array:
             narrowed = edits.append(field.node, f".astype({edits.quoted(field.node, 'float32')})")
-            yield verdict.proposal(field.node, narrowed)
+            yield proposal(field.node, verdict, narrowed)
             continue
         convert = edits.spell(field.node, "torch.as_tensor")
         float32 = edits.spell(field.node, "torch.float32")
         # torch refuses a view with negative strides.
         copy = ".copy()" if is_flipped(field) else ""
         cast = edits.wrap(field.node, f"{convert.text}(", f"{copy}, dtype={float32.text})")
-        yield verdict.proposal(field.node, [*cast, *convert.edits, *float32.edits])
+        yield proposal(field.node, verdict, [*cast, *convert.edits, *float32.edits])
 
 
 RULE = Rule("dataset-float", __doc__, check, triggers=("__getitem__", "__iter__"), severity="crash")

@@ -3,7 +3,8 @@
 NumPy, pandas and scikit-learn make float64 by default, and torch keeps it. Autocast never touches
 float64, so such a tensor either raises in the first float32 layer or drags everything after it
 into double precision. The value is followed to its consumers: only data that a layer or a loss
-needs as float32, or that is provably float64 with nothing against a cast, is narrowed.
+needs as float32, or that is provably float64 with nothing against a cast, is narrowed. Data that is
+subtracted, compared or counted may hold times or ids, so it is cast where it meets the model.
 
 Before:
     import numpy as np
@@ -38,6 +39,7 @@ from ampfix import edits
 from ampfix.analysis.library.torch import CONVERSIONS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
+from ampfix.codemods.float32_casts import proposal
 from ampfix.codemods.torch.from_numpy.conversions import conversions, mapped_conversions
 from ampfix.edits.casts import TORCH
 from ampfix.rule import Proposal, Rule
@@ -54,9 +56,9 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             # `tensor(a, requires_grad=True).float()` would no longer be a leaf.
             float32 = edits.spell(call, "torch.float32")
             cast = [*edits.set_keyword(call, "dtype", float32.text), *float32.edits]
-        yield verdict.proposal(call, cast)
+        yield proposal(call, verdict, cast)
     for call, verdict in mapped_conversions(module):
-        yield verdict.proposal(call, [])
+        yield proposal(call, verdict, [])
 
 
 RULE = Rule(

@@ -110,7 +110,7 @@ def _judge_conversion(
     verdict = judge(call, facts, roles)
     if verdict and verdict.level and all(fact.listed and not fact.kind for fact in facts):
         return verdict.lowered("unsafe", "A list of Python numbers would need no cast.")
-    if verdict and shares and shares_writes(call, data, roles):
+    if verdict and shares and not verdict.late and shares_writes(call, data, roles):
         advice = "It shares writes with its array, which a copy would lose: make the array float32."
         may_crash = verdict.is_certain_crash or (first_of(facts, "float64") and not verdict.narrows)
         return verdict.lowered(None, advice) if may_crash else None

@@ -32,6 +32,7 @@ from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import last_name
 from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.codemods.float32_casts import proposal
 from ampfix.codemods.torch.stray_float64.strays import stray_float64
 from ampfix.edits.casts import recast
 from ampfix.rule import Proposal, Rule
@@ -43,13 +44,13 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, spelled, verdict in stray_float64(module):
         is_tensor = all(fact.kind == "torch" for fact in dtype_of(call))
         if verdict.dtype and spelled is None:
-            yield verdict.proposal(call, recast(call, verdict.dtype))
+            yield proposal(call, verdict, recast(call, verdict.dtype))
         elif verdict.dtype and spelled and is_tensor and last_name(spelled) != "DoubleTensor":
-            yield verdict.proposal(call, edits.replace(spelled, verdict.dtype))
+            yield proposal(call, verdict, edits.replace(spelled, verdict.dtype))
         elif spelled is None:
-            yield verdict.proposal(call, edits.rename(call.func, {"double": "float"}))
+            yield proposal(call, verdict, edits.rename(call.func, {"double": "float"}))
         else:
-            yield verdict.proposal(call, edits.rename(spelled, _NARROWER))
+            yield proposal(call, verdict, edits.rename(spelled, _NARROWER))
 
 
 RULE = Rule("stray-float64", __doc__, check, triggers=WORDS, severity="crash")

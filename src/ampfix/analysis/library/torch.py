@@ -12,6 +12,17 @@ METADATA = words("""
     is_contiguous get_device
 """)
 
+COMPARISONS = words("""
+    sub sub_ subtract rsub dist cdist eq ne gt ge lt le greater greater_equal less less_equal
+    not_equal equal isclose allclose isin searchsorted bucketize
+""")
+"""They subtract or compare their operands."""
+
+NEED_DIGITS = words("""
+    diff gradient pdist std var std_mean var_mean remainder fmod floor_divide frac floor ceil round
+    trunc sin cos unique unique_consecutive histc histogram mode sort argsort topk argmax argmin
+""")
+"""They tell the values of one tensor apart, or keep only their last digits."""
 
 INDEX_KEYWORD = re.compile(r"(\w+_)?(ids|index|indices|mask|labels|y)")
 """Keywords under which other libraries' models take integers; too weak for more than a doubt."""

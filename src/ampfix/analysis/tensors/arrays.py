@@ -149,7 +149,7 @@ class Arrays(Alternatives[Fact]):
         record, call, kind = op.record, op.call, _KINDS[op.library]
         if told := self.told(kind, op.dtype_argument, frame, call):
             return self._cast(op, told, frame)
-        if record is None or (op.has("infers") and op.dtype_argument):
+        if record is None or ("infers" in record.traits and _is_told(op, record)):
             return (Fact(kind),)
         if not record.having(*OPERANDS) or (record.dtype != "same" and not record.exceptions):
             return (_fixed(op, record, kind),)
@@ -194,6 +194,11 @@ class Arrays(Alternatives[Fact]):
 
     def first_argument(self, call: ast.Call, frame: Frame | None) -> Facts:
         return self.evaluate(argument(call, 0, "input"), frame)
+
+
+def _is_told(op: Operation, record: Op) -> bool:
+    """Whether a call has a `dtype` argument, be it `None`."""
+    return any(op.argument(taken.position, taken.name) for taken in record.having("dtype"))
 
 
 def _fixed(op: Operation, record: Op, kind: Kind) -> Fact:

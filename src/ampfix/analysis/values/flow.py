@@ -116,6 +116,12 @@ class Flow:
             return
         self.escapes.append(use.node)
 
+    def passes(self, node: ast.AST, frame: Frame | None) -> bool:
+        """Whether the value itself has been followed through `node`, in `frame` or in any."""
+        return any(
+            use.node is node and not use.path and use.frame in (frame, None) for use in self._seen
+        )
+
     def _is_wrapped_again(self, use: Use) -> bool:
         """Whether a loop or a recursion has nested the value in containers for a third time. It
         goes where it went at the lesser depths."""

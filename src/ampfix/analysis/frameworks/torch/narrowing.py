@@ -2,12 +2,12 @@
 
 import ast
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 from ampfix.analysis.frameworks.libraries import is_exported
+from ampfix.analysis.frameworks.torch.digits import is_small, meetings, need_of_digits
 from ampfix.analysis.frameworks.torch.float64 import (
     float64_programs,
     float64_test,
@@ -41,8 +41,6 @@ from ampfix.analysis.values.call_graph import calling_functions, own_calls
 from ampfix.analysis.values.members import constructions
 from ampfix.analysis.values.origins import api
 from ampfix.analysis.values.references import unreadable_user
-from ampfix.rule import Fix, Proposal
-from ampfix.sources.source import Edit
 
 _WEIGHTED = re.compile(r"torch\.nn\.(Linear|Embedding|Conv\w+)")
 
@@ -57,6 +55,8 @@ class Verdict:
     """Whether the cast can change the numbers of a program that runs today."""
     dtype: str = ""
     """The code for the dtype that the data is to take, such as `x.dtype`, if not float32."""
+    late: tuple[ast.expr, ...] = ()
+    """The expressions to cast in place of the data, where it meets the model."""
 
     @property
     def is_certain_crash(self) -> bool:
@@ -64,16 +64,6 @@ class Verdict:
 
     def lowered(self, level: Literal["unsafe"] | None, reason: str) -> "Verdict":
         return replace(self, level=level, message=f"{self.message} {reason}")
-
-    def proposal(self, at: ast.AST, cast: Iterable[Edit]) -> Proposal:
-        fix = Fix.of(cast, safe=self.level == "safe", changes_float32=self.narrows)
-        return Proposal(
-            at,
-            self.message,
-            fix if self.level else None,
-            self.evidence,
-            "advisable" if self.narrows else None,
-        )
 
 
 def with_observed(facts: Facts, seen: frozenset[str] | None, at: ast.AST) -> Facts:
@@ -117,7 +107,9 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
             return None
         advice = f"It also meets float64 ({cite(partner.node)}): cast a copy for the layer."
         return trace.verdict(None, advice, partner)
-    if conflict := roles.first(Need.INTEGER) or _rival_cast(roles, strict):
+    if (exact := need_of_digits(roles)) and not first_of(facts, "uint8") and not is_small(at):
+        verdict = _where_it_meets(trace, facts, roles, exact)
+    elif conflict := roles.first(Need.INTEGER) or _rival_cast(roles, strict):
         later = roles.first(Need.FLOAT32)
         if later and conflict.need is Need.INTEGER and not roles.first(Need.INTEGER, direct=True):
             advice = (
@@ -132,7 +124,8 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
             return trace.verdict("unsafe", f"It is also cast at {cite(conflict.node)}.", conflict)
         advice = f"It also serves as an integer ({conflict.label}): cast a copy for the layer."
         return trace.verdict(None, advice, conflict)
-    verdict = _by_producer(trace, facts, roles, strict, guess)
+    else:
+        verdict = _by_producer(trace, facts, roles, strict, guess)
     if verdict is None:
         return None
     if double := programs().at(at):
@@ -142,13 +135,17 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
             return None
         advice = f"It also serves a float64 program ({cite(double)}): cast it at the consumer."
         return replace(trace, consumer=single).verdict(None, advice)
-    if not first_of(facts, "float64", *INTEGERS) and module_of(at).project.once(half_programs).at(
-        at
-    ):
+    may_be_half = not first_of(facts, "float64", *INTEGERS) or (
+        verdict.late and _is_weight(at, roles)
+    )
+    if may_be_half and module_of(at).project.once(half_programs).at(at):
         return None
     if verdict.level and chosen and all_are(facts, *INTEGERS):
         return verdict.lowered(None, "That dtype is asked for: change it, or cast at the consumer.")
     found = _for_any_dtype(trace, roles, verdict) if verdict.level else verdict
+    if found and found.dtype and any(function_of(n) is not function_of(at) for n in verdict.late):
+        return verdict.lowered(None, f"Give it the dtype of `{found.dtype}` there.")
+    found = found and replace(found, late=verdict.late)
     is_fixed = found and found.level == "safe" and not found.dtype
     if found and is_fixed and (call := module_of(at).project.once(unknown_dtype_programs).at(at)):
         return found.lowered("unsafe", f"The network's dtype cannot be read ({cite(call)}).")
@@ -194,11 +191,17 @@ def _registers_buffer(function: Callable) -> bool:
     return any(last_name(call.func) == "register_buffer" for call in own_calls(function))
 
 
+def _is_weight(at: ast.AST, roles: Roles) -> bool:
+    """Whether `double()` and `half()` may convert the data with its network."""
+    function = function_of(at)
+    return bool(roles.first(Need.WEIGHT) or (function and _registers_buffer(function)))
+
+
 def _for_any_dtype(trace: "_Trace", roles: Roles, verdict: Verdict) -> Verdict | None:
     """Code that is given float64 as well as float32 has to keep working in both."""
     function = function_of(trace.at)
-    if roles.first(Need.WEIGHT) or (function and _registers_buffer(function)):
-        return verdict  # `double()` converts these with the network.
+    if _is_weight(trace.at, roles) and not verdict.late:
+        return verdict
     peer = None if roles.first(Need.FLOAT32) else roles.first(Need.PEER)
     if not (peer and is_forward(function_of(peer.node))) and not float64_test(trace.at):
         weight = trace.source and _weight_of_unbuilt(function)
@@ -228,6 +231,30 @@ def _weight_of_unbuilt(function: ast.AST | None) -> str:
                 if _WEIGHTED.fullmatch(api(made)):
                     return f"{parameters(function)[0].arg}.{name}.weight"
     return ""
+
+
+def _where_it_meets(trace: "_Trace", facts: Facts, roles: Roles, exact: Role) -> Verdict | None:
+    """For data whose digits count before, or beside, its use by the model."""
+    places = meetings(roles)
+    if not trace.source:
+        places = {node: role for node, role in places.items() if role.need is not Need.SPREADS}
+    if not places:
+        if any(fact.wide for fact in facts):
+            return _by_producer(trace, facts, roles, roles.first(Need.FLOAT32, direct=True), False)
+        advice = f"Cast it there: its digits may count at {cite(exact.node)}."
+        return trace.verdict(None, advice, exact) if trace.source and _crashes(roles) else None
+    consumer = min(places.values(), key=lambda role: role.need is not Need.FLOAT32)
+    advice = (
+        f"It is also subtracted, compared or counted ({cite(exact.node)}), which may take all its "
+        "digits, so it is cast where it meets float32."
+    )
+    verdict = replace(trace, consumer=consumer).verdict("safe", advice, exact)
+    return replace(verdict, late=tuple(places))
+
+
+def _crashes(roles: Roles) -> bool:
+    uses = (role.use for role in roles.found if role.need is Need.FLOAT32 and role.use)
+    return any(first_of(dtype_of(use.node, use.frame), "float64") for use in uses)
 
 
 def _by_producer(

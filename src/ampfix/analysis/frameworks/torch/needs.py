@@ -4,6 +4,8 @@ import ast
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ampfix.analysis.values.flow import Use
+
 SHARED, COPIED, DERIVED = "shared", "copied", "derived"
 """Marks: the tensor's own memory; the same values in the same dtype; something computed from it."""
 
@@ -37,6 +39,8 @@ class Need(Enum):
     """It meets a tensor that is float64 on purpose."""
     PEER = auto()
     """It must match a tensor whose dtype is not known to be float32."""
+    DIGITS = auto()
+    """It is subtracted, compared or counted, where close values have to stay apart."""
     NUMPY = auto()
     UNKNOWN = auto()
 
@@ -47,3 +51,7 @@ class Role:
     node: ast.AST
     label: str
     mark: str
+    use: Use | None = None
+    """The operand or argument that holds the tensor."""
+    partners: tuple[ast.expr, ...] = ()
+    """What it is subtracted from or compared with."""

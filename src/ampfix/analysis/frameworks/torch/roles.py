@@ -1,7 +1,7 @@
 """What the code that a tensor reaches needs it to be."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ampfix.analysis.frameworks.torch.needs import COPIED, DERIVED, SHARED, UNBATCHED, Need, Role
 from ampfix.analysis.library import ops
@@ -41,16 +41,22 @@ class Roles:
     """Follows a tensor and what is computed from it, until a layer or a cast takes over."""
 
     def __init__(
-        self, starts: Iterable[Use], *, own_float64: bool = False, within: Frame | None = None
+        self,
+        starts: Iterable[Use],
+        *,
+        own_float64: bool = False,
+        within: Frame | None = None,
+        ends: Collection[ast.AST] = (),
     ) -> None:
-        """With `own_float64`, the tensor is explicitly float64, and meeting others is no news."""
-        self._own_float64 = own_float64
+        """With `own_float64`, the tensor is explicitly float64, and meeting others is no news.
+        What is computed from an operand among `ends` is not followed."""
+        self._starts, self._own_float64, self._ends = list(starts), own_float64, ends
         self.found: list[Role] = []
         self.unbatched_uses: list[ast.AST] = []
         """Where a Dataset's item is handled as it is, before any DataLoader makes it a tensor."""
         self.unseen_calls: list[tuple[Use, ast.Call, int | str]] = []
         self.flow = Flow(tensor=True, within=within)
-        for start in starts:
+        for start in self._starts:
             self.flow.push(start._replace(mark=start.mark or SHARED))
         for use in self.flow:
             if is_switched_off(use.node, use.frame):
@@ -65,6 +71,9 @@ class Roles:
         """The first role with one of `needs`; with `direct`, of the tensor's own values."""
         found = (role for need in needs for role in self.found if role.need is need)
         return next((role for role in found if not (direct and role.mark == DERIVED)), None)
+
+    def until(self, ends: Collection[ast.AST]) -> "Roles":
+        return Roles(self._starts, own_float64=self._own_float64, ends=ends)
 
     @property
     def may_need_cast(self) -> bool:
@@ -87,9 +96,15 @@ class Roles:
         return not is_harmed and inside.first(Need.FLOAT32, Need.FLOAT) is not None
 
     def _add(self, need: Need, use: Use, node: ast.AST, label: str = "") -> None:
-        self.found.append(Role(need, node, label or brief(node), use.mark))
+        self.found.append(Role(need, node, label or brief(node), use.mark, use))
+
+    def _compared(self, use: Use, at: ast.AST, operands: Iterable[ast.expr] = ()) -> None:
+        partners = tuple(node for node in operands if node is not use.node)
+        self.found.append(Role(Need.DIGITS, at, brief(at), use.mark, use, partners))
 
     def _go(self, use: Use, node: ast.AST, mark: str) -> None:
+        if use.node in self._ends:
+            return
         if use.mark == DERIVED or (mark == SHARED and use.mark != SHARED):
             mark = use.mark
         self.flow.push(Use(node, (), use.frame, mark))
@@ -116,6 +131,8 @@ class Roles:
                 self._go(use, above, DERIVED)
             case ast.BinOp() | ast.AugAssign():
                 self._binary(use, above)
+            case ast.Compare(ops=[test, *_]) if not isinstance(test, ast.Is | ast.IsNot):
+                self._compared(use, above, [above.left, *above.comparators])
             case ast.Assign():
                 self._assigned(use, above)
             case ast.Call() | ast.keyword() if passed := passed_to(node):
@@ -161,6 +178,8 @@ class Roles:
         if isinstance(node.op, _BITWISE):
             self._add(Need.INTEGER, use, node, "a bitwise operator")
             return
+        if isinstance(node.op, ast.Sub | ast.Mod | ast.FloorDiv):
+            self._compared(use, node, others if isinstance(node.op, ast.Sub) else ())
         if isinstance(node, ast.AugAssign) and use.node is node.target:
             self._written(use, node)
         elif (
@@ -302,6 +321,10 @@ class Roles:
         taken = record.parameter(slot) if record else None
         role = taken.role if taken else ""
         own = slot in (0, "input", "data")
+        if name in table.COMPARISONS:
+            self._compared(use, call, op.operands[:2])
+        elif own and name in table.NEED_DIGITS:
+            self._compared(use, call)
         if record and "loss" in record.traits:
             self._loss(use, record, call, slot, name)
         elif taken and taken.name == "attn_mask":

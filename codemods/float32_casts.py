@@ -1,0 +1,24 @@
+"""The fix that the rules on float64 data share."""
+
+import ast
+from collections.abc import Iterable
+
+from ampfix.analysis.frameworks.torch.narrowing import Verdict
+from ampfix.analysis.syntax.nodes import parent
+from ampfix.edits.casts import TORCH
+from ampfix.results import Severity
+from ampfix.rule import Fix, Proposal
+from ampfix.sources.source import Edit
+
+
+def _cast(node: ast.expr, dtype: str) -> list[Edit]:
+    is_operand = isinstance(parent(node), ast.BinOp)
+    return TORCH.wrap_operand(node, dtype) if is_operand else TORCH.wrap(node, dtype)
+
+
+def proposal(at: ast.AST, verdict: Verdict, at_source: Iterable[Edit]) -> Proposal:
+    """The edits `at_source` narrow the data where it is made, unless it has to be cast later."""
+    late = [edit for node in verdict.late for edit in _cast(node, verdict.dtype)]
+    fix = Fix.of(late or at_source, safe=verdict.level == "safe", changes_float32=verdict.narrows)
+    severity: Severity | None = "advisable" if verdict.narrows else None
+    return Proposal(at, verdict.message, fix if verdict.level else None, verdict.evidence, severity)
