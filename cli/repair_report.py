@@ -62,6 +62,7 @@ def show(done: Outcome) -> None:
     if done.run.branch:
         show_branch(done.run.branch)
     word, rest = _verdict(done)
+    rest += f" Judged by {done.repair.reference.device.rules}."
     text = "\n".join(terminal.wrap(f"{word} {rest}", hang="  ")).removeprefix(word)
     colour = "green" if verdict.ok else "red"
     terminal.echo(terminal.style(word, colour, bold=True) + text, err=done.is_dry)
@@ -115,6 +116,7 @@ def _as_json(done: Outcome) -> str:
         "patch": os.fsdecode(done.run.patch()),
         "written": done.is_kept and not done.is_dry and bool(repair.result.files),
         "branch": done.run.branch and done.run.branch.name,
+        "device": verify_json.device_json(repair.reference.device),
         "gain": verify_json.gain_json(verdict.gain),
         "output_folder": done.output and str(done.output),
         "reference": verify_json.run_json(repair.reference),

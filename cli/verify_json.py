@@ -9,6 +9,7 @@ from typing import Any
 from ampfix.results import Finding, Place
 from ampfix.verify import comparison
 from ampfix.verify.causes import Cause
+from ampfix.verify.device import Device
 from ampfix.verify.gain import Gain
 from ampfix.verify.runner import Verification
 from ampfix.verify.runs import Run
@@ -24,6 +25,7 @@ def as_json(done: Verification) -> str:
         "python": done.program.python,
         "steps": done.limits.steps,
         "enable": done.precision,
+        "device": device_json(done.mixed.device),
         "tolerance": done.limits.tolerance,
         "gain": gain_json(done.verdict.gain),
         "output_folder": done.output and str(done.output),
@@ -63,6 +65,10 @@ def cause_json(cause: Cause) -> dict[str, Any]:
         "step": cause.step,
         "finding": _finding(cause.finding),
     }
+
+
+def device_json(device: Device) -> dict[str, Any]:
+    return {"type": device.type, "stand_in": device.is_stand_in}
 
 
 def gain_json(gain: Gain) -> dict[str, Any]:

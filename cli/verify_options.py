@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from ampfix.rule import Rule
     from ampfix.settings import Observations, Settings
     from ampfix.sources.workspace import Workspace
+    from ampfix.verify.device import Request
     from ampfix.verify.program import Program
     from ampfix.verify.runs import Run
     from ampfix.verify.verifier import Limits
@@ -54,6 +55,13 @@ _OPTIONS = (
         type=config.precision,
         metavar="bfloat16|float16",
         help="The precision of the mixed run.  [default: bfloat16]",
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cuda", "cpu"]),
+        default="auto",
+        help="Whose rules to judge by. With no GPU, CUDA's are followed on the CPU.  "
+        "[default: auto, which is CUDA if the program would use a GPU]",
     ),
     click.option(
         "--tolerance",
@@ -138,6 +146,7 @@ class Job:
         steps: int,
         tolerance: float,
         timeout: float,
+        device: Request,
         observed: Path | None,
         plugins: tuple[Path, ...],
         **given: Any,
@@ -167,7 +176,8 @@ class Job:
             settings = replace(settings, observed=observations)
             for warning in warnings:
                 terminal.warn(warning)
-        return cls(program, workspace, rules, settings, Limits(steps, tolerance, timeout), **report)
+        limits = Limits(steps, tolerance, timeout, device)
+        return cls(program, workspace, rules, settings, limits, **report)
 
     def show_path(self, path: str) -> str:
         return terminal.show_path(self.workspace.root, path)

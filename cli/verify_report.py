@@ -184,6 +184,7 @@ def _verdict(done: Verification) -> Iterator[str]:
         text = f"Failed: {' and '.join(f'{run.name} {verbs[run.status]}' for run in failed)}."
     else:
         text = f"Failed: {'; '.join(done.problems).rstrip('.')}."
+    text += f" Judged by {done.mixed.device.rules}."
     word = text.partition(" ")[0]
     first, *rest = terminal.wrap(text, hang="  ")
     colour = "green" if done.ok else "red"

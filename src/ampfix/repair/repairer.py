@@ -17,6 +17,7 @@ from ampfix.runtime import with_room
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
 from ampfix.verify import comparison
+from ampfix.verify.device import Device
 from ampfix.verify.mending import FLOAT64_ERROR, FLOAT64_RULES
 from ampfix.verify.positions import RanFile
 from ampfix.verify.runner import broken, run_notes, shown, texts_of
@@ -86,6 +87,15 @@ def _figures(verdict: Verdict) -> str:
     return agreement(verdict.run) + work
 
 
+def _with_device(result: Result, device: Device) -> Result:
+    """The last commit, whose tree is the one that ran, says by whose rules it was judged."""
+    if not result.change_sets:
+        return result
+    *earlier, last = result.change_sets
+    why = f"{last.why}\n\nThe program was run, and judged by {device.rules}."
+    return replace(result, change_sets=(*earlier, replace(last, why=why)))
+
+
 def _has_little_half(verdict: Verdict) -> bool:
     share = verdict.gain.half_share
     return share is not None and share < _GOOD_HALF_SHARE
@@ -142,7 +152,8 @@ class Repairer:
         told = replace(wide, held=()) if self.reference.plan.served else wide
         notes = tuple(run_notes(self.verifier, self.verdict, replace(self.reference, run=told)))
         notes += tuple(self._notes(original))
-        return Repair(self.result, self.verdict, wide, rounds, notes, limit, is_refused)
+        result = _with_device(self.result, wide.device)
+        return Repair(result, self.verdict, wide, rounds, notes, limit, is_refused)
 
     def _notes(self, original: Reference) -> Iterator[str]:
         if self.reference.plan.served and not self.reference.is_broken:

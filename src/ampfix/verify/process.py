@@ -17,6 +17,7 @@ from ampfix.errors import AmpfixError, UnreadableError
 from ampfix.settings import Precision
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
+from ampfix.verify.device import Gpu
 from ampfix.verify.probe import launch
 from ampfix.verify.program import Program
 
@@ -70,6 +71,8 @@ class Plan:
     healing: tuple[int, ...] | None = None
     """Given if the served text has numbered operations: those that are not to be cast to half."""
 
+    gpu: Gpu = "offered"
+
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
@@ -120,7 +123,7 @@ class Launcher:
         return {field.name: getattr(plan, field.name) for field in fields(plan)} | {
             "command": self.program.command,
             # ampfix may itself lie in the repository, but its frames are not the user's.
-            "paths": {real: path for real, path in paths.items() if Path(real).parent != probe},
+            "paths": {at: path for at, path in paths.items() if not Path(at).is_relative_to(probe)},
             "served": {path: base64.b64encode(data).decode() for path, data in served.items()},
             "configs": self._configs(plan, folder),
             "spare_for_float16": SPARE_STEPS,

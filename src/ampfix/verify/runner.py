@@ -142,7 +142,8 @@ def verify(
 
 def broken(wide: Run, is_same: bool, findings: Sequence[Finding]) -> Verdict:
     """The verdict on a program that fails in float32. Its mixed run is not made."""
-    mixed = replace(wide, name="mixed") if is_same else Run("mixed", was_run=False)
+    not_run = Run("mixed", was_run=False, device=wide.device)
+    mixed = replace(wide, name="mixed") if is_same else not_run
     name = "it" if wide.name == "float32" else wide.name
     problem = f"the program does not work in float32 either: {name} {what_went_wrong(wide)}"
     return Verdict(mixed, (problem,), causes(wide, (), findings))
@@ -176,6 +177,7 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
             "No overlay could be mounted here, so only what Python and the frameworks wrote was "
             "undone, and not what other programs wrote."
         )
+    yield from wide.device.notes()
     if reference.is_broken:
         return
     if wide.held:

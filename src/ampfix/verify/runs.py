@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ampfix.results import Finding, Place
+from ampfix.verify.device import Device
 from ampfix.verify.operations import Heal, Seen
 from ampfix.verify.positions import Site
 
@@ -229,6 +230,7 @@ class Run:
     heals: tuple[Heal, ...] = ()
     """Both are empty unless the text that ran had numbered operations."""
 
+    device: Device = field(default_factory=Device)
     printed: str = ""
     mend: Finding | None = None
     deviation: float | None = None

@@ -22,6 +22,7 @@ from ampfix.settings import Observations, Precision
 from ampfix.sources.workspace import Workspace
 from ampfix.verify import comparison, symptoms
 from ampfix.verify.causes import Cause, causes
+from ampfix.verify.device import DeviceChoice, Request
 from ampfix.verify.gain import WARM_UP, Gain, StepTime
 from ampfix.verify.mending import mend_for
 from ampfix.verify.observing import observations
@@ -53,6 +54,8 @@ class Limits:
     tolerance: float = 0.05
     timeout: float = 600
     """In seconds, for each run."""
+
+    device: Request = "auto"
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +116,7 @@ class Verifier:
         self.stands_in = stands_in
         self.has_overlay = True
         """Whether every run so far wrote to an overlay."""
+        self.choice = DeviceChoice(limits.device)
         self.show_path = show_path
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
@@ -259,7 +263,7 @@ class Verifier:
 
     def timed(self, verdict: Verdict, sources: Sources, reference: Reference) -> Verdict:
         """With the step times of two further runs, which have their compilers and no probe."""
-        if not reference.run.has_optimizer:
+        if not reference.run.has_optimizer or self.choice.device.is_stand_in:
             return verdict
         steps = max(self.limits.steps, 10)
         plan = Plan(steps, reference.plan.served, reference.plan.float32, WARM_UP, times=True)
@@ -297,12 +301,20 @@ class Verifier:
         launcher = Launcher(
             self.program, self.workspace, scratch, timeout, on_step, self._on_output
         )
-        outcome = launcher.run(plan, output)
+        outcome = launcher.run(replace(plan, gpu=self.choice.gpu), output)
         self.has_overlay &= outcome.has_overlay
         files = RanFiles(self.workspace, plan.served, self.show_path)
         if is_kept:
             self._journals[name] = outcome.events, files
-        return read_run(name, outcome, files, plan.steps)
+        run = read_run(name, outcome, files, plan.steps)
+        if plan.is_reference and plan.recording:
+            has_computed = bool(run.steps) or not (run.crash or run.timed_out)
+            if self.choice.learn(outcome.events, has_computed):
+                shutil.rmtree(plan.recording)
+                plan.recording.mkdir()
+                return self._run(name, plan)
+        device = self.choice.device
+        return replace(run, device=device, step_times=() if device.is_stand_in else run.step_times)
 
 
 def _why_no_half(run: Run, findings: Sequence[Finding]) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any
 from .files import Files
 from .nesting import map_tensors
 from .patching import Function, around
+from .torch_functions import around_builtin
 
 SEED = 0
 
@@ -37,8 +38,7 @@ def seed_numpy(numpy_random: Any) -> None:
     numpy_random.bit_generator.randbits = random.Random(SEED).getrandbits
 
 
-def seed_torch(torch: Any) -> list[Function]:
-    """Returns the functions that it replaced."""
+def seed_torch(torch: Any) -> None:
     torch.manual_seed(SEED)
 
     halves = (torch.float16, torch.bfloat16)
@@ -65,8 +65,8 @@ def seed_torch(torch: Any) -> list[Function]:
 
     for name in ("normal_", "uniform_", "exponential_"):
         around(torch.Tensor, name)(fill)
-    draws = ("rand", "randn", "normal", "rand_like", "randn_like")
-    return [around(torch, name)(in_float32) for name in draws]
+    for name in ("rand", "randn", "normal", "rand_like", "randn_like"):
+        around_builtin(torch, name)(in_float32)
 
 
 def seed_jax(jax: Any) -> None:

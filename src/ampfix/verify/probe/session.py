@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import children, crashes, seeds, starting
+from .devices import Devices
 from .files import Files, serve_configs
 from .journal import Journal, leave
 from .patching import Function, ImportWatcher, around
@@ -23,6 +24,7 @@ class _Session:
         self.plan_file = plan_file
         self.files = Files(self.plan["paths"], self.plan["served"])
         self.journal = Journal(self.plan, self.files)
+        self.devices = Devices(self.plan, self.journal, self.refuse)
         self.watch = (Timing if self.plan["times"] else Watch)(self.plan, self.journal)
 
     def install(self) -> None:
@@ -30,6 +32,7 @@ class _Session:
         self.files.serve()
         serve_configs(self.plan["configs"], self.files.loaded)
         seeds.seed_python(self.files)
+        self.devices.install()
         hooks = {"numpy.random": seeds.seed_numpy, **self.watch.install()}
         if self.plan["saves"]:
             hooks.update(Writes(*self.plan["saves"]).install())
@@ -59,6 +62,7 @@ class _Session:
         leave(1)
 
     def report(self, error: BaseException) -> None:
+        self.devices.refuse_for_lack_of_gpu(error)
         self.journal.write("error", step=self.journal.step, **crashes.describe(error, self.files))
 
 

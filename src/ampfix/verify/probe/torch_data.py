@@ -14,6 +14,7 @@ from typing import Any
 from .journal import Journal
 from .patching import Function, around
 from .tensors import dtype_name
+from .torch_functions import around_builtin
 
 _CONVERSIONS = ("from_numpy", "tensor", "as_tensor", "asarray")
 _COLLATED = {float: "float64", int: "int64", bool: "bool", complex: "complex128", str: "str"}
@@ -21,8 +22,7 @@ _FIRST_ITEMS, _EVERY = 256, 16
 """Every one of a Dataset's first items is looked at, and then one in so many."""
 
 
-def watch_conversions(torch: Any, journal: Journal) -> list[Function]:
-    """Returns the functions that it replaced."""
+def watch_conversions(torch: Any, journal: Journal) -> None:
     seen: set[tuple[str, int, int, Any]] = set()
     as_tensor = torch.as_tensor
 
@@ -61,7 +61,8 @@ def watch_conversions(torch: Any, journal: Journal) -> list[Function]:
             note(original.__name__, frame, path, dtype)
         return result
 
-    return [around(torch, name)(convert) for name in _CONVERSIONS if hasattr(torch, name)]
+    for name in _CONVERSIONS:
+        around_builtin(torch, name)(convert)
 
 
 def _fields(item: Any, key: tuple[int | str, ...] = ()) -> Iterator[tuple[Any, Any]]:

@@ -75,10 +75,8 @@ class Watch:
             self.steps.extend(self.plan["spare_for_float16"])
 
     def _torch(self, torch: Any) -> None:
-        replaced = seeds.seed_torch(torch) + watch_conversions(torch, self.journal)
-        for function in replaced:
-            # TorchScript knows its operators by identity, and cannot compile a wrapper.
-            torch.jit._builtins._register_builtin(function, f"aten::{function.__name__}")
+        seeds.seed_torch(torch)
+        watch_conversions(torch, self.journal)
         watch_datasets(torch, self.journal)
         self.torch = TorchTensors(torch, self.journal.files)
         layers = TorchLayers(self.torch, self.updates, self.replay, self.plan["autocast"])

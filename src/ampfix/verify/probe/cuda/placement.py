@@ -1,0 +1,147 @@
+"""Keeps on the CPU what a program puts on a GPU, and tells the program that it is on the GPU."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from ..patching import Function, around
+from ..torch_functions import around_builtin, constructors
+from .dispatch import Tensor, operators_at, register, torch
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
+_TENSOR_TYPES = "Float Double Half BFloat16 Long Int Short Char Byte Bool"
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+class _Alias(type):
+    """A class of torch's that takes a device, and cannot be patched since it is written in C++."""
+
+    real: Any
+    construct: Function
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls.construct(cls.real, *args, **kwargs)
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        return isinstance(value, cls.real)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls.real, name)
+
+
+def _alias(owner: Any, name: str, real: Any, construct: Function) -> None:
+    facts = {"real": real, "construct": construct, "__module__": owner.__name__}
+    setattr(owner, name, _Alias(name, (), facts))
+
+
+class Placement:
+    def __init__(self, on_use: Callable[[], None]) -> None:
+        """`on_use` is called whenever a tensor is about to be put on the GPU."""
+        self.on_use = on_use
+
+    def install(self) -> None:
+        for name in {function.__name__ for function in constructors(torch)}:
+            around_builtin(torch, name)(self._construct)
+        # TorchScript, and functions such as `zeros_like`, are caught in the dispatcher.
+        for op in operators_at("BackendSelect"):
+            if any(a.name == "device" and a.kwarg_only for a in op._schema.arguments):
+                register(op, "CUDA", self._construct)
+        for name in ("new", "new_tensor", "new_empty", "new_zeros", "new_ones", "new_full"):
+            around(Tensor, name)(self._construct)
+        around(Tensor, "to")(self._move)
+        around(torch._C._nn, "_parse_to")(self._move)
+        around(Tensor, "cuda")(self._cuda)
+        Tensor.pin_memory = lambda tensor, *_args, **_kwargs: tensor
+        Tensor.record_stream = lambda _tensor, _stream: None
+        self._install_types()
+        self._install_loading()
+
+        @around(importlib.import_module("torch.utils._device").DeviceContext, "__init__")
+        def set_default(original: Function, context: Any, device: Any) -> None:
+            original(context, self.device(device))
+
+    def device(self, device: Any) -> Any:
+        """The CPU, for any way to name a GPU. Other values are left as they are."""
+        is_named = isinstance(device, (str, torch.device)) and str(device).startswith("cuda")
+        if not (is_named or type(device) is int):
+            return device
+        self.on_use()
+        return CPU
+
+    def _construct(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if "device" in kwargs:
+            kwargs["device"] = self.device(kwargs["device"])
+        if "pin_memory" in kwargs:
+            kwargs["pin_memory"] = False
+        return original(*args, **kwargs)
+
+    def _move(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        return self._construct(original, *map(self.device, args), **kwargs)
+
+    def _cuda(self, _original: Function, tensor: Any, *_args: Any, **kwargs: Any) -> Any:
+        return tensor.to(GPU, memory_format=kwargs.get("memory_format", torch.preserve_format))
+
+    def _install_types(self) -> None:
+        def make(real: Any, *args: Any, **kwargs: Any) -> Any:
+            self.on_use()
+            return self._construct(real, *args, **kwargs)
+
+        def tensor_type(kind: Any) -> Any:
+            if isinstance(kind, _Alias) or (isinstance(kind, str) and ".cuda." in kind):
+                self.on_use()
+                return kind.replace(".cuda.", ".") if isinstance(kind, str) else kind.real
+            return kind
+
+        def with_types(original: Function, *args: Any, **kwargs: Any) -> Any:
+            named = {name: tensor_type(value) for name, value in kwargs.items()}
+            return original(*map(tensor_type, args), **named)
+
+        for name in (f"{kind}Tensor" for kind in _TENSOR_TYPES.split()):
+            _alias(torch.cuda, name, getattr(torch, name), make)
+        around(Tensor, "type")(with_types)
+        around(torch, "set_default_tensor_type")(with_types)
+        _alias(torch, "Generator", torch.Generator, self._move)
+
+    def _install_loading(self) -> None:
+        def restore(storage: Any, location: str) -> Any:
+            return storage if self.device(location) is CPU else None
+
+        torch.serialization.register_package(0, lambda _storage: None, restore)
+        torch.UntypedStorage.cuda = lambda storage, *_args, **_kwargs: restore(storage, "cuda")
+
+        @around(torch.utils.data.DataLoader, "__iter__")
+        def iterate(original: Function, loader: Any) -> Any:
+            loader.pin_memory = False
+            return original(loader)
+
+
+def _is_told_gpu(frame: FrameType) -> bool:
+    """torch's Python must agree with its C++, but `custom_fwd` casts only CUDA tensors."""
+    module = module_of(frame)
+    return module.partition(".")[0] != "torch" or module == "torch.amp.autocast_mode"
+
+
+def show_as_gpu() -> None:
+    """From now on every CPU tensor says that it is on the GPU, so that branches go CUDA's way."""
+    base = torch._C.TensorBase
+
+    def answer(read: Function, on_gpu: Any) -> Function:
+        on_cpu = read(torch.empty(0, device=CPU))
+
+        def tell(tensor: Any) -> Any:
+            truth = read(tensor)
+            is_here = truth == on_cpu and base.is_cpu.__get__(tensor)
+            return on_gpu if is_here and _is_told_gpu(sys._getframe(1)) else truth
+
+        return tell
+
+    for name, on_gpu in (("device", GPU), ("is_cuda", True)):
+        setattr(Tensor, name, property(answer(getattr(base, name).__get__, on_gpu)))
+    Tensor.get_device = answer(base.get_device, GPU.index)

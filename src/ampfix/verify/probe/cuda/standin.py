@@ -1,0 +1,72 @@
+"""Sets the stand-in up. It offers a GPU, and brings in CUDA's rules once that is used."""
+
+from __future__ import annotations
+
+import os
+import threading
+from types import FrameType
+
+from . import autocast, fft, gpu_code, parallel, placement, products, runtime
+from .dispatch import torch, unobserved
+
+OLDEST_TORCH = (2, 4)
+
+
+class StandIn:
+    """Subclasses hear of what the program does with the GPU."""
+
+    def __init__(self) -> None:
+        self.is_in_use = False
+        self._lock = threading.Lock()
+
+    def offer(self, visible_devices: str | None) -> None:
+        """`visible_devices` is CUDA_VISIBLE_DEVICES as the program inherited it."""
+        if torch.__version__ < OLDEST_TORCH:
+            raise RuntimeError("it needs torch {}.{} or newer".format(*OLDEST_TORCH))
+        products.install()
+        runtime.install(self.asked, visible_devices)
+        placement.Placement(self.use).install()
+        parallel.install(self.use)
+        gpu_code.install(self.cannot_run)
+
+    def asked(self, frame: FrameType) -> None:
+        """The code in `frame` has asked whether there is a GPU."""
+
+    def cannot_run(self, what: str) -> None:
+        raise NotImplementedError(f"{what} needs a real GPU")
+
+    def use(self, cpu_is_gpu: bool = False) -> None:
+        """Follow CUDA's rules from now on. With `cpu_is_gpu`, `autocast("cpu")` does so too."""
+        if not self.is_in_use:
+            with self._lock:
+                if not self.is_in_use:
+                    self.is_in_use = True
+                    self.start(cpu_is_gpu)
+
+    def start(self, cpu_is_gpu: bool) -> None:
+        autocast.install(cpu_is_gpu)
+        with unobserved():
+            fft.install()
+            placement.show_as_gpu()
+            _test_autocast()
+
+
+def _test_autocast() -> None:
+    """The stand-in rests on torch's private parts, and must not fail in silence if they change."""
+    was_on = torch.is_autocast_enabled("cuda")
+    torch.set_autocast_enabled("cuda", True)
+    try:
+        ones = torch.ones(1, 1, dtype=torch.float32)
+        product = ones @ ones
+        dtypes = product.dtype, product.softmax(0).dtype
+    finally:
+        torch.set_autocast_enabled("cuda", was_on)
+    if dtypes != (torch.get_autocast_dtype("cuda"), torch.float32):
+        raise RuntimeError(f"under autocast, a matmul and a softmax gave {dtypes}")
+
+
+def install() -> StandIn:
+    """Give this process the stand-in, as its only GPU."""
+    stand_in = StandIn()
+    stand_in.offer(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return stand_in
