@@ -16,9 +16,9 @@ def verify(**given: Any) -> None:
     layer's output are compared, and the place at fault is named. After the steps, the training is
     cut short and the script runs on to its end. The migrated code is served from memory.
 
-    The script really runs. What it writes in the repository and the current folder goes to a
-    folder that the report names. Its other side effects happen: it writes elsewhere, downloads
-    its data and reports to its trackers.
+    The script really runs, but cannot change your files: what it writes goes to a folder that the
+    report names. Common trackers are switched off. Its other side effects happen: it can reach
+    the network, and fills the download caches.
 
     Exits with 0 if the mixed run agrees with float32, and with 1 if not. An original that crashes
     is no failure.

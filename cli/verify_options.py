@@ -82,6 +82,18 @@ _OPTIONS = (
         help="End a run, and all that it started, after this long.",
     ),
     click.option(
+        "--allow-write",
+        multiple=True,
+        metavar="DIR",
+        type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+        help="Let the script really change this folder. May be repeated.",
+    ),
+    click.option(
+        "--no-sandbox",
+        is_flag=True,
+        help="Run without the system's sandbox. A write that is not redirected then happens.",
+    ),
+    click.option(
         "--format",
         "form",
         type=click.Choice(["text", "json"]),
@@ -147,10 +159,15 @@ class Job:
         tolerance: float,
         timeout: float,
         device: Request,
+        allow_write: tuple[Path, ...],
+        no_sandbox: bool,
         observed: Path | None,
         plugins: tuple[Path, ...],
         **given: Any,
     ) -> Job:
+        if os.name == "nt":
+            raise AmpfixError("Windows has no sandbox to keep a program from your files; use WSL")
+
         from ampfix import api
         from ampfix.sources import discovery
         from ampfix.verify import plot, record
@@ -159,6 +176,7 @@ class Job:
 
         report = {name: given.pop(name) for name in _OF_THE_REPORT}
         program = Program.of(command, python)
+        program = replace(program, writable=allow_write, is_sandboxed=not no_sandbox)
         for file in filter(None, (report["record_file"], report["plot_file"])):
             _check_writable(file)
         if report["plot_file"]:

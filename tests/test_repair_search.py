@@ -34,7 +34,7 @@ class Scripted:
     show_path = str
     observed = Observations()
     precision = "bfloat16"
-    has_overlay = True
+    refused = ()
 
     def __init__(self, folder, blame, half_work):
         write(folder, {"a.py": SOURCE, "other.py": SOURCE})

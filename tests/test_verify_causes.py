@@ -38,7 +38,7 @@ def check(tmp_path_factory):
     need("torch")
     folder = tmp_path_factory.mktemp("faults")
     write(folder, {"train.py": PROGRAM, "best.pt": "precious"})
-    with verifier(folder, "train.py", precision="float16", steps=4, overlay=False) as opened:
+    with verifier(folder, "train.py", precision="float16", steps=4) as opened:
         reference = opened.reference({})
 
         def check(*edits):

@@ -125,7 +125,7 @@ def runs(tmp_path_factory):
     need("tensorflow", "keras", "tf_keras")
     folder = tmp_path_factory.mktemp("keras")
     write(folder, {"train.py": PROGRAM})
-    with verifier(folder, "train.py", precision="float16", steps=1000, overlay=False) as opened:
+    with verifier(folder, "train.py", precision="float16", steps=1000) as opened:
         reference = opened.reference({})
         assert not reference.is_broken, reference.run.printed
         mixed = opened.run({}, reference, "mixed")

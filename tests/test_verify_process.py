@@ -125,9 +125,9 @@ BREEDS = """
     pids = [subprocess.Popen(sleep, start_new_session=apart).pid for apart in (False, True)]
     if os.fork() == 0:
         pids += [subprocess.Popen(sleep, start_new_session=True).pid, os.getppid()]
-        with open("../pids.new", "w") as file:
+        with open("../open/pids.new", "w") as file:
             print(*pids, file=file)
-        os.rename("../pids.new", "../pids")
+        os.rename("../open/pids.new", "../open/pids")
         os._exit(0)
     os.wait()
     time.sleep(int(sys.argv[1]))
@@ -136,7 +136,7 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can fi
 
 
 def living(folder):
-    pids = (folder / "pids").read_text().split()
+    pids = (folder / "open/pids").read_text().split()
     assert len(pids) == 4
     return [pid for pid in pids if os.path.exists(f"/proc/{pid}")]
 
@@ -151,26 +151,27 @@ def wait_until(condition):
 @on_linux
 @pytest.mark.parametrize(("sleep", "timeout", "status"), [("0", 60, "ok"), ("120", 3, "timeout")])
 def test_no_child_outlives_its_run(tmp_path, sleep, timeout, status):
-    write(tmp_path, {"app/train.py": BREEDS})
-    run, _ = probe(tmp_path / "app", "train.py", sleep, timeout=timeout)
+    write(tmp_path, {"app/train.py": BREEDS, "open/empty": ""})
+    run, _ = probe(
+        tmp_path / "app", "train.py", sleep, timeout=timeout, writable=[tmp_path / "open"]
+    )
     assert (run.status, living(tmp_path)) == (status, [])
 
 
 @on_linux
-@pytest.mark.parametrize("no_overlay", ["", "1"])
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_child_and_no_change_outlives_ampfix(tmp_path, stop, no_overlay):
-    write(tmp_path, {"app/train.py": BREEDS})
+def test_no_child_and_no_change_outlives_ampfix(tmp_path, stop):
+    write(tmp_path, {"app/train.py": BREEDS, "open/empty": ""})
     before = contents(tmp_path / "app")
-    environment = os.environ | {"TMPDIR": str(tmp_path), "AMPFIX_NO_OVERLAY": no_overlay}
-    command = [*AMPFIX, "verify", "--", "train.py", "120"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    command = [*AMPFIX, "verify", "--allow-write=../open", "--", "train.py", "120"]
     with subprocess.Popen(
         command,
         cwd=tmp_path / "app",
         env=environment,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        wait_until((tmp_path / "pids").exists)
+        wait_until((tmp_path / "open/pids").exists)
         assert living(tmp_path)
         process.send_signal(stop)
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from textwrap import dedent
 
@@ -64,13 +65,11 @@ def encoded(files):
 
 
 @contextmanager
-def verifier(folder, *command, precision="bfloat16", overlay=True, **limits):
+def verifier(folder, *command, precision="bfloat16", **limits):
     """The library's entry point, for a program in `folder`."""
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("OMP_NUM_THREADS", "1")
-        if not overlay:
-            patch.setenv("AMPFIX_NO_OVERLAY", "1")
         program = Program.of(command, sys.executable)
         with Verifier(program, discover([folder]), Limits(**limits), precision) as opened:
             yield opened
@@ -78,12 +77,14 @@ def verifier(folder, *command, precision="bfloat16", overlay=True, **limits):
             shutil.rmtree(opened.output)
 
 
-def probe(folder, *command, python=sys.executable, timeout=300, steps=1000, served=None):
+def probe(folder, *command, python=sys.executable, timeout=300, steps=1000, served=None, **program):
     """One run from `folder`, and the dtypes that it saw."""
     workspace, served = discover([folder]), encoded(served or {})
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as scratch:
         patch.chdir(folder)
-        launcher = Launcher(Program.of(command, python), workspace, Path(scratch), timeout)
+        launcher = Launcher(
+            replace(Program.of(command, python), **program), workspace, Path(scratch), timeout
+        )
         outcome = launcher.run(Plan(steps, served))
     files = RanFiles(workspace, served)
     return read_run("run", outcome, files, steps), observations([(outcome.events, files)])

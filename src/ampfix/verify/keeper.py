@@ -1,9 +1,9 @@
 """Runs a command and leaves nothing of it behind: `python -m ampfix.verify.keeper PLAN COMMAND...`.
 
 The command is ended when standard input closes, which also happens if ampfix itself is killed.
-Then all its processes are killed, and the user's files are as they were. If ampfix is gone, the
-keeper removes its temporary folder too. It exits with the command's status, or with 128 plus the
-signal that ended it.
+Then all its processes are killed. If ampfix is gone, the keeper removes its temporary folder too.
+It exits with the command's status, or with 128 plus the signal that ended it. The command runs in
+the sandbox; the keeper does not.
 """
 
 import contextlib
@@ -20,16 +20,15 @@ from pathlib import Path
 
 import psutil
 
-from ampfix.verify.sparing import Spared
+from ampfix.verify.isolation import sandbox
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def _end_all(child: subprocess.Popen[bytes]) -> None:
     living = psutil.Process().children(recursive=True)
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.killpg(child.pid, signal.SIGKILL)
+    with contextlib.suppress(OSError):
+        os.killpg(child.pid, signal.SIGKILL)
     deadline = time.monotonic() + 5
     while living and time.monotonic() < deadline:
         for process in living:
@@ -40,15 +39,31 @@ def _end_all(child: subprocess.Popen[bytes]) -> None:
         living = psutil.Process().children(recursive=True)
 
 
-def _run(command: list[str]) -> int:
+def _start(command: list[str], writable: list[str] | None) -> subprocess.Popen[bytes]:
+    def prepare() -> None:
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            if writable is not None:
+                sandbox.apply_landlock(writable)
+
+    if sys.platform == "darwin" and writable is not None:
+        command = sandbox.seatbelt_command(command, writable)
+    return subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=prepare
+    )
+
+
+def _run(command: list[str], writable: list[str] | None) -> int:
     is_over = threading.Event()
-    for name in ("SIGTERM", "SIGINT", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda *_: is_over.set())
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: is_over.set())
     try:
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
+        child = _start(command, writable)
     except OSError as error:
         print(error.strerror, file=sys.stderr)
+        return 1
+    except subprocess.SubprocessError:
+        print("the sandbox could not be applied", file=sys.stderr)
         return 1
 
     def wait_for_ampfix() -> None:
@@ -69,15 +84,13 @@ def main(plan_file: Path, command: list[str]) -> int:
         # Orphans, such as daemons, become our children and not init's, so they can be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     plan = json.loads(plan_file.read_bytes())
-    spared = Spared(list(map(Path, plan["roots"])), plan_file.parent, plan["may_mount"])
-    if spared.uncovered:
-        plan["saves"] = [list(map(str, spared.uncovered)), str(spared.saved), plan["scratch"]]
-        plan_file.write_text(json.dumps(plan), encoding="utf-8")
+    os.chdir(plan["folder"])
     try:
-        return _run(command)
+        return _run(command, plan["writable"])
     finally:
-        spared.restore(Path(plan["output"]))
-        if os.getppid() != parent or not psutil.pid_exists(plan.get("ampfix", parent)):
+        if os.getppid() != parent or not psutil.pid_exists(plan["ampfix"]):
+            for link in plan["links"]:
+                Path(link).unlink(missing_ok=True)
             shutil.rmtree(plan["scratch"], ignore_errors=True)
 
 

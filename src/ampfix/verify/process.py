@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +18,8 @@ from ampfix.settings import Precision
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
 from ampfix.verify.device import Gpu
+from ampfix.verify.isolation import sandbox
+from ampfix.verify.isolation.run_folder import RunFolder
 from ampfix.verify.probe import launch
 from ampfix.verify.program import Program
 
@@ -82,8 +84,8 @@ class Outcome:
     output: str
     """The end of what the program printed."""
 
-    has_overlay: bool = True
-    """Whether overlays kept every write from the user's files."""
+    refused: tuple[str, ...] = ()
+    """The lines in which it says that it may not write a file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,27 +101,40 @@ class Launcher:
 
     def run(self, plan: Plan, output: Path | None = None) -> Outcome:
         """What the program writes among the user's files ends up in `output`, or nowhere."""
-        with tempfile.TemporaryDirectory(dir=self.scratch) as name:
+        if self.program.is_sandboxed:
+            sandbox.require()
+        scratch = self.scratch.resolve()
+        with tempfile.TemporaryDirectory(dir=scratch) as name:
             plan_file, journal, log = (Path(name, part) for part in ("plan", "journal", "log"))
-            journal.touch()
-            facts = self._plan(plan, Path(name))
-            facts |= {"journal": journal, "output": output or Path(name, "out")}
-            plan_file.write_text(json.dumps(facts, default=str), encoding="utf-8")
-            with log.open("ab") as sink, log.open("rb") as printed, journal.open("rb") as events:
-                outcome = self._supervise(plan, plan_file, sink, printed, events)
-            has_overlay = not json.loads(plan_file.read_bytes())["saves"]
+            writable = [scratch, *filter(None, [plan.recording]), *self.program.writable]
+            folder = RunFolder(Path(name), self.workspace.root.resolve(), writable)
+            with folder.laid_out() as (here, environment):
+                journal.touch()
+                facts = self._plan(plan, Path(name)) | {
+                    "journal": journal,
+                    "folder": here,
+                    "mirror": folder.arguments,
+                    "links": folder.links_outside,
+                    "writable": folder.writable if self.program.is_sandboxed else None,
+                }
+                plan_file.write_text(json.dumps(facts, default=str), encoding="utf-8")
+                with log.open("ab") as sink, log.open("rb") as said, journal.open("rb") as events:
+                    outcome = self._supervise(
+                        plan, plan_file, environment, folder.mirror.top, sink, said, events
+                    )
+            if output:
+                folder.gather(output)
         self._check_start(outcome)
-        return replace(outcome, has_overlay=has_overlay)
+        return outcome
 
     def _plan(self, plan: Plan, folder: Path) -> dict[str, Any]:
-        root, here = self.workspace.root.resolve(), Path.cwd().resolve()
+        root = self.workspace.root.resolve()
         probe = Path(launch.__file__).resolve().parent
         paths = {os.path.normpath(root / path): path for path in self.workspace.sources}
         served = dict(plan.served)
         if self.program.is_notebook:
             path = paths.get(os.path.realpath(self.program.target))
             served |= self._cells(path, served)
-        roots = [root, here] if not here.is_relative_to(root) else [root]
         return {field.name: getattr(plan, field.name) for field in fields(plan)} | {
             "command": self.program.command,
             # ampfix may itself lie in the repository, but its frames are not the user's.
@@ -128,9 +143,6 @@ class Launcher:
             "configs": self._configs(plan, folder),
             "spare_for_float16": SPARE_STEPS,
             "scratch": self.scratch.resolve(),
-            "roots": [here] if root.is_relative_to(here) else roots,
-            "may_mount": not os.environ.get("AMPFIX_NO_OVERLAY"),
-            "saves": None,
             "ampfix": os.getpid(),
         }
 
@@ -161,8 +173,16 @@ class Launcher:
         return {path: code}
 
     def _supervise(
-        self, plan: Plan, plan_file: Path, sink: IO[bytes], output: IO[bytes], journal: IO[bytes]
+        self,
+        plan: Plan,
+        plan_file: Path,
+        environment: Mapping[str, str],
+        mirror: str,
+        sink: IO[bytes],
+        output: IO[bytes],
+        journal: IO[bytes],
     ) -> Outcome:
+        """Paths in the `mirror` are reported as the user's own."""
         probe = [self.program.python, launch.__file__, str(plan_file)]
         compilers = {} if plan.times else _UNCOMPILED
         events: list[Event] = []
@@ -171,8 +191,8 @@ class Launcher:
 
         def catch_up() -> list[Event]:
             if self.on_output and (text := decoder.decode(output.read())):
-                self.on_output(text)
-            new = _whole_lines(journal)
+                self.on_output(text.replace(mirror, ""))
+            new = _whole_lines(journal, mirror)
             events.extend(new)
             return new
 
@@ -182,7 +202,7 @@ class Launcher:
             stdin=subprocess.PIPE,
             stdout=sink,
             stderr=sink,
-            env={**_DEFAULT_ENVIRONMENT, **os.environ, **_ENVIRONMENT, **compilers},
+            env={**_DEFAULT_ENVIRONMENT, **os.environ, **_ENVIRONMENT, **compilers, **environment},
             start_new_session=True,
         ) as process:
             try:
@@ -199,9 +219,11 @@ class Launcher:
             finally:
                 process.communicate()
         catch_up()
+        output.seek(0)
+        refused = tuple(line.replace(mirror, "") for line in sandbox.refusals(output))
         output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
-        tail = output.read().decode(errors="replace")
-        return Outcome(events, process.returncode, timed_out, tail)
+        tail = output.read().decode(errors="replace").replace(mirror, "")
+        return Outcome(events, process.returncode, timed_out, tail, refused)
 
     def _check_start(self, outcome: Outcome) -> None:
         python = self.program.python
@@ -217,8 +239,9 @@ class Launcher:
         raise AmpfixError(f"{python} does not start as Python" + (f": {said}" if said else ""))
 
 
-def _whole_lines(journal: IO[bytes]) -> list[Event]:
+def _whole_lines(journal: IO[bytes], mirror: str) -> list[Event]:
     """The events written since the last call. A line that is still being written is left."""
     lines, _, rest = journal.read().rpartition(b"\n")
     journal.seek(-len(rest), os.SEEK_CUR)
+    lines = lines.replace(json.dumps(mirror)[1:-1].encode(), b"")
     return [json.loads(line) for line in lines.splitlines()]

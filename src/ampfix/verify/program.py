@@ -23,6 +23,10 @@ class Program:
 
     arguments: tuple[str, ...] = ()
     is_module: bool = False
+    writable: tuple[Path, ...] = ()
+    """The real paths of the folders that it may really change."""
+
+    is_sandboxed: bool = True
 
     @classmethod
     def of(cls, command: Sequence[str], python: str | None = None) -> "Program":

@@ -19,6 +19,7 @@ from ampfix.verify.wording import percent, what_went_wrong
 __all__ = ["Limits", "Verification", "verify"]
 
 _ENABLING_RULE = "enable-amp"
+_MOST_REFUSALS = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,10 +173,10 @@ def shown(findings: Iterable[Finding], show_path: Callable[[str], str]) -> list[
 def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Iterator[str]:
     """What a reader should know, though it does not decide the verdict."""
     mixed, wide, precision = verdict.run, reference.run, verifier.precision
-    if not verifier.has_overlay:
+    if verifier.refused:
         yield (
-            "No overlay could be mounted here, so only what Python and the frameworks wrote was "
-            "undone, and not what other programs wrote."
+            "A run cannot write where ampfix cannot redirect it; --allow-write DIR opens a folder. "
+            f"The program was refused: {'; '.join(list(verifier.refused)[:_MOST_REFUSALS])}"
         )
     yield from wide.device.notes()
     if reference.is_broken:

@@ -114,9 +114,9 @@ class Verifier:
         self.limits = limits
         self.precision = precision
         self.stands_in = stands_in
-        self.has_overlay = True
-        """Whether every run so far wrote to an overlay."""
         self.choice = DeviceChoice(limits.device)
+        self.refused: dict[str, None] = {}
+        """What the runs printed about writes that the sandbox refused."""
         self.show_path = show_path
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
@@ -302,7 +302,7 @@ class Verifier:
             self.program, self.workspace, scratch, timeout, on_step, self._on_output
         )
         outcome = launcher.run(replace(plan, gpu=self.choice.gpu), output)
-        self.has_overlay &= outcome.has_overlay
+        self.refused |= dict.fromkeys(outcome.refused)
         files = RanFiles(self.workspace, plan.served, self.show_path)
         if is_kept:
             self._journals[name] = outcome.events, files

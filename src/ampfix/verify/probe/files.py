@@ -25,14 +25,14 @@ Line = tuple[Any, ...]
 _QUOTED_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 
 
-def serve_configs(configs: Mapping[str, Sequence[Any]], loaded: Callable[[str], None]) -> None:
+def serve_configs(configs: Mapping[str, Sequence[Any]], files: Files) -> None:
     """Whoever opens one of these real paths for reading gets its copy, if it has one."""
 
     def open_copy(original: Function, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
         if isinstance(file, (str, bytes, os.PathLike)) and set(mode) <= set("rbt"):
-            path, copy = configs.get(os.path.realpath(os.fsdecode(file)), (None, None))
+            path, copy = configs.get(files.real_path(os.fsdecode(file)), (None, None))
             if path:
-                loaded(path)
+                files.loaded(path)
             file = copy or file
         return original(file, mode, *args, **kwargs)
 
@@ -41,9 +41,12 @@ def serve_configs(configs: Mapping[str, Sequence[Any]], loaded: Callable[[str], 
 
 
 class Files:
-    def __init__(self, paths: Mapping[str, str], served: Mapping[str, str]) -> None:
+    def __init__(
+        self, paths: Mapping[str, str], served: Mapping[str, str], real_path: Callable[[str], str]
+    ) -> None:
         """`paths` takes real paths to the workspace's; `served` takes those to text in base64."""
         self._paths = paths
+        self.real_path = real_path
         self._served = {path: base64.b64decode(data) for path, data in served.items()}
         self._known: dict[str, str | None] = {}
         self.loaded: Callable[[str], None] = lambda _path: None
@@ -55,7 +58,7 @@ class Files:
         try:
             return self._known[filename]
         except KeyError:
-            path = self._known[filename] = self._paths.get(os.path.realpath(filename))
+            path = self._known[filename] = self._paths.get(self.real_path(filename))
             return path
 
     def text(self, filename: Any) -> bytes | None:

@@ -12,9 +12,10 @@ from . import children, crashes, seeds, starting
 from .devices import Devices
 from .files import Files, serve_configs
 from .journal import Journal, leave
+from .mirror import Mirror
 from .patching import Function, ImportWatcher, around
 from .watching import Timing, Watch
-from .writes import Writes
+from .writes import redirect
 
 
 class _Session:
@@ -22,7 +23,8 @@ class _Session:
         with open(plan_file, encoding="utf-8") as stream:
             self.plan = json.load(stream)
         self.plan_file = plan_file
-        self.files = Files(self.plan["paths"], self.plan["served"])
+        self.redirection = redirect(Mirror(*self.plan["mirror"]))
+        self.files = Files(self.plan["paths"], self.plan["served"], self.redirection.real_path)
         self.journal = Journal(self.plan, self.files)
         self.devices = Devices(self.plan, self.journal, self.refuse)
         self.watch = (Timing if self.plan["times"] else Watch)(self.plan, self.journal)
@@ -30,12 +32,10 @@ class _Session:
     def install(self) -> None:
         self.files.loaded = lambda path: self.journal.once("loaded", path=path)
         self.files.serve()
-        serve_configs(self.plan["configs"], self.files.loaded)
+        serve_configs(self.plan["configs"], self.files)
         seeds.seed_python(self.files)
         self.devices.install()
         hooks = {"numpy.random": seeds.seed_numpy, **self.watch.install()}
-        if self.plan["saves"]:
-            hooks.update(Writes(*self.plan["saves"]).install())
         ImportWatcher({name: self._guarded(hook) for name, hook in hooks.items()}).install()
         children.follow(self.plan_file, self.files, self.watch.finish)
 
@@ -76,8 +76,9 @@ def run_program(plan_file: str, command: Sequence[str], has_script_folder: bool)
     session = install(plan_file)
     session.journal.write("start")
     is_first = not command
+    command = command or list(map(session.redirection.in_command, session.plan["command"]))
     try:
-        starting.run(command or session.plan["command"], session.files, has_script_folder)
+        starting.run(command, session.files, has_script_folder)
     except starting.NoSuchModuleError as error:
         session.refuse(f"there is no module named {error}")
     except SystemExit as error:

@@ -1,176 +1,185 @@
-"""Saves each of the user's files just before the program changes it.
+"""Sends the libraries that open files from native code to the mirror.
 
-This serves where no overlay can be mounted. The keeper puts the files back from the folder that
-is filled here: for each path, a note that names it and, if it existed, a copy.
+A relative path to a new file needs no hook, since the program runs in the mirror. These serve
+absolute paths and existing files. A write by any other native code is refused by the sandbox.
 """
 
 from __future__ import annotations
 
-import hashlib
+import functools
 import os
-import shutil
-import sys
-import threading
-from collections.abc import Sequence
-from typing import Any
+import urllib.parse
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from .patching import Function, around
+from . import large_files
+from .mirror import Mirror
+from .patching import Function, ImportWatcher, around
+from .redirection import Redirection, direct, is_path
 
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-_AUDITED: dict[str, list[tuple[int, int | None]]] = {
-    "os.remove": [(0, 1)],
-    "os.rmdir": [(0, 1)],
-    "os.mkdir": [(0, 2)],
-    "os.chmod": [(0, 2)],
-    "os.utime": [(0, 3)],
-    "os.rename": [(0, 2), (1, 3)],
-    "os.link": [(1, 3)],
-    "os.symlink": [(1, 2)],
-    "shutil.rmtree": [(0, None)],
-    "os.truncate": [(0, None)],
-    "sqlite3.connect": [(0, None)],
-}
-"""For each audit event, the positions of each path that it changes and of that path's `dir_fd`."""
+READ, WRITE, UPDATE, CREATE, REMOVE = "read", "write", "update", "create", "remove"
+FOLDER, CHECKPOINT = "folder", "checkpoint"
+_MODES = {"r": READ, "w": WRITE, "x": CREATE}
 
-_FOLLOW_LINKS = ("os.chmod", "os.utime", "os.truncate", "sqlite3.connect")
 
-_NATIVE: dict[str, list[tuple[str, int, Any]]] = {
-    "torch.serialization": [("_open_zipfile_writer_file.__init__", 1, None)],
-    "h5py": [("File.__init__", 1, (2, "mode"))],
-    "safetensors.torch": [("save_file", 1, None)],
-    "safetensors.numpy": [("save_file", 1, None)],
-    "pyarrow.parquet": [("ParquetWriter.__init__", 1, None)],
-    "cv2": [("imwrite", 0, None)],
-    "tensorflow.python.lib.io.file_io": [
-        ("FileIO.__init__", 1, (2, "mode")),
-        *[(name, 0, None) for name in ("delete_file_v2", "delete_recursively_v2", "rename_v2")],
-        *[(name, 1, None) for name in ("rename_v2", "copy_v2")],
+class _Path(NamedTuple):
+    """An argument that names a file."""
+
+    function: str
+    position: int
+    keyword: str
+    use: str
+    mode_at: int | None = None
+    """The position of a `mode`, which if given overrides `use`."""
+
+
+_TF = "tensorflow.python"
+_PATHS: dict[str, list[_Path]] = {
+    "torch.serialization": [_Path("_open_zipfile_writer_file.__init__", 1, "name", WRITE)],
+    "torch.storage": [_Path("UntypedStorage.from_file", 0, "filename", READ)],
+    "torch.jit._script": [
+        _Path("RecursiveScriptModule.save", 1, "f", WRITE),
+        _Path("RecursiveScriptModule._save_for_lite_interpreter", 1, "f", WRITE),
+        _Path("ScriptFunction.save", 1, "filename", WRITE),
     ],
-}
-"""Functions that write from C: the position of the path, and of the mode if there is one."""
-
-_FOLDER_FILLERS = {
-    "tensorflow.python.checkpoint.checkpoint": [("TrackableSaver.save", 1, "file_prefix")],
-    "tensorflow.python.saved_model.save": [("save_and_return_nodes", 1, "export_dir")],
-    "tensorflow.python.lib.io.file_io": [("recursive_create_dir_v2", 0, "path")],
-    "tensorflow.python.ops.summary_ops_v2": [
-        ("gen_summary_ops.create_summary_file_writer", 1, "logdir")
+    "torch._C": [
+        _Path("ScriptModule.save", 1, "filename", WRITE),
+        _Path("import_ir_module", 1, "filename", READ),
+        _Path("PyTorchFileWriter.__init__", 1, "file_name", WRITE),
+        _Path("PyTorchFileReader.__init__", 1, "file_name", READ),
     ],
-}
-"""Functions that write below a path, or to files whose names begin with it."""
-
-
-class _Busy(threading.local):
-    is_saving = False
-
-
-class Writes:
-    def __init__(self, roots: Sequence[str], folder: str, own: str) -> None:
-        """Nothing in the folder `own` is the user's, wherever that lies."""
-        self._roots = tuple(os.path.join(root, "") for root in roots)
-        self._folder = folder
-        self._own = own
-        self._busy = _Busy()
-
-    def install(self) -> dict[str, Any]:
-        """Returns the hooks to call as modules are imported."""
-        sys.addaudithook(self._audit)
-        return dict.fromkeys({*_NATIVE, *_FOLDER_FILLERS}, self._watch_native)
-
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
-            if isinstance(arguments[2], int) and arguments[2] & _WRITING:
-                self._save_file(arguments[0])
-            return
-        for position, folder in _AUDITED.get(event, ()):
-            # A path from an open folder comes from `rmtree`, which has been seen whole.
-            if folder is not None and arguments[folder] not in (None, -1):
-                continue
-            if event in _FOLLOW_LINKS:
-                self._save_file(arguments[position])
-            else:
-                self.save(arguments[position], follow=False, whole=event != "os.mkdir")
-
-    def _save_file(self, name: Any) -> None:
-        """A folder, which may hold a data set, is not copied for the sake of its time or mode."""
-        if isinstance(name, (str, bytes, os.PathLike)) and not os.path.isdir(name):
-            self.save(name, follow=True)
-
-    def _watch_native(self, module: Any) -> None:
-        def patch(name: str, before: Function) -> None:
-            *way, last = name.split(".")
-            owner = module
-            for part in way:
-                owner = getattr(owner, part, None)
-
-            @around(owner, last)
-            def write(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-                before(args, kwargs)
-                return original(*args, **kwargs)
-
-        def save_file(position: int, mode: tuple[int, str] | None) -> Function:
-            def before(args: Any, kwargs: Any) -> None:
-                how = (args[mode[0] :] or [kwargs.get(mode[1], "r")])[0] if mode else "w"
-                if how not in ("r", "rb"):
-                    self.save([*args, *kwargs.values(), None][position], follow=True)
-
-            return before
-
-        def save_prefix(position: int, name: str) -> Function:
-            return lambda args, kwargs: self._save_prefix(
-                (args[position:] or [kwargs.get(name)])[0]
+    "torch.onnx": [_Path("export", 2, "f", WRITE)],
+    "torch.distributed": [_Path("FileStore.__init__", 1, "file_name", UPDATE)],
+    "onnx.checker": [_Path("check_model", 0, "model", READ)],
+    "onnxruntime": [_Path("InferenceSession.__init__", 1, "path_or_bytes", READ)],
+    "h5py": [_Path("File.__init__", 1, "name", READ, 2), _Path("is_hdf5", 0, "fname", READ)],
+    "tables": [_Path("File.__init__", 1, "filename", READ, 2)],
+    "safetensors": [
+        _Path("serialize_file", 1, "filename", WRITE),
+        _Path("safe_open", 0, "filename", READ),
+    ],
+    "tokenizers": [
+        _Path("Tokenizer.save", 1, "path", WRITE),
+        _Path("Tokenizer.from_file", 0, "path", READ),
+    ],
+    "pyarrow.parquet": [
+        _Path("ParquetWriter.__init__", 1, "where", WRITE),
+        _Path("ParquetFile.__init__", 1, "source", READ),
+        _Path("read_table", 0, "source", READ),
+    ],
+    "cv2": [_Path("imwrite", 0, "filename", WRITE), _Path("imread", 0, "filename", READ)],
+    f"{_TF}.lib.io._pywrap_file_io": [
+        *[
+            _Path(name, 0, "", READ)
+            for name in (
+                *("FileExists", "IsDirectory", "Stat", "GetChildren", "GetMatchingFiles"),
+                *("ReadFileToString", "CopyFile"),
             )
+        ],
+        *[_Path(name, 0, "", CREATE) for name in ("CreateDir", "RecursivelyCreateDir")],
+        *[_Path(name, 0, "", REMOVE) for name in ("DeleteFile", "RenameFile")],
+        _Path("RenameFile", 1, "", REMOVE),
+        _Path("CopyFile", 1, "", UPDATE),
+        _Path("WriteStringToFile", 0, "", WRITE),
+        _Path("WritableFile.__init__", 1, "", WRITE, 2),
+        _Path("BufferedInputStream.__init__", 1, "", READ),
+    ],
+    f"{_TF}.lib.io.tf_record": [_Path("TFRecordWriter.__init__", 1, "path", WRITE)],
+    f"{_TF}.ops.gen_io_ops": [
+        _Path("write_file", 0, "filename", WRITE),
+        _Path("read_file", 0, "filename", READ),
+    ],
+    f"{_TF}.ops.gen_summary_ops": [_Path("create_summary_file_writer", 1, "logdir", FOLDER)],
+    f"{_TF}.data.ops.readers": [_Path("TFRecordDatasetV2.__init__", 1, "filenames", READ)],
+    f"{_TF}.data.ops.dataset_ops": [
+        _Path("DatasetV2.cache", 1, "filename", CREATE),
+        _Path("DatasetV2.save", 1, "path", FOLDER),
+    ],
+    f"{_TF}.training.py_checkpoint_reader": [_Path("NewCheckpointReader", 0, "filepattern", READ)],
+    f"{_TF}.checkpoint.checkpoint": [
+        _Path("TrackableSaver.save", 1, "file_prefix", CHECKPOINT),
+        _Path("TrackableSaver.restore", 1, "save_path", READ),
+    ],
+    f"{_TF}.saved_model.save": [_Path("save_and_return_nodes", 1, "export_dir", FOLDER)],
+    f"{_TF}.saved_model.load": [_Path("load_partial", 0, "export_dir", READ)],
+}
 
-        for name, position, mode in _NATIVE.get(module.__name__, ()):
-            patch(name, save_file(position, mode))
-        for name, position, keyword in _FOLDER_FILLERS.get(module.__name__, ()):
-            patch(name, save_prefix(position, keyword))
 
-    def _save_prefix(self, prefix: Any) -> None:
-        prefix = prefix.numpy() if hasattr(prefix, "numpy") else prefix
-        if isinstance(prefix, (str, bytes, os.PathLike)):
-            prefix = os.fsdecode(prefix)
-            self.save(prefix, follow=True, whole=False)
-            inner = ("saved_model.pb", "fingerprint.pb", "keras_metadata.pb", "variables", "assets")
-            files = [f"{prefix}.index", f"{prefix}.data-00000-of-00001"]
-            for name in [*files, *(os.path.join(prefix, name) for name in inner)]:
-                self.save(name, follow=True)
+def redirect(mirror: Mirror) -> Redirection:
+    """From here on, this process reads and writes the mirror."""
+    redirection = Redirection(mirror)
+    redirection.install()
+    _Libraries(redirection).install()
+    return redirection
 
-    def save(self, name: Any, follow: bool, whole: bool = True) -> None:
-        """Without `whole`, only a path that does not exist yet is noted."""
-        if self._busy.is_saving or not isinstance(name, (str, bytes, os.PathLike)):
-            return
-        self._busy.is_saving = True
-        try:
-            head, tail = os.path.split(os.path.abspath(os.fsdecode(name)))
-            path = os.path.join(os.path.realpath(head), tail)
-            path = os.path.realpath(path) if follow else path
-            while not os.path.lexists(os.path.dirname(path)):
-                path = os.path.dirname(path)
-            is_users = path.startswith(self._roots) and not path.startswith(self._own)
-            if is_users and (whole or not os.path.lexists(path)):
-                self._save(path)
-        finally:
-            self._busy.is_saving = False
 
-    def _entry(self, path: str) -> str:
-        return os.path.join(self._folder, hashlib.sha256(os.fsencode(path)).hexdigest())
+class _Libraries:
+    def __init__(self, redirection: Redirection) -> None:
+        self._mirror = mirror = redirection.mirror
+        self._is_unwritten = redirection.is_unwritten
+        self._locators: dict[str, Callable[[str], str]] = {
+            READ: mirror.for_reading,
+            WRITE: functools.partial(mirror.for_writing, keep=False),
+            UPDATE: mirror.for_writing,
+            FOLDER: mirror.for_writing,
+            CREATE: functools.partial(mirror.resolve, follow=False),
+            REMOVE: redirection.entry,
+            CHECKPOINT: self._checkpoint,
+        }
 
-    def _save(self, path: str) -> None:
-        above = path
-        while above.startswith(self._roots):
-            if os.path.exists(f"{self._entry(above)}.path"):
-                return
-            above = os.path.dirname(above)
-        entry = self._entry(path)
-        try:
-            os.mkdir(entry)
-        except FileExistsError:  # Another worker is at it.
-            return
-        if os.path.isdir(path) and not os.path.islink(path):
-            shutil.copytree(path, os.path.join(entry, "copy"), symlinks=True)
-        elif os.path.lexists(path):
-            shutil.copy2(path, os.path.join(entry, "copy"), follow_symlinks=False)
-        # The note comes last, so half a copy is never put back.
-        with open(f"{entry}.path", "wb") as note:
-            note.write(os.fsencode(path))
+    def _checkpoint(self, prefix: str) -> str:
+        """TensorFlow renames the data into place, but opens the index."""
+        self._mirror.for_writing(f"{prefix}.index", keep=False)
+        return self._mirror.resolve(prefix, follow=False)
+
+    def install(self) -> None:
+        hooks: dict[str, Function] = dict.fromkeys(_PATHS, self._patch)
+        hooks["_sqlite3"] = lambda module: around(module, "connect")(self._connect)
+        hooks["numpy"] = functools.partial(large_files.patch_memmap, self._is_unwritten)
+        ImportWatcher(hooks).install()
+
+    def _patch(self, module: Any) -> None:
+        for path in _PATHS[module.__name__]:
+            *way, name = path.function.split(".")
+            owner = functools.reduce(lambda outer, part: getattr(outer, part, None), way, module)
+            around(owner, name)(functools.partial(self._call, path))
+
+    def _call(self, path: _Path, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        use, given = path.use, list(args)
+        if path.mode_at and (mode := (given[path.mode_at :] or [kwargs.get("mode")])[0]):
+            use = UPDATE if mode == "r+" else _MODES.get(mode[0], UPDATE)
+        if len(given) > path.position:
+            given[path.position] = self._locate(given[path.position], use)
+        elif path.keyword in kwargs:
+            kwargs[path.keyword] = self._locate(kwargs[path.keyword], use)
+        return original(*given, **kwargs)
+
+    def _locate(self, given: Any, use: str) -> Any:
+        if isinstance(given, list):
+            return [self._locate(item, use) for item in given]
+        path = given.numpy() if type(given).__name__ == "EagerTensor" else given
+        if not is_path(path) or "://" in (name := os.fsdecode(path)) or "\0" in name:
+            return given
+        with direct():
+            found = self._locators[use](name)
+        # A relative path now leads to the same file, and the library may hand it back.
+        is_relative = not name.startswith("/") and self._mirror.holds(os.getcwd())
+        if found == name or (is_relative and self._mirror.holds(found)):
+            return given
+        return os.fsencode(found) if isinstance(path, bytes) else found
+
+    def _connect(self, original: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
+        name = os.fsdecode(database)
+        is_uri = name.startswith("file:") and (args[6:] or [kwargs.get("uri")])[0]
+        uri = urllib.parse.urlsplit(name if is_uri else f"file:{urllib.parse.quote(name)}")
+        path, query = urllib.parse.unquote(uri.path), dict(urllib.parse.parse_qsl(uri.query))
+        if path in ("", ":memory:") or query.get("mode") == "memory":
+            return original(database, *args, **kwargs)
+        use = READ if query.get("mode") == "ro" or "immutable" in query else UPDATE
+        if use == UPDATE:
+            self._locate(f"{path}-wal", use)
+            self._locate(f"{path}-shm", use)
+            self._locate(f"{path}-journal", use)
+        found = self._locate(path, use)
+        name = f"file:{urllib.parse.quote(found)}?{uri.query}" if is_uri else found
+        return original(name, *args, **kwargs)
