@@ -314,6 +314,7 @@ TENSORFLOW_WRITES = """
     module.weight = tf.Variable(1.0)
     model = keras.Sequential([keras.Input([2]), keras.layers.Dense(1)])
     checkpoint = tf.train.Checkpoint(module=module)
+    del PLACES["disk/up"]  # TensorFlow takes `..` by the letter.
     for name, at in PLACES.items():
         real = f"{top}/{name}"
         checkpoint.write(f"{at}/ckpt")

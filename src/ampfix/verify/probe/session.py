@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import children, crashes, seeds, starting
+from . import children, crashes, seeds, starting, trackers
 from .devices import Devices
 from .files import Files, serve_configs
 from .journal import Journal, leave
@@ -33,6 +33,7 @@ class _Session:
         self.files.loaded = lambda path: self.journal.once("loaded", path=path)
         self.files.serve()
         serve_configs(self.plan["configs"], self.files)
+        trackers.switch_off(f"{self.plan_file}-mlflow")
         seeds.seed_python(self.files)
         self.devices.install()
         hooks = {"numpy.random": seeds.seed_numpy, **self.watch.install()}

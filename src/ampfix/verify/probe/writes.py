@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
+import shutil
 import urllib.parse
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -88,6 +89,7 @@ _PATHS: dict[str, list[_Path]] = {
     f"{_TF}.ops.gen_io_ops": [
         _Path("write_file", 0, "filename", WRITE),
         _Path("read_file", 0, "filename", READ),
+        _Path("matching_files", 0, "pattern", READ),
     ],
     f"{_TF}.ops.gen_summary_ops": [_Path("create_summary_file_writer", 1, "logdir", FOLDER)],
     f"{_TF}.data.ops.readers": [_Path("TFRecordDatasetV2.__init__", 1, "filenames", READ)],
@@ -143,6 +145,8 @@ class _Libraries:
             *way, name = path.function.split(".")
             owner = functools.reduce(lambda outer, part: getattr(outer, part, None), way, module)
             around(owner, name)(functools.partial(self._call, path))
+        # TensorFlow's own would follow the placeholders, and be refused.
+        around(module, "DeleteRecursively")(_remove_tree)
 
     def _call(self, path: _Path, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         use, given = path.use, list(args)
@@ -183,3 +187,12 @@ class _Libraries:
         found = self._locate(path, use)
         name = f"file:{urllib.parse.quote(found)}?{uri.query}" if is_uri else found
         return original(name, *args, **kwargs)
+
+
+def _remove_tree(original: Function, path: bytes) -> None:
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        os.unlink(path)
+    else:
+        original(path)
