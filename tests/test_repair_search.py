@@ -282,12 +282,10 @@ def enabled_in_float16(folder, other):
     return texts, [finding.message for finding in result.findings]
 
 
-@pytest.mark.parametrize("most_files", [1, 300])
 @pytest.mark.parametrize(("other", "parameter"), [("", ", scaler"), (CALLER, "")])
-def test_a_signature_stays_if_a_file_that_was_not_run_calls_it(
-    tmp_path, monkeypatch, most_files, other, parameter
-):
-    monkeypatch.setattr("ampfix.repair.scope._MOST_FILES", most_files)
+def test_a_signature_stays_if_a_file_that_was_not_run_calls_it(tmp_path, other, parameter):
+    write(tmp_path, {f"more/m{n}.py": "" for n in range(301)} | {"api.py": "from engine import *"})
+    other = other.replace("engine", "api")
     texts, _ = enabled_in_float16(tmp_path, other)
     assert f"def epoch(model, optimizer{parameter}):" in texts["engine.py"]
     assert "other.py" not in texts

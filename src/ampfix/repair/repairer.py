@@ -15,7 +15,6 @@ from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
 from ampfix.runtime import with_room
 from ampfix.settings import Settings
-from ampfix.sources.workspace import Workspace
 from ampfix.verify import comparison
 from ampfix.verify.device import Device
 from ampfix.verify.mending import FLOAT64_ERROR, FLOAT64_RULES
@@ -241,11 +240,8 @@ class Repairer:
         return reference
 
     def _run_rules(self, texts: Sources, settings: Settings) -> Result:
-        def run(workspace: Workspace) -> Result:
-            review, progress = self.review, self.progress
-            return engine.run(workspace, self.rules, settings, review=review, progress=progress)
-
-        return self.scope.migrated(texts, run)
+        workspace, review = self.scope.workspace(texts), self.review
+        return engine.run(workspace, self.rules, settings, review=review, progress=self.progress)
 
     def _informed(self) -> Settings:
         """The settings, with what the float32 run has settled that reading cannot."""
