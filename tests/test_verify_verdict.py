@@ -132,6 +132,14 @@ def test_a_crash_is_excused_only_if_the_shortened_float32_run_shares_it():
     assert status(crash, replace(crash, is_after_cut=False)) == "error"
     assert status(replace(crash, sites=(site(8),)), crash) == "error"
     assert status(replace(crash, type="TypeError"), crash) == "error"
+    assert status(replace(crash, message="another fault"), crash) == "error"
+    for message, expected in [
+        ("float division by zero", "ok"),
+        ("expected m1 and m2 to have the same dtype", "error"),
+        ("expected scalar type Long but found Float", "error"),
+        ("`y` was expected to be a float tensor but is a double tensor", "error"),
+    ]:
+        assert status(*[replace(crash, message=message)] * 2) == expected
 
 
 def test_a_speedup_is_claimed_only_beyond_the_spread():

@@ -179,6 +179,11 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
             f"The program was refused: {'; '.join(list(verifier.refused)[:_MOST_REFUSALS])}"
         )
     yield from wide.device.notes()
+    if wide.crash and wide.crash.may_be_from_the_cut:
+        yield (
+            "The unedited program did not have this crash, so an edit may be its cause. If the "
+            "program fails only because its training was cut short, raise --steps."
+        )
     if reference.is_broken:
         return
     if wide.held:
@@ -211,8 +216,8 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
     if reference.whole.crash:
         yield (
             f"With its training cut short, the program {what_went_wrong(reference.whole)} It "
-            "does so in float32 too, so that is not held against mixed precision. What follows "
-            "was not run."
+            "does so unedited and in float32 too, so that is not held against mixed precision. "
+            "What follows was not run."
         )
     if mixed.was_stopped:
         yield "A training loop could not be cut short, so what follows it was not run."

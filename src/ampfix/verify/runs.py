@@ -19,6 +19,9 @@ _FRAMING = re.compile(
     r"|Caught \w+ in DataLoader|(Original )?Traceback|-- Process \d|File \"|\s|$"
 )
 _QUOTED_ERROR = re.compile(r"^\s*((?:\w+\.)*\w*(?:Error|Exception)): (.+)", re.MULTILINE)
+_ABOUT_DTYPES = re.compile(
+    r"(?i:float(16|32|64)|dtype|scalar ?type|autocast)|\b(Half|Double|Float|Long|half\b|double\b)"
+)
 
 
 def place_of(site: Site | None) -> Place | None:
@@ -88,6 +91,21 @@ class Crash:
         lines = self.message.splitlines()
         cause = next((line for line in lines if not _FRAMING.match(line)), self.message.strip())
         return f"{self.type}: {cause}" if cause else self.type
+
+    @property
+    def may_be_from_the_cut(self) -> bool:
+        """Too few epochs can leave a list short, but they give no value another dtype."""
+        return self.is_after_cut and not _ABOUT_DTYPES.search(self.summary)
+
+    def is_like(self, other: "Crash") -> bool:
+        """The same error on the same line, but for the numbers in it."""
+
+        def key(crash: Crash) -> object:
+            at = crash.place
+            words = re.sub(r"0x\w+|[\d.+-]+(e[+-]\d+)?", "", crash.summary)
+            return crash.type, words, at and (at.path, at.cell, at.line)
+
+        return key(self) == key(other)
 
 
 @dataclass(frozen=True, slots=True)
@@ -267,9 +285,6 @@ class Run:
         shared = {(e.name, e.is_low) for e in wide.non_finite if is_harmless}
         kept = tuple(e for e in self.non_finite if (e.name, e.is_low) not in shared)
         ours, theirs = self.crash, wide.crash
-        if ours and theirs and theirs.is_after_cut and ours.type == theirs.type:
-            lines = [
-                (at.path, at.cell, at.line) if at else None for at in (ours.place, theirs.place)
-            ]
-            ours = None if lines[0] == lines[1] else ours
+        if ours and theirs and theirs.may_be_from_the_cut and ours.is_like(theirs):
+            ours = None
         return replace(self, non_finite=kept, crash=ours)

@@ -30,7 +30,7 @@ from ampfix.verify.positions import RanFiles
 from ampfix.verify.process import SPARE_STEPS, Event, Launcher, Plan
 from ampfix.verify.program import FRAMEWORKS, Program
 from ampfix.verify.reading import read_run
-from ampfix.verify.runs import Reading, Run
+from ampfix.verify.runs import Crash, Reading, Run
 from ampfix.verify.symptoms import Noise, Symptom
 from ampfix.verify.wording import what_went_wrong
 
@@ -120,6 +120,7 @@ class Verifier:
         self.show_path = show_path
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
+        self._unedited: dict[bool, Run] = {}
         self._noises: dict[Path | None, Noise] = {}
         self._successors: dict[Path | None, Reference] = {}
         self._eager_plans: dict[Path | None, Plan] = {}
@@ -166,7 +167,21 @@ class Verifier:
                 "name the program's own interpreter with --python"
             )
         spare = SPARE_STEPS if "float16" in run.held else plan.spare
-        return Reference(run.excused_by(run), run, replace(plan, spare=spare, is_reference=False))
+        excuse = replace(run, crash=self._unedited_crash(run, plan))
+        return Reference(
+            run.excused_by(excuse), run, replace(plan, spare=spare, is_reference=False)
+        )
+
+    def _unedited_crash(self, run: Run, plan: Plan) -> Crash | None:
+        """Only a crash that the program has without any edit can be put down to the cut."""
+        if not plan.served:
+            self._unedited[plan.float32] = run
+        if not (run.crash and run.crash.may_be_from_the_cut):
+            return None
+        if plan.float32 not in self._unedited:
+            alone = replace(plan, served={}, recording=None, is_reference=False)
+            self._unedited[plan.float32] = self._run("unedited", alone)
+        return self._unedited[plan.float32].crash
 
     def run(
         self, sources: Sources, reference: Reference, name: str, autocast: Precision | None = None
