@@ -110,6 +110,9 @@ def _flattened(values: list[Value]) -> list[Value]:
     for value in values:
         if containers.is_container(value):
             values += (v for v in containers.item(value, Wild.ANY) if v not in values)
+        elif isinstance(value, Made) and isinstance(value.node, ast.BinOp):
+            # Some libraries' losses can be weighted and added up.
+            values += (v for v in operand_values(value) if v not in values)
         elif isinstance(value, Made) and value.api.endswith(("MetricWrapper", "FunctionWrapper")):
             assert isinstance(value.node, ast.Call)
             values += (v for v in origin(argument(value.node, 0, "fn")) if v not in values)

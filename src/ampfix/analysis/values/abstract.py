@@ -95,6 +95,8 @@ class Part(NamedTuple):
 
 class Unknown(NamedTuple):
     node: ast.AST
+    frame: Frame | None = None
+    """For a `**` parameter, the run whose keywords it holds."""
 
 
 Value = Library | Package | Function | Class | Instance | Made | Generator | Part | Unknown
@@ -225,6 +227,8 @@ def _in_any_frame(value: Value) -> Value:
             return Instance(value.cls, value.call, merged(value.frame))
         case Part():
             return Part(_in_any_frame(value.whole), value.key, value.subscript)
+        case Unknown():
+            return Unknown(value.node)
         case Function():
             return Function(
                 value.node, value.receiver and _in_any_frame(value.receiver), merged(value.closure)

@@ -27,9 +27,12 @@ from ampfix.analysis.values.abstract import (
     Generator,
     Instance,
     Made,
+    Part,
     Unknown,
     Value,
+    Values,
     Wild,
+    distinct,
     enter,
     merged,
     unknown,
@@ -123,6 +126,12 @@ def default_of(parameter: ast.arg) -> ast.expr | None:
     return {**defaults, **dict(zip(args.kwonlyargs, args.kw_defaults, strict=True))}.get(parameter)
 
 
+def defaulting_to(function: Callable, node: ast.AST) -> ast.arg | None:
+    """The parameter whose default is `node`."""
+    named = (*parameters(function), *function.args.kwonlyargs)
+    return next((parameter for parameter in named if default_of(parameter) is node), None)
+
+
 def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     """What a parameter holds in `frame`, or in any call."""
     function = function_of(parameter)
@@ -135,7 +144,8 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     elif parameters(function)[1:2] == [parameter] and classes.is_keras_call(function):
         yield Made(parameter, frame, AUTOCAST)
     elif parameter in (function.args.vararg, function.args.kwarg):
-        yield Unknown(parameter)
+        is_told = parameter is function.args.kwarg and frame and frame.call
+        yield Unknown(parameter, frame if is_told else None)
     elif frame and frame.call:
         yield from _passed(parameter, frame)
     else:
@@ -165,6 +175,35 @@ def _passed(parameter: ast.arg, frame: Frame) -> Iterator[Value]:
             yield from containers.items(origins.origin(keyword.value, frame.caller), parameter.arg)
     default = default_of(parameter)
     yield from origins.origin(default) if default else [Unknown(parameter)]
+
+
+def is_keywords(value: Value) -> bool:
+    """Whether `value` is a function's `**` parameter."""
+    if not isinstance(value, Unknown) or not isinstance(value.node, ast.arg):
+        return False
+    function = function_of(value.node)
+    return function is not None and value.node is function.args.kwarg
+
+
+@query()
+def keyword_values(parameter: ast.arg, frame: Frame | None, name: str) -> Values:
+    """What a `**` parameter holds under `name`, in `frame` or in any call. An unknown part stands
+    for the calls that are out of sight, or that leave the keyword out."""
+    function = function_of(parameter)
+    assert function
+    stores = looking_forward(parameter, containers.stores) or ()
+    found = [value for store in stores if store.key == name for value in store.values()]
+    runs = [frame] if frame else looking_forward(function, callers) or ()
+    is_open = not runs or (not frame and looking_forward(function, is_handed_out))
+    for run in runs:
+        assert run.call
+        given = None if parameter_for(run, name) else argument(run.call, None, name)
+        found += origins.origin(given, run.caller)
+        for keyword in () if given or parameter_for(run, name) else run.call.keywords:
+            if keyword.arg is None:
+                found += containers.items(origins.origin(keyword.value, run.caller), name)
+        is_open = is_open or not given
+    return distinct([*found, *([Part(Unknown(parameter), name)] if is_open else ())], parameter)
 
 
 @query()

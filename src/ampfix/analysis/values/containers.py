@@ -24,11 +24,11 @@ from ampfix.analysis.values.abstract import (
     Key,
     Made,
     Part,
+    Unknown,
     Value,
     Values,
     Wild,
     distinct,
-    unknown,
 )
 
 _DISPLAYS = ast.Tuple | ast.List | ast.Set | ast.ListComp | ast.SetComp | ast.GeneratorExp
@@ -160,6 +160,8 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
                 found = origins.injected(whole, key)
             if whole.api == ".values" and isinstance(call.func, ast.Attribute):
                 found = _mapped(call.func.value, whole.frame)
+        case Unknown(ast.arg() as parameter) if isinstance(key, str) and calls.is_keywords(whole):
+            found = calls.keyword_values(parameter, whole.frame, key)
         case Instance():
             found = _record_item(whole.call, whole.frame, key) if whole.call else ()
             if not found and not isinstance(key, Field):
@@ -207,6 +209,8 @@ def _pair_items(call: ast.Call, made: Made, outer: Key, key: Key) -> Iterator[Va
     frame, first = made.frame, call.args[0] if call.args else None
     if made.api == "builtins.enumerate" and key == 1:
         yield from items(origins.origin(first, frame), Wild.EACH)
+    elif made.api == ".items" and key == 0 and isinstance(call.func, ast.Attribute):
+        yield from items(filter(is_mapping, origins.origin(call.func.value, frame)), Wild.EACH)
     elif made.api == ".items" and key == 1 and isinstance(call.func, ast.Attribute):
         yield from _mapped(call.func.value, frame)
     elif made.api == "builtins.zip" and isinstance(first, ast.Starred):
@@ -220,18 +224,22 @@ def _pair_items(call: ast.Call, made: Made, outer: Key, key: Key) -> Iterator[Va
 
 def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Values:
     """The result of `.get()`, `.pop()` or `.copy()` on a container."""
-    if (method not in TAKERS and method != "copy") or not is_container(owner):
+    if method not in TAKERS and method != "copy":
+        return ()
+    is_keyed = is_mapping(owner) or calls.is_keywords(owner)
+    if not is_keyed and not is_container(owner):
         return ()
     if method == "copy":
         return (owner,)
-    key = key_of(argument(call, 0), frame) if is_mapping(owner) else Wild.ANY
+    key = key_of(argument(call, 0), frame) if is_keyed else Wild.ANY
     return (*item(owner, key), *origins.origin(argument(call, 1), frame))
 
 
 @query()
 def _contents(node: ast.AST, made: Made, key: Key) -> Values:
     if key is Wild.EACH and is_mapping(made):
-        return unknown(node)
+        keys = (origins.origin(name, made.frame) for name in getattr(node, "keys", ()))
+        return distinct((*(value for values in keys for value in values), Unknown(node)), node)
     found = list(_initial(made, key))
     if not isinstance(node, ast.Tuple | ast.GeneratorExp):
         for store in looking_forward(node, stores) or ():

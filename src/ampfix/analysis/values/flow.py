@@ -158,6 +158,10 @@ class Flow:
             case ast.withitem(optional_vars=ast.AST() as target):
                 self.bind(use.at(target))
                 return False
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda() if (
+                parameter := calls.defaulting_to(above, node)
+            ):
+                self.bind(Use(parameter, path, None, use.mark))
             case ast.Return():
                 self.give_back(use)
             case ast.Lambda() if node is above.body:

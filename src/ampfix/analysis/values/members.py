@@ -59,11 +59,11 @@ def attribute(owner: Instance | Class, name: str) -> Values:
 
 @query()
 def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
+    stores = (store for base in classes.lineage(cls) for store in _class_stores(base).get(name, ()))
+    found = [value for store in stores for value in origins.bound(store, None)]
     if isinstance(owner, Class):
-        return tuple(
-            v for b in classes.declared(classes.lineage(cls), name) for v in _bind(b, owner)
-        )
-    found: list[Value] = []
+        found += (v for b in classes.declared(classes.lineage(cls), name) for v in _bind(b, owner))
+        return distinct(found, cls)
     for possible in classes.possible_classes(owner):
         found += (
             v for b in classes.declared(classes.lineage(possible), name) for v in _bind(b, owner)
@@ -122,6 +122,18 @@ def _own_stores(cls: ast.ClassDef) -> dict[object, list[ast.expr]]:
         for call in map(call_of, nodes) if name in REGISTERS else ():
             if call and len(call.args) > 1:
                 found[literal(call.args[0])].append(call.args[1])
+    return found
+
+
+@per_file
+def _class_stores(cls: ast.ClassDef) -> dict[str, list[ast.Attribute]]:
+    """The targets `cls.name` in a class's class methods, and `Class.name` in its file."""
+    methods = (f for f in classes.methods(cls) if origins.is_decorated(f, "classmethod"))
+    found = defaultdict(list)
+    for binding in (cls, *filter(None, map(classes.self_of, methods))):
+        for target in map(parent, reads(binding)):
+            if isinstance(target, ast.Attribute) and is_store(target):
+                found[target.attr].append(target)
     return found
 
 

@@ -18,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     scope_of,
 )
-from ampfix.analysis.values import calls, classes, containers, members, names
+from ampfix.analysis.values import calls, classes, containers, injection, members, names
 from ampfix.analysis.values.abstract import (
     APPLIED,
     Class,
@@ -67,9 +67,16 @@ def _at_a_glance(node: ast.AST) -> tuple[bool, Values]:
     return scope_of(node).owner(node.id).function is not None, settled
 
 
+def imported_name(node: ast.AST) -> str:
+    """The library object that `node` names straight from an import, or nothing."""
+    return next((v.name for v in _at_a_glance(node)[1] if isinstance(v, Library)), "")
+
+
 def library_names(node: ast.AST | None, frame: Frame | None = None) -> list[str]:
     """The library objects that `node` may name. Without `frame`, a parameter names none."""
     values = locally(node, origin, frame) if node else ()
+    if isinstance(node, ast.Attribute) and injection.may_be_injected(node, values):
+        values = origin(node, frame)
     return [value.name for value in values if isinstance(value, Library)]
 
 
@@ -186,6 +193,7 @@ def _attribute_read(node: ast.Attribute, frame: Frame | None) -> Iterator[Value]
         # Whose `.reshape` it is does not matter, and finding out could take in the whole program.
         is_plain = node.attr in ARRAY_METHODS and call_of(node)
         near = (locally(node.value, origin, frame) or unknown(node.value)) if is_plain else ()
+        near = () if injection.may_be_injected(node, near) else near
         for owner in near or origin(node.value, frame):
             yield from attribute(owner, node.attr, node)
 

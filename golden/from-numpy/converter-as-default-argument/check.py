@@ -1,0 +1,3 @@
+import agent
+
+assert agent.play().shape == (1, 3)
