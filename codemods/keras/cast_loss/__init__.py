@@ -40,7 +40,7 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, parent, statement_of
 from ampfix.analysis.tensors.keras.operations import dtype_argument, operation_name
 from ampfix.analysis.values.calls import method_calls
-from ampfix.codemods.keras.cast_loss.added_losses import added_loss_inputs
+from ampfix.codemods.keras.cast_loss.added_losses import added_loss_inputs, is_late
 from ampfix.codemods.keras.cast_loss.callers import (
     is_cast_by_callers,
     knock_on,
@@ -136,10 +136,13 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             yield Proposal(loss.function, message, fix, evidence)
     for call in method_calls(module, "add_loss"):
         if inputs := added_loss_inputs(call):
-            fix = Fix.of(*(edits.caster(node).around(node) for node in inputs))
+            late = next(filter(is_late, inputs), None)
+            fix = Fix.of(*(edits.caster(node).around(node) for node in inputs), safe=not late)
             message = (
                 "`add_loss` is given a half tensor, which Keras 3 cannot add to the float32 loss."
             )
+            if late:
+                message += f" `{brief(late)}` may overflow before this cast: widen its inputs."
             yield Proposal(
                 call, message, fix, [(node, f"`{brief(node)}` is half") for node in inputs]
             )

@@ -1,16 +1,36 @@
 """The terms that layers and models add with `add_loss`."""
 
 import ast
+from collections.abc import Iterable
 
 from ampfix.analysis.frameworks.keras.intent import further_input
-from ampfix.analysis.frameworks.keras.precision import precision
-from ampfix.analysis.syntax.nodes import argument, class_of, function_of, last_name, passed_to
+from ampfix.analysis.frameworks.keras.positions import is_sum
+from ampfix.analysis.frameworks.keras.precision import precision, precision_of
+from ampfix.analysis.graphs import reachable
+from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    arguments,
+    class_of,
+    function_of,
+    last_name,
+    parent,
+    passed_to,
+)
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import HALVES, first_of
 from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
-from ampfix.analysis.tensors.keras.operations import operands, operation_on
+from ampfix.analysis.tensors.keras.graph import applies_layer
+from ampfix.analysis.tensors.keras.operations import (
+    dtype_argument,
+    has_trait,
+    operand_values,
+    operands,
+    operation_on,
+)
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.abstract import Made, Part, Value
+from ampfix.analysis.values.calls import targets
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import origin
@@ -31,9 +51,49 @@ def added_loss_inputs(call: ast.Call) -> list[ast.expr]:
         is_local = all(function_of(maker) is function_of(call) for maker in makers)
         if inner and all(inner) and is_local and (node in makers or _only_serve_loss(makers)):
             pending += (operand for listed in inner for operand in listed if operand not in pending)
+        elif given := _helper_inputs(node):
+            pending += (inner for inner in given if inner not in pending)
         elif not is_store(node):
             found.append(node)
     return found
+
+
+def is_late(node: ast.expr) -> bool:
+    """Whether `node` is the finished loss, so that a sum or a logarithm is still taken in half."""
+    passed = passed_to(node)
+    if not passed or last_name(passed[0].func) != "add_loss":
+        return False
+    made = (v for v in reachable(origin(node), operand_values) if isinstance(v, Made))
+    return any(is_sum(v.node, v.frame) or has_trait(v.node, v.frame, "delicate") for v in made)
+
+
+def _helper_inputs(node: ast.expr) -> list[ast.expr]:
+    """The arguments of the repository's function that computes `node` from them alone."""
+    call = node
+    if isinstance(node, ast.Name) and len(bindings := definitions(node)) == 1:
+        match parent(bindings[0]):
+            case ast.Assign(value=value) if _only_serve_loss([value]):
+                call = value
+    if not isinstance(call, ast.Call) or not targets(call) or applies_layer(call, None):
+        return []
+    given = {value for inner in arguments(call) for value in origin(inner)}
+
+    def inputs(value: Value) -> Iterable[Value]:
+        if value in given:
+            return ()
+        return (
+            [value.whole] if isinstance(value, Part) and value.subscript else operand_values(value)
+        )
+
+    leaves = (v for v in reachable(origin(call), inputs) if v not in given and not inputs(v))
+    follows_them = not any(precision_of(leaf).half and not _is_told(leaf) for leaf in leaves)
+    return arguments(call) if follows_them else []
+
+
+def _is_told(value: Value) -> bool:
+    """Whether a tensor is made in the dtype of another, as with `cast(mask, x.dtype)`."""
+    told = dtype_argument(value.node, value.frame) if isinstance(value, Made) else None
+    return last_name(told) == "dtype"
 
 
 def _is_cast_on_entry(node: ast.expr) -> bool:

@@ -9,7 +9,7 @@ from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import call_of, class_of, function_of, module_of
-from ampfix.analysis.tensors.dtype_names import dtype_source
+from ampfix.analysis.tensors.dtype_names import dtype_source, spelled_dtypes
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import all_are
 from ampfix.analysis.tensors.keras.operations import (
@@ -53,13 +53,23 @@ def _is_exported(loss: Loss) -> bool:
 
 def must_keep_float64(loss: Loss, casts: Casts) -> bool:
     """A library's loss, which none of its own programs uses, may be given any float dtype."""
-    if serves_float64(loss.function):
+    if serves_float64(loss.function) or _is_given_any_dtype(loss):
         return True
     if loss.is_compiled or loss.run or not (casts.is_generic or _is_exported(loss)):
         return False
     cls = class_of(loss.function)
     users = members.constructions(cls) if cls else calls.function_uses(loss.function)
     return all(is_in_test(use.node) or _loss_round(use.node) for use in users)
+
+
+def _is_given_any_dtype(loss: Loss) -> bool:
+    """Whether a caller makes the prediction in a dtype that is a setting, and cannot be read."""
+    runs = [loss.run] if loss.run else calls.callers(loss.function)
+    given = ((calls.argument_for(run, p), run.caller) for run in runs for p in loss.predictions)
+    values = (value for node, frame in given for value in origin(node, frame))
+    made = (v for v in reachable(values, operand_values) if isinstance(v, Made))
+    told = (v for one in made for v in origin(dtype_argument(one.node, one.frame), one.frame))
+    return any(dtype_source(value) is None and "" in spelled_dtypes(value) for value in told)
 
 
 def is_cast_by_callers(loss: Loss, casts: Casts) -> bool:

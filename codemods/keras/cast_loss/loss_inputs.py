@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass, field
 
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS, Op
 from ampfix.analysis.syntax.definitions import reads
@@ -26,12 +27,13 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.operations import (
     builtin_loss,
     dtype_argument,
+    operand_values,
     operation_name,
     operation_on,
     record,
 )
 from ampfix.analysis.values import calls, containers
-from ampfix.analysis.values.abstract import Frame, enter
+from ampfix.analysis.values.abstract import Frame, Unknown, chain, enter, whole_of
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.members import is_store
@@ -104,8 +106,11 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
         pass
     elif isinstance(taker, ast.Compare) or (op and op.dtype == "bool"):
         others = [taker.left, *taker.comparators] if isinstance(taker, ast.Compare) else operands
-        facts = (f for other in others if other is not use.node for f in dtype_of(other, use.frame))
-        found.needs_own_dtype |= any(f.kind == "tf" and f.dtype in INTEGERS for f in facts)
+        facts = [f for other in others if other is not use.node for f in dtype_of(other, use.frame)]
+        if any(f.kind == "tf" and f.dtype in INTEGERS for f in facts):
+            found.needs_own_dtype = True
+        elif raw and operands and any(f.kind == "tf" or _is_given(others, use) for f in facts):
+            found.arithmetic.append(use)
     elif operands and (_keeps_integers(op) or _is_integer_arithmetic(taker, operands, use)):
         return use.mark
     elif operands and not (op and ("float32" in op.refuses or name.startswith("floor"))):
@@ -121,6 +126,17 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
         found.needs_own_dtype |= raw
         return use.mark if operands else None
     return None
+
+
+def _is_given(compared: list[ast.expr], use: Use) -> bool:
+    """Whether the other side of a comparison is, or is computed from, an argument of the loss."""
+    sides = (
+        value for node in compared if node is not use.node for value in origin(node, use.frame)
+    )
+    roots = map(whole_of, reachable(sides, lambda value: operand_values(whole_of(value))))
+    start = [*chain(use.frame)][-1:]
+    own = {parameter for run in start for parameter in parameters(run.function)}
+    return any(isinstance(root, Unknown) and root.node in own for root in roots)
 
 
 def _keeps_integers(op: Op | None) -> bool:

@@ -4,8 +4,9 @@ Under a mixed policy a layer's inputs and weights are half, but noise, masks, st
 casts to `float32` or `floatx()` stay float32, and TensorFlow raises when the two meet. Inside a
 layer the float32 side now follows the tensor that it meets. Where it needs its range (positions,
 angles, counts, large constants, what a loop carries, a deliberate upcast), and outside layers, the
-half side is cast up instead, before any sum. In a float32 run, and in a layer that is pinned to
-float32 or float64, the edits do nothing.
+half side is cast up instead, before any sum. So it is where a constant goes on to a subtraction,
+round a loop, or into code that cannot be seen. Metrics and comparisons are covered too. In a
+float32 run, and in a layer that is pinned to float32 or float64, the edits do nothing.
 
 Before:
     import tensorflow as tf
@@ -25,7 +26,7 @@ Declines:
     It leaves Python numbers, NumPy arrays, `add_weight` variables, `keras.ops` functions (which
     promote), code that casts up and back, layers with a dtype of their own, and programs that are
     float64 or wholly half. It never builds positions in half. It reports a helper whose callers
-    would need different casts.
+    would need different casts, and a constant that a recurrent cell carries in its state.
 """
 
 import ast
@@ -66,12 +67,16 @@ def _fix(group: list[Remedy]) -> Fix:
                 around = f"{cast.function}(", f", {remedy.dtype or cast.float32})"
                 wraps.append(edits.wrap(operand, *around))
     return Fix.of(
-        *(_retyped(call, remedy.dtype) for remedy in group for call in remedy.retype),
+        *(
+            _retyped(call, remedy.dtype or cast.float32)
+            for remedy in group
+            for call in remedy.retype
+        ),
         edits.insert_before(statement_of(group[0].at), before) if before else (),
         *(edits.replace(call.func, to_cast.text) for call in recast),
         to_cast.edits if recast else (),
-        nested(wraps),
-        cast.imports if before or wraps else (),
+        nested([wrap for n, wrap in enumerate(wraps) if wrap not in wraps[:n]]),
+        cast.imports if before or wraps or any(r.retype and not r.dtype for r in group) else (),
         safe=not any(remedy.late for remedy in group),
     )
 
@@ -83,7 +88,8 @@ def _proposal(at: ast.AST, group: list[Remedy], fix: Fix | None) -> Proposal:
         f"`{brief(half)}` ({cite(half)}), which raises under a mixed policy."
     )
     if fix is None:
-        message += " No one cast suits every call: pass the arguments in one dtype."
+        usual = "No one cast suits every call: pass the arguments in one dtype."
+        message += f" {group[0].clash.obstacle or usual}"
     elif fix.level == "unsafe":
         message += " The half side is a sum, which may overflow before this cast."
     evidence = [(remedy.clash.single, "this is float32 under any policy") for remedy in group]

@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -41,7 +41,7 @@ from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, is_tiny
-from ampfix.analysis.values.abstract import Frame, Instance, Made, Part, Value
+from ampfix.analysis.values.abstract import Frame, Instance, Made, Part, Value, whole_of
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
@@ -120,6 +120,8 @@ def remedies(module: Module) -> Iterator[Remedy]:
     for node, frames in runs.items():
         if remedy := _remedy(node, frames) or _noise_remedy(node, frames) or _recast(node, frames):
             yield remedy
+            if (back := remedy.clash.back) and remedy.wrap:
+                yield Remedy(back, remedy.clash, _dtype_like(back, None), (back,))
 
 
 def _recast(node: ast.AST, frames: Frames) -> Remedy | None:
@@ -177,6 +179,8 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     if not clashes:
         return None
     first, frame = clashes[0]
+    if first.obstacle:
+        return Remedy(node, first)
     agree = all((c.to_cast, c.downwards) == (first.to_cast, first.downwards) for c, _ in clashes)
     like = first.like
     if like and any(precision(like, other).number for other in (*frames, None)):
@@ -205,11 +209,28 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     dtype = _dtype_like(node, like) if stays_half else _wide_dtype(node, first.single, like)
     if not dtype and other_precision(node):
         return Remedy(node, first)
+    if not dtype and (made := _half_constants(node, first, frames)):
+        return Remedy(node, first, retype=made)
     # A dtype that is read from a variable may not be at hand in an earlier statement.
     goal = None if dtype.endswith("dtype") else node
     wrap = tuple(found for o in first.to_cast for found in _innermost(o, frames, goal))
-    late = any(_sums(operand, frame) for operand in wrap)
+    late = any(_makers(operand, frame, is_sum) for operand in wrap)
     return Remedy(node, first, dtype, wrap, late=late)
+
+
+def _half_constants(node: ast.AST, found: Clash, frames: Frames) -> tuple[ast.Call, ...]:
+    """The call that rounds numbers to half for this operation alone, if it makes all the halves."""
+    made = {
+        whole_of(value) for o in found.to_cast for frame in frames for value in origin(o, frame)
+    }
+    calls = {getattr(value, "node", None) for value in made}
+    if len(calls) != 1 or not isinstance(call := calls.pop(), ast.Call):
+        return ()
+    is_constant = operations.operation_name(call) in table.CONVERTERS and call.args
+    if not (is_constant and operations.dtype_argument(call)) or precision(call.args[0], None).half:
+        return ()
+    is_near = module_of(call) is module_of(node)
+    return (call,) if is_near and _only_serves(call, (node,), None) else ()
 
 
 def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> bool:
@@ -218,8 +239,17 @@ def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> boo
     return isinstance(node, ast.BinOp) and are_weights and keras_generation(node).number == 3
 
 
-def _sums(operand: ast.expr, frame: Frame | None) -> list[Made]:
-    """The operations that give `operand` its value, if they are sums or scale or add up such."""
+def _is_delicate(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether half precision spoils the result: a sum, a logarithm, a probability near 1."""
+    is_probability = operations.operation_name(node, frame) in ("sigmoid", "softmax")
+    return is_probability or is_sum(node, frame) or operations.has_trait(node, frame, "delicate")
+
+
+def _makers(
+    operand: ast.expr, frame: Frame | None, test: Callable[[ast.AST, Frame | None], bool]
+) -> list[Made]:
+    """The operations that give `operand` its value, if they pass `test`, or scale or add up what
+    such operations give."""
 
     def terms(value: Value) -> list[Value]:
         given = operations.operand_values(value)
@@ -229,18 +259,18 @@ def _sums(operand: ast.expr, frame: Frame | None) -> list[Made]:
 
     values = [value for value in origin(operand, frame) if not precision_of(value).is_number]
     made = (value for value in reachable(values, terms) if isinstance(value, Made))
-    has_sum = any(is_sum(value.node, value.frame) for value in made)
-    return [value for value in values if has_sum and isinstance(value, Made)]
+    passes = any(test(value.node, value.frame) for value in made)
+    return [value for value in values if passes and isinstance(value, Made)]
 
 
 def _innermost(operand: ast.expr, frames: Frames, taker: ast.AST | None) -> list[ast.expr]:
     """Where a cast up does most good: before a long sum, and before what has no other tensor.
 
-    It goes back to an earlier statement for a sum that serves nothing but the operation `taker`.
+    It goes back to an earlier statement for delicate work that serves nothing but `taker`.
     """
-    match [] if taker is None or is_store(operand) else _sums(operand, frames[0]):
+    match [] if taker is None or is_store(operand) else _makers(operand, frames[0], _is_delicate):
         case [Made(maker, run)] if maker is not operand and module_of(maker) is module_of(operand):
-            is_alone = all(len(_sums(operand, frame)) == 1 for frame in frames)
+            is_alone = all(len(_makers(operand, frame, _is_delicate)) == 1 for frame in frames)
             if is_alone and _only_serves(maker, (taker, maker), None):
                 if isinstance(maker, ast.AugAssign) and _starts_as_number(maker, run):
                     return _innermost(maker.value, [run], maker)
@@ -255,7 +285,7 @@ def _innermost(operand: ast.expr, frames: Frames, taker: ast.AST | None) -> list
     )
     is_square = len(tensors) == 2 and text(tensors[0]) == text(tensors[1])
     grows = is_square or operations.has_trait(operand, frames[0], "product")
-    has_sums = any(_sums(tensor, frames[0]) for tensor in tensors)
+    has_sums = any(_makers(tensor, frames[0], is_sum) for tensor in tensors)
     if (len(tensors) == 1 and not joins) or (tensors and (grows or has_sums) and is_half):
         return [found for o in tensors for found in _innermost(o, frames, taker and operand)]
     return [operand]

@@ -14,19 +14,21 @@ from ampfix.analysis.frameworks.keras.positions import (
 )
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library.tensorflow import CONVERTERS
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.keras.graph import End, ends
-from ampfix.analysis.tensors.keras.operations import operands
-from ampfix.analysis.tensors.numbers import FLOAT16_MAX, is_large, is_tiny, numbers_in
+from ampfix.analysis.tensors.keras.operations import operands, operation_name
+from ampfix.analysis.tensors.numbers import is_large, is_tiny, numbers_in
 from ampfix.analysis.values import calls, classes, members
 from ampfix.analysis.values.abstract import Frame, Instance, Made, enter
 from ampfix.analysis.values.origins import api
 
 WORDS = ("Normalization", "Rescaling", "call", "Lambda", *PERIODIC)
 _HIGH = 256
-"""At this frequency, bfloat16 leaves nothing of the angle of an input near 1."""
+"""At this frequency, bfloat16 leaves nothing of the angle of an input near 1. From here on, it
+also skips whole numbers."""
 _STATISTICS = "holds statistics that need float32"
 _ANGLES = "turns it into angles, which half precision makes noise"
 
@@ -45,8 +47,7 @@ class Sensitive:
 
 def sensitive_layers(module: Module) -> Iterator[Sensitive]:
     yield from _scalers(module)
-    written = (node.value for node in module.all(ast.Constant))
-    if takes_sines(module) or any(isinstance(v, int | float) and v > FLOAT16_MAX for v in written):
+    if takes_sines(module) or any(map(_is_difference, module.all(ast.BinOp))):
         yield from _own_layers(module)
 
 
@@ -90,14 +91,14 @@ def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
     for run in reachable([start], lambda frame: helper_runs((frame.function, frame))):
         has_sines = takes_sines(module_of(run.function))
         for node in ast.walk(run.function):
-            pair = (operands(node, run) or []) if has_sines or standardises(node, run) else []
+            pair = (operands(node, run) or []) if has_sines or _is_difference(node) else []
             for given, other in (pair, pair[::-1]) if len(pair) == 2 else ():
                 found = precision(given, run)
                 if found.half not in inputs or found.single or _follows_layer(given, run):
                     continue
                 if _are_frequencies(other, run) and becomes_angle(node, run):
                     return _ANGLES, node
-                if standardises(node, run) and _is_large_table(other, run):
+                if _is_difference(node) and _is_offset(other, node, run):
                     return _STATISTICS, node
     return None
 
@@ -114,7 +115,19 @@ def _are_frequencies(node: ast.expr, frame: Frame) -> bool:
     return is_array or is_count(node, frame) or any(n >= _HIGH for n in numbers_in(node, frame))
 
 
-def _is_large_table(node: ast.expr, frame: Frame) -> bool:
-    made = precision(node, frame).single
+def _is_difference(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)
+
+
+def _is_offset(node: ast.expr, difference: ast.AST, frame: Frame) -> bool:
+    """Whether what is subtracted from the input shows that it lies far from zero, or may do so."""
+    found = precision(node, frame)
+    made = found.single
+    if found.half or (made and operation_name(made) not in (*CONVERTERS, "Variable")):
+        return False
     given = arguments(made)[:1] if isinstance(made, ast.Call) else [node]
-    return any(is_large(value, frame) for value in given)
+    if known := [number for value in given for number in numbers_in(value, frame)]:
+        return max(map(abs, known)) > _HIGH
+    # Statistics of the data, as a `Normalization` holds them.
+    is_array = any(fact.kind == "numpy" for fact in dtype_of(node, frame))
+    return bool(made or is_array) and standardises(difference, frame)

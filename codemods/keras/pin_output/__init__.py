@@ -4,7 +4,8 @@ Under a mixed policy every layer computes in half precision, the last one too. H
 overflow above 65504 (float16) or keep only two or three digits (bfloat16), and the loss inherits
 that. `dtype="float32"` on the output layers keeps predictions and losses accurate while the hidden
 layers stay fast. It changes nothing in a float32 run, and saved weights still load. A custom
-layer that only lacks `**kwargs` gets them.
+layer that only lacks `**kwargs` gets them. Where a model's `call` also uses the layer as a hidden
+one, or ties its result to another layer's weights, the result is cast instead.
 
 Before:
     from tensorflow import keras
@@ -33,6 +34,7 @@ Declines:
 import ast
 from collections.abc import Iterator
 
+from ampfix import edits
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
@@ -47,8 +49,9 @@ def _files(project: Project) -> list[str]:
 
 
 def _fix(group: list[Pin]) -> Fix:
-    pins = (pin_layer(pin.end) for pin in group)
-    return Fix.of(*pins, safe=not any(pin.doubt for pin in group))
+    pins = (pin_layer(pin.end) for pin in group if not pin.casts)
+    casts = (edits.caster(node).around(node) for pin in group for node in pin.casts)
+    return Fix.of(*pins, *casts, safe=not any(pin.doubt for pin in group))
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -62,6 +65,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         message = (
             f"`{brief(pin.constructor)}` {role} the model at {cite(pin.model)} in half precision."
         )
+        if pin.casts and not pin.refusal:
+            message += " The model needs the layer in half too, so its result is cast."
         evidence: list[tuple[ast.AST, str]] = [(pin.model, f"`{brief(pin.model)}` makes the model")]
         evidence += ((at, "its result meets a half tensor") for at in pin.clashes[:3])
         if pin.refusal:

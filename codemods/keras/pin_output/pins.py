@@ -12,7 +12,15 @@ from ampfix.analysis.project import Project, cite, is_in_test
 from ampfix.analysis.queries import Gathered
 from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import Loop, brief, contains, enclosing, function_of, module_of
+from ampfix.analysis.syntax.nodes import (
+    Loop,
+    brief,
+    class_of,
+    contains,
+    enclosing,
+    function_of,
+    module_of,
+)
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End, Model
 from ampfix.analysis.values import calls
@@ -24,6 +32,7 @@ from ampfix.codemods.keras.pin_output.heads import (
     real_outputs,
     serves_features,
 )
+from ampfix.codemods.keras.pin_output.results import results_to_cast, tied_weight
 
 
 @dataclass(eq=False, slots=True)
@@ -38,6 +47,8 @@ class Pin:
     """Whether a refusal is worth a report: the layer gives a prediction of a model in real use."""
     clashes: list[ast.AST] = field(default_factory=list)
     """The operations in which its result would meet a half tensor."""
+    casts: list[ast.expr] = field(default_factory=list)
+    """What to cast instead, where the layer has to stay half."""
     doubt: str = ""
     """What is not known, if anything, that could make the pin wrong."""
     group: list["Pin"] = field(default_factory=list)
@@ -83,6 +94,7 @@ class _Planner:
         self.models: set[Model] = set()
         self.pins: dict[ast.Call, Pin] = {}
         self.ends: dict[ast.Call, list[End]] = defaultdict(list)
+        self.model_of: dict[End, Model] = {}
         self.results: dict[ast.Call, list[Use]] = defaultdict(list)
         """For each constructor, the calls of the models that it ends."""
         self.behind: dict[Pin, list[Pin]] = defaultdict(list)
@@ -134,6 +146,7 @@ class _Planner:
         if constructor is None or graph.is_pinned(end) or is_in_test(constructor):
             return None
         self.ends[constructor].append(end)
+        self.model_of[end] = model
         self.results[constructor] += results
         if constructor in self.pins:
             self.pins[constructor].needed |= needed
@@ -162,6 +175,26 @@ class _Planner:
         for end in self.ends[pin.constructor]:
             if reason := self._shared(pin, end):
                 _refuse([pin], f"{reason}: give the output a layer of its own, or {pinning.APPEND}")
+        ends = self.ends[pin.constructor]
+        if reason := next(filter(None, (self._tied(pin, end) for end in ends)), ""):
+            casts = [results_to_cast(self.model_of[end], end) for end in ends]
+            if pin.needed and all(casts) and not any(self._shared(pin, end) for end in ends):
+                pin.casts = list(dict.fromkeys(node for nodes in casts for node in nodes))
+                pin.refusal = ""
+            else:
+                _refuse([pin], f"{reason}: cast the model's result to float32")
+
+    def _tied(self, pin: Pin, end: End) -> str:
+        """Why the layer has to stay half for the sake of its own model's `call`."""
+        for use in models.applications(pin.constructor):
+            function = function_of(use.node)
+            is_near = function is function_of(end.site) or class_of(function) is pin.model
+            if is_near and use.node not in self.outputs and models.runs_in_layer(use.node):
+                return f"the same layer also serves as a hidden one ({cite(use.node)})"
+        if class_of(function_of(end.site)) is pin.model and _repeats(end.site):
+            return f"the loop at {cite(end.site)} applies the same layer as a hidden one"
+        at = tied_weight(end)
+        return f"its result meets a half weight ({cite(at)})" if at else ""
 
     def _shared(self, pin: Pin, end: End) -> str:
         for model, _ in ((pin.model, None), *end.through):
@@ -175,12 +208,6 @@ class _Planner:
         sites = [end.site, *(call for _, call in pinning.builders(end))]
         if (end.stack and end.stack[1].repeated) or any(self._is_looped(s, pin) for s in sites):
             return "the loop builds hidden layers with the same call"
-        for use in models.applications(pin.constructor):
-            is_other = use.node not in self.outputs and function_of(use.node) is function_of(
-                end.site
-            )
-            if is_other and models.runs_in_layer(use.node):
-                return f"the same layer also serves as a hidden one ({cite(use.node)})"
         if end.merged and any(models.layers_fed(models.applications(pin.constructor))):
             return "it is a hidden layer that a skip connection carries to the output"
         return ""
@@ -200,7 +227,8 @@ class _Planner:
     def check_arithmetic(self, pin: Pin) -> None:
         """A pinned result must not meet a half one in a raw operation: pin both, or neither."""
         self.touched.append(pin)
-        starts = [*models.applications(pin.constructor), *self.results[pin.constructor]]
+        own = [] if pin.casts else models.applications(pin.constructor)
+        starts = [*own, *self.results[pin.constructor]]
         for at, other in pinning.meetings(starts, pin.constructor):
             partner = other.constructor
             if partner in self.spare and partner not in self.pins and not models.runs_in_layer(at):
@@ -210,7 +238,7 @@ class _Planner:
                 if added := self._add(
                     end, model, [u for usage in usages for u in usage.applications]
                 ):
-                    _refuse([added], self._shared(added, end))
+                    _refuse([added], self._shared(added, end) or self._tied(added, end))
                     self.unchecked.append(added)
             if partner is not pin.constructor and not graph.is_pinned(other):
                 self.meetings.append((pin, at, other))
@@ -220,7 +248,8 @@ class _Planner:
             refused = sum(bool(pin.refusal) for pin in self.pins.values())
             for pin, at, other in self.meetings:
                 partner = self.pins.get(other.constructor) if other.constructor else None
-                if partner is None or partner.refusal:
+                stays_half = partner and partner.casts and models.runs_in_layer(at)
+                if partner is None or partner.refusal or stays_half:
                     pin.clashes += [] if at in pin.clashes else [at]
                     reason = f"its result meets a half tensor at {cite(at)}, which would then raise"
                     _refuse([pin], f"{reason}: cast that tensor to float32, then pin")
@@ -235,6 +264,12 @@ class _Planner:
             for behind in earlier:
                 if not pin.refusal and not behind.refusal:
                     _join(pin, behind)
+
+
+def _repeats(site: ast.AST) -> bool:
+    """Whether a loop applies one attribute's layer again and again."""
+    is_one = isinstance(site, ast.Call) and isinstance(site.func, ast.Attribute)
+    return is_one and bool(loops_round(site)) and graph.is_chained(site)
 
 
 def _refuse(pins: Iterable[Pin], reason: str) -> None:

@@ -7,4 +7,4 @@ class EMA(layers.Layer):
         self.m = tf.Variable(tf.zeros(s[-1]), trainable=False)
     def call(self, x):
         self.m.assign(0.9 * self.m + 0.1 * tf.reduce_mean(tf.cast(x, tf.float32), 0))
-        return x - tf.cast(self.m, x.dtype)
+        return tf.cast(tf.cast(x, tf.float32) - self.m, self.compute_dtype)

@@ -13,7 +13,7 @@ class Denoiser(keras.Model):
         clean = self.normalise(clean)
         noisy = tf.cast(clean, tf.float32) + tf.random.normal(tf.shape(clean))
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(tf.square(noisy - tf.cast(self.network(noisy), tf.float32)))
+            loss = tf.reduce_mean(tf.square(noisy - self.network(noisy)))
         weights = self.network.trainable_weights
         self.optimizer.apply(tape.gradient(loss, weights), weights)
         return {"loss": loss}

@@ -41,6 +41,7 @@ WEIGHTED_LAYER = re.compile(
     r"\w*Dense|\w*Conv\w+|LSTM|GRU|SimpleRNN|RNN|TimeDistributed|Bidirectional"
 )
 WRAPPERS = words("TimeDistributed Bidirectional RNN SpectralNormalization StackedRNNCells Wrapper")
+WEIGHTS = words("kernel bias embeddings weights trainable_weights variables")
 NO_COMPUTE = words("Input InputLayer")
 
 FOLDS = {

@@ -11,7 +11,7 @@ from ampfix.analysis.tensors.arrays import Arrays
 from ampfix.analysis.tensors.facts import UNKNOWN, Fact, Facts, merged
 from ampfix.analysis.tensors.keras import dtypes as keras_dtypes
 from ampfix.analysis.tensors.keras.graph import callees
-from ampfix.analysis.tensors.keras.operations import builtin_loss
+from ampfix.analysis.tensors.keras.operations import builtin_loss, is_metric_state
 from ampfix.analysis.tensors.operations import Operation, method_call, operation_of
 from ampfix.analysis.tensors.torch import dtypes as torch_dtypes
 from ampfix.analysis.tensors.torch.operations import is_module
@@ -62,6 +62,8 @@ class Dtypes(Arrays):
         api, frame = made.api, made.frame
         if (found := self.builtin(call, api, frame)) is not None:
             return found
+        if is_metric_state(made):
+            return keras_dtypes.own_dtype(self, call, frame, "float32")
         match api.partition(".")[0]:
             case "":
                 return self._method(method_call(call), frame)
@@ -112,6 +114,11 @@ of_value, of_values = _DTYPES.of_value, _DTYPES.of_values
 def dtype_of(node: ast.AST | None, frame: Frame | None = None) -> Facts:
     """Everything that `node` may be."""
     return _DTYPES.evaluate(node, frame)
+
+
+def of_layer_result(layer: Value) -> Facts:
+    """What a Keras layer gives."""
+    return keras_dtypes.of_layer(_DTYPES, layer)
 
 
 def named_dtypes(node: ast.AST | None, frame: Frame | None = None) -> list[str]:

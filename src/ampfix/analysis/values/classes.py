@@ -42,6 +42,10 @@ def is_keras(cls: ast.ClassDef) -> bool:
     return any(base.startswith(kinds) for base in library_bases(cls))
 
 
+def is_metric(cls: ast.ClassDef) -> bool:
+    return any(base.startswith("keras.metrics.") for base in library_bases(cls))
+
+
 def is_keras_call(function: ast.AST | None) -> bool:
     """Whether a function is the `call` method of a Keras layer or model."""
     cls = class_of(function)

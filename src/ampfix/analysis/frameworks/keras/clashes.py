@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from ampfix.analysis.frameworks.keras import digits
 from ampfix.analysis.frameworks.keras.intent import branches_on_dtype, minds_dtypes, unpinned_layer
 from ampfix.analysis.frameworks.keras.policy_code import policy_code
 from ampfix.analysis.frameworks.keras.positions import (
@@ -13,9 +14,19 @@ from ampfix.analysis.frameworks.keras.positions import (
     standardises,
 )
 from ampfix.analysis.frameworks.keras.sensitivity import Precision, Sensitivity, either
+from ampfix.analysis.library.tensorflow import CONVERTERS
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import loops_round
-from ampfix.analysis.syntax.nodes import enclosing, function_of, is_simple, literal, module_of
+from ampfix.analysis.syntax.nodes import (
+    arguments,
+    brief,
+    enclosing,
+    function_of,
+    is_simple,
+    literal,
+    module_of,
+    parent,
+)
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, numbers
 from ampfix.analysis.values.abstract import Frame, Made
@@ -30,6 +41,10 @@ class Clash:
     downwards: bool
     like: ast.expr | None
     """A tensor within the operation that has the dtype to cast to."""
+    obstacle: str = ""
+    """Why no cast settles it, and what does."""
+    back: ast.expr | None = None
+    """The layer's result, if that goes back to half once the digits have done their job."""
 
 
 class Clashes:
@@ -59,6 +74,10 @@ class Clashes:
             found = replace(found, half=None)
         elif found.half and found.single and any(bool(p.half) != bool(p.single) for p in given):
             return Precision(unknown=True)
+        if found.single and isinstance(parent(node), ast.Return):
+            inner = (self.clash(n, frame) for n in ast.walk(node) if isinstance(n, ast.BinOp))
+            if back := next((other for other in inner if other and other.back), None):
+                return Precision(half=back.half)
         need = found.need
         if not found.single or operations.has_trait(node, frame, "bounded"):
             need = Sensitivity.NONE
@@ -97,14 +116,57 @@ class Clashes:
             return None
         witnesses = given[half].half, given[single].single
         assert witnesses[0] and witnesses[1]
-        if module_of(node).project.once(policy_code).is_in_layer(node) and given[
-            single
-        ].need < self._need_that_holds(node, frame):
+        like = None if single in halves else self.tensor_in(single, frame)
+        upwards = Clash(witnesses[0], witnesses[1], tuple(halves), False, like)
+        if not module_of(node).project.once(policy_code).is_in_layer(node):
+            return upwards
+        fits_half = given[single].need < self._need_that_holds(node, frame)
+        if self._keeps_digits(node, witnesses[1]):
+            back = digits.returned_with(node) if fits_half else None
+            return self._from_the_start(node, replace(upwards, back=back), frame)
+        if fits_half:
             like = self.tensor_in(half, frame)
             if like or (unpinned_layer(node) and half not in singles):
                 return Clash(witnesses[0], witnesses[1], tuple(others), True, like)
-        like = None if single in halves else self.tensor_in(single, frame)
-        return Clash(witnesses[0], witnesses[1], tuple(halves), False, like)
+        return upwards
+
+    def _keeps_digits(self, node: ast.AST, single: ast.AST) -> bool:
+        """Whether `single` makes a constant or a state that must not be rounded at `node`."""
+        if not (op := operations.operation(single)):
+            return False
+        name = operations.operation_name(single)
+        if name in ("zeros", "ones", "zeros_like", "ones_like"):
+            return digits.feeds_itself(node)
+        given = op.given("x")
+        is_constant = name in (*CONVERTERS, "Variable", "variable") or (
+            bool(given) and all(self._precision(value, None).is_number for value in given)
+        )
+        return is_constant and digits.needs_digits(node)
+
+    def _from_the_start(self, node: ast.AST, found: Clash, frame: Frame | None) -> Clash:
+        """A cast up changes what a loop carries, which has to keep one dtype from its start on."""
+        onward = digits.onward(node)
+        if onward.cell:
+            advice = f"`{onward.cell.name}` carries it from step to step: pin the cell and its RNN."
+            return replace(found, obstacle=advice)
+        for call in onward.unseen:
+            others = arguments(call) if len(arguments(call)) > 1 else ()
+            if any(self._is_half(other, node, frame) for other in others):
+                advice = f"It goes to `{brief(call)}` beside a half tensor: cast both to float32."
+                return replace(found, obstacle=advice)
+        if None in onward.starts:
+            return replace(found, obstacle="A loop carries it: give that a float32 start.")
+        starts = [start for start in onward.starts if start]
+        if digits.feeds_itself(node):
+            starts += (start for operand in found.to_cast for start in digits.before_loop(operand))
+        halves = tuple(start for start in starts if self._precision(start, None).half)
+        return replace(found, to_cast=halves, like=None) if halves else found
+
+    def _is_half(self, given: ast.expr, node: ast.AST, frame: Frame | None) -> bool:
+        """Whether an argument is half, and is not what `node` gives."""
+        made = (getattr(value, "node", None) for value in origin(given))
+        is_own = not {node, *digits.onward(node).operations}.isdisjoint(made)
+        return not is_own and bool(self._precision(given, frame).half)
 
     def _need_that_holds(self, node: ast.AST, frame: Frame | None) -> Sensitivity:
         """The least need that keeps an operation inside a layer in float32."""

@@ -66,6 +66,12 @@ def following_layer(node: ast.AST) -> ast.arg | None:
     return classes.self_of(method) if method and is_following else None
 
 
+def in_metric(node: ast.AST) -> bool:
+    """Whether `node` lies in a `Metric` whose compute dtype follows the policy, as on Keras 2."""
+    cls = class_of(function_of(node))
+    return bool(cls and classes.is_metric(cls) and not sets_own_dtype(cls))
+
+
 def unpinned_layer(node: ast.AST) -> ast.arg | None:
     """The same, if no object of the class is given a dtype, which its sublayers would not share."""
     this = following_layer(node)

@@ -4,7 +4,9 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.library.ops import GROUPS
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     Callable,
@@ -18,13 +20,14 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.tensors.dtypes import of_values
-from ampfix.analysis.tensors.facts import INTEGERS, all_are
+from ampfix.analysis.tensors.facts import INTEGERS, Facts, all_are, first_of
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import End
 from ampfix.analysis.tensors.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.values import classes, containers
 from ampfix.analysis.values.abstract import (
     Class,
+    Frame,
     Function,
     Instance,
     Made,
@@ -104,9 +107,7 @@ def passes_values(end: End) -> bool:
 def needs_no_pin(end: End) -> bool:
     """Whether a last layer prepares data, or gives integers."""
     if end.kind == "Lambda" and end.constructor:
-        functions = origin(argument(end.constructor, 0, "function"))
-        frames = (frame for value in functions for frame in frames_into(value, None, None))
-        return all_are(of_values(value for frame in frames for value in returned(frame)), *INTEGERS)
+        return all_are(_own_results(end), *INTEGERS)
     if end.kind == "Pipeline":
         return all(map(needs_no_pin, companions(end)))
     return table.PREPROCESSING_LAYER.fullmatch(end.kind) is not None
@@ -144,11 +145,22 @@ def obstacle(end: End) -> str:
             )
         if any(map(_holds_half, classes.methods(layer.cls))):
             return f"`{layer.cls.name}` uses half tensors from outside: {APPEND}"
+    if first_of(_own_results(end), *GROUPS["half"]):
+        return f"it casts its result to half itself: remove that cast, or {APPEND}"
     if end.kind == "Lambda":
         functions = origin(argument(call, 0, "function"), layer.frame)
         if any(_holds_half(value.node) for value in functions if isinstance(value, Function)):
             return f"its function uses half tensors or layers from outside: {APPEND}"
     return ""
+
+
+def _own_results(end: End) -> Facts:
+    """What the repository's code in a custom layer or a `Lambda` returns."""
+    code: Iterable[Value] = [end.layer] if isinstance(end.layer, Instance) else ()
+    if end.kind == "Lambda" and end.constructor:
+        code = origin(argument(end.constructor, 0, "function"))
+    frames = (frame for value in code for frame in frames_into(value, None, None))
+    return of_values(value for frame in frames for value in returned(frame))
 
 
 def lacking_dtype(end: End) -> Iterator[tuple[Def, list[ast.Call]]]:
@@ -219,6 +231,13 @@ def builders(end: End) -> list[tuple[Callable, ast.Call]]:
     return found
 
 
+def _is_widened(node: ast.expr, frame: Frame | None) -> bool:
+    if not graph.ends(node, frame):
+        return False
+    found = precision(node, frame)
+    return found.is_tensor and not found.half
+
+
 def meetings(starts: Iterable[Use], constructor: ast.Call) -> Iterator[tuple[ast.AST, End]]:
     """The raw operations in which tensors meet the results of layers, with those layers."""
     walk = Flow(tensor=True)
@@ -232,6 +251,8 @@ def meetings(starts: Iterable[Use], constructor: ast.Call) -> Iterator[tuple[ast
                 # This is another output of the same model.
                 continue
             others = (node for node in operands if node is not use.node or use.path)
+            # What is float32 once an earlier clash is settled has raised before it gets here.
+            others = (node for node in others if not _is_widened(node, use.frame))
             yield from ((at, end) for node in others for end in graph.ends(node, use.frame))
             if keeps_dtype(at, use.frame):
                 walk.push(use.at(at, ()))

@@ -46,7 +46,7 @@ class PolicyCode:
     helpers: Gathered[ast.AST, bool] = field(default_factory=Gathered)
     """Those and the functions that they call, with whether they then run as a part of a layer."""
     half_inputs: set[ast.arg] = field(default_factory=set)
-    """The first parameters of `Lambda` and activation functions."""
+    """The first parameters of `Lambda` and activation functions, and a metric's prediction."""
     batches: set[ast.arg] = field(default_factory=set)
     """The parameters through which a step gets its data."""
 
@@ -99,7 +99,7 @@ def _helpers(code: ast.AST) -> tuple[ast.AST, ...]:
 
 def _files(project: Project) -> list[str]:
     words = ["call", "GradientTape", *STEP_METHODS, "Lambda", "Activation", *_ACTIVATIONS]
-    words += ["Model", "Sequential", "convolution_op"]
+    words += ["Model", "Sequential", "convolution_op", "update_state"]
     return [path for path in project.holding(words) if not project.is_test(path)]
 
 
@@ -129,6 +129,13 @@ def _starts(module: Module, found: PolicyCode) -> Iterator[tuple[Run, bool]]:
                 yield (method, enter(method, receiver=Instance(cls))), True
             elif method.name in STEP_METHODS and graph.is_model_class(cls):
                 steps.append(method)
+    for cls in filter(classes.is_metric, module.all(ast.ClassDef)):
+        for method in classes.methods(cls):
+            if method.name == "update_state":
+                required = [p for p in parameters(method)[1:3] if calls.default_of(p) is None]
+                found.half_inputs.update(required[-1:])
+            if method.name in ("update_state", "result"):
+                yield (method, enter(method, receiver=Instance(cls))), False
     for _, frame in functions_of_layers(module):
         found.half_inputs.update(calls.explicit_parameters(frame)[:1])
         yield (frame.function, frame), True

@@ -16,6 +16,7 @@ from ampfix.analysis.frameworks.keras.intent import (
     casts_back,
     following_layer,
     further_input,
+    in_metric,
 )
 from ampfix.analysis.frameworks.keras.policy_code import PolicyCode, policy_code
 from ampfix.analysis.frameworks.keras.positions import is_count, is_fraction
@@ -25,9 +26,9 @@ from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.nodes import Def, argument, function_of, literal, module_of, parameters
 from ampfix.analysis.tensors.dtype_names import dtype_source
-from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes, of_value
+from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes, of_layer_result, of_value
 from ampfix.analysis.tensors.evaluator import Domain, Operator
-from ampfix.analysis.tensors.facts import COMPUTE, INTEGERS, Facts, all_are
+from ampfix.analysis.tensors.facts import COMPUTE, INTEGERS, Facts, all_are, merged
 from ampfix.analysis.tensors.keras import graph, operations
 from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
 from ampfix.analysis.tensors.keras.loops import loop_input, loop_result
@@ -105,6 +106,10 @@ class _Precisions(Domain[Precision]):
             if key.name in ("kernel", "bias") and isinstance(whole, Instance):
                 is_weight = classes.is_keras(whole.cls) and not sets_own_dtype(whole.cls)
                 return Precision(half=whole.cls, weight=True) if is_weight else _UNKNOWN
+            if key.name in table.WEIGHTS and isinstance(whole, Made) and graph.is_layer(whole):
+                return _of_weight(whole)
+            if key.name in ("mean", "variance") and (found := _of_statistics(whole)):
+                return found
             return _NUMBER if key.name in ("shape", "ndim") else _of_facts(of_value(part))
         if isinstance(whole, Made):
             if isinstance(whole.node, ast.Call) and (carried := loop_result(whole.node, key)):
@@ -131,6 +136,8 @@ class _Precisions(Domain[Precision]):
             return Precision(half=call) if following_layer(call) else _UNKNOWN
         if carried := loop_result(call, None):
             return self.of_values(carried)
+        if operations.is_metric_state(made):
+            return _of_facts(of_value(made))
         if made.api == ".add_weight":
             found = _of_facts(of_value(made)) if following_layer(call) else _UNKNOWN
             return replace(found, weight=bool(found.half))
@@ -198,6 +205,23 @@ def _of_facts(facts: Facts) -> Precision:
     return either(options)
 
 
+def _of_weight(layer: Made) -> Precision:
+    """A built-in layer's. Keras 2 reads the table of an `Embedding` as float32."""
+    if graph.is_pinned(graph.End(layer, layer.node)):
+        return _UNKNOWN
+    may_stay = layer.api.endswith(".Embedding") and keras_generation(layer.node).number != 3
+    return Precision(half=layer.node, single=layer.node if may_stay else None, weight=True)
+
+
+def _of_statistics(owner: Value) -> Precision | None:
+    """A `Normalization` keeps its mean and its variance in the dtype that it computes in."""
+    layers = graph.layers_behind(owner)
+    if not all(getattr(layer, "api", "").endswith(".Normalization") for layer in layers):
+        return None
+    found = _of_facts(merged(fact for layer in layers for fact in of_layer_result(layer)))
+    return replace(found, need=Sensitivity.RANGE) if found.single else found
+
+
 def _is_drawn_by_generator(call: ast.Call, made: Made) -> bool:
     op = function_call(call, f"tensorflow.random.Generator{made.api}")
     if not op.record or op.dtype_argument:
@@ -242,6 +266,8 @@ def _of_function(op: Operation, frame: Frame | None) -> Precision:
         return _NUMBER if op.name.endswith((".epsilon", ".int_shape")) else _UNKNOWN
     if operations.is_noise(call, frame) and (setting := half_setting(call, frame)):
         return Precision(half=precision(setting, frame).half)
+    if record.exceptions.get("complex") == "real" and _is_complex(op, frame):
+        return Precision(single=call, need=Sensitivity.CHOSEN)
     if not operations.keeps_dtype(call, frame):
         return Precision(single=call) if record.dtype == "float32" else _UNKNOWN
     facts = dtype_of(call, frame)
@@ -254,6 +280,10 @@ def _of_function(op: Operation, frame: Frame | None) -> Precision:
     if found.number and not (found.half or found.single):
         return Precision(single=call, need=_need_of_new(op, frame))
     return found
+
+
+def _is_complex(op: Operation, frame: Frame | None) -> bool:
+    return any(all_are(dtype_of(node, frame), "complex") for node in op.given("x")[:1])
 
 
 def noise_settings(noise: ast.Call, frame: Frame | None) -> list[ast.expr]:
@@ -278,7 +308,7 @@ def _of_dtype(dtype: ast.expr, call: ast.Call, frame: Frame | None) -> Precision
             return _UNKNOWN
         return Precision(found.half, found.single, unknown=found.unknown)
     names = named_dtypes(dtype, frame)
-    if names == [COMPUTE] and following_layer(dtype):
+    if names == [COMPUTE] and (following_layer(dtype) or in_metric(dtype)):
         return Precision(half=call)
     return Precision(single=call) if names == ["float32"] else _UNKNOWN
 

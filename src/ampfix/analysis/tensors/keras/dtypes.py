@@ -18,15 +18,15 @@ def _tensor(dtype: str, at: ast.AST) -> Facts:
     return (Fact("tf", dtype, at),)
 
 
-def _own_dtype(domain: Arrays, call: ast.Call, frame: Frame | None, usual: str = COMPUTE) -> Facts:
+def own_dtype(domain: Arrays, call: ast.Call, frame: Frame | None, usual: str = COMPUTE) -> Facts:
     return domain.told("tf", argument(call, None, "dtype"), frame, call) or _tensor(usual, call)
 
 
 def of_function(domain: Arrays, call: ast.Call, api: str, frame: Frame | None) -> Facts:
     if api in table.MERGE_FUNCTIONS:
-        return _own_dtype(domain, call, frame)
+        return own_dtype(domain, call, frame)
     if api == "keras.layers.Input":
-        return _own_dtype(domain, call, frame, "float32")
+        return own_dtype(domain, call, frame, "float32")
     if not (op := operations.operation(call, frame)) or last_name(call.func) in table.NO_TENSOR:
         return UNKNOWN
     if operations.builtin_loss(call, frame):
@@ -41,15 +41,15 @@ def of_layer(domain: Arrays, layer: Value, key: int | None = None) -> Facts:
     if isinstance(layer, Instance) and classes.is_keras(layer.cls):
         entered = calls.frames_into(layer, None, None)
         if layer.call and (not entered or argument(layer.call, None, "dtype")):
-            return _own_dtype(domain, layer.call, layer.frame)
+            return own_dtype(domain, layer.call, layer.frame)
         return domain.of_results(entered, key)
     if not isinstance(layer, Made) or not isinstance(layer.node, ast.Call):
         return ()
     if layer.api in graph.MODELS:
         made = (end.constructor for end in graph.outputs(layer.node, key))
-        return domain.join(_own_dtype(domain, call, None) if call else UNKNOWN for call in made)
+        return domain.join(own_dtype(domain, call, None) if call else UNKNOWN for call in made)
     if layer.api.startswith(("keras.layers.", "keras.applications.")):
-        return _own_dtype(domain, layer.node, layer.frame)
+        return own_dtype(domain, layer.node, layer.frame)
     return ()
 
 

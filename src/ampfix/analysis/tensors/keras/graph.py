@@ -102,10 +102,12 @@ def is_model(value: Value) -> bool:
 
 def callees(call: ast.Call, frame: Frame | None) -> list[Value]:
     """What a call may call, with the layers in place of what fetches them from a model."""
-    found: list[Value] = []
-    for value in origin(call.func, frame):
-        found += [end.layer for end in _fetched(value) if end.layer] or [value]
-    return found
+    return [layer for value in origin(call.func, frame) for layer in layers_behind(value)]
+
+
+def layers_behind(value: Value) -> list[Value]:
+    """The layers that `value` fetches from a model, or else `value` itself."""
+    return [end.layer for end in _fetched(value) if end.layer] or [value]
 
 
 def _fetched(value: Value) -> tuple[End, ...]:

@@ -4,9 +4,9 @@ import ast
 from typing import NamedTuple
 
 from ampfix.analysis.library import tensorflow as table
-from ampfix.analysis.syntax.nodes import argument, function_of, parameters, passed_to
+from ampfix.analysis.syntax.nodes import Callable, argument, function_of, parameters, passed_to
 from ampfix.analysis.values import calls, classes, containers
-from ampfix.analysis.values.abstract import Frame, Key, Values
+from ampfix.analysis.values.abstract import Frame, Key, Path, Values
 from ampfix.analysis.values.origins import api, origin
 
 
@@ -28,10 +28,37 @@ def loop_input(parameter: ast.arg) -> LoopInput | None:
     function = function_of(parameter)
     assert function
     own = [p for p in parameters(function) if p is not classes.self_of(function)]
-    for use in calls.function_uses(function) if parameter in own else ():
+    loop = _loop_of(function) if parameter in own else None
+    return _given(loop, own.index(parameter)) if loop else None
+
+
+def _loop_of(body: Callable) -> ast.Call | None:
+    for use in calls.function_uses(body):
         if (passed := passed_to(use.node)) and loop_body(passed[0], None) is use.node:
-            return _given(passed[0], own.index(parameter))
+            return passed[0]
     return None
+
+
+def carrying_loop(body: Callable) -> ast.Call | None:
+    """The scan, fold or `while_loop` that gives a function its own results back."""
+    loop = _loop_of(body)
+    return loop if loop and api(loop) not in table.MAPS else None
+
+
+def first_value(loop: ast.Call, path: Path) -> list[ast.expr | None]:
+    """The start of what a loop's body returns at `path`: None if no expression stands for it, and
+    nothing if that result is not carried."""
+    name = api(loop)
+    if name == "keras.ops.scan":
+        if path[:1] != (0,):
+            return []
+        start, path = argument(loop, 1, "init"), path[1:]
+    else:
+        start = argument(loop, 2, "loop_vars", "initializer")
+    for key in path:
+        listed = getattr(start, "elts", ())
+        start = listed[key] if isinstance(key, int) and 0 <= key < len(listed) else None
+    return [start]
 
 
 def loop_result(loop: ast.Call, key: Key | None) -> Values:

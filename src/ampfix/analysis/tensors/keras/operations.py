@@ -4,15 +4,24 @@ import ast
 
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS, Op
-from ampfix.analysis.syntax.nodes import argument, last_name, parent, passed_to
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    class_of,
+    function_of,
+    last_name,
+    parent,
+    passed_to,
+)
 from ampfix.analysis.tensors.operations import Operation, function_call
 from ampfix.analysis.values.abstract import Frame, Made, Value
 from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.classes import is_metric
 from ampfix.analysis.values.origins import api, constant, origin
 
 _ARITHMETIC = (
     ast.Add | ast.Sub | ast.Mult | ast.Div | ast.MatMult | ast.Pow | ast.Mod | ast.FloorDiv
 )
+_ADDS_VARIABLE = (".add_weight", ".add_variable")
 
 
 def operation(node: ast.AST | None, frame: Frame | None = None) -> Operation | None:
@@ -55,14 +64,21 @@ def builtin_loss(call: ast.Call, frame: Frame | None) -> str:
 
 
 def assigns_variable(node: ast.AST | None, frame: Frame | None) -> bool:
-    """Whether `node` updates a raw `tf.Variable`, which takes its own dtype and no other."""
+    """Whether `node` updates a raw `tf.Variable` or a metric's, which take only their own dtype."""
     match node:
         case ast.Call(func=ast.Attribute(attr="assign" | "assign_add" | "assign_sub", value=owner)):
             values = origin(owner, frame)
             return bool(values) and all(
-                getattr(v, "api", "") == "tensorflow.Variable" for v in values
+                isinstance(v, Made) and (v.api == "tensorflow.Variable" or is_metric_state(v))
+                for v in values
             )
     return False
+
+
+def is_metric_state(made: Made) -> bool:
+    """Whether a value is a variable of a `Metric`, which no policy makes half."""
+    cls = class_of(function_of(made.node)) if made.api in _ADDS_VARIABLE else None
+    return cls is not None and is_metric(cls)
 
 
 def dtype_argument(node: ast.AST | None, frame: Frame | None = None) -> ast.expr | None:
@@ -78,7 +94,9 @@ def operands(node: ast.AST, frame: Frame | None) -> list[ast.expr] | None:
             return [node.target, node.value]
         case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
             return [node.operand]
-        case ast.Compare(ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()]):
+        case ast.Compare(
+            ops=[ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() | ast.Eq() | ast.NotEq()]
+        ):
             return [node.left, *node.comparators]
         case ast.Call(func=ast.Attribute(value=variable), args=[value]) if assigns_variable(
             node, frame

@@ -1,0 +1,19 @@
+import tensorflow as tf
+
+
+def mismatch(scores, weight):
+    return -weight * tf.reduce_mean(tf.math.log(1 - tf.sigmoid(scores)))
+
+
+class Matcher(tf.keras.layers.Layer):
+    def call(self, scores):
+        cost = mismatch(scores, 1.0)
+        self.add_loss(cost)
+        return scores
+
+
+class Damped(tf.keras.layers.Layer):
+    def call(self, x):
+        energy = tf.reduce_sum(tf.exp(x))
+        self.add_loss(energy)
+        return x / energy

@@ -1,0 +1,23 @@
+import tensorflow as tf
+from tensorflow.keras import Model, layers
+
+low, high = tf.constant([2000.0]), tf.constant([2020.0])
+
+
+def rescalers():
+    return [
+        layers.Lambda(lambda year: 2.0 * (year - low) / (high - low), dtype="float32"),
+        layers.Lambda(lambda year: (year - 2000) / 10, dtype="float32"),
+        layers.Lambda(lambda pixel: (pixel - 127.5) / 127.5),
+    ]
+
+
+class Restorer(Model):
+    def __init__(self):
+        super().__init__()
+        self.scaler = layers.Normalization(mean=2010.0, variance=1e5, dtype="float32")
+        self.scaler.build((None, 1))
+        self.mix = layers.Dense(1)
+
+    def call(self, years):
+        return tf.cast(self.mix(self.scaler(years)), tf.float32) + self.scaler.mean
