@@ -39,9 +39,9 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.codemods.float32_casts import proposal
 from ampfix.codemods.torch.dataset_float.batches import dataset_fields
 from ampfix.codemods.torch.dataset_float.datasets import is_flipped
+from ampfix.edits.narrowing import proposal
 from ampfix.rule import Proposal, Rule
 
 

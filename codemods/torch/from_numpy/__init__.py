@@ -39,9 +39,9 @@ from ampfix import edits
 from ampfix.analysis.library.torch import CONVERSIONS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.codemods.float32_casts import proposal
 from ampfix.codemods.torch.from_numpy.conversions import conversions, mapped_conversions
 from ampfix.edits.casts import TORCH
+from ampfix.edits.narrowing import proposal
 from ampfix.rule import Proposal, Rule
 
 

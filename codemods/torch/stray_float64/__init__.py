@@ -32,9 +32,9 @@ from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import last_name
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.codemods.float32_casts import proposal
 from ampfix.codemods.torch.stray_float64.strays import stray_float64
 from ampfix.edits.casts import recast
+from ampfix.edits.narrowing import proposal
 from ampfix.rule import Proposal, Rule
 
 _NARROWER = {"float64": "float32", "double": "float32", "DoubleTensor": "FloatTensor"}
