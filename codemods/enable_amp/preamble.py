@@ -6,7 +6,8 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import end_of, module_of, start_of, text
 from ampfix.analysis.values import names
 from ampfix.analysis.values.abstract import Package
-from ampfix.edits.spelling import Spelling, quoted, spell
+from ampfix.edits.new_imports import add_imported_name
+from ampfix.edits.spelling import Spelling, quoted, spell, with_builtins
 from ampfix.edits.statements import indent_step, insert_after, insert_before
 from ampfix.sources.source import Edit
 
@@ -72,10 +73,8 @@ def helper(at: ast.AST) -> list[Edit]:
     words = {"make": "_make", "fields": "__dataclass_fields__", "attributes": "__dict__"}
     strings = {key: quoted(first, word) for key, word in words.items()}
     code = _HELPER.format(name=name, torch=torch_name(at).text, **strings)
-    return [
-        *torch_name(at).edits,
-        *define(at, code.replace("\t", indent_step(first)).split("\n"), gap=2),
-    ]
+    written = with_builtins(first, code.replace("\t", indent_step(first)))
+    return [*torch_name(at).edits, *written.edits, *define(at, written.text.split("\n"), gap=2)]
 
 
 def import_of(name: str, home: Module, at: ast.AST) -> list[Edit] | None:
@@ -85,6 +84,5 @@ def import_of(name: str, home: Module, at: ast.AST) -> list[Edit] | None:
         if isinstance(statement, ast.ImportFrom) and name not in module.scope.bindings:
             source = names.import_source(statement)
             if isinstance(source, Package) and names.module_behind(source) is home:
-                dotted = "." * statement.level + (statement.module or "")
-                return insert_before(statement, [f"from {dotted} import {name}"])
+                return add_imported_name(statement, name)
     return None

@@ -23,7 +23,8 @@ After:
 Declines:
     It leaves -1e4 and -inf, tensors that are float32 or integer, a float32 mask that is added to
     half scores in torch (the sum is float32), and code that already chooses by dtype. In a program
-    that uses TorchScript it writes a conditional, because `finfo` does not compile. It reports a
+    that uses TorchScript it writes a conditional, because `finfo` does not compile; under torch.fx,
+    where no dtype can be read, it lets the constant overflow and calls `nan_to_num`. It reports a
     constant whose tensor has no name and cannot be given one.
 """
 
@@ -31,17 +32,22 @@ import ast
 from collections.abc import Iterator
 
 from ampfix import edits
+from ampfix.analysis.frameworks.keras.backends import is_portable
+from ampfix.analysis.frameworks.torch.scripting import may_be_scripted, may_be_traced
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import brief, is_simple, parent, text
+from ampfix.analysis.syntax.nodes import brief, is_simple, last_name, parent, text
+from ampfix.analysis.values.origins import api
 from ampfix.codemods.mask_overflow import keras_masks, torch_masks
 from ampfix.codemods.mask_overflow.constants import (
     Overflow,
     files_but_jax,
     huge_constants,
 )
+from ampfix.edits.casts import TORCH
 from ampfix.edits.expressions import stands_alone
-from ampfix.edits.temporaries import can_lift, is_builtin, lift
+from ampfix.edits.temporaries import can_lift, lift
+from ampfix.edits.visibility import is_builtin
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 
@@ -78,16 +84,23 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
     value, sign = found.value, "-" if found.number < 0 else ""
     if found.framework == "keras":
         cast = edits.caster(value)
+        imports = cast.imports
+        if is_portable(value) and cast.function.endswith("ops.cast") and _is_of_tensor(found):
+            # On torch, a tensor's dtype equals no string.
+            name = edits.spell(value, "keras.backend.standardize_dtype")
+            dtype, imports = f"{name.text}({dtype})", (*imports, *name.edits)
         is_limit = abs(found.number) > _FLOAT32_LIMIT
         test = f"{dtype} != {cast.float32}" if is_limit else f"{dtype} == {cast.float16}"
         small = sign + ("3e4" if found.is_float else "30000")
         if found.is_tensor:
             small = f"{cast.function.removesuffix('cast')}{'max' if sign else 'min'}imum"
             small += f"({text(value)}, {sign}3e4)"
-        return [*_choose(value, small, test), *cast.imports]
+        return [*_choose(value, small, test), *imports]
+    if may_be_traced(value) or (may_be_scripted(value) and not edits.available(value, "torch")):
+        return _saturated(found, dtype.removesuffix(".dtype"))
     finfo, float16 = edits.spell(value, "torch.finfo"), edits.spell(value, "torch.float16")
     bound, side = ("max", "min") if sign else ("min", "max")
-    plain = found.is_float and not torch_masks.may_be_scripted(value)
+    plain = found.is_float and not may_be_scripted(value)
     if plain and not found.is_added and is_builtin(value, bound):
         limit = f"{finfo.text}({dtype}).{side}"
         if found.is_tensor:
@@ -100,6 +113,25 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
     if found.is_tensor:
         small = f"{text(value)}.clamp({side}={small})"
     return [*_choose(value, small, test), *float16.edits]
+
+
+def _is_of_tensor(found: Overflow) -> bool:
+    """Whether the dtype is a tensor's, and not a name such as `self.compute_dtype`."""
+    return not found.is_dtype or last_name(found.like) == "dtype"
+
+
+def _saturated(found: Overflow, like: str) -> list[Edit]:
+    """The constant as a tensor of the dtype of `like`, in which infinity becomes the limit."""
+    value, is_tensor = found.value, found.is_tensor
+    holder = parent(value)
+    if isinstance(holder, ast.Call) and api(holder) in ("torch.tensor", "torch.as_tensor"):
+        value, is_tensor = holder, True
+    opener, closer = ("(", ")") if isinstance(value, ast.BinOp) else ("", "")
+    cast = TORCH.text("", f"{like}.dtype") if is_tensor else ""
+    limit = ("neginf=-3e4" if found.number < 0 else "posinf=3e4") if found.is_added else ""
+    return edits.wrap(
+        value, f"({like}.new_ones([]) * {opener}", f"{closer}){cast}.nan_to_num({limit})"
+    )
 
 
 def _choose(value: ast.expr, small: str, test: str) -> list[Edit]:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ampfix.analysis.frameworks.torch.scripting import may_be_scripted as may_be_scripted
 from ampfix.analysis.frameworks.torch.widths import dtype_source, is_tensor_like, kinds, widths
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.definitions import definitions, reads
@@ -123,6 +122,8 @@ def _may_be_torch(node: ast.AST) -> bool:
 
 
 def _product(value: ast.expr, number: float, product: ast.BinOp) -> Overflow | None:
+    if getattr(parent(product), "attr", "") == "nan_to_num":
+        return None
     factor = other_operand(product, value)
     if (op := operation(factor)) and op.name in ("ones_like", "new_ones"):
         return _judged(value, number, product, factor)

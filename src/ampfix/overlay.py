@@ -1,13 +1,17 @@
 """The workspace as edited so far, in memory."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from ampfix.errors import EditError, UnreadableError
 from ampfix.results import Place
+from ampfix.sources.f_strings import fitted
 from ampfix.sources.source import Edit, Source
 from ampfix.sources.workspace import Workspace
+
+_IMPORT = re.compile(r"[ \t]*import [\w ]+\n+")
 
 
 def span(edit: Edit) -> tuple[int, int]:
@@ -35,11 +39,13 @@ def by_file(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
 
 
 def _in_order(edits: Iterable[Edit]) -> list[Edit]:
-    # The sort is stable: insertions at one offset stay in the order in which they were made.
-    return sorted(dict.fromkeys(edits), key=span)
+    # Insertions at one offset stay in the order in which they were made, after any new import.
+    return sorted(
+        dict.fromkeys(edits), key=lambda edit: (*span(edit), not _IMPORT.fullmatch(edit.text))
+    )
 
 
-class _Shifts:
+class Shifts:
     """Where text has moved to through one round of edits to a file."""
 
     def __init__(self, edits: Iterable[Edit]) -> None:
@@ -59,6 +65,23 @@ class _Shifts:
         beyond = offset - self._starts[index] - len(edit.text.encode())
         return edit.start if beyond < 0 else edit.end + beyond
 
+    def after(self, offset: int) -> int:
+        """Where an offset between edits is now, ahead of any text that is inserted at it."""
+        index = bisect_left(self._edits, offset, key=lambda edit: edit.start) - 1
+        if index < 0:
+            return offset
+        edit = self._edits[index]
+        return self._starts[index] + len(edit.text.encode()) + max(offset - edit.end, 0)
+
+    def is_new(self, offset: int) -> bool:
+        """Whether an edit wrote the byte that is now at `offset`."""
+        index = bisect_right(self._starts, offset) - 1
+        return index >= 0 and offset - self._starts[index] < len(self._edits[index].text.encode())
+
+    def edits_within(self, start: int, end: int) -> list[Edit]:
+        first, last = (bisect_left(self._edits, (at, 0), key=span) for at in (start, end + 1))
+        return self._edits[first:last]
+
 
 class Overlay:
     def __init__(self, workspace: Workspace) -> None:
@@ -66,7 +89,7 @@ class Overlay:
         self.sources = dict(workspace.sources)
         self.support = dict(workspace.support)
         self.files = ChainMap(self.sources, self.support)
-        self._history: dict[str, list[_Shifts]] = defaultdict(list)
+        self._history: dict[str, list[Shifts]] = defaultdict(list)
 
     def place(self, path: str, offset: int) -> Place:
         """Where an offset into the current code lies in the file as the user has it."""
@@ -77,8 +100,9 @@ class Overlay:
     def edited(self, path: str, edits: Iterable[Edit]) -> Source:
         """What a file would be after those of `edits` that are its own. It has to compile."""
         before = self.files[path]
+        own = _in_order(edit for edit in edits if edit.path == path)
         try:
-            after = before.apply(_in_order(edit for edit in edits if edit.path == path))
+            after = before.apply(list(fitted(before.code, own)) if path in self.sources else own)
             if path in self.sources and (error := after.compile_error()):
                 if before.compile_error() is None:
                     raise EditError(f"the result would not compile: {error}")
@@ -92,4 +116,4 @@ class Overlay:
         for path, source in sources.items():
             (self.sources if path in self.sources else self.support)[path] = source
         for path, own in by_file(edits).items():
-            self._history[path].append(_Shifts(own))
+            self._history[path].append(Shifts(own))

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from ampfix.analysis.syntax.nodes import statement_of
 from ampfix.errors import UnreadableError
 from ampfix.results import Place
 from ampfix.sources.lexing import tokens
+from ampfix.sources.logical_lines import Line, logical_lines
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
 
@@ -56,19 +58,42 @@ def _directives(code: bytes) -> dict[int, set[str]]:
     return silenced
 
 
+def directive_in(comment: bytes) -> bytes:
+    """The part of a comment that silences rules for a statement, if any."""
+    text = comment.decode()
+    match = _DIRECTIVE.search(text)
+    if not match or match["file"]:
+        return b""
+    return (match[0].rstrip("# ") + "]" * text.startswith("]", match.end())).encode()
+
+
 def skips_file(source: Source) -> bool:
     return _WHOLE_FILE in _directives(source.code)
 
 
+@lru_cache(maxsize=64)
+def _statement_lines(code: bytes) -> list[Line]:
+    return logical_lines(code)
+
+
+def _logical_line(code: bytes, offset: int) -> tuple[int, int]:
+    """The numbers of the first and last physical line of the statement or header at `offset`."""
+    lines = _statement_lines(code)
+    line = lines[max(bisect_right(lines, offset, key=lambda line: line.start) - 1, 0)]
+    start, end = (line.start, line.end) if line.start <= offset <= line.end else (offset, offset)
+    first = code.count(b"\n", 0, start) + 1
+    return first, first + code.count(b"\n", start, end)
+
+
 def silences(source: Source, at: ast.AST | int, rule: str, known: Collection[str] = ()) -> bool:
-    """Whether a comment silences `rule` for the statement of a node, or the line of an offset.
+    """Whether a comment silences `rule` for the statement of a node or of an offset.
 
     A name that is not among the `known` rules may be meant for any, and so silences all.
     """
     if not (directives := _directives(source.code)):
         return False
     if isinstance(at, int):
-        first = last = source.code.count(b"\n", 0, at) + 1
+        first, last = _logical_line(source.code, at)
     else:
         statement = statement_of(at)
         first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", ())])

@@ -37,7 +37,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks.torch.autocast import is_plain
 from ampfix.analysis.frameworks.torch.float64 import half_programs
-from ampfix.analysis.frameworks.torch.scripting import may_be_scripted
+from ampfix.analysis.frameworks.torch.scripting import may_be_scripted, may_be_traced
 from ampfix.analysis.frameworks.torch.widths import dtype_source
 from ampfix.analysis.frameworks.versions import requirements
 from ampfix.analysis.project import Project, cite
@@ -89,7 +89,9 @@ def _can_fence(product: Product) -> bool:
     """`torch.autocast` came in 1.10, and raises for MPS before 2.5."""
     module = module_of(product.node)
     project, stated = module.project, requirements(module.project, "torch", module.path)
-    if may_be_scripted(product.node) or project.once(half_programs).at(product.node):
+    # A graph that torch.fx has traced keeps no `with`.
+    is_compiled = may_be_scripted(product.node) or may_be_traced(product.node)
+    if is_compiled or project.once(half_programs).at(product.node):
         return False
     if product.region:
         return True

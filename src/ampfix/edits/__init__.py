@@ -3,7 +3,15 @@
 from ampfix.edits.arguments import insert_first_argument, remove_argument, set_keyword
 from ampfix.edits.casts import Caster, caster
 from ampfix.edits.expressions import append, as_operand, replace, unwrap, wrap
-from ampfix.edits.spelling import Spelling, available, fresh_name, quoted, rename, spell
+from ampfix.edits.spelling import (
+    Spelling,
+    available,
+    fresh_name,
+    quoted,
+    rename,
+    spell,
+    with_builtins,
+)
 from ampfix.edits.statements import (
     enclose,
     insert_after,
@@ -35,5 +43,6 @@ __all__ = [
     "set_keyword",
     "spell",
     "unwrap",
+    "with_builtins",
     "wrap",
 ]

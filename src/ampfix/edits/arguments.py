@@ -6,6 +6,7 @@ LibCST sees only the list's skeleton, in which each argument is a name of the sa
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from os.path import commonprefix
 from typing import TYPE_CHECKING
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _FILLER = b"Z"
+_REST_OF_LINE = re.compile(rb",[ \t]*(?:#.*)?(?=\n)")
 
 
 def _shared_start(first: str, second: str) -> str:
@@ -108,10 +110,19 @@ def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
     return _reshape(call, change)
 
 
-def insert_item_before(item: ast.expr, new: str) -> list[Edit]:
+def insert_item_before(item: ast.AST, new: str) -> list[Edit]:
     """Add to a list or dictionary, on a line of its own if `item` (or its key) has one."""
     indent = _own_line_indent(item)
     return wrap(item, f"{new}," + (" " if indent is None else f"\n{indent}"), "")
+
+
+def insert_item_after(item: ast.AST, new: str) -> list[Edit]:
+    """Add after the last item. If that has a line of its own, its comment stays with it."""
+    code, end = module_of(item).source.code, end_of(item)
+    indent = _own_line_indent(item)
+    if indent is not None and (rest := _REST_OF_LINE.match(code, end)):
+        return [splice(item, rest.end(), rest.end(), f"\n{indent}{new},")]
+    return wrap(item, "", f", {new}")
 
 
 def insert_first_argument(call: ast.Call, value: str) -> list[Edit]:

@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass
 
+from ampfix.analysis.frameworks.keras.backends import is_portable
 from ampfix.analysis.syntax.nodes import function_of, start_of, statement_of
 from ampfix.analysis.tensors.keras.operations import operations_home
 from ampfix.analysis.values import classes
@@ -71,15 +72,18 @@ def caster(at: ast.AST, library: str = "") -> Caster:
     be of `library`: `torch`, `tensorflow`, `keras`, or one that has `astype`.
     """
     used = operations_home(function_of(at) or statement_of(at))
-    if not library or (library == "tensorflow" and used != "keras.ops"):
-        return _as_imported(at, used)
-    # A layer that is written with `keras.ops` runs on any backend, and must go on doing so.
-    is_portable = used == "keras.ops" or classes.is_keras_call(function_of(at))
     names = quoted(at, "float32"), quoted(at, "float16")
-    if library == "keras" or (is_portable and library != "numpy"):
-        function = spell(at, "keras.ops.cast")
-        return Caster(function.text, *names, function.edits)
-    return TORCH if library == "torch" else Caster("", *names, method="astype")
+    # A layer that is written with `keras.ops` runs on any backend, and must go on doing so.
+    if not library or library == "tensorflow":
+        is_keras = used == "keras.ops" or (not used and is_portable(at))
+        if not is_keras:
+            return _of_tensorflow(at, used)
+    else:
+        is_layer = used == "keras.ops" or classes.is_keras_call(function_of(at))
+        if library != "keras" and not (is_layer and library != "numpy"):
+            return TORCH if library == "torch" else Caster("", *names, method="astype")
+    function = spell(at, "keras.ops.cast")
+    return Caster(function.text, *names, function.edits)
 
 
 def float32_name(at: ast.AST, library: str) -> Spelling:
@@ -88,23 +92,15 @@ def float32_name(at: ast.AST, library: str) -> Spelling:
     return spell(at, "torch.float32") if cast is TORCH else Spelling(cast.float32, cast.imports)
 
 
-def _as_imported(at: ast.AST, used: str) -> Caster:
-    """The cast of the library that the code round `at` computes with, or that the file imports."""
-    for home in filter(None, (used, "tensorflow", "keras.ops", "keras.backend")):
-        found = available(at, f"{home}.cast")
-        if found is None or (home != used and not _exists(home, found.imported_as)):
-            continue
-        if home != "tensorflow":
-            return Caster(found.text, quoted(at, "float32"), quoted(at, "float16"))
-        break
+def _of_tensorflow(at: ast.AST, used: str) -> Caster:
+    """`tf.cast`, or `K.cast` where the code computes with `K` or the file has nothing else."""
+    backend = available(at, "keras.backend.cast")
+    # Only `tensorflow.keras` has `backend.cast` on both lines of Keras.
+    is_lasting = backend and backend.imported_as.startswith(("tensorflow", "tf_keras"))
+    is_only = is_lasting and not available(at, "tensorflow.cast")
+    if backend and (used == "keras.backend" or is_only):
+        return Caster(backend.text, quoted(at, "float32"), quoted(at, "float16"))
     cast, float32, float16 = (
         spell(at, f"tensorflow.{name}") for name in ("cast", "float32", "float16")
     )
     return Caster(cast.text, float32.text, float16.text, cast.edits)
-
-
-def _exists(home: str, imported_as: str) -> bool:
-    """Only Keras 3 has `ops`, and only `tensorflow.keras` has `backend.cast` on both lines."""
-    if home == "keras.ops":
-        return imported_as.partition(".")[0] == "keras" or imported_as.endswith("ops")
-    return home == "tensorflow" or not imported_as.startswith("keras")

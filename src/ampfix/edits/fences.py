@@ -3,6 +3,11 @@
 import ast
 
 from ampfix.analysis.frameworks.torch.regions import Region
+from ampfix.analysis.frameworks.torch.scripting import (
+    may_be_on_meta,
+    may_be_scripted,
+    may_be_traced,
+)
 from ampfix.analysis.library.autocast import BY_DEVICE, OF_ONE_DEVICE
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -30,28 +35,31 @@ def edited_text(node: ast.AST, changes: list[Edit]) -> str:
 
 def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, tuple[Edit, ...]]:
     """The `with` line, spelled like the one that switches `region` on, and the imports for it."""
-    manager, imports = disabling_manager(at, region, tensor)
-    return f"with {manager}:", imports
+    managers, imports = disabling_managers(at, region, tensor)
+    return f"with {', '.join(managers)}:", imports
 
 
-def disabling_manager(
+def disabling_managers(
     at: ast.AST, region: Region | None, tensor: str, seen: str = ""
-) -> tuple[str, tuple[Edit, ...]]:
+) -> tuple[list[str], tuple[Edit, ...]]:
     """`seen` is the type of device that a run showed, for want of a `tensor`."""
     if region and contains(region.node, at) and contains(region.node, region.call):
         opener, device = region.call.func, argument(region.call, 0, "device_type")
         if api(region.call) in OF_ONE_DEVICE:
-            return f"{text(opener)}(enabled=False)", ()
+            return [f"{text(opener)}(enabled=False)"], ()
         if api(region.call) in BY_DEVICE and device and is_simple(device):
-            return f"{text(opener)}({text(device)}, enabled=False)", ()
+            return [f"{text(opener)}({text(device)}, enabled=False)"], ()
     if region and region.api in OF_ONE_DEVICE:
         old = spell(at, region.api)
-        return f"{old.text}(enabled=False)", old.edits
+        return [f"{old.text}(enabled=False)"], old.edits
     if not (tensor or seen):
         raise EditError("no variable shows the device")
+    devices = [f"{tensor}.device.type" if tensor else quoted(at, seen)]
+    if tensor and (may_be_scripted(at) or may_be_traced(at) or may_be_on_meta(at)):
+        # Autocast refuses `meta`, and TorchScript and torch.fx need the device as a constant.
+        devices = [quoted(at, name) for name in dict.fromkeys(("cuda", "cpu", seen or "cpu"))]
     autocast = spell(at, "torch.autocast")
-    where = f"{tensor}.device.type" if tensor else quoted(at, seen)
-    return f"{autocast.text}({where}, enabled=False)", autocast.edits
+    return [f"{autocast.text}({device}, enabled=False)" for device in devices], autocast.edits
 
 
 def variable_in(node: ast.expr) -> str:

@@ -1,25 +1,27 @@
 """Writing new code in a file's own import names and quotes."""
 
 import ast
+import builtins
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from ampfix.analysis.frameworks.keras.backends import keras_package
 from ampfix.analysis.library.names import CONVENTIONAL
 from ampfix.analysis.syntax.nodes import (
-    ancestors,
     end_of,
     function_of,
     module_of,
+    parent,
     position,
     scope_of,
     start_of,
     statement_of,
 )
-from ampfix.analysis.values import names
-from ampfix.analysis.values.abstract import Library, Values
+from ampfix.analysis.values.abstract import Library
 from ampfix.analysis.values.origins import bound, is_none, library_names
 from ampfix.edits.expressions import replace, splice
-from ampfix.edits.statements import insert_after, insert_before
+from ampfix.edits.new_imports import add_import, add_local_import
+from ampfix.edits.visibility import is_builtin, is_starred_in, meaning, overwritten_by_star
 from ampfix.sources.source import Edit
 
 _ALIASES = {"tensorflow": "tf", "numpy": "np"}
@@ -34,22 +36,11 @@ class Spelling:
     """The dotted name by which the file imports what the text begins with."""
 
 
-def _meaning(at: ast.AST, name: str) -> Values:
-    """What `name` would mean if it were written at `at`."""
-    owner = scope_of(at).owner(name)
-    bindings = owner.bindings.get(name)
-    if not bindings:
-        return names.unbound(at, name) if name in module_of(at).names else ()
-    if owner.function is function_of(at):
-        bindings = [binding for binding in bindings if position(binding) < position(at)]
-    return tuple(v for binding in bindings for v in bound(binding, None) if not is_none(v))
-
-
 def _libraries_in_scope(at: ast.AST) -> Iterator[tuple[str, Library]]:
     module = module_of(at)
     imported = (alias.asname or alias.name.partition(".")[0] for alias in module.all(ast.alias))
     for name in dict.fromkeys([*imported, *CONVENTIONAL, "backend"]):
-        values = _meaning(at, name)
+        values = meaning(at, name)
         libraries = [value for value in values if isinstance(value, Library)]
         if libraries and len(libraries) == len(values) and len({v.name for v in libraries}) == 1:
             yield name, libraries[0]
@@ -58,48 +49,70 @@ def _libraries_in_scope(at: ast.AST) -> Iterator[tuple[str, Library]]:
 def available(at: ast.AST, dotted: str) -> Spelling | None:
     """The shortest way to write a canonical name at `at` with what the file already imports."""
     options = []
+    uses_tf_keras = keras_package(module_of(at)) in ("", "tensorflow.keras")
     for name, library in _libraries_in_scope(at):
         if dotted == library.name or dotted.startswith(f"{library.name}."):
             options.append(Spelling(name + dotted[len(library.name) :], (), library.spelled))
-        elif library.name == "tensorflow" and dotted.startswith("keras."):
+        elif library.name == "tensorflow" and dotted.startswith("keras.") and uses_tf_keras:
             options.append(Spelling(f"{name}.{dotted}", (), f"{library.spelled}.keras"))
     return min(options, key=lambda option: option.text.count("."), default=None)
 
 
 def spell(at: ast.AST, dotted: str) -> Spelling:
     """A canonical name as it can be written at `at`, adding an import if there is no other way."""
+    package, _, rest = dotted.partition(".")
+    if package == "builtins" and is_builtin(at, rest):
+        return Spelling(rest)
     if found := available(at, dotted):
         return found
-    package, _, rest = dotted.partition(".")
+    if package == "keras":
+        package, _, rest = f"{keras_package(module_of(at)) or package}.{rest}".partition(".")
+    return imported(at, package, rest)
+
+
+def imported(at: ast.AST, package: str, rest: str) -> Spelling:
+    """A name within a package, by way of a new import."""
     name = _ALIASES.get(package, package)
-    if scope_of(at).owner(name).bindings.get(name) and not _is_imported_later(at, name):
+    bindings = scope_of(at).owner(name).bindings.get(name, ())
+    exported = overwritten_by_star(module_of(at), name)
+    if not all(_is_import_of(package, binding) for binding in (*bindings, *exported)) or (
+        not bindings and is_starred_in(module_of(at), name)
+    ):
+        name, bindings = fresh_name(at, name), ()
+    # Where the file keeps its own import of the package from running, so does the new one.
+    is_guarded = any(
+        scope_of(b).parent or parent(statement_of(b)) is not module_of(at).tree for b in bindings
+    )
+    if is_guarded and _is_read_in_function(at, name):
         name = fresh_name(at, name)
     line = f"import {package}" if name == package else f"import {package} as {name}"
-    return Spelling(f"{name}.{rest}".rstrip("."), tuple(add_import(at, line, package)), package)
+    edits = add_local_import(at, line) if is_guarded else add_import(at, line, package)
+    return Spelling(f"{name}.{rest}".rstrip("."), tuple(edits), package)
 
 
-def _is_imported_later(at: ast.AST, name: str) -> bool:
-    owner = scope_of(at).owner(name)
-    return not owner.parent and all(isinstance(b, ast.alias) for b in owner.bindings[name])
+def _is_import_of(package: str, binding: ast.AST) -> bool:
+    values = (value for value in bound(binding, None) if not is_none(value))
+    return all(isinstance(value, Library) and value.spelled == package for value in values)
 
 
-def add_import(at: ast.AST, line: str, package: str) -> list[Edit]:
-    """Put an import beside the others of its package, or after the file's first run of imports."""
-    body = module_of(at).tree.body
-    top = next((s for s in (at, *ancestors(at)) if s in body), body[0])
-    earlier = body[: body.index(top)] if isinstance(top, ast.stmt) else []
-    imports = [s for s in earlier if isinstance(s, ast.Import | ast.ImportFrom)]
-    for statement in imports:
-        source = getattr(statement, "module", None) or statement.names[0].name
-        if source.partition(".")[0] == package and not getattr(statement, "level", 0):
-            return insert_before(statement, [line])
-    if imports:
-        run = [s for s in imports if body.index(s) - body.index(imports[0]) == imports.index(s)]
-        plain = [s for s in run if isinstance(s, ast.Import)]
-        return insert_after((plain or run)[-1], [line])
-    if earlier and ast.get_docstring(module_of(at).tree, clean=False) is not None:
-        return insert_after(body[0], ["", line])
-    return insert_before(body[0], [line, ""])
+def _is_read_in_function(at: ast.AST, name: str) -> bool:
+    """A local import makes the name local, also for the code that runs before it."""
+    function = function_of(at)
+    reads = (read for read in module_of(at).names.get(name, ()) if function_of(read) is function)
+    return function is not None and any(position(read) < position(at) for read in reads)
+
+
+def with_builtins(at: ast.AST, code: str) -> Spelling:
+    """New code whose built-ins are Python's own at `at`, even if the file has taken their names."""
+    rows = [bytearray(row) for row in code.encode().split(b"\n")]
+    edits: tuple[Edit, ...] = ()
+    found = (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name))
+    for node in sorted(found, key=position, reverse=True):
+        if hasattr(builtins, node.id):
+            name = spell(at, f"builtins.{node.id}")
+            rows[node.lineno - 1][node.col_offset : node.end_col_offset] = name.text.encode()
+            edits = edits or name.edits
+    return Spelling(b"\n".join(rows).decode(), edits)
 
 
 def fresh_name(at: ast.AST, wanted: str) -> str:
@@ -107,9 +120,11 @@ def fresh_name(at: ast.AST, wanted: str) -> str:
     module = module_of(at)
 
     def taken(name: str) -> bool:
-        return name in scope_of(at).owner(name).bindings or any(
-            scope_of(read).owner(name) is module.scope for read in module.names.get(name, ())
-        )
+        if name in scope_of(at).owner(name).bindings:
+            return True
+        reads = module.names.get(name, ())
+        is_shared = is_starred_in(module, name) or any(overwritten_by_star(module, name))
+        return is_shared or any(scope_of(read).owner(name) is module.scope for read in reads)
 
     options = (wanted, f"amp_{wanted}", *(f"{wanted}_{number}" for number in range(2, 100)))
     return next(name for name in options if not taken(name))

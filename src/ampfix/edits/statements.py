@@ -36,7 +36,7 @@ def _lead(statement: ast.stmt) -> bytes:
     return _code(statement)[_line_start(statement, offset) : offset]
 
 
-def _begins_line(statement: ast.stmt) -> bool:
+def begins_line(statement: ast.stmt) -> bool:
     return not _lead(statement).strip()
 
 
@@ -54,7 +54,7 @@ def indent_step(statement: ast.stmt) -> str:
     """One level of indentation, as the file writes it."""
     for outer in (parent(statement), *module_of(statement).tree.body):
         body = getattr(outer, "body", None)
-        if isinstance(outer, ast.stmt) and body and _begins_line(body[0]):
+        if isinstance(outer, ast.stmt) and body and begins_line(body[0]):
             return indentation(body[0]).removeprefix(indentation(outer)) or "    "
     return "    "
 
@@ -85,7 +85,7 @@ def _inline(lines: Sequence[str]) -> str:
 
 def insert_before(statement: ast.stmt, lines: Sequence[str]) -> list[Edit]:
     """Above a statement and its comments."""
-    if not _begins_line(statement):
+    if not begins_line(statement):
         return [splice(statement, start_of(statement), start_of(statement), f"{_inline(lines)}; ")]
     at, indent = _with_comments(statement), indentation(statement)
     new = "".join(f"{indent}{line}\n" if line else "\n" for line in lines)
@@ -93,7 +93,7 @@ def insert_before(statement: ast.stmt, lines: Sequence[str]) -> list[Edit]:
 
 
 def insert_after(statement: ast.stmt, lines: Sequence[str]) -> list[Edit]:
-    if not (_begins_line(statement) and _ends_line(statement)):
+    if not (begins_line(statement) and _ends_line(statement)):
         return [splice(statement, end_of(statement), end_of(statement), f"; {_inline(lines)}")]
     at, indent = _line_end(statement), indentation(statement)
     new = "".join(f"\n{indent}{line}" if line else "\n" for line in lines)
@@ -104,7 +104,7 @@ def prepend_to_body(function: Def, lines: Sequence[str]) -> list[Edit]:
     """At the top of a function, after its docstring and its `global` lines."""
     body = function.body[ast.get_docstring(function, clean=False) is not None :]
     first = next((s for s in body if not isinstance(s, ast.Global | ast.Nonlocal)), None)
-    if first is function.body[0] and not _begins_line(first):
+    if first is function.body[0] and not begins_line(first):
         start = start_of(first)
         gap = len(_lead(first)) - len(_lead(first).rstrip())
         indent = f"\n{indentation(function)}{indent_step(function)}"
@@ -127,7 +127,7 @@ def _in_strings(statements: Sequence[ast.stmt]) -> set[int]:
 
 
 def _require_own_lines(statements: Sequence[ast.stmt]) -> None:
-    if not (_begins_line(statements[0]) and _ends_line(statements[-1])):
+    if not (begins_line(statements[0]) and _ends_line(statements[-1])):
         raise EditError("the statement shares its line with another")
 
 

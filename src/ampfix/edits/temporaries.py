@@ -10,7 +10,6 @@ from ampfix.analysis.syntax.nodes import (
     contains,
     end_of,
     module_of,
-    scope_of,
     start_of,
     statement_of,
     text,
@@ -52,11 +51,6 @@ def assignment(name: str, code: str) -> str:
 def lift(node: ast.AST, name: str) -> list[Edit]:
     line = assignment(name, text(node))
     return [*insert_before(statement_of(node), [line]), *replace(node, name)]
-
-
-def is_builtin(at: ast.AST, name: str) -> bool:
-    """Whether `name`, written at `at`, would mean Python's own."""
-    return name not in scope_of(at).owner(name).bindings
 
 
 def unname(value: ast.expr, instead: tuple[str, ast.expr] | None = None) -> list[Edit]:

@@ -8,6 +8,7 @@ from functools import partial
 from ampfix.analysis.cut_offs import Limits
 from ampfix.analysis.project import Repository
 from ampfix.engine.decisions import Decider, Decision, Offer, Reply, Reviewer
+from ampfix.engine.layout import Layout
 from ampfix.engine.proposals import WHOLE, Asker, Scope
 from ampfix.overlay import Overlay
 from ampfix.results import ChangeSet, FileChange, Finding, Place, Program, Result, Skipped
@@ -66,7 +67,8 @@ class _Run:
         self.overlay = repository.overlay
         self.progress = progress
         self.asker = Asker(repository, doubted)
-        self.decider = Decider(repository, review)
+        self.layout = Layout(repository)
+        self.decider = Decider(repository, self.layout, review)
         self.findings: dict[str, list[Finding]] = {}
         self.change_sets: list[ChangeSet] = []
         self.programs: dict[str, Program] = {}
@@ -112,7 +114,7 @@ class _Run:
         known = {(finding.place, finding.applied) for finding in kept}
         self.findings[rule.name] = kept + [f for f in found if (f.place, f.applied) not in known]
         files = {
-            path: FileChange(before[path].data, source.data)
+            path: FileChange(self.layout.tidied(before[path]), self.layout.tidied(source))
             for path, source in self.overlay.files.items()
             if source is not before[path] and source.data != before[path].data
         }

@@ -3,10 +3,13 @@
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ampfix.analysis.project import Repository
+from ampfix.engine import pragmas
+from ampfix.engine.layout import Layout
 from ampfix.errors import EditError
 from ampfix.overlay import by_file, overlaps, span
 from ampfix.results import FileChange, Finding, Place
@@ -40,7 +43,8 @@ class Decision:
 
 
 class Decider:
-    def __init__(self, repository: Repository, review: Reviewer | None) -> None:
+    def __init__(self, repository: Repository, layout: Layout, review: Reviewer | None) -> None:
+        self.layout = layout
         self.project = repository
         self.overlay = repository.overlay
         self.settings = repository.settings
@@ -81,8 +85,11 @@ class Decider:
             return self.replies[rule.name] == "all"
         if self.has_quit or (sources := self._alone(decision)) is None:
             return False
-        before = self.overlay.files
-        files = {path: FileChange(before[path].data, new.data) for path, new in sources.items()}
+        sources, _ = self._with_pragmas([decision], sources)
+        files = {
+            path: FileChange(self.layout.tidied(self.overlay.files[path]), self.layout.tidied(new))
+            for path, new in sources.items()
+        }
         answer = self.review(Offer(rule, tuple(decision.findings), files, number, total))
         self.has_quit = answer == "quit"
         if answer in ("all", "none"):
@@ -92,6 +99,19 @@ class Decider:
     def _edited(self, decisions: Iterable[Decision]) -> dict[str, Source]:
         by_path = by_file(_edits(decisions))
         return {path: self.overlay.edited(path, by_path[path]) for path in sorted(by_path)}
+
+    def _with_pragmas(
+        self, decisions: Iterable[Decision], sources: Mapping[str, Source]
+    ) -> tuple[dict[str, Source], list[Edit]]:
+        """The edited files once comments have followed their code, and the edits that did that."""
+        finished, made = dict(sources), []
+        for path, edits in by_file(_edits(decisions)).items():
+            if before := self.overlay.sources.get(path):
+                further = pragmas.carried(before, edits, sources[path])
+                with suppress(EditError):  # A line of a notebook's magic takes no comment.
+                    finished[path] = sources[path].apply(further)
+                    made += further
+        return finished, made
 
     def _alone(self, decision: Decision, *others: Decision) -> dict[str, Source] | None:
         """The files after one fix (on top of `others`). One that fails becomes a report."""
@@ -120,7 +140,9 @@ class Decider:
             edited = (self.overlay.place(edit.path, edit.start) for edit in decision.fix.edits)
             for place in (*found, *edited):
                 self.made[place].update(found)
+        sources, comments = self._with_pragmas(decisions, sources)
         self.overlay.commit(list(_edits(decisions)), sources)
+        self.overlay.commit(comments, sources)
         if sources:
             self.project.refresh(_edits(decisions))
         for decision in decisions:

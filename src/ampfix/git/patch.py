@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from ampfix.results import FileChange
+from ampfix.sources.comparing import runs
 
 _CONTEXT = 3
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
@@ -33,24 +33,9 @@ def lines_of(data: bytes) -> list[bytes]:
     return _LINE.findall(data)
 
 
-def _changes(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[tuple[range, range]]:
-    """Each run of old lines that goes, and the new lines that take its place."""
-    # `difflib` takes quadratic time over lines that repeat, as those of a training log do.
-    from rapidfuzz.distance import Levenshtein
-
-    numbers = {line: number for number, line in enumerate({*old, *new})}
-    first, second = ([numbers[line] for line in lines] for lines in (old, new))
-    steps = Levenshtein.opcodes(first, second, score_hint=1)
-    for is_equal, group in groupby(steps, key=lambda step: step.tag == "equal"):
-        if not is_equal:
-            run = list(group)
-            start, end = run[0], run[-1]
-            yield range(start.src_start, end.src_end), range(start.dest_start, end.dest_end)
-
-
 def hunks(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[Hunk]:
     groups: list[list[tuple[range, range]]] = []
-    for gone, added in _changes(old, new):
+    for gone, added in runs(old, new, equal=False):
         if not groups or gone.start - groups[-1][-1][0].stop > 2 * _CONTEXT:
             groups.append([])
         groups[-1].append((gone, added))

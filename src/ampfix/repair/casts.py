@@ -18,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.edits import expressions
 from ampfix.edits.casts import caster
 from ampfix.edits.expressions import splice, wrap
-from ampfix.edits.fences import disabling_manager
+from ampfix.edits.fences import disabling_managers
 from ampfix.edits.spelling import spell
 from ampfix.edits.statements import enclose, indentation, insert_before
 from ampfix.errors import EditError
@@ -98,19 +98,20 @@ def commented(node: ast.AST, why: str) -> Change:
     return Change()
 
 
-def _manager(
+def _managers(
     at: ast.AST, tensors: Iterable[ast.AST | None], device: str
-) -> tuple[str, tuple[Edit, ...]]:
+) -> tuple[list[str], tuple[Edit, ...]]:
     variables = filter(None, map(variable, tensors))
     shown_by = next((node for node in variables if scope_of(node) is scope_of(at)), None)
     region = autocast_at(at) if shown_by else None
-    return disabling_manager(at, region, text(shown_by) if shown_by else "", device)
+    return disabling_managers(at, region, text(shown_by) if shown_by else "", device)
 
 
 def fenced_call(call: ast.Call, tensors: Iterable[ast.AST | None], device: str) -> Change:
     """Switch autocast off for one call, and not for its arguments."""
-    manager, imports = _manager(call, tensors, device)
-    return wrapped(call.func, wrap(call.func, f"{manager}(", ")"), imports)
+    managers, imports = _managers(call, tensors, device)
+    opener = "".join(f"{manager}(" for manager in managers)
+    return wrapped(call.func, wrap(call.func, opener, ")" * len(managers)), imports)
 
 
 def fenced(
@@ -118,8 +119,8 @@ def fenced(
 ) -> Change:
     """Switch autocast off for neighbouring statements, on the device of the first of `tensors`."""
     first = statements[0]
-    manager, imports = _manager(first, tensors, device)
-    header = f"with {manager}:"
+    managers, imports = _managers(first, tensors, device)
+    header = f"with {', '.join(managers)}:"
     if why:
         header = f"{comment(first, why)}\n{indentation(first)}{header}"
     return edited(imports, enclose(statements, header))

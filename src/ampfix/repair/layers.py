@@ -27,7 +27,7 @@ from ampfix.analysis.values.origins import api, origin
 from ampfix.edits.arguments import set_keyword
 from ampfix.edits.expressions import wrap
 from ampfix.edits.pins import pin_layer
-from ampfix.edits.spelling import fresh_name, quoted, spell
+from ampfix.edits.spelling import fresh_name, quoted, spell, with_builtins
 from ampfix.edits.statements import indent_step, insert_after, insert_before
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
@@ -71,8 +71,9 @@ def _defined(at: ast.stmt, template: str, **words: str) -> Change:
     """A function at the top level, above the statement that `at` is a part of."""
     top = next(s for s in (at, *ancestors(at)) if isinstance(parent(s), ast.Module))
     assert isinstance(top, ast.stmt)
-    lines = dedent(template).strip().format(**words).replace("    ", indent_step(at)).split("\n")
-    return edited(insert_before(top, [*lines, "", ""]))
+    code = dedent(template).strip().format(**words).replace("    ", indent_step(at))
+    written = with_builtins(top, code)
+    return edited(written.edits, insert_before(top, [*written.text.split("\n"), "", ""]))
 
 
 def _constructs(call: ast.Call, kind: str) -> bool:

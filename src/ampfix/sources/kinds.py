@@ -20,7 +20,9 @@ _SUPPORT_SUFFIXES = (
 )
 _SUPPORT = re.compile(
     r"""(?x) pyproject\.toml | setup\.cfg | pipfile(?:\.lock)? | (?:poetry|uv|pdm)\.lock
-    | pylock(?:\.[^.]+)?\.toml | \.env(?:\..+)?"""
+    | pylock(?:\.[^.]+)?\.toml | \.env(?:\..+)?
+    | [^/]*ruff[^/]*\.toml | tox\.ini | \.flake8 | \.isort\.cfg | \.?pylintrc | \.style\.yapf
+    | \.editorconfig"""
 )
 _DOCKERFILE = re.compile(r"(?i)(?:^|[/.])(?:docker|container)file(?:[._-][^/]+)?$")
 _CONFIG = re.compile(

@@ -3,8 +3,7 @@ import os
 import torch
 from torch import nn
 
-from engine import USE_AMP
-from engine import one_epoch
+from engine import USE_AMP, one_epoch
 
 torch.manual_seed(0)
 device = torch.device("cpu")

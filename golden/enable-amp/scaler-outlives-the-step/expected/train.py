@@ -1,7 +1,6 @@
 import torch
 import torch.nn as nn
-from engine import USE_AMP
-from engine import run_epoch
+from engine import USE_AMP, run_epoch
 
 def main():
     dev = torch.device("cpu")

@@ -10,7 +10,8 @@ class Sampling(layers.Layer):
 
     def call(self, inputs):
         centre, log_spread = inputs
-        noise = keras.random.normal(shape=ops.shape(centre), seed=self.seeds, dtype=log_spread.dtype)
+        noise = keras.random.normal(shape=ops.shape(centre), seed=self.seeds,
+                                    dtype=log_spread.dtype)
         return centre + ops.exp(0.5 * log_spread) * noise
 
 
@@ -41,9 +42,13 @@ def train(data, policy="mixed_float16"):
     keras.utils.set_random_seed(0)
     given = keras.Input((6,))
     hidden = layers.Dense(8, activation="relu", name="hidden")(given)
-    centre, log_spread = layers.Dense(2, dtype="float32")(hidden), layers.Dense(2, dtype="float32")(hidden)
+    centre, log_spread = (
+        layers.Dense(2, dtype="float32")(hidden),
+        layers.Dense(2, dtype="float32")(hidden),
+    )
     encoder = keras.Model(given, [centre, log_spread, Sampling()([centre, log_spread])])
-    decoder = keras.Sequential([keras.Input((2,)), layers.Dense(6, activation="sigmoid", dtype="float32")])
+    decoder = keras.Sequential([keras.Input((2,)),
+                                layers.Dense(6, activation="sigmoid", dtype="float32")])
     model = Autoencoder(encoder, decoder)
     model.compile(optimizer=keras.optimizers.SGD(0.2))
     model.fit(data, epochs=20, batch_size=8, verbose=0)

@@ -1,6 +1,8 @@
-"""The programs that use TorchScript, which compiles only some of torch."""
+"""The programs that use TorchScript, torch.fx or the meta device, which take only some of torch."""
 
 import ast
+import re
+from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.library.names import words
 from ampfix.analysis.programs import Programs
@@ -8,15 +10,55 @@ from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.nodes import module_of
 from ampfix.analysis.values.references import library_references
 
-_SCRIPTING = words("script script_method ScriptModule export ignore unused Final", "torch.jit.")
+_SCRIPTING = words(
+    "script script_method script_if_tracing ScriptModule export ignore unused Final", "torch.jit."
+)
+_TRACERS = words("""
+    symbolic_trace create_feature_extractor get_graph_node_names prepare_fx prepare_qat_fx fuse_fx
+""")
+"""Of torch, torchvision, timm and transformers."""
+_TRACING = words("Tracer wrap Proxy GraphModule", "torch.fx.")
+_META = re.compile(rb"""(?m)^[^#\n]*?(?:device\w*\s*[=(]|\.to\(|\bin [(\[].*?)\s*["']meta["']""")
+
+
+def _named(project: Project, names: Iterable[str]) -> Iterator[ast.AST]:
+    for name in sorted(names):
+        for module in project.modules(project.mentioning(name)):
+            yield from (*module.names.get(name, ()), *module.attributes.get(name, ()))
+            yield from (alias for alias in module.all(ast.alias) if alias.name == name)
+
+
+def _referred_to(project: Project, word: str, apis: Iterable[str]) -> Iterator[ast.AST]:
+    for module in project.modules(project.mentioning(word)):
+        yield from (node for node, _ in library_references(module, *apis))
 
 
 def _scripted_programs(project: Project) -> Programs:
-    modules = project.modules(project.mentioning("jit"))
-    found = (node for module in modules for node, _ in library_references(module, *_SCRIPTING))
+    found = *_referred_to(project, "jit", _SCRIPTING), *_named(project, ["to_torchscript"])
     return Programs.holding(project, found)
+
+
+def _traced_programs(project: Project) -> Programs:
+    found = *_referred_to(project, "fx", _TRACING), *_named(project, _TRACERS)
+    return Programs.holding(project, found)
+
+
+def _meta_programs(project: Project) -> Programs:
+    paths = (path for path in project.mentioning("meta") if _META.search(project.code(path)))
+    trees = (module.tree for module in project.modules(paths))
+    return Programs.holding(project, (*trees, *_named(project, ["init_empty_weights"])))
 
 
 def may_be_scripted(node: ast.AST) -> bool:
     """Whether TorchScript is used in a program that `node` runs in."""
     return module_of(node).project.once(_scripted_programs).at(node) is not None
+
+
+def may_be_traced(node: ast.AST) -> bool:
+    """Whether torch.fx may run `node` on proxies, which have no real dtype or device."""
+    return module_of(node).project.once(_traced_programs).at(node) is not None
+
+
+def may_be_on_meta(node: ast.AST) -> bool:
+    """Whether `node` may run on the meta device, whose tensors have no values and no autocast."""
+    return module_of(node).project.once(_meta_programs).at(node) is not None

@@ -1,0 +1,142 @@
+"""Lays edited statements out as the project's formatter, linter and import sorter want them.
+
+Rules and the analysis never see this: it is applied to the text that leaves the engine, so no
+finding depends on it. Only statements that differ from the user's own text can change.
+"""
+
+import re
+from contextlib import suppress
+from functools import cache, cached_property
+
+from ampfix.analysis.frameworks.start_up import imports_a_choice
+from ampfix.analysis.project import Repository
+from ampfix.engine.layout import ruff, wrapping
+from ampfix.engine.layout.drafts import Draft
+from ampfix.engine.layout.styles import BLACK_WIDTH, Style, style_of
+from ampfix.engine.layout.tools import Table, Tools
+from ampfix.errors import EditError, UnreadableError
+from ampfix.sources.comparing import runs
+from ampfix.sources.logical_lines import indentation, logical_lines
+from ampfix.sources.passage import Splice, spliced
+from ampfix.sources.source import Edit, Source
+
+_FORMATTED_SHARE = 0.95
+"""The share of a formatted file's statements that ruff leaves: formatters differ a little."""
+_TELLING_LINES = 40
+"""A shorter file may keep to a style by chance, so only a stated style holds for it."""
+_USUAL_LIMITS = (79, 80, BLACK_WIDTH, 100, 120)
+_MAX_WIDTH = 320
+_IMPORT = re.compile(rb"\s*(?:import|from)\s+([\w.]+)")
+
+
+class Layout:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._tools = Tools(repository.workspace.support)
+        self._file = cache(self._read)
+        self.tidied = cache(self._tidied)
+
+    def _read(self, path: str) -> "_File":
+        style = style_of(path, self._tools, self._repository.imports.stems)
+        return _File(self._repository, self._repository.workspace.sources[path], style)
+
+    def _tidied(self, edited: Source) -> bytes:
+        """The bytes of an edited file, laid out."""
+        if self._repository.workspace.sources.get(edited.path, edited) is edited:
+            return edited.data
+        file = self._file(edited.path)
+        for step in (file.sort_imports, file.lay_out):
+            # What a magic or an odd encoding keeps from being laid out stays as the rule wrote it.
+            with suppress(EditError, UnreadableError):
+                edits = [Edit(edited.path, a, b, text.decode()) for a, b, text in step(edited)]
+                result = edited.apply(edits)
+                edited = edited if edits and result.compile_error() else result
+        return edited.data
+
+
+class _File:
+    """A file as the user has it, and the style that it keeps to."""
+
+    def __init__(self, repository: Repository, source: Source, style: Style) -> None:
+        self._repository = repository
+        self.source = source
+        self.style = style
+        self.lines = logical_lines(source.python)
+        self.is_telling = sum(not line.is_comment for line in self.lines) >= _TELLING_LINES
+
+    @cached_property
+    def _indents(self) -> Table:
+        statements = (line.text for line in self.lines if not line.is_comment)
+        step = next(filter(None, map(indentation, statements)), b"")
+        if not step:
+            return {}
+        return {"format.indent-style": "tab"} if b"\t" in step else {"indent-width": len(step)}
+
+    def _options(self, width: int) -> Table:
+        return self._indents | self.style.formatting | {"line-length": min(width, _MAX_WIDTH)}
+
+    @cached_property
+    def formatting(self) -> Table | None:
+        """The options under which the formatter leaves the file as it is, if there are any."""
+        style = self.style
+        if not (style.limit or self.is_telling):
+            return None
+        widths = [style.width] if style.width else [style.limit or BLACK_WIDTH, BLACK_WIDTH]
+        shares = {width: self._share_formatted(width) for width in dict.fromkeys(widths)}
+        best = max(shares, key=shares.__getitem__)
+        return (
+            self._options(best)
+            if shares[best] >= (_FORMATTED_SHARE if style.width else 1)
+            else None
+        )
+
+    def _share_formatted(self, width: int) -> float:
+        formatted = ruff.formatted(self.source.python, self._options(width))
+        if formatted == self.source.python:
+            return 1
+        kept = {line.text for line in logical_lines(formatted or b"")}
+        return sum(line.text in kept for line in self.lines) / max(len(self.lines), 1)
+
+    @cached_property
+    def limit(self) -> int | None:
+        if self.style.limit or not self.is_telling:
+            return self.style.limit
+        if self.formatting:
+            return BLACK_WIDTH
+        fitting = (n for n in _USUAL_LIMITS if not wrapping.long_lines(self.source.python, n))
+        return next(fitting, None)
+
+    def sort_imports(self, edited: Source) -> list[Splice]:
+        """If the file's imports were in order, new ones take their places among them."""
+        if edited.is_notebook or not (self.style.sorts_imports or self.formatting):
+            return []
+        own = {line.text.strip(): m[1] for line in self.lines if (m := _IMPORT.match(line.text))}
+        lines = logical_lines(edited.code)
+        new = [line for line in lines if _IMPORT.match(line.text) and line.text.strip() not in own]
+        options, original = self.style.sorting, self.source.code
+        if not new or ruff.with_sorted_imports(original, options) != original:
+            return []
+        code = edited.code
+        if imports_a_choice(self._repository, edited.path):
+            # Sorted, a framework would be imported before the module that configures it.
+            loaded = {name.partition(b".")[0] for name in own.values()}
+            late = (n for n in new if n.text.split()[1].partition(b".")[0] not in loaded)
+            code = spliced(code, [(line.end, line.end, b"  # isort: skip") for line in late])
+        old = edited.code.splitlines(keepends=True)
+        rows = (ruff.with_sorted_imports(code, options) or code).splitlines(keepends=True)
+        return [
+            (edited.offset(gone.start + 1, 0), edited.offset(gone.stop + 1, 0), text)
+            for gone, added in runs(old, rows, equal=False)
+            for text in [b"".join(rows[added.start : added.stop])]
+        ]
+
+    def lay_out(self, edited: Source) -> list[Splice]:
+        if self.limit is None:
+            return []
+        draft = Draft(self.lines, edited, self.limit)
+        splices = (
+            draft.formatted(self.formatting)
+            if self.formatting
+            else draft.wrapped(self._options(self.limit) | {"format.quote-style": "preserve"})
+        )
+        return sorted(s for s in splices if edited.code[s[0] : s[1]] != s[2])

@@ -1,0 +1,118 @@
+"""The statements in which an edited file differs from the user's, and their new layout."""
+
+from collections.abc import Iterator, Sequence
+
+from ampfix.engine import pragmas
+from ampfix.engine.layout import ruff, wrapping
+from ampfix.engine.layout.tools import Table
+from ampfix.sources.comparing import runs
+from ampfix.sources.logical_lines import Line, indentation, logical_lines, words
+from ampfix.sources.passage import Splice, spliced
+from ampfix.sources.source import Source
+from ampfix.suppression import directive_in
+
+_MAX_ROUNDS = 4
+
+
+def _counterparts(lines: Sequence[Line], formatted: Sequence[Line]) -> dict[int, int]:
+    """Which formatted line each line has become. One that the formatter splits has none."""
+
+    def gist(line: Line) -> bytes:
+        return b"".join(word[0] for word in words(line.text)).lower()
+
+    equal = runs([*map(gist, lines)], [*map(gist, formatted)], equal=True)
+    return {old: new for run in equal for old, new in zip(*run, strict=True)}
+
+
+class Draft:
+    def __init__(self, original: Sequence[Line], edited: Source, limit: int) -> None:
+        self.source, self.code, self.limit = edited, edited.python, limit
+        self.lines = logical_lines(self.code)
+        texts = [line.text for line in self.lines]
+        self.changes = list(runs([line.text for line in original], texts, equal=False))
+        self.was_flat = not any(indentation(line.text) for line in original)
+        """Whether every indented line is new, so that the formatter may choose the step."""
+        self.replaced: dict[int, list[bytes]] = {}
+        """For each line that is new or edited, the user's lines that stood about there."""
+        for gone, added in self.changes:
+            old = [original[number].text for number in gone]
+            for index, number in enumerate(added):
+                line = self.lines[number]
+                if edited.code.startswith(line.text, line.start):  # Or else it is a magic.
+                    self.replaced[number] = [old[index]] if len(old) == len(added) else old
+
+    def _spread(self, number: int, laid_out: bytes) -> bytes:
+        users_words = {word[0] for old in self.replaced[number] for word in words(old)}
+        return pragmas.spread(self.lines[number].text, laid_out, users_words)
+
+    def _comment(self, number: int) -> bytes:
+        text = self.lines[number].text
+        is_plain = not directive_in(text) and pragmas.without_pragmas(text) == text
+        if is_plain and not self._is_short_enough(number, text):
+            return wrapping.wrapped_comment(text, self.limit)
+        return text
+
+    def _is_short_enough(self, number: int, text: bytes) -> bool:
+        """A line that the user left too long may stay so."""
+        count = wrapping.long_lines(text, self.limit)
+        return not count or any(
+            wrapping.long_lines(old, self.limit) >= count for old in self.replaced[number]
+        )
+
+    def _with(self, texts: dict[int, bytes]) -> list[Splice]:
+        return [(self.lines[n].start, self.lines[n].end, texts[n]) for n in sorted(texts)]
+
+    def formatted(self, options: Table) -> Iterator[Splice]:
+        texts = {n: self._comment(n) for n in self.replaced if self.lines[n].is_comment}
+        statements = [number for number in self.replaced if number not in texts]
+        yield from self._with(texts)
+        texts = {}
+        # A pragma that is put back on its line can make the formatter break that line further.
+        for _ in range(_MAX_ROUNDS):
+            code = ruff.formatted(spliced(self.code, self._with(texts)), options) or b""
+            lines = logical_lines(code)
+            paired = _counterparts(self.lines, lines)
+            laid_out = {n: lines[paired[n]].text for n in statements if n in paired}
+            texts = {
+                number: self._spread(number, text)
+                for number, text in laid_out.items()
+                if self.was_flat or indentation(text) == indentation(self.lines[number].text)
+            }
+            if texts.items() <= laid_out.items():
+                break
+        yield from self._with(texts)
+        for number in () if self.source.is_notebook else self._new_neighbours():
+            if number in paired and paired.get(number - 1) == paired[number] - 1:
+                gap = code[lines[paired[number] - 1].end : lines[paired[number]].start]
+                yield self.lines[number - 1].end, self.lines[number].start, gap
+
+    def _new_neighbours(self) -> set[int]:
+        """The lines at and after an insertion or a removal, whose blank lines may change."""
+        changed = (added for gone, added in self.changes if len(gone) != len(added))
+        return {number for added in changed for number in range(added.start, added.stop + 1)}
+
+    def wrapped(self, options: Table) -> Iterator[Splice]:
+        """In a file that no formatter keeps, only a line that has grown too long is broken."""
+        texts: dict[int, bytes] = {}
+        unsolved = []
+        for number, old in self.replaced.items():
+            text = self.lines[number].text
+            if self.lines[number].is_comment:
+                texts[number] = self._comment(number)
+                continue
+            if all(wrapping.aligned(line) == line for line in old):
+                text = texts[number] = wrapping.aligned(text)
+            if self._is_short_enough(number, text):
+                continue
+            if broken := wrapping.broken_at_comma(text, self.limit):
+                texts[number] = self._spread(number, broken)
+            else:
+                unsolved.append(number)
+        lines = logical_lines(ruff.formatted(self.code, options) or b"") if unsolved else []
+        paired = _counterparts(self.lines, lines) if unsolved else {}
+        for number in filter(paired.__contains__, unsolved):
+            text = lines[paired[number]].text
+            fits = indentation(text) == indentation(self.lines[number].text)
+            if fits and self._is_short_enough(number, text):
+                texts[number] = self._spread(number, text)
+        yield from self._with(texts)
