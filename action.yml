@@ -17,6 +17,9 @@ inputs:
   fail-on-findings:
     description: For `check`, whether findings fail the step. Errors always do
     default: "true"
+  since:
+    description: For `check`, a git revision whose findings are not reported again
+    default: ""
   sarif-file:
     description: For `check`, a file to write SARIF to as well
     default: ""
@@ -93,8 +96,16 @@ runs:
         ARGS: ${{ inputs.args }}
         FAIL: ${{ inputs.fail-on-findings }}
         SARIF: ${{ inputs.sarif-file }}
+        SINCE: ${{ inputs.since }}
       run: |
         read -r -d '' -a words <<<"$ARGS" || true
+        # A checkout has one commit by default. If the fetch fails, ampfix says what is missing.
+        if [[ $SINCE == [!-]* && $SINCE != *:* ]] && ! git cat-file -e "$SINCE^{commit}" 2>/dev/null &&
+          [[ $(git rev-parse --is-shallow-repository 2>/dev/null) == true ]]; then
+          git fetch --quiet --no-tags --depth=1 origin "${SINCE#origin/}" &&
+            SINCE=$(git rev-parse FETCH_HEAD)
+        fi
+        [[ -z $SINCE ]] || words+=("--since=$SINCE")
         [[ -z $SARIF ]] || words+=("--report=sarif=$SARIF")
         [[ -z $GITHUB_STEP_SUMMARY ]] || words+=("--report=markdown=$GITHUB_STEP_SUMMARY")
         words+=(--)

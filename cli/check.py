@@ -62,6 +62,11 @@ def _render(form: str, run: Run) -> bytes:
     type=_destination,
     help="Also write them to FILE, in any format but text. Repeatable.",
 )
+@click.option(
+    "--since",
+    metavar="REV",
+    help="List only the findings that this git revision did not have.",
+)
 @options.shared
 def check(form: str, reports: tuple[tuple[str, Path], ...], **shared: Any) -> None:
     """List the mixed-precision hazards under PATH, with their evidence.

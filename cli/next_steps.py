@@ -12,6 +12,8 @@ _VERIFY = "ampfix verify -- SCRIPT"
 
 def after_check(run: Run) -> list[str]:
     tally = Tally.of(run)
+    if run.known and not run.result.findings:
+        return [again("check")]
     if tally.fixed:
         return [again("diff")]
     if tally.left and not tally.unsafe:

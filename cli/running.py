@@ -26,6 +26,7 @@ def run(
     branch: str | None = None,
     in_place: bool = False,
     interactive: bool = False,
+    since: str | None = None,
     **settings: Any,
 ) -> api.Run:
     """Analyse the files on disk or, given `branch`, migrate HEAD to it."""
@@ -41,7 +42,7 @@ def run(
             "progress": progress,
         }
         if branch is None:
-            done = api.analyse(paths, chosen, **options)
+            done = api.analyse(paths, chosen, since=since, **options)
         else:
             done = api.migrate(paths, chosen, branch=branch, **options)
     for warning in done.warnings:

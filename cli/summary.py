@@ -50,13 +50,15 @@ def show(
     programs.show(run, err)
     tally = Tally.of(run)
     unsafe = sum(finding.fix == "unsafe" for finding in tally.fixed)
-    where = f" in {plural(len(run.result.files), 'file')}" + f", {unsafe} unsafe" * bool(unsafe)
+    files = {finding.place.path for finding in tally.fixed} if run.known else run.result.files
+    where = f" in {plural(len(files), 'file')}" + f", {unsafe} unsafe" * bool(unsafe)
     rows = [
         ("Analysed", None, [plural(run.result.analysed, "file")]),
         ("Fixed" if written else "Can be fixed", "green", _count(tally.fixed, where) or ["0"]),
         ("Not accepted", "yellow", _count(tally.declined)),
         ("With --unsafe", "yellow", _count(tally.unsafe, " more")),
         ("Left for you", "red", _count(tally.left)),
+        ("Not new", None, _count(run.known)),
         ("Skipped", "red", _skipped(run, every_skip or not terminal.is_terminal(err))),
         ("Passed over", None, _passed_over(run)),
     ]
@@ -146,6 +148,9 @@ def _verdict(run: Run, written: bool) -> tuple[str, str, str]:
         return "Hazards found", f": {'; '.join(obstacles)}", "yellow"
     place = f" on the branch {run.branch.name}" if run.branch else ""
     headline = "No hazard is left" if run.result.findings else "No hazard was found"
+    if run.known:
+        headline = "No new hazard was found"
+        obstacles.insert(0, f"{_were(len(run.known), 'finding')} there before")
     if obstacles:
         return headline, f"{place}, but {'; '.join(obstacles)}. {_OUT_OF_SIGHT}", "yellow"
     return headline, f"{place}. {_OUT_OF_SIGHT}", "green"

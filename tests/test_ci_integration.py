@@ -126,6 +126,21 @@ def test_the_action_checks(checkout, tmp_path):
         assert (status, outputs["findings"]) == (0, "false")
 
 
+def test_the_action_fetches_the_revision_to_compare_with(checkout, tmp_path, monkeypatch):
+    git(checkout, "add", "--all")
+    git(checkout, "commit", "--quiet", "--message", "One model")
+    git(checkout, "branch", "base")
+    Path("new.py").write_text(MODEL)
+    git(checkout, "add", "--all")
+    git(checkout, "commit", "--quiet", "--message", "Another")
+    git(tmp_path, "clone", "--quiet", "--depth=1", checkout.as_uri(), "shallow")
+    monkeypatch.chdir(tmp_path / "shallow")
+    status, log, _ = run_action(tmp_path / "run", {"since": "origin/base"})
+    assert status == 1 and "file=new.py" in log and "file=my model.py" not in log
+    status, log, _ = run_action(tmp_path / "run", {"since": "nowhere"})
+    assert status == 2 and "no commit 'nowhere'; this clone is shallow" in log
+
+
 @pytest.mark.parametrize(
     ("inputs", "words"),
     [

@@ -12,7 +12,7 @@ permissions:
   contents: read
 
 jobs:
-  # Annotates the lines of a pull request, and fails if there are findings.
+  # Annotates the lines of a pull request, and fails if it brings new findings.
   check:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-latest
@@ -20,7 +20,10 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 2
       - uses: OWNER/ampfix@main
+        with:
+          since: HEAD^ # The checkout is a merge, whose first parent is the base branch.
 
   # Lists the default branch's findings under code scanning.
   scan:

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 from ampfix import config
 from ampfix.errors import AmpfixError
 from ampfix.git.patch import patch
-from ampfix.results import Result
+from ampfix.results import Finding, Result
 from ampfix.rule import Rule
 from ampfix.settings import Settings
 from ampfix.sources import discovery, writing
@@ -48,6 +48,8 @@ class Run:
     warnings: tuple[str, ...] = ()
     branch: Branch | None = None
     """The branch that `migrate` built, if there was anything to fix."""
+    known: tuple[Finding, ...] = ()
+    """The findings that are missing from `result`, as the revision given as `since` had them."""
 
     @property
     def unchecked_rules(self) -> tuple[str, ...]:
@@ -168,16 +170,23 @@ def analyse(
     observed: Path | None = None,
     review: Reviewer | None = None,
     progress: Progress | None = None,
+    since: str | None = None,
 ) -> Run:
     """Find and fix, in memory, the hazards in the files under `paths`.
 
     `settings` default to the configuration. `observed` is a file from `ampfix verify --record`.
+    With `since`, a git revision, only the findings that it did not have are listed; the change
+    sets still hold every fix.
     """
     settings = settings or load_settings(paths)
     rules = choose_rules(settings, plugins)
     settings = replace(settings, known_rules=known_rules(plugins))
-    workspace = discovery.discover(_resolve(paths), settings.exclude)
+    resolved = _resolve(paths)
+    earlier = None if since is None else _workspace_since(since, resolved, settings)
+    workspace = discovery.discover(resolved, settings.exclude)
     run = _run(workspace, rules, settings, observed, review, progress)
+    if earlier and run.result.findings:
+        run = _without_known(run, _run(earlier, rules, settings, observed, None, progress))
     if _journals(workspace):
         warning = (
             "a `migrate --in-place` was killed, or is still running, so only some of its fixes may "
@@ -185,6 +194,35 @@ def analyse(
         )
         run = replace(run, warnings=(*run.warnings, warning))
     return run
+
+
+def _workspace_since(revision: str, paths: Sequence[Path], settings: Settings) -> Workspace:
+    """`paths` as a revision had them, and the files that have gone since: they may have moved."""
+    from ampfix.git import snapshot
+    from ampfix.git.repository import Repository
+
+    tops = {discovery.work_tree_of(path) for path in paths}
+    if len(tops) > 1 or (top := tops.pop()) is None:
+        raise AmpfixError("--since needs paths that lie in one git repository")
+    repository = Repository(top)
+    if revision.startswith("-") or not (commit := repository.resolve(revision)):
+        is_shallow = repository.text("rev-parse", "--is-shallow-repository") == "true"
+        advice = "; this clone is shallow, so fetch it first" * is_shallow
+        raise AmpfixError(f"--since: the repository has no commit '{revision}'{advice}")
+    named = [discovery.relative(path, top) for path in paths]
+    workspace = snapshot.workspace_at(repository, commit, named, settings.exclude)
+    gone = {path for path in workspace.left_out if not (top / path).exists()}
+    return replace(workspace, editable=workspace.editable | gone)
+
+
+def _without_known(run: Run, earlier: Run) -> Run:
+    from ampfix.engine import baseline
+
+    findings = run.result.findings
+    known = baseline.known(findings, run.workspace, earlier.result.findings, earlier.workspace)
+    new = tuple(finding for finding in findings if finding not in known)
+    old = tuple(finding for finding in findings if finding in known)
+    return replace(run, result=replace(run.result, findings=new), known=old)
 
 
 def recover(paths: Paths = ()) -> list[str]:
