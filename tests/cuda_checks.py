@@ -269,6 +269,32 @@ def check_half_ffts():
     assert x.grad[0] == 5
 
 
+def check_half_kernels_of_one_device():
+    for half in HALF:
+        x = torch.rand(1, 1, 4, 4, 4).to("cuda", half).requires_grad_()
+        for function in (torch.angle, torch.histc, lambda y: torch.igamma(y, y)):
+            with raises('_cuda" not implemented for'):
+                function(x)
+            assert function(x.float()).dtype == torch.float32
+        assert torch.igamma(x, x.float()).dtype == torch.float32
+        y = F.avg_pool3d(F.pad(x, (1, 1) * 3, "reflect"), 2)
+        y.sum().backward()
+        assert y.dtype == x.grad.dtype == half
+        with raises("not implemented for"):
+            torch.linalg.svdvals(x)
+
+
+def check_half_sparse_products():
+    dense = torch.eye(3, device="cuda")
+    for product in (torch.sparse.mm, torch.spmm, torch.matmul):
+        assert torch.equal(product(dense.to_sparse(), dense), dense)
+        for mode in (contextlib.nullcontext, Watching):
+            with mode(), torch.autocast("cuda"):
+                with raises("addmm_sparse_cuda"):
+                    product(dense.to_sparse(), dense)
+                assert torch.equal(product(dense.to_sparse_csr(), dense), dense.half())
+
+
 def check_autocast_reaches_recomputation_custom_functions_and_threads():
     seen = []
 

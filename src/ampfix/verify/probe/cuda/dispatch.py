@@ -18,8 +18,8 @@ HALF = (torch.float16, torch.bfloat16)
 to = Tensor.__base__.to
 """`Tensor.to` without the wrappers that the stand-in and the probe put round it."""
 
-_library = torch.library.Library("aten", "IMPL")
-"""The kernels stay registered for as long as this object lives."""
+_libraries: dict[tuple[Any, str], Any] = {}
+"""Each kernel stays registered for as long as its library lives."""
 
 
 def operator(name: str) -> Any:
@@ -44,9 +44,12 @@ def operators_at(key: str) -> set[Any]:
 def register(op: Any, key: str, kernel: Function | None, **options: Any) -> None:
     """The kernel is given `op` first. With none, calls pass on to the next key."""
     kernel = functools.partial(kernel, op) if kernel else torch.library.fallthrough_kernel
+    if earlier := _libraries.get((op, key)):
+        earlier._destroy()
+    library = _libraries[op, key] = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns of each kernel that is replaced.
-        _library.impl(op, kernel, key, **options)
+        library.impl(op, kernel, key, **options)
 
 
 def by_name(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:

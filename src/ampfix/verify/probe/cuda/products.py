@@ -10,6 +10,7 @@ see half operators.
 from __future__ import annotations
 
 import functools
+from collections.abc import Collection
 from typing import Any
 
 from .dispatch import HALF, Key, Tensor, cast, operator, register, torch
@@ -23,10 +24,12 @@ _OPERANDS = 5
 """After so many arguments comes attention's log-sum-exp, which is float32 in any case."""
 
 
-def through_float32(op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+def through_float32(
+    op: Any, keys: Any, *args: Any, backends: Collection[Any] = (Key.CPU,), **kwargs: Any
+) -> Any:
     """A BackendSelect kernel for an operator whose first argument has the result's dtype."""
     keys, dtype = keys.remove(Key.BackendSelect), args[0].dtype
-    if dtype not in HALF or keys.highestPriorityTypeId() != Key.CPU:
+    if dtype not in HALF or keys.highestPriorityTypeId() not in backends:
         return op.redispatch(keys, *args, **kwargs)
     operands = (x for x in args[:_OPERANDS] if isinstance(x, Tensor) and x.is_floating_point())
     if any(x.dtype != dtype for x in operands):

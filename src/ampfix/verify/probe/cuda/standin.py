@@ -6,7 +6,7 @@ import os
 import threading
 from types import FrameType
 
-from . import autocast, fft, gpu_code, parallel, placement, products, runtime
+from . import autocast, fft, gpu_code, kernels, parallel, placement, products, runtime
 from .dispatch import torch, unobserved
 
 OLDEST_TORCH = (2, 4)
@@ -46,6 +46,7 @@ class StandIn:
     def start(self, cpu_is_gpu: bool) -> None:
         autocast.install(cpu_is_gpu)
         with unobserved():
+            kernels.install()  # First, while the FFTs have no CPU kernel of their own.
             fft.install()
             placement.show_as_gpu()
             _test_autocast()

@@ -1,0 +1,75 @@
+"""Gives the CPU the half kernels that only CUDA has, and takes away those that CUDA lacks."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from . import products, tables
+from .dispatch import (
+    HALF,
+    Key,
+    Tensor,
+    cast,
+    operator,
+    overloads,
+    register,
+    torch,
+    without_autocast,
+)
+
+_NAMES = {torch.float16: "Half", torch.bfloat16: "BFloat16"}
+_PADS = [f"{kind}_pad{rank}d" for kind in ("reflection", "replication") for rank in (1, 2, 3)]
+
+
+def _kernels(function: str) -> Iterator[Any]:
+    """The overloads with a CPU kernel that compute a function, or its gradient."""
+    name = function.removeprefix("nn.functional.").replace(".", "_")
+    for stem in _PADS if name == "pad" else [name]:
+        for end in ("", "_", "_forward", "_backward"):
+            for op in overloads(stem + end):
+                is_own = torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), "CPU")
+                if is_own and isinstance(op._schema.arguments[0].type, torch.TensorType):
+                    yield op
+
+
+def _missing(name: str, dtype: Any) -> Exception:
+    return NotImplementedError(f"\"{name}_cuda\" not implemented for '{_NAMES[dtype]}'")
+
+
+def _refuse(dtypes: Collection[Any], op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    operands = {x.dtype for x in args if isinstance(x, Tensor)}
+    if (dtype := functools.reduce(torch.promote_types, operands)) in dtypes:
+        raise _missing(op.overloadpacket.__name__, dtype)
+    return op.redispatch(keys.remove(Key.BackendSelect), *args, **kwargs)
+
+
+def _product(op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    """CUDA has half products for CSR tensors, and none of a COO tensor and a dense one.
+
+    torch's table does not list these.
+    """
+    if args[0].dtype in HALF and {torch.sparse_coo, torch.strided} == {x.layout for x in args}:
+        raise _missing("addmm_sparse", args[-1].dtype)
+    return products.through_float32(op, keys, *args, backends=(Key.CPU, Key.SparseCsrCPU), **kwargs)
+
+
+def _sparse_addmm(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """Autocast reaches the `addmm` inside `torch.sparse.mm`, but not from under a dispatch mode."""
+    is_cast = args[0].dtype != torch.float64
+    with without_autocast():
+        return op(*(cast(args, torch.get_autocast_dtype("cuda")) if is_cast else args), **kwargs)
+
+
+def install() -> None:
+    for name, cpu_only, cuda_only in tables.differences():
+        for op in _kernels(name):
+            if cpu_only:
+                kernel = functools.partial(_refuse, cpu_only)
+                register(op, "BackendSelect", kernel, with_keyset=True)
+            elif cuda_only and not op._schema.is_mutable:
+                register(op, "BackendSelect", products.through_float32, with_keyset=True)
+    for name in ("mm", "addmm", "bmm"):
+        register(operator(name), "BackendSelect", _product, with_keyset=True)
+    register(operator("_sparse_addmm"), "AutocastCPU", _sparse_addmm)
