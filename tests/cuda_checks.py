@@ -3,6 +3,8 @@
 `test_cuda_stand_in.py` runs this script. To try another torch, run it with that interpreter:
 
     PYTHONPATH=src OTHER/bin/python tests/cuda_checks.py [NAME ...]
+
+The rules' records are those of the pinned torch, so with another that check lists what differs.
 """
 
 import contextlib
@@ -16,12 +18,14 @@ import traceback
 import types
 import warnings
 
+import op_calls
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
+from ampfix.analysis.library import ops
 from ampfix.verify.probe.cuda import standin
 
 HALF = (torch.float16, torch.bfloat16)
@@ -293,6 +297,28 @@ def check_half_sparse_products():
                 with raises("addmm_sparse_cuda"):
                     product(dense.to_sparse(), dense)
                 assert torch.equal(product(dense.to_sparse_csr(), dense), dense.half())
+
+
+def check_the_rules_records_agree():
+    """A record's FFT is one of any size, so the samples have a size that cuFFT lacks in half."""
+    names, wrong, count = {"torch": torch}, [], 0
+    exec(op_calls.SAMPLE, names)
+
+    def runs(op, dtype):
+        text = op_calls.call_text(op, dtype)
+        try:
+            eval(text.replace("(4, 4)", "(6, 6)") if ".fft." in op.name else text, names)
+        except Exception:
+            return False
+        return True
+
+    for op in (ops.parse(home, line) for home, line in ops.lines() if home.startswith("torch")):
+        if op_calls.first_operand(op) and "weights" not in op.traits and runs(op, "float32"):
+            count += 1
+            refused = {dtype for dtype in ("float16", "bfloat16") if not runs(op, dtype)}
+            if refused != op.refused_halves("cuda"):
+                wrong.append((op.name, refused))
+    assert count > 600 and not wrong, (count, wrong)
 
 
 def check_autocast_reaches_recomputation_custom_functions_and_threads():

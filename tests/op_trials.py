@@ -462,6 +462,8 @@ def record_text(op):
     ]
     settings = [f"{device}={kind}" for device, kind in op.autocast.items()]
     settings += [f"refuses={_listed(op.refuses)}"] if op.refuses else []
+    if op.cuda_refuses is not None:
+        settings.append(f"cuda_refuses={_listed(op.cuda_refuses) or 'none'}")
     name = "." * is_method_only(op) + op.short_name
     name += "" if op.constructor is None else f"({op.constructor})"
     result = " ".join([op.dtype, op.rank, *changes, *sorted(op.traits), *settings])

@@ -3,6 +3,7 @@
 These operations have no half kernels, or have them only for some sizes and devices. Neither CUDA
 autocast nor a Keras policy widens their input, so they raise on what a half layer gives them. So do
 the few torch operations, such as `lerp` and `heaviside`, that get a half and a float32 operand.
+Sparse COO products and low-rank decompositions raise under CUDA autocast whatever they are given.
 Under CPU autocast, and under `mixed_bfloat16`, it goes by the kernels that a CPU has.
 
 Example:
@@ -22,7 +23,12 @@ from collections.abc import Iterator
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
-from ampfix.codemods.float32_only_op.kernels import WORDS, float32_only_calls, mismatched_calls
+from ampfix.codemods.float32_only_op.kernels import (
+    WORDS,
+    float32_only_calls,
+    lowered_calls,
+    mismatched_calls,
+)
 from ampfix.rule import Proposal, Rule
 
 
@@ -31,6 +37,12 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         message = (
             f"`{brief(call)}` gets a half value and has no general half kernel. Cast its input to"
             " float32 and its result back, or keep the whole layer in float32."
+        )
+        yield Proposal(call, message, None, evidence)
+    for call, evidence in lowered_calls(module):
+        message = (
+            f"CUDA autocast runs `{brief(call)}` in half, for which CUDA has no kernel. Switch"
+            " autocast off round it, and give it float32."
         )
         yield Proposal(call, message, None, evidence)
     for call, evidence in mismatched_calls(module):

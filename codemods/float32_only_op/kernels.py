@@ -11,19 +11,23 @@ from ampfix.analysis.library import ops
 from ampfix.analysis.library.autocast import DEVICES
 from ampfix.analysis.library.ops import OPERANDS, Op
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras import operations as keras_operations
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import library_calls, method_calls
 
 _GPU_KERNELS = (".nn.", ".image.", ".backend.", ".special.")
-"""The records show what a CPU lacks. In these modules, a GPU mostly has it."""
+"""Keras's records show what a CPU lacks. In these modules, a GPU mostly has it."""
+
+_SPARSE_PRODUCTS = ("torch.sparse.mm", "torch.sparse.addmm", "torch.spmm")
+_CSR = ("to_sparse_csr", "sparse_csr_tensor", "sparse_csr")
 
 _NAMES = [
     name
     for name, op in {**ops.mentioning("half"), **ops.mentioning("float16")}.items()
-    if op.library != "numpy" and "float32" not in op.refuses and op.refuses & HALVES
+    if op.library != "numpy"
+    and not ("float32" in op.refuses or "weights" in op.traits)
+    and any(map(op.refused_halves, DEVICES))
 ]
 _STRICT = [
     name
@@ -35,7 +39,7 @@ _STRICT = [
 ]
 """They want their operands in one dtype, and on some device autocast does not see to that."""
 
-WORDS = sorted({name.rpartition(".")[2] for name in (*_NAMES, *_STRICT)})
+WORDS = sorted({name.rpartition(".")[2] for name in (*_NAMES, *_STRICT, *_SPARSE_PRODUCTS)})
 
 
 def _calls(module: Module, names: list[str]) -> list[ast.Call]:
@@ -50,8 +54,7 @@ def _device(call: ast.Call) -> str:
 
 
 def _lacks_gpu_kernel(record: Op) -> bool:
-    is_refused = "float16" in record.refuses or record.dtype == "complex"
-    return is_refused and not any(module in record.name for module in _GPU_KERNELS)
+    return "float16" in record.refused_halves("cuda") or record.dtype == "complex"
 
 
 def mismatched_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
@@ -66,6 +69,16 @@ def mismatched_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
             half = next((h for h in halves if h and h.sure and not h.cpu_only), None)
             if half and any(kinds(one) == {"float32"} for one in found):
                 yield call, half.evidence
+
+
+def lowered_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
+    """Those that CUDA autocast itself casts to half, whatever they are given."""
+    names = [n for n in _NAMES if (op := ops.find(n)) and op.autocast.get("cuda") == "half"]
+    if not module.project.holding(_CSR):  # CUDA has half products for that layout, and not for COO.
+        names += _SPARSE_PRODUCTS
+    for call in _calls(module, names):
+        if _device(call) == "cuda" and (region := autocast_at(call)):
+            yield call, [region.evidence]
 
 
 def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
@@ -92,9 +105,13 @@ def _refused_by_torch(op: Operation, record: Op) -> Evidence:
     call, device, given = op.call, _device(op.call), op.given(*OPERANDS)
     if not given or not (device == "cpu" or _lacks_gpu_kernel(record)):
         return []
+    if device == "cuda" and record.autocast.get(device) == "half" and autocast_at(call):
+        return []  # `lowered_calls` has it.
     if record.autocast.get(device) == "float32" and (autocast_at(call) or runs_in_forward(call)):
         return []
     half = autocast_half(*mixed_widths(given[0]))
-    if not (half and half.sure and not half.cpu_only and half.dtypes & record.refuses):
+    if not (
+        half and half.sure and not half.cpu_only and half.dtypes & record.refused_halves(device)
+    ):
         return []
     return half.evidence or [(given[0], "a layer before this one may give half")]

@@ -28,6 +28,8 @@ among the traits, as in `integer>float32`. `Op.result_rank` lists the ranks. The
     cpu=, cuda=   autocast runs it in `half`, in `float32` or in the `widest` dtype, or `refuses`
                   it; `?` if fake tensors cannot run it
     refuses=      the dtypes for which it raises on a CPU; with no operand, when it is told them
+    cuda_refuses= the half dtypes for which torch raises on CUDA, or `none`, if they are others;
+                  `tests/cuda_checks.py` holds these against the stand-in for a GPU
     method        it is also a method of its first operand
     view          the result may share the first operand's memory
     selects       each value of the result is one of the operands', or padding
@@ -92,6 +94,7 @@ class Op:
     autocast: Mapping[str, str]
     refuses: frozenset[str]
     constructor: str | None = None
+    cuda_refuses: frozenset[str] | None = None
 
     @property
     def library(self) -> str:
@@ -100,6 +103,10 @@ class Op:
     @property
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
+
+    def refused_halves(self, device: str) -> frozenset[str]:
+        own = self.cuda_refuses if device == "cuda" else None
+        return (self.refuses if own is None else own).intersection(GROUPS["half"])
 
     def having(self, *roles: str) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.role in roles]
@@ -181,6 +188,7 @@ def parse(home: str, line: str) -> Op:
     dtype, rank, *words = result.split()
     settings = dict(word.split("=") for word in words if "=" in word)
     changes = (word.split(">") for word in words if ">" in word)
+    on_cuda = settings.get("cuda_refuses")
     return Op(
         _full_name(home, name),
         tuple(_parameters(listed)),
@@ -191,6 +199,7 @@ def parse(home: str, line: str) -> Op:
         {device: settings[device] for device in ("cpu", "cuda") if device in settings},
         frozenset(_dtypes(settings.get("refuses", ""))),
         constructor if is_layer else None,
+        None if on_cuda is None else frozenset(_dtypes(on_cuda)) - {"none"},
     )
 
 

@@ -62,6 +62,14 @@ def _sparse_addmm(op: Any, *args: Any, **kwargs: Any) -> Any:
         return op(*(cast(args, torch.get_autocast_dtype("cuda")) if is_cast else args), **kwargs)
 
 
+def _rrelu(op: Any, keys: Any, x: Any, noise: Any, *args: Any, **kwargs: Any) -> Any:
+    """Its slopes are written to `noise`, for the backward pass."""
+    wide = cast((x, noise), torch.float32) if x.dtype in HALF else (x, noise)
+    result = op.redispatch(keys.remove(Key.BackendSelect), *wide, *args, **kwargs)
+    noise.copy_(wide[1])
+    return cast(result, x.dtype)
+
+
 def install() -> None:
     for name, cpu_only, cuda_only in tables.differences():
         for op in _kernels(name):
@@ -72,4 +80,5 @@ def install() -> None:
                 register(op, "BackendSelect", products.through_float32, with_keyset=True)
     for name in ("mm", "addmm", "bmm"):
         register(operator(name), "BackendSelect", _product, with_keyset=True)
+    register(operator("rrelu_with_noise"), "BackendSelect", _rrelu, with_keyset=True)
     register(operator("_sparse_addmm"), "AutocastCPU", _sparse_addmm)

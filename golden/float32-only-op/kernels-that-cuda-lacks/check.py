@@ -1,0 +1,14 @@
+import torch
+
+import graphs
+from ampfix.verify.probe.cuda import standin
+
+standin.install()
+x = torch.eye(4).cuda()
+graphs.fenced(x), graphs.pooled(x)
+for name in ("propagate", "components", "histogram", "factor", "quantile"):
+    try:
+        getattr(graphs, name)(x)
+    except RuntimeError:
+        continue
+    raise AssertionError(f"{name} ran")
