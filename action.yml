@@ -41,7 +41,7 @@ inputs:
 
 outputs:
   findings:
-    description: From `check`, `true` if there are findings, else `false`
+    description: From `check`, `true` if there are findings or unreadable files, else `false`
     value: ${{ steps.check.outputs.findings }}
   outcome:
     description: From `pr`, what happened to the first repository, such as `opened`

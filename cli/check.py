@@ -71,7 +71,7 @@ def _render(form: str, run: Run) -> bytes:
 def check(form: str, reports: tuple[tuple[str, Path], ...], **shared: Any) -> None:
     """List the mixed-precision hazards under PATH, with their evidence.
 
-    Changes no code. Exits 1 if there are findings, and 2 on an error.
+    Changes no code. Exits 1 if there are findings or a file cannot be read, and 2 on an error.
     """
     run = running.run(**shared)
     show_path = partial(terminal.show_path, run.workspace.root)
@@ -87,4 +87,8 @@ def check(form: str, reports: tuple[tuple[str, Path], ...], **shared: Any) -> No
         except OSError as error:
             raise AmpfixError(f"cannot write {file}: {error.strerror}") from None
     summary.show(run, next_steps.after_check(run), every_skip=True, err=form != "text")
-    click.get_current_context().exit(1 if run.result.findings else 0)
+    if run.unread:
+        files = terminal.plural(len(run.unread), "file")
+        hint = f"{files} could not be read, which fails the check; mend or --exclude it."
+        terminal.echo("\n".join(terminal.wrap(hint, err=form != "text")), err=form != "text")
+    click.get_current_context().exit(1 if run.result.findings or run.unread else 0)

@@ -1,11 +1,14 @@
 """`ampfix diff`."""
 
+import sys
 from functools import partial
 from typing import Any
 
 import click
 
+from ampfix.api import Run
 from ampfix.cli import diff_view, next_steps, options, running, summary, terminal
+from ampfix.errors import AmpfixError
 
 
 @click.command()
@@ -28,6 +31,21 @@ def show_diff(stat: bool, shared: dict[str, Any]) -> None:
         elif terminal.is_terminal():
             terminal.echo("\n".join(diff_view.render(run.result.files, show_path)))
         else:
-            click.echo(run.patch(), nl=False)
+            print_patch(run)
         terminal.echo(err=True)
     summary.show(run, next_steps.after_diff(run), err=True)
+
+
+def print_patch(run: Run) -> None:
+    from ampfix.git.applying import patch_warnings
+
+    if sys.stdout is None:
+        raise AmpfixError("cannot write the patch: standard output is closed")
+    try:
+        click.echo(run.patch(), nl=False)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise AmpfixError(f"the patch was cut short: {error.strerror}") from None
+    for warning in patch_warnings(run.workspace.root, run.result.files):
+        terminal.warn(warning)

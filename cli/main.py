@@ -1,6 +1,7 @@
 """The `ampfix` command. Each subcommand is imported only when it is run."""
 
 import importlib
+import io
 import os
 import sys
 from typing import Any
@@ -42,21 +43,40 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """Bad input ends in one line and exit status 2."""
+        _buffer_output()
         try:
             return super().invoke(ctx)
         except (KeyboardInterrupt, click.Abort):
             click.echo("\nInterrupted.", err=True)
             ctx.exit(_INTERRUPTED)
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_unwritten_output()
             ctx.exit(2)
         except (click.exceptions.Exit, click.exceptions.NoArgsIsHelpError):
             raise
         except Exception as error:
             from ampfix.cli import terminal
 
+            _drop_unwritten_output()
             terminal.error(_explain(error))
             ctx.exit(2)
+
+
+def _buffer_output() -> None:
+    """Under `PYTHONUNBUFFERED`, Python passes over a write that the system has cut short."""
+    stream = sys.stdout
+    if isinstance(getattr(stream, "buffer", None), io.RawIOBase):
+        whole = io.BufferedWriter(io.FileIO(stream.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(whole, stream.encoding, stream.errors, line_buffering=True)
+
+
+def _drop_unwritten_output() -> None:
+    """Python would try it again as it exits, and then end with the status 120."""
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _explain(error: Exception) -> str:

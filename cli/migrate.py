@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ampfix.api import DEFAULT_BRANCH
+from ampfix.api import DEFAULT_BRANCH, Run
 from ampfix.cli import next_steps, options, running, summary, terminal
 from ampfix.cli.diff import show_diff
 from ampfix.errors import AmpfixError
@@ -31,7 +31,8 @@ def migrate(
     """Commit the fixes for the files under PATH to a new branch from HEAD, one commit per rule.
 
     The work tree, the index and HEAD stay as they are. Run again, it rebuilds its own branch, but
-    never discards a commit that someone else made or amended.
+    never discards a commit that someone else made or amended. Unmerged fixes that it does not
+    make again, such as a repair, stay on a branch of their own.
     """
     if in_place and branch is not None:
         raise AmpfixError("--in-place makes no branch; give either it or --branch")
@@ -48,10 +49,19 @@ def migrate(
     if in_place:
         run.write()
     elif run.branch:
+        warn_of_branch(run)
         show_branch(run.branch)
     else:
         terminal.echo("There is nothing to commit, so no branch was made or changed.\n")
     summary.show(run, next_steps.after_migrate(run), written=True)
+
+
+def warn_of_branch(run: Run) -> None:
+    from ampfix.git.applying import merge_warnings
+
+    if run.branch:
+        for said in (*run.branch.warnings, *merge_warnings(run.workspace.root, run.result.files)):
+            terminal.warn(said)
 
 
 def show_branch(branch: "Branch") -> None:

@@ -5,6 +5,7 @@ import shlex
 from ampfix.api import Run
 from ampfix.cli.running import again
 from ampfix.cli.summary import Tally
+from ampfix.git.applying import clean_filters, merge_warnings
 from ampfix.sources.discovery import work_tree_of
 
 _VERIFY = "ampfix verify -- SCRIPT"
@@ -24,16 +25,18 @@ def after_check(run: Run) -> list[str]:
 def after_diff(run: Run) -> list[str]:
     if not run.result.change_sets:
         return _for_the_rest(run)
-    return [
-        again("migrate") if work_tree_of(run.workspace.root) else again("migrate", "--in-place")
-    ]
+    root = run.workspace.root
+    can_merge = work_tree_of(root) and not clean_filters(root, run.result.files)
+    return [again("migrate") if can_merge else again("migrate", "--in-place")]
 
 
 def after_migrate(run: Run) -> list[str]:
     if run.branch:
         name = shlex.quote(run.branch.name)
         rest = _for_the_rest(run) if run.result.remaining else []
-        return [f"git log -p HEAD..{name}", f"git merge {name}", *rest]
+        loses = any(merge_warnings(run.workspace.root, run.result.files))
+        take = again("migrate", "--in-place") if loses else f"git merge {name}"
+        return [f"git log -p HEAD..{name}", take, *rest]
     is_in_git = run.result.change_sets and work_tree_of(run.workspace.root)
     return ["git diff"] * bool(is_in_git) + _for_the_rest(run)
 

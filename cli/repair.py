@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -38,6 +40,16 @@ class _Head:
         self._dirty = set(
             snapshot.uncommitted(self.repository, (), job.settings.exclude, with_support=True)
         )
+        self._refuse_ignored()
+
+    def _refuse_ignored(self) -> None:
+        for script in self.job.program.scripts:
+            root = self.repository.path
+            if script.is_relative_to(root) and self.repository.ignores(script):
+                raise AmpfixError(
+                    f"git ignores {os.path.relpath(script)}, so no branch can hold its edits; "
+                    "commit it with `git add --force`, or use --in-place"
+                )
 
     @property
     def workspace(self) -> Workspace:
@@ -60,7 +72,18 @@ class _Head:
     def build(self, repair: Repair) -> Branch:
         from ampfix.git.branch import build_branch
 
-        return build_branch(self.repository, self.branch, self.commit, repair.result.change_sets)
+        change_sets = repair.result.change_sets
+        return build_branch(self.repository, self.branch, self.commit, change_sets, is_repair=True)
+
+
+def _write(run: api.Run) -> None:
+    """The runs may have taken an hour, so their result outlives a file that cannot be written."""
+    try:
+        run.write()
+    except AmpfixError as error:
+        with tempfile.NamedTemporaryFile(prefix="ampfix-", suffix=".patch", delete=False) as file:
+            file.write(run.patch())
+        raise AmpfixError(f"{error}. The repair is kept as the patch {file.name}") from None
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -152,7 +175,7 @@ def repair(
     is_kept = done.ok or (keep_partial and not done.is_refused)
     run = api.Run(workspace, job.settings, job.rules, done.result)
     if is_kept and in_place:
-        run.write()
+        _write(run)
     elif is_kept and head and done.result.change_sets:
         run = replace(run, branch=head.build(done))
     repair_report.show(repair_report.Outcome(job, done, run, is_kept, dry_run, output))

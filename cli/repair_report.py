@@ -10,7 +10,8 @@ import click
 
 from ampfix import api
 from ampfix.cli import diff_view, terminal, verify_json, verify_report
-from ampfix.cli.migrate import show_branch
+from ampfix.cli.diff import print_patch
+from ampfix.cli.migrate import show_branch, warn_of_branch
 from ampfix.cli.verify_options import Job
 from ampfix.repair.remedies import RULE
 from ampfix.repair.repairer import Repair
@@ -36,6 +37,7 @@ class Outcome:
 
 
 def show(done: Outcome) -> None:
+    warn_of_branch(done.run)
     if done.job.form == "json":
         click.echo(_as_json(done))
         return
@@ -45,7 +47,7 @@ def show(done: Outcome) -> None:
                 "\n".join(["", *diff_view.render(done.run.result.files, done.job.show_path)])
             )
         else:
-            click.echo(done.run.patch(), nl=False)
+            print_patch(done.run)
     verdict = done.repair.verdict
     runs = done.repair.reference, verdict.run
     sections = [

@@ -11,6 +11,10 @@ from bot_project import BRANCH, DATA, FIXED_MODEL, MODEL, projects, serve
 from forge_gitea import wait_for
 from forge_server import HANG_UP, Reply
 
+from ampfix import api
+from ampfix.git.commits import build_commits
+from ampfix.git.repository import Repository
+
 NEEDS_TOOLS = [pytest.param(kind, marks=pytest.mark.tools) for kind in ("gitea", "github")]
 
 
@@ -87,6 +91,16 @@ def test_a_persons_commits_are_never_overwritten(new_project):
     project.switch("main")
     project.commit({"model.py": FIXED_MODEL, "data.py": ""})
     assert (project.outcome(), project.writes, project.states()) == ("edited", [], ["open"])
+
+
+def test_a_repair_that_was_pushed_to_the_branch_is_left_alone(new_project):
+    project = new_project({"model.py": MODEL, "data.py": DATA})
+    project.git("config", "user.name", "Test")
+    project.git("config", "user.email", "test@example.com")
+    change_sets = api.analyse([project.work / "model.py"]).result.change_sets
+    [made] = build_commits(Repository(project.work), "HEAD", change_sets, is_repair=True)
+    project.git("push", "--quiet", "origin", f"{made.id}:refs/heads/{BRANCH}")
+    assert (project.outcome(), project.writes, project.tip()) == ("edited", [], made.id)
 
 
 def test_a_declined_change_is_not_raised_again_unless_asked(new_project, forge):

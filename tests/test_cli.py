@@ -93,7 +93,7 @@ def test_the_formats_for_ci(folder):
 )
 def test_the_summary_names_what_was_not_checked(tmp_path, files, options, verdict):
     done = ampfix(write(tmp_path, {"a.py": PINNED, "b.py": CAST} | files), "check", *options)
-    assert done.returncode == 0
+    assert done.returncode == ("Skipped" in done.stdout)
     assert verdict in done.stdout
     assert ("No hazard was found." in done.stdout) == verdict.startswith("No hazard")
     assert "ampfix verify" in done.stdout and "ready" not in done.stdout.lower()

@@ -20,8 +20,7 @@ from typing import TYPE_CHECKING
 
 from ampfix import config
 from ampfix.errors import AmpfixError
-from ampfix.git.patch import patch
-from ampfix.results import Finding, Result
+from ampfix.results import Finding, Result, Skipped
 from ampfix.rule import Rule
 from ampfix.settings import Settings
 from ampfix.sources import discovery, writing
@@ -63,15 +62,26 @@ class Run:
         gaps = self.result.skipped or self.workspace.left_out or self.unchecked_rules
         return self.result.analysed > 0 and not gaps
 
+    @property
+    def unread(self) -> list[str]:
+        """The files that were to be analysed, and could not be read or have a broken cell."""
+
+        def is_magic(entry: Skipped) -> bool:
+            source = self.workspace.sources.get(entry.path)
+            cells = source.unread_cells if source and not source.has_broken_cell else ()
+            return entry.reason in cells
+
+        return sorted({s.path for s in self.result.skipped if s.rule is None and not is_magic(s)})
+
     def patch(self) -> bytes:
         """The fixes as one patch for `git apply`.
 
-        Its paths start at the repository's root; outside git, at the current folder if they can.
+        Its paths start at the top of the current work tree; outside git, at the current folder.
+        For files elsewhere, they start at those files' own root.
         """
-        root, prefix = self.workspace.root, ""
-        if not discovery.work_tree_of(root) and Path.cwd() in root.parents:
-            prefix = f"{discovery.relative(root, Path.cwd())}/"
-        return patch({prefix + path: change for path, change in self.result.files.items()})
+        from ampfix.git.applying import patch_for_here
+
+        return patch_for_here(self.workspace.root, self.result.files)
 
     def write(self) -> None:
         """Make the fixes in the files on disk: all of them or, on an error, none."""

@@ -122,7 +122,7 @@ class _Update:
         return [p for p in self.pulls if p.base == self.base_name and not was_handed_back(p)]
 
     def _foreign_commit(self) -> Commit | None:
-        """A commit on the branch that is neither ampfix's nor in the base's history."""
+        """A commit on the branch that the bot cannot make again, and the base's history lacks."""
         if self.tip is None:
             return None
         [top] = read_commits(self.clone, [self.tip])
@@ -131,11 +131,12 @@ class _Update:
         # A base that the bot has built on needs no proof, even if it was since force-pushed away.
         markers = filter(None, (marker.read(pull.body) for pull in self.pulls))
         bases = {self.base, *(found.base for found in markers)}
-        if all(commit.base in bases for commit in branch_commits(self.clone, self.tip, self.base)):
+        commits = branch_commits(self.clone, self.tip, self.base)
+        if all(commit.base in bases and not commit.is_repair for commit in commits):
             return None
         self.clone.fetch_history(self.base_name, self.job.branch)
         for commit in branch_commits(self.clone, self.tip, self.base):
-            if commit.base is None:
+            if commit.base is None or commit.is_repair:
                 return commit
             # `ampfix migrate` seals its commits too, and may have started from a person's own.
             if commit.base not in bases and not self._is_in_base(commit.base):
@@ -150,7 +151,8 @@ class _Update:
 
     def _leave_alone(self, commit: Commit) -> Outcome:
         branch = self.job.branch
-        detail = f"someone added or amended {commit.id[:7]} on {branch}, so it was left alone"
+        deed = "pushed the repair" if commit.is_repair else "added or amended"
+        detail = f"someone {deed} {commit.id[:7]} on {branch}, so it was left alone"
         if self.pull:
             return Outcome("edited", detail, self.pull.url)
         return Outcome("edited", f"{detail}; delete the branch, or use --branch")

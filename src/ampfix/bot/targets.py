@@ -1,5 +1,6 @@
 """From what the user names, a checkout or a URL, to a remote."""
 
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,11 @@ from ampfix.git.repository import GitError, Repository
 
 def read_list(data: bytes) -> list[str]:
     """One repository a line. Blank lines and comments are dropped."""
-    lines = os.fsdecode(data).removeprefix("\ufeff").splitlines()
+    encoding = json.detect_encoding(data)  # PowerShell's `>` writes UTF-16.
+    try:
+        lines = data.decode(encoding, "surrogateescape").splitlines()
+    except UnicodeDecodeError:
+        raise AmpfixError(f"the list of repositories is not valid {encoding.upper()}") from None
     names = (f" {line}".replace("\t#", " #").partition(" #")[0].strip() for line in lines)
     return [name for name in names if name]
 

@@ -1,4 +1,4 @@
-"""The local branch that `migrate` builds, and when it may be built again."""
+"""The local branch that `migrate` or `repair` builds, and when it may be built again."""
 
 import os
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from ampfix.git.commits import (
     read_commits,
     require_identity,
 )
+from ampfix.git.losses import drops_work
 from ampfix.git.repository import OLDEST_GIT, Repository
 from ampfix.results import ChangeSet
 
@@ -36,6 +37,8 @@ class Branch:
     base: str
     commits: tuple[Commit, ...]
     """Oldest first."""
+
+    warnings: tuple[str, ...] = ()
 
 
 def check_name(repository: Repository, name: str) -> None:
@@ -106,14 +109,44 @@ def _is_ours(repository: Repository, ref: str, tip: str) -> bool:
 
 
 def build_branch(
-    repository: Repository, name: str, base: str, change_sets: Sequence[ChangeSet]
+    repository: Repository,
+    name: str,
+    base: str,
+    change_sets: Sequence[ChangeSet],
+    *,
+    is_repair: bool = False,
 ) -> Branch:
-    """Point the branch at new commits on `base`, unless it has the same ones already."""
-    tip = check_movable(repository, name, base)
-    commits = build_commits(repository, base, change_sets)
+    """Point the branch at new commits on `base`, unless it has the same ones already.
+
+    Unmerged fixes that the new commits lack stay on a branch of their own.
+    """
+    commits = build_commits(repository, base, change_sets, is_repair=is_repair)
+    warnings = []
+    try:
+        tip = check_movable(repository, name, base)
+    except AmpfixError as error:
+        if not is_repair:
+            raise
+        # The branch was free when the runs began, and they may have taken an hour.
+        name, tip = f"{name}-{commits[-1].id[:7]}", None
+        warnings.append(f"{str(error).partition(';')[0]}, so the repair is on {name}")
     old = branch_commits(repository, tip, base)[::-1] if tip else []
     if [commit.seal for commit in old] == [commit.seal for commit in commits]:
         return Branch(name, "unchanged", base, tuple(old))
+    if tip and drops_work(repository, old, commits):
+        what = "a repair" if any(commit.is_repair for commit in old) else "fixes"
+        kept = _keep(repository, name, tip)
+        warnings.append(f"{name} held {what} that this run did not make; see the branch {kept}")
     # With the old value given, git refuses if the branch has moved in the meantime.
     repository.run("update-ref", "-m", _REFLOG, _HEADS + name, commits[-1].id, tip or "")
-    return Branch(name, "rebuilt" if tip else "created", base, tuple(commits))
+    return Branch(name, "rebuilt" if tip else "created", base, tuple(commits), tuple(warnings))
+
+
+def _keep(repository: Repository, name: str, tip: str) -> str:
+    """The name of another branch that holds `tip`, which is made if there is none."""
+    listed = repository.text("for-each-ref", "--format=%(refname)", f"--contains={tip}", _HEADS)
+    if holders := [ref for ref in listed.split("\n") if ref != _HEADS + name]:
+        return holders[0].removeprefix(_HEADS)
+    kept = f"{name}-{tip[:7]}"
+    repository.run("update-ref", "-m", _REFLOG, _HEADS + kept, tip, "")
+    return kept

@@ -18,6 +18,7 @@ from ampfix.results import ChangeSet
 _WIDTH = 72
 _MAX_SITES = 200
 _TRAILERS = re.compile(rb"(?s)(.*\nAmpfix-Base: (\w+)\nAmpfix-Tree: \w+\n)Ampfix-Seal: (\w+)\n")
+_REPAIR = "Ampfix-Command: repair\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,9 @@ class Commit:
 
     seal: str | None = None
     """Equal for two of ampfix's commits with the same base, files and message."""
+
+    is_repair: bool = False
+    """Whether `repair` made it, so that it cannot be made again without running the program."""
 
     @property
     def is_ours(self) -> bool:
@@ -97,6 +101,7 @@ def build_commits(
     *,
     author: Identity | None = None,
     sign: bool | None = None,
+    is_repair: bool = False,
 ) -> list[Commit]:
     """Commit `change_sets` one after another on top of the commit `base`. No ref moves.
 
@@ -124,7 +129,8 @@ def build_commits(
             update = os.fsencode("".join(lines))
             repository.run(*apart, "update-index", "-z", "--index-info", stdin=update, env=env)
             tree = repository.text(*apart, "write-tree", env=env)
-            text = f"{message(change_set)}\nAmpfix-Base: {base}\nAmpfix-Tree: {tree}\n"
+            text = f"{message(change_set)}\n{_REPAIR * is_repair}"
+            text += f"Ampfix-Base: {base}\nAmpfix-Tree: {tree}\n"
             seal = _seal(tree, text.encode())
             parent = repository.text(
                 *("-c", "i18n.commitEncoding=UTF-8", "commit-tree", tree, "-p", parent),
@@ -132,7 +138,7 @@ def build_commits(
                 stdin=f"{text}Ampfix-Seal: {seal}\n".encode(),
                 env=env,
             )
-            commits.append(Commit(parent, tree, text.partition("\n")[0], base, seal))
+            commits.append(Commit(parent, tree, text.partition("\n")[0], base, seal, is_repair))
     return commits
 
 
@@ -155,7 +161,8 @@ def read_commits(repository: Repository, ids: list[str]) -> list[Commit]:
         subject = text.partition(b"\n")[0].decode(errors="replace")
         trailers = _TRAILERS.fullmatch(text)
         if trailers and trailers[3].decode() == (seal := _seal(tree, trailers[1])):
-            commits.append(Commit(name, tree, subject, trailers[2].decode(), seal))
+            is_repair = subject.startswith("repair: ") or f"\n{_REPAIR}".encode() in text
+            commits.append(Commit(name, tree, subject, trailers[2].decode(), seal, is_repair))
         else:
             commits.append(Commit(name, tree, subject))
     return commits

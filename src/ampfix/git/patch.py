@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ampfix.results import FileChange
@@ -33,22 +33,22 @@ def lines_of(data: bytes) -> list[bytes]:
     return _LINE.findall(data)
 
 
-def hunks(old: Sequence[bytes], new: Sequence[bytes]) -> Iterator[Hunk]:
+def hunks(old: Sequence[bytes], new: Sequence[bytes], context: int = _CONTEXT) -> Iterator[Hunk]:
     groups: list[list[tuple[range, range]]] = []
     for gone, added in runs(old, new, equal=False):
-        if not groups or gone.start - groups[-1][-1][0].stop > 2 * _CONTEXT:
+        if not groups or gone.start - groups[-1][-1][0].stop > 2 * context:
             groups.append([])
         groups[-1].append((gone, added))
     for group in groups:
         first_gone, first_added = group[0]
-        lead = min(first_gone.start, _CONTEXT)
+        lead = min(first_gone.start, context)
         position = first_gone.start - lead
         lines: list[tuple[str, bytes]] = []
         for gone, added in group:
             lines += [(" ", line) for line in old[position : gone.start]]
             lines += [("-", old[n]) for n in gone] + [("+", new[n]) for n in added]
             position = gone.stop
-        trail = old[position : position + _CONTEXT]
+        trail = old[position : position + context]
         yield Hunk(
             range(first_gone.start - lead, gone.stop + len(trail)),
             range(first_added.start - lead, added.stop + len(trail)),
@@ -62,14 +62,15 @@ def _name(side: str, path: str) -> bytes:
     return name if quoted == name else b'"%s"' % quoted
 
 
-def patch(files: Mapping[str, FileChange]) -> bytes:
-    """One patch for `files`. Inside a repository, git wants their paths from its root."""
+def patch(files: Mapping[str, FileChange], whole: Collection[str] = ()) -> bytes:
+    """One patch for `files`. Those in `whole` have all their other lines as context."""
     parts = []
     for path, change in files.items():
         old, new = _name("a", path), _name("b", path)
         end = b"\t\n" if b" " in old else b"\n"
         parts += [b"diff --git %s %s\n" % (old, new), b"--- " + old + end, b"+++ " + new + end]
-        for hunk in hunks(lines_of(change.before), lines_of(change.after)):
+        before, after = lines_of(change.before), lines_of(change.after)
+        for hunk in hunks(before, after, len(before) if path in whole else _CONTEXT):
             parts.append(f"{hunk.header}\n".encode())
             for sign, line in hunk.lines:
                 missing = b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n"

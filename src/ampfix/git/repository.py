@@ -13,7 +13,7 @@ from ampfix.errors import AmpfixError
 
 OLDEST_GIT = (2, 20)
 
-_QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
+QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false")
 
 
 class GitError(AmpfixError):
@@ -43,7 +43,7 @@ class Repository:
             stream.write(stdin)
             stream.seek(0)
             status, output, errors = self._git.execute(
-                ["git", *_QUIET, *args],
+                ["git", *QUIET, *args],
                 istream=stream,
                 env={"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", **(env or {})},
                 with_extended_output=True,
@@ -83,6 +83,11 @@ class Repository:
         if (commit := self.resolve("HEAD")) is None:
             raise AmpfixError("the repository has no commits yet; commit first, or use --in-place")
         return commit
+
+    def ignores(self, file: Path) -> bool:
+        """Whether a file is untracked, and would stay so."""
+        options = "--others", "--ignored", "--exclude-standard"
+        return bool(self.text("ls-files", *options, "--", str(file)))
 
     def read_objects(self, ids: list[str]) -> list[bytes]:
         """The contents of objects, in one call."""

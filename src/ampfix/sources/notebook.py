@@ -85,6 +85,7 @@ class Notebook:
         self.data = data
         self.cells: list[Cell] = []
         self.unread: list[str] = []
+        self.has_syntax_error = False
         """Why each cell that may hold Python was left out."""
 
         if limited:
@@ -123,6 +124,7 @@ class Notebook:
             except UnreadableError:
                 if cell_magics.is_databricks_text(raw):
                     return
+                self.has_syntax_error = True
                 raise
         reasons = [*cell_magics.unread_setup(raw[:length]), *(why for _, why in masked.hidden)]
         self.unread += [f"cell {number}: {reason}" for reason in dict.fromkeys(reasons)]

@@ -94,6 +94,10 @@ class Source:
         return list(exports.unread(reading.code, self._masked))
 
     @property
+    def has_broken_cell(self) -> bool:
+        return isinstance(self._reading, Notebook) and self._reading.has_syntax_error
+
+    @property
     def python(self) -> bytes:
         """`code`, with the magics masked in a script that was exported from a notebook, too."""
         self._parsed_text()

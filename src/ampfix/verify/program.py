@@ -57,6 +57,16 @@ class Program:
         return not self.is_module and self.target.lower().endswith(".ipynb")
 
     @property
+    def scripts(self) -> list[Path]:
+        """The files that the command names: the script, a local module, or a launcher's script."""
+        names = [self.target]
+        if self.target in _LAUNCHERS.values():
+            names = [word for word in self.arguments if word.endswith(".py")][:1]
+        elif self.is_module:
+            names = [self.target.replace(".", "/") + end for end in (".py", "/__main__.py")]
+        return [Path(name).resolve() for name in names if os.path.isfile(name)]
+
+    @property
     def paths(self) -> list[Path]:
         """What to migrate outside git: the current folder, unless the script lies elsewhere.
 
@@ -64,7 +74,7 @@ class Program:
         """
         here = Path.cwd().resolve()
         if self.is_module:
-            return [here]
+            return [here, *(script for script in self.scripts if script.is_relative_to(here))]
         script = Path(self.target).resolve()
         return [here if script.is_relative_to(here) else script.parent, script.parent, script]
 
