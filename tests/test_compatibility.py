@@ -8,6 +8,7 @@ of the repository in `repository.fast-export`: the branch in there, the JSON of 
 import importlib
 import inspect
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -17,13 +18,14 @@ from forge_fakes import Pull
 from repositories import ampfix, commit, git, plain_environment, write  # noqa: F401
 from verify_support import need
 
-from ampfix import api
+from ampfix import __version__, api
 from ampfix.git.commits import read_commits
 from ampfix.git.repository import Repository
 from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.settings import Settings
 
 RELEASED = Path(__file__).with_name("released")
+CHANGELOG = Path(__file__).parents[1] / "CHANGELOG.md"
 BRANCH = "ampfix/mixed-precision"
 DOCUMENTED = {
     "api": "load_settings load_plugins built_in_rules choose_rules analyse migrate Run",
@@ -32,22 +34,22 @@ DOCUMENTED = {
     "edits": """wrap append replace unwrap rename set_keyword insert_first_argument remove_argument
         insert_before insert_after prepend_to_body move remove enclose
         spell quoted caster fresh_name""",
-    "analysis.module": "Module",
+    "analysis.syntax.module": "Module",
     "analysis.project": "Project",
-    "analysis.nodes": "argument",
-    "analysis.origins": "origin api",
-    "analysis.calls": "library_calls targets callers",
-    "analysis.flow": "uses Flow",
-    "analysis.dtypes": "dtype_of",
-    "analysis.ranks": "rank_of",
+    "analysis.syntax.nodes": "argument",
+    "analysis.values.origins": "origin api",
+    "analysis.values.calls": "library_calls targets callers",
+    "analysis.values.flow": "uses Flow",
+    "analysis.tensors.dtypes": "dtype_of",
+    "analysis.tensors.ranks": "rank_of",
     "analysis.programs": "Programs",
-    "analysis.versions": "requirements",
-    "analysis.torch.roles": "Roles",
-    "analysis.torch.narrowing": "judge",
-    "analysis.torch.widths": "widths",
-    "analysis.keras.graph": "outputs",
-    "analysis.keras.models": "standings",
-    "analysis.keras.precision": "precision",
+    "analysis.frameworks.versions": "requirements",
+    "analysis.frameworks.torch.roles": "Roles",
+    "analysis.frameworks.torch.narrowing": "judge",
+    "analysis.frameworks.torch.widths": "widths",
+    "analysis.tensors.keras.graph": "outputs",
+    "analysis.frameworks.keras.models": "model_uses",
+    "analysis.frameworks.keras.precision": "precision",
 }
 
 
@@ -84,7 +86,9 @@ def test_documented_names_import(module):
 
 
 def test_documented_queries_answer_a_plugin(tmp_path):
-    from ampfix.analysis import calls, dtypes, flow, origins, ranks, versions
+    from ampfix.analysis.frameworks import versions
+    from ampfix.analysis.tensors import dtypes, ranks
+    from ampfix.analysis.values import calls, flow, origins
 
     answers = {}
 
@@ -123,11 +127,17 @@ def test_documented_queries_answer_a_plugin(tmp_path):
     }
 
 
-def test_the_example_plugins_as_they_were(tmp_path):
+def test_the_example_plugins_after_the_changelogs_upgrade_step(tmp_path, tmp_path_factory):
     pytest.importorskip("bowler")
     imports = "import numpy as np\nfrom torch.utils.data import DataLoader\n"
     write(tmp_path, {"a.py": f"{imports}model.fit_generator(DataLoader(np.float(1)))\n"})
-    plugins = api.load_plugins(sorted((RELEASED / "plugins").glob("*.py")))
+    upgraded = tmp_path_factory.mktemp("plugins")
+    for file in (RELEASED / "plugins").glob("*.py"):
+        text = file.read_text()
+        for old, new in re.findall(r"\| `([\w.]+)` \| `([\w.]+)`", CHANGELOG.read_text()):
+            text = text.replace(f"ampfix.analysis.{old} ", f"ampfix.analysis.{new} ")
+        (upgraded / file.name).write_text(text)
+    plugins = api.load_plugins(sorted(upgraded.iterdir()))
     api.analyse([tmp_path], plugins=plugins).write()
     expected = f"{imports}model.fit(DataLoader(float(1), pin_memory=True))\n"
     assert (tmp_path / "a.py").read_text() == expected
@@ -158,6 +168,10 @@ def test_a_rule_takes_its_arguments_by_name_and_in_order(tmp_path):
         assert (rule.summary, rule.why, rule.fixes) == ("Do it", "Because.", False)
     fix = Fix.of([], safe=False, changes_float32=True)
     assert (fix.edits, fix.level, fix.changes_float32) == ((), "unsafe", True)
+
+
+def test_the_changelog_begins_with_this_version():
+    assert re.findall(r"(?m)^## (.+)", CHANGELOG.read_text())[0] == __version__
 
 
 def test_the_api_takes_its_arguments():

@@ -1,3 +1,3 @@
 """Rewrite Keras, TensorFlow and PyTorch repositories to be mixed-precision ready."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
