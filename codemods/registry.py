@@ -49,6 +49,7 @@ RULES: tuple[Rule, ...] = (
     stray_float64.RULE,
     from_numpy.RULE,
     dataset_float.RULE,
+    float32_only_op.RULE,
     layer_dtype.RULE,
     loss_scale.RULE,
     amp_api.RULE,
@@ -66,6 +67,5 @@ RULES: tuple[Rule, ...] = (
     custom_backward.RULE,
     eps_underflow.RULE,
     sum_overflow.RULE,
-    float32_only_op.RULE,
     kernel_dispatch.RULE,
 )

@@ -1,21 +1,30 @@
-"""Report Fourier transforms and linear algebra on half values.
+"""Give Fourier transforms and linear algebra float32.
 
 These operations have no half kernels, or have them only for some sizes and devices. Neither CUDA
 autocast nor a Keras policy widens their input, so they raise on what a half layer gives them. So do
 the few torch operations, such as `lerp` and `heaviside`, that get a half and a float32 operand.
 Sparse COO products and low-rank decompositions raise under CUDA autocast whatever they are given.
-Under CPU autocast, and under `mixed_bfloat16`, it goes by the kernels that a CPU has.
+Under CPU autocast, and under `mixed_bfloat16`, it goes by the kernels that a CPU has. The half
+input is cast up; where it may also be float64 or complex, the cast leaves that as it is.
 
-Example:
+Before:
     import torch
 
     def spectrum(model, x):
         with torch.autocast("cuda"):
             return torch.fft.rfft(model(x))
 
+After:
+    import torch
+
+    def spectrum(model, x):
+        with torch.autocast("cuda"):
+            return torch.fft.rfft(model(x).float())
+
 Declines:
     It leaves inputs that are float32 or unknown, operations that CPU autocast widens by itself in a
-    CPU region, and torch code that neither autocast nor a forward pass reaches.
+    CPU region, and torch code that neither autocast nor a forward pass reaches. It reports
+    operands of two dtypes, an operation in place, and a program whose weights are half.
 """
 
 from collections.abc import Iterator
@@ -23,22 +32,17 @@ from collections.abc import Iterator
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
-from ampfix.codemods.float32_only_op.kernels import (
-    WORDS,
-    float32_only_calls,
-    lowered_calls,
-    mismatched_calls,
-)
-from ampfix.rule import Proposal, Rule
+from ampfix.codemods.float32_only_op.casts import widened_inputs
+from ampfix.codemods.float32_only_op.kernels import WORDS, float32_only_calls, lowered_calls, mismatched_calls
+from ampfix.rule import Fix, Proposal, Rule
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
-    for call, evidence in float32_only_calls(module):
-        message = (
-            f"`{brief(call)}` gets a half value and has no general half kernel. Cast its input to"
-            " float32 and its result back, or keep the whole layer in float32."
-        )
-        yield Proposal(call, message, None, evidence)
+    for call, refused, evidence in float32_only_calls(module):
+        message = f"`{brief(call)}` raises on the {refused} that it gets: it has no general kernel."
+        if not (casts := widened_inputs(call)):
+            message += " Cast its input to float32 and its result back, or pin the whole layer."
+        yield Proposal(call, message, Fix.of(casts) if casts else None, evidence)
     for call, evidence in lowered_calls(module):
         message = (
             f"CUDA autocast runs `{brief(call)}` in half, for which CUDA has no kernel. Switch"
@@ -47,10 +51,10 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         yield Proposal(call, message, None, evidence)
     for call, evidence in mismatched_calls(module):
         message = (
-            f"`{brief(call)}` gets a half and a float32 operand, and needs one dtype. Cast the half"
-            " one to the other's dtype."
+            f"`{brief(call)}` gets a half and a float32 operand, and raises. Cast the half one"
+            " to the other's dtype."
         )
         yield Proposal(call, message, None, evidence)
 
 
-RULE = Rule("float32-only-op", __doc__, check, triggers=WORDS, fixes=False, severity="crash")
+RULE = Rule("float32-only-op", __doc__, check, triggers=WORDS, severity="crash")

@@ -9,7 +9,7 @@ from ampfix.analysis.frameworks.torch.autocast import autocast_at, runs_in_forwa
 from ampfix.analysis.frameworks.torch.widths import autocast_half, kinds, mixed_widths
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.autocast import DEVICES
-from ampfix.analysis.library.ops import OPERANDS, Op
+from ampfix.analysis.library.ops import GROUPS, OPERANDS, Op
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.tensors.keras import operations as keras_operations
 from ampfix.analysis.tensors.operations import Operation
@@ -81,15 +81,17 @@ def lowered_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
             yield call, [region.evidence]
 
 
-def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
+def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, str, Evidence]]:
+    """Each with the half dtypes that it refuses."""
     for call in _calls(module, _NAMES):
         if op := keras_operations.operation(call):
             evidence = _refused_by_keras(op, op.record) if op.record else []
         else:
             op = operation(call)
             evidence = _refused_by_torch(op, op.record) if op and op.record else []
-        if evidence:
-            yield call, evidence
+        if evidence and op and op.record:
+            refused = op.record.refused_halves(_device(call) if op.library == "torch" else "cpu")
+            yield call, " or ".join(d for d in GROUPS["half"] if d in refused), evidence
 
 
 def _refused_by_keras(op: Operation, record: Op) -> Evidence:

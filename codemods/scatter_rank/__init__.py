@@ -1,10 +1,10 @@
-"""Give scatter and gather indices the axis that they lack.
+"""Give scatter and gather indices the right number of axes.
 
 `tensor_scatter_nd_update` and its relatives want one row of coordinates for each update, and
 torch's `scatter` and `gather` want an index with as many axes as the tensor. A flat index raises,
 or, once an axis is added in the wrong place, runs and writes to the wrong rows. The fix mends the
 indices and the updates together, and holds in graph mode. Indices that number columns get a
-transposition round the call.
+transposition round the call. An axis too many, as on what `tf.where` gives, is taken away.
 
 Before:
     import tensorflow as tf
@@ -32,10 +32,11 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import brief, is_simple, literal, text
+from ampfix.analysis.syntax.nodes import brief, contains, is_simple, literal, text
 from ampfix.analysis.tensors.ranks import rank_of
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.scatter_rank import keras_scatters, torch_scatters
+from ampfix.codemods.scatter_rank.extra_axes import UnitAxis, unit_axis
 from ampfix.codemods.scatter_rank.keras_scatters import Fault
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
@@ -54,6 +55,8 @@ def _keras_fix(scatter: keras_scatters.Scatter) -> Fix | None:
     reshape = f"{home}.reshape"
     if scatter.fault is Fault.PER_ROW:
         return None
+    if scatter.fault is Fault.EXTRA_AXIS:
+        return _keras_squeeze(scatter)
     if scatter.fault is Fault.COLUMNS:
         if scatter.target is None or not api(scatter.call):
             return None  # A variable is updated in place.
@@ -93,7 +96,40 @@ def _keras_fix(scatter: keras_scatters.Scatter) -> Fix | None:
     return Fix.of(mended, _through(source, "tensorflow.gather_nd", rows) if source else [])
 
 
+def _keras_squeeze(scatter: keras_scatters.Scatter) -> Fix | None:
+    indices, source = scatter.indices, scatter.full_size_source
+    if (added := unit_axis(indices)) is None or (source and scatter.home == "keras.ops"):
+        return None
+    if added.inner and scatter.owns_indices:
+        mended = edits.unwrap(added.maker, added.inner)
+        rows = text(indices if isinstance(indices, ast.Name) else added.inner)
+    else:
+        squeeze, axis = f"{scatter.home}.squeeze", f"axis={added.axis}"
+        mended = _through(indices, squeeze, axis)
+        rows = f"{edits.spell(indices, squeeze).text}({text(indices)}, {axis})"
+    return Fix.of(mended, _through(source, "tensorflow.gather_nd", rows) if source else [])
+
+
+def _squeezed(tensor: ast.expr, added: UnitAxis | None) -> list[Edit]:
+    if added and added.inner and contains(tensor, added.maker):
+        return edits.unwrap(added.maker, added.inner)
+    return edits.append(tensor, f".squeeze({added.axis})") if added else []
+
+
+def _torch_squeeze(scatter: torch_scatters.Scatter) -> Fix | None:
+    """A result that the author squeezes may have been meant to have the extra axis."""
+    index, source = _squeezed(scatter.index, unit_axis(scatter.index)), scatter.source
+    if not index or (scatter.is_gather and scatter.rank == 1 and scatter.is_squeezed):
+        return None
+    if source and scatter.source_rank == scatter.rank + 1:
+        values = _squeezed(source, unit_axis(source))
+        return Fix.of(index, values) if values else None
+    return Fix.of(index)
+
+
 def _torch_fix(scatter: torch_scatters.Scatter) -> Fix | None:
+    if scatter.has_extra_axis:
+        return _torch_squeeze(scatter)
     axis = f".unsqueeze({scatter.dim})"
     is_last = scatter.dim == scatter.rank - 1
     if scatter.is_gather:
@@ -119,21 +155,20 @@ def _torch_fix(scatter: torch_scatters.Scatter) -> Fix | None:
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for scatter in keras_scatters.faulty_scatters(module):
         made = f"`{brief(scatter.maker)}` ({cite(scatter.maker)})"
-        message = f"`{brief(scatter.call)}` needs a row of coordinates per update; {made} is flat."
-        fix = _keras_fix(scatter)
-        advice = (
-            "" if fix else " Stack the row and column numbers into pairs, with one update for each."
-        )
-        yield Proposal(
-            scatter.call, message + advice, fix, [(scatter.maker, "the indices are made here")]
-        )
-    for short in torch_scatters.short_indices(module):
-        message = f"`{brief(short.call)}` needs an index of rank {short.rank}, like its tensor."
-        fix = _torch_fix(short)
-        advice = "" if fix else " Add the axis that you mean, or use `index_select` for whole rows."
-        yield Proposal(
-            short.call, message + advice, fix, [(short.index, "this index is one axis short")]
-        )
+        is_extra = scatter.fault is Fault.EXTRA_AXIS
+        fault = "has an axis too many" if is_extra else "is flat"
+        message = f"`{brief(scatter.call)}` needs a row of coordinates per update; {made} {fault}."
+        if not (fix := _keras_fix(scatter)):
+            pairs = "Stack the row and column numbers into pairs, with one update for each."
+            message += " Give the indices one row for each update." if is_extra else f" {pairs}"
+        yield Proposal(scatter.call, message, fix, [(scatter.maker, "the indices are made here")])
+    for found in torch_scatters.faulty_indices(module):
+        message = f"`{brief(found.call)}` needs an index of rank {found.rank}, like its tensor."
+        if not (fix := _torch_fix(found)):
+            verb = "Remove" if found.has_extra_axis else "Add"
+            message += f" {verb} the axis that you mean, or use `index_select` for whole rows."
+        fault = "has an axis too many" if found.has_extra_axis else "is one axis short"
+        yield Proposal(found.call, message, fix, [(found.index, f"this index {fault}")])
 
 
 RULE = Rule(

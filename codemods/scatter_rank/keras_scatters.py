@@ -1,10 +1,11 @@
-"""TensorFlow and Keras scatter calls whose indices lack their last axis."""
+"""TensorFlow and Keras scatter calls whose indices lack their last axis, or have one too many."""
 
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
@@ -16,11 +17,12 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     text,
 )
-from ampfix.analysis.tensors.keras.operations import operation, operation_name
+from ampfix.analysis.tensors.keras.operations import operand_values, operation, operation_name
 from ampfix.analysis.tensors.ranks import rank_of, shape_length
 from ampfix.analysis.values.abstract import Field, Made, Part, Value, whole_of
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import api, constant, origin
+from ampfix.codemods.scatter_rank.extra_axes import unit_axis
 
 _INTO_TENSOR = (
     *(f"tensorflow.tensor_scatter_nd_{op}" for op in ("update", "add", "sub", "min", "max")),
@@ -42,6 +44,7 @@ class Fault(Enum):
     TRANSPOSED = auto()
     COLUMNS = auto()
     """There is an index for each column of the updates, and indices address rows."""
+    EXTRA_AXIS = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,8 +127,39 @@ def faulty_scatters(module: Module) -> Iterator[Scatter]:
             if target and rank != 1 and _counts_columns(indices, updates, rank):
                 maker = getattr(values[0], "node", indices)
                 yield Scatter(call, target, indices, updates, Fault.COLUMNS, maker)
+            elif _has_extra_axis(call, target, indices, updates, rank):
+                added = unit_axis(indices)
+                maker = added.maker if added else getattr(values[0], "node", indices)
+                yield Scatter(call, target, indices, updates, Fault.EXTRA_AXIS, maker)
             elif fault := _fault(values[0], indices, updates, rank):
                 yield Scatter(call, target, indices, updates, *fault)
+
+
+def _has_extra_axis(
+    call: ast.Call, target: ast.expr | None, indices: ast.expr, updates: ast.expr, rank: int | None
+) -> bool:
+    """Updates have an axis for each of the indices' but the last, then those of a target's row."""
+    added, own, given = unit_axis(indices), rank_of(indices), rank_of(updates)
+    coordinates = added.inner if added and _where(added.inner) == "tensorflow" else None
+    if coordinates:
+        own = 3
+    if own is None or own < 3:
+        return False
+    is_one_deep = added is not None and added.axis in (-1, own - 1)
+    if given is not None and (given == own - 2 or (is_one_deep and given - own + 3 == rank)):
+        return True
+    if not coordinates:
+        return False
+    if Scatter(call, target, indices, updates, Fault.EXTRA_AXIS, indices).full_size_source:
+        return True
+    # One update for each match, as taken with the coordinates or with their mask.
+    for value in reachable(origin(updates), operand_values):
+        if isinstance(value, Made) and isinstance(taken := value.node, ast.Call):
+            name = operation_name(taken)
+            by_rows = name == "gather_nd" and origin(argument(taken, 1)) == origin(coordinates)
+            if by_rows or name == "boolean_mask":
+                return True
+    return False
 
 
 def _made(node: ast.AST | None) -> ast.AST | None:

@@ -1,4 +1,4 @@
-"""torch scatter and gather calls whose index has fewer axes than the tensor."""
+"""torch scatter and gather calls whose index has one axis fewer, or one more, than the tensor."""
 
 import ast
 from collections.abc import Iterator
@@ -33,6 +33,7 @@ class Scatter:
     rank: int
     source: ast.expr | None
     source_rank: int | None
+    has_extra_axis: bool
 
     @property
     def has_number_source(self) -> bool:
@@ -45,8 +46,8 @@ class Scatter:
         return (method_call_on(self.call) or ("",))[0] in ("squeeze", "view", "reshape", "flatten")
 
 
-def short_indices(module: Module) -> Iterator[Scatter]:
-    """The calls whose index is proved to have one axis fewer than the tensor."""
+def faulty_indices(module: Module) -> Iterator[Scatter]:
+    """The calls whose index is proved to have one axis fewer or more than the tensor."""
     named = (
         node
         for word in WORDS
@@ -60,8 +61,7 @@ def short_indices(module: Module) -> Iterator[Scatter]:
         if not isinstance(dim, int) or (index_rank := rank_of(index)) is None:
             continue
         rank = rank_of(op.argument(0, "input"))
-        if rank == index_rank + 1 and index_rank:
+        if rank and index_rank and abs(rank - index_rank) == 1:
             source = op.argument(3, "src", "value")
-            yield Scatter(
-                call, op.name == "gather", index, dim % rank, rank, source, rank_of(source)
-            )
+            ranks = rank, source, rank_of(source), index_rank > rank
+            yield Scatter(call, op.name == "gather", index, dim % rank, *ranks)

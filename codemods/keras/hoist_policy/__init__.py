@@ -24,8 +24,9 @@ After:
 Declines:
     It leaves sweeps, loops that call `clear_session()` or set another policy, loops over the
     visible devices, and a call that an early exit can skip. It never moves a call out of its
-    function. It reports a call that is too late but cannot be moved, and a loaded or cloned model,
-    which keeps its saved policy.
+    function. It reports a call that is too late but cannot be moved, as when an import has built
+    the layers; a loaded or cloned model, which keeps its saved policy; and a policy that no layer
+    follows, because none is built after it, they belong to the other Keras, or it is never set.
 """
 
 import ast
@@ -33,9 +34,13 @@ from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.frameworks.keras.policy import SETTER_WORDS, policy_calls, policy_names
+from ampfix.analysis.library.tensorflow import POLICY_CLASSES
 from ampfix.analysis.project import Project, cite
+from ampfix.analysis.syntax.control_flow import loops_round, statements_before
 from ampfix.analysis.syntax.module import Module
-from ampfix.codemods.keras.hoist_policy import hoisting
+from ampfix.analysis.syntax.nodes import brief, function_of, statement_of
+from ampfix.analysis.values.calls import library_calls
+from ampfix.codemods.keras.hoist_policy import hoisting, reach
 from ampfix.codemods.keras.hoist_policy.moves import Move, plan_move
 from ampfix.errors import EditError
 from ampfix.rule import Fix, Proposal, Rule
@@ -65,23 +70,35 @@ def _judge(call: ast.Call) -> Proposal | None:
             return _moved(call, f"{late} Moved above, it takes effect.", move, _BUILT, True)
         advice = "Set it before that line; it depends on code in between."
         return Proposal(call, f"{late} {advice}", None, [(model, _BUILT)])
-    if loop and (move := plan_move(unit, loop)):
-        message = (
-            f"The same policy is set on every turn of the loop at {cite(loop)}. "
-            "Set above it, it also holds if the loop never runs."
-        )
-        return _moved(call, message, move, "nothing in this loop changes the policy", False)
     if built := hoisting.built_by_caller(call):
         message = (
             f"The model already exists ({cite(built)}) when this runs: set the policy before it."
         )
         return Proposal(call, message, None, [(built, _BUILT)])
+    if early := reach.built_at_import(call):
+        late = f"`{brief(early)}` ({cite(early)}) is built before the policy is set, in float32."
+        top = statement_of(early)
+        is_near = top in statements_before(unit) and not function_of(call)
+        if is_near and not loops_round(unit) and (move := plan_move(unit, top)):
+            return _moved(call, f"{late} Moved above, the policy takes effect.", move, _BUILT, True)
+        advice = "Set the policy before that line runs, or build the layer in a function."
+        return Proposal(call, f"{late} {advice}", None, [(early, _BUILT)])
     if loaded := hoisting.only_model_is_loaded(call):
         message = (
             f"The model is loaded or cloned ({cite(loaded)}) and keeps its saved policy: "
             "build it anew under this policy and load the weights."
         )
         return Proposal(call, message, None, [(loaded, "each layer keeps its saved dtype")])
+    if reason := reach.why_unfollowed(call):
+        message = f"No layer follows this policy, as {reason}. The program stays in float32."
+        return Proposal(call, message)
+    # Only a call that takes effect is worth moving out of a loop.
+    if loop and (move := plan_move(unit, loop)):
+        message = (
+            f"The same policy is set on every turn of the loop at {cite(loop)}. "
+            "Set above it, it also holds if the loop never runs."
+        )
+        return _moved(call, message, move, "nothing in this loop changes the policy", False)
     return None
 
 
@@ -89,6 +106,11 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call in policy_calls(module):
         if set(policy_names(call)) != {"float32"} and (proposal := _judge(call)):
             yield proposal
+    for call, _ in library_calls(module, *POLICY_CLASSES):
+        if hoisting.is_dropped(call):
+            advice = "pass it to `set_global_policy` before the layers are built"
+            yield Proposal(call, f"No layer follows this policy, as it is never set: {advice}.")
 
 
-RULE = Rule("hoist-policy", __doc__, check, triggers=SETTER_WORDS, severity="wrong-numbers")
+_WORDS = (*SETTER_WORDS, "Policy", "DTypePolicy")
+RULE = Rule("hoist-policy", __doc__, check, triggers=_WORDS, severity="wrong-numbers")

@@ -3,7 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from ampfix.analysis.frameworks.keras.policy import mixed_policy, policy_names
 from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.project import is_in_test
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import loops_round, statements_after, statements_before
 from ampfix.analysis.syntax.nodes import (
@@ -13,6 +15,7 @@ from ampfix.analysis.syntax.nodes import (
     enclosing,
     function_of,
     parent,
+    passed_to,
     statement_of,
     text,
     walk_running,
@@ -21,6 +24,7 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Made, Value, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.keras.hoist_policy.moves import only_sets_policy, plan_move
 
@@ -129,6 +133,17 @@ def is_deliberately_looped(unit: ast.stmt, hoistable: Loop | None) -> bool:
     """Whether some loop round the call has to keep it."""
     loops = loops_round(unit)
     return bool(loops) and loops[-1] is not hoistable
+
+
+def is_dropped(made: ast.Call) -> bool:
+    """Whether a mixed policy is made, and at most printed, by a program that sets none."""
+    if not all(name.startswith("mixed_") for name in policy_names(made) or [""]):
+        return False
+    walk = Flow([made])
+    takers = ((passed_to(use.node) or (None,))[0] for use in walk)
+    is_unused = all(taker is None or api(taker) == "builtins.print" for taker in takers)
+    is_local = isinstance(parent(made), ast.Assign | ast.Expr) and not walk.escapes
+    return is_unused and is_local and not mixed_policy(made) and not is_in_test(made)
 
 
 def only_model_is_loaded(call: ast.Call) -> ast.Call | None:

@@ -2,9 +2,10 @@ import torch
 
 import scores
 
-for function in (scores.quantiles, scores.agreement):
-    try:
-        function(torch.eye(4))
-    except RuntimeError:
-        continue
-    raise AssertionError(f"{function} ran")
+assert scores.quantiles(torch.eye(4)).isfinite().all()
+try:
+    scores.agreement(torch.eye(4))
+except RuntimeError:
+    pass
+else:
+    raise AssertionError("the reported hazard should still be there")

@@ -7,10 +7,6 @@ import net
 torch.cuda.amp.common.amp_definitely_not_available = lambda: False
 torch.cuda.is_available = lambda: True
 with FakeTensorMode():
-    try:
-        x = torch.randn(3, 3, device="cuda")
-        net.whiten(lambda rows: rows @ x, x)
-    except RuntimeError as error:
-        assert "Low precision" in str(error)
-    else:
-        raise AssertionError("the hazard should still be there")
+    x = torch.randn(3, 3, device="cuda")
+    inverse, spectrum = net.whiten(lambda rows: rows @ x, x)
+assert (inverse.dtype, spectrum.dtype) == (torch.float32, torch.complex64)

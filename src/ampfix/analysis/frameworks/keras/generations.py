@@ -55,6 +55,14 @@ def _of_file(tree: ast.Module) -> Generation:
     return _of_neighbours(module)
 
 
+def keras_line(spelled: str, at: ast.AST) -> str:
+    """The package behind an imported name, if that is certain. Each has a policy of its own."""
+    if spelled.startswith("tensorflow.keras") and module_of(at).project.once(_legacy_switch):
+        return "tf_keras"
+    package = spelled.partition(".")[0]
+    return package if package in ("keras", "tf_keras") else ""
+
+
 def _by_version(declared: list[Requirement], first: Version) -> Generation | None:
     new = [r for r in declared if r.is_at_least(first)]
     old = [r for r in declared if r.is_older_than(first)]

@@ -20,7 +20,7 @@ from ampfix.analysis.tensors.operations import Operation, function_call, method_
 from ampfix.analysis.tensors.torch.operations import is_module, layer_record, library_name
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import Frame, Made, Value, Wild
-from ampfix.analysis.values.origins import origin
+from ampfix.analysis.values.origins import library_names, origin
 
 
 def _tensor(dtype: str, at: ast.AST) -> Facts:
@@ -52,7 +52,8 @@ def of_cast(domain: Arrays, op: Operation, frame: Frame | None) -> Facts | None:
     if op.name != "to" or first is None or "device" in last_name(first).lower():
         return None
     named = tuple(fact for fact in domain.told("torch", first, frame, op.call) if fact.dtype)
-    if named or "dtype" in last_name(first).lower():
+    is_promoted = isinstance(first, ast.Call) and "torch.promote_types" in library_names(first.func)
+    if named or is_promoted or "dtype" in last_name(first).lower():
         return named or _tensor("", op.call)
     like = tuple(fact for fact in domain.evaluate(first, frame) if fact.kind == "torch")
     return domain.retyped("torch", like, op.call) or None

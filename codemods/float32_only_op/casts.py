@@ -1,0 +1,72 @@
+"""The casts that give an operation with no half kernel float32, where they are plain."""
+
+import ast
+
+from ampfix import edits
+from ampfix.analysis.frameworks.half import keras_half
+from ampfix.analysis.frameworks.keras.intent import following_layer
+from ampfix.analysis.frameworks.keras.policy import serves_float64
+from ampfix.analysis.frameworks.keras.precision import precision
+from ampfix.analysis.frameworks.libraries import is_exported
+from ampfix.analysis.frameworks.torch.float64 import float64_programs, float64_test, half_programs
+from ampfix.analysis.frameworks.torch.widths import autocast_half, kinds, mixed_widths
+from ampfix.analysis.library.ops import OPERANDS
+from ampfix.analysis.syntax.nodes import class_of, function_of, is_simple, module_of, text
+from ampfix.analysis.tensors.keras import operations as keras_operations
+from ampfix.analysis.tensors.operations import Operation
+from ampfix.analysis.tensors.torch.operations import operation
+from ampfix.edits.casts import TORCH
+from ampfix.sources.source import Edit
+
+
+def widened_inputs(call: ast.Call) -> list[Edit]:
+    """Nothing if some operand may need another dtype."""
+    if op := keras_operations.operation(call):
+        return _for_keras(op)
+    op = operation(call)
+    return _for_torch(op) if op else []
+
+
+def _is_public(node: ast.AST) -> bool:
+    """A package's users may run its code in float64."""
+    function = function_of(node)
+    return function is not None and is_exported(class_of(function) or function)
+
+
+def _for_keras(op: Operation) -> list[Edit]:
+    call, given = op.call, op.tensors(*OPERANDS)
+    halves = [node for node in given if keras_half(node) and not precision(node, None).held]
+    others = (precision(node, None) for node in given if node not in halves)
+    if not all(other.is_number or (other.is_tensor and not other.half) for other in others):
+        return []
+    this, is_wide = following_layer(call), serves_float64(call)
+    if is_wide and not this:
+        return []
+    dtype = f"{this.arg}.dtype" if this and (is_wide or _is_public(call)) else ""
+    return [edit for node in halves for edit in edits.caster(call).around(node, dtype)]
+
+
+def _for_torch(op: Operation) -> list[Edit]:
+    call, project = op.call, module_of(op.call).project
+    if op.name.endswith("_") or op.argument(None, "out") or project.once(half_programs).at(call):
+        return []
+    is_wide = _is_public(call) or project.once(float64_programs).at(call) or float64_test(call)
+    given, found = op.given(*OPERANDS), []
+    for node, widths in zip(given, mixed_widths(*given), strict=True):
+        if kinds(widths) <= {"float32", "number"}:
+            continue
+        half = autocast_half(widths)
+        if half and half.witness and not is_wide and kinds(widths) <= {"half", "float32"}:
+            found += TORCH.wrap_operand(node) if node is op.receiver else TORCH.wrap(node)
+        elif is_simple(node) and not kinds(widths) & {"foreign", "number"}:
+            found += _at_least_float32(node)
+        else:
+            return []
+    return found
+
+
+def _at_least_float32(tensor: ast.expr) -> list[Edit]:
+    """Float64 and complex values stay as they are."""
+    promote, float32 = (edits.spell(tensor, f"torch.{n}") for n in ("promote_types", "float32"))
+    dtype = f"{promote.text}({text(tensor)}.dtype, {float32.text})"
+    return [*TORCH.around(tensor, dtype), *promote.edits, *float32.edits]

@@ -1,0 +1,201 @@
+"""Which layers a policy reaches: not those that an import has built, and perhaps none at all."""
+
+import ast
+import sys
+from collections.abc import Iterable, Iterator
+
+from ampfix.analysis.frameworks.keras.generations import keras_line
+from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.library.names import words
+from ampfix.analysis.library.python import ARRAY_METHODS
+from ampfix.analysis.project import is_in_test
+from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.control_flow import outermost_loop, statements_after, statements_before
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import (
+    Def,
+    ancestors,
+    function_of,
+    is_main_guard,
+    last_name,
+    module_of,
+    parent,
+    statement_of,
+    walk_running,
+)
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.values import calls, classes, containers, names
+from ampfix.analysis.values.abstract import (
+    APPLIED,
+    Class,
+    Function,
+    Instance,
+    Library,
+    Made,
+    Package,
+    Part,
+    Value,
+    Wild,
+    whole_of,
+)
+from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.flow import uses
+from ampfix.analysis.values.origins import api, is_none, origin
+
+_RUNS = table.MODEL_RUNS | table.MODEL_PREDICTS | {"GradientTape"}
+_REBUILDERS = words("from_config deserialize deserialize_keras_object eval exec import_module")
+_PLAIN_LIBRARIES = sys.stdlib_module_names | words("""
+    tensorflow keras numpy pandas scipy sklearn matplotlib cv2 PIL tqdm tensorflow_datasets
+""")
+"""What of theirs is a Keras layer is known. Any other library may build some."""
+
+
+def _sites(policy: ast.Call) -> list[ast.Call]:
+    """A call, and the calls that lead to it."""
+
+    def callers(site: ast.Call) -> Iterator[ast.Call]:
+        function = function_of(site)
+        return (run.call for run in (calls.callers(function) if function else ()) if run.call)
+
+    return list(reachable([policy], callers))
+
+
+def _imported(statement: ast.AST) -> Iterator[Module]:
+    imports = (n for n in walk_running(statement) if isinstance(n, ast.Import | ast.ImportFrom))
+    for node in imports:
+        values: list[Value] = [value for alias in node.names for value in names.imported(alias)]
+        values += [names.import_source(node)] if isinstance(node, ast.ImportFrom) else []
+        packages = (value for value in values if isinstance(value, Package))
+        yield from filter(None, map(names.module_behind, packages))
+
+
+def _top_level(module: Module) -> list[ast.stmt]:
+    return [statement for statement in module.tree.body if not is_main_guard(statement)]
+
+
+def _running(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
+    return (statement for statement in statements if not isinstance(statement, Def | ast.ClassDef))
+
+
+@query()
+def _later_code(policy: ast.Call) -> tuple[ast.AST, ...]:
+    """The statements that run after a call, and the functions that they may lead to."""
+    sites = _sites(policy)
+    under_way = {function_of(site) for site in sites}
+    starts: list[ast.AST] = [
+        statement_of(site) for site in sites if not isinstance(parent(site), ast.Expr | ast.Assign)
+    ]
+    starts += filter(None, map(outermost_loop, sites))
+    starts += (statement for site in sites for statement in _running(statements_after(site)))
+
+    def successors(code: ast.AST) -> Iterator[ast.AST]:
+        yield from (s for module in _imported(code) for s in _running(_top_level(module)))
+        named = (n for n in walk_running(code) if isinstance(n, ast.Name | ast.Attribute))
+        values = [v for node in named if isinstance(node.ctx, ast.Load) for v in origin(node)]
+        values += containers.items([*filter(containers.is_container, values)], Wild.ANY)
+        for value in values:
+            if isinstance(value, Function) and value.node not in under_way:
+                yield value.node
+            elif isinstance(value, Class):
+                own = (m for cls in classes.lineage(value.node) for m in classes.methods(cls))
+                yield from (method for method in own if method not in under_way)
+
+    return tuple(reachable(starts, successors))
+
+
+def _unpinned_layers(call: ast.Call) -> Iterator[graph.End]:
+    made = (v for v in origin(call) if isinstance(v, Made | Instance) and graph.is_layer(v))
+    return (end for value in made if not graph.is_pinned(end := graph.End(value, call)))
+
+
+def _computes(end: graph.End) -> bool:
+    """Whether a layer is more than a frame for others, or a step of the input pipeline."""
+    is_frame = end.kind in (*graph.MODELS, "Normalization", "Rescaling")
+    return not is_frame and not table.PREPROCESSING_LAYER.fullmatch(end.kind)
+
+
+def built_at_import(policy: ast.Call) -> ast.Call | None:
+    """A layer or model that top-level code has built by the time of the call, and that the code
+    after the call uses."""
+    before = [statement for site in _sites(policy) for statement in statements_before(site)]
+    homes = [module_of(site).tree for site in _sites(policy) if function_of(site)]
+    before += (s for tree in homes for s in tree.body if isinstance(s, ast.Import | ast.ImportFrom))
+    earlier = reachable(before, lambda s: (t for m in _imported(s) for t in _top_level(m)))
+    # Class bodies and defaults run at once, though the functions do not.
+    nodes = (node for statement in earlier for node in ast.walk(statement))
+    early = [node for node in nodes if isinstance(node, ast.Call) and not function_of(node)]
+    entered = [inner for call in early for inner in reachable_calls(call)]
+    if any(api(call) in table.POLICY_SETTERS for call in entered):
+        return None
+    if not any(_computes(end) for call in entered for end in _unpinned_layers(call)):
+        return None
+    later = set(_later_code(policy))
+    for call in early:
+        if any(_computes(end) or _holds_layers(end) for end in _unpinned_layers(call)):
+            holders = (above for use in uses(call) for above in ancestors(use.node))
+            if not later.isdisjoint(holders):
+                return call
+    return None
+
+
+def _holds_layers(model: graph.End) -> bool:
+    made = model.constructor if model.kind in graph.MODELS else None
+    return made is not None and any(_computes(end) for end in graph.outputs(made) if end.layer)
+
+
+def why_unfollowed(policy: ast.Call) -> str:
+    """Why no layer takes the policy, if the whole rest of the program can be seen."""
+    module = module_of(policy)
+    for site in _sites(policy):
+        if function := function_of(site):
+            is_open = not calls.callers(function) or calls.is_handed_out(function)
+        else:
+            is_open = bool(module.project.imports.importers.get(module_of(site).path))
+        if is_open or is_in_test(site):
+            return ""
+    later = [call for code in _later_code(policy) for call in own_calls(code)]
+    if not any(map(_runs_model, later)) or any(map(_may_build_unseen, later)):
+        return ""
+    own = _lines(policy.func)
+    made = [end for call in later for end in _unpinned_layers(call) if end.constructor is call]
+    made = [end for end in made if end.kind not in graph.MODELS]
+    if not made:
+        return "no layer without a dtype of its own is built after it"
+    theirs = {line for end in made for line in _lines_of(end)}
+    is_apart = len(own) == len(theirs) == 1 and own != theirs and "" not in own | theirs
+    return f"it is set on {min(own)}, and the layers are those of {min(theirs)}" if is_apart else ""
+
+
+def _runs_model(call: ast.Call) -> bool:
+    return last_name(call.func) in _RUNS or graph.applies_layer(call, None)
+
+
+def _may_build_unseen(call: ast.Call) -> bool:
+    if last_name(call.func) in _REBUILDERS or api(call) in table.MERGE_FUNCTIONS:
+        return True
+    if last_name(call.func) in _RUNS | ARRAY_METHODS:
+        return False
+    return not all(_is_seen(callee) for callee in origin(call.func) if not is_none(callee))
+
+
+def _is_seen(callee: Value) -> bool:
+    match root := whole_of(callee):
+        case Library(name=name):
+            return name.partition(".")[0] in _PLAIN_LIBRARIES
+        case Made(api=name) if name == APPLIED or name.startswith(".") or not name:
+            return isinstance(callee, Part)  # A method of a tensor, a list or a dataset.
+        case Made(api=name):
+            return name.partition(".")[0] in _PLAIN_LIBRARIES and name != "builtins.getattr"
+    return isinstance(root, Function | Class | Instance)
+
+
+def _lines(node: ast.expr) -> set[str]:
+    return {keras_line(v.spelled, node) for v in origin(node) if isinstance(v, Library)}
+
+
+def _lines_of(end: graph.End) -> set[str]:
+    if isinstance(end.layer, Instance):
+        bases = (base for cls in classes.lineage(end.layer.cls) for base in cls.bases)
+        return {line for base in bases for line in _lines(base)}
+    return _lines(end.constructor.func) if end.constructor else {""}

@@ -1,0 +1,14 @@
+import tensorflow as tf
+
+tf.keras.mixed_precision.set_global_policy("mixed_bfloat16")
+
+
+class Echo(tf.keras.layers.Layer):
+    def call(self, x):
+        spectrum = tf.signal.rfft(tf.cast(x, tf.float32))
+        return tf.cast(x, tf.float32) + tf.signal.irfft(spectrum * 0.5)
+
+
+class Whiten(tf.keras.layers.Layer):
+    def call(self, x):
+        return tf.matmul(tf.cast(tf.linalg.inv(tf.cast(x, tf.float32)), x.dtype), x)

@@ -1,0 +1,7 @@
+from tensorflow import keras
+
+model = keras.Sequential([keras.layers.Dense(4), keras.layers.Dense(1)])
+
+
+def build():
+    return keras.Sequential([keras.layers.Dense(2)])

@@ -1,0 +1,3 @@
+import main
+
+assert main.ACTIVATION.compute_dtype == "float16"
