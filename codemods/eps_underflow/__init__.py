@@ -31,8 +31,8 @@ _ENOUGH = {0: "at least 1e-4", 1: "at most 0.999 (0.99 for bfloat16)"}
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for guard in lost_guards(module):
         message = (
-            f"`{brief(guard.constant)}` rounds to {guard.becomes} beside this half value, so it"
-            f" guards nothing. Cast the value to float32 first, or make the constant"
+            f"`{brief(guard.constant)}` rounds to {guard.becomes} in {' and '.join(guard.dtypes)},"
+            f" so it guards nothing here. Cast the value to float32 first, or make the constant"
             f" {_ENOUGH[guard.becomes]}."
         )
         yield Proposal(guard.node, message, None, guard.evidence)

@@ -34,6 +34,8 @@ class Guard:
     constant: ast.expr
     becomes: int
     """0 for a small number, 1 for one just below 1."""
+    dtypes: tuple[str, ...]
+    """The half types in which it does."""
     evidence: Evidence
 
 
@@ -121,4 +123,4 @@ def lost_guards(module: Module) -> Iterator[Guard]:
             evidence = keras_half(tensor) if is_lost else []
         if evidence:
             used = (protected, f"{brief(protected)} relies on the guard")
-            yield Guard(node, bound, 0 if is_zero else 1, [*evidence, used])
+            yield Guard(node, bound, 0 if is_zero else 1, tuple(sorted(lost)), [*evidence, used])

@@ -33,7 +33,12 @@ from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
 from ampfix.codemods.float32_only_op.casts import widened_inputs
-from ampfix.codemods.float32_only_op.kernels import WORDS, float32_only_calls, lowered_calls, mismatched_calls
+from ampfix.codemods.float32_only_op.kernels import (
+    WORDS,
+    float32_only_calls,
+    lowered_calls,
+    mismatched_calls,
+)
 from ampfix.rule import Fix, Proposal, Rule
 
 

@@ -58,15 +58,20 @@ _FLOAT32_LIMIT = 3.39e38
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for value, number, source in huge_constants(module):
         for found in torch_masks.overflows(value, number) or keras_masks.overflows(value, number):
-            message = f"{number:g} does not fit float16, which `{brief(found.like)}` may be."
+            halves = "float16 or bfloat16" if abs(number) > _FLOAT32_LIMIT else "float16"
+            outcome = "this raises" if found.raises else "it becomes infinite"
+            like = brief(found.like)
+            message = f"{number:g} does not fit {halves}, which `{like}` may be: {outcome}."
             fix = _fix(found)
             if fix is None:
                 message += (
                     " Give that tensor a name and limit the constant by its dtype, or mask in"
                     " float32."
                 )
+            evidence: list[tuple[ast.AST, str]]
             evidence = [] if source is found.value else [(source, "the constant is set here")]
-            yield Proposal(found.value, message, fix, [*evidence, *found.evidence])
+            evidence += found.evidence
+            yield Proposal(found.value, message, fix, evidence, "crash" if found.raises else None)
 
 
 def _fix(found: Overflow) -> Fix | None:

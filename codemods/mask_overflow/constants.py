@@ -49,6 +49,8 @@ class Overflow:
     is_float: bool = True
     """False if `like` may hold integers."""
     sure: bool = True
+    raises: bool = False
+    """Whether the operation refuses the constant, where others silently make it infinite."""
 
 
 def files_but_jax(project: Project) -> list[str]:

@@ -31,6 +31,7 @@ from ampfix.codemods.mask_overflow.constants import (
 )
 
 _RETYPED = re.compile(r"\.dtype|type_as|_like\(|\.new_|half|float16")
+_SILENT = ("where", "tensor", "as_tensor", "new_tensor", "to", "type_as")
 
 
 def _same_dtype(call: ast.Call) -> ast.expr | None:
@@ -107,6 +108,7 @@ def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> 
         is_added=any(map(_is_added, results)),
         is_float=bool(half or softmax) and "exact" not in kinds(found),
         sure=bool(half or softmax or is_mask),
+        raises=bool((op := operation(site)) and op.name not in _SILENT),
     )
 
 

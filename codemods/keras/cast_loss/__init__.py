@@ -48,6 +48,7 @@ from ampfix.codemods.keras.cast_loss.callers import (
 )
 from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
+from ampfix.results import Severity
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 
@@ -116,7 +117,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             "The lambda" if isinstance(loss.function, ast.Lambda) else f"`{brief(loss.function)}`"
         )
         where = "" if loss.wired_at is loss.function else f" ({cite(loss.wired_at)})"
-        message = f"{name} {loss.how}{where} and would compute in half precision."
+        fault = "raises where it meets float32" if casts.raises else "loses range and digits in it"
+        message = f"{name} {loss.how}{where}. A half prediction {fault}."
         evidence = [(loss.wired_at, f"it {loss.how}")]
         if not casts.obstacle and (not casts.parameters or is_cast_by_callers(loss, casts)):
             continue
@@ -133,7 +135,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
                 *(_edits(*member) for member in [(loss, casts), *outers]),
                 *map(_widened, partners),
             )
-            yield Proposal(loss.function, message, fix, evidence)
+            severity: Severity = "crash" if casts.raises else "wrong-numbers"
+            yield Proposal(loss.function, message, fix, evidence, severity)
     for call in method_calls(module, "add_loss"):
         if inputs := added_loss_inputs(call):
             late = next(filter(is_late, inputs), None)

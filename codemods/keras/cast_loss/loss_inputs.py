@@ -208,6 +208,8 @@ class Casts:
     """What is taken from a target that cannot be cast whole, where it meets the prediction."""
     is_generic: bool = False
     """Whether the loss follows the dtype of its prediction."""
+    raises: bool = True
+    """Whether a half prediction meets float32 in it, and does not merely lose digits."""
 
 
 def casts_for(loss: Loss) -> Casts:
@@ -259,7 +261,15 @@ def casts_for(loss: Loss) -> Casts:
             if _is_half_from_outside(other, use, function):
                 return Casts((), (at, "it meets a half tensor that is not one of its arguments"))
     in_order = tuple(p for p in parameters(function) if p in wanted)
-    return Casts(in_order, None, tuple(dict.fromkeys(parts)), is_generic)
+    # `fit` gives a loss both arguments in one dtype.
+    meets_target = not loss.is_fitted and any(_meets_tensor(u) for u in predictions)
+    raises = meets_target or any(map(_meets_float32, predictions))
+    return Casts(in_order, None, tuple(dict.fromkeys(parts)), is_generic, raises)
+
+
+def _meets_tensor(prediction: Usage) -> bool:
+    others = (dtype_of(other, use.frame) for _, other, use in prediction.meetings)
+    return any(fact.kind not in ("python", "numpy") for facts in others for fact in facts)
 
 
 def _meets_float32(prediction: Usage) -> bool:

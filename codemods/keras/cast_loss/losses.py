@@ -35,6 +35,7 @@ from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.origins import api, bound, origin
 
 _NAMED = ("y_true", "y_pred")
+_COMPILED = "is compiled as a {}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,11 @@ class Loss:
     """Keras gives such a function one output at a time, never a container of them."""
     run: Frame | None = None
     """The call under a tape, which shows what the arguments are."""
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it is the loss, and not a metric, that `compile` is given."""
+        return self.how == _COMPILED.format("loss")
 
     @property
     def takes_containers(self) -> bool:
@@ -97,7 +103,7 @@ def _compiled(module: Module) -> Iterator[Loss]:
         for role, node in wired.items():
             for value in _flattened(list(origin(node))):
                 for frame in calls.frames_into(value, None, None) if _is_plain(value) else []:
-                    yield from _pair(frame, call, f"is compiled as a {role}", True)
+                    yield from _pair(frame, call, _COMPILED.format(role), True)
 
 
 def _is_plain(value: Value) -> bool:

@@ -53,7 +53,7 @@ def _moved(call: ast.Call, message: str, move: Move, note: str, late: bool) -> P
         fix = Fix.of(edits.move(move.statements, move.before, move.guards), changes_float32=late)
     except EditError as error:
         return Proposal(call, f"{message} Move it by hand: {error}.", None, [(move.before, note)])
-    return Proposal(call, message, fix, [(move.before, note)])
+    return Proposal(call, message, fix, [(move.before, note)], None if late else "advisable")
 
 
 def _judge(call: ast.Call) -> Proposal | None:

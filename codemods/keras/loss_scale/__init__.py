@@ -62,6 +62,7 @@ from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, last_name, literal, module_of, text
 from ampfix.edits.statements import indent_step
+from ampfix.results import Severity
 from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.sources.source import Edit
 
@@ -145,15 +146,16 @@ def _proposal(update: Update, fault: str, updates: list[Update]) -> Proposal:
         evidence.append((setter, "the policy is mixed_float16"))
     if shown_by := (generation := keras_generation(gradient)).shown_by:
         evidence.append((shown_by, f"this shows Keras {generation.number}"))
+    severity: Severity | None = "crash" if fault in loss_scaling.MISSING_METHODS.values() else None
     remedy = _remedy(update, updates)
     if isinstance(remedy, str):
         message = f"{fault} It is not rewritten, as {remedy}. {loss_scaling.advice(update)}"
-        return Proposal(gradient, message, None, evidence)
+        return Proposal(gradient, message, None, evidence, severity)
     if is_unwrapped(update):
         fault += " The optimizer gets wrapped, so its saved state changes layout."
     elif "unknown" in update.kinds:
         fault += " Scaling takes effect when the optimizer is a LossScaleOptimizer."
-    return Proposal(gradient, fault, remedy, evidence)
+    return Proposal(gradient, fault, remedy, evidence, severity)
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:

@@ -20,6 +20,7 @@ Declines:
 
 from collections.abc import Iterator
 
+from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.policy import SETTER_WORDS
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
@@ -45,7 +46,9 @@ def _files(project: Project) -> list[str]:
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for at, mechanism in rewriters.switched_on(module):
         if policy := rewriters.policy_beside(at):
-            yield Proposal(at, _message(mechanism, cite(policy)), None, [(policy, _POLICY)])
+            raises = rewriters.GRAPH_REWRITE in mechanism and keras_generation(at).number != 3
+            message = _message(mechanism, cite(policy))
+            yield Proposal(at, message, None, [(policy, _POLICY)], "crash" if raises else None)
     if not rewriters.policy_beside(module.tree):
         return
     for cast, feeder in rewriters.inputs_cast_to_half(module):

@@ -33,14 +33,18 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
 from ampfix.codemods.torch.half_to_numpy.exports import exports, files_with_exports
 from ampfix.edits.casts import TORCH
+from ampfix.results import Severity
 from ampfix.rule import Fix, Proposal, Rule
+
+_FAULTS = {"bfloat16": "raises on bfloat16", "float16": "overflows in float16"}
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for export in exports(module):
+        dtypes = sorted(export.half.dtypes)
+        faults = " and ".join(_FAULTS[dtype] for dtype in dtypes)
         message = (
-            f"`{brief(export.tensor)}` is half under autocast. NumPy refuses bfloat16 and overflows"
-            " in float16."
+            f"`{brief(export.tensor)}` is {' or '.join(dtypes)} under autocast. NumPy {faults}."
         )
         fix = None
         if export.kinds & {"exact", "float64", "foreign", "number"}:
@@ -51,7 +55,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         else:
             safe = export.half.sure and "" not in export.kinds
             fix = Fix.of(TORCH.around(export.tensor), safe=safe)
-        yield Proposal(export.call, message, fix, export.half.evidence)
+        severity: Severity = "crash" if "bfloat16" in dtypes else "wrong-numbers"
+        yield Proposal(export.call, message, fix, export.half.evidence, severity)
 
 
 RULE = Rule("half-to-numpy", __doc__, check, starts_in=files_with_exports, severity="crash")

@@ -5,8 +5,8 @@ from ampfix.verify.probe.cuda import standin
 
 standin.install()
 x = torch.eye(4).cuda()
-graphs.fenced(x), graphs.pooled(x)
-for name in ("propagate", "components", "histogram", "factor", "quantile"):
+graphs.fenced(x), graphs.pooled(x), graphs.histogram(x), graphs.factor(x), graphs.quantile(x)
+for name in ("propagate", "components"):
     try:
         getattr(graphs, name)(x)
     except RuntimeError:

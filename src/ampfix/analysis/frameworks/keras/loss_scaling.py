@@ -67,6 +67,10 @@ SCALERS = ("scale_loss", "get_scaled_loss")
 _APPLIERS = ("apply_gradients", "apply", "stateless_apply")
 _PASSING = ("builtins.zip", "builtins.list", "builtins.tuple")
 _UNDERFLOW = "The loss is not scaled, so small float16 gradients become 0."
+MISSING_METHODS = {
+    2: "Keras 2 has no `scale_loss`, so this raises.",
+    3: "Keras 3 has no `get_scaled_loss` or `get_unscaled_gradients`, so this raises.",
+}
 _TOO_SMALL = "The optimizer unscales a loss that was never scaled: steps are 32768 times too small."
 _BY_HAND = {
     3: "Take the gradient of `optimizer.scale_loss(loss)` with a LossScaleOptimizer, and clip with "
@@ -381,9 +385,9 @@ def fault(update: Update) -> str:
     if {"scale_loss", "get_scaled_loss"} <= used or (not used and _is_switched_off(update)):
         return ""
     if generation == 3 and used - {"scale_loss"}:
-        return "Keras 3 has no `get_scaled_loss` or `get_unscaled_gradients`."
+        return MISSING_METHODS[3]
     if generation == 2 and "scale_loss" in used:
-        return "Keras 2 has no `scale_loss`."
+        return MISSING_METHODS[2]
     if generation == 2 and update.scaled_by and not update.unscaled_by:
         return "The gradients are never unscaled: steps are 32768 times too large."
     if generation != 3 and is_left_to_choice(update):
