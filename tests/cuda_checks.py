@@ -13,6 +13,7 @@ import io
 import json
 import pickle
 import sys
+import tempfile
 import threading
 import traceback
 import types
@@ -20,13 +21,15 @@ import warnings
 
 import op_calls
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 from ampfix.analysis.library import ops
-from ampfix.verify.probe.cuda import standin
+from ampfix.verify.probe.cuda import gpu_code, standin
 
 HALF = (torch.float16, torch.bfloat16)
 
@@ -171,7 +174,7 @@ def check_tensors_say_that_they_are_on_the_gpu():
     layer = nn.Linear(2, 2).cuda()
     y = layer(ones(2))
     assert y.is_cuda and y.device == layer.weight.device == torch.device("cuda:0")
-    assert y.get_device() == 0
+    assert y.get_device() == 0 and y.half().type() == "torch.cuda.HalfTensor"
     assert torch.ones(1, device="meta").device.type == "meta"
 
 
@@ -180,6 +183,7 @@ def check_ways_to_name_the_gpu():
     generator = torch.Generator(device="cuda").manual_seed(0)
     made = [
         *(x.cuda(), x.cuda(0, non_blocking=True), x.to("cuda:0"), x.to(0), x.to(device=gpu)),
+        *(x.to(torch.device(0)), torch.ones_like(x, device=0, pin_memory=True)),
         *(x.to(gpu, torch.float32), x.type("torch.cuda.FloatTensor"), x.pin_memory()),
         *(x.type(torch.cuda.FloatTensor), torch.cuda.FloatTensor([1, 1])),
         *(torch.ones(2, device=0), torch.ones(2, pin_memory=True), x.new_ones(2, device=gpu)),
@@ -201,11 +205,14 @@ def check_replaced_functions_still_behave_as_torchs():
     with torch.device("meta"):
         assert torch.tensor([1.0]).is_meta and torch.zeros(1).is_meta
     assert pickle.loads(pickle.dumps(torch.zeros)) is torch.zeros
+    assert {torch._C._VariableFunctions.zeros_like: "handler"}[torch.zeros_like]
+    assert pickle.loads(pickle.dumps(torch.device(0))) == torch.device("cuda:0")
+    assert nn.LazyLinear(2).cuda().to(0)(ones(3)).shape == (2,)
     assert type("Holder", (), {"make": torch.zeros})().make(3).shape == (3,)
 
     @torch.jit.script
     def scripted(device: torch.device):
-        return torch.zeros(2, device=device) + torch.tensor([1.0, 2.0])
+        return torch.zeros(2, device=device) + torch.tensor([1.0, 2.0]).to(torch.device("cpu"))
 
     assert scripted(torch.device("cuda")).tolist() == [1, 2]
 
@@ -346,6 +353,98 @@ def check_autocast_reaches_recomputation_custom_functions_and_threads():
     thread = threading.Thread(target=in_thread)
     thread.start(), thread.join()
     assert seen == [torch.bfloat16] * 5, seen
+
+
+def check_attention_with_only_fused_kernels():
+    q = ones(1, 2, 4, 8)
+    with torch.autocast("cuda"), sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+        assert F.scaled_dot_product_attention(q, q, q, dropout_p=0.1).dtype == torch.float16
+
+
+def check_code_for_a_real_gpu_is_refused():
+    extensions = importlib.import_module("torch.utils.cpp_extension")
+    with raises("the CUDA extension fused needs a real GPU"):
+        extensions.load("fused", ["fused.cpp", "kernel.cu"], build_directory=tempfile.gettempdir())
+    with raises("a CUDA graph needs a real GPU"):
+        torch.cuda.CUDAGraph()
+    assert gpu_code.cause_of(RuntimeError("input must be a CUDA tensor"))
+    assert gpu_code.cause_of(ModuleNotFoundError(name="pointnet2_cuda"))
+    assert not gpu_code.cause_of(ModuleNotFoundError(name="yaml"))
+    assert not gpu_code.cause_of(RuntimeError("\"histc_cuda\" not implemented for 'Half'"))
+
+
+def _rank(rank, store):
+    torch.cuda.set_device(rank)
+    gpu = torch.device("cuda", rank)
+    dist.init_process_group("nccl", f"file://{store}", world_size=2, rank=rank, device_id=gpu)
+    model = nn.Sequential(nn.Linear(2, 2), nn.SyncBatchNorm(2), nn.Linear(2, 1)).to(rank)
+    model = nn.parallel.DistributedDataParallel(model, device_ids=[rank], output_device=rank)
+    with torch.autocast("cuda"):
+        y = model(torch.randn(4, 2, device=rank) + rank)
+    (y * (rank + 1)).sum().backward()
+    dist.barrier(device_ids=[rank])
+    assert y.dtype == torch.float16 and model.module[2].bias.grad == (4 + 8) / 2
+
+
+def check_two_ranks_that_ask_for_nccl():
+    with tempfile.TemporaryDirectory() as folder:
+        torch.multiprocessing.start_processes(_rank, (f"{folder}/store",), 2, start_method="fork")
+
+
+def check_trainers_in_both_precisions():
+    import accelerate
+    import lightning
+    import transformers
+
+    seen = []
+    rows = [{"input_ids": ids, "labels": ids} for ids in torch.randint(16, (4, 8))]
+    config = transformers.GPT2Config(vocab_size=16, n_embd=8, n_layer=1, n_head=2)
+
+    def network():
+        made = transformers.AutoModelForCausalLM.from_pretrained(folder)
+        assert not hasattr(made, "hf_device_map")
+        for layer in (made.transformer.ln_f, made.lm_head):
+            layer.register_forward_hook(lambda _layer, _inputs, y: seen.append(y.dtype))
+        return made
+
+    class Lit(lightning.LightningModule):
+        def training_step(self, batch):
+            return self.network(**batch).loss
+
+        def configure_optimizers(self):
+            return torch.optim.AdamW(self.parameters())
+
+    def with_lightning(word):
+        lit, loader = Lit(), torch.utils.data.DataLoader(rows, 2, pin_memory=True)
+        lit.network, precision = network(), word.removeprefix("fp") + "-mixed"
+        trainer = lightning.Trainer(precision=precision, max_steps=2, barebones=True)
+        trainer.fit(lit, loader)
+        assert lightning.Trainer(accelerator="gpu", devices=2).num_devices == 2
+        return trainer.precision_plugin.scaler
+
+    def with_accelerate(word):
+        accelerator = accelerate.Accelerator(mixed_precision=word)
+        model, loader = accelerator.prepare(network(), torch.utils.data.DataLoader(rows, 2))
+        for batch in loader:
+            accelerator.backward(model(**batch).loss)
+        return accelerator.scaler
+
+    def with_the_trainer(word):
+        options = {word: True, "tf32": True, "max_steps": 2, "report_to": [], "disable_tqdm": True}
+        arguments = transformers.TrainingArguments(folder, **options)
+        trainer = transformers.Trainer(network(), arguments, train_dataset=rows)
+        trainer.train()
+        return trainer.accelerator.scaler
+
+    with tempfile.TemporaryDirectory() as folder:
+        transformers.GPT2LMHeadModel(config).save_pretrained(folder)
+        for train in (with_lightning, with_accelerate, with_the_trainer):
+            for word, half in (("fp16", torch.float16), ("bf16", torch.bfloat16)):
+                accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+                seen.clear()
+                scaler = train(word)
+                assert seen == [torch.float32, half] * 2, (train, word, seen)
+                assert bool(scaler and scaler.get_scale() > 1) == (word == "fp16"), (train, word)
 
 
 def check_weights_are_cast_once_in_a_region():

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -19,6 +20,7 @@ CHECKS = Path(__file__).with_name("cuda_checks.py")
 def results():
     need("torch")
     environment = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    environment |= {"HF_HUB_OFFLINE": "1", "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     done = subprocess.run([sys.executable, CHECKS], env=environment, capture_output=True, text=True)
     assert done.stdout.endswith("}\n"), done.stderr
     return json.loads(done.stdout.splitlines()[-1])

@@ -12,6 +12,7 @@ from typing import Any
 
 from .journal import Journal
 from .patching import Function, ImportWatcher, around
+from .torch_functions import see_through_wrappers
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -75,6 +76,7 @@ class Devices:
             with contextlib.suppress(AttributeError, TypeError):
                 from .cuda import products
 
+                see_through_wrappers(torch)
                 products.install()
         if self.gpu == "hidden":
             # The program may set the variable again.
@@ -115,6 +117,10 @@ class Devices:
                 is_amp = str(frame.f_globals.get("__name__")).startswith("torch.cuda.amp")
                 if is_amp or journal.files.path(frame.f_code.co_filename):
                     journal.once("gpu-asked")
+
+            def ignored_cpu_autocast(self) -> None:
+                reason = 'the program computes on a GPU, where `autocast("cpu")` has no effect'
+                journal.once("ignored", reason=reason)
 
             def cannot_run(self, what: str) -> None:
                 devices._cannot_run(what)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ..torch_functions import around_builtin
@@ -89,7 +90,7 @@ def _recurrent(op: Any, *args: Any) -> Any:
         return op(*cast(args, torch.float16))
 
 
-def _switch_together(cpu_is_gpu: bool) -> None:
+def _switch_together(cpu_is_gpu: bool, on_ignored: Callable[[], None]) -> None:
     """CUDA's autocast state is copied to the CPU's, where it reaches the tensors."""
 
     def switch(original: Any, *args: Any) -> None:
@@ -99,6 +100,8 @@ def _switch_together(cpu_is_gpu: bool) -> None:
             original("cpu", value)
         elif device != "cpu":
             original(device, value)
+        elif value is True and not torch.is_autocast_enabled("cuda"):
+            on_ignored()
 
     torch.set_autocast_enabled("cpu", torch.is_autocast_enabled("cuda"))
     if not cpu_is_gpu:
@@ -107,7 +110,7 @@ def _switch_together(cpu_is_gpu: bool) -> None:
     around_builtin(torch, "set_autocast_dtype")(switch)
 
 
-def install(cpu_is_gpu: bool) -> None:
+def install(cpu_is_gpu: bool, on_ignored: Callable[[], None]) -> None:
     """As on a GPU, `autocast("cpu")` then has no effect, unless `cpu_is_gpu`."""
     kernels = _Kernels()
     listed = {op for op in operators_at("AutocastCUDA") if "cudnn" not in op.name()}
@@ -119,4 +122,4 @@ def install(cpu_is_gpu: bool) -> None:
     for op in recurrent:
         register(op, "AutocastCPU", _recurrent)
     around_builtin(torch, "clear_autocast_cache")(kernels.clear)
-    _switch_together(cpu_is_gpu)
+    _switch_together(cpu_is_gpu, on_ignored)

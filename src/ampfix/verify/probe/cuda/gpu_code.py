@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +20,9 @@ _ERRORS = re.compile(
     # A part of torch or Triton that went past the stand-in, to the driver.
     r"|no NVIDIA driver|CUDA driver version is insufficient|no CUDA-capable device|active drivers"
     r"|not (compiled with|linked with support for) cuda|instantiate dummy base class"
-    r"|Cannot access accelerator device|'torch\._C' has no attribute '_cuda",
+    r"|Cannot access accelerator device|'torch\._C' has no attribute '_cuda"
+    r"|no pinned memory allocator|backend doesn't support events|If capturable=True"
+    r"|Could not run 'aten::\S+' with arguments from the '\w*CUDA' backend",
     re.IGNORECASE,
 )
 
@@ -49,6 +52,8 @@ def install(refuse: Callable[[str], None]) -> None:
                 refuse(f"the CUDA extension {given['name']}")
             return original(*args, **kwargs)
 
+    # With a GPU in sight, transformers would fetch CUDA extensions in place of its own layers.
+    os.environ["USE_HUB_KERNELS"] = "NO"
     hooks = {"triton.runtime.jit": watch_triton, "torch.utils.cpp_extension": watch_extensions}
     ImportWatcher(hooks).install()
     torch.cuda.CUDAGraph.__new__ = lambda *_args, **_kwargs: refuse("a CUDA graph")

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from ..patching import around
 from . import products, tables
 from .dispatch import (
     HALF,
@@ -70,7 +71,23 @@ def _rrelu(op: Any, keys: Any, x: Any, noise: Any, *args: Any, **kwargs: Any) ->
     return cast(result, x.dtype)
 
 
+def _convolution(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """It is several times slower without oneDNN."""
+    torch._C._set_mkldnn_enabled(True)
+    try:
+        return products.through_float32(op, *args, **kwargs)
+    finally:
+        torch._C._set_mkldnn_enabled(False)
+
+
 def install() -> None:
+    # With oneDNN, recurrent layers and `set_float32_matmul_precision` depend on the CPU's model.
+    torch._C._set_mkldnn_enabled(False)
+    for name in ("convolution", "convolution_backward"):
+        register(operator(name), "BackendSelect", _convolution, with_keyset=True)
+    # A program may allow only CUDA's fused kernels for attention.
+    torch._C._set_sdp_use_math(True)
+    around(torch._C, "_set_sdp_use_math")(lambda original, _is_allowed: original(True))
     for name, cpu_only, cuda_only in tables.differences():
         for op in _kernels(name):
             if cpu_only:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ..patching import Function, around
+from ..patching import Function, ImportWatcher, around
 from .dispatch import torch
+from .placement import GPU
+
+_FABRICS = ("lightning.fabric", "lightning_fabric")
 
 
 def _without_gpus(original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -22,18 +24,41 @@ def _without_gpus(original: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def install(on_use: Callable[[], None]) -> None:
-    parallel = importlib.import_module("torch.nn.parallel.data_parallel")
-    vars(parallel)["_get_available_device_type"] = lambda: None
+    _install_data_parallel(on_use)
+    if torch.distributed.is_available():
+        _install_distributed()
+    parsers = (f"{package}.utilities.device_parser" for package in _FABRICS)
+    ImportWatcher(dict.fromkeys(parsers, _grant_gpus)).install()
 
-    @around(torch.nn.DataParallel, "__init__")
-    def construct(original: Function, wrapper: Any, /, *args: Any, **kwargs: Any) -> None:
-        if torch.cuda.is_available():  # It moves its module there, and then calls it directly.
+
+def _grant_gpus(parser: Any) -> None:
+    """Lightning gets as many GPUs as `devices=` asks for."""
+    around(parser, "_sanitize_gpu_ids")(lambda _original, gpus, **_kinds: gpus)
+
+
+def _install_data_parallel(on_use: Callable[[], None]) -> None:
+    """As with one GPU, the module is moved there and then called directly."""
+
+    def construct(
+        wrapper: Any, module: Any, device_ids: Any = None, output_device: Any = None, dim: int = 0
+    ) -> None:
+        torch.nn.Module.__init__(wrapper)
+        wrapper.module, wrapper.dim, wrapper.device_ids = module, dim, []
+        if torch.cuda.is_available():
             on_use()
-        original(wrapper, *args, **kwargs)
+            wrapper.device_ids = list(device_ids or [0])
+            wrapper.output_device, wrapper.src_device_obj = output_device or 0, GPU
 
+    def call(module: Any, inputs: Any, *_devices: Any, module_kwargs: Any = None, **_: Any) -> Any:
+        return module(*inputs if isinstance(inputs, tuple) else [inputs], **module_kwargs or {})
+
+    torch.nn.DataParallel.__init__ = construct
+    torch.nn.DataParallel.forward = lambda wrapper, *args, **kwargs: wrapper.module(*args, **kwargs)
+    torch.nn.parallel.data_parallel = call
+
+
+def _install_distributed() -> None:
     distributed = torch.distributed
-    if not distributed.is_available():
-        return
 
     @around(distributed, "init_process_group")
     def start(original: Function, backend: Any = None, *args: Any, **kwargs: Any) -> None:

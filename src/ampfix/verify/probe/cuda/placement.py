@@ -9,7 +9,8 @@ from types import FrameType
 from typing import Any
 
 from ..patching import Function, around
-from ..torch_functions import around_builtin, constructors
+from ..torch_functions import around_builtin, see_through_wrappers
+from . import aliases
 from .dispatch import Tensor, operators_at, register, torch
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
@@ -20,25 +21,8 @@ def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-class _Alias(type):
-    """A class of torch's that takes a device, and cannot be patched since it is written in C++."""
-
-    real: Any
-    construct: Function
-
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        return cls.construct(cls.real, *args, **kwargs)
-
-    def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, cls.real)
-
-    def __getattr__(cls, name: str) -> Any:
-        return getattr(cls.real, name)
-
-
-def _alias(owner: Any, name: str, real: Any, construct: Function) -> None:
-    facts = {"real": real, "construct": construct, "__module__": owner.__name__}
-    setattr(owner, name, _Alias(name, (), facts))
+def _numbered_device(real: Any, *args: Any, **kwargs: Any) -> Any:
+    return real("cuda", *args) if [*map(type, args)] == [int] else real(*args, **kwargs)
 
 
 class Placement:
@@ -47,9 +31,12 @@ class Placement:
         self.on_use = on_use
 
     def install(self) -> None:
-        for name in {function.__name__ for function in constructors(torch)}:
+        see_through_wrappers(torch)
+        default_device = importlib.import_module("torch.utils._device")
+        names = {function.__name__ for function in default_device._device_constructors()}
+        for name in names.union(name for name in vars(torch) if name.endswith("_like")):
             around_builtin(torch, name)(self._construct)
-        # TorchScript, and functions such as `zeros_like`, are caught in the dispatcher.
+        # TorchScript, and the remaining functions, are caught in the dispatcher.
         for op in operators_at("BackendSelect"):
             if any(a.name == "device" and a.kwarg_only for a in op._schema.arguments):
                 register(op, "CUDA", self._construct)
@@ -63,7 +50,7 @@ class Placement:
         self._install_types()
         self._install_loading()
 
-        @around(importlib.import_module("torch.utils._device").DeviceContext, "__init__")
+        @around(default_device.DeviceContext, "__init__")
         def set_default(original: Function, context: Any, device: Any) -> None:
             original(context, self.device(device))
 
@@ -94,7 +81,7 @@ class Placement:
             return self._construct(real, *args, **kwargs)
 
         def tensor_type(kind: Any) -> Any:
-            if isinstance(kind, _Alias) or (isinstance(kind, str) and ".cuda." in kind):
+            if isinstance(kind, aliases.Alias) or (isinstance(kind, str) and ".cuda." in kind):
                 self.on_use()
                 return kind.replace(".cuda.", ".") if isinstance(kind, str) else kind.real
             return kind
@@ -104,10 +91,11 @@ class Placement:
             return original(*map(tensor_type, args), **named)
 
         for name in (f"{kind}Tensor" for kind in _TENSOR_TYPES.split()):
-            _alias(torch.cuda, name, getattr(torch, name), make)
+            aliases.replace(torch.cuda, name, getattr(torch, name), make)
         around(Tensor, "type")(with_types)
         around(torch, "set_default_tensor_type")(with_types)
-        _alias(torch, "Generator", torch.Generator, self._move)
+        aliases.replace(torch, "Generator", torch.Generator, self._move)
+        aliases.replace(torch, "device", torch.device, _numbered_device)
 
     def _install_loading(self) -> None:
         def restore(storage: Any, location: str) -> Any:
@@ -115,6 +103,12 @@ class Placement:
 
         torch.serialization.register_package(0, lambda _storage: None, restore)
         torch.UntypedStorage.cuda = lambda storage, *_args, **_kwargs: restore(storage, "cuda")
+
+        @around(torch.jit, "load")
+        def load(
+            original: Function, f: Any, map_location: Any = None, *args: Any, **kwargs: Any
+        ) -> Any:
+            return original(f, self.device(map_location) or CPU, *args, **kwargs)
 
         @around(torch.utils.data.DataLoader, "__iter__")
         def iterate(original: Function, loader: Any) -> Any:
@@ -124,6 +118,8 @@ class Placement:
 
 def _is_told_gpu(frame: FrameType) -> bool:
     """torch's Python must agree with its C++, but `custom_fwd` casts only CUDA tensors."""
+    if frame.f_code.co_name == "get_torch_context_manager_or_global_device":
+        return False  # transformers reads the default device off a new tensor.
     module = module_of(frame)
     return module.partition(".")[0] != "torch" or module == "torch.amp.autocast_mode"
 
@@ -145,3 +141,9 @@ def show_as_gpu() -> None:
     for name, on_gpu in (("device", GPU), ("is_cuda", True)):
         setattr(Tensor, name, property(answer(getattr(base, name).__get__, on_gpu)))
     Tensor.get_device = answer(base.get_device, GPU.index)
+
+    @around(Tensor, "type")
+    def name_type(original: Function, *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        is_told = isinstance(result, str) and _is_told_gpu(sys._getframe(2))
+        return result.replace("torch.", "torch.cuda.") if is_told else result

@@ -109,12 +109,15 @@ def install(on_question: Callable[[types.FrameType], None], inherited: str | Non
         **dict.fromkeys(_IGNORED),
     }
     functions = {name: _constant(answer) for name, answer in answers.items()}
+    functions.update(initial_seed=torch.initial_seed)
     functions.update(device_count=device_count, is_available=lambda: device_count() > 0)
     functions.update(
         Event=_Event, Stream=_Stream, stream=_Stream, device=_Stream, device_of=_Stream
     )
     for module in (torch.cuda, torch.cuda.memory, torch.cuda.random):
         vars(module).update({name: new for name, new in functions.items() if name in vars(module)})
+    if not torch.backends.cuda.is_built():  # Programs compare these with what they need.
+        torch.version.cuda, torch.backends.cudnn.m.version = "12.4", _constant(90100)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, _constant(None))
 

@@ -32,6 +32,9 @@ class StandIn:
     def asked(self, frame: FrameType) -> None:
         """The code in `frame` has asked whether there is a GPU."""
 
+    def ignored_cpu_autocast(self) -> None:
+        """A region for the CPU was opened, which does not reach a GPU's tensors."""
+
     def cannot_run(self, what: str) -> None:
         raise NotImplementedError(f"{what} needs a real GPU")
 
@@ -44,7 +47,7 @@ class StandIn:
                     self.start(cpu_is_gpu)
 
     def start(self, cpu_is_gpu: bool) -> None:
-        autocast.install(cpu_is_gpu)
+        autocast.install(cpu_is_gpu, self.ignored_cpu_autocast)
         with unobserved():
             kernels.install()  # First, while the FFTs have no CPU kernel of their own.
             fft.install()
