@@ -5,9 +5,10 @@ from test_repair_edits import HALF, Program
 from verify_support import encoded, need, probe, verifier, write
 
 from ampfix import api
-from ampfix.repair import gradients
+from ampfix.repair import casts, gradients
 from ampfix.repair.clashes import Clashes
 from ampfix.repair.regions import Regions
+from ampfix.repair.remedies import Remedy
 from ampfix.settings import Settings
 from ampfix.verify.operations import Heal, Operand, Seen
 from ampfix.verify.runs import Run
@@ -74,7 +75,32 @@ def test_a_fence_names_the_files_own_device_unless_only_the_cpu_lacks_a_kernel(
     assert f"with torch.autocast({device}, enabled=False):" in text
 
 
-def test_a_function_that_was_mended_on_a_cpu_serves_the_programs_gpu_too(tmp_path):
+BOTH_DEVICES = 'torch.autocast("cuda", enabled=False), torch.autocast("cpu", enabled=False)'
+
+
+@pytest.mark.parametrize("seen", ["cpu", "cuda"])
+@pytest.mark.parametrize(
+    ("setup", "managers"),
+    [
+        (
+            'device = torch.device("cuda" if gpu else "cpu")',
+            "torch.autocast(device.type, enabled=False)",
+        ),
+        ('device = "cuda" if gpu else "cpu"', "torch.autocast(device, enabled=False)"),
+        ("", BOTH_DEVICES),
+    ],
+)
+def test_a_fence_never_names_a_device_because_the_run_had_it(tmp_path, seen, setup, managers):
+    source = f"import torch\n{setup}\nx.to(device)\ndef f():\n    return table() @ speeds()\n"
+    made = Program(tmp_path, source if setup else source.replace("x.to(device)", ""))
+    fence = casts.fenced([made.statement("table() @ speeds()")], [], seen)
+    assert f"with {managers}:" in made.after(
+        [Remedy(fence, made.statement("table() @ speeds()"), "")]
+    )
+
+
+@pytest.mark.parametrize("seen", ["cpu", "cuda"])
+def test_a_function_that_was_mended_on_one_device_serves_the_other_too(tmp_path, seen):
     source = """
         import torch
 
@@ -87,7 +113,7 @@ def test_a_function_that_was_mended_on_a_cpu_serves_the_programs_gpu_too(tmp_pat
     """
     made = Program(tmp_path, source)
     node = made.code.nodes[made.number("grad @ ctx.weight")]
-    text = made.after(list(gradients.custom_function(node, Seen(device="cpu"), "seen")))
+    text = made.after(list(gradients.custom_function(node, Seen(device=seen), "seen")))
     assert text.count('(device_type="cuda" if torch.cuda.is_available() else "cpu")') == 2
 
 

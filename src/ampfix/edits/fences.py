@@ -40,9 +40,12 @@ def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, 
 
 
 def disabling_managers(
-    at: ast.AST, region: Region | None, tensor: str, seen: str = ""
+    at: ast.AST, region: Region | None, tensor: str, seen: str = "", named: str = ""
 ) -> tuple[list[str], tuple[Edit, ...]]:
-    """`seen` is the type of device that a run showed, for want of a `tensor`."""
+    """For want of a `tensor`, `named` is the program's own expression for the device's type.
+
+    `seen` is the type that a run showed. It never stands alone: the program may run on others.
+    """
     if region and contains(region.node, at) and contains(region.node, region.call):
         opener, device = region.call.func, argument(region.call, 0, "device_type")
         if api(region.call) in OF_ONE_DEVICE:
@@ -54,9 +57,9 @@ def disabling_managers(
         return [f"{old.text}(enabled=False)"], old.edits
     if not (tensor or seen):
         raise EditError("no variable shows the device")
-    devices = [f"{tensor}.device.type" if tensor else quoted(at, seen)]
-    if tensor and (may_be_scripted(at) or may_be_traced(at) or may_be_on_meta(at)):
-        # Autocast refuses `meta`, and TorchScript and torch.fx need the device as a constant.
+    devices = [f"{tensor}.device.type" if tensor else named]
+    # Autocast refuses `meta`, and TorchScript and torch.fx need the device as a constant.
+    if not devices[0] or may_be_scripted(at) or may_be_traced(at) or may_be_on_meta(at):
         devices = [quoted(at, name) for name in dict.fromkeys(("cuda", "cpu", seen or "cpu"))]
     autocast = spell(at, "torch.autocast")
     return [f"{autocast.text}({device}, enabled=False)" for device in devices], autocast.edits

@@ -15,11 +15,12 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
+from ampfix.codemods.enable_amp.devices import devices_at
 from ampfix.edits import expressions
 from ampfix.edits.casts import caster
 from ampfix.edits.expressions import splice, wrap
 from ampfix.edits.fences import disabling_managers
-from ampfix.edits.spelling import spell
+from ampfix.edits.spelling import quoted, spell
 from ampfix.edits.statements import enclose, indentation, insert_before
 from ampfix.errors import EditError
 from ampfix.repair.remedies import Change, edited, wrapped
@@ -103,8 +104,18 @@ def _managers(
 ) -> tuple[list[str], tuple[Edit, ...]]:
     variables = filter(None, map(variable, tensors))
     shown_by = next((node for node in variables if scope_of(node) is scope_of(at)), None)
-    region = autocast_at(at) if shown_by else None
-    return disabling_managers(at, region, text(shown_by) if shown_by else "", device)
+    if shown_by:
+        return disabling_managers(at, autocast_at(at), text(shown_by), device)
+    return disabling_managers(at, autocast_at(at), "", device, _own_device(at))
+
+
+def _own_device(at: ast.AST) -> str:
+    """The type of the device that a variable of the program's holds, if one is in scope."""
+    found = next((d for d in devices_at([at], statement_of(at)) if d.subject), None)
+    torch = spell(at, "torch")
+    if found is None or found.subject is None or torch.edits:
+        return ""
+    return found.form.format(text(found.subject), torch=torch.text)
 
 
 def fenced_call(call: ast.Call, tensors: Iterable[ast.AST | None], device: str) -> Change:
@@ -118,8 +129,20 @@ def fenced(
     statements: Sequence[ast.stmt], tensors: Iterable[ast.AST | None], device: str, why: str = ""
 ) -> Change:
     """Switch autocast off for neighbouring statements, on the device of the first of `tensors`."""
+    return _enclosed(statements, *_managers(statements[0], tensors, device), why)
+
+
+def fenced_on_cpus(statement: ast.stmt, why: str) -> Change:
+    """Other devices stay in half."""
+    autocast = spell(statement, "torch.autocast")
+    manager = f"{autocast.text}({quoted(statement, 'cpu')}, enabled=False)"
+    return _enclosed([statement], [manager], autocast.edits, why)
+
+
+def _enclosed(
+    statements: Sequence[ast.stmt], managers: list[str], imports: tuple[Edit, ...], why: str
+) -> Change:
     first = statements[0]
-    managers, imports = _managers(first, tensors, device)
     header = f"with {', '.join(managers)}:"
     if why:
         header = f"{comment(first, why)}\n{indentation(first)}{header}"

@@ -244,8 +244,10 @@ class Clashes:
         why = f"`{brief(node)}` does not run under autocast"
         tensors = [operand_node(node, operand) for operand in seen.operands]
         if "ONEDNN" in heal.message:  # Other devices have their own kernels, and stay in half.
-            why, tensors = f"some CPUs have no half kernel for `{brief(node)}`", []
-        fence = casts.fenced([statement], tensors, seen.device or "cpu", why)
+            why = f"some CPUs have no half kernel for `{brief(node)}`"
+            fence = casts.fenced_on_cpus(statement, why)
+        else:
+            fence = casts.fenced([statement], tensors, seen.device or "cpu", why)
         message = f"{why} ({_error(heal)}). It runs in float32."
         yield Remedy(fence + widened, statement, message, keeps_wide=frozenset([heal.number]))
 

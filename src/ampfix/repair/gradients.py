@@ -60,9 +60,10 @@ def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[Remedy
         r.allows_older_than((2, 4)) for r in requirements(module.project, "torch", module.path)
     )
     device, change = quoted(backward, seen.device), Change()
-    if seen.device == "cpu" and module.project.mentioning("cuda"):
+    # The run saw one device, and the program, or a trainer of its, may choose the other.
+    if seen.device == "cuda" or (seen.device == "cpu" and module.project.mentioning("cuda")):
         has_gpu = spell(backward, "torch.cuda.is_available")
-        device = f"{quoted(backward, 'cuda')} if {has_gpu.text}() else {device}"
+        device = f"{quoted(backward, 'cuda')} if {has_gpu.text}() else {quoted(backward, 'cpu')}"
         change = edited(has_gpu.edits)
     home, call = "torch.amp", f"(device_type={device})"
     if is_old and seen.device == "cuda":
