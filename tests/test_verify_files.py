@@ -257,6 +257,16 @@ LARGE_FILES = """
     file = open("text", "r+")
     assert bytes(tokens[:3]) == b"old" and table.sum() == 0 and file.read(3) == "old"
     assert not any(map(is_copied, ["tokens", "table.npy", "text"]))
+    for name in ("read", "written"):
+        database, h5 = sqlite3.connect(f"{name}.db"), h5py.File(f"{name}.h5", "a")
+        assert database.execute("select count(*) from t").fetchone() == (1,) and h5["x"][0] == 0
+    database.execute("insert into t values (2)")
+    database.commit()
+    h5["x"][0] = 1
+    h5.close()
+    assert sqlite3.connect("written.db").execute("select count(*) from t").fetchone() == (2,)
+    assert h5py.File("written.h5")["x"][0] == 1
+    assert not is_copied("read.db") and not is_copied("read.h5")
     view = tokens[3:]
     view[:3] = list(b"new")
     table += 1
@@ -271,10 +281,15 @@ LARGE_FILES = """
 @pytest.mark.frameworks
 def test_a_large_file_is_copied_only_when_it_is_written(tmp_path):
     need("numpy", "h5py")
+    import h5py
     import numpy as np
 
     write(tmp_path / "repo", {"train.py": LARGE_FILES, "tokens": OLD, "text": OLD})
     np.save(tmp_path / "repo/table.npy", np.zeros(LARGE))
+    for stem in (tmp_path / "repo/read", tmp_path / "repo/written"):
+        with closing(sqlite3.connect(f"{stem}.db")) as database, h5py.File(f"{stem}.h5", "w") as h5:
+            database.executescript(f"pragma journal_mode=wal; create table t as select '{OLD}'a")
+            h5["x"] = np.zeros(LARGE)
     run_unharmed(tmp_path)
 
 

@@ -103,7 +103,19 @@ class Launcher:
         """What the program writes among the user's files ends up in `output`, or nowhere."""
         if self.program.is_sandboxed:
             sandbox.require()
-        scratch = self.scratch.resolve()
+        self._written.touch()
+        while (outcome := self._attempt(plan, output)) is None:
+            pass
+        self._check_start(outcome)
+        return outcome
+
+    @property
+    def _written(self) -> Path:
+        """A run that adds a file to this list must start again: see `probe/databases.py`."""
+        return self.scratch.resolve() / "written"
+
+    def _attempt(self, plan: Plan, output: Path | None) -> Outcome | None:
+        scratch, known = self.scratch.resolve(), self._written.stat().st_size
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             plan_file, journal, log = (Path(name, part) for part in ("plan", "journal", "log"))
             writable = [scratch, *filter(None, [plan.recording]), *self.program.writable]
@@ -113,6 +125,7 @@ class Launcher:
                 facts = self._plan(plan, Path(name)) | {
                     "journal": journal,
                     "folder": here,
+                    "written": self._written,
                     "mirror": folder.arguments,
                     "links": folder.links_outside,
                     "writable": folder.writable if self.program.is_sandboxed else None,
@@ -122,9 +135,10 @@ class Launcher:
                     outcome = self._supervise(
                         plan, plan_file, environment, folder.mirror.top, sink, said, events
                     )
+            if self._written.stat().st_size > known:
+                return None
             if output:
                 folder.gather(output)
-        self._check_start(outcome)
         return outcome
 
     def _plan(self, plan: Plan, folder: Path) -> dict[str, Any]:
@@ -189,6 +203,8 @@ class Launcher:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         deadline, has_ended, timed_out = time.monotonic() + self.timeout, False, False
 
+        known = self._written.stat().st_size
+
         def catch_up() -> list[Event]:
             if self.on_output and (text := decoder.decode(output.read())):
                 self.on_output(text.replace(mirror, ""))
@@ -206,7 +222,7 @@ class Launcher:
             start_new_session=True,
         ) as process:
             try:
-                while process.poll() is None:
+                while process.poll() is None and self._written.stat().st_size == known:
                     kinds = {event["event"] for event in catch_up()}
                     if kinds & {"step", "tick"}:
                         self.on_step(sum(event["event"] in ("step", "tick") for event in events))

@@ -23,7 +23,7 @@ class _Session:
         with open(plan_file, encoding="utf-8") as stream:
             self.plan = json.load(stream)
         self.plan_file = plan_file
-        self.redirection = redirect(Mirror(*self.plan["mirror"]))
+        self.redirection = redirect(Mirror(*self.plan["mirror"]), self.plan["written"])
         self.files = Files(self.plan["paths"], self.plan["served"], self.redirection.real_path)
         self.journal = Journal(self.plan, self.files)
         self.devices = Devices(self.plan, self.journal, self.refuse)

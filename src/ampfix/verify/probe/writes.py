@@ -9,11 +9,11 @@ from __future__ import annotations
 import functools
 import os
 import shutil
-import urllib.parse
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import large_files
+from .databases import Databases
 from .mirror import Mirror
 from .patching import Function, ImportWatcher, around
 from .redirection import Redirection, direct, is_path
@@ -107,11 +107,13 @@ _PATHS: dict[str, list[_Path]] = {
 }
 
 
-def redirect(mirror: Mirror) -> Redirection:
-    """From here on, this process reads and writes the mirror."""
+def redirect(mirror: Mirror, written: str) -> Redirection:
+    """From here on, this process reads and writes the mirror. See `Databases` for `written`."""
     redirection = Redirection(mirror)
     redirection.install()
     _Libraries(redirection).install()
+    databases = Databases(redirection, written)
+    ImportWatcher({"_sqlite3": databases.patch_sqlite, "h5py": databases.patch_h5py}).install()
     return redirection
 
 
@@ -136,7 +138,6 @@ class _Libraries:
 
     def install(self) -> None:
         hooks: dict[str, Function] = dict.fromkeys(_PATHS, self._patch)
-        hooks["_sqlite3"] = lambda module: around(module, "connect")(self._connect)
         hooks["numpy"] = functools.partial(large_files.patch_memmap, self._is_unwritten)
         ImportWatcher(hooks).install()
 
@@ -171,22 +172,6 @@ class _Libraries:
         if found == name or (is_relative and self._mirror.holds(found)):
             return given
         return os.fsencode(found) if isinstance(path, bytes) else found
-
-    def _connect(self, original: Function, database: Any, *args: Any, **kwargs: Any) -> Any:
-        name = os.fsdecode(database)
-        is_uri = name.startswith("file:") and (args[6:] or [kwargs.get("uri")])[0]
-        uri = urllib.parse.urlsplit(name if is_uri else f"file:{urllib.parse.quote(name)}")
-        path, query = urllib.parse.unquote(uri.path), dict(urllib.parse.parse_qsl(uri.query))
-        if path in ("", ":memory:") or query.get("mode") == "memory":
-            return original(database, *args, **kwargs)
-        use = READ if query.get("mode") == "ro" or "immutable" in query else UPDATE
-        if use == UPDATE:
-            self._locate(f"{path}-wal", use)
-            self._locate(f"{path}-shm", use)
-            self._locate(f"{path}-journal", use)
-        found = self._locate(path, use)
-        name = f"file:{urllib.parse.quote(found)}?{uri.query}" if is_uri else found
-        return original(name, *args, **kwargs)
 
 
 def _remove_tree(original: Function, path: bytes) -> None:
