@@ -1,6 +1,7 @@
 """No run changes the user's files, and each reads back what it wrote."""
 
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -297,6 +298,7 @@ TORCH_WRITES = """
     import h5py, numpy as np, safetensors.torch as safe, torch
     from places import PLACES, top
 
+    assert not isinstance(0, safe.safe_open | None)
     model = torch.nn.Linear(2, 2)
     scripted, traced = torch.jit.script(model), torch.jit.trace(model, torch.ones(2))
     function = torch.jit.trace(lambda x: x + 1, torch.ones(2))
@@ -372,3 +374,11 @@ def test_native_writers_are_redirected_and_read_back(tmp_path, framework, progra
     names += ["export/saved_model.pb", "export/fingerprint.pb", "export/variables/variables.index"]
     lay_out(tmp_path, program, dict.fromkeys(names, "old" * (LARGE // 3 + 1)))
     run_unharmed(tmp_path)
+
+
+def test_a_full_temporary_folder_is_named_and_not_blamed_on_the_program(tmp_path, monkeypatch):
+    write(tmp_path, {"train.py": "raise OSError(28, 'No space left on device')"})
+    usage = shutil.disk_usage(tmp_path)._replace(free=0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _path: usage)
+    with pytest.raises(AmpfixError, match="set TMPDIR"):
+        probe(tmp_path, "train.py")

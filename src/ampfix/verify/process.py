@@ -4,6 +4,7 @@ import base64
 import codecs
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -27,6 +28,9 @@ Event = dict[str, Any]
 
 _GRACE = 3.0
 """Seconds that a program has to run its exit handlers, once it has stopped or crashed."""
+
+_ROOM = 1 << 20
+"""A run that fails with fewer free bytes than this says nothing about the program."""
 
 _TAIL = 4000
 _DEFAULT_ENVIRONMENT = {"PYTHONHASHSEED": "0", "MPLBACKEND": "Agg", "TF_CPP_MIN_LOG_LEVEL": "2"}
@@ -137,6 +141,8 @@ class Launcher:
                     )
             if self._written.stat().st_size > known:
                 return None
+            if outcome.status and shutil.disk_usage(name).free < _ROOM:
+                raise _no_room()
             if output:
                 folder.gather(output)
         return outcome
@@ -260,4 +266,11 @@ def _whole_lines(journal: IO[bytes], mirror: str) -> list[Event]:
     lines, _, rest = journal.read().rpartition(b"\n")
     journal.seek(-len(rest), os.SEEK_CUR)
     lines = lines.replace(json.dumps(mirror)[1:-1].encode(), b"")
-    return [json.loads(line) for line in lines.splitlines()]
+    try:
+        return [json.loads(line) for line in lines.splitlines()]
+    except ValueError:
+        raise _no_room() from None
+
+
+def _no_room() -> AmpfixError:
+    return AmpfixError(f"a run filled {tempfile.gettempdir()}; set TMPDIR to a larger disk")

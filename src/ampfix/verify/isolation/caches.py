@@ -34,6 +34,9 @@ def writable_caches(protected: Sequence[str]) -> list[str]:
         *(f"{cache}/{name}" for name in ("torch/kernels", "matplotlib", "clip", "whisper")),
     ]
     found: list[str] = []
+    # A script that lies in the home folder does not make the caches there its own.
+    home = os.path.realpath(os.path.expanduser("~"))
+    protected = [path for path in protected if not is_below(home, [path])]
     for folder in (*downloads, *others):
         if is_below(real := os.path.realpath(folder), protected):
             continue

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import stat
 import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -43,7 +42,8 @@ class RunFolder:
                     "run from a copy elsewhere, or accept changes to it with --allow-write"
                 )
         self._folders = list(_near_folders(roots, allowed))
-        links = [path for path in self._folders if not is_below(path, roots)]
+        inside = (os.scandir(path) for path in self._folders if is_below(path, [self._root]))
+        links = [os.path.realpath(e) for entries in inside for e in entries if e.is_symlink()]
         self.writable = [*allowed, *_DEVICES, *writable_caches([self._root, *links])]
         shared = map(str, Path(_SHARED_MEMORY).glob("*"))
         self.arguments: list[Any] = [
@@ -96,15 +96,14 @@ class RunFolder:
 
     def gather(self, output: Path) -> None:
         """Move the files that the run wrote, but for its temporary ones, to `output`."""
-        for folder, _, names in os.walk(self.mirror.top):
-            for file in (os.path.join(folder, name) for name in names):
-                original = self.mirror.original(file)
-                if _is_written(file, original) and not self._is_temporary(original):
-                    is_near = is_below(original, [self._root])
-                    name = os.path.relpath(original, self._root if is_near else "/")
-                    target = output / ("" if is_near else _ELSEWHERE) / name
-                    target.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.move(file, target)
+        for file in _regular_files(self.mirror.top):
+            original = self.mirror.original(file)
+            if _is_written(file, original) and not self._is_temporary(original):
+                is_near = is_below(original, [self._root])
+                name = os.path.relpath(original, self._root if is_near else "/")
+                target = output / ("" if is_near else _ELSEWHERE) / name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(file, target)
 
     def _is_temporary(self, path: str) -> bool:
         if not is_below(path, [self._temporary]) or is_below(self._temporary, [self._root]):
@@ -113,10 +112,17 @@ class RunFolder:
         return not os.path.lexists(os.path.join(self._temporary, first))
 
 
+def _regular_files(folder: str) -> Iterator[str]:
+    """`os.walk` would look behind each placeholder."""
+    for entry in list(os.scandir(folder)) if os.access(folder, os.R_OK | os.W_OK) else ():
+        if entry.is_dir(follow_symlinks=False):
+            yield from _regular_files(entry.path)
+        elif entry.is_file(follow_symlinks=False):
+            yield entry.path
+
+
 def _is_written(file: str, original: str) -> bool:
-    ours = os.lstat(file)
-    if not stat.S_ISREG(ours.st_mode):
-        return False
+    ours = os.stat(file)
     with contextlib.suppress(OSError):
         theirs = os.stat(original)
         return (ours.st_size, ours.st_mtime_ns) != (theirs.st_size, theirs.st_mtime_ns)

@@ -63,6 +63,18 @@ _PATHS: dict[str, list[_Path]] = {
         _Path("Tokenizer.save", 1, "path", WRITE),
         _Path("Tokenizer.from_file", 0, "path", READ),
     ],
+    "pyarrow": [
+        _Path("OSFile", 0, "path", READ, 1),
+        _Path("memory_map", 0, "path", READ, 1),
+        _Path("input_stream", 0, "source", READ),
+        _Path("output_stream", 0, "source", WRITE),
+        _Path("ipc.new_file", 0, "sink", WRITE),
+        _Path("ipc.new_stream", 0, "sink", WRITE),
+    ],
+    "pyarrow.feather": [
+        _Path("write_feather", 1, "dest", WRITE),
+        _Path("read_table", 0, "source", READ),
+    ],
     "pyarrow.parquet": [
         _Path("ParquetWriter.__init__", 1, "where", WRITE),
         _Path("ParquetFile.__init__", 1, "source", READ),
@@ -145,14 +157,17 @@ class _Libraries:
         for path in _PATHS[module.__name__]:
             *way, name = path.function.split(".")
             owner = functools.reduce(lambda outer, part: getattr(outer, part, None), way, module)
-            around(owner, name)(functools.partial(self._call, path))
+            original = getattr(owner, name, None)
+            patched = around(owner, name)(functools.partial(self._call, path))
+            if isinstance(original, type):
+                setattr(owner, name, _stand_in(original, patched))
         # TensorFlow's own would follow the placeholders, and be refused.
         around(module, "DeleteRecursively")(_remove_tree)
 
     def _call(self, path: _Path, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         use, given = path.use, list(args)
         if path.mode_at and (mode := (given[path.mode_at :] or [kwargs.get("mode")])[0]):
-            use = UPDATE if mode == "r+" else _MODES.get(mode[0], UPDATE)
+            use = UPDATE if mode.startswith("r") and "+" in mode else _MODES.get(mode[0], UPDATE)
         if len(given) > path.position:
             given[path.position] = self._locate(given[path.position], use)
         elif path.keyword in kwargs:
@@ -172,6 +187,16 @@ class _Libraries:
         if found == name or (is_relative and self._mirror.holds(found)):
             return given
         return os.fsencode(found) if isinstance(path, bytes) else found
+
+
+def _stand_in(native: type, construct: Function) -> type:
+    """A native class cannot be patched, and a function would fail in `isinstance` or `X | None`."""
+    members = {
+        "__call__": lambda _kind, *args, **kwargs: construct(*args, **kwargs),
+        "__instancecheck__": lambda _kind, value: isinstance(value, native),
+    }
+    kind: type = type("StandIn", (type,), members)(native.__name__, (), {})
+    return kind
 
 
 def _remove_tree(original: Function, path: bytes) -> None:
