@@ -2,9 +2,9 @@
 
 `test_cuda_stand_in.py` runs this script. To try another torch, run it with that interpreter:
 
-    PYTHONPATH=src OTHER/bin/python tests/cuda_checks.py [NAME ...]
+    PYTHONPATH=src OTHER/bin/python tests/cuda_checks.py --torch-only
 
-The rules' records are those of the pinned torch, so with another that check lists what differs.
+That option leaves out the checks that need other packages, or the pinned version.
 """
 
 import contextlib
@@ -456,12 +456,14 @@ def check_weights_are_cast_once_in_a_region():
         assert mode.calls.count(("_to_copy", torch.float16)) == casts
 
 
-def main(names):
+def main(options):
     """The last line of output has each check's traceback, or null."""
     warnings.simplefilter("ignore")
     standin.install()
     results = {}
-    for name in names or [name for name in globals() if name.startswith("check_")]:
+    pinned = ("check_the_rules_records_agree", "check_trainers_in_both_precisions")
+    left_out = pinned if "--torch-only" in options else ()
+    for name in [name for name in globals() if name.startswith("check_") and name not in left_out]:
         try:
             results[name] = globals()[name]()
         except Exception:

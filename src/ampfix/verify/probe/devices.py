@@ -79,8 +79,8 @@ class Devices:
                 see_through_wrappers(torch)
                 products.install()
         if self.gpu == "hidden":
-            # The program may set the variable again.
-            torch.cuda.is_available, torch.cuda.device_count = lambda: False, lambda: 0
+            if torch.backends.cuda.is_built():  # The program may set the variable again.
+                torch.cuda.is_available, torch.cuda.device_count = lambda: False, lambda: 0
             if _has_mps(torch):
                 torch.backends.mps.is_available = lambda: False
         elif not self.times:
