@@ -1,7 +1,7 @@
 """Runs a command and leaves nothing of it behind: `python -m ampfix.verify.keeper PLAN COMMAND...`.
 
-The command is ended when standard input closes, which also happens if ampfix itself is killed.
-Then all its processes are killed. If ampfix is gone, the keeper removes its temporary folder too.
+The command is ended when a byte arrives on standard input. If that closes without one, ampfix has
+been killed, and the keeper removes its temporary folder too. No process of the command is left.
 It exits with the command's status, or with 128 plus the signal that ended it. The command runs in
 the sandbox; the keeper does not.
 """
@@ -53,7 +53,7 @@ def _start(command: list[str], writable: list[str] | None) -> subprocess.Popen[b
     )
 
 
-def _run(command: list[str], writable: list[str] | None) -> int:
+def _run(command: list[str], writable: list[str] | None, is_orphan: threading.Event) -> int:
     is_over = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: is_over.set())
@@ -67,7 +67,8 @@ def _run(command: list[str], writable: list[str] | None) -> int:
         return 1
 
     def wait_for_ampfix() -> None:
-        os.read(0, 1)
+        if not os.read(0, 1):
+            is_orphan.set()
         is_over.set()
 
     threading.Thread(target=wait_for_ampfix, daemon=True).start()
@@ -79,16 +80,16 @@ def _run(command: list[str], writable: list[str] | None) -> int:
 
 
 def main(plan_file: Path, command: list[str]) -> int:
-    parent = os.getppid()
+    is_orphan = threading.Event()
     if sys.platform == "linux":
         # Orphans, such as daemons, become our children and not init's, so they can be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     plan = json.loads(plan_file.read_bytes())
     os.chdir(plan["folder"])
     try:
-        return _run(command, plan["writable"])
+        return _run(command, plan["writable"], is_orphan)
     finally:
-        if os.getppid() != parent or not psutil.pid_exists(plan["ampfix"]):
+        if is_orphan.is_set():
             for link in plan["links"]:
                 Path(link).unlink(missing_ok=True)
             shutil.rmtree(plan["scratch"], ignore_errors=True)

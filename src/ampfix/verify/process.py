@@ -163,7 +163,6 @@ class Launcher:
             "configs": self._configs(plan, folder),
             "spare_for_float16": SPARE_STEPS,
             "scratch": self.scratch.resolve(),
-            "ampfix": os.getpid(),
         }
 
     def _configs(self, plan: Plan, folder: Path) -> dict[str, tuple[str, Path | None]]:
@@ -218,7 +217,7 @@ class Launcher:
             events.extend(new)
             return new
 
-        # Leaving the block, for whatever reason, closes the keeper's input and waits for it.
+        # Leaving the block, for whatever reason, tells the keeper to end, and waits for it.
         with subprocess.Popen(
             [sys.executable, "-P", "-B", "-m", "ampfix.verify.keeper", str(plan_file), *probe],
             stdin=subprocess.PIPE,
@@ -239,7 +238,7 @@ class Launcher:
                         break
                     time.sleep(0.05)
             finally:
-                process.communicate()
+                process.communicate(b".")
         catch_up()
         output.seek(0)
         refused = tuple(line.replace(mirror, "") for line in sandbox.refusals(output))
