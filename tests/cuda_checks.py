@@ -382,6 +382,9 @@ def _rank(rank, store):
     with torch.autocast("cuda"):
         y = model(torch.randn(4, 2, device=rank) + rank)
     (y * (rank + 1)).sum().backward()
+    mean = torch.tensor(float(rank), device=gpu)
+    dist.all_reduce(mean, dist.ReduceOp.AVG)
+    assert mean == 0.5
     dist.barrier(device_ids=[rank])
     assert y.dtype == torch.float16 and model.module[2].bias.grad == (4 + 8) / 2
 

@@ -38,6 +38,14 @@ def test_the_first_run_settles_what_the_others_get(request_, events, has_compute
     assert (choice.gpu, choice.device.is_stand_in) == (gpu, "device" in events)
 
 
+@pytest.mark.parametrize(("request_", "gpu"), [("auto", "offered"), ("cuda", "imposed")])
+def test_a_program_keeps_apples_gpu_unless_cuda_is_asked_for(request_, gpu):
+    choice = DeviceChoice(request_)
+    events = [*journal("gpu-offered"), {"event": "device", "type": "mps", "is_stand_in": False}]
+    assert choice.learn(events, True) == (request_ == "cuda")
+    assert (choice.gpu, choice.device.type == "mps") == (gpu, request_ == "auto")
+
+
 def test_a_later_run_does_not_change_the_device():
     choice = DeviceChoice("auto")
     choice.learn(journal("gpu-offered", "device"), False)

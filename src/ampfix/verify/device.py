@@ -50,7 +50,8 @@ class DeviceChoice:
         A run that ended before it `has_computed` may have been about to use the GPU.
         """
         kinds = {event["event"]: event for event in events}
-        if used := kinds.get("device"):
+        used = kinds.get("device")
+        if used and (used["type"] == "cuda" or self.device.request != "cuda"):
             self.device = replace(self.device, type=used["type"], is_stand_in=used["is_stand_in"])
             self._is_settled = True
         if self._is_settled or not has_computed or "gpu-offered" not in kinds:

@@ -78,11 +78,11 @@ class Devices:
 
                 see_through_wrappers(torch)
                 products.install()
+        if self.gpu != "offered" and _has_mps(torch):
+            torch.backends.mps.is_available = lambda: False
         if self.gpu == "hidden":
             if torch.backends.cuda.is_built():  # The program may set the variable again.
                 torch.cuda.is_available, torch.cuda.device_count = lambda: False, lambda: 0
-            if _has_mps(torch):
-                torch.backends.mps.is_available = lambda: False
         elif not self.times:
             self._offer(torch)
 

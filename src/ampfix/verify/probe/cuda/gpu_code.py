@@ -21,7 +21,7 @@ _ERRORS = re.compile(
     r"|no NVIDIA driver|CUDA driver version is insufficient|no CUDA-capable device|active drivers"
     r"|not (compiled with|linked with support for) cuda|instantiate dummy base class"
     r"|Cannot access accelerator device|'torch\._C' has no attribute '_cuda"
-    r"|no pinned memory allocator|backend doesn't support events|If capturable=True"
+    r"|no pinned memory allocator|backend doesn't support events|If capturable=True|An FSDP-managed"
     r"|Could not run 'aten::\S+' with arguments from the '\w*CUDA' backend",
     re.IGNORECASE,
 )

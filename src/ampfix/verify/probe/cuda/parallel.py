@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -64,7 +65,18 @@ def _install_distributed() -> None:
     def start(original: Function, backend: Any = None, *args: Any, **kwargs: Any) -> None:
         _without_gpus(original, backend or "gloo", *args, **kwargs)
 
+    @around(distributed, "all_reduce")
+    def all_reduce(original: Function, *args: Any, **kwargs: Any) -> Any:
+        """Only NCCL has long had averages."""
+        call, kinds = inspect.signature(original).bind(*args, **kwargs), distributed.ReduceOp
+        given = call.arguments
+        if "op" in given and given["op"] == kinds.AVG:
+            given["tensor"].detach().div_(distributed.get_world_size(given.get("group")))
+            given["op"] = kinds.SUM
+        return original(*call.args, **call.kwargs)
+
     distributed.is_nccl_available = lambda: True
+    vars(importlib.import_module("torch.cuda.nccl"))["version"] = lambda: (2, 21, 5)
     around(distributed, "new_group")(_without_gpus)
     around(distributed, "barrier")(_without_gpus)
     ddp = torch.nn.parallel.DistributedDataParallel
