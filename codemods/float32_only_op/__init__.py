@@ -24,7 +24,8 @@ After:
 Declines:
     It leaves inputs that are float32 or unknown, operations that CPU autocast widens by itself in a
     CPU region, and torch code that neither autocast nor a forward pass reaches. It reports
-    operands of two dtypes, an operation in place, and a program whose weights are half.
+    operands of two dtypes, an operation in place, and a program whose weights are half. The cast of
+    a network's own input, which no layer is seen to give, is unsafe.
 """
 
 from collections.abc import Iterator
@@ -32,22 +33,24 @@ from collections.abc import Iterator
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
-from ampfix.codemods.float32_only_op.casts import widened_inputs
+from ampfix.codemods.float32_only_op.casts import widening
 from ampfix.codemods.float32_only_op.kernels import (
     WORDS,
     float32_only_calls,
     lowered_calls,
     mismatched_calls,
 )
-from ampfix.rule import Fix, Proposal, Rule
+from ampfix.rule import Proposal, Rule
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, refused, evidence in float32_only_calls(module):
-        message = f"`{brief(call)}` raises on the {refused} that it gets: it has no general kernel."
-        if not (casts := widened_inputs(call)):
+        message = f"`{brief(call)}` raises on {refused}, for which it has no general kernel."
+        if not (fix := widening(call)):
             message += " Cast its input to float32 and its result back, or pin the whole layer."
-        yield Proposal(call, message, Fix.of(casts) if casts else None, evidence)
+        elif fix.level == "unsafe":
+            message += " Nothing shows whether its input is half."
+        yield Proposal(call, message, fix, evidence)
     for call, evidence in lowered_calls(module):
         message = (
             f"CUDA autocast runs `{brief(call)}` in half, for which CUDA has no kernel. Switch"

@@ -16,15 +16,18 @@ from ampfix.analysis.tensors.keras import operations as keras_operations
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.edits.casts import TORCH
+from ampfix.rule import Fix
 from ampfix.sources.source import Edit
 
 
-def widened_inputs(call: ast.Call) -> list[Edit]:
-    """Nothing if some operand may need another dtype."""
+def widening(call: ast.Call) -> Fix | None:
+    """None if some operand may need another dtype; unsafe if no layer is seen to make one half."""
     if op := keras_operations.operation(call):
-        return _for_keras(op)
-    op = operation(call)
-    return _for_torch(op) if op else []
+        casts, is_shown = _for_keras(op), True
+    elif op := operation(call):
+        found = (width for widths in mixed_widths(*op.given(*OPERANDS)) for width in widths)
+        casts, is_shown = _for_torch(op), any(w.by_autocast and w.witness for w in found)
+    return Fix.of(casts, safe=is_shown) if op and casts else None
 
 
 def _is_public(node: ast.AST) -> bool:
@@ -58,15 +61,24 @@ def _for_torch(op: Operation) -> list[Edit]:
         half = autocast_half(widths)
         if half and half.witness and not is_wide and kinds(widths) <= {"half", "float32"}:
             found += TORCH.wrap_operand(node) if node is op.receiver else TORCH.wrap(node)
-        elif is_simple(node) and not kinds(widths) & {"foreign", "number"}:
-            found += _at_least_float32(node)
+        elif (like := _dtype_holder(node)) and not kinds(widths) & {"foreign", "number"}:
+            found += _at_least_float32(node, like)
         else:
             return []
     return found
 
 
-def _at_least_float32(tensor: ast.expr) -> list[Edit]:
+def _dtype_holder(tensor: ast.expr) -> ast.expr | None:
+    """The variable that `tensor` is, or whose values it only moves about."""
+    while (op := operation(tensor)) and op.receiver and op.has("selects") and not op.has("pair"):
+        tensor = op.receiver
+    if isinstance(tensor, ast.Subscript) and isinstance(tensor.slice, ast.Tuple):
+        return _dtype_holder(tensor.value)
+    return tensor if is_simple(tensor) else None
+
+
+def _at_least_float32(tensor: ast.expr, like: ast.expr) -> list[Edit]:
     """Float64 and complex values stay as they are."""
     promote, float32 = (edits.spell(tensor, f"torch.{n}") for n in ("promote_types", "float32"))
-    dtype = f"{promote.text}({text(tensor)}.dtype, {float32.text})"
+    dtype = f"{promote.text}({text(like)}.dtype, {float32.text})"
     return [*TORCH.around(tensor, dtype), *promote.edits, *float32.edits]

@@ -48,11 +48,11 @@ def added_loss_inputs(call: ast.Call) -> list[ast.expr]:
             continue
         makers = _makers(node)
         inner = [operands(maker, None) or [] for maker in makers]
-        is_local = all(function_of(maker) is function_of(call) for maker in makers)
-        if inner and all(inner) and is_local and (node in makers or _only_serve_loss(makers)):
+        is_local = all(function_of(maker) is function_of(node) for maker in makers)
+        if given := [] if is_local else _helper_inputs(node):
+            pending += (operand for operand in given if operand not in pending)
+        elif inner and all(inner) and (node in makers or _only_serve_loss(makers)):
             pending += (operand for listed in inner for operand in listed if operand not in pending)
-        elif given := _helper_inputs(node):
-            pending += (inner for inner in given if inner not in pending)
         elif not is_store(node):
             found.append(node)
     return found

@@ -27,6 +27,7 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.operations import (
     builtin_loss,
     dtype_argument,
+    keeps_dtype,
     operand_values,
     operation_name,
     operation_on,
@@ -332,6 +333,7 @@ def _is_data(parameter: ast.arg, loss: Loss, own: Usage, predictions: list[Usage
     compared = any(
         at in met and use.mark != _COMPUTED and not isinstance(getattr(at, "op", None), scales)
         for at, _, use in own.meetings
+        if keeps_dtype(at, use.frame)  # A comparison may be with a threshold.
     )
     is_only = len(loss.targets) == 1 and len(loss.predictions) == 1
     return compared or is_only or any(fact.kind in ("tf", "numpy") for fact in facts)

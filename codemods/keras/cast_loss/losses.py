@@ -101,7 +101,8 @@ def _compiled(module: Module) -> Iterator[Loss]:
             "weighted metric": argument(call, None, "weighted_metrics"),
         }
         for role, node in wired.items():
-            for value in _flattened(list(origin(node))):
+            keyword = "loss" if role == "loss" else f"{role}s".replace(" ", "_")
+            for value in _flattened([*origin(node), *calls.spread_values(call, keyword)]):
                 for frame in calls.frames_into(value, None, None) if _is_plain(value) else []:
                     yield from _pair(frame, call, _COMPILED.format(role), True)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ampfix.analysis.frameworks.keras.clashes import Clash
+from ampfix.analysis.frameworks.keras.digits import onward
 from ampfix.analysis.frameworks.keras.generations import has_compute_dtype, keras_generation
 from ampfix.analysis.frameworks.keras.intent import following_layer, unpinned_layer
 from ampfix.analysis.frameworks.keras.policy import other_precision, serves_float64
@@ -194,6 +195,10 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
             at_source = like if like and all(_is_ready(like, s) for s in sources) else None
             if (at_source or not varies) and (told := _dtype_like(node, at_source)):
                 return Remedy(node, first, told, retype=sources)
+        # What several operations narrow is made half once, in a dtype that they all agree on.
+        shared = () if varies else _sources(node, first, frames, alone=False)
+        if shared and (told := _dtype_like(node, None)):
+            return Remedy(node, first, told, retype=shared)
         casts = [o for o in first.to_cast if operations.operation_name(o, frame) == "cast"]
         direct = tuple(cast for cast in casts if isinstance(cast, ast.Call))
         return Remedy(
@@ -312,18 +317,32 @@ def _binds_nothing(statement: ast.stmt) -> bool:
     return not any(isinstance(n, ast.comprehension | ast.NamedExpr) for n in ast.walk(statement))
 
 
-def _sources(node: ast.AST, found: Clash, frames: Frames) -> tuple[ast.Call, ...]:
-    """The calls that could make the float32 operands half from the start; all of them, or none."""
+def _sources(
+    node: ast.AST, found: Clash, frames: Frames, *, alone: bool = True
+) -> tuple[ast.Call, ...]:
+    """The calls that could make the float32 operands half from the start; all of them, or none.
+    Unless `alone`, they may also serve other operations that narrow them."""
     sources = []
     for frame in frames:
         for operand in found.to_cast:
             source = _source(operand, frame)
             if source is None or function_of(source) is not function_of(node):
                 return ()
-            if not _only_serves(source, (node,), frame):
+            goals = (node,) if alone else _narrowing(source, frame)
+            if not _only_serves(source, goals, frame):
                 return ()
             sources.append(source)
     return tuple(dict.fromkeys(sources))
+
+
+def _narrowing(source: ast.Call, frame: Frame | None) -> Goals:
+    """The operations in the function of `source` whose clash is settled by narrowing its result."""
+    return tuple(
+        at
+        for at in onward(source).operations
+        if function_of(at) is function_of(source) and (found := clash(at, frame))
+        if found.downwards and all(_source(o, frame) is source for o in found.to_cast)
+    )
 
 
 @query(bottom=None)

@@ -39,7 +39,11 @@ from ampfix import edits
 from ampfix.analysis.library.torch import CONVERSIONS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.codemods.torch.from_numpy.conversions import conversions, mapped_conversions
+from ampfix.codemods.torch.from_numpy.conversions import (
+    conversions,
+    mapped_conversions,
+    passed_conversions,
+)
 from ampfix.edits.casts import TORCH
 from ampfix.edits.narrowing import proposal
 from ampfix.rule import Proposal, Rule
@@ -57,6 +61,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             float32 = edits.spell(call, "torch.float32")
             cast = [*edits.set_keyword(call, "dtype", float32.text), *float32.edits]
         yield proposal(call, verdict, cast)
+    for call, verdict in passed_conversions(module):
+        yield proposal(call, verdict, TORCH.around(call, verdict.dtype))
     for call, verdict in mapped_conversions(module):
         yield proposal(call, verdict, [])
 

@@ -12,6 +12,7 @@ from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
+    call_of,
     function_of,
     inner_scope,
     last_name,
@@ -22,10 +23,11 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
 from ampfix.analysis.tensors.facts import Facts, all_are, first_of, merged
 from ampfix.analysis.tensors.operations import Operation
+from ampfix.analysis.tensors.torch.operations import library_name
 from ampfix.analysis.values.abstract import Frame, Wild, enter
 from ampfix.analysis.values.calls import callers, library_calls
-from ampfix.analysis.values.flow import Use
-from ampfix.analysis.values.origins import api, constant
+from ampfix.analysis.values.flow import Use, uses
+from ampfix.analysis.values.origins import api, constant, is_none, origin
 from ampfix.analysis.values.references import library_references
 from ampfix.codemods.torch.from_numpy.sharing import shares_writes
 
@@ -64,6 +66,21 @@ def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, Verdict]]:
             yield from ((site, False, found) for site, found in wanted.items())
         elif verdict:
             yield call, name != "torch.from_numpy", verdict
+
+
+def passed_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:
+    """Each call to cast whose function is a conversion that a default or an argument names."""
+    direct = {call for call, _ in library_calls(module, *CONVERSIONS)}
+    for node, name in library_references(module, *CONVERSIONS):
+        found = (call_of(use.node) for use in (() if call_of(node) else uses(node)) if not use.path)
+        for call in dict.fromkeys(filter(None, found)):
+            if call in direct or call.keywords or len(call.args) != 1 or _is_cast_at_once(call):
+                continue
+            if verdict := _judge_conversion(call, name, call.args[0], None):
+                callees = {library_name(v) for v in origin(call.func) if not is_none(v)}
+                if verdict.level == "safe" and not callees <= {*CONVERSIONS}:
+                    verdict = verdict.lowered("unsafe", "Another function may be called here.")
+                yield call, verdict
 
 
 def _helper_runs(call: ast.Call, data: ast.expr) -> Sequence[Frame]:

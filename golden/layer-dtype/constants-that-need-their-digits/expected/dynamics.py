@@ -42,7 +42,7 @@ class Formula(Layer):
         self.formula = eval(f"lambda u: {text}")
 
     def call(self, x):
-        return self.formula(tf.cast(x[:, 0], tf.float32) * tf.constant(0.001))
+        return x[:, 0] * tf.cast(self.formula(tf.cast(x[:, 0], tf.float32) * tf.constant(0.001)), x.dtype)
 
 
 class Centred(Layer):

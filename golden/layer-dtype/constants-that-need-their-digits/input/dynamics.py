@@ -42,7 +42,7 @@ class Formula(Layer):
         self.formula = eval(f"lambda u: {text}")
 
     def call(self, x):
-        return self.formula(x[:, 0] * tf.constant(0.001))
+        return x[:, 0] * self.formula(x[:, 0] * tf.constant(0.001))
 
 
 class Centred(Layer):

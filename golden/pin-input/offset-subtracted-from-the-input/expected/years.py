@@ -1,14 +1,16 @@
+import numpy as np
 import tensorflow as tf
 from tensorflow.keras import Model, layers
 
 low, high = tf.constant([2000.0]), tf.constant([2020.0])
+MEAN = np.array([0.45, 0.44, 0.40]) * 255
 
 
 def rescalers():
     return [
         layers.Lambda(lambda year: 2.0 * (year - low) / (high - low), dtype="float32"),
         layers.Lambda(lambda year: (year - 2000) / 10, dtype="float32"),
-        layers.Lambda(lambda pixel: (pixel - 127.5) / 127.5),
+        layers.Lambda(lambda pixel: (pixel - MEAN) / 127.5),
     ]
 
 

@@ -21,6 +21,7 @@ COMPARISONS = words("""
 NEED_DIGITS = words("""
     diff gradient pdist std var std_mean var_mean remainder fmod floor_divide frac floor ceil round
     trunc sin cos unique unique_consecutive histc histogram mode sort argsort topk argmax argmin
+    quantile median kthvalue softmax log_softmax logsumexp
 """)
 """They tell the values of one tensor apart, or keep only their last digits."""
 

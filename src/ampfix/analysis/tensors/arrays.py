@@ -25,6 +25,7 @@ from ampfix.analysis.tensors.facts import (
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import Field, Frame, Library, Made, Part, Unknown, Value, Wild
+from ampfix.analysis.values.calls import spread_values
 from ampfix.analysis.values.origins import constants, origin
 
 _PYTHON_TYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex", str: "str"}
@@ -149,6 +150,9 @@ class Arrays(Alternatives[Fact]):
         record, call, kind = op.record, op.call, _KINDS[op.library]
         if told := self.told(kind, op.dtype_argument, frame, call):
             return self._cast(op, told, frame)
+        options = self.join(map(self.named, spread_values(call, "dtype", frame)))
+        if any(fact.dtype for fact in options):
+            return self._cast(op, self.retyped(kind, options, call), frame)
         if record is None or ("infers" in record.traits and _is_told(op, record)):
             return (Fact(kind),)
         if not record.having(*OPERANDS) or (record.dtype != "same" and not record.exceptions):

@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -59,7 +59,7 @@ class _Constants(Alternatives[float]):
         if not isinstance(node, ast.BinOp) or type(node.op) not in _OPERATORS:
             return ()
         left = self.evaluate(node.left, frame)
-        right = left and self.evaluate(node.right, frame)
+        right = left and _CONSTANTS.evaluate(node.right, frame)
         if not right or _is_recurrence(node, frame):
             return ()
         found = []
@@ -100,7 +100,18 @@ def _is_recurrence(node: ast.AST, frame: Frame | None) -> bool:
     return any(made.node is node for made in reachable(makers(Made(node, frame)), makers))
 
 
-_CONSTANTS = _Constants("numbers")
+class _Tables(_Constants):
+    def container(self, made: Made) -> Numbers:
+        listed = made.node.elts if isinstance(made.node, ast.List | ast.Tuple) else ()
+        return self.join(self.evaluate(element, made.frame) for element in listed)
+
+    def apply(self, call: ast.Call, made: Made) -> Numbers:
+        if made.api in ("numpy.array", "numpy.asarray"):
+            return self.evaluate(argument(call, 0), made.frame)
+        return super().apply(call, made)
+
+
+_CONSTANTS, _TABLES = _Constants("numbers"), _Tables("tables")
 
 
 def numbers(node: ast.AST | None, frame: Frame | None = None) -> Numbers:
@@ -110,16 +121,7 @@ def numbers(node: ast.AST | None, frame: Frame | None = None) -> Numbers:
 
 def numbers_in(node: ast.AST | None, frame: Frame | None = None) -> Numbers:
     """The same, with those that lists and NumPy's arrays of them hold."""
-
-    def items(value: Value) -> Iterable[Value]:
-        match value:
-            case Made(api="numpy.array" | "numpy.asarray", node=ast.Call() as call):
-                return origin(argument(call, 0), value.frame)
-            case Made(node=ast.List(elts=listed) | ast.Tuple(elts=listed)):
-                return (item for element in listed for item in origin(element, value.frame))
-        return ()
-
-    return _CONSTANTS.of_values(reachable(origin(node, frame), items))
+    return _TABLES.evaluate(node, frame)
 
 
 def is_large(node: ast.AST | None, frame: Frame | None) -> bool:

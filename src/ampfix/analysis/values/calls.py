@@ -170,11 +170,20 @@ def _passed(parameter: ast.arg, frame: Frame) -> Iterator[Value]:
             packed = origins.origin(given.value, frame.caller)
             yield from containers.items(packed, positional.index(parameter) - index)
             return
-    for keyword in frame.call.keywords:
-        if keyword.arg is None:
-            yield from containers.items(origins.origin(keyword.value, frame.caller), parameter.arg)
+    yield from spread_values(frame.call, parameter.arg, frame.caller)
     default = default_of(parameter)
     yield from origins.origin(default) if default else [Unknown(parameter)]
+
+
+def spread(call: ast.Call, frame: Frame | None = None) -> list[Value]:
+    """The `options` of a call's `**options`."""
+    given = (keyword.value for keyword in call.keywords if keyword.arg is None)
+    return [value for node in given for value in origins.origin(node, frame)]
+
+
+def spread_values(call: ast.Call, name: str, frame: Frame | None = None) -> Iterator[Value]:
+    """What those may hold under `name`."""
+    return containers.items(spread(call, frame), name)
 
 
 def is_keywords(value: Value) -> bool:
@@ -199,9 +208,8 @@ def keyword_values(parameter: ast.arg, frame: Frame | None, name: str) -> Values
         assert run.call
         given = None if parameter_for(run, name) else argument(run.call, None, name)
         found += origins.origin(given, run.caller)
-        for keyword in () if given or parameter_for(run, name) else run.call.keywords:
-            if keyword.arg is None:
-                found += containers.items(origins.origin(keyword.value, run.caller), name)
+        if not given and not parameter_for(run, name):
+            found += spread_values(run.call, name, run.caller)
         is_open = is_open or not given
     return distinct([*found, *([Part(Unknown(parameter), name)] if is_open else ())], parameter)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ampfix.analysis.queries import cut_off, limits, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import precedes
-from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.definitions import definitions, final_definitions
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
@@ -25,6 +25,7 @@ from ampfix.analysis.values import (
     containers,
     library_flow,
     members,
+    names,
     origins,
     references,
 )
@@ -35,6 +36,7 @@ from ampfix.analysis.values.abstract import (
     Instance,
     Key,
     Made,
+    Package,
     Path,
     Wild,
     enter,
@@ -300,7 +302,8 @@ class Flow:
                 return held
             case _:
                 for read in references.readers(target):
-                    self.push(use.at(read))
+                    if not isinstance(read, ast.Attribute) or _is_read(read):
+                        self.push(use.at(read))
                 owner = class_of(target) if isinstance(target, ast.Name) else None
                 if owner and isinstance(target, ast.Name):
                     self.bind_member(use, owner, target.id)
@@ -323,6 +326,10 @@ class Flow:
             self.bind_member(
                 use, owner.cls if isinstance(owner, Instance) else owner.node, target.attr
             )
+        packages = (v for v in origins.origin(target.value, use.frame) if isinstance(v, Package))
+        for module in filter(None, map(names.module_behind, packages)):
+            for binding in final_definitions(module.scope, target.attr):
+                self.bind(Use(binding, use.path, None, use.mark))
         if not owners:
             self.escapes.append(target)
 

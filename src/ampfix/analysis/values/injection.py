@@ -22,7 +22,7 @@ def may_be_injected(read: ast.Attribute, local: Values) -> bool:
     if not call_of(read) or any(isinstance(value, Library) for value in local):
         return False
     roots = (root.node for root in map(whole_of, local) if isinstance(root, Unknown))
-    is_passed = any(isinstance(root, ast.arg) for root in roots)
+    is_passed = not local or any(isinstance(root, ast.arg) for root in roots)
     return is_passed and module_of(read).project.once(_hands_out_modules)
 
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.library.python import ARRAY_METHODS, INJECTED, SAME_OBJECT, SAME_OBJECT_METHODS
-from ampfix.analysis.queries import locally, query
+from ampfix.analysis.queries import locally, looking_forward, query
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import (
@@ -18,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     scope_of,
 )
-from ampfix.analysis.values import calls, classes, containers, injection, members, names
+from ampfix.analysis.values import calls, classes, containers, injection, members, names, references
 from ampfix.analysis.values.abstract import (
     APPLIED,
     Class,
@@ -168,6 +168,14 @@ def bound(binding: ast.AST, frame: Frame | None) -> Values:
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             return (Function(binding, None, frame),)
     match above := parent(binding):
+        case ast.Assign(value=ast.Constant(value=None)) if isinstance(binding, ast.Name):
+            # A module's empty global is there to be set, perhaps by those that import it.
+            is_global = isinstance(parent(above), ast.Module)
+            readers = looking_forward(binding, references.readers) if is_global else None
+            given = (
+                v for node in readers or () if members.is_store(node) for v in bound(node, None)
+            )
+            return distinct((*origin(above.value), *given), binding)
         case ast.Assign() | ast.AnnAssign() | ast.NamedExpr():
             return origin(above.value, frame)
         case ast.AugAssign():

@@ -132,16 +132,16 @@ class Clashes:
 
     def _keeps_digits(self, node: ast.AST, single: ast.AST) -> bool:
         """Whether `single` makes a constant or a state that must not be rounded at `node`."""
-        if not (op := operations.operation(single)):
-            return False
-        name = operations.operation_name(single)
-        if name in ("zeros", "ones", "zeros_like", "ones_like"):
+        if operations.operation_name(single) in ("zeros", "ones", "zeros_like", "ones_like"):
             return digits.feeds_itself(node)
-        given = op.given("x")
-        is_constant = name in (*CONVERTERS, "Variable", "variable") or (
-            bool(given) and all(self._precision(value, None).is_number for value in given)
-        )
-        return is_constant and digits.needs_digits(node)
+        return self.is_constant(single) and digits.needs_digits(node)
+
+    def is_constant(self, maker: ast.AST) -> bool:
+        """Whether a call makes a variable, or a tensor of plain numbers."""
+        if operations.operation_name(maker) in (*CONVERTERS, "Variable", "variable"):
+            return True
+        given = op.given("x") if (op := operations.operation(maker)) else []
+        return bool(given) and all(self._precision(value, None).is_number for value in given)
 
     def _from_the_start(self, node: ast.AST, found: Clash, frame: Frame | None) -> Clash:
         """A cast up changes what a loop carries, which has to keep one dtype from its start on."""

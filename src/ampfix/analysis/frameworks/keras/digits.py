@@ -19,9 +19,11 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.keras import graph, operations
 from ampfix.analysis.tensors.keras.loops import carrying_loop, first_value
 from ampfix.analysis.values import classes, members
-from ampfix.analysis.values.abstract import Instance, Made, Value
+from ampfix.analysis.values.abstract import Frame, Instance, Library, Made, Value
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import is_opaque
+
+_PLAIN = ("builtins", "einops", "logging", "math", "numpy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,13 +69,18 @@ def onward(node: ast.AST) -> Onward:
             if operations.keeps_dtype(at, use.frame) and not ends:
                 walk.push(use.at(at, ()))
         elif passed := passed_to(use.node):
-            is_unseen = any(map(_is_unseen, graph.callees(passed[0], use.frame)))
-            unseen += [passed[0]] if is_unseen else []
+            unseen += [passed[0]] if calls_unseen(passed[0], use.frame) else []
     return Onward(tuple(reached), tuple(unseen), tuple(dict.fromkeys(walk.starts)), walk.cell)
 
 
+def calls_unseen(call: ast.Call, frame: Frame | None) -> bool:
+    return any(map(_is_unseen, graph.callees(call, frame)))
+
+
 def _is_unseen(callee: Value) -> bool:
-    """A function that was handed in, or that was made by code outside Keras."""
+    """A function that was handed in, or that comes from code outside Keras."""
+    if isinstance(callee, Library):
+        return callee.name.partition(".")[0] not in ("keras", "tensorflow", *_PLAIN)
     if isinstance(callee, Made) and isinstance(callee.node, ast.Call):
         return not callee.api.startswith(("keras.", "tensorflow."))
     return is_opaque(callee)

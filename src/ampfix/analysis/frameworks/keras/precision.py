@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ampfix.analysis.frameworks.keras.clashes import Clashes
+from ampfix.analysis.frameworks.keras.digits import calls_unseen
 from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.intent import (
     branches_on_dtype,
@@ -147,12 +148,23 @@ class _Precisions(Domain[Precision]):
             return replace(self.evaluate(call.args[0], frame), held=False)
         if op := operations.operation(call, frame):
             return _of_function(op, frame)
-        return self.operator(call, frame, made.api)
+        return self._widened(call, frame) or self.operator(call, frame, made.api)
+
+    def _widened(self, call: ast.Call, frame: Frame | None) -> Precision | None:
+        """Unseen code that is given a constant's float32 may hand float32 back."""
+        if not (call.args and following_layer(call) and calls_unseen(call, frame)):
+            return None
+        given = self.evaluate(call.args[0], frame)
+        if given.half or not given.single or not _CLASHES.is_constant(given.single):
+            return None
+        return Precision(single=given.single, unknown=True)
 
     def layer(self, call: ast.Call, made: Made, key: int | str | None = None) -> Precision:
         frame = made.frame
         if loss := operations.builtin_loss(call, frame):
             return _of_loss(call, loss, frame)
+        if widened := self._widened(call, frame):
+            return widened
         options = []
         for callee in graph.callees(call, frame):
             if runs := _own_code(callee):
@@ -262,6 +274,8 @@ def _of_function(op: Operation, frame: Frame | None) -> Precision:
     if told is not None and literal(told) is not None:
         found = _of_dtype(told, call, frame)
         return replace(found, need=_need_of_new(op, frame)) if found.single else found
+    if not all(map(is_opaque, calls.spread_values(call, "dtype", frame))):
+        return _UNKNOWN
     if record is None:
         return _NUMBER if op.name.endswith((".epsilon", ".int_shape")) else _UNKNOWN
     if operations.is_noise(call, frame) and (setting := half_setting(call, frame)):

@@ -25,7 +25,6 @@ from ampfix.analysis.tensors.dtypes import cast_to, dtype_names, named_dtypes, o
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.operations import method_call
 from ampfix.analysis.tensors.torch.operations import has_weights, is_forward, is_module
-from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import Made, enter
 from ampfix.analysis.values.call_graph import entered_functions
 from ampfix.analysis.values.calls import (
@@ -33,6 +32,7 @@ from ampfix.analysis.values.calls import (
     library_calls,
     method_calls,
     receiver,
+    spread_values,
     statement_call,
 )
 from ampfix.analysis.values.flow import Flow
@@ -152,8 +152,7 @@ def _is_some_dtype(given: ast.expr) -> bool:
 
 def _told_dtypes(call: ast.Call) -> list[str]:
     """What `dtype=` may be, given by name or in `**options`."""
-    spread = (value for k in call.keywords if k.arg is None for value in origin(k.value))
-    values = [*origin(argument(call, None, "dtype")), *containers.items(spread, "dtype")]
+    values = [*origin(argument(call, None, "dtype")), *spread_values(call, "dtype")]
     return [name for value in values for name in dtype_names(value)]
 
 

@@ -252,6 +252,13 @@ def _where_it_meets(trace: "_Trace", facts: Facts, roles: Roles, exact: Role) ->
     return replace(verdict, late=tuple(places))
 
 
+def _is_operation(node: ast.AST) -> bool:
+    """Whether a call computes with data, and does not merely take it out of sight."""
+    name = api(node)
+    is_library = name.startswith(("torch.", "builtins.", "collections.", "scipy.", "sklearn."))
+    return is_library and not name.startswith(("torch.utils.", "torch.save"))
+
+
 def _crashes(roles: Roles) -> bool:
     uses = (role.use for role in roles.found if role.need is Need.FLOAT32 and role.use)
     return any(first_of(dtype_of(use.node, use.frame), "float64") for use in uses)
@@ -293,6 +300,9 @@ def _by_producer(
             "unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer
         )
     if trace.source and all_are(facts, *FLOATS) and not roles.first(Need.NUMPY):
+        unknown = (role.node for role in roles.found if role.need is Need.UNKNOWN)
+        if not is_small(trace.at) and (used := next(filter(_is_operation, unknown), None)):
+            return trace.verdict("unsafe", f"`{brief(used)}` ({cite(used)}) may need its digits.")
         return trace.verdict("safe")
     if trace.source or (guess and roles.seems_float()):
         return trace.verdict("unsafe", "A cast is wrong if it holds indices, a mask or bytes.")

@@ -242,6 +242,8 @@ class Roles:
         if name.startswith("numpy.") or name in ("builtins.float", "builtins.int"):
             self._add(Need.INTEGER if name == "builtins.int" else Need.NUMPY, use, call)
         elif name in ("builtins.abs", "builtins.sum", "builtins.max", "builtins.min"):
+            if name in ("builtins.max", "builtins.min"):
+                self._compared(use, call, call.args)
             self._go(use, call, DERIVED)
         else:
             callees = [value for value in origin(call.func, use.frame) if not is_none(value)]

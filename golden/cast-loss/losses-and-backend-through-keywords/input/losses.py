@@ -1,0 +1,5 @@
+import settings
+
+
+def overlap(gt, pr):
+    return settings.backend.sum(gt * pr)
