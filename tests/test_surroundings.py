@@ -150,3 +150,21 @@ def test_a_pragma_follows_its_code(pragma):
 
     text = after(migrate(f"import torch\n{MASK[:-1]}  {pragma}\n", "mask-overflow"))
     assert f"q.mT  {pragma}" in text and text.count(pragma) == 2
+
+
+def test_a_pragma_is_not_pushed_to_the_line_of_a_new_argument():
+    layer = "layers.Dense(1,\n    name=unknown{}"
+    code = f"{KERAS}model = Sequential([{layer}\nmodel.fit()\n"
+    text = after(migrate(code.format(")])  # noqa: F821"), "pin-output"))
+    assert text == code.format(',  # noqa: F821\n    dtype="float32")])')
+
+
+def test_a_cast_that_is_imported_by_itself_needs_no_other_name():
+    head = "from tensorflow import cast\nfrom tensorflow.keras import Sequential, layers\n"
+    assert 'y_pred = cast(y_pred, "float32")' in after(migrate(head + LOSS + COMPILE, "cast-loss"))
+
+
+def test_a_function_that_imports_for_itself_is_edited_below_its_imports():
+    loss = LOSS.replace(":\n", ':\n    """Why."""\n    import keras as k\n')
+    text = after(migrate(KERAS + loss + COMPILE, "cast-loss"))
+    assert "import keras as k\n    y_true = k.ops.cast(" in text and text.count("import") == 2

@@ -15,7 +15,8 @@ from ampfix.analysis.syntax.nodes import class_of, function_of, is_simple, modul
 from ampfix.analysis.tensors.keras import operations as keras_operations
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
-from ampfix.edits.casts import TORCH
+from ampfix.edits.casts import TORCH, wide_dtype
+from ampfix.edits.spelling import Spelling
 from ampfix.rule import Fix
 from ampfix.sources.source import Edit
 
@@ -42,11 +43,14 @@ def _for_keras(op: Operation) -> list[Edit]:
     others = (precision(node, None) for node in given if node not in halves)
     if not all(other.is_number or (other.is_tensor and not other.half) for other in others):
         return []
-    this, is_wide = following_layer(call), serves_float64(call)
+    this, is_wide = following_layer(call), serves_float64(call) or _is_public(call)
+    dtype = Spelling(f"{this.arg}.dtype" if this and is_wide else "")
     if is_wide and not this:
-        return []
-    dtype = f"{this.arg}.dtype" if this and (is_wide or _is_public(call)) else ""
-    return [edit for node in halves for edit in edits.caster(call).around(node, dtype)]
+        if not (halves and is_simple(halves[0])):
+            return []
+        dtype = wide_dtype(call, text(halves[0]))
+    casts = (edit for node in halves for edit in edits.caster(call).around(node, dtype.text))
+    return [*casts, *dtype.edits]
 
 
 def _for_torch(op: Operation) -> list[Edit]:

@@ -32,7 +32,6 @@ import ast
 from collections.abc import Iterator
 
 from ampfix import edits
-from ampfix.analysis.frameworks.keras.backends import is_portable
 from ampfix.analysis.frameworks.torch.scripting import may_be_scripted, may_be_traced
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
@@ -44,7 +43,7 @@ from ampfix.codemods.mask_overflow.constants import (
     files_but_jax,
     huge_constants,
 )
-from ampfix.edits.casts import TORCH
+from ampfix.edits.casts import TORCH, dtype_name
 from ampfix.edits.expressions import stands_alone
 from ampfix.edits.temporaries import can_lift, lift
 from ampfix.edits.visibility import is_builtin
@@ -90,16 +89,15 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
     if found.framework == "keras":
         cast = edits.caster(value)
         imports = cast.imports
-        if is_portable(value) and cast.function.endswith("ops.cast") and _is_of_tensor(found):
-            # On torch, a tensor's dtype equals no string.
-            name = edits.spell(value, "keras.backend.standardize_dtype")
-            dtype, imports = f"{name.text}({dtype})", (*imports, *name.edits)
+        if _is_of_tensor(found):
+            name = dtype_name(value, dtype)
+            dtype, imports = name.text, (*imports, *name.edits)
         is_limit = abs(found.number) > _FLOAT32_LIMIT
         test = f"{dtype} != {cast.float32}" if is_limit else f"{dtype} == {cast.float16}"
         small = sign + ("3e4" if found.is_float else "30000")
         if found.is_tensor:
-            small = f"{cast.function.removesuffix('cast')}{'max' if sign else 'min'}imum"
-            small += f"({text(value)}, {sign}3e4)"
+            clip = edits.spell(value, f"{cast.home}.{'maximum' if sign else 'minimum'}")
+            small, imports = f"{clip.text}({text(value)}, {sign}3e4)", (*imports, *clip.edits)
         return [*_choose(value, small, test), *imports]
     if may_be_traced(value) or (may_be_scripted(value) and not edits.available(value, "torch")):
         return _saturated(found, dtype.removesuffix(".dtype"))

@@ -11,7 +11,7 @@ from ampfix.sources.f_strings import fitted
 from ampfix.sources.source import Edit, Source
 from ampfix.sources.workspace import Workspace
 
-_IMPORT = re.compile(r"[ \t]*import [\w ]+\n+")
+_IMPORT = re.compile(r"\s*import [\w ]+(?:  #.*)?\n*")
 
 
 def span(edit: Edit) -> tuple[int, int]:
@@ -39,10 +39,16 @@ def by_file(edits: Iterable[Edit]) -> dict[str, list[Edit]]:
 
 
 def _in_order(edits: Iterable[Edit]) -> list[Edit]:
-    # Insertions at one offset stay in the order in which they were made, after any new import.
-    return sorted(
-        dict.fromkeys(edits), key=lambda edit: (*span(edit), not _IMPORT.fullmatch(edit.text))
-    )
+    """Insertions at one offset stay in the order in which they were made, except that an import
+    comes before the other new lines, which may need it."""
+    distinct = dict.fromkeys(edits)
+    imports = {edit for edit in distinct if _IMPORT.fullmatch(edit.text)}
+    line_ends = {edit.start for edit in imports if edit.text.startswith("\n")}
+
+    def order(edit: Edit) -> tuple[int, int, bool, bool]:
+        return *span(edit), edit.start in line_ends and "\n" in edit.text, edit not in imports
+
+    return sorted(distinct, key=order)
 
 
 class Shifts:

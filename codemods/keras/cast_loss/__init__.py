@@ -48,6 +48,8 @@ from ampfix.codemods.keras.cast_loss.callers import (
 )
 from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
+from ampfix.edits.casts import wide_dtype
+from ampfix.edits.spelling import Spelling
 from ampfix.results import Severity
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
@@ -58,26 +60,28 @@ def _files(project: Project) -> list[str]:
 
 
 def _edits(loss: Loss, casts: Casts) -> list[Edit]:
-    function = loss.function
+    function, keeps_float64 = loss.function, must_keep_float64(loss, casts)
     if isinstance(function, ast.Lambda):
         cast = edits.caster(function.body)
         nodes = [*(read for p in casts.parameters for read in reads(p)), *casts.parts]
-        dtype = _wide_dtype(loss, cast) if must_keep_float64(loss, casts) else ""
-        return [edit for node in nodes for edit in cast.around(node, dtype)]
+        wide = wide_dtype(function.body, loss.predictions[0].arg) if keeps_float64 else Spelling("")
+        return [*(edit for node in nodes for edit in cast.around(node, wide.text)), *wide.edits]
     cast = edits.caster(function.body[0])
-    if not must_keep_float64(loss, casts):
+    if not keeps_float64:
         lines = [f"{p.arg} = {cast.text(p.arg)}" for p in casts.parameters]
         parts = (edit for part in casts.parts for edit in cast.around(part))
         return [*edits.prepend_to_body(function, lines), *parts, *cast.imports]
     first = loss.predictions[0]
-    lines = [f"{first.arg} = {cast.text(first.arg, _wide_dtype(loss, cast))}"]
+    wide = wide_dtype(function.body[0], first.arg)
+    imports = *cast.imports, *wide.edits
+    lines = [f"{first.arg} = {cast.text(first.arg, wide.text)}"]
     dtype = f"{first.arg}.dtype"
     lines += (f"{p.arg} = {cast.text(p.arg, dtype)}" for p in casts.parameters if p is not first)
     parts = (edit for part in casts.parts for edit in cast.around(part, dtype))
     # A list has no dtype until the loss has made it a tensor.
     if converted := _conversion(first, casts):
-        return [*edits.insert_after(converted, lines), *parts, *cast.imports]
-    return [*edits.prepend_to_body(function, lines), *parts, *cast.imports]
+        return [*edits.insert_after(converted, lines), *parts, *imports]
+    return [*edits.prepend_to_body(function, lines), *parts, *imports]
 
 
 def _widened(node: ast.expr) -> list[Edit]:
@@ -85,12 +89,6 @@ def _widened(node: ast.expr) -> list[Edit]:
     if operation_name(node) == "cast" and (told := dtype_argument(node)):
         return [*edits.replace(told, cast.float32), *cast.imports]
     return cast.around(node)
-
-
-def _wide_dtype(loss: Loss, cast: edits.Caster) -> str:
-    """float32, or float64 for a float64 prediction. Arrays and tensors all compare with a name."""
-    double, single = (edits.quoted(loss.function, name) for name in ("float64", "float32"))
-    return f"{double} if {loss.predictions[0].arg}.dtype == {double} else {single}"
 
 
 def _conversion(prediction: ast.arg, casts: Casts) -> ast.stmt | None:

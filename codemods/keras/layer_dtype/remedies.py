@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ampfix.analysis.frameworks.keras.backends import is_portable
 from ampfix.analysis.frameworks.keras.clashes import Clash
 from ampfix.analysis.frameworks.keras.digits import onward
 from ampfix.analysis.frameworks.keras.generations import has_compute_dtype, keras_generation
@@ -21,6 +22,7 @@ from ampfix.analysis.frameworks.keras.precision import (
     precision_of,
     tensor_in,
 )
+from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
@@ -31,6 +33,7 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
     arguments,
+    class_of,
     contains,
     function_of,
     module_of,
@@ -166,13 +169,22 @@ def _wide_dtype(at: ast.AST, single: ast.AST, like: ast.expr | None) -> str:
     is_default = maker is not None and maker.library == "keras" and maker.dtype == "float32"
     is_floatx = is_default or any(getattr(v, "api", "").endswith(".floatx") for v in told)
     if not (is_floatx or any(isinstance(value, Part) for value in told) or serves_float64(at)):
-        return ""
+        # Where TensorFlow raises, torch and JAX promote, so a library's layer may run in float64.
+        this = following_layer(at)
+        cls = class_of(function_of(this)) if this else None
+        return f"{this.arg}.dtype" if this and cls and is_exported(cls) and _is_neutral(at) else ""
     if like:
         return _dtype_like(at, like)
     if this := following_layer(at):
         return f"{this.arg}.dtype"
     floatx = available(at, "keras.backend.floatx") if is_floatx else None
     return f"{floatx.text}()" if floatx else ""
+
+
+def _is_neutral(at: ast.AST) -> bool:
+    """Whether an operation may run on any backend, and promotes there. torch's products do not."""
+    home = operations.operations_home(function_of(at) or statement_of(at))
+    return home in ("", "keras.ops") and is_portable(at) and not operations.is_product(at)
 
 
 def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING
 
 from ampfix.analysis.syntax.nodes import argument, arguments, end_of, module_of, position, start_of
 from ampfix.edits.expressions import replace, splice, wrap
+from ampfix.sources.logical_lines import indentation
 from ampfix.sources.source import Edit
 
 if TYPE_CHECKING:
     import libcst as cst
 
 _FILLER = b"Z"
-_REST_OF_LINE = re.compile(rb",[ \t]*(?:#.*)?(?=\n)")
+_REST_OF_LINE = re.compile(rb",[ \t]*(?:#.*)?(?=\n\s*[)\]}])")
 
 
 def _shared_start(first: str, second: str) -> str:
@@ -117,10 +118,10 @@ def insert_item_before(item: ast.AST, new: str) -> list[Edit]:
 
 
 def insert_item_after(item: ast.AST, new: str) -> list[Edit]:
-    """Add after the last item. If that has a line of its own, its comment stays with it."""
-    code, end = module_of(item).source.code, end_of(item)
-    indent = _own_line_indent(item)
-    if indent is not None and (rest := _REST_OF_LINE.match(code, end)):
+    """Add after the last item: on a line of its own, if the closing bracket has one."""
+    code = module_of(item).source.code
+    if rest := _REST_OF_LINE.match(code, end_of(item)):
+        indent = indentation(code[code.rfind(b"\n", 0, start_of(item)) + 1 : end_of(item)]).decode()
         return [splice(item, rest.end(), rest.end(), f"\n{indent}{new},")]
     return wrap(item, "", f", {new}")
 

@@ -24,6 +24,8 @@ class Caster:
     float16: str
     imports: tuple[Edit, ...] = ()
     method: str = ""
+    home: str = ""
+    """The module of `function`, by its canonical name."""
 
     def affixes(self, dtype: str = "") -> tuple[str, str]:
         """What goes before a value, and what goes after it."""
@@ -83,7 +85,7 @@ def caster(at: ast.AST, library: str = "") -> Caster:
         if library != "keras" and not (is_layer and library != "numpy"):
             return TORCH if library == "torch" else Caster("", *names, method="astype")
     function = spell(at, "keras.ops.cast")
-    return Caster(function.text, *names, function.edits)
+    return Caster(function.text, *names, function.edits, home="keras.ops")
 
 
 def float32_name(at: ast.AST, library: str) -> Spelling:
@@ -92,15 +94,34 @@ def float32_name(at: ast.AST, library: str) -> Spelling:
     return spell(at, "torch.float32") if cast is TORCH else Spelling(cast.float32, cast.imports)
 
 
+def dtype_name(at: ast.AST, dtype: str) -> Spelling:
+    """A Keras tensor's `dtype`, such that it compares with a name, which torch's does not."""
+    if not (is_portable(at) and caster(at).home == "keras.ops"):
+        return Spelling(dtype)
+    function = spell(at, "keras.backend.standardize_dtype")
+    return Spelling(f"{function.text}({dtype})", function.edits)
+
+
+def wide_dtype(at: ast.AST, tensor: str) -> Spelling:
+    """float32, or float64 for a Keras tensor that is float64."""
+    double, single = (quoted(at, name) for name in ("float64", "float32"))
+    name = dtype_name(at, f"{tensor}.dtype")
+    return Spelling(f"{double} if {name.text} == {double} else {single}", name.edits)
+
+
 def _of_tensorflow(at: ast.AST, used: str) -> Caster:
     """`tf.cast`, or `K.cast` where the code computes with `K` or the file has nothing else."""
     backend = available(at, "keras.backend.cast")
     # Only `tensorflow.keras` has `backend.cast` on both lines of Keras.
     is_lasting = backend and backend.imported_as.startswith(("tensorflow", "tf_keras"))
     is_only = is_lasting and not available(at, "tensorflow.cast")
+    names = quoted(at, "float32"), quoted(at, "float16")
     if backend and (used == "keras.backend" or is_only):
-        return Caster(backend.text, quoted(at, "float32"), quoted(at, "float16"))
+        return Caster(backend.text, *names, home="keras.backend")
     cast, float32, float16 = (
         spell(at, f"tensorflow.{name}") for name in ("cast", "float32", "float16")
     )
-    return Caster(cast.text, float32.text, float16.text, cast.edits)
+    # After `from tensorflow import cast`, the dtypes alone would need an import.
+    if float32.edits == float16.edits == cast.edits:
+        names = float32.text, float16.text
+    return Caster(cast.text, *names, cast.edits, home="tensorflow")

@@ -58,10 +58,7 @@ def add_import(at: ast.AST, line: str, package: str) -> list[Edit]:
         plain = [statement for statement in run if isinstance(statement, ast.Import)]
         return insert_after((plain or run)[-1], [line + _excuse(run[-1])])
     if first:
-        last = earlier[first - 1]
-        return insert_after(
-            last, [line + _excuse(last)] if isinstance(last, _Import) else ["", line]
-        )
+        return _after_or_before(earlier[:first], body[first], line)
     if earlier and ast.get_docstring(module.tree, clean=False) is not None:
         return insert_after(body[0], ["", line])
     return insert_before(body[0], [line, ""])
@@ -139,10 +136,9 @@ def add_local_import(at: ast.AST, line: str) -> list[Edit]:
     statement = statement_of(at)
     while True:
         block, above = block_of(statement), parent(statement)
-        if isinstance(above, ast.Module):
-            return insert_before(statement, [line])
-        assert above
         earlier = block[: block.index(statement)]
+        if above is None or isinstance(above, ast.Module):
+            return _after_or_before(earlier, statement, line)
         barriers = [number for number, other in enumerate(earlier, 1) if _must_stay_ahead(other)]
         first = block[max(barriers, default=0)]
         is_passed = not barriers and isinstance(above, ast.For | ast.While | ast.With)
@@ -150,6 +146,14 @@ def add_local_import(at: ast.AST, line: str) -> list[Edit]:
         if begins_line(first) and not (is_passed or is_closed):
             return insert_before(first, [line])
         statement = statement_of(above)
+
+
+def _after_or_before(earlier: list[ast.stmt], statement: ast.stmt, line: str) -> list[Edit]:
+    """Ahead of whatever else is put between `statement` and the one before it."""
+    if not earlier:
+        return insert_before(statement, [line, ""])
+    last = earlier[-1]
+    return insert_after(last, [line + _excuse(last)] if isinstance(last, _Import) else ["", line])
 
 
 def _must_stay_ahead(statement: ast.stmt) -> bool:

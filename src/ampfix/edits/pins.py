@@ -9,7 +9,7 @@ from ampfix.analysis.library.tensorflow import POLICY_SETTERS
 from ampfix.analysis.syntax.nodes import Def, arguments, end_of
 from ampfix.analysis.tensors.keras.graph import End
 from ampfix.analysis.values.origins import api
-from ampfix.edits.arguments import set_keyword
+from ampfix.edits.arguments import insert_item_after, set_keyword
 from ampfix.edits.expressions import splice
 from ampfix.edits.spelling import fresh_name, quoted, spell
 from ampfix.sources.source import Edit
@@ -32,13 +32,12 @@ def pin_layer(end: End) -> list[Edit]:
 def _forward_keywords(constructor: Def, forwards: list[ast.Call]) -> list[Edit]:
     spread = f"**{fresh_name(constructor.body[0], 'kwargs')}"
     own = [n for n in ast.iter_child_nodes(constructor.args) if isinstance(n, ast.arg | ast.expr)]
-    edits = [_add_last(own, spread)]
+    edits = _add_last(own, spread)
     for call in forwards:
         given, end = arguments(call), end_of(call) - 1
-        edits.append(_add_last(given, spread) if given else splice(call, end, end, spread))
+        edits += _add_last(given, spread) if given else [splice(call, end, end, spread)]
     return edits
 
 
-def _add_last(items: Sequence[ast.AST], new: str) -> Edit:
-    last = max(items, key=end_of)
-    return splice(last, end_of(last), end_of(last), f", {new}")
+def _add_last(items: Sequence[ast.AST], new: str) -> list[Edit]:
+    return insert_item_after(max(items, key=end_of), new)

@@ -100,10 +100,16 @@ def insert_after(statement: ast.stmt, lines: Sequence[str]) -> list[Edit]:
     return [splice(statement, at, at, new)]
 
 
-def prepend_to_body(function: Def, lines: Sequence[str]) -> list[Edit]:
-    """At the top of a function, after its docstring and its `global` lines."""
+def first_in_body(function: Def) -> ast.stmt | None:
+    """The statement after a function's docstring, its `global` lines and its imports."""
     body = function.body[ast.get_docstring(function, clean=False) is not None :]
-    first = next((s for s in body if not isinstance(s, ast.Global | ast.Nonlocal)), None)
+    preamble = ast.Global | ast.Nonlocal | ast.Import | ast.ImportFrom
+    return next((statement for statement in body if not isinstance(statement, preamble)), None)
+
+
+def prepend_to_body(function: Def, lines: Sequence[str]) -> list[Edit]:
+    """Before the first statement of a function that does any work."""
+    first = first_in_body(function)
     if first is function.body[0] and not begins_line(first):
         start = start_of(first)
         gap = len(_lead(first)) - len(_lead(first).rstrip())

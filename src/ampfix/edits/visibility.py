@@ -28,6 +28,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import names
 from ampfix.analysis.values.abstract import Library, Package, Values
 from ampfix.analysis.values.origins import bound, is_none
+from ampfix.edits.statements import first_in_body
 
 _REDEFINED_BY_LIBRARIES = words("abs all any bool complex float int max min pow range round sum")
 """The built-ins that a star import from NumPy, torch or their like may replace."""
@@ -35,6 +36,9 @@ _REDEFINED_BY_LIBRARIES = words("abs all any bool complex float int max min pow 
 
 def meaning(at: ast.AST, name: str) -> Values:
     """Nothing if the name may be unbound there."""
+    # What is written for the head of a function goes after its imports.
+    if isinstance(function := parent(at), Def) and at is function.body[0]:
+        at = first_in_body(function) or at
     module, owner = module_of(at), scope_of(at).owner(name)
     bindings = owner.bindings.get(name)
     if not bindings:

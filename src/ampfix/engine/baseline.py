@@ -7,7 +7,7 @@ from functools import cache
 
 from ampfix.errors import UnreadableError
 from ampfix.results import Finding, Place
-from ampfix.sources.comparing import runs
+from ampfix.sources.comparing import likest, runs
 from ampfix.sources.logical_lines import logical_lines, words
 from ampfix.sources.workspace import Workspace
 
@@ -107,11 +107,8 @@ def _renamed(old: _Revision, path: str, new: _Revision, arrivals: list[str]) -> 
 
 def _edited(before: list[bytes], after: list[bytes], wanted: set[int]) -> Iterable[tuple[int, int]]:
     """Each `wanted` statement that has changed, with the likest of those in its place."""
-    from rapidfuzz import fuzz, process
-
     for gone, added in runs(before, after, equal=False):
         choices = after[added.start : added.stop]
         for number in wanted.intersection(gone):
-            best = process.extractOne(before[number], choices, scorer=fuzz.ratio)
-            if best and best[1] >= _SIMILAR:
-                yield number, added[best[2]]
+            if (index := likest(before[number], choices, _SIMILAR)) is not None:
+                yield number, added[index]

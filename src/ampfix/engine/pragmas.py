@@ -66,6 +66,8 @@ def carried(before: Source, edits: Sequence[Edit], after: Source) -> list[Edit]:
             parts = list(_parts(new_lines[first:last], removed, shifts))
             if len(parts) > 1:
                 found += _carry(before.code[start : line.start], line, own, parts)
+            elif parts and not parts[0].has_moved_code:
+                found += _carry_within(line, parts[0].line, shifts)
         start = line.end + 1
     return [Edit(before.path, start, end, text.decode()) for start, end, text in sorted(found)]
 
@@ -114,6 +116,29 @@ def _carry(above: bytes, old: Line, edits: list[Edit], parts: list[_Part]) -> It
             yield line.end, line.end, added
 
 
+def _line_ends(code: bytes) -> list[int]:
+    """Where a comment can stand: not in a string, nor after a backslash."""
+    return [*(token.start for token in tokens(code) if token.kind == "newline"), len(code)]
+
+
+def _carry_within(old: Line, new: Line, shifts: Shifts) -> Iterator[Splice]:
+    """For a physical line that an edit has broken, as by giving an argument a line of its own."""
+    if new.text.count(b"\n") <= old.text.count(b"\n"):
+        return
+    ends = _line_ends(new.text)
+    for start, end in _pragmas(old.text):
+        pragma, line_start = old.text[start:end], old.text.rfind(b"\n", 0, start)
+        about = (w.start() for w in words(old.text) if line_start < w.start() < start)
+        places = (shifts.after(old.start + at + 1) - 1 - new.start for at in about)
+        wanted = {ends[min(bisect_right(ends, place), len(ends) - 1)] for place in places}
+        for at in (at for at in wanted if not new.text.endswith(pragma, 0, at)):
+            yield new.start + at, new.start + at, b"  " + pragma
+        for span in _pragmas(new.text) if wanted else ():
+            is_this = span[0] == shifts.after(old.start + start + 1) - 1 - new.start
+            if is_this and span[1] not in wanted:
+                yield new.start + _with_gap(new.text, span)[0], new.start + span[1], b""
+
+
 def spread(raw: bytes, laid_out: bytes, users_words: set[bytes]) -> bytes:
     """`laid_out`, with each pragma of `raw` on the lines that now hold its line's `users_words`."""
     if not (pragmas := list(_pragmas(raw))):
@@ -122,7 +147,7 @@ def spread(raw: bytes, laid_out: bytes, users_words: set[bytes]) -> bytes:
     old, new = list(words(raw)), list(words(bare))
     if len(old) != len(new) or raw.count(b"\n") == laid_out.count(b"\n"):
         return laid_out
-    ends = [*(token.start for token in tokens(bare) if token.kind == "newline"), len(bare)]
+    ends = _line_ends(bare)
     added: dict[tuple[int, bytes], None] = {}
     for start, end in pragmas:
         line_start = raw.rfind(b"\n", 0, start)

@@ -19,3 +19,11 @@ def runs(
             run = list(group)
             start, end = run[0], run[-1]
             yield range(start.src_start, end.src_end), range(start.dest_start, end.dest_end)
+
+
+def likest(line: bytes, others: Sequence[bytes], least: int = 0) -> int | None:
+    """The index of the one most like `line`, if their likeness is at `least` so many percent."""
+    from rapidfuzz import fuzz, process
+
+    found = process.extractOne(line, others, scorer=fuzz.ratio, score_cutoff=least)
+    return found[2] if found else None

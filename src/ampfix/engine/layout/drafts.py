@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from ampfix.engine import pragmas
 from ampfix.engine.layout import ruff, wrapping
 from ampfix.engine.layout.tools import Table
-from ampfix.sources.comparing import runs
+from ampfix.sources.comparing import likest, runs
 from ampfix.sources.logical_lines import Line, indentation, logical_lines, words
 from ampfix.sources.passage import Splice, spliced
 from ampfix.sources.source import Source
 from ampfix.suppression import directive_in
 
 _MAX_ROUNDS = 4
+_EDITED = 60
+"""In percent: a line that is less like the one that it replaces is a new one."""
 
 
 def _counterparts(lines: Sequence[Line], formatted: Sequence[Line]) -> dict[int, int]:
@@ -32,17 +34,21 @@ class Draft:
         self.changes = list(runs([line.text for line in original], texts, equal=False))
         self.was_flat = not any(indentation(line.text) for line in original)
         """Whether every indented line is new, so that the formatter may choose the step."""
-        self.replaced: dict[int, list[bytes]] = {}
-        """For each line that is new or edited, the user's lines that stood about there."""
+        self.replaced: dict[int, bytes] = {}
+        """For each line that is new or edited, the likest of the user's lines that stood there."""
+        self.new: set[int] = set()
         for gone, added in self.changes:
             old = [original[number].text for number in gone]
-            for index, number in enumerate(added):
+            for number in added:
                 line = self.lines[number]
                 if edited.code.startswith(line.text, line.start):  # Or else it is a magic.
-                    self.replaced[number] = [old[index]] if len(old) == len(added) else old
+                    index = likest(line.text, old)
+                    self.replaced[number] = b"" if index is None else old[index]
+                    if likest(line.text, [self.replaced[number]], _EDITED) is None:
+                        self.new.add(number)
 
     def _spread(self, number: int, laid_out: bytes) -> bytes:
-        users_words = {word[0] for old in self.replaced[number] for word in words(old)}
+        users_words = {word[0] for word in words(self.replaced[number])}
         return pragmas.spread(self.lines[number].text, laid_out, users_words)
 
     def _comment(self, number: int) -> bytes:
@@ -54,10 +60,8 @@ class Draft:
 
     def _is_short_enough(self, number: int, text: bytes) -> bool:
         """A line that the user left too long may stay so."""
-        count = wrapping.long_lines(text, self.limit)
-        return not count or any(
-            wrapping.long_lines(old, self.limit) >= count for old in self.replaced[number]
-        )
+        old = b"" if number in self.new else self.replaced[number]
+        return wrapping.long_lines(text, self.limit) <= wrapping.long_lines(old, self.limit)
 
     def _with(self, texts: dict[int, bytes]) -> list[Splice]:
         return [(self.lines[n].start, self.lines[n].end, texts[n]) for n in sorted(texts)]
@@ -100,7 +104,7 @@ class Draft:
             if self.lines[number].is_comment:
                 texts[number] = self._comment(number)
                 continue
-            if all(wrapping.aligned(line) == line for line in old):
+            if wrapping.aligned(old) == old:
                 text = texts[number] = wrapping.aligned(text)
             if self._is_short_enough(number, text):
                 continue

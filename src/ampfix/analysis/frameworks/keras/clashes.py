@@ -92,7 +92,11 @@ class Clashes:
         elif need is Sensitivity.UPCAST and (_is_delicate(node, frame)):
             need = Sensitivity.CHOSEN
         is_sure = any(p.is_tensor or p.weight for p in given)
-        return Precision(found.half, found.single, need, unknown=not is_sure)
+        # Of operands that are each a tensor or a number, nothing is unknown.
+        unknown = not is_sure and found.unknown
+        return Precision(
+            found.half, found.single, need, number=not (is_sure or unknown), unknown=unknown
+        )
 
     def _clash(self, node: ast.AST, frame: Frame | None) -> Clash | None:
         """How an operation's half and float32 operands are brought together, if it has both."""

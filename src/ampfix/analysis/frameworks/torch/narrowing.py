@@ -300,7 +300,7 @@ def _by_producer(
             "unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer
         )
     if trace.source and all_are(facts, *FLOATS) and not roles.first(Need.NUMPY):
-        unknown = (role.node for role in roles.found if role.need is Need.UNKNOWN)
+        unknown = (r.node for r in roles.found if r.need is Need.UNKNOWN and r.node is not trace.at)
         if not is_small(trace.at) and (used := next(filter(_is_operation, unknown), None)):
             return trace.verdict("unsafe", f"`{brief(used)}` ({cite(used)}) may need its digits.")
         return trace.verdict("safe")
