@@ -1,16 +1,18 @@
 """Run generated programs before and after ampfix's default fixes, and group the faults by cause.
 
-A program that worked must give the same result, and one with no finding left must not raise under
-mixed precision. A framework and a seed give one program; `tests/fuzzing` builds them.
+A program that worked must give the same result and stay formatted, and one with no finding left
+must not raise under mixed precision. A framework and a seed give one program; `tests/fuzzing`
+builds them.
 """
 
 import argparse
 import difflib
+import multiprocessing
 import os
 import re
 import sys
-import time
 from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
@@ -50,8 +52,14 @@ def describe(found: Trial) -> str:
 
 def save(found: Trial, folder: Path) -> None:
     """The program, which runs as `python main.py mixed`, and what ampfix made of it."""
-    write_tree(folder / found.name, {p: text.encode() for p, text in found.program.files.items()})
+    files = found.program.files | found.program.tools
+    write_tree(folder / found.name, {path: text.encode() for path, text in files.items()})
     (folder / f"{found.name}.txt").write_text(describe(found) + "\n")
+
+
+def batch(framework: str, seeds: range) -> tuple[list[Trial], float]:
+    """The trials, and the CPU seconds that they took, those of ruff included."""
+    return [trial(framework, seed) for seed in seeds], sum(os.times()[:4])
 
 
 def main() -> int:
@@ -63,15 +71,19 @@ def main() -> int:
     parser.add_argument("--save", type=Path, metavar="DIR", help="keep the failing programs")
     args = parser.parse_args()
 
-    table = [f"| Framework | {' | '.join(VERDICTS)} | CPU s |", "|---" + "|--:" * 10 + "|"]
+    table = [
+        f"| Framework | {' | '.join(VERDICTS)} | CPU s |",
+        "|---" + "|--:" * (len(VERDICTS) + 1) + "|",
+    ]
     trials: list[Trial] = []
     for framework in args.framework or FRAMEWORKS:
-        start = time.process_time()
-        batch = [trial(framework, seed) for seed in range(args.first, args.first + args.count)]
-        counts = Counter(found.verdict for found in batch)
-        cells = [framework, *(counts[v] for v in VERDICTS), round(time.process_time() - start)]
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            seeds = range(args.first, args.first + args.count)
+            done, seconds = pool.submit(batch, framework, seeds).result()
+        counts = Counter(found.verdict for found in done)
+        cells = [framework, *(counts[verdict] for verdict in VERDICTS), round(seconds)]
         table.append(f"| {' | '.join(map(str, cells))} |")
-        trials += batch
+        trials += done
     for cause, group in by_cause(trials).items():
         print(f"{len(group):4}  {cause}  ({', '.join(found.name for found in group[:3])})")
         if args.show:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ampfix import api, engine
 from ampfix.settings import Settings
+from ampfix.sources.kinds import kind_of
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
 
@@ -16,7 +17,8 @@ def workspace(files, editable=None):
         path: Source(path, textwrap.dedent(text).lstrip("\n").encode())
         for path, text in sorted(files.items())
     }
-    return Workspace(Path("repository"), sources, frozenset(editable or sources))
+    support = {path: sources.pop(path) for path in [*sources] if kind_of(path) == "support"}
+    return Workspace(Path("repository"), sources, frozenset(editable or sources), support)
 
 
 def migrate(files, *select, editable=None, **options):

@@ -3,38 +3,43 @@
 import multiprocessing
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
 import pytest
 from fuzzing.drafts import Program
-from fuzzing.outcomes import HARMS
 from fuzzing.trials import generate, trial, try_program
 
 from ampfix.results import ChangeSet, FileChange, Finding, Place, Result
 
 pytestmark = pytest.mark.frameworks
 
-COUNTS = {"torch": 150, "keras3": 50, "tf_keras": 50}
-MISSES = {"torch": 0, "keras3": 0, "tf_keras": 1}
-"""How many of these programs still raise with no finding left. Lower it as kinds are mended."""
+COUNTS = {"torch": 150, "keras3": 50, "tf_keras": 50, "keras_torch": 40}
+
+
+def _process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 @pytest.fixture(scope="module")
 def frameworks():
     """One process that imports them all, and keeps them out of this one."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with _process() as pool:
         yield pool
 
 
 @pytest.mark.parametrize("framework", COUNTS)
 def test_fixes_do_no_harm_and_hazards_are_found(frameworks, framework):
-    trials = list(frameworks.map(partial(trial, framework), range(COUNTS[framework])))
+    with _process() if framework == "keras_torch" else nullcontext(frameworks) as pool:
+        trials = list(pool.map(partial(trial, framework), range(COUNTS[framework])))
     verdicts = Counter(found.verdict for found in trials)
     faults = "\n".join(f"{found.name}: {found.fault}" for found in trials if found.fault)
-    assert not any(verdicts[kind] for kind in HARMS), faults
-    assert verdicts["missed"] + verdicts["skipped"] <= MISSES[framework], faults
-    assert verdicts["invalid"] < len(trials) / 4 and verdicts["mended"] > len(trials) / 10
+    assert not faults, faults
+    assert verdicts["invalid"] < len(trials) / 4
+    # On torch, Keras promotes where TensorFlow raises, so little is there to be mended.
+    edited = sum(found.migrated not in (None, found.program.files) for found in trials)
+    assert (edited if framework == "keras_torch" else verdicts["mended"]) > len(trials) / 10
 
 
 def test_a_seed_gives_one_program(frameworks):
@@ -81,4 +86,18 @@ CLASH = f"{LAYER}.lerp(torch.eye(4), 0)"
 def test_each_fault_is_seen(frameworks, before, after, narrows, verdict):
     program = Program({"main.py": PROGRAM.format(before)}, ("float32", "mixed"))
     found = frameworks.submit(try_program, "", "torch", program, partial(edited, after, narrows))
+    assert found.result().verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("surroundings", "after", "verdict"),
+    [
+        ({"width": 40}, LAYER, "unformatted"),
+        ({"precisions": ("float32", "mixed", "traced")}, "layer(3)", "broke"),
+    ],
+)
+def test_a_fault_against_the_surroundings_is_seen(frameworks, surroundings, after, verdict):
+    program = Program({"main.py": PROGRAM.format(LAYER)}, ("float32", "mixed"))
+    migration = partial(edited, f"{LAYER} if precision != 'traced' else {after}", False)
+    found = frameworks.submit(try_program, "", "torch", replace(program, **surroundings), migration)
     assert found.result().verdict == verdict

@@ -8,7 +8,7 @@ import hashlib
 import itertools
 import random
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from op_calls import call_text, sample_shape
@@ -29,6 +29,10 @@ class Program:
     """Whether `main.py` stands for a user of the package, whom ampfix cannot see."""
     draws: bool = False
     """Whether it draws random numbers, which differ from one dtype to another."""
+    width: int = 0
+    """The line length of its formatter, if it has one."""
+    tools: dict[str, str] = field(default_factory=dict)
+    """The files that configure its formatter or linter."""
 
 
 @cache

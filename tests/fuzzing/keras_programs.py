@@ -1,6 +1,8 @@
 """A Keras layer or loss made of random steps, and a program that calls it under a policy."""
 
 import math
+import re
+from dataclasses import replace
 from functools import cache
 
 from op_calls import call_text, callee_text
@@ -10,13 +12,23 @@ from fuzzing.drafts import Body, Draft, indented, is_repeatable, is_step, makes_
 IMPORTS = {
     "keras3": "import keras\nimport numpy as np\nimport tensorflow as tf",
     "tf_keras": "import numpy as np\nimport tensorflow as tf\nimport tf_keras as keras",
+    **dict.fromkeys(("keras_torch", "keras_jax"), "import keras\nimport numpy as np"),
 }
 OWN_FUNCTIONS = {"keras3": ("keras.ops.", "keras.random."), "tf_keras": ("keras.backend.",)}
+PORTABLE = {
+    "constant": "keras.ops.convert_to_tensor",
+    "range": "keras.ops.arange",
+    "concat": "keras.ops.concatenate",
+    "Variable": "keras.Variable",
+    **{name: repr(name) for name in ("float32", "int32")},
+}
+"""What TensorFlow's names are in Keras 3, where `keras.ops` does not have the same."""
 
 
 @cache
 def _records(framework, test):
-    found = records("tensorflow.", "keras.activations.", *OWN_FUNCTIONS[framework])
+    own = OWN_FUNCTIONS.get(framework, OWN_FUNCTIONS["keras3"])
+    found = records(*["tensorflow."] * (framework in OWN_FUNCTIONS), "keras.activations.", *own)
     return [op for op in found if test(op) and is_repeatable(op) and "cast" not in op.traits]
 
 
@@ -188,6 +200,18 @@ def _model(draft, layers):
 
 
 def generate(seed, framework):
+    program = _generate(seed, framework)
+    if framework in OWN_FUNCTIONS:
+        return program
+
+    def portable(name):
+        return PORTABLE.get(name[1], f"keras.ops.{name[1]}")
+
+    names = re.compile(r"\btf\.(?:nn\.|reduce_)?(\w+)")
+    return replace(program, files={p: names.sub(portable, t) for p, t in program.files.items()})
+
+
+def _generate(seed, framework):
     draft = Draft(f"{framework} {seed}", IMPORTS[framework])
     policy = f"keras.mixed_precision.set_global_policy('mixed_{draft.half}')"
     mixed = ["if precision == 'mixed':", f"    {policy}"]

@@ -1,14 +1,16 @@
 """Runs code in this process, and says what ampfix's fixes did to its results."""
 
 import importlib
+import os
 import random
 import re
+import sys
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
-HARMS = ("broke", "changed", "less accurate")
+HARMS = ("broke", "changed", "less accurate", "unformatted")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def attempt(framework, run, precision, draws=False):
         with warnings.catch_warnings(action="ignore"):
             if framework == "torch":
                 return Outcome(_numbers(_in_torch(run, precision)))
+            if framework in ("keras_torch", "keras_jax"):
+                return Outcome(_numbers(_on_backend(framework, run, precision)))
             return Outcome(_numbers(_in_keras(framework, run, precision, draws)))
     except Exception as error:
         return Outcome(error=_summary(error))
@@ -48,6 +52,25 @@ def _in_torch(run, precision):
     torch.set_default_dtype(torch.float32)
     torch.manual_seed(0)
     np.random.seed(0)
+    return run(precision)
+
+
+def _on_backend(framework, run, precision):
+    """As on a machine that has no TensorFlow."""
+    backend = framework.removeprefix("keras_")
+    if "keras" not in sys.modules:
+        os.environ["KERAS_BACKEND"], sys.modules["tensorflow"] = backend, None
+    import keras
+
+    assert keras.backend.backend() == backend
+    keras.utils.set_random_seed(0)
+    return _under_policy(keras, run, precision)
+
+
+def _under_policy(keras, run, precision):
+    keras.backend.set_floatx("float32")
+    # Keras 3 cannot go back to having no policy, and so to following `floatx()`.
+    keras.mixed_precision.set_global_policy("float64" if precision == "float64" else "float32")
     return run(precision)
 
 
@@ -63,11 +86,8 @@ def _in_keras(framework, run, precision, draws):
         tf.random.set_seed(0)
         if framework == "keras3":
             keras.utils.set_random_seed(0)
-    keras.backend.set_floatx("float32")
-    # Keras 3 cannot go back to having no policy, and so to following `floatx()`.
-    keras.mixed_precision.set_global_policy("float64" if precision == "float64" else "float32")
     # AutoGraph would take longer than the program.
-    return tf.autograph.experimental.do_not_convert(run)(precision)
+    return _under_policy(keras, tf.autograph.experimental.do_not_convert(run), precision)
 
 
 def _numbers(result):

@@ -1,5 +1,6 @@
 """Generates a program, migrates it, and runs it before and after."""
 
+import linecache
 import re
 import sys
 import types
@@ -10,8 +11,10 @@ from support import migrate
 from fuzzing import keras_programs, torch_programs
 from fuzzing.drafts import Program
 from fuzzing.outcomes import Fault, attempt, harm
+from fuzzing.surroundings import layout_fault, surrounded
 
-FRAMEWORKS = ("torch", "keras3", "tf_keras")
+FRAMEWORKS = ("torch", "keras3", "tf_keras", "keras_torch", "keras_jax")
+"""The last two are Keras 3 on another backend, and each needs a process of its own."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,8 @@ class Trial:
 
 def generate(framework, seed):
     if framework == "torch":
-        return torch_programs.generate(seed)
-    return keras_programs.generate(seed, framework)
+        return surrounded(torch_programs.generate(seed), seed)
+    return surrounded(keras_programs.generate(seed, framework), f"{framework} {seed}")
 
 
 def run(framework, program, precision):
@@ -40,7 +43,10 @@ def run(framework, program, precision):
     def load_and_run(precision):
         for path, name in names.items():
             module = sys.modules[name] = types.ModuleType(name)
-            exec(compile(program.files[path], path, "exec"), vars(module))
+            # TorchScript reads the source.
+            module.__file__, lines = f"<generated>/{path}", program.files[path].splitlines(True)
+            linecache.cache[module.__file__] = (0, None, lines, module.__file__)
+            exec(compile(program.files[path], module.__file__, "exec"), vars(module))
         return sys.modules["main"].run(precision)
 
     try:
@@ -64,12 +70,15 @@ def try_program(name, framework, program, migrate=migrate):
     before |= {precision: run(framework, program, precision) for precision in others}
 
     hidden = "main.py" if program.is_library else None
-    result = migrate({path: text for path, text in program.files.items() if path != hidden})
+    seen = {path: text for path, text in program.files.items() if path != hidden}
+    result = migrate(seen | program.tools)
     files = program.files | {path: change.after.decode() for path, change in result.files.items()}
     migrated = replace(program, files=files)
     after = {p: run(framework, migrated, p) for p in before} if result.files else before
 
     fault = _fault(program, result, before, after)
+    if cause := layout_fault(program, files):
+        fault = Fault("unformatted", "any", cause)
     verdict = fault.kind if fault else _verdict(before, after)
     return Trial(name, program, verdict, fault, files, result.findings)
 
