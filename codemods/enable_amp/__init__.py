@@ -21,7 +21,7 @@ After:
     import torch
 
     # Set this to False to compute in float32.
-    USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported()
+    USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False)
 
     def train(model, loader, optimizer):
         for x, y in loader:
@@ -37,19 +37,27 @@ Declines:
     It names the flag of a program that has its own. It reports, with the reason, float64 and pure
     half programs, LBFGS, second derivatives, frameworks that are too old, and in float16 any loss
     that cannot be scaled. It also reports a repository in which it finds nothing to switch on.
-"""
+"""  # noqa: E501
 
 import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.keras.policy import policy_names
 from ampfix.analysis.frameworks.torch.trainers import NAMES
+from ampfix.analysis.library.gradients import LOOKALIKES
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of
-from ampfix.codemods.enable_amp import account, keras_programs, loops, previews, trainers
+from ampfix.codemods.enable_amp import (
+    account,
+    keras_files,
+    keras_programs,
+    loops,
+    previews,
+    trainers,
+)
 from ampfix.codemods.enable_amp.entry_points import entry_files
 from ampfix.codemods.enable_amp.outcomes import (
     Outcome,
@@ -60,7 +68,7 @@ from ampfix.codemods.enable_amp.outcomes import (
     switched_on,
 )
 from ampfix.codemods.enable_amp.own_switches import turned_on
-from ampfix.codemods.enable_amp.policy_edits import own_switch, set_policy
+from ampfix.codemods.enable_amp.policy_edits import own_option, own_switch, set_policy
 from ampfix.codemods.enable_amp.switches import cure_for
 from ampfix.errors import EditError
 from ampfix.results import Program
@@ -82,19 +90,25 @@ def _keras(program: keras_programs.Program, precision: str) -> Outcome:
             return needs_flag(at, cure_for(switch), call)
     if own:
         return refused(at, f"it chooses its own policy ({cite(own[0])}); make that `{policy}`")
+    if rewrite := keras_programs.graph_rewrite(program):
+        if switch := own_switch(rewrite) or own_option(rewrite):
+            return needs_flag(at, cure_for(switch), rewrite)
+        return refused(
+            at, f"a graph rewriter ({cite(rewrite)}) inserts casts already; take that out first"
+        )
     try:
         keras_programs.require_policies(program)
         if precision == "float16":
             keras_programs.require_scalable(program)
-        fix = Fix.of(
-            set_policy(program, policy), previews.widen(program.calls), changes_float32=True
-        )
+        files = list(keras_files.life_cycle(program, precision))
+        toggle, setting = set_policy(program, policy)
+        fix = Fix.of(files, setting, previews.widen(program.calls), changes_float32=True)
     except EditError as error:
         return refused(at, error, trains)
     evidence = [(program.maker, "layers read the policy when they are made")]
     evidence += ((c, "on Keras 3 this resets the policy") for c in keras_programs.resets(program))
     message = f"The policy is set to {policy} first, so that the layers compute in {precision}."
-    return Outcome(at, "enabled", message, fix, evidence, trains)
+    return Outcome(at, toggle.state, f"{message} {toggle.advice}", fix, evidence, trains)
 
 
 def _files(project: Project) -> tuple[set[str], set[str], set[str]]:
@@ -102,7 +116,7 @@ def _files(project: Project) -> tuple[set[str], set[str], set[str]]:
     with_torch = closure(project.mentioning("torch"), project.imports.importers)
     words = ("backward", "eval", "no_grad", "inference_mode")
     named = project.holding(words if project.settings.inference else words[:1])
-    rivals = {*project.mentioning("paddle"), *project.mentioning("mxnet")}
+    rivals = {path for name in LOOKALIKES for path in project.mentioning(name)}
     return (
         {*entry_files(project, "keras", "tf_keras")},
         {*named} & with_torch - (rivals - {*project.mentioning("torch")}),

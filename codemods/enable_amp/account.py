@@ -12,7 +12,6 @@ from ampfix.analysis.values.origins import api
 from ampfix.codemods.enable_amp.entry_points import entry_files, running_calls
 from ampfix.codemods.enable_amp.obstacles import NO_GRAD
 from ampfix.codemods.enable_amp.outcomes import Outcome, needs_flag, not_training, refused
-from ampfix.codemods.enable_amp.trainer_steps import is_driven
 from ampfix.results import Program, State
 
 _UNSEEN = (
@@ -43,7 +42,7 @@ def _seems_to_train(call: ast.Call) -> bool:
 def _unexplained(calls: list[ast.Call]) -> Outcome | None:
     """What to say of a program in which no training was found."""
     for call in calls:
-        if last_name(call.func) == "backward" and is_driven(call):
+        if last_name(call.func) == "backward" and steps.is_driven(call):
             return needs_flag(
                 call, f"set the precision where `{brief(receiver(call) or call)}` is made"
             )

@@ -18,7 +18,8 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     walk_running,
 )
-from ampfix.analysis.values.abstract import Function
+from ampfix.analysis.values import classes
+from ampfix.analysis.values.abstract import Class, Function
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import library_calls, targets
 from ampfix.analysis.values.origins import origin
@@ -37,6 +38,18 @@ def modules_with(project: Project, *names: str) -> list[Module]:
     return list(project.modules(p for p in project.holding(names) if not project.is_test(p)))
 
 
+def program_files(module: Module, *names: str, anywhere: bool = False) -> list[Module]:
+    """The files that run with this one, or `anywhere`, and hold one of `names` if any are given."""
+    project = module.project.repository if anywhere else module.project
+    together = module.project.imports.together(module.path)
+    paths = (
+        p
+        for p in (project.holding(names) if names else sorted(together))
+        if anywhere or p in together
+    )
+    return list(project.modules(path for path in paths if not project.is_test(path)))
+
+
 def entry_files(project: Project, *words: str) -> list[str]:
     """The programs that hold, or import, one of these words."""
     named = {path for word in words for path in project.mentioning(word)}
@@ -44,7 +57,7 @@ def entry_files(project: Project, *words: str) -> list[str]:
     return sorted(path for path in users if may_be_run(project, path))
 
 
-def _loaded(statement: ast.Import | ast.ImportFrom) -> Iterator[Module]:
+def loaded(statement: ast.Import | ast.ImportFrom) -> Iterator[Module]:
     """The repository's modules that an import runs."""
     module = module_of(statement)
     imports = module.project.imports
@@ -90,12 +103,12 @@ def _namesakes(call: ast.Call) -> list[ast.AST]:
 
 
 @query()
-def _entered(node: ast.AST) -> tuple[ast.AST, ...]:
+def entered(node: ast.AST) -> tuple[ast.AST, ...]:
     """The code that `node` starts: what it calls, hands to a library to call, and imports."""
     found: list[ast.AST] = []
     for inner in walk_running(node):
         if isinstance(inner, ast.Import | ast.ImportFrom):
-            bodies = (module.tree.body for module in _loaded(inner))
+            bodies = (module.tree.body for module in loaded(inner))
             found += (s for body in bodies for s in body if runs(s) and not is_main_guard(s))
         elif isinstance(inner, ast.Call):
             answer = module_of(inner).solver.answer(partial(_callees, inner))
@@ -110,4 +123,20 @@ def runs(statement: ast.stmt) -> bool:
 def running_calls(*statements: ast.stmt) -> list[ast.Call]:
     """The calls that statements may lead to, through imports and `app.run(main)` too."""
     starts: list[ast.AST] = [statement for statement in statements if runs(statement)]
-    return [call for node in reachable(starts, _entered) for call in own_calls(node)]
+    return [call for node in reachable(starts, entered) for call in own_calls(node)]
+
+
+def _entered_or_called_back(node: ast.AST) -> Iterator[ast.AST]:
+    yield from entered(node)
+    for call in own_calls(node):
+        answer = module_of(call).solver.answer(partial(origin, call.func))
+        for callee in () if answer.cut_off else answer.read():
+            if isinstance(callee, Class) and classes.library_bases(callee.node):
+                yield from (m for cls in classes.lineage(callee.node) for m in classes.methods(cls))
+
+
+def running_code(module: Module) -> list[ast.AST]:
+    """The statements and functions that a program may run, with the methods that a library calls
+    on the objects that it makes."""
+    starts: list[ast.AST] = [statement for statement in module.tree.body if runs(statement)]
+    return list(reachable(starts, _entered_or_called_back))

@@ -1,7 +1,7 @@
 """Where a GradScaler is made: beside its optimizer, or else where the whole training sees it."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ampfix.analysis.frameworks.torch import steps
@@ -14,14 +14,12 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     contains,
     enclosing,
-    end_of,
     function_of,
     inner_scope,
     is_main_guard,
     last_name,
     literal,
     module_of,
-    parameters,
     scope_of,
     statement_of,
     text,
@@ -33,9 +31,10 @@ from ampfix.analysis.values.call_graph import calling_functions
 from ampfix.analysis.values.calls import argument_for, callers, is_handed_out
 from ampfix.analysis.values.origins import origin
 from ampfix.codemods.enable_amp.checkpoints import same_object
-from ampfix.edits.arguments import set_keyword
-from ampfix.edits.expressions import splice
-from ampfix.sources.source import Edit
+from ampfix.edits.parameters import can_take_more
+
+_SLOTTED = ("define", "mutable", "frozen")
+"""The decorators of attrs that make slots unless told not to."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +68,21 @@ class Holder:
 
 def _is_method(function: Callable | None) -> bool:
     return function is not None and getattr(classes.self_of(function), "arg", "") == "self"
+
+
+def _has_fixed_attributes(cls: ast.ClassDef | None) -> bool:
+    """Whether an object may take no attribute but those that its class declares."""
+    for own in classes.lineage(cls) if cls else ():
+        if classes.declared([own], "__slots__") or any(
+            base.startswith(("pydantic.", "msgspec.")) for base in classes.library_bases(own)
+        ):
+            return True
+        for decorator in own.decorator_list:
+            given = {k.arg: literal(k.value) for k in getattr(decorator, "keywords", ())}
+            is_default = last_name(getattr(decorator, "func", decorator)) in _SLOTTED
+            if given.get("slots", is_default) or given.get("frozen"):
+                return True
+    return False
 
 
 def _bindings(optimizer: ast.expr) -> list[ast.AST]:
@@ -106,6 +120,8 @@ def _beside(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Holde
     last, on_self = in_order(makers)[-1], isinstance(optimizers[0], ast.Attribute)
     if isinstance(last, Loop) or isinstance(scope_of(last).node, ast.ClassDef):
         return None
+    if on_self and _has_fixed_attributes(class_of(function_of(last))):
+        return None
     # A new scaler skips its first steps, which may be all that a short-lived optimizer takes.
     function = function_of(last)
     if loops_round(last) or (function and _is_repeated(function)):
@@ -139,7 +155,7 @@ def _in_caller(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Ho
     bindings = [binding for optimizer in optimizers for binding in _bindings(optimizer)]
     signature, project = function.args, module_of(function).project
     given = [parameter for parameter in signature.args if parameter in bindings]
-    if not given or {*given} != {*bindings} or signature.vararg or signature.kwarg:
+    if not given or {*given} != {*bindings} or not can_take_more(function):
         return None
     if is_handed_out(function) or not all(function_of(call) is function for call in members):
         return None
@@ -154,17 +170,6 @@ def _in_caller(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Ho
         found.add(holder if holder and is_ours and holder.is_seen_from(call) else None)
     holder = found.pop() if len(found) == 1 else None
     return replace(holder, taker=function) if holder else None
-
-
-def hand_over(function: ast.FunctionDef, name: str) -> Iterator[Edit]:
-    """Make the scaler a further parameter of a function."""
-    signature = function.args
-    parts = [*parameters(function), *signature.defaults, *filter(None, signature.kw_defaults)]
-    last = max(parts, key=end_of)
-    star = "*, " * bool(signature.defaults and not signature.kwonlyargs)
-    yield splice(last, end_of(last), end_of(last), f", {star}{name}")
-    for call in {frame.call: None for frame in callers(function) if frame.call}:
-        yield from set_keyword(call, name, name)
 
 
 def _before_loop(first: ast.AST, members: Sequence[ast.AST]) -> Holder | None:
@@ -185,6 +190,8 @@ def _in_constructor(first: ast.AST) -> Holder | None:
     cls = class_of(function_of(first))
     start = next((m for m in classes.methods(cls) if m.name == "__init__"), None) if cls else None
     if not (start and _is_method(start)) or steps.trains(start) or inner_scope(start).yields:
+        return None
+    if _has_fixed_attributes(cls):
         return None
     if _is_repeated(start) or any(isinstance(node, ast.Return) for node in walk_running(start)):
         return None

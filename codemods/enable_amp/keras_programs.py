@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.keras import loss_scaling, policy
+from ampfix.analysis.frameworks.keras import loss_scaling, policy, rewriters, scaling_plans
 from ampfix.analysis.frameworks.versions import requirements
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import cite
@@ -14,7 +14,6 @@ from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
-    function_of,
     is_main_guard,
     last_name,
     module_of,
@@ -24,10 +23,12 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Class, Instance, Library, Made
+from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import library_calls, receiver
 from ampfix.analysis.values.names import imported_names
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp.entry_points import running_calls
+from ampfix.codemods.enable_amp.entry_points import running_calls, running_code
+from ampfix.codemods.enable_amp.obstacles import require_first_order
 from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.codemods.enable_amp.versions import require_version
 from ampfix.errors import EditError
@@ -38,7 +39,7 @@ _STEPS = ("apply_gradients", "train_on_batch", "stateless_apply")
 _MODEL_STEPS = ("fit", "fit_generator", "train_on_batch")
 _WEIGHTS = ("trainable_variables", "trainable_weights", "variables", "weights")
 _OTHER_FITTERS = ("sklearn.", "scipy.", "xgboost.", "lightgbm.", "keras.preprocessing.")
-_CONVERTERS = ("tensorflow.lite.TFLiteConverter", "tf2onnx.", "coremltools.", "tensorflowjs.")
+CONVERTERS = ("tensorflow.lite.TFLiteConverter", "tf2onnx.", "coremltools.", "tensorflowjs.")
 _GRAPH_MODE = ("tensorflow.Session", "tensorflow.placeholder", "tensorflow.contrib.")
 
 
@@ -52,6 +53,8 @@ class Program:
     """The first statement, at the top level or under the main guard, that makes layers."""
     maker: ast.Call
     """The call, wherever it is, that makes or loads them."""
+    all_calls: tuple[ast.Call, ...]
+    """With those in the methods that Keras calls, as of layers and callbacks."""
 
 
 def _is_named(call: ast.Call) -> bool:
@@ -78,6 +81,10 @@ def _made(call: ast.Call) -> Iterator[Made | Instance]:
             yield made
         elif isinstance(callee, Class) and classes.is_keras(callee.node):
             yield Instance(callee.node, call)
+
+
+def makes_layers(call: ast.Call) -> bool:
+    return any(_made(call)) or _api(call) in table.MODEL_LOADERS
 
 
 def _makes_model(call: ast.Call) -> bool:
@@ -112,14 +119,10 @@ def trains(program: Program) -> bool:
     return any(map(_trains, calls)) or {"gradient", "assign_sub"} <= names
 
 
-def conversion(program: Program) -> ast.Call | None:
-    """A call that converts the model for a runtime with no mixed precision."""
-    return next((call for call in program.calls if _api(call).startswith(_CONVERTERS)), None)
-
-
 def exports(program: Program) -> bool:
     names = {last_name(call.func) for call in program.calls}
-    return bool(conversion(program)) or not names.isdisjoint(("export", "save", "save_model"))
+    converts = any(_api(call).startswith(CONVERTERS) for call in program.calls)
+    return converts or not names.isdisjoint(("export", "save", "save_model"))
 
 
 def _compiles(call: ast.Call) -> bool:
@@ -142,7 +145,9 @@ def program_of(module: Module) -> Program | None:
     ):
         for statement, found in started.items():
             if maker := next(filter(is_wanted, found), None):
-                return Program(module, calls, statement, maker)
+                early = (s for s, own in started.items() if any(map(makes_layers, own)))
+                every = tuple(call for code in running_code(module) for call in own_calls(code))
+                return Program(module, calls, next(early, statement), maker, every)
     return None
 
 
@@ -177,7 +182,17 @@ def keras_home(call: ast.Call) -> str:
 def own_policies(program: Program) -> list[ast.Call]:
     """The calls with which the program already chooses a policy."""
     reached = (call for call in program.calls if _api(call) in table.POLICY_SETTERS)
-    return list(dict.fromkeys([*policy.policy_calls(program.module), *reached]))
+    found = dict.fromkeys([*policy.policy_calls(program.module), *reached])
+    return list(filter(policy.policy_names, found))
+
+
+def graph_rewrite(program: Program) -> ast.AST | None:
+    """Where the program may switch on a rewriter that inserts casts of its own."""
+    for module in dict.fromkeys(map(module_of, program.calls)):
+        found = [at for at, _ in rewriters.switched_on(module, or_unknown=True)]
+        if found:
+            return found[0]
+    return None
 
 
 def _uses_standalone(program: Program) -> bool:
@@ -212,11 +227,7 @@ def require_policies(program: Program) -> None:
             f"it trains plain variables ({cite(variable)}), and a policy acts only on Keras "
             "layers. Build the model from layers"
         )
-    if converter := conversion(program):
-        raise EditError(
-            f"it also converts the model ({cite(converter)}), which needs float32. "
-            "Move that to a script that builds the model anew and loads the weights"
-        )
+    require_first_order(program.all_calls)
     home = keras_home(program.maker)
     if home == "tensorflow.python.keras":
         raise EditError("the layers come from TensorFlow's private copy of Keras; use `tf.keras`")
@@ -239,30 +250,28 @@ def require_policies(program: Program) -> None:
 
 def require_scalable(program: Program) -> None:
     """Raise `EditError` if a hand-written step would go without loss scaling in float16."""
-    calls = {*program.calls}
-    files = closure([program.module.path], program.module.project.imports.imported)
-    updates = [
-        update
-        for update in program.module.project.once(loss_scaling.all_updates)
-        if module_of(step := update.step.gradient).path in files
-        and (step in calls or getattr(function_of(step), "name", "") == "train_step")
-    ]
-    every = program.module.project.once(loss_scaling.all_updates)
-    unknown = calls - {call for update in every for call in update.applied_by}
-    if not any(last_name(call.func) == "scale_loss" for call in calls):
-        applied = (call for call in program.calls if last_name(call.func) == "stateless_apply")
-        for call in (call for call in applied if call in unknown):
-            raise EditError(
-                f"the gradients that {cite(call)} applies come from no loss that ampfix can scale. "
-                "Scale it by hand, or use bfloat16"
-            )
+    calls, project = {*program.all_calls}, program.module.project
+    every = project.once(loss_scaling.all_updates)
+    updates = [update for update in every if update.step.gradient in calls]
+    known = {call for update in every for call in update.applied_by}
+    if not any(last_name(call.func) in loss_scaling.SCALERS for call in calls):
+        for module in dict.fromkeys(map(module_of, program.all_calls)):
+            appliers = loss_scaling.keras_appliers(module, *loss_scaling.APPLIERS)
+            for call in (call for call in appliers if call in calls and call not in known):
+                raise EditError(
+                    f"the gradients that {cite(call)} applies come from no loss that ampfix can "
+                    "scale. Scale it by hand, or use bfloat16"
+                )
     for update in filter(loss_scaling.fault, updates):
-        reason = loss_scaling.obstacle(update, updates, is_always=True)
-        if reason or not will_run(program.module.project, "loss-scale"):
+        try:
+            scaling_plans.plans(update, updates)
+            if not will_run(project, "loss-scale"):
+                raise EditError("loss-scale does not run")
+        except EditError as reason:
             raise EditError(
                 f"the loss of its own step ({cite(update.step.gradient)}) would not be scaled, as "
-                f"{reason or 'loss-scale does not run'}. {loss_scaling.advice(update)}".rstrip(".")
-            )
+                f"{reason}. {scaling_plans.advice(update)}".rstrip(".")
+            ) from None
 
 
 def _keeps_policy(program: Program) -> bool:
@@ -294,10 +303,3 @@ def _is_last(call: ast.Call, program: Program) -> bool:
     tops = (s for top in program.module.tree.body for s in (_guarded(top) or [top]))
     later = (s for s in tops if precedes(statement, s))
     return not any(any(_made(c)) or _trains(c) for s in later for c in running_calls(s))
-
-
-def is_set_by_reset(program: Program, reset: ast.Call) -> bool:
-    """Whether a `clear_session()` is sure to run just ahead of the first layers."""
-    statement = statement_of(reset)
-    before = module_of(reset) is program.module and precedes(statement, program.first)
-    return before and parent(statement) is parent(program.first)

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, groupby
 
+from ampfix.analysis.frameworks.gpu_choice import hides_gpus_after
 from ampfix.analysis.frameworks.torch.steps import Training, loss_of, trainings
-from ampfix.analysis.frameworks.versions import requirements
-from ampfix.analysis.syntax.control_flow import always_precedes
+from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.control_flow import always_precedes, branches_to
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -16,24 +17,39 @@ from ampfix.analysis.syntax.nodes import (
     contains,
     end_of,
     function_of,
+    is_main_guard,
+    last_name,
     module_of,
+    parent,
     start_of,
     statement_of,
     text,
 )
+from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import receiver
-from ampfix.codemods.enable_amp import checkpoints, obstacles, preamble, scaling, switches
+from ampfix.codemods.enable_amp import checkpoints, obstacles, scaling, switches, torch_models
+from ampfix.codemods.enable_amp.compared_passes import other_passes
 from ampfix.codemods.enable_amp.devices import Device, devices_at, stays_put
 from ampfix.codemods.enable_amp.forwards import Block, Forward, forward_of
-from ampfix.codemods.enable_amp.holders import Holder, hand_over, holder_of
+from ampfix.codemods.enable_amp.holders import Holder, holder_of
 from ampfix.codemods.enable_amp.switches import HAS_GPU
-from ampfix.codemods.enable_amp.versions import is_older_than, require_version
-from ampfix.codemods.enable_amp.widening import Boundary
-from ampfix.edits.expressions import splice, wrap
-from ampfix.edits.spelling import fresh_name, quoted
+from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than, require_version
+from ampfix.codemods.enable_amp.widening import Boundary, in_place
+from ampfix.edits import scalers
+from ampfix.edits.expressions import splice
+from ampfix.edits.half_values import replicas_in_bfloat16
+from ampfix.edits.helpers import first_code, is_optional
+from ampfix.edits.new_imports import add_import
+from ampfix.edits.parameters import hand_over
+from ampfix.edits.spelling import fresh_name, quoted, spell
 from ampfix.edits.statements import enclose, indent_step, indentation, insert_after, insert_before
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
+
+_FSDP = (
+    "torch.distributed.fsdp.FullyShardedDataParallel",
+    "torch.distributed.fsdp.fully_sharded_data_parallel.FullyShardedDataParallel",
+)
 
 
 class LoopEditor:
@@ -41,7 +57,6 @@ class LoopEditor:
 
     def __init__(self, module: Module, dtype: str) -> None:
         self.module, self.dtype = module, dtype
-        self.stated = requirements(module.project, "torch", module.path)
         self.scalers: dict[tuple[Holder, frozenset[str]], str] = {}
         self.wrapped: list[ast.stmt] = []
         self.needs: list[Edit] = []
@@ -54,23 +69,26 @@ class LoopEditor:
         return is_older_than(self.module, "torch", version)
 
     def _may_be_older_than(self, *version: int) -> bool:
-        return any(requirement.allows_older_than(version) for requirement in self.stated)
+        return may_be_older_than(self.module, "torch", version)
 
     def _may_meet_mps(self) -> bool:
-        """Autocast raises for Apple's GPUs before torch 2.5, even when it is switched off."""
-        return self._may_be_older_than(2, 5) and bool(self.module.project.mentioning("mps"))
+        """Autocast raises for Apple's GPUs before torch 2.5, even when it is switched off, and
+        their scaler raises before 2.8."""
+        first = (2, 8) if self.dtype == "float16" else (2, 5)
+        return self._may_be_older_than(*first) and bool(self.module.project.mentioning("mps"))
 
     def _torch(self, at: ast.AST) -> str:
-        spelling = preamble.torch_name(at)
+        spelling = spell(at if is_optional(at, "torch") else first_code(at), "torch")
         self.needs += spelling.edits
         return spelling.text
 
     def _condition(self, at: ast.stmt) -> str:
-        """Where the precision can run. From torch 2.3, GPUs that lack bfloat16 emulate it."""
+        """Where the precision can run."""
         if self.dtype == "bfloat16":
-            if switches.chooses_gpu_late(self.module) and not self._may_be_older_than(2, 3):
-                return "True"
-            return f"not {HAS_GPU} or {{torch}}.cuda.is_bf16_supported()"
+            condition = switches.has_bfloat16(self.module)
+            if version := torch_models.bfloat16_version(self.module):
+                condition = f"({condition} and {{torch}}.__version__ >= {quoted(at, version)})"
+            return f"not {HAS_GPU} or {condition}"
         if self._is_older_than(2, 3) or self._may_meet_mps():
             return HAS_GPU
         if self._may_be_older_than(2, 3):
@@ -98,7 +116,12 @@ class LoopEditor:
             return f"with {torch}.cuda.amp.autocast({enabled}):"
         device = self._device(next(devices_at([*feeding, *code], at)), at)
         cache = ", cache_enabled=False" if obstacles.pauses_gradients(code) else ""
-        return f"with {torch}.autocast({device}, dtype={torch}.{self.dtype}, {enabled}{cache}):"
+        managers = f"{torch}.autocast({device}, dtype={torch}.{self.dtype}, {enabled}{cache})"
+        if self.dtype == "bfloat16" and torch_models.has_replicas(self.module):
+            replicas = replicas_in_bfloat16(at, not self._may_be_older_than(2, 4))
+            self.needs += replicas.edits
+            managers += f", {replicas.text}({device})"
+        return f"with {managers}:"
 
     def _scaler_name(self, holder: Holder) -> str:
         project, homes = self.module.project, (self.module, module_of(holder.statement))
@@ -117,9 +140,18 @@ class LoopEditor:
         torch, enabled = self._torch(at), self._enabled(at)
         found = devices_at([*forward.feeding, *forward.code], at)
         device = self._device(next(d for d in found if _is_settled(d, holder)), at)
+        if parent(at) is module_of(at).tree and not holder.after:
+            if is_optional(at, "torch"):
+                raise EditError("its scaler would have to be made where torch may be missing")
+            if hides_gpus_after(at):  # A scaler for CUDA would start it; any serves every device.
+                if self._may_be_older_than(2, 3):
+                    raise EditError("its scaler would start CUDA before the GPU is chosen")
+                device = quoted(at, "cpu")
         old = f"{name} = {torch}.cuda.amp.GradScaler({enabled})"
         lines = [f"{name} = {torch}.amp.GradScaler({device}, {enabled})"]
-        if self._is_older_than(2, 3):
+        if sharded := torch_models.program_calls(self.module, *_FSDP):
+            lines = self._sharded_scaler(holder, sharded[0], name, lines[0], device, enabled)
+        elif self._is_older_than(2, 3):
             lines = [old]
         elif self._may_be_older_than(2, 3):
             test, step = f"if hasattr({torch}, {quoted(at, 'GradScaler')}):", indent_step(at)
@@ -127,6 +159,24 @@ class LoopEditor:
         if holder.after:
             return insert_after(at, lines)
         return insert_before(at, [*lines, "", ""] if isinstance(at, Def | ast.ClassDef) else lines)
+
+    def _sharded_scaler(
+        self, holder: Holder, fsdp: ast.Call, name: str, plain: str, device: str, enabled: str
+    ) -> list[str]:
+        """Only FSDP's own scaler tells the other ranks of an overflow. It needs their group."""
+        at, is_old = holder.statement, self._may_be_older_than(2, 3)
+        lines = [
+            "from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler",
+            f"{name} = ShardedGradScaler({f'{device}, ' * (not is_old)}{enabled})",
+        ]
+        if all(is_main_guard(branch) for branch, _ in branches_to(fsdp)):
+            self.needs += add_import(at, lines[0], "torch")
+            return lines[1:]
+        if is_old or not (holder.after or function_of(at)):
+            raise EditError(f"only some runs use FSDP ({cite(fsdp)}), which needs its own scaler")
+        self.needs += add_import(at, lines[0], "torch")
+        test, step = f"if {self._torch(at)}.distributed.is_initialized():", indent_step(at)
+        return [test, step + lines[1], "else:", step + plain]
 
     def _scaler(self, training: Training, forward: Forward) -> tuple[Holder, str, list[Edit]]:
         """Trainings that step the same optimizers from the same place share a scaler."""
@@ -143,7 +193,7 @@ class LoopEditor:
         key = holder, frozenset(map(text, optimizers))
         name = self.scalers[key] = self.scalers.get(key) or self._scaler_name(holder)
         edits = self._make_scaler(holder, name, forward)
-        edits += hand_over(holder.taker, name) if holder.taker else ()
+        edits += hand_over(holder.taker, name, name) if holder.taker else ()
         home, is_global = module_of(holder.statement), not function_of(holder.statement)
         for call in saved:
             if (kept := checkpoints.keep(call, name)) and holder.is_seen_from(call):
@@ -152,7 +202,7 @@ class LoopEditor:
                 kept
                 and is_global
                 and not holder.after
-                and (new := preamble.import_of(name, home, call))
+                and (new := switches.import_of(name, home, call))
             ):
                 edits += (*new, *kept)
             else:
@@ -208,9 +258,36 @@ class LoopEditor:
                     backward, scaler, "" if joined else header([loss_of(backward) or backward])
                 )
             elif scaler:
-                edits += _scale(backward, scaler)
+                edits += scalers.scale(backward, scaler)
+        by_statement: dict[ast.stmt, list[ast.Call]] = {}
+        for call in other_passes(forward):
+            by_statement.setdefault(statement_of(call), []).append(call)
+        edits += (edit for calls in by_statement.values() for edit in self.call_edits(calls))
         self.wrapped += (statement for region in regions for statement in region)
-        return [*self.needs, *edits, *casts]
+        self.wrapped += by_statement
+        name = self.switch.name * (self.switch.name == switches.NAME)
+        return [*self.needs, *edits, *casts, *torch_models.mends(self.module, self.dtype, name)]
+
+    def call_edits(self, calls: list[ast.Call]) -> list[Edit]:
+        """Autocast for the networks that one statement calls. Their results are widened at once."""
+        statement = statement_of(calls[0])
+        if _lies_in(self.wrapped, statement) or _is_in_a_step(statement):
+            return []
+        names = (last_name(call.func) for call in own_calls(statement))
+        if hasattr(statement, "body") or "step" in names:
+            raise EditError(
+                f"a network shares a statement with other work ({cite(statement)}); give it its own"
+            )
+        outer = [
+            c for c in calls if not any(contains(other, c) for other in calls if other is not c)
+        ]
+        changes = enclose([statement], self.header([statement], []))
+        return [*changes, *(edit for call in outer for edit in in_place(call))]
+
+
+def _is_in_a_step(statement: ast.stmt) -> bool:
+    found = (forward_of(training).code for training in trainings(module_of(statement)))
+    return any(contains(node, statement) for code in found for node in code)
 
 
 def _lies_in(statements: list[ast.stmt], node: ast.AST) -> bool:
@@ -233,14 +310,6 @@ def _split(backward: ast.Call, scaler: str, header: str) -> Iterator[Edit]:
     scaled = f"{scaler}.scale({name})" if scaler else name
     new = f"{opening}{name} = {value}\n{indent}{scaled}"
     yield splice(statement, start_of(statement), dot, new)
-
-
-def _scale(backward: ast.Call, scaler: str) -> list[Edit]:
-    loss = receiver(backward)
-    assert loss
-    if start_of(loss) > start_of(backward):
-        return wrap(backward, f"{scaler}.scale", "")  # The loss has parentheses of its own.
-    return wrap(loss, f"{scaler}.scale(", ")")
 
 
 def _ends_at(region: Block, statement: ast.stmt) -> bool:

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ampfix import edits
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.project import cite
@@ -19,10 +18,9 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.torch.operations import is_forward, is_module
-from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import origin
-from ampfix.codemods.enable_amp import forwards, obstacles, widening
+from ampfix.codemods.enable_amp import forwards, obstacles
 from ampfix.codemods.enable_amp.loop_edits import LoopEditor
 from ampfix.codemods.enable_amp.networks import runs_network
 from ampfix.codemods.enable_amp.outcomes import (
@@ -32,9 +30,7 @@ from ampfix.codemods.enable_amp.outcomes import (
     refused,
 )
 from ampfix.codemods.enable_amp.own_amp import outcome_with, own_amp
-from ampfix.codemods.enable_amp.trainer_steps import is_driven
 from ampfix.errors import EditError
-from ampfix.results import State
 from ampfix.rule import Fix
 
 _EXPORTS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")
@@ -44,9 +40,8 @@ def _enabled(at: ast.AST, message: str, editor: LoopEditor, fix: Fix, start: ast
     switch = editor.switch
     if editor.unsaved:
         message += f" Add the scaler's state to the checkpoint at {cite(editor.unsaved)} yourself."
-    how = f"To switch it on, {switch.cure}." if switch.cure else f"`{switch.text}` is the switch."
-    state: State = "flag" if switch.cure else "enabled"
-    return Outcome(at, state, f"{message} {how}", fix, [(start, "the forward pass starts here")])
+    evidence = [(start, "the forward pass starts here")]
+    return Outcome(at, switch.state, f"{message} {switch.advice}", fix, evidence)
 
 
 def _training(training: steps.Training, editor: LoopEditor) -> Outcome:
@@ -88,16 +83,10 @@ def _inference(calls: list[ast.Call], editor: LoopEditor) -> Outcome:
     editor.needs, editor.unsaved = [], None
     try:
         obstacles.require_float32(at, [statement])
-        if hasattr(statement, "body") or "step" in (
-            last_name(c.func) for c in own_calls(statement)
-        ):
-            raise EditError("the network shares a statement with other work; give it its own")
-        changes = edits.enclose([statement], editor.header([statement], []))
+        changes = editor.call_edits(calls)
     except EditError as error:
         return refused(at, error, trains=False)
-    outer = [c for c in calls if not any(contains(other, c) for other in calls if other is not c)]
-    casts = [edit for call in outer for edit in widening.in_place(call)]
-    fix = Fix.of(editor.needs, changes, casts, changes_float32=True)
+    fix = Fix.of(editor.needs, changes, changes_float32=True)
     message = f"Inference runs under {editor.dtype} autocast."
     return replace(_enabled(at, message, editor, fix, statement), trains=False)
 
@@ -105,7 +94,7 @@ def _inference(calls: list[ast.Call], editor: LoopEditor) -> Outcome:
 def outcomes(module: Module, precision: str) -> Iterator[Outcome]:
     editor = LoopEditor(module, precision)
     for training in steps.trainings(module):
-        if not is_driven(training.backwards[0]):
+        if not steps.is_driven(training.backwards[0]):
             yield _training(training, editor)
     if not module.project.settings.inference:
         return

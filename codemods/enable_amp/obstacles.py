@@ -1,10 +1,13 @@
 """What keeps a training loop from being put under autocast."""
 
 import ast
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from ampfix.analysis.frameworks.torch.float64 import float64_programs
 from ampfix.analysis.frameworks.torch.steps import Training
+from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library.gradients import DERIVATIVES, FUNCTION_DERIVATIVES, SECOND_DERIVATIVES
 from ampfix.analysis.library.names import words
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project, cite
@@ -14,12 +17,13 @@ from ampfix.analysis.syntax.nodes import (
     last_name,
     literal,
     module_of,
+    text,
     walk_running,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
 from ampfix.analysis.tensors.facts import first_of
 from ampfix.analysis.tensors.torch.operations import library_name
-from ampfix.analysis.values.abstract import Function, whole_of
+from ampfix.analysis.values.abstract import Function, Made, Value, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver, targets
 from ampfix.analysis.values.origins import api, origin
@@ -35,7 +39,10 @@ SEARCHES = (
     "evaluates the loss itself, and such searches are thrown off by rounding. "
     "Keep it in float32, or use a first-order optimizer"
 )
-_GRAD = "torch.autograd.grad"
+_DERIVATIVE_NAMES = {
+    name.rpartition(".")[2] for name in (*DERIVATIVES, *SECOND_DERIVATIVES, *FUNCTION_DERIVATIVES)
+}
+_WEIGHTS = re.compile(r"trainable_|\.(variables|weights)\b|parameters\(|watched_variables")
 _HOOKS = words("""
     register_hook register_backward_hook register_full_backward_hook
     register_post_accumulate_grad_hook
@@ -83,10 +90,43 @@ def pauses_gradients(code: Sequence[ast.AST]) -> bool:
     return any(last_name(node) in NO_GRAD for node in (*(c.func for c in calls), *decorators))
 
 
+def _differentiates(value: Value) -> bool:
+    return getattr(whole_of(value), "api", "") in DERIVATIVES
+
+
+def _operands(value: Value) -> Iterator[Value]:
+    """What goes into a value, whatever the operation."""
+    made = whole_of(value)
+    if isinstance(made, Made) and isinstance(made.node, ast.expr) and not _differentiates(made):
+        names = (node for node in ast.walk(made.node) if isinstance(node, ast.Name | ast.Call))
+        yield from (v for node in names if node is not made.node for v in origin(node, made.frame))
+
+
 def _takes_second_derivative(call: ast.Call) -> bool:
-    outputs = argument(call, 0, "outputs") if api(call) == _GRAD else None
-    names = (node for node in ast.walk(outputs) if isinstance(node, ast.Name)) if outputs else ()
-    return any(library_name(whole_of(value)) == _GRAD for name in names for value in origin(name))
+    """With respect to an input. A step differentiates a gradient penalty too, but for weights."""
+    name = api(call) or f".{last_name(call.func)}"
+    given, sources = (
+        argument(call, 0, "outputs", "target", "ys"),
+        argument(call, 1, "inputs", "sources"),
+    )
+    if name in FUNCTION_DERIVATIVES:
+        return any(getattr(value, "api", "") in FUNCTION_DERIVATIVES for value in origin(given))
+    if name not in DERIVATIVES or not (given and sources):
+        return name in SECOND_DERIVATIVES
+    made = (getattr(whole_of(value), "node", sources) for value in origin(sources))
+    keys = (getattr(getattr(value, "key", None), "name", "") for value in origin(sources))
+    if _WEIGHTS.search(" ".join([text(sources), *map(text, made), *keys])):
+        return False
+    return any(map(_differentiates, reachable(origin(given), _operands)))
+
+
+def require_first_order(calls: Iterable[ast.Call]) -> None:
+    named = (call for call in calls if last_name(call.func) in _DERIVATIVE_NAMES)
+    if call := next(filter(_takes_second_derivative, named), None):
+        raise EditError(
+            f"the loss holds a second derivative ({cite(call)}), for which half is too coarse. "
+            "Keep it in float32"
+        )
 
 
 def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
@@ -117,11 +157,7 @@ def require_wrappable(training: Training, forward: forwards.Forward) -> None:
     for node in forward.code:
         if any(isinstance(inner, ast.Yield | ast.Await) for inner in walk_running(node)):
             raise EditError(f"the forward pass yields ({cite(node)}); move the `yield` out of it")
-        if call := next(filter(_takes_second_derivative, reachable_calls(node)), None):
-            raise EditError(
-                f"the loss holds a second derivative ({cite(call)}), for which half is too coarse. "
-                "Keep it in float32"
-            )
+        require_first_order(reachable_calls(node))
     bce = binary_cross_entropy(forward)
     if bce and not will_run(module_of(bce).project, "bce-autocast"):
         raise EditError(f"its loss ({cite(bce)}) raises under autocast; run bce-autocast too")

@@ -1,46 +1,128 @@
-"""Adding the call that sets the Keras policy."""
+"""Adding the call that sets the Keras policy, and the switch that it stands under."""
 
 import ast
+from collections.abc import Iterator
 
-from ampfix.analysis.syntax.control_flow import branches_to
+from ampfix.analysis.frameworks import gpu_choice
+from ampfix.analysis.syntax.control_flow import branches_to, precedes
+from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.nodes import (
+    Def,
     block_of,
     is_main_guard,
     module_of,
     parent,
     statement_of,
+    text,
     walk_running,
 )
+from ampfix.analysis.values.names import imported_names
 from ampfix.codemods.enable_amp import keras_programs, switches
+from ampfix.codemods.enable_amp.entry_points import entered, loaded, running_calls
+from ampfix.codemods.enable_amp.keras_programs import Program
+from ampfix.codemods.enable_amp.switches import Switch
+from ampfix.edits.helpers import first_code, helper
 from ampfix.edits.spelling import available, fresh_name, quoted
-from ampfix.edits.statements import insert_after, insert_before
+from ampfix.edits.statements import indent_step, insert_after, insert_before
 from ampfix.sources.source import Edit
 
-_SETTER = "mixed_precision.set_global_policy"
 _Import = ast.Import | ast.ImportFrom
+_PACKAGES = ("keras", "tf_keras", "tensorflow")
+_HAS_BFLOAT16 = '''
+    def has_bfloat16():
+        """False on a GPU that only emulates bfloat16, such as a T4 or V100."""
+        %s
+'''
+_ON_TENSORFLOW = """gpus = {tf}.config.list_physical_devices("GPU")
+        details = map({tf}.config.experimental.get_device_details, gpus)
+        return all(gpu.get("compute_capability", (8, 0)) >= (8, 0) for gpu in details)"""
+_ON_BACKEND = {
+    "tensorflow": _ON_TENSORFLOW,
+    "torch": "return not {torch}.cuda.is_available() or "
+    "{torch}.cuda.get_device_capability()[0] >= 8",
+    "jax": """gpus = [device for device in {jax}.devices() if "cuda" in str(device)]
+        return all(float(gpu.compute_capability) >= 8 for gpu in gpus)""",
+    "": """if {keras}.backend.backend() != "tensorflow":
+            return True
+        import tensorflow as tf
+
+        """
+    + _ON_TENSORFLOW.replace("{tf}", "tf"),
+}
 
 
-def _setter(at: ast.stmt, home: str) -> str | None:
-    """The setter of the Keras at `home`, in the names that are imported by the time `at` runs."""
-    found = available(at, f"keras.{_SETTER}")
+def _package(at: ast.stmt, home: str) -> str | None:
+    """`mixed_precision` of the Keras at `home`, in the names that are imported when `at` runs."""
+    found = available(at, "keras.mixed_precision")
     if found and f"{found.imported_as}.".startswith(f"{home}."):
         return found.text
     if home == "tensorflow.keras" and (found := available(at, "tensorflow")):
-        return f"{found.text}.keras.{_SETTER}"
+        return f"{found.text}.keras.mixed_precision"
     return None
 
 
-def _lines(at: ast.stmt, home: str, policy: str) -> list[str]:
-    given = quoted(module_of(at).tree.body[0], policy)
-    if setter := _setter(at, home):
-        return [f"{setter}({given})"]
+def _imported(at: ast.stmt, home: str) -> tuple[list[str], str]:
+    """The import that `mixed_precision` needs, if any, and its name."""
+    if package := _package(at, home):
+        return [], package
     name = fresh_name(at, "mixed_precision")
     alias = "" if name == "mixed_precision" else f" as {name}"
-    return [f"from {home} import mixed_precision{alias}", f"{name}.set_global_policy({given})"]
+    return [f"from {home} import mixed_precision{alias}"], name
 
 
-def _at_start(program: keras_programs.Program, home: str, policy: str) -> list[Edit]:
-    """As early as the imports allow, so that layers that analysis has missed get it too."""
+def _places(program: Program) -> Iterator[ast.stmt]:
+    """The statements ahead of which the policy would reach every layer, from the outside in."""
+    makers = {program.maker, *filter(keras_programs.makes_layers, program.calls)}
+    seen: list[ast.stmt] = []
+    statement: ast.stmt | None = program.first
+    while statement and statement not in seen:
+        yield statement
+        seen.append(statement)
+        if isinstance(statement, ast.If | ast.Try | ast.With):
+            blocks = [statement.body, getattr(statement, "orelse", [])]
+        else:
+            inner = () if hasattr(statement, "body") else entered(statement)
+            blocks = [
+                f.body for f in inner if isinstance(f, Def) and module_of(f) is program.module
+            ]
+        whole = (block for block in blocks if makers <= {*running_calls(*block)})
+        statement = next((s for s in next(whole, []) if makers & {*running_calls(s)}), None)
+
+
+def _is_optional(program: Program) -> bool:
+    """Whether the program imports Keras only in a function, a branch or a `try`."""
+    project, first = program.module.project, program.first
+    always = [s for s in (*program.module.tree.body, *block_of(first)) if isinstance(s, _Import)]
+    paths = closure([m.path for s in always for m in loaded(s)], project.imports.imported)
+    found = [*imported_names(program.module)]
+    found += (
+        named for module in project.modules(sorted(paths)) for named in imported_names(module)
+    )
+    own = [at for name, at in found if name.partition(".")[0] in _PACKAGES]
+    return bool(own) and not any(at in always or isinstance(parent(at), ast.Module) for at in own)
+
+
+def _backend(program: Program) -> str:
+    """The backend that the file chooses or imports, or nothing."""
+    for node in program.module.all(ast.Constant):
+        if node.value == "KERAS_BACKEND":
+            words = {getattr(n, "value", None) for n in ast.walk(statement_of(node))}
+            return next((name for name in _ON_BACKEND if name and name in words), "")
+    is_tied = keras_programs.keras_home(program.maker) != "keras"
+    return "tensorflow" * (is_tied or "tf" in program.module.names)
+
+
+def _can_ask(program: Program, place: ast.stmt) -> bool:
+    """Whether the GPUs have been chosen by the time that `place` runs."""
+    homes = (statement_of(call) for call in running_calls(place))
+    code = (text(parent(statement) or statement) for statement in homes if statement is not place)
+    is_late = any(gpu_choice.VISIBLE in part for part in (text(place), *code) if part)
+    return not (is_late or gpu_choice.launches(program.module))
+
+
+def _earliest(program: Program, home: str) -> tuple[ast.stmt | None, ast.stmt]:
+    """The statements between which the policy goes: as early as the imports allow, so that layers
+    that analysis has missed get it too."""
     block = block_of(program.first)
     earlier = block[: block.index(program.first)]
     ends = [
@@ -50,31 +132,71 @@ def _at_start(program: keras_programs.Program, home: str, policy: str) -> list[E
         and (following is program.first or not isinstance(following, _Import))
     ]
     guard = parent(program.first)
-    if guard and is_main_guard(guard) and (_setter(block[0], home) or not ends):
-        return insert_before(block[0], _lines(block[0], home, policy))
+    if guard and is_main_guard(guard) and (_package(block[0], home) or not ends):
+        return None, block[0]
     if not ends:
-        return insert_before(program.first, [*_lines(program.first, home, policy), ""])
-    last, following = next((end for end in ends if _setter(end[1], home)), ends[-1])
-    *imports, call = _lines(following, home, policy)
-    gap = [""] if following.lineno == (last.end_lineno or 0) + 1 else []
-    source = module_of(last).source
-    if source.is_notebook and not isinstance(following, _Import):
-        gap = []
-    return insert_after(last, [*imports, "", call, *gap])
+        return None, program.first
+    return next((end for end in ends if _package(end[1], home)), ends[-1])
 
 
-def own_switch(setter: ast.Call) -> ast.expr | None:
+def own_switch(setter: ast.AST) -> ast.expr | None:
     """The condition that keeps a program's own policy from being set."""
     tests = [branch.test for branch, is_taken in branches_to(setter) if is_taken]
-    tests += (given.test for given in setter.args if isinstance(given, ast.IfExp))
+    tests += (given.test for given in getattr(setter, "args", ()) if isinstance(given, ast.IfExp))
     return next(filter(switches.cure_for, tests), None)
 
 
-def set_policy(program: keras_programs.Program, policy: str) -> list[Edit]:
-    """Set it once before the first layers, and again wherever `clear_session()` undoes it."""
-    home, resets = keras_programs.keras_home(program.maker), keras_programs.resets(program)
-    is_set = any(keras_programs.is_set_by_reset(program, reset) for reset in resets)
-    edits = [] if is_set else _at_start(program, home, policy)
-    for statement in map(statement_of, resets):
-        edits += insert_after(statement, _lines(statement, home, policy))
-    return edits
+def own_option(key: ast.AST) -> ast.expr | None:
+    """The value of a rewriter's option, if the user chooses it."""
+    parts = (
+        node for node in ast.walk(statement_of(key)) if isinstance(node, ast.Attribute | ast.Name)
+    )
+    return next(
+        (node for node in parts if switches.key_for(node) and switches.cure_for(node)), None
+    )
+
+
+def _kept_over(reset: ast.stmt, home: str) -> list[Edit]:
+    """Keras 3 forgets the policy in `clear_session()`."""
+    (imports, package), name = _imported(reset, home), fresh_name(reset, "policy")
+    return [
+        *insert_before(reset, [*imports, f"{name} = {package}.global_policy()"]),
+        *insert_after(reset, [f"{package}.set_global_policy({name})"]),
+    ]
+
+
+def set_policy(program: Program, policy: str) -> tuple[Switch, list[Edit]]:
+    """Set it once before the first layers, and keep it wherever `clear_session()` undoes it."""
+    home, module = keras_programs.keras_home(program.maker), program.module
+    places, resets = list(_places(program)), keras_programs.resets(program)
+    last, at = _earliest(program, home)
+    if _is_optional(program):
+        last, at = None, next((place for place in places if _package(place, home)), places[-1])
+    asks = policy == "mixed_bfloat16"
+    top = at if parent(at) is module.tree else module.tree.body[-1]
+    if asks and (_backend(program) == "jax" or gpu_choice.chooses_gpu_after(top)):
+        asks = _can_ask(program, places[-1])
+        last, at = (None, places[-1]) if asks else (last, at)
+    if any(parent(statement_of(r)) is parent(at) and precedes(r, program.first) for r in resets):
+        last, at = None, at if at in places else program.first
+    own = ((place, switches.own_switch_at(place)) for place in places)
+    place, switch = next(((place, found) for place, found in own if found), (at, None))
+    if switch and not switches.own_switch_at(at):
+        last, at = None, place
+    imports, package = _imported(at, home)
+    call = f"{package}.set_global_policy({quoted(module.tree.body[0], policy)})"
+    later = [r for r in resets if not (parent(statement_of(r)) is parent(at) and precedes(r, at))]
+    edits = [edit for reset in later for edit in _kept_over(statement_of(reset), home)]
+    if last and imports:
+        edits, imports = [*insert_after(last, imports), *edits], []
+    switch = switch or switches.new_switch(at, "True")
+    edits, condition = [*edits, *switch.edits], switch.text
+    if asks:
+        function = helper(at, _HAS_BFLOAT16 % _ON_BACKEND[_backend(program)])
+        edits, condition = [*edits, *function.edits], f"{condition} and {function.text}()"
+    lines = [*imports, f"if {condition}:", indent_step(at) + call]
+    if last and at is first_code(at) and switch.edits and not asks:
+        return switch, [*edits, *insert_after(last, lines)]
+    is_top = parent(at) is module.tree
+    gap = [""] * (is_top + (is_top and isinstance(at, Def | ast.ClassDef)))
+    return switch, [*edits, *insert_before(at, [*lines, *gap])]

@@ -34,6 +34,7 @@ from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import callers, receiver, statement_call, targets
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.enable_amp.forwards import reads
+from ampfix.edits import scalers
 from ampfix.edits.statements import indent_step
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
@@ -245,13 +246,6 @@ def _exits(span: list[ast.stmt], update: str) -> Iterator[Edit]:
                 yield from edits.insert_before(node, [update])
 
 
-def _unscaling(step: ast.Call, scaler: str) -> list[str]:
-    line = f"{scaler}.unscale_({text(_owner(step))})"
-    if loop := _own_loop(step):
-        return [f"for {text(loop.target)} in {text(loop.iter)}:", indent_step(loop) + line]
-    return [line]
-
-
 def step_edits(training: Training, scaler: str) -> Iterator[Edit]:
     """Raises `EditError`, with the reason, where scaling would change what the program does."""
     settled: set[ast.AST] = set()
@@ -260,13 +254,12 @@ def step_edits(training: Training, scaler: str) -> Iterator[Edit]:
         block, after = block_of(last), [f"{scaler}.update()"]
         readers = [s for s in (*_after_gradients(last), last) if any(steps.gradient_reads(s))]
         start = in_order([*readers, first])[0]
-        if readers:
-            lines = [line for step in group for line in _unscaling(step, scaler)]
-            yield from edits.insert_before(start, lines)
+        for step in group if readers else ():
+            yield from scalers.unscale(start, scaler, _owner(step), _own_loop(step))
         yield from _exits(block[block.index(start) : block.index(last) + 1], after[0])
         for step in group:
             yield from _adapt_wrapper(step, after)
-            yield from edits.replace(step, f"{scaler}.step({text(_owner(step))})")
+            yield from scalers.step(step, scaler, _owner(step))
         yield from edits.insert_after(last, after)
         later = block[block.index(last) + 1 :]
         for statement in (*readers, *later):

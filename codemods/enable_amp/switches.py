@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks import configs
+from ampfix.analysis.frameworks.gpu_choice import chooses_gpu_after
 from ampfix.analysis.frameworks.torch.steps import trainings
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import branches_to
@@ -22,15 +23,27 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.values.abstract import Made, Part, Unknown
+from ampfix.analysis.values import names
+from ampfix.analysis.values.abstract import Made, Package, Part, Unknown
 from ampfix.analysis.values.calls import method_calls
-from ampfix.analysis.values.origins import constants, is_opaque, origin
-from ampfix.codemods.enable_amp import preamble
+from ampfix.analysis.values.origins import api, constants, is_opaque, library_names, origin
 from ampfix.codemods.enable_amp.devices import is_visible
+from ampfix.codemods.enable_amp.versions import may_be_older_than
+from ampfix.edits.helpers import define, first_code, helper, is_optional
+from ampfix.edits.new_imports import add_imported_name
+from ampfix.edits.spelling import spell
+from ampfix.results import State
 from ampfix.sources.source import Edit
 
 NAME = "USE_AMP"
 HAS_GPU = "{torch}.cuda.is_available()"
+HAS_BFLOAT16 = "{torch}.cuda.is_bf16_supported(including_emulation=False)"
+_LATE = '''
+    def supports_amp():
+        """Whether the GPU has the precision. Asking starts CUDA, so it is not done on import."""
+        return %s
+'''
+_ENVIRONMENT = ("os.getenv", "os.environ.get")
 _SWITCH = re.compile(r"(?i)(use_|enable_)?(amp|autocast|mixed_precision)")
 ABOUT_PRECISION = re.compile(r"(?i)(?<![a-z])amp(?![a-z])|autocast|precision|mixed|f.*16|half")
 
@@ -41,6 +54,18 @@ class Switch:
     edits: tuple[Edit, ...] = ()
     cure: str = ""
     """What the user has to do, if it is off."""
+
+    @property
+    def name(self) -> str:
+        return self.text.partition(" and ")[0]
+
+    @property
+    def state(self) -> State:
+        return "flag" if self.cure else "enabled"
+
+    @property
+    def advice(self) -> str:
+        return f"To switch it on, {self.cure}." if self.cure else f"`{self.name}` is the switch."
 
 
 def _destination(option: ast.Call) -> str:
@@ -98,12 +123,27 @@ def key_for(switch: ast.expr) -> str:
     return next(filter(ABOUT_PRECISION.search, map(configs.key_of, origin(switch))), "")
 
 
+def _variables(nodes: list[ast.AST]) -> Iterator[tuple[str, object]]:
+    """The environment variables that some code reads, each with its default."""
+    for node in (inner for outer in nodes for inner in ast.walk(outer)):
+        if isinstance(node, ast.Call) and api(node) in _ENVIRONMENT:
+            yield str(literal(argument(node, 0, "key"))), literal(argument(node, 1, "default"))
+        elif isinstance(node, ast.Subscript) and "os.environ" in library_names(node.value):
+            yield str(literal(node.slice)), None
+        elif isinstance(node, ast.Compare) and "os.environ" in library_names(node.comparators[0]):
+            yield str(literal(node.left)), None
+
+
 def cure_for(switch: ast.expr) -> str:
     """How to make a condition true; nothing if it is so wherever the hardware allows."""
     values = origin(switch)
     if key := key_for(switch):
         return _cure_for_key(switch, key)
     nodes = [value.node for value in values if isinstance(value, Made)]
+    for name, default in _variables([switch, *nodes]):
+        if ABOUT_PRECISION.search(f"{name} {text(switch)}"):
+            is_on = str(default).lower() in configs.TRUE or re.search(r"(^|_)(NO|DISABLE)_", name)
+            return "" if is_on else f"set the environment variable {name}"
     for node in nodes:
         if isinstance(node, ast.Compare) and ABOUT_PRECISION.search(text(node.left)):
             option = option_named(node, last_name(node.left))
@@ -119,12 +159,22 @@ def cure_for(switch: ast.expr) -> str:
 
 
 def _is_quantity(node: ast.AST) -> bool:
-    """`amp` is as often an amplitude: something that is computed with, or has a float's value."""
+    """`amp` is as often an amplitude: something that is computed with, or has a float's value.
+
+    An option that takes a word, such as `no`, is no yes or no either.
+    """
     option = option_named(node, last_name(node))
     kind = last_name(argument(option, None, "type")) if option else ""
     is_float = any(isinstance(value, float) for value in constants(node))
     is_array = any(fact.kind in ("torch", "numpy") for fact in dtype_of(node))
-    return kind == "float" or is_float or is_array or isinstance(parent(node), ast.BinOp)
+    is_word = option and isinstance(literal(argument(option, None, "default")), str)
+    return (
+        kind == "float"
+        or bool(is_word)
+        or is_float
+        or is_array
+        or isinstance(parent(node), ast.BinOp)
+    )
 
 
 def _own_switches(at: ast.stmt) -> Iterator[Switch]:
@@ -150,23 +200,46 @@ def _own_switches(at: ast.stmt) -> Iterator[Switch]:
                     yield Switch(f"{text(owner)}.{key}", cure=_cure_for_key(at, key))
 
 
-def chooses_gpu_late(module: Module) -> bool:
-    """Whether asking CUDA anything on import would come too early for the program."""
-    project = module.project
-    users = closure([module.path], project.imports.importers)
-    words = ("CUDA_VISIBLE_DEVICES", "multiprocessing", "init_process_group", "set_device")
-    return any(users.intersection(project.mentioning(word)) for word in words)
+def own_switch_at(at: ast.stmt) -> Switch | None:
+    return next(_own_switches(at), None)
 
 
-def new_switch(at: ast.AST, condition: str) -> Switch:
-    """`condition` says where the precision can run, with `{torch}` for the package."""
+def has_bfloat16(module: Module) -> str:
+    """Whether the GPU has it in hardware. From torch 2.3, those that lack it emulate it slowly."""
+    is_old = may_be_older_than(module, "torch", (2, 3))
+    return "{torch}.cuda.get_device_capability()[0] >= 8" if is_old else HAS_BFLOAT16
+
+
+def new_switch(at: ast.AST, condition: str, home: Module | None = None) -> Switch:
+    """`condition` says where the precision can run, with `{torch}` for the package.
+
+    The switch is defined in `home`, or else in the file of `at`.
+    """
+    home = home or module_of(at)
+    place = at if home is module_of(at) else home.tree.body[-1]
+    first, asks = first_code(place), "{torch}" in condition
+    is_late = asks and (is_optional(first, "torch") or chooses_gpu_after(first))
+    edits: list[Edit] = []
+    if NAME not in home.scope.bindings:
+        torch = spell(first, "torch") if asks and not is_late else None
+        value = condition.format(torch=torch.text) if torch else "True"
+        lines = ["# Set this to False to compute in float32.", f"{NAME} = {value}"]
+        edits += (*(torch.edits if torch else ()), *define(place, lines))
+    if not is_late:
+        return Switch(NAME, tuple(edits))
+    function = helper(at, _LATE % condition)
+    return Switch(f"{NAME} and {function.text}()", (*edits, *function.edits))
+
+
+def import_of(name: str, home: Module, at: ast.AST) -> list[Edit] | None:
+    """Import a global of `home` into the file of `at`, if that takes other names from it."""
     module = module_of(at)
-    if NAME in module.scope.bindings:
-        return Switch(NAME)
-    torch = preamble.torch_name(at)
-    value = condition.format(torch=torch.text)
-    lines = ["# Set this to False to compute in float32.", f"{NAME} = {value}"]
-    return Switch(NAME, (*(torch.edits if value != condition else ()), *preamble.define(at, lines)))
+    for statement in module.tree.body:
+        if isinstance(statement, ast.ImportFrom) and name not in module.scope.bindings:
+            source = names.import_source(statement)
+            if isinstance(source, Package) and names.module_behind(source) is home:
+                return add_imported_name(statement, name)
+    return None
 
 
 def _imported_loops(module: Module) -> list[Module]:
@@ -178,9 +251,10 @@ def _imported_loops(module: Module) -> list[Module]:
 
 def switch_at(at: ast.stmt, condition: str) -> Switch:
     """A file that imports another with a training loop takes its switch from there."""
-    if own := next(_own_switches(at), None):
+    if own := own_switch_at(at):
         return own
     for other in _imported_loops(module_of(at)):
-        if not _imported_loops(other) and (edits := preamble.import_of(NAME, other, at)):
-            return Switch(NAME, (*new_switch(other.tree.body[-1], condition).edits, *edits))
+        if not _imported_loops(other) and (edits := import_of(NAME, other, at)):
+            shared = new_switch(at, condition, other)
+            return Switch(shared.text, (*shared.edits, *edits))
     return new_switch(at, condition)

@@ -23,7 +23,7 @@ from ampfix.edits.arguments import insert_item_before
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
 
-_OFF = ("32", "32-true", "no", "none", "null", "~", "false", "")
+_OFF = ("32", "32-true", "no", "none", "null", "~", "false", "off", "")
 
 
 class OwnSwitch(EditError):
@@ -94,8 +94,7 @@ class Option:
                 self.require_no_rival(section.get(self.rival), section.path)
                 if self.keyword == "bf16" and str(section.get("use_cpu")).lower() != "true":
                     raise OwnSwitch(f"set `{key}` to true in {place}, on a GPU that has bfloat16")
-                value = self.values[0]
-                found.append(section.set(key, value if value is True else str(value)))
+                found.append(section.set(key, self.values[0]))
         return found
 
     def _in_parser(self, option: ast.Call) -> list[Edit]:

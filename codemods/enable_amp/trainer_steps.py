@@ -1,59 +1,46 @@
 """The user's code that a trainer runs: whether it trains, and what in it has to change."""
 
 import ast
-import re
 from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.torch import steps
-from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of
+from ampfix.analysis.frameworks.torch.steps import is_driven
+from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of, option_values
 from ampfix.analysis.library.autocast import LIGHTNING_STEPS
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     enclosing,
+    literal,
     module_of,
     text,
 )
-from ampfix.analysis.values.abstract import whole_of
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver, statement_call
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp import obstacles, preamble
-from ampfix.codemods.enable_amp.entry_points import modules_with
+from ampfix.codemods.enable_amp import obstacles, torch_models
+from ampfix.codemods.enable_amp.entry_points import modules_with, program_files
 from ampfix.codemods.enable_amp.widening import Boundary
+from ampfix.edits.half_values import nested_caster
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
 
-_DRIVER = re.compile(r"(?i)accelerat|fabric|engine|deepspeed")
-
-
-def is_driven(backward: ast.Call) -> bool:
-    """Whether Accelerate, Fabric or DeepSpeed takes a backward pass."""
-    owner = receiver(backward)
-    if not (owner and backward.args) or api(backward):
-        return False
-    makers = (getattr(whole_of(value), "api", "") for value in origin(owner))
-    return any(map(_DRIVER.search, (text(owner), *makers)))
-
-
-def _program(module: Module, *names: str) -> list[Module]:
-    """The files that run with this one and hold one of `names`."""
-    project, together = module.project, module.project.imports.together(module.path)
-    paths = (path for path in project.holding(names) if path in together)
-    return list(project.modules(path for path in paths if not project.is_test(path)))
+_UNSET = ("", "none", "null", "~", "0", "0.0")
 
 
 def _driven(module: Module) -> list[steps.Training]:
-    found = (t for other in _program(module, "backward") for t in steps.trainings(other))
+    found = (t for other in program_files(module, "backward") for t in steps.trainings(other))
     return [training for training in found if is_driven(training.backwards[0])]
 
 
 def is_trained(module: Module, kind: str) -> bool:
     if kind in ("accelerate", "fabric", "deepspeed"):
         calls = (
-            c for other in _program(module, "backward") for c in method_calls(other, "backward")
+            c
+            for other in program_files(module, "backward")
+            for c in method_calls(other, "backward")
         )
         return any(map(is_driven, calls))
     others = method_calls(module, "test", "validate", "evaluate", "predict")
@@ -74,10 +61,7 @@ def _widen_results(module: Module, modules: list[Module]) -> Iterator[Edit]:
         makers = (getattr(value, "api", "") for value in origin(receiver(call)))
         is_trainer = any(kind_of(n) == "lightning" or n.endswith(".instantiate") for n in makers)
         if is_trainer and not statement_call(call):
-            yield from (
-                *preamble.helper(call),
-                *edits.wrap(call, f"{preamble.helper_name(call)}(", ")"),
-            )
+            yield from nested_caster(call).around(call)
 
 
 def _unscale_clips(module: Module, kind: str, modules: list[Module]) -> Iterator[Edit]:
@@ -108,7 +92,24 @@ def _unscale_clips(module: Module, kind: str, modules: list[Module]) -> Iterator
             yield from edits.replace(read.func, f"{driver}.{name}")
 
 
-def mends(trainer: Trainer, precision: str) -> list[Edit]:
+def _require_clippable(trainer: Trainer, modules: list[Module]) -> None:
+    """A fused optimizer unscales as it steps, and Lightning raises rather than clip before that."""
+    module = module_of(trainer.call)
+    if all(str(value).lower() in _UNSET for value in option_values(trainer, "gradient_clip_val")):
+        return
+    files = (*modules, *program_files(module, "fused"))
+    keywords = (k for file in files for k in file.all(ast.keyword) if k.arg == "fused")
+    places = [cite(k) for k in keywords if literal(k.value) not in (False, None)]
+    sections = configs.sections(module, "fused")
+    places += (s.path for s in sections if str(s.get("fused")).lower() in configs.TRUE)
+    if places:
+        raise EditError(
+            f"Lightning cannot clip for a fused optimizer ({places[0]}) in mixed precision. "
+            "Take out `fused` or `gradient_clip_val`"
+        )
+
+
+def mends(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
     """What else has to change. Raises `EditError` if the program would not learn."""
     call, kind, module = trainer.call, trainer.kind, module_of(trainer.call)
     project = module.project.repository
@@ -116,13 +117,16 @@ def mends(trainer: Trainer, precision: str) -> list[Edit]:
     for section in configs.sections(module, "LBFGS") if trainer.built else ():
         if section.get("_target_") == "torch.optim.LBFGS":
             raise EditError(f"the optimizer ({section.path}) {obstacles.SEARCHES}")
-    for other in _program(module, "LBFGS"):
+    for other in program_files(module, "LBFGS"):
         for search, _ in library_calls(other, "torch.optim.LBFGS"):
             raise EditError(f"the optimizer ({cite(search)}) {obstacles.SEARCHES}")
     hooks = [*LIGHTNING_STEPS, "on_after_backward"] if kind == "lightning" else []
     by_name = trainer.built  # Hydra names the module in a config too.
-    modules = modules_with(project, *hooks) if by_name else _program(module, *hooks)
+    modules = modules_with(project, *hooks) if by_name else program_files(module, *hooks)
     found = list(_widen_results(module, modules)) if kind == "lightning" else []
+    if kind == "lightning":
+        _require_clippable(trainer, modules)
+    found += torch_models.mends(module, precision, switch, bool(by_name))
     if precision == "float16":
         try:
             for at in (call, *(other.tree for other in modules)):

@@ -29,7 +29,7 @@ from ampfix.codemods.enable_amp.outcomes import (
     not_training,
     refused,
 )
-from ampfix.codemods.enable_amp.switches import HAS_GPU
+from ampfix.codemods.enable_amp.switches import HAS_GPU, NAME, has_bfloat16
 from ampfix.codemods.enable_amp.trainer_options import Option, OwnSwitch
 from ampfix.codemods.enable_amp.trainer_steps import is_trained, mends
 from ampfix.codemods.enable_amp.versions import require_version
@@ -47,7 +47,7 @@ def _option(call: ast.Call, kind: str, precision: str) -> Option:
         return Option("mixed_precision", (word,))
     if kind == "transformers":
         on_cpu = literal(argument(call, None, "use_cpu")) is True
-        has_bf16 = "True" if on_cpu else f"{HAS_GPU} and {{torch}}.cuda.is_bf16_supported()"
+        has_bf16 = "True" if on_cpu else f"{HAS_GPU} and {has_bfloat16(module)}"
         return Option(word, (True,), has_bf16 if is_bf16 else HAS_GPU)
     values: tuple[str | int, ...] = ("bf16-mixed", "bf16") if is_bf16 else ("16-mixed", 16, "16")
     # Lightning 2 still takes the old values, with a warning; Lightning 1 takes no others.
@@ -64,7 +64,7 @@ def _lightning(call: ast.Call, option: Option) -> list[Edit]:
         raise OwnSwitch(f"pass --precision {option.values[0]}")
     if not api(call).endswith("LightningCLI"):
         return option.in_call(call)
-    found = [s for s in configs.sections(module_of(call), "trainer") if s.name == "trainer"]
+    found = configs.sections(module_of(call), "trainer", "trainer")
     if found := [s for s in found if s.get("precision") not in (None, "null")] or found:
         return option.in_sections(call, found)
     defaults = argument(call, None, "trainer_defaults")
@@ -76,10 +76,18 @@ def _lightning(call: ast.Call, option: Option) -> list[Edit]:
     return edits.set_keyword(call, "trainer_defaults", entry)
 
 
+def _deepspeed_file(launch: configs.Section) -> str | None:
+    """Accelerate rejects a `mixed_precision` beside it."""
+    inner = launch.section("deepspeed_config")
+    return inner.get("deepspeed_config_file") if inner else None
+
+
 def _accelerate(call: ast.Call, option: Option) -> list[Edit]:
     """An argument would override the file that `accelerate launch` reads."""
     launched = configs.sections(module_of(call), "distributed_type")
     found = [section for section in launched if section.get("distributed_type")]
+    if own := next(filter(None, map(_deepspeed_file, found)), None):
+        raise OwnSwitch(f"set `{option.values[0]}.enabled` to true in {own}")
     if found and not argument(call, None, option.keyword):
         if found[1:]:
             raise OwnSwitch(f"pass --mixed_precision {option.values[0]} to `accelerate launch`")
@@ -136,7 +144,8 @@ def _outcome(trainer: Trainer, precision: str) -> Outcome:
             return needs_flag(call, str(cure))
         if not changes:
             return already_on(call)
-        changes += mends(trainer, precision)
+        has_switch = any(edit.path == module.path and NAME in edit.text for edit in changes)
+        changes += mends(trainer, precision, NAME * has_switch)
     except EditError as error:
         return refused(call, error)
     files = sorted(

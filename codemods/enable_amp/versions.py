@@ -11,6 +11,11 @@ def is_older_than(module: Module, package: str, version: Version) -> bool:
     return bool(stated) and all(requirement.is_older_than(version) for requirement in stated)
 
 
+def may_be_older_than(module: Module, package: str, version: Version) -> bool:
+    stated = requirements(module.project, package, module.path)
+    return any(requirement.allows_older_than(version) for requirement in stated)
+
+
 def require_version(module: Module, package: str, version: Version, feature: str) -> None:
     if is_older_than(module, package, version):
         raise EditError(

@@ -33,7 +33,6 @@ from ampfix.analysis.values.abstract import Made, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp import preamble
 from ampfix.codemods.enable_amp.forwards import Block
 from ampfix.codemods.enable_amp.networks import (
     applies_network,
@@ -43,6 +42,7 @@ from ampfix.codemods.enable_amp.networks import (
     makes_distribution,
 )
 from ampfix.edits.casts import TORCH, Caster
+from ampfix.edits.half_values import nested_caster
 from ampfix.edits.statements import indent_step, insert_after
 from ampfix.sources.source import Edit
 
@@ -111,7 +111,7 @@ def cast(uses: list[ast.expr], value: ast.expr | None) -> Caster | None:
     answer = module_of(uses[0]).solver.answer(lambda: (dtype_of(uses[0]), origin(uses[0])))
     facts, values = ((), ()) if answer.cut_off else answer.read()
     if any(map(containers.is_container, values)) or any(map(_shows_container, uses)):
-        return _helper(uses[0])
+        return nested_caster(uses[0])
     if facts and all(fact.dtype in INTEGERS for fact in facts):
         return None
     is_known = (
@@ -122,21 +122,13 @@ def cast(uses: list[ast.expr], value: ast.expr | None) -> Caster | None:
     is_shown = any(_shows_float(use, value is not None) for use in uses)
     if is_known or is_shown or isinstance(value, ast.BinOp):
         return TORCH
-    return _helper(uses[0])
+    return nested_caster(uses[0])
 
 
 def in_place(value: ast.expr) -> list[Edit]:
     """Widen an expression where it stands."""
     how = cast([value], value)
-    return [*_needs(how, value), *how.wrap(value)] if how else []
-
-
-def _helper(at: ast.AST) -> Caster:
-    return Caster(preamble.helper_name(at), "", "")
-
-
-def _needs(how: Caster, at: ast.AST) -> list[Edit]:
-    return [] if how is TORCH else preamble.helper(at)
+    return how.around(value) if how else []
 
 
 class Boundary:
@@ -212,7 +204,7 @@ class Boundary:
             if not (how := cast(uses, value if parent(target) is statement else None)):
                 continue
             line = f"{name} = {how.text(name)}"
-            edits += _needs(how, target)
+            edits += how.imports
             inner = (
                 above for above in enclosing(statement) if any(contains(s, above) for s in region)
             )

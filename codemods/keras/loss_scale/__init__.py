@@ -38,35 +38,45 @@ After:
 
 Declines:
     It leaves bfloat16 and float32 programs, gradients that no optimizer applies, and models that
-    are compiled with `auto_scale_loss=False`. It reports a step
-    when nothing shows which Keras runs it (say so with `--target keras=3` or `keras=2`), when
-    the gradients are clipped, summed or read before they are applied, and when the optimizer
-    cannot be wrapped.
+    are compiled with `auto_scale_loss=False`. Without `--enable`, it reports a step when nothing
+    shows which Keras runs it (say so with `--target keras=3` or `keras=2`), and when the gradients
+    are clipped, summed or read before they are applied.
 """
 
 import ast
 from collections.abc import Iterator
 
 from ampfix import edits
-from ampfix.analysis.frameworks.keras import loss_scaling
+from ampfix.analysis.frameworks.keras import loss_scaling, scaling_plans
 from ampfix.analysis.frameworks.keras.generations import keras_generation
-from ampfix.analysis.frameworks.keras.loss_scaling import (
-    Update,
-    generation_of,
-    is_unwrapped,
-    scaling_place,
-)
+from ampfix.analysis.frameworks.keras.loss_scaling import Update, generation_of, is_unwrapped
 from ampfix.analysis.frameworks.keras.policy import float16_policy
 from ampfix.analysis.frameworks.keras.precision import precision
+from ampfix.analysis.frameworks.keras.scaling_plans import Plan
 from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import argument, last_name, literal, module_of, text
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    is_main_guard,
+    is_simple,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    scope_of,
+    statement_of,
+    text,
+)
+from ampfix.analysis.values.calls import receiver
+from ampfix.edits import loss_scales
+from ampfix.edits.parameters import hand_over
+from ampfix.edits.spelling import Spelling
 from ampfix.edits.statements import indent_step
+from ampfix.errors import EditError
 from ampfix.results import Severity
 from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.sources.source import Edit
-
-_WRAPPER = "keras.mixed_precision.LossScaleOptimizer"
 
 
 def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[Edit]:
@@ -75,7 +85,7 @@ def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[E
     name, step = edits.fresh_name(maker, "scaled_loss"), indent_step(place)
     scope = edits.spell(maker, "keras.StatelessScope")
     has_aux = literal(argument(maker, 2, "has_aux")) is True
-    is_apart = loss_scaling.is_made_apart(update)
+    is_apart = scaling_plans.is_made_apart(update)
     lines = [
         f"def {name}(*args, {f'{slots}, ' * is_apart}**kwargs):",
         f"{step}result = {text(update.step.loss)}(*args, **kwargs)",
@@ -95,48 +105,102 @@ def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[E
     ]
 
 
-def _scale(update: Update, others: list[Update]) -> list[Edit]:
-    loss, optimizer = update.step.loss, update.optimizer
-    place = scaling_place(update)
+def _switch(at: ast.AST) -> Spelling:
+    """What tells, at `at`, that the policy is on. Nothing, if it always is."""
+    if not scaling_plans.is_switched(at):
+        return Spelling("")
+    module, setter = module_of(at), float16_policy(at)
+    tests = [(b.test, on) for b, on in branches_to(setter or at) if not is_main_guard(b)]
+    match tests:
+        case [(ast.Name(id=name) as test, True)] if setter and module_of(setter) is module:
+            if scope_of(test).owner(name) is scope_of(at).owner(name) is module.scope:
+                return Spelling(name)
+    getter = edits.spell(at, "keras.mixed_precision.global_policy")
+    return Spelling(f"{getter.text}().name == {edits.quoted(at, 'mixed_float16')}", getter.edits)
+
+
+def _wrapping(at: ast.AST, is_kept: bool) -> Spelling:
+    name = _switch(at).text
+    if name and not name.isidentifier():
+        name = '{keras}.mixed_precision.global_policy().name == "mixed_float16"'
+    return loss_scales.wrapping_function(at, name, is_kept)
+
+
+def _wrap(constructor: ast.Call) -> list[Edit]:
+    wrapper, switch = edits.spell(constructor, loss_scales.WRAPPER), _switch(constructor)
+    match statement := parent(constructor):
+        case ast.Assign(targets=[target]) if switch.text and is_simple(target):
+            line = f"{indent_step(statement)}{text(target)} = {wrapper.text}({text(target)})"
+            added = edits.insert_after(statement, [f"if {switch.text}:", line])
+            return [*wrapper.edits, *switch.edits, *added]
+    function = _wrapping(constructor, is_kept=False) if switch.text else wrapper
+    return [*function.edits, *edits.wrap(constructor, f"{function.text}(", ")")]
+
+
+def _scale_under_tape(update: Update, optimizer: str, others: list[Update]) -> list[Edit]:
+    loss, place = update.step.loss, scaling_plans.place_under_tape(update)
     assert place
-    if update.maker:
-        return _scale_stateless(update, update.maker, place[0])
-    if update.backend == "torch":
-        return edits.wrap(loss, f"{text(optimizer)}.scale_loss(", ")")
     shared = [other for other in others if other.step.tape is update.step.tape]
     suffix = f"_{shared.index(update) + 1}" if len(shared) > 1 else ""
     name = edits.fresh_name(loss, f"scaled_loss{suffix}")
     method = "scale_loss" if generation_of(update) == 3 else "get_scaled_loss"
     cast = edits.caster(loss) if precision(loss, None).half else None
-    line = f"{name} = {text(optimizer)}.{method}({cast.text(text(loss)) if cast else text(loss)})"
+    line = f"{name} = {optimizer}.{method}({cast.text(text(loss)) if cast else text(loss)})"
     insert = edits.insert_after if place[1] else edits.insert_before
     return [*insert(place[0], [line]), *edits.replace(loss, name), *(cast.imports if cast else ())]
 
 
-def _edits(update: Update, others: list[Update]) -> Iterator[list[Edit]]:
-    if not update.scaled_by:
-        yield _scale(update, others)
-    if generation_of(update) == 3:
+def _edits(plan: Plan, others: list[Update]) -> Iterator[Edit]:
+    update, optimizer, imports = plan.update, plan.optimizer, list[Edit]()
+    gradient, generation = update.step.gradient, generation_of(update)
+
+    def scaler(name: str, at: ast.AST) -> str:
+        if not plan.is_beside:
+            return name
+        function = _wrapping(at, is_kept=True)
+        imports.extend(function.edits)
+        return f"{function.text}({name})"
+
+    if plan.taker:
+        optimizer = edits.fresh_name(gradient, "optimizer")
+        yield from hand_over(plan.taker, optimizer, plan.optimizer)
+    optimizer = scaler(optimizer, gradient)
+    if plan.at_true_size:
+        yield from loss_scales.scaled_gradient(gradient, optimizer, generation)
+    elif not update.scaled_by:
+        if update.maker:
+            yield from _scale_stateless(update, update.maker, statement_of(update.maker))
+        elif update.backend == "torch":
+            yield from loss_scales.scale_loss(update.step.loss, optimizer)
+        else:
+            yield from _scale_under_tape(update, optimizer, others)
+    if clip := scaling_plans.scalable_clip(update):
+        for limit in loss_scales.limits(clip):
+            yield from loss_scales.scale_loss(limit, optimizer)
+    if generation == 3:
         for call in update.scaled_by:
             if last_name(call.func) == "get_scaled_loss":
-                yield edits.rename(call.func, {"get_scaled_loss": "scale_loss"})
-        yield from (edits.unwrap(call, call.args[0]) for call in update.unscaled_by if call.args)
-    elif not update.unscaled_by:
-        scaler = update.scaled_by[0].func if update.scaled_by else None
-        optimizer = scaler.value if isinstance(scaler, ast.Attribute) else update.optimizer
-        yield edits.wrap(update.step.gradient, f"{text(optimizer)}.get_unscaled_gradients(", ")")
-    for constructor in update.plain_optimizers if is_unwrapped(update) else ():
-        wrapper = edits.spell(constructor, _WRAPPER)
-        yield [*edits.wrap(constructor, f"{wrapper.text}(", ")"), *wrapper.edits]
+                yield from edits.rename(call.func, {"get_scaled_loss": "scale_loss"})
+        yield from (e for c in update.unscaled_by if c.args for e in edits.unwrap(c, c.args[0]))
+    elif not (update.unscaled_by or plan.at_true_size):
+        own = receiver(update.scaled_by[0]) if update.scaled_by else None
+        yield from edits.wrap(
+            gradient, f"{text(own) if own else optimizer}.get_unscaled_gradients(", ")"
+        )
+    for call in update.applied_by:
+        owner = receiver(call) or call
+        if plan.at_true_size and generation != 2:
+            yield from loss_scales.apply_unscaled(call, scaler(text(owner), call))
+        elif plan.is_beside:
+            yield from edits.replace(owner, scaler(text(owner), call))
+    if is_unwrapped(update) and not plan.is_beside:
+        yield from (edit for constructor in update.plain_optimizers for edit in _wrap(constructor))
+    yield from imports
 
 
-def _remedy(update: Update, updates: list[Update]) -> Fix | str:
-    """A fix, or why there is none."""
-    if reason := loss_scaling.obstacle(update, updates):
-        return reason
-    group = loss_scaling.sharing(update, updates)
+def _fix(update: Update, plans: list[Plan], updates: list[Update]) -> Fix:
     changes = update.kinds == {"wrapped"} and "32768" in loss_scaling.fault(update)
-    return Fix.of(*(e for u in group for e in _edits(u, updates)), changes_float32=changes)
+    return Fix.of(*(_edits(plan, updates) for plan in plans), changes_float32=changes)
 
 
 def _proposal(update: Update, fault: str, updates: list[Update]) -> Proposal:
@@ -147,15 +211,19 @@ def _proposal(update: Update, fault: str, updates: list[Update]) -> Proposal:
     if shown_by := (generation := keras_generation(gradient)).shown_by:
         evidence.append((shown_by, f"this shows Keras {generation.number}"))
     severity: Severity | None = "crash" if fault in loss_scaling.MISSING_METHODS.values() else None
-    remedy = _remedy(update, updates)
-    if isinstance(remedy, str):
-        message = f"{fault} It is not rewritten, as {remedy}. {loss_scaling.advice(update)}"
+    try:
+        plans = scaling_plans.plans(update, updates)
+        fix = _fix(update, plans, updates)
+    except EditError as reason:
+        message = f"{fault} It is not rewritten, as {reason}. {scaling_plans.advice(update)}"
         return Proposal(gradient, message, None, evidence, severity)
-    if is_unwrapped(update):
-        fault += " The optimizer gets wrapped, so its saved state changes layout."
+    if plans[0].is_beside:
+        fault += " The step goes through a LossScaleOptimizer; the optimizer stays as it is."
+    elif is_unwrapped(update):
+        fault += " The optimizer gets wrapped in a LossScaleOptimizer."
     elif "unknown" in update.kinds:
         fault += " Scaling takes effect when the optimizer is a LossScaleOptimizer."
-    return Proposal(gradient, fault, remedy, evidence, severity)
+    return Proposal(gradient, fault, fix, evidence, severity)
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:

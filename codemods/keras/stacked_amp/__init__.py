@@ -22,6 +22,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.policy import SETTER_WORDS
+from ampfix.analysis.frameworks.keras.rewriters import GRAPH_REWRITE, SWITCHES, switched_on
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.codemods.keras.stacked_amp import rewriters
@@ -40,11 +41,11 @@ def _message(mechanism: str, policy: str) -> str:
 def _files(project: Project) -> list[str]:
     if not (project.holding(SETTER_WORDS) and project.holding(["mixed_precision", "keras"])):
         return []
-    return project.holding([*rewriters.SWITCHES, rewriters.GRAPH_REWRITE, "cast", "astype"])
+    return project.holding([*SWITCHES, GRAPH_REWRITE, "cast", "astype"])
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
-    for at, mechanism in rewriters.switched_on(module):
+    for at, mechanism in switched_on(module):
         if policy := rewriters.policy_beside(at):
             raises = rewriters.GRAPH_REWRITE in mechanism and keras_generation(at).number != 3
             message = _message(mechanism, cite(policy))

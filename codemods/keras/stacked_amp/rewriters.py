@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.keras import policy
 from ampfix.analysis.frameworks.keras.models import runs_in_layer
+from ampfix.analysis.frameworks.keras.rewriters import SWITCHES
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.control_flow import are_exclusive, branches_to
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
-    ancestors,
     argument,
     function_of,
     last_name,
@@ -23,75 +23,13 @@ from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.flow import Flow, Use, uses
-from ampfix.analysis.values.origins import api, constants, library_names
+from ampfix.analysis.values.origins import api
 from ampfix.rule import Site
 
-ITEX = "Intel's ITEX auto mixed precision"
-GRAPPLER = "Grappler's mixed-precision rewrite"
-SWITCHES = {
-    "ITEX_AUTO_MIXED_PRECISION": ITEX,
-    "TF_ENABLE_AUTO_MIXED_PRECISION": GRAPPLER,
-    "auto_mixed_precision": GRAPPLER,
-    "auto_mixed_precision_mkl": GRAPPLER,
-    "auto_mixed_precision_onednn_bfloat16": GRAPPLER,
-}
-"""Environment variables and options, with the mechanism that each turns on."""
-
-GRAPH_REWRITE = "enable_mixed_precision_graph_rewrite"
 _EXPORTED = re.compile(
     rb"(?im)^[^#\n]*?\b((?:ITEX|TF_ENABLE)_AUTO_MIXED_PRECISION)[= ][\"']?(?:1|true|on)\b"
 )
-_OFF = (0, None, "0", "false", "False", "OFF", "off", "")
 _FEEDERS = table.MODEL_RUNS | table.MODEL_PREDICTS
-
-
-def switched_on(module: Module) -> Iterator[tuple[ast.AST, str]]:
-    """Where a file turns a graph rewriter on, with the rewriter's name."""
-    for node in module.all(ast.Constant):
-        if isinstance(node.value, str) and node.value in SWITCHES and _is_on(_value_under(node)):
-            is_variable = node.value.isupper()
-            if is_variable or module.attributes.get("set_experimental_options"):
-                yield node, SWITCHES[node.value]
-    named: list[tuple[ast.AST, str, ast.expr | None]] = [
-        (keyword, keyword.arg, keyword.value)
-        for keyword in module.all(ast.keyword)
-        if keyword.arg and keyword.arg in SWITCHES
-    ]
-    for name in SWITCHES:
-        stores = (n for n in module.attributes.get(name, ()) if isinstance(n.ctx, ast.Store))
-        named += ((store, name, getattr(parent(store), "value", None)) for store in stores)
-    for at, name, value in named:
-        owners = [n for n in library_names(value) if n.endswith(".ON")]
-        if any(owner.startswith("intel_extension_for_tensorflow") for owner in owners):
-            yield at, ITEX
-        elif owners or (_is_on(value) and (name.isupper() or _is_grappler_option(at))):
-            yield at, SWITCHES[name]
-    for node in (*module.attributes.get(GRAPH_REWRITE, ()), *module.names.get(GRAPH_REWRITE, ())):
-        if any(name.startswith("tensorflow.") for name in library_names(node)):
-            yield node, f"`{GRAPH_REWRITE}`, which makes tf_keras raise,"
-
-
-def _is_grappler_option(at: ast.AST) -> bool:
-    if isinstance(at, ast.Attribute):
-        return last_name(at.value) == "rewrite_options"
-    outer = (last_name(above.func) for above in ancestors(at) if isinstance(above, ast.Call))
-    return not {"set_experimental_options", "RewriterConfig"}.isdisjoint(outer)
-
-
-def _value_under(key: ast.Constant) -> ast.expr | None:
-    """What is stored under a key: in a dict, by assignment, by `setdefault` or by `putenv`."""
-    match above := parent(key):
-        case ast.Dict() if key in above.keys:
-            return above.values[above.keys.index(key)]
-        case ast.Subscript(ctx=ast.Store()):
-            return getattr(parent(above), "value", None)
-        case ast.Call() if last_name(above.func) in ("setdefault", "putenv"):
-            return argument(above, 1)
-    return None
-
-
-def _is_on(value: ast.expr | None) -> bool:
-    return any(option is not ... and option not in _OFF for option in constants(value))
 
 
 def policy_beside(node: ast.AST) -> ast.AST | None:

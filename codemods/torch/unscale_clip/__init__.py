@@ -39,6 +39,7 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, is_simple, statement_of, text
 from ampfix.analysis.values.calls import receiver
 from ampfix.codemods.torch.unscale_clip.clipping import ScaledClip, scaled_clips
+from ampfix.edits.scalers import unscale
 from ampfix.errors import EditError
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
@@ -50,7 +51,7 @@ def _unscale(found: ScaledClip) -> list[Edit]:
         raise EditError("no place before the clip runs exactly once for each step")
     if found.late:
         return edits.move([statement_of(found.late)], found.before)
-    return edits.insert_before(found.before, [f"{text(scaler)}.unscale_({text(optimizer)})"])
+    return unscale(found.before, text(scaler), optimizer)
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:

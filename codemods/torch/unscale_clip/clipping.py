@@ -24,7 +24,7 @@ from ampfix.analysis.values.abstract import Instance, Made, Value
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import callers, method_calls, receiver
 from ampfix.analysis.values.classes import library_bases
-from ampfix.analysis.values.origins import api, constant, is_none, origin
+from ampfix.analysis.values.origins import constant, is_none, origin
 
 _IN_PLACE = ("clamp_", "clip_")
 
@@ -57,8 +57,7 @@ def _is_scaler(owner: ast.expr) -> bool:
 def _is_clip(call: ast.Call) -> bool:
     if last_name(call.func) in _IN_PLACE:
         return "grad" in text(call.func).split(".")
-    is_wrapped = last_name(call.func) == "dispatch_clip_grad" and api(call).startswith("timm.")
-    return is_wrapped or api(call) in steps.CLIPS
+    return steps.is_clip(call)
 
 
 def _allows_for_scale(clip: ast.Call) -> bool:

@@ -2,9 +2,4 @@ import torch
 
 import replay
 
-try:
-    replay.step(torch.ones(1, 2))
-except RuntimeError as error:
-    assert "dtype" in str(error), error
-else:
-    raise AssertionError("the backward pass ran")
+assert replay.step(torch.ones(1, 2)).isfinite()

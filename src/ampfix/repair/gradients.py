@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.versions import requirements
+from ampfix.analysis.library.gradients import CLIPS
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.nodes import (
@@ -19,29 +19,20 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     parameters,
     scope_of,
-    start_of,
     statement_of,
     text,
 )
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Function
-from ampfix.analysis.values.calls import method_calls, receiver
-from ampfix.analysis.values.origins import is_decorated, origin
-from ampfix.edits.arguments import set_keyword
-from ampfix.edits.expressions import as_operand, replace, splice, wrap
-from ampfix.edits.spelling import quoted, spell
-from ampfix.edits.statements import indentation, insert_before
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver
+from ampfix.analysis.values.origins import origin
+from ampfix.edits import loss_scales
+from ampfix.edits.custom_functions import carry_autocast
+from ampfix.edits.expressions import as_operand, replace, wrap
+from ampfix.edits.scalers import unscale
+from ampfix.errors import EditError
 from ampfix.repair.remedies import Change, Remedy, edited, joined, wrapped
 from ampfix.verify.operations import Seen
-
-_CLIPS = {
-    "clip_by_global_norm": ["clip_norm"],
-    "clip_by_norm": ["clip_norm"],
-    "clip_by_value": ["clip_value_min", "clip_value_max"],
-    "clip_grad_norm_": ["max_norm"],
-    "clip_grad_value_": ["clip_value"],
-}
-"""The functions that clip gradients, with their limits, which follow the first argument."""
 
 
 def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[Remedy]:
@@ -50,29 +41,15 @@ def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[Remedy
     cls = class_of(backward)
     if not (cls and isinstance(backward, Def) and backward.name == "backward" and seen.device):
         return
-    forward = classes.method(cls, "forward")
-    is_function = any(base.endswith("Function") for base in classes.library_bases(cls))
-    # With `setup_context`, `forward` gets no context for the decorator to write to.
-    if not (is_function and forward) or classes.method(cls, "setup_context"):
+    if not any(base.endswith("Function") for base in classes.library_bases(cls)):
         return
-    module = module_of(cls)
-    is_old = any(
-        r.allows_older_than((2, 4)) for r in requirements(module.project, "torch", module.path)
-    )
-    device, change = quoted(backward, seen.device), Change()
     # The run saw one device, and the program, or a trainer of its, may choose the other.
-    if seen.device == "cuda" or (seen.device == "cpu" and module.project.mentioning("cuda")):
-        has_gpu = spell(backward, "torch.cuda.is_available")
-        device = f"{quoted(backward, 'cuda')} if {has_gpu.text}() else {quoted(backward, 'cpu')}"
-        change = edited(has_gpu.edits)
-    home, call = "torch.amp", f"(device_type={device})"
-    if is_old and seen.device == "cuda":
-        home, call = "torch.cuda.amp", ""
-    for method, name in ((forward, "custom_fwd"), (backward, "custom_bwd")):
-        if not is_decorated(method, name):
-            decorator, at = spell(method, f"{home}.{name}"), start_of(method)
-            line = f"@{decorator.text}{call}\n{indentation(method)}"
-            change += edited(decorator.edits, [splice(method, at, at, line)])
+    names_gpu = seen.device == "cpu" and module_of(cls).project.mentioning("cuda")
+    may_have_gpu = seen.device == "cuda" or names_gpu
+    try:
+        change = edited(carry_autocast(cls, "" if may_have_gpu else seen.device))
+    except EditError:
+        return
     message = (
         f"`{cls.name}.backward` ran outside autocast ({evidence}). It now runs as `forward` did."
     )
@@ -137,14 +114,8 @@ def _unscaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
             (n for n, s in enumerate(before) for c in backwards if contains(s, c)), default=-1
         )
         if text(optimizer) not in unscaled and (between := before[last + 1 :]):
-            line = f"{text(scaler)}.unscale_({text(optimizer)})"
             message = f"This code saw scaled gradients: {evidence}. They are unscaled first."
-            yield Remedy(edited(insert_before(between[0], [line])), between[0], message)
-
-
-def _limits(clip: ast.Call) -> Iterator[ast.expr]:
-    for index, name in enumerate(_CLIPS[last_name(clip.func)], 1):
-        yield from filter(None, [argument(clip, index, name)])
+            yield Remedy(edited(unscale(between[0], text(scaler), optimizer)), between[0], message)
 
 
 def _scaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
@@ -155,10 +126,10 @@ def _scaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
     if optimizer is None or not is_simple(optimizer):
         return
     message = f"The optimizer unscaled a loss that was never scaled: {evidence}. It is scaled now."
-    scale, function = f"{text(optimizer)}.scale_loss(", function_of(statement)
+    name, function = text(optimizer), function_of(statement)
 
     def scaled(node: ast.expr) -> Change:
-        return wrapped(node, wrap(node, scale, ")"))
+        return wrapped(node, loss_scales.scale_loss(node, name))
 
     def own_calls(*names: str) -> list[ast.Call]:
         return [c for c in method_calls(module_of(statement), *names) if function_of(c) is function]
@@ -168,14 +139,10 @@ def _scaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
         loss = argument(call, 0, "target") if is_tape else receiver(call)
         if loss is None or "scale" in text(call) or (is_tape and not is_simple(loss)):
             continue
-        change = scaled(loss)
-        if is_tape:
-            # The tape may have stopped recording in another function, so its seed is scaled.
-            ones = spell(call, "tensorflow.ones_like")
-            seed = f"{scale}{ones.text}({text(loss)}))"
-            change = edited(ones.edits, set_keyword(call, "output_gradients", seed))
-        clips = (c for c in own_calls(*_CLIPS) if precedes(call, c) or contains(c, call))
-        limits = joined(scaled(limit) for clip in clips for limit in _limits(clip))
+        change = edited(loss_scales.scale_seed(call, loss, name)) if is_tape else scaled(loss)
+        clips = (c for c, _ in library_calls(module_of(call), *CLIPS) if function_of(c) is function)
+        later = (clip for clip in clips if precedes(call, clip) or contains(clip, call))
+        limits = joined(scaled(limit) for clip in later for limit in loss_scales.limits(clip))
         also = " So are the limits of its clipping." * bool(limits)
         yield Remedy(change + limits, call, message + also)
 

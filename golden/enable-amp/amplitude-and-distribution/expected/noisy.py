@@ -2,7 +2,7 @@ import argparse, torch
 from torch import nn
 
 # Set this to False to compute in float32.
-USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported()
+USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False)
 
 p = argparse.ArgumentParser()
 p.add_argument("--amp", type=float, default=0.0, help="amplitude of the noise")

@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 # Set this to False to compute in float32.
-USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported()
+USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def to_float32(value):
@@ -15,7 +15,9 @@ def to_float32(value):
             value[key] = to_float32(value[key])
     elif isinstance(value, (list, tuple)):
         return getattr(value, "_make", type(value))(map(to_float32, value))
-    elif hasattr(value, "__dataclass_fields__") or isinstance(value, torch.distributions.Distribution):
+    elif hasattr(value, "__dataclass_fields__") or isinstance(
+        value, torch.distributions.Distribution
+    ):
         to_float32(getattr(value, "__dict__", None))
     return value
 

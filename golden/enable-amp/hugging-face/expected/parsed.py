@@ -4,7 +4,7 @@ from task import fit
 import torch
 
 # Set this to False to compute in float32.
-USE_AMP = torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+USE_AMP = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
 
 parser = HfArgumentParser(TrainingArguments)
 parser.set_defaults(bf16=USE_AMP)

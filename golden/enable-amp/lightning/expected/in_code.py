@@ -13,7 +13,9 @@ def to_float32(value):
             value[key] = to_float32(value[key])
     elif isinstance(value, (list, tuple)):
         return getattr(value, "_make", type(value))(map(to_float32, value))
-    elif hasattr(value, "__dataclass_fields__") or isinstance(value, torch.distributions.Distribution):
+    elif hasattr(value, "__dataclass_fields__") or isinstance(
+        value, torch.distributions.Distribution
+    ):
         to_float32(getattr(value, "__dict__", None))
     return value
 

@@ -2,7 +2,7 @@ import torch
 from torch import nn
 
 # Set this to False to compute in float32.
-USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported()
+USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False)
 
 torch.manual_seed(0)
 batches = [(torch.randn(8, 4), torch.randn(8, 1)) for _ in range(7)]

@@ -2,7 +2,7 @@ import torch
 from torch import nn
 
 # Set this to False to compute in float32.
-USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported()
+USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def to_float32(value):
@@ -14,9 +14,24 @@ def to_float32(value):
             value[key] = to_float32(value[key])
     elif isinstance(value, (list, tuple)):
         return getattr(value, "_make", type(value))(map(to_float32, value))
-    elif hasattr(value, "__dataclass_fields__") or isinstance(value, torch.distributions.Distribution):
+    elif hasattr(value, "__dataclass_fields__") or isinstance(
+        value, torch.distributions.Distribution
+    ):
         to_float32(getattr(value, "__dict__", None))
     return value
+
+
+def in_float32(layer):
+    """A recurrent layer with autocast off, since cuDNN would run it in float16, unscaled."""
+
+    def call(input, hx=None):
+        dtype = layer.weight_ih_l0.dtype
+        if hx is not None:
+            hx = hx.to(dtype) if torch.is_tensor(hx) else tuple(h.to(dtype) for h in hx)
+        with torch.autocast(layer.weight_ih_l0.device.type, enabled=False):
+            return layer(input.to(dtype), hx)
+
+    return call
 
 
 class Tagger:
@@ -28,7 +43,7 @@ class Tagger:
 
     def error(self, x, state):
         with torch.autocast(self.device.type, dtype=torch.bfloat16, enabled=USE_AMP):
-            out, state = self.cell(self.stem(x), state)
+            out, state = in_float32(self.cell)(self.stem(x), state)
             guess = self.head(out)
         state = to_float32(state)
         guess = guess.float()

@@ -2,7 +2,7 @@ from transformers import Trainer, TrainingArguments
 import torch
 
 # Set this to False to compute in float32.
-USE_AMP = torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+USE_AMP = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def tune(model):

@@ -3,22 +3,33 @@
 import ast
 import json
 import posixpath
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 import yaml
 
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import module_of
+from ampfix.analysis.syntax.nodes import module_of, parent
 from ampfix.analysis.values.abstract import Field, Made, Part, Unknown, Value
 from ampfix.analysis.values.origins import origin
+from ampfix.errors import EditError
 from ampfix.rule import Site
 from ampfix.sources.kinds import is_config
 from ampfix.sources.source import Edit
 
 TRUE = ("true", "yes", "on", "1")
+_ALIAS = re.compile(r"\*[^\s,\]}]+")
+_OF_OTHER_TOOLS = re.compile(
+    r"""(?x) (?:^|/) (?: \.[^/]* | dvc\.yaml | (?:docker-)?compose[^/]*\.ya?ml | mkdocs\.ya?ml
+    | (?:azure|bitbucket)-pipelines[^/]* | cloudbuild[^/]* | action\.ya?ml ) (?:/|$)"""
+)
+_OF_PAST_RUNS = re.compile(
+    r"""(?x) (?:^|/) (?: (?:lightning_)?logs | outputs? | multirun | runs | results | saved | wandb
+    | mlruns | dvclive | checkpoints? | checkpoint-\d+ | version_\d+ | \d{4}-\d\d-\d\d[^/]* ) /"""
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,12 +43,30 @@ class Section:
     node: yaml.MappingNode
     is_root: bool
 
+    def _own(self, key: str) -> tuple[yaml.Node, yaml.Node] | None:
+        """Of two entries with one key, a loader keeps the last."""
+        return next((pair for pair in reversed(self.node.value) if pair[0].value == key), None)
+
     def _entry(self, key: str) -> yaml.Node | None:
-        return next((value for name, value in self.node.value if name.value == key), None)
+        """Also one that is merged in with `<<`."""
+        merged = reachable([self], Section._merged)
+        return next((pair[1] for section in merged if (pair := section._own(key))), None)
+
+    def _merged(self) -> Iterator["Section"]:
+        source = (self._own("<<") or (None, None))[1]
+        for node in source.value if isinstance(source, yaml.SequenceNode) else [source]:
+            if isinstance(node, yaml.MappingNode):
+                yield replace(self, node=node)
 
     def get(self, key: str) -> str | None:
         entry = self._entry(key)
         return entry.value if isinstance(entry, yaml.ScalarNode) else None
+
+    def section(self, key: str) -> "Section | None":
+        entry = self._entry(key)
+        if not isinstance(entry, yaml.MappingNode):
+            return None
+        return Section(self.path, self.content, key, entry, is_root=False)
 
     def _offset(self, index: int) -> int:
         return len(self.content[:index].encode())
@@ -45,16 +74,25 @@ class Section:
     def site(self, key: str) -> Site:
         return Site(self.path, self._offset((self._entry(key) or self.node).start_mark.index))
 
-    def set(self, key: str, value: str | bool) -> Edit:
+    def set(self, key: str, value: str | int | bool) -> Edit:
         is_json = self.path.lower().endswith(".json")
-        new = json.dumps(value) if is_json or isinstance(value, bool) else value
-        if entry := self._entry(key):
-            start, end = entry.start_mark.index, entry.end_mark.index
+        new = value if isinstance(value, str) and not is_json else json.dumps(value)
+        if pair := self._own(key):
+            start, end = pair[1].start_mark.index, pair[1].end_mark.index
+            if start < pair[0].end_mark.index:  # An alias has its anchor's place.
+                alias = _ALIAS.search(self.content, pair[0].end_mark.index)
+                start, end = alias.span() if alias else (start, end)
             old = self.content[start:end]
             if old[:1] in ("'", '"') and not is_json and isinstance(value, str):
                 new = f"{old[0]}{new}{old[0]}"
             elif old.startswith("&"):
-                new = f"{old.split()[0]} {new}"
+                anchor = old.split()[0]
+                users = re.findall(rf"([\w-]*)\W*\*{re.escape(anchor[1:])}(?![\w-])", self.content)
+                if other := next((user for user in users if key not in user), None):
+                    raise EditError(
+                        f"`{other}` shares its value with `{key}` in {self.path}; part them"
+                    )
+                new = f"{anchor} {new}"
             return Edit(
                 self.path, self._offset(start), self._offset(end), new if old else f" {new}"
             )
@@ -65,7 +103,9 @@ class Section:
         # After the first entry of one line: comments belong to the entries that they stand beside.
         pairs = self.node.value
         one_line = (
-            (k, v) for k, v in pairs if k.start_mark.line == v.end_mark.line and v.value != ""
+            (k, v)
+            for k, v in pairs
+            if k.start_mark.line == v.end_mark.line and v.value != "" and k.value != "<<"
         )
         name, entry = next(one_line, (pairs[0][0], None))
         start = name.start_mark.index
@@ -100,13 +140,41 @@ def _sections(path: str, content: str) -> Iterator[Section]:
             yield Section(path, content, name, node, node is root)
 
 
-def sections(module: Module, word: str) -> list[Section]:
-    """The mappings in those config files that hold `word`, or stand in a folder of that name.
+def _strings(module: Module) -> set[str]:
+    """The file and folder names that the programs which run a file may mention."""
+    project = module.project
+    together = project.imports.together(module.path)
+    paths = together.intersection(project.holding(("yaml", "yml", "json", "config_path")))
+    nodes = (node for file in project.modules(sorted(paths)) for node in file.all(ast.Constant))
+    return {
+        posixpath.normpath(node.value)
+        for node in nodes
+        if isinstance(node.value, str)
+        and (is_config(node.value) or getattr(parent(node), "arg", "") == "config_path")
+    }
+
+
+def _loaded(module: Module, paths: list[str]) -> list[str]:
+    """Of these config files, those that the program names, or else all that it could be given."""
+    folder, named = posixpath.dirname(module.path), _strings(module) if paths else set()
+    places = {posixpath.normpath(posixpath.join(base, n)) for n in named for base in (folder, "")}
+    own = [path for path in paths if not _OF_OTHER_TOOLS.search(path)]
+    exact = [p for p in own if p in places or any(p.startswith(f"{place}/") for place in places)]
+    # Only the folders below the code can be those that its runs have made.
+    current = [p for p in own if not _OF_PAST_RUNS.search(p.removeprefix(f"{folder}/"))]
+    endings = tuple(f"/{name.lstrip('./')}" for name in named)
+    by_name = [path for path in current if f"/{path}".endswith(endings)]
+    return [p for p in exact if p in current or p in places] or by_name or current
+
+
+def sections(module: Module, word: str, name: str = "") -> list[Section]:
+    """The mappings in the program's config files that hold `word`, or stand in a folder of that
+    name. With `name`, only the mappings under that key.
 
     A config belongs to the code in the nearest folder above it that uses a framework.
     """
     overlay = module.project.overlay
-    found: list[Section] = []
+    found: dict[str, list[Section]] = {}
     code = module.project.repository.holding(("torch", "lightning", "hydra", "transformers"))
     code.append(module.path)
     folders = {folder for path in code for folder in PurePosixPath(path).parents}
@@ -114,8 +182,10 @@ def sections(module: Module, word: str) -> list[Section]:
         if is_config(path) and (word.encode() in source.code or f"{word}/" in path):
             home = next(above for above in PurePosixPath(path).parents if above in folders)
             if home in PurePosixPath(module.path).parents:
-                found += _sections(path, source.code.decode())
-    return found
+                own = _sections(path, source.code.decode())
+                found[path] = [section for section in own if name in ("", section.name)]
+    paths = _loaded(module, [path for path in found if found[path]])
+    return [section for path in paths for section in found[path]]
 
 
 def key_of(value: Value) -> str:
@@ -140,7 +210,7 @@ def sections_for(options: ast.expr) -> list[Section]:
         for v in origin(n)
     )
     for key in filter(None, map(key_of, values)):
-        if found := [section for section in sections(module, key) if section.name == key]:
+        if found := sections(module, key, key):
             return found
     names = {posixpath.basename(str(node.value)) for node in module.all(ast.Constant)}
     every = sections(module, "")

@@ -70,6 +70,16 @@ def _pyproject(content: str) -> Iterator[Declaration]:
             yield from _table(_at(owner, key))
 
 
+def script_dependencies(content: str) -> list[Declaration]:
+    """What a script's own header asks for (PEP 723)."""
+    header = re.search(r"(?m)^# /// script\s*\n((?:#(?: .*)?\r?\n)+?)# ///\s*$", content)
+    try:
+        document = tomllib.loads(re.sub(r"(?m)^# ?", "", header[1])) if header else {}
+    except ValueError:
+        return []
+    return list(_listed(_at(document, "dependencies")))
+
+
 def _pipfile(content: str) -> Iterator[Declaration]:
     document = json.loads(content) if content.lstrip().startswith("{") else tomllib.loads(content)
     for key in ("packages", "dev-packages", "default", "develop"):

@@ -3,12 +3,13 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
 from ampfix.analysis.frameworks.dated_code import dated_code
 from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.imports import closure
 from ampfix.rule import Site
 from ampfix.sources.kinds import is_dockerfile
 
@@ -107,13 +108,32 @@ def _all_declared(project: Project) -> dict[str, list[tuple[str, Requirement]]]:
         code = support[path].code if path in support else project.code(path)
         content = code.decode(errors="replace") if _MENTION.search(code) else ""
         found = installed(content) if path in dockerfiles else declarations(path, content)
-        for name, specifier in dict.fromkeys(found):
-            if package := _PACKAGES.get(re.sub(r"[_.]", "-", name.lower())):
-                site = Site(path, _offset(code, name, specifier))
-                requirement = _requirement(specifier, site)
-                if requirement.lowest or requirement.below:
-                    declared[package].append((_governed(project, path), requirement))
+        for package, requirement in _stated(path, code, found):
+            declared[package].append((_governed(project, path), requirement))
     return declared
+
+
+def _stated(
+    path: str, code: bytes, found: Iterable[tuple[str, str]]
+) -> Iterator[tuple[str, Requirement]]:
+    for name, specifier in dict.fromkeys(found):
+        if package := _PACKAGES.get(re.sub(r"[_.]", "-", name.lower())):
+            requirement = _requirement(specifier, Site(path, _offset(code, name, specifier)))
+            if requirement.lowest or requirement.below:
+                yield package, requirement
+
+
+def _headers(project: Project) -> dict[str, list[tuple[str, Requirement]]]:
+    """By the path of each file, what the PEP 723 headers of the scripts that load it ask for."""
+    found: dict[str, list[tuple[str, Requirement]]] = defaultdict(list)
+    for script in project.mentioning("dependencies"):
+        if b"# /// script" in (code := project.code(script)):
+            from ampfix.analysis.frameworks.declarations import script_dependencies
+
+            stated = list(_stated(script, code, script_dependencies(code.decode(errors="replace"))))
+            for path in closure([script], project.imports.imported):
+                found[path] += stated
+    return found
 
 
 def _governed(project: Project, path: str) -> str:
@@ -155,8 +175,9 @@ def requirements(project: Project, package: str, near: str = "") -> list[Require
     """
     if target := project.settings.target.get(package):
         return [_requirement(target, None)]
-    declared = _declared(project, package, near)
     part = project.repository.part_of.get(near)
+    own = part.once(_headers).get(near, ()) if part else ()
+    declared = [r for name, r in own if name == package] or _declared(project, package, near)
     shown = part.once(_dated(package)) if part else []
     together = project.imports.together(near) if shown else ()
     shown = [found for found in shown if found.site and found.site.path in together]

@@ -5,34 +5,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ampfix.analysis.frameworks.keras import policy
 from ampfix.analysis.frameworks.keras.generations import keras_generation
-from ampfix.analysis.frameworks.keras.policy import float16_policy
 from ampfix.analysis.frameworks.keras.tapes import GradientStep, gradient_steps
 from ampfix.analysis.frameworks.torch.steps import gradient_reads, home_of
-from ampfix.analysis.frameworks.versions import requirements
 from ampfix.analysis.graphs import reachable
-from ampfix.analysis.programs import Programs
-from ampfix.analysis.project import Project, cite, is_in_test
+from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.syntax.control_flow import precedes
-from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
     brief,
-    contains,
-    enclosing,
     function_of,
-    is_main_guard,
-    is_simple,
     last_name,
     literal,
-    method_call_on,
     module_of,
     parent,
     passed_to,
-    scope_of,
     statement_of,
+    text,
 )
 from ampfix.analysis.tensors.keras import graph, operations
 from ampfix.analysis.values import classes, containers
@@ -48,9 +38,8 @@ from ampfix.analysis.values.abstract import (
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
-from ampfix.analysis.values.calls import method_calls, receiver
-from ampfix.analysis.values.flow import Flow, Use, uses
-from ampfix.analysis.values.members import is_store
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver
+from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, is_none, origin
 
 Kind = Literal["wrapped", "compiled", "plain", "foreign", "unknown"]
@@ -64,7 +53,7 @@ WORDS = (
 )
 _JAX_GRADIENTS = ("jax.value_and_grad", "jax.grad")
 SCALERS = ("scale_loss", "get_scaled_loss")
-_APPLIERS = ("apply_gradients", "apply", "stateless_apply")
+APPLIERS = ("apply_gradients", "apply", "stateless_apply")
 _PASSING = ("builtins.zip", "builtins.list", "builtins.tuple")
 _UNDERFLOW = "The loss is not scaled, so small float16 gradients become 0."
 MISSING_METHODS = {
@@ -72,24 +61,6 @@ MISSING_METHODS = {
     3: "Keras 3 has no `get_scaled_loss` or `get_unscaled_gradients`, so this raises.",
 }
 _TOO_SMALL = "The optimizer unscales a loss that was never scaled: steps are 32768 times too small."
-_BY_HAND = {
-    3: "Take the gradient of `optimizer.scale_loss(loss)` with a LossScaleOptimizer, and clip with "
-    "the optimizer's own `clipnorm` or `global_clipnorm`.",
-    2: "With a LossScaleOptimizer, take the gradient of `get_scaled_loss(loss)` and call "
-    "`get_unscaled_gradients` before anything reads it, or use `minimize(loss, ..., tape=tape)`.",
-    0: "Name it with `--target keras=3` or `keras=2`, or use mixed_bfloat16, which needs none.",
-}
-
-
-_WRAPPER_HAS = (
-    "learning_rate",
-    "iterations",
-    "variables",
-    "build",
-    "get_unscaled_gradients",
-    *SCALERS,
-    *_APPLIERS,
-)
 
 
 @dataclass(slots=True)
@@ -130,11 +101,11 @@ def all_updates(project: Project) -> list[Update]:
     found: list[Update] = []
     for module in project.modules(paths):
         found += (_update(step) for step in gradient_steps(module) if _trains_layers(step))
-        found += (*_on_torch(module), *_on_jax(module))
+        found += (*_on_torch(module), *_from_autograd(module), *_on_jax(module))
     return [update for update in found if update.applied_by]
 
 
-def _keras_appliers(module: Module, *names: str) -> list[ast.Call]:
+def keras_appliers(module: Module, *names: str) -> list[ast.Call]:
     calls = (call for call in method_calls(module, *names) if call.args)
     kinds = ((call, {_kind(value) for value in origin(receiver(call))}) for call in calls)
     return [call for call, found in kinds if found & {"wrapped", "compiled", "plain"}]
@@ -145,7 +116,7 @@ def _on_torch(module: Module) -> Iterator[Update]:
     for call in method_calls(module, "backward"):
         later = (
             c
-            for c in _keras_appliers(module, *_APPLIERS)
+            for c in keras_appliers(module, *APPLIERS)
             if home_of(c) is home_of(call) and precedes(call, c)
         )
         if (loss := receiver(call)) and (applier := next(later, None)):
@@ -158,6 +129,16 @@ def _on_torch(module: Module) -> Iterator[Update]:
             yield update
 
 
+def _from_autograd(module: Module) -> Iterator[Update]:
+    """`torch.autograd.grad(loss, weights)`, whose result goes to a Keras optimizer."""
+    for call, _ in library_calls(module, "torch.autograd.grad"):
+        if (loss := argument(call, 0, "outputs")) and not argument(call, 4, "create_graph"):
+            update = _update(GradientStep(statement_of(call), call, loss))
+            update.backend = "torch"
+            if update.applied_by and not update.kinds.isdisjoint(("wrapped", "compiled", "plain")):
+                yield update
+
+
 def _differentiated(call: ast.Call) -> ast.Call | None:
     """The `jax.value_and_grad(loss)` that made the function which `call` calls."""
     for value in origin(call.func):
@@ -168,7 +149,7 @@ def _differentiated(call: ast.Call) -> ast.Call | None:
 
 def _on_jax(module: Module) -> Iterator[Update]:
     """A call of a gradient function, and then `stateless_apply`."""
-    for applier in _keras_appliers(module, "stateless_apply"):
+    for applier in keras_appliers(module, "stateless_apply"):
         earlier = [c for c in own_calls(home_of(applier)) if precedes(c, applier)]
         given = {getattr(whole_of(v), "node", None) for v in origin(argument(applier, 1, "grads"))}
         found = [(call, maker) for call in earlier if (maker := _differentiated(call))]
@@ -200,6 +181,12 @@ def is_left_to_choice(update: Update) -> bool:
     return any(last_name(kind) == "LossScaleOptimizer" for call in asked for kind in call.args[1:])
 
 
+def _seeds_a_tape(update: Update) -> bool:
+    """Whether the step's function has a tape start from a gradient other than 1: the scale."""
+    calls = own_calls(function_of(update.step.gradient) or update.step.tape)
+    return any(argument(call, None, "output_gradients") for call in calls)
+
+
 def _trains_layers(step: GradientStep) -> bool:
     """Raw variables stay float32, and so does all that is computed from them."""
     sources = origin(argument(step.gradient, 1, "sources"))
@@ -218,19 +205,20 @@ class _UpToOptimizer(Flow):
     """Does not follow gradients into an optimizer that the repository defines."""
 
     def enter(self, use: Use, frame: Frame, slot: int | str) -> bool:
-        return getattr(frame.function, "name", "") not in _APPLIERS and super().enter(
+        return getattr(frame.function, "name", "") not in APPLIERS and super().enter(
             use, frame, slot
         )
 
 
 def _update(step: GradientStep, gradients: ast.AST | None = None) -> Update:
-    update = Update(step, list(_scalers(step.loss)))
+    seed = argument(step.gradient, None, "output_gradients")
+    update = Update(step, [call for node in (step.loss, seed) if node for call in _scalers(node)])
     walk = _UpToOptimizer([gradients or step.gradient], tensor=True)
     for use in walk:
         passed = passed_to(use.node)
         taker = passed[0] if passed else parent(use.node)
         name = last_name(taker.func) if isinstance(taker, ast.Call) else ""
-        if isinstance(taker, ast.Call) and name in _APPLIERS and receiver(taker):
+        if isinstance(taker, ast.Call) and name in APPLIERS and receiver(taker):
             update.applied_by += [taker] if taker not in update.applied_by else []
         elif isinstance(taker, ast.Call) and name == "get_unscaled_gradients":
             update.unscaled_by += [taker] if taker not in update.unscaled_by else []
@@ -266,7 +254,7 @@ def _kind(value: Value) -> Kind:
         return "compiled" if graph.is_layer(value.whole) else "unknown"
     if isinstance(value, Instance):
         names = sorted(classes.library_bases(value.cls))
-        if value.call is None or any(classes.method(value.cls, name) for name in _APPLIERS):
+        if value.call is None or any(classes.method(value.cls, name) for name in APPLIERS):
             return "foreign"
     elif isinstance(value, Made) and "." in value.api.lstrip("."):
         names = [value.api]
@@ -277,98 +265,13 @@ def _kind(value: Value) -> Kind:
     return "plain" if any(name.startswith("keras.optimizers.") for name in names) else "foreign"
 
 
-def is_made_apart(update: Update) -> bool:
-    """Whether a JAX step's gradient function and optimizer are globals, and no other code calls
-    that function, so that it can take the optimizer's variables as a further argument."""
-    maker, call, optimizer = update.maker, update.step.gradient, update.optimizer
-    if maker is None or function_of(maker) or not function_of(call):
-        return False
-    top = module_of(maker).scope
-    is_global = isinstance(optimizer, ast.Name) and scope_of(optimizer).owner(optimizer.id) is top
-    taken = [use.node for use in uses(maker) if use.node is not maker and not is_store(use.node)]
-    return is_global and taken == [call.func]
-
-
-def scaling_place(update: Update) -> tuple[ast.stmt, bool] | None:
-    """The statement under the tape beside which the loss can be scaled, and whether after it."""
-    step, optimizer = update.step, update.optimizer
-    if update.maker:
-        slots = argument(update.applied_by[0], 0)
-        is_apart = is_made_apart(update)
-        is_near = is_apart or function_of(update.maker) is function_of(optimizer)
-        is_known = isinstance(slots, ast.Name) and all(
-            precedes(b, step.gradient if is_apart else update.maker) for b in definitions(slots)
-        )
-        is_unpacked = isinstance(step.tape, ast.Assign) and isinstance(
-            step.tape.targets[0], ast.Tuple
-        )
-        is_plain = is_simple(step.loss) and api(update.maker) == "jax.value_and_grad"
-        fits = is_near and is_known and is_unpacked and is_plain
-        return (statement_of(update.maker), False) if fits else None
-    if update.backend == "torch":
-        return (step.tape, False) if is_simple(optimizer) else None
-    if not isinstance(step.tape, ast.With) or not is_simple(step.loss) or not is_simple(optimizer):
-        return None
-    if len(update.applied_by) > 1 or function_of(optimizer) is not function_of(step.tape):
-        return None
-    if function_of(step.gradient) is not function_of(step.tape):
-        return None
-    if any(containers.is_container(value) for value in origin(step.loss)):
-        return None
-    if contains(step.tape, step.gradient):
-        place, after = statement_of(step.gradient), False
-    else:
-        place, after = step.tape.body[-1], True
-    for node in (*ast.walk(step.loss), *ast.walk(optimizer)):
-        bindings = definitions(node) if isinstance(node, ast.Name) else []
-        local = (b for b in bindings if function_of(b) is function_of(step.tape))
-        if any(precedes(place, b) and not (after and contains(place, b)) for b in local):
-            return None
-    return place, after
-
-
-def _wrapping_obstacle(constructor: ast.Call, updates: list[Update]) -> ast.AST | None:
-    """A use of an optimizer that would go wrong if it were a `LossScaleOptimizer`."""
-    module = module_of(constructor)
-    stated = requirements(module.project, "keras", module.path)
-    # Before Keras 3.10 the wrapper counts no steps.
-    is_uncounted = generation_of(updates[0]) == 3 and any(
-        r.allows_older_than((3, 10)) for r in stated
-    )
-    scaled = [call for update in updates for call in update.applied_by]
-    for use in uses(constructor):
-        above = parent(use.node)
-        called = method_call_on(use.node)
-        if use.path or not isinstance(above, ast.Attribute):
-            continue
-        if above.attr not in _WRAPPER_HAS or (is_uncounted and above.attr == "iterations"):
-            return above
-        if called and called[0] in _APPLIERS and called[1] not in scaled:
-            return called[1]
-    return None
-
-
-def _is_always_float16(node: ast.AST) -> bool:
-    """Whether `node` never runs under any policy but `mixed_float16`."""
-    project = module_of(node).project
-    setters = [c for c in project.once(policy.settings) if Programs.holding(project, [c]).at(node)]
-    return Programs.holding(project, setters).only(node) and all(
-        policy.policy_names(call) == ["mixed_float16"]
-        and not any(
-            isinstance(above, ast.If | ast.Try) and not is_main_guard(above)
-            for above in enclosing(call)
-        )
-        for call in setters
-    )
-
-
-def _methods(update: Update) -> set[str]:
+def methods_used(update: Update) -> set[str]:
     return {last_name(call.func) for call in (*update.scaled_by, *update.unscaled_by)}
 
 
 def generation_of(update: Update) -> int:
     """The repository's Keras or, failing that, the one whose methods the step already calls."""
-    used = _methods(update)
+    used = methods_used(update)
     if update.backend != "tensorflow":
         return 3
     return keras_generation(update.step.gradient).number or (
@@ -381,7 +284,7 @@ def is_unwrapped(update: Update) -> bool:
 
 
 def fault(update: Update) -> str:
-    used, generation = _methods(update), generation_of(update)
+    used, generation = methods_used(update), generation_of(update)
     if {"scale_loss", "get_scaled_loss"} <= used or (not used and _is_switched_off(update)):
         return ""
     if generation == 3 and used - {"scale_loss"}:
@@ -390,56 +293,14 @@ def fault(update: Update) -> str:
         return MISSING_METHODS[2]
     if generation == 2 and update.scaled_by and not update.unscaled_by:
         return "The gradients are never unscaled: steps are 32768 times too large."
-    if generation != 3 and is_left_to_choice(update):
+    if is_left_to_choice(update) and (generation != 3 or _seeds_a_tape(update)):
         return ""
     if not update.scaled_by:
         divides = generation == 3 and not update.kinds.isdisjoint({"wrapped", "compiled"})
         return _TOO_SMALL if divides or update.unscaled_by else _UNDERFLOW
     if is_unwrapped(update):
         return "The optimizer is no LossScaleOptimizer, so the loss is not really scaled."
-    if generation == 3 and "clip" in brief(update.touched_at or update.optimizer):
+    touched = update.touched_at or update.optimizer
+    if generation == 3 and "clip" in brief(touched) and "scale_loss" not in text(touched):
         return "The gradients are clipped while still scaled, so steps are far too small."
     return ""
-
-
-def _obstacle(update: Update, is_always: bool) -> str:
-    generation, kinds = generation_of(update), update.kinds
-    if not generation:
-        return "nothing shows whether Keras 2 or 3 runs it, and they share no scaling method"
-    if update.touched_at and (generation == 3 or not update.scaled_by):
-        return f"the gradients are used before they are applied ({cite(update.touched_at)})"
-    if "foreign" in kinds or (generation == 2 and "scale_loss" in _methods(update)):
-        return "its optimizer may not have this Keras' scaling methods"
-    if not update.scaled_by and not scaling_place(update):
-        return "the loss and its one optimizer are not both at hand where the gradient is taken"
-    is_wrapped = kinds in ({"wrapped"}, {"plain"}) or (
-        kinds == {"compiled"} and (is_always or _is_always_float16(update.step.gradient))
-    )
-    if generation == 2 and not update.scaled_by and not is_wrapped:
-        return "its optimizer is not always a LossScaleOptimizer"
-    return ""
-
-
-def sharing(update: Update, updates: list[Update]) -> list[Update]:
-    """Steps that share an optimizer that gets wrapped go together."""
-    wrapped = update.plain_optimizers if is_unwrapped(update) else []
-    return [u for u in updates if u is update or set(wrapped) & set(u.plain_optimizers)]
-
-
-def obstacle(update: Update, updates: list[Update], is_always: bool = False) -> str:
-    """Why a step cannot be scaled. `is_always` takes `mixed_float16` for the only policy."""
-    if reason := _obstacle(update, is_always):
-        return reason
-    group = sharing(update, updates)
-    for other in group:
-        if _obstacle(other, is_always) or {*other.plain_optimizers} != {*update.plain_optimizers}:
-            return f"its optimizer also serves a step that cannot be ({cite(other.step.gradient)})"
-    for constructor in update.plain_optimizers if is_unwrapped(update) else ():
-        has_policy = is_always or float16_policy(constructor)
-        if at := _wrapping_obstacle(constructor, group) if has_policy else constructor:
-            return f"a wrapped optimizer would not suit `{brief(at)}` ({cite(at)})"
-    return ""
-
-
-def advice(update: Update) -> str:
-    return _BY_HAND[generation_of(update)]

@@ -34,6 +34,8 @@ def policy_names(call: ast.Call, frame: Frame | None = None) -> list[str]:
                 found.append(name)
             case Made(node=ast.Call() as inner) if value.api in table.POLICY_CLASSES:
                 found += policy_names(inner, value.frame)
+            case Made(api="keras.mixed_precision.global_policy"):
+                pass  # It puts back what was set elsewhere.
             case _:
                 found.append("")
     return found

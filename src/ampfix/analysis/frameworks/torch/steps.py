@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library.gradients import CLIP_METHOD, CLIPS, LOOKALIKE_METHODS
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import (
     in_order,
@@ -33,16 +34,12 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Instance, Made, Value
+from ampfix.analysis.values.abstract import Instance, Made, Value, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import callers, function_uses, method_calls, receiver, targets
 from ampfix.analysis.values.origins import api, is_none, origin
 
-CLIPS = tuple(
-    f"torch.nn.utils.{home}{name}"
-    for home in ("", "clip_grad.")
-    for name in ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_", "clip_grads_with_norm_")
-)
+_DRIVER = re.compile(r"(?i)accelerat|fabric|engine|deepspeed")
 _OPTIMIZER = re.compile(r"(?i)opt|adam|sgd|rmsprop|solver")
 _OTHER_STEPPER = re.compile(r"(?i)sched|warmup|scaler|env|prof|bar|(?<![a-z])(lr|ema)(?![a-z])")
 
@@ -142,10 +139,27 @@ def trains(statement: ast.AST) -> bool:
     return any(is_backward(call) or steps_optimizer(call) for call in reachable_calls(statement))
 
 
+def is_driven(call: ast.Call) -> bool:
+    """Whether Accelerate, Fabric or DeepSpeed takes a backward pass, or clips its gradients."""
+    owner = receiver(call)
+    if not (owner and call.args) or api(call):
+        return False
+    makers = (getattr(whole_of(value), "api", "") for value in origin(owner))
+    return any(map(_DRIVER.search, (text(owner), *makers)))
+
+
+def is_clip(call: ast.Call) -> bool:
+    """Whether a call clips gradients as they are, whatever their scale."""
+    if name := api(call):
+        return name in CLIPS
+    is_method = last_name(call.func) == CLIP_METHOD and receiver(call) is not None
+    return is_method and not (targets(call) or is_driven(call))
+
+
 def gradient_reads(node: ast.AST) -> Iterator[ast.AST]:
     """The clips and the reads of `.grad` in a statement, and in the functions that it enters."""
     calls = [call for call in reachable_calls(node) if not steps_optimizer(call)]
-    yield from (call for call in calls if api(call) in CLIPS)
+    yield from filter(is_clip, calls)
     for body in dict.fromkeys([node, *(f.function for call in calls for f in targets(call))]):
         if not _is_in_optimizer(body):
             yield from filter(_reads_gradient, walk_running(body))
@@ -222,8 +236,8 @@ def trainings(module: Module) -> list[Training]:
     found: list[Training] = []
     for backward in filter(is_backward, method_calls(module, "backward")):
         home = home_of(backward)
-        is_paddle = any(last_name(call.func) == "clear_grad" for call in own_calls(home))
-        if is_paddle or not (function_of(backward) or outermost_loop(backward)):
+        is_foreign = any(last_name(call.func) in LOOKALIKE_METHODS for call in own_calls(home))
+        if is_foreign or not (function_of(backward) or outermost_loop(backward)):
             continue
         steps = {*_steps_from(home), *_flushes(home), *_steps_with_closure(home)}
         if not steps and not _updates_by_hand(home):

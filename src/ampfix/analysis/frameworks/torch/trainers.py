@@ -78,7 +78,7 @@ def _in_code(call: ast.Call, key: str) -> Iterator[ast.expr]:
             yield given
 
 
-def _values(trainer: Trainer, key: str) -> list[object]:
+def option_values(trainer: Trainer, key: str) -> list[object]:
     """What an option may be; `...` for a value that the user chooses."""
     call, module = trainer.call, module_of(trainer.call)
     if written := list(_in_code(call, key)):
@@ -97,7 +97,7 @@ def half_dtypes(trainer: Trainer) -> frozenset[str]:
     """The types in which a trainer may run autocast."""
     found: set[str] = set()
     for key in _OPTIONS.get(trainer.kind, ()):
-        for value in _values(trainer, key):
+        for value in option_values(trainer, key):
             if key in MIXED_OPTIONS:
                 is_on = value is ... or str(value).lower() in configs.TRUE
                 found |= {MIXED_OPTIONS[key]} if is_on else set()

@@ -1,0 +1,255 @@
+"""What a Keras program saves, exports and loads, and what it asks of a compiled optimizer.
+
+A policy is saved with each layer, and in float16 `compile` puts the optimizer inside a wrapper that
+has other members and another layout on disk. Neither may show outside the training step.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.frameworks.keras.generations import keras_generation
+from ampfix.analysis.frameworks.keras.scaling_plans import FORWARDED
+from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    arguments,
+    call_of,
+    class_of,
+    function_of,
+    is_simple,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    passed_to,
+    statement_of,
+    text,
+)
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.values import classes
+from ampfix.analysis.values.abstract import Class, Field, Made, Part, Unknown, Value
+from ampfix.analysis.values.calls import receiver
+from ampfix.analysis.values.flow import Flow
+from ampfix.analysis.values.origins import api, library_names, origin
+from ampfix.codemods.enable_amp.devices import is_visible
+from ampfix.codemods.enable_amp.keras_programs import CONVERTERS, Program
+from ampfix.edits import saved_models
+from ampfix.errors import EditError
+from ampfix.sources.source import Edit
+
+_WRITERS = (
+    "keras.saving.save_model",
+    "keras.models.save_model",
+    "tensorflow.saved_model.save",
+    "tf2onnx.convert.from_keras",
+    "coremltools.convert",
+    "tensorflowjs.converters.save_keras_model",
+)
+_CHECKPOINT = "tensorflow.train.Checkpoint"
+_CHECKPOINT_METHODS = ("save", "write", "restore", "read", "restore_or_initialize")
+_INSPECTORS = ("getattr", "setattr", "hasattr", "isinstance", "type", "serialize")
+_ELSEWHERE = "Move that to a script that builds the model anew and loads the weights"
+
+
+def _owners(program: Program, *methods: str) -> list[ast.expr]:
+    calls = (call for call in program.all_calls if last_name(call.func) in methods)
+    return [owner for call in calls if not api(call) and (owner := receiver(call))]
+
+
+def _is_among(node: ast.expr | None, others: list[ast.expr]) -> bool:
+    values = {*origin(node)}
+    return any(not values.isdisjoint(origin(other)) for other in others)
+
+
+def _is_model(node: ast.expr, program: Program) -> bool:
+    values = origin(node)
+    is_loaded = any(getattr(value, "api", "") in table.MODEL_LOADERS for value in values)
+    is_known = is_loaded or any(map(graph.is_model, values)) or _is_callbacks_model(node)
+    return is_known or _is_among(node, _owners(program, "compile"))
+
+
+def _is_callbacks_model(node: ast.expr) -> bool:
+    cls = class_of(function_of(node))
+    bases = classes.library_bases(cls) if cls else ()
+    return text(node) == "self.model" and any(b.startswith("keras.callbacks.") for b in bases)
+
+
+def _converted(call: ast.Call, program: Program) -> Iterator[tuple[ast.Call, ast.expr]]:
+    """TensorFlow Lite traces the model not when its converter is made, but in `convert()`."""
+    name, model = last_name(call.func), argument(call, 0, "model")
+    runs = [
+        run
+        for run in program.all_calls
+        if last_name(run.func) == "convert"
+        and any(getattr(value, "node", None) is call for value in origin(receiver(run)))
+    ]
+    if name == "from_keras_model" and model and runs:
+        yield from ((run, model) for run in runs)
+    elif not any(word in name for word in ("saved_model", "file", "Model")):
+        raise EditError(f"it converts the model ({cite(call)}), which needs float32. {_ELSEWHERE}")
+
+
+def _written(program: Program, has_state: bool) -> Iterator[tuple[ast.Call, ast.expr]]:
+    """Each call that writes a model, with that model. `has_state` adds its files of weights."""
+    methods = ("save", "export", "to_json", *("save_weights", "load_weights") * has_state)
+    for call in program.all_calls:
+        name, owner = api(call), receiver(call)
+        if name in _WRITERS and (model := argument(call, 0, "model", "obj")):
+            is_traced = argument(call, None, "signatures")
+            if not name.startswith("keras.") and (is_traced or not _is_model(model, program)):
+                raise EditError(f"what {cite(call)} exports would not be float32. {_ELSEWHERE}")
+            yield call, model
+        elif name.startswith(CONVERTERS):
+            yield from _converted(call, program)
+        elif owner and not name and last_name(call.func) in methods and _is_model(owner, program):
+            yield call, owner
+
+
+def _checkpoint_of(value: Value) -> Iterator[ast.Call]:
+    if isinstance(value, Made) and isinstance(value.node, ast.Call):
+        if value.api == _CHECKPOINT:
+            yield value.node
+        elif value.api == f"{_CHECKPOINT}Manager":
+            held = origin(argument(value.node, 0, "checkpoint"), value.frame)
+            yield from (call for inner in held for call in _checkpoint_of(inner))
+
+
+def _checkpointed(program: Program) -> Iterator[tuple[ast.Call, ast.expr]]:
+    """The calls that save or restore a `tf.train.Checkpoint`, and each compiled model in it."""
+    compiled = _owners(program, "compile")
+    for call in (c for c in program.all_calls if last_name(c.func) in _CHECKPOINT_METHODS):
+        made = (c for value in origin(receiver(call)) for c in _checkpoint_of(value))
+        for model in (given for c in made for given in arguments(c) if _is_among(given, compiled)):
+            if _is_before_compile(call, model, compiled):
+                raise EditError(
+                    f"the optimizer's state is restored ({cite(call)}) before `compile` wraps it. "
+                    "Restore it afterwards, or use bfloat16"
+                )
+            yield call, model
+
+
+def _is_before_compile(call: ast.Call, model: ast.expr, compiled: list[ast.expr]) -> bool:
+    own = [owner for owner in compiled if _is_among(model, [owner])]
+    return all(function_of(o) is function_of(call) and precedes(call, o) for o in own)
+
+
+def _reads_state(program: Program) -> bool:
+    """Whether the program restores weights into a compiled model, and so its optimizer too."""
+    compiled = _owners(program, "compile")
+    return any(
+        _callback_kind(call) == "BackupAndRestore"
+        or (
+            last_name(call.func) == "load_weights"
+            and (model := receiver(call))
+            and not _is_before_compile(call, model, compiled)
+        )
+        for call in program.all_calls
+    )
+
+
+def _callback_kind(call: ast.Call) -> str:
+    own = (v.node for v in origin(call.func) if isinstance(v, Class))
+    names = [*library_names(call.func), *(b for cls in own for b in classes.library_bases(cls))]
+    return next((n.rpartition(".")[2] for n in names if n.startswith("keras.callbacks.")), "")
+
+
+def _in_float32(uses: list[tuple[ast.Call, ast.expr]]) -> Iterator[Edit]:
+    models: dict[ast.stmt, dict[str, None]] = {}
+    for call, model in uses:
+        statement = statement_of(call)
+        is_plain = not hasattr(statement, "body") and function_of(call) is function_of(statement)
+        if not (is_plain and is_simple(model) and is_visible(model, statement)):
+            raise EditError(
+                f"what {cite(call)} saves or restores would not be float32. "
+                "Give that call a statement of its own, where a variable holds the model"
+            )
+        models.setdefault(statement, {})[text(model)] = None
+    for statement, names in models.items():
+        manager = saved_models.as_float32(statement)
+        header = ", ".join(f"{manager.text}({name})" for name in names)
+        yield from (*manager.edits, *edits.enclose([statement], f"with {header}:"))
+
+
+def _feeds_layer(loader: ast.Call) -> bool:
+    """Whether a loaded model, or a tensor or a layer of it, goes into new layers."""
+    walk = Flow([loader], tensor=True)
+    for use in walk:
+        above, passed = parent(use.node), passed_to(use.node)
+        if passed and (graph.applies_layer(passed[0], use.frame) or _is_stacking(passed[0])):
+            return True
+        is_part = isinstance(above, ast.Attribute) and above.attr not in table.MODEL_PREDICTS
+        if above and (is_part or isinstance(above, ast.Subscript) or call_of(use.node)):
+            walk.push(use.at(above, ()))
+        elif passed and api(passed[0]) == "keras.Model":
+            walk.push(use.at(passed[0], ()))
+    return False
+
+
+def _is_stacking(call: ast.Call) -> bool:
+    is_added = last_name(call.func) == "add" and any(map(graph.is_model, origin(receiver(call))))
+    return is_added or api(call) == "keras.Sequential"
+
+
+def _loaded(program: Program) -> Iterator[Edit]:
+    """A loaded model that only predicts, or that teaches another, stays float32."""
+    trained = _owners(program, "fit", "train_on_batch")
+    for module in dict.fromkeys(map(module_of, program.all_calls)):
+        for name in ("trainable_variables", "trainable_weights"):
+            trained += (node.value for node in module.attributes.get(name, ()))
+    for call in (call for call in program.all_calls if api(call) in table.MODEL_LOADERS):
+        if last_name(call.func) != "clone_model":
+            is_trained = any(
+                getattr(value, "node", None) is call for owner in trained for value in origin(owner)
+            )
+            if (is_backbone := _feeds_layer(call)) or is_trained:
+                yield from saved_models.with_policy(call, is_backbone)
+
+
+def _is_compiled_optimizer(value: Value) -> bool:
+    if isinstance(value, Unknown):
+        return isinstance(value.node, ast.Attribute) and value.node.attr == "optimizer"
+    return isinstance(value, Part) and value.key == Field("optimizer")
+
+
+def _inner_optimizers(program: Program) -> Iterator[Edit]:
+    """Whatever the wrapper does not pass on is asked of the optimizer inside it."""
+    for module in dict.fromkeys(map(module_of, program.all_calls)):
+        kept = {*FORWARDED, "inner_optimizer", "minimize", "built", "compute_gradients"}
+        kept |= {"variables"} if "stateless_apply" in module.attributes else set()
+        starts = module.attributes.get("optimizer", ())
+        compiled = [n for n in starts if any(map(_is_compiled_optimizer, origin(n)))]
+        models = [
+            n for n in compiled if isinstance(n.ctx, ast.Load) and _is_model(n.value, program)
+        ]
+        for node in dict.fromkeys(use.node for use in Flow(models) if not use.path):
+            above, passed = parent(node), passed_to(node)
+            if passed and "inner_optimizer" not in text(passed[0]):
+                is_asked = last_name(passed[0].func) in _INSPECTORS or api(passed[0]) == _CHECKPOINT
+                is_asked = is_asked and "LossScaleOptimizer" not in text(passed[0])
+            else:
+                is_asked = isinstance(above, ast.Attribute) and above.attr not in kept
+            if is_asked:
+                function, name = edits.spell(node, "builtins.getattr"), "inner_optimizer"
+                closing = f", {edits.quoted(node, name)}, {text(node)})"
+                yield from (*function.edits, *edits.wrap(node, f"{function.text}(", closing))
+
+
+def life_cycle(program: Program, precision: str) -> Iterator[Edit]:
+    """Raises `EditError`, with the reason, if a file would differ from the float32 program's."""
+    wraps = precision == "float16" and bool(_owners(program, "compile"))
+    has_layout = wraps and keras_generation(program.maker).number != 2
+    has_state = has_layout and _reads_state(program)
+    uses = [*_written(program, has_state), *(_checkpointed(program) if has_layout else ())]
+    yield from _in_float32(uses)
+    for call in program.all_calls:
+        kind = _callback_kind(call)
+        weights_only = argument(call, 4, "save_weights_only")
+        is_whole = kind == "ModelCheckpoint" and literal(weights_only) is not True
+        if is_whole or (has_state and kind in ("ModelCheckpoint", "BackupAndRestore")):
+            yield from saved_models.saving_float32(call)
+    yield from _loaded(program)
+    if precision == "float16":
+        yield from _inner_optimizers(program)

@@ -1,0 +1,128 @@
+"""What a PyTorch program's models need beside autocast, to train as they would on a GPU."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from ampfix import edits
+from ampfix.analysis.frameworks.torch.autocast import region_at
+from ampfix.analysis.library import ops
+from ampfix.analysis.project import cite
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import argument, call_of, last_name, literal, module_of, text
+from ampfix.analysis.tensors.dtypes import named_dtypes
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver
+from ampfix.analysis.values.flow import uses
+from ampfix.analysis.values.origins import api, constant, library_names
+from ampfix.codemods.enable_amp.entry_points import program_files
+from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than
+from ampfix.edits.half_values import recurrent_in_float32
+from ampfix.errors import EditError
+from ampfix.sources.source import Edit
+
+_PRETRAINED_MODEL = re.compile(r"transformers\.(\w+\.)*(?!TF|Flax)\w*(Model\w*|For[A-Z]\w+)\.")
+_ADAPTERS = ("peft", "bitsandbytes", "quantization_config", "load_in_4bit", "load_in_8bit")
+_LATE_KERNELS = {
+    (2, 3): ("torch.nn.LSTMCell", "torch.nn.GRUCell"),
+    (2, 1): ("torch.nn.Upsample", "torch.nn.functional.interpolate"),
+}
+"""The operations that got their bfloat16 kernels for CUDA late, by the version that has them."""
+
+
+def program_calls(module: Module, *apis: str) -> list[ast.Call]:
+    """The calls of library functions in the programs that run a file."""
+    files = program_files(module, *(name.rpartition(".")[2] for name in apis))
+    return [call for file in files for call, _ in library_calls(file, *apis)]
+
+
+def has_replicas(module: Module) -> bool:
+    return bool(program_calls(module, "torch.nn.DataParallel", "torch.nn.parallel.data_parallel"))
+
+
+def bfloat16_version(module: Module) -> str:
+    """The torch that the program's layers need for bfloat16, if it may be run with an older one."""
+    for version, apis in _LATE_KERNELS.items():
+        if may_be_older_than(module, "torch", version) and (found := program_calls(module, *apis)):
+            needed = ".".join(map(str, version))
+            if is_older_than(module, "torch", version):
+                raise EditError(
+                    f"CUDA has no bfloat16 for `{last_name(found[0].func)}` ({cite(found[0])}) "
+                    f"before torch {needed}. Upgrade, or use float16"
+                )
+            return needed
+    return ""
+
+
+def recurrent_layers(module: Module, files: list[Module]) -> Iterator[Edit]:
+    """Under autocast of any type, cuDNN runs them in float16, and bfloat16 has no loss scaling."""
+    names = [name for name, op in ops.mentioning("recurrent").items() if op.library == "torch"]
+    for layer in (call for file in files for call, _ in library_calls(file, *names)):
+        for call in dict.fromkeys(call_of(use.node) for use in uses(layer) if not use.path):
+            if call is None or ((region := region_at(call)) and not region.enabled):
+                continue
+            if scripts := program_calls(module, "torch.jit.script", "torch.fx.symbolic_trace"):
+                raise EditError(
+                    f"cuDNN would run `{text(call.func)}` ({cite(call)}) in float16, unscaled, "
+                    f"and a compiled graph ({cite(scripts[0])}) cannot keep it out. Use float16"
+                )
+            if may_be_older_than(module, "torch", (2, 5)) and module.project.mentioning("mps"):
+                yield from recurrent_in_float32(call, edits.quoted(call, "cuda"))
+            else:
+                yield from recurrent_in_float32(call)
+
+
+def _is_frozen(loader: ast.Call) -> bool:
+    """Whether a model is only evaluated, as a teacher is."""
+    asked = {last_name(call.func) for call in _method_calls_on(loader)}
+    return not asked.isdisjoint(("eval", "requires_grad_")) and asked.isdisjoint(
+        ("train", "parameters", "named_parameters", "save_pretrained")
+    )
+
+
+def _method_calls_on(model: ast.Call) -> Iterator[ast.Call]:
+    places = {use.node for use in uses(model) if not use.path}
+    for module in dict.fromkeys(map(module_of, places)):
+        yield from (call for call in module.all(ast.Call) if receiver(call) in places)
+
+
+def master_weights(module: Module, files: list[Module], switch: str = "") -> Iterator[Edit]:
+    """Have `from_pretrained` give float32 weights: transformers 5 keeps the checkpoint's dtype.
+
+    `switch` is a global of `module`. Adapters keep their own weights in float32.
+    """
+    if program_files(module, *_ADAPTERS):
+        return
+    for call in (call for file in files for call in method_calls(file, "from_pretrained")):
+        if not any(map(_PRETRAINED_MODEL.match, [api(call), *library_names(call.func)])):
+            continue
+        given = argument(call, None, "dtype", "torch_dtype")
+        if _is_frozen(call) or (given is None and is_older_than(module, "transformers", (5,))):
+            continue
+        is_default = given is None or literal(given) is None
+        is_half = constant(given) in ("auto", "float16", "bfloat16") or not {
+            *named_dtypes(given)
+        }.isdisjoint(("float16", "bfloat16"))
+        if is_half and not module.project.settings.insists:
+            raise EditError(
+                f"the weights are loaded in half ({cite(call)}), so small updates are lost. "
+                "Load them as torch.float32"
+            )
+        if (is_default or is_half) and all(keyword.arg for keyword in call.keywords):
+            float32 = edits.spell(call, "torch.float32")
+            value = float32.text
+            if switch and module_of(call) is module:
+                value += f" if {switch} else {text(given) if given else None}"
+            is_old = may_be_older_than(module, "transformers", (4, 56))
+            yield from float32.edits
+            if given:
+                yield from edits.replace(given, value)
+            else:
+                yield from edits.set_keyword(call, "torch_dtype" if is_old else "dtype", value)
+
+
+def mends(module: Module, precision: str, switch: str = "", by_name: bool = False) -> list[Edit]:
+    """With `by_name`, a config may name any of the repository's models."""
+    words = ("from_pretrained", "LSTM", "GRU", "RNN")
+    files = program_files(module, *words, anywhere=by_name)
+    found = list(master_weights(module, files, switch))
+    return [*found, *(recurrent_layers(module, files) if precision == "bfloat16" else ())]

@@ -1,0 +1,29 @@
+"""Handing one more value to a function."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.syntax.nodes import Def, end_of, module_of, parameters, start_of
+from ampfix.analysis.values.calls import callers
+from ampfix.edits.arguments import set_keyword
+from ampfix.edits.expressions import splice
+from ampfix.sources.source import Edit
+
+
+def can_take_more(function: ast.AST | None) -> bool:
+    return isinstance(function, Def) and not (function.args.vararg or function.args.kwarg)
+
+
+def hand_over(function: Def, name: str, value: str) -> Iterator[Edit]:
+    """Give a function a further parameter, and have each of its callers pass `value` for it."""
+    signature = function.args
+    defaults = [*signature.defaults, *filter(None, signature.kw_defaults)]
+    if parts := [*parameters(function), *signature.kwonlyargs, *defaults]:
+        last = max(parts, key=end_of)
+        star = "*, " * bool(signature.defaults and not signature.kwonlyargs)
+        yield splice(last, end_of(last), end_of(last), f", {star}{name}")
+    else:
+        at = module_of(function).source.code.index(b"(", start_of(function)) + 1
+        yield splice(function, at, at, name)
+    for call in {frame.call: None for frame in callers(function) if frame.call}:
+        yield from set_keyword(call, name, value)

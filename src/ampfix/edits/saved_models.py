@@ -1,0 +1,110 @@
+"""Edits with which a Keras model's files are the same whatever its policy."""
+
+import ast
+
+from ampfix.analysis.frameworks.keras.generations import keras_generation
+from ampfix.edits.expressions import wrap
+from ampfix.edits.helpers import helper
+from ampfix.edits.spelling import Spelling, quoted
+from ampfix.sources.source import Edit
+
+_SET_POLICY = '''
+    def set_layer_policy(layer, policy):
+        """Change the dtype policy of a layer that is built already."""
+        if hasattr(layer, "_set_dtype_policy"):  # Keras 2
+            layer._set_dtype_policy(policy)
+        else:
+            layer.dtype_policy = policy
+'''
+_AS_FLOAT32 = '''
+    @{contextlib}.contextmanager
+    def as_float32(model):
+        """The model as it is without mixed precision, to write and read its files."""
+        mixed = [layer for layer in model._flatten_layers() if "mixed" in layer.dtype_policy.name]
+        policies = [layer.dtype_policy for layer in mixed]
+        optimizer = getattr(model, "optimizer", None)
+        is_wrapped = hasattr(optimizer, "inner_optimizer")
+        try:
+            for layer in mixed:
+                {to_float32}
+            if is_wrapped:
+                model.optimizer = optimizer.inner_optimizer
+            yield
+        finally:
+            for layer, policy in zip(mixed, policies):
+                {to_policy}
+            if is_wrapped:
+                model.optimizer = optimizer
+'''
+_CALLBACK = '''
+    def saving_float32(callback):
+        """Have a checkpoint callback write and read its model's files in float32."""
+
+        def in_float32(method):
+            def run(*args, **kwargs):
+                with {as_float32}(callback.model):
+                    return method(*args, **kwargs)
+
+            return run
+
+        for name in ("on_train_begin", "_save_model"):
+            if hasattr(callback, name):
+                setattr(callback, name, in_float32(getattr(callback, name)))
+        return callback
+'''
+_WITH_POLICY = '''
+    def with_policy(model, is_backbone=False):
+        """Give a loaded model the global policy, in place of the one that it was saved with.
+
+        Its preprocessing, its custom layers and, but in a backbone, its last layers stay float32.
+        """
+        policy = {keras}.mixed_precision.global_policy()
+        layers = model.layers
+        weighted = [i for i, layer in enumerate(layers) if layer.weights]
+        if "mixed" not in policy.name or not weighted:
+            return model
+        ids = [i for i in weighted if isinstance(layers[i], {keras}.layers.Embedding)]
+        outputs = [] if is_backbone else getattr(model, "output_names", None) or []
+        for part in layers[max(weighted[:1] + ids) : None if is_backbone else weighted[-1]]:
+            home = type(part).__module__.split(".")
+            is_plain = not {{"preprocessing", "lambda_layer"}}.intersection(home)
+            if type(part).__name__ in ("Functional", "Sequential"):
+                {self}(part, part.name not in outputs)
+            elif home[0] in ("keras", "tf_keras") and is_plain and part.name not in outputs:
+                for layer in part._flatten_layers():
+                    {to_policy}
+        {model_to_policy}
+        optimizer = getattr(model, "optimizer", None)
+        is_plain = optimizer is not None and not hasattr(optimizer, "inner_optimizer")
+        if is_plain and policy.name == "mixed_float16":  # As `compile` would have done.
+            model.optimizer = {keras}.mixed_precision.LossScaleOptimizer(optimizer)
+        return model
+'''
+
+
+def _setting(at: ast.AST, policy: str, layer: str = "layer") -> Spelling:
+    """The statement that gives a layer a policy."""
+    if keras_generation(at).number == 3:
+        return Spelling(f"{layer}.dtype_policy = {policy}")
+    function = helper(at, _SET_POLICY)
+    return Spelling(f"{function.text}({layer}, {policy})", function.edits)
+
+
+def as_float32(at: ast.AST) -> Spelling:
+    """A context manager, within which a model has float32 layers and its own optimizer."""
+    first, second = _setting(at, quoted(at, "float32")), _setting(at, "policy")
+    manager = helper(at, _AS_FLOAT32, to_float32=first.text, to_policy=second.text)
+    return Spelling(manager.text, (*first.edits, *manager.edits))
+
+
+def saving_float32(callback: ast.Call) -> list[Edit]:
+    manager = as_float32(callback)
+    function = helper(callback, _CALLBACK, as_float32=manager.text)
+    return [*manager.edits, *function.edits, *wrap(callback, f"{function.text}(", ")")]
+
+
+def with_policy(loader: ast.Call, is_backbone: bool) -> list[Edit]:
+    setting, of_model = _setting(loader, "policy"), _setting(loader, "policy", "model")
+    function = helper(loader, _WITH_POLICY, to_policy=setting.text, model_to_policy=of_model.text)
+    closing = ", is_backbone=True)" if is_backbone else ")"
+    return [*setting.edits, *function.edits, *wrap(loader, f"{function.text}(", closing)]
