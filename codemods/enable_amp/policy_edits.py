@@ -12,6 +12,7 @@ from ampfix.analysis.syntax.nodes import (
     is_main_guard,
     module_of,
     parent,
+    scope_of,
     statement_of,
     text,
     walk_running,
@@ -53,12 +54,15 @@ _ON_BACKEND = {
 
 def _package(at: ast.stmt, home: str) -> str | None:
     """`mixed_precision` of the Keras at `home`, in the names that are imported when `at` runs."""
-    found = available(at, "keras.mixed_precision")
+    found, package = available(at, "keras.mixed_precision"), ""
     if found and f"{found.imported_as}.".startswith(f"{home}."):
-        return found.text
-    if home == "tensorflow.keras" and (found := available(at, "tensorflow")):
-        return f"{found.text}.keras.mixed_precision"
-    return None
+        package = found.text
+    elif home == "tensorflow.keras" and (found := available(at, "tensorflow")):
+        package = f"{found.text}.keras.mixed_precision"
+    name = package.partition(".")[0]
+    aliases = (alias.asname or alias.name for alias in module_of(at).all(ast.alias))
+    is_elsewhere = name in aliases and name not in scope_of(at).owner(name).bindings
+    return None if is_elsewhere else package or None
 
 
 def _imported(at: ast.stmt, home: str) -> tuple[list[str], str]:

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.gpu_choice import chooses_gpu_after
@@ -194,9 +195,14 @@ def _own_switches(at: ast.stmt) -> Iterator[Switch]:
     for option in method_calls(module, "add_argument"):
         key = _destination(option)
         if _SWITCH.fullmatch(key) and argument(option, None, "action"):
-            for owner in (node.value for nodes in module.attributes.values() for node in nodes):
-                is_parsed = last_name(owner) and is_visible(owner, at) and is_simple(owner)
-                if is_parsed and any(getattr(v, "api", "") == ".parse_args" for v in origin(owner)):
+            parsed = (parent(call) for call in method_calls(module, "parse_args"))
+            stored = [target for above in parsed for target in getattr(above, "targets", ())]
+            read = (node.value for nodes in module.attributes.values() for node in nodes)
+            owners = (
+                n for n in read if ".parse_args" in (getattr(v, "api", "") for v in origin(n))
+            )
+            for owner in chain(stored, owners):
+                if last_name(owner) and is_simple(owner) and is_visible(owner, at):
                     yield Switch(f"{text(owner)}.{key}", cure=_cure_for_key(at, key))
 
 

@@ -47,7 +47,7 @@ def _files(project: Project) -> list[str]:
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for at, mechanism in switched_on(module):
         if policy := rewriters.policy_beside(at):
-            raises = rewriters.GRAPH_REWRITE in mechanism and keras_generation(at).number != 3
+            raises = GRAPH_REWRITE in mechanism and keras_generation(at).number != 3
             message = _message(mechanism, cite(policy))
             yield Proposal(at, message, None, [(policy, _POLICY)], "crash" if raises else None)
     if not rewriters.policy_beside(module.tree):

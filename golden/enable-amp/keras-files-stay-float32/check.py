@@ -1,0 +1,11 @@
+import switching
+import tensorflow as tf
+
+model = switching.on("train.py")["model"]
+assert model.layers[1].compute_dtype == "bfloat16"
+tf.keras.mixed_precision.set_global_policy("float32")
+for name in ("best.keras", "epoch.keras", "last.keras"):
+    saved = tf.keras.models.load_model(name)
+    assert {layer.dtype_policy.name for layer in saved.layers} == {"float32"}, name
+lite = tf.lite.Interpreter("net.tflite")
+assert {tensor["dtype"].__name__ for tensor in lite.get_tensor_details()} <= {"float32", "int32"}
