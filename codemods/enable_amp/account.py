@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.imports import closure
-from ampfix.analysis.syntax.nodes import brief, last_name, module_of
+from ampfix.analysis.syntax.nodes import brief, end_of, last_name, module_of
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api
-from ampfix.codemods.enable_amp.entry_points import entry_files, running_calls
+from ampfix.codemods.enable_amp.entry_points import entry_files, running_calls, running_code
 from ampfix.codemods.enable_amp.obstacles import NO_GRAD
 from ampfix.codemods.enable_amp.outcomes import Outcome, needs_flag, not_training, refused
 from ampfix.results import Program, State
+from ampfix.rule import Site
 
 _UNSEEN = (
     "is in no training loop that ampfix knows. Use the option of the library that runs it, or put "
@@ -65,7 +66,14 @@ def _program(project: Project, path: str, outcomes: list[Outcome]) -> Program:
     messages += (f"At {project.place(outcome.at)}: {outcome.message}" for outcome in left)
     fixes = tuple(project.place(outcome.at) for outcome in deciding if outcome.fix)
     is_partly = left and state in ("enabled", "already-on")
-    return Program(path, "partly-enabled" if is_partly else state, " ".join(messages), fixes)
+    module = project.module(path) if fixes else None
+    code = tuple(
+        (project.place(node), project.place(Site(module_of(node).path, end_of(node) - 1)))
+        for node in (running_code(module) if module else ())
+        if not isinstance(node, ast.ClassDef)
+    )
+    state = "partly-enabled" if is_partly else state
+    return Program(path, state, " ".join(messages), fixes, code=code)
 
 
 def programs(project: Project, outcomes: list[Outcome]) -> Iterator[Program]:

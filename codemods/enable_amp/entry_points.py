@@ -21,7 +21,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Class, Function
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.calls import library_calls, targets
+from ampfix.analysis.values.calls import library_calls, receiver, targets
 from ampfix.analysis.values.origins import origin
 
 
@@ -129,7 +129,8 @@ def running_calls(*statements: ast.stmt) -> list[ast.Call]:
 def _entered_or_called_back(node: ast.AST) -> Iterator[ast.AST]:
     yield from entered(node)
     for call in own_calls(node):
-        answer = module_of(call).solver.answer(partial(origin, call.func))
+        named = receiver(call) if last_name(call.func) == "apply" else call.func
+        answer = module_of(call).solver.answer(partial(origin, named))
         for callee in () if answer.cut_off else answer.read():
             if isinstance(callee, Class) and classes.library_bases(callee.node):
                 yield from (m for cls in classes.lineage(callee.node) for m in classes.methods(cls))

@@ -205,6 +205,11 @@ def _loaded(program: Program) -> Iterator[Edit]:
                 getattr(value, "node", None) is call for owner in trained for value in origin(owner)
             )
             if (is_backbone := _feeds_layer(call)) or is_trained:
+                if keras_generation(call).number != 3:
+                    raise EditError(
+                        f"only Keras 3 can give a loaded model ({cite(call)}) the policy. Name it "
+                        "with --target keras=3, or build the model anew and load the weights"
+                    )
                 yield from saved_models.with_policy(call, is_backbone)
 
 

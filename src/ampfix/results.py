@@ -1,7 +1,7 @@
 """What a run produces. Every output (report, patch, commits, pull request) is made from these."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Level = Literal["safe", "unsafe"]
@@ -74,6 +74,11 @@ class Program:
     fixes: tuple[Place, ...] = ()
     """The findings whose fixes `state` rests on."""
     cited: tuple[str, ...] = ()
+    code: tuple[tuple[Place, Place], ...] = field(default=(), repr=False)
+    """Where each statement and function that it may run begins and ends."""
+
+    def runs(self, place: Place) -> bool:
+        return any(first.order <= place.order <= last.order for first, last in self.code)
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 A layer rounds its input, and its statistics, to half before it computes. `Normalization` then
 gives inf for amounts above 65504, and on Keras 3 its `adapt` raises for a Dataset. A layer that
 multiplies its input by frequencies and takes sines gives noise, which no cast inside it can undo.
-So does one that subtracts a large offset, as from a year.
+So does one that subtracts a large offset, as from a year, or that carries ids to an embedding.
 With `dtype="float32"` such a layer gets its input as it was, and the layers after it stay half.
 
 Before:

@@ -24,8 +24,9 @@ from ampfix.analysis.tensors.numbers import is_large, is_tiny, numbers_in
 from ampfix.analysis.values import calls, classes, members
 from ampfix.analysis.values.abstract import Frame, Instance, Made, enter
 from ampfix.analysis.values.origins import api
+from ampfix.codemods.keras.pin_input.ids import id_carriers
 
-WORDS = ("Normalization", "Rescaling", "call", "Lambda", *PERIODIC)
+WORDS = ("Normalization", "Rescaling", "call", "Lambda", "Embedding", *PERIODIC)
 _HIGH = 256
 """At this frequency, bfloat16 leaves nothing of the angle of an input near 1. From here on, it
 also skips whole numbers."""
@@ -47,6 +48,9 @@ class Sensitive:
 
 def sensitive_layers(module: Module) -> Iterator[Sensitive]:
     yield from _scalers(module)
+    for end, embedding in id_carriers(module):
+        if end.constructor and end.layer:
+            yield Sensitive(end.constructor, end.layer, "carries ids to an embedding", embedding)
     if takes_sines(module) or any(map(_is_difference, module.all(ast.BinOp))):
         yield from _own_layers(module)
 

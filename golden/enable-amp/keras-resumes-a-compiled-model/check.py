@@ -1,6 +1,9 @@
+import os
+
 import switching
 
-for script in ("weights.py", "checkpoint.py", "whole.py"):
+is_keras_3 = os.environ["TF_USE_LEGACY_KERAS"] == "0"
+for script in ("weights.py", "checkpoint.py", *["whole.py"] * is_keras_3):
     switching.before(__file__, script)
     ran = switching.on(script)
     assert ran["resumed"] == 2, f"{script} resumed at step {ran['resumed']}"

@@ -52,42 +52,48 @@ _CALLBACK = '''
                 setattr(callback, name, in_float32(getattr(callback, name)))
         return callback
 '''
-_WITH_POLICY = '''
-    def with_policy(model, is_backbone=False):
-        """Give a loaded model the global policy, in place of the one that it was saved with.
-
-        Its preprocessing, its custom layers and, but in a backbone, its last layers stay float32.
-        """
-        policy = {keras}.mixed_precision.global_policy()
+_TAKE_POLICY = '''
+    def take_policy(model, policy, is_backbone):
+        """Preprocessing, custom layers and, but in a backbone, the last layers stay float32."""
         layers = model.layers
-        weighted = [i for i, layer in enumerate(layers) if layer.weights]
-        if "mixed" not in policy.name or not weighted:
-            return model
-        ids = [i for i in weighted if isinstance(layers[i], {keras}.layers.Embedding)]
-        outputs = [] if is_backbone else getattr(model, "output_names", None) or []
+        weighted = [i for i, layer in enumerate(layers) if layer.weights] or [0]
+        ids = [i for i, layer in enumerate(layers) if isinstance(layer, {keras}.layers.Embedding)]
+        outputs = [] if is_backbone else getattr(model, "output_names", [])
         for part in layers[max(weighted[:1] + ids) : None if is_backbone else weighted[-1]]:
             home = type(part).__module__.split(".")
-            is_plain = not {{"preprocessing", "lambda_layer"}}.intersection(home)
-            if type(part).__name__ in ("Functional", "Sequential"):
-                {self}(part, part.name not in outputs)
-            elif home[0] in ("keras", "tf_keras") and is_plain and part.name not in outputs:
+            is_plain = home[0] == "keras" and not {{"preprocessing", "lambda_layer"}} & set(home)
+            if is_plain and isinstance(part, {keras}.Model):
+                {self}(part, policy, part.name not in outputs)
+            elif is_plain and part.name not in outputs:
                 for layer in part._flatten_layers():
-                    {to_policy}
-        {model_to_policy}
-        optimizer = getattr(model, "optimizer", None)
-        is_plain = optimizer is not None and not hasattr(optimizer, "inner_optimizer")
-        if is_plain and policy.name == "mixed_float16":  # As `compile` would have done.
-            model.optimizer = {keras}.mixed_precision.LossScaleOptimizer(optimizer)
+                    layer.dtype_policy = policy
+        model.dtype_policy = policy
+'''
+_WITH_POLICY = '''
+    def with_policy(load, is_backbone=False):
+        """Load a float32 model with its optimizer's state, and then give it the global policy."""
+        policy = {keras}.mixed_precision.global_policy()
+        {keras}.mixed_precision.set_global_policy("float32")
+        try:
+            model = load()
+        finally:
+            {keras}.mixed_precision.set_global_policy(policy)
+        if "mixed" in policy.name and type(model).__name__ in ("Functional", "Sequential"):
+            {take_policy}(model, policy, is_backbone)
+            optimizer = getattr(model, "optimizer", None)
+            is_plain = optimizer is not None and not hasattr(optimizer, "inner_optimizer")
+            if is_plain and policy.name == "mixed_float16":  # As `compile` would have done.
+                model.optimizer = {keras}.mixed_precision.LossScaleOptimizer(optimizer)
         return model
 '''
 
 
-def _setting(at: ast.AST, policy: str, layer: str = "layer") -> Spelling:
-    """The statement that gives a layer a policy."""
+def _setting(at: ast.AST, policy: str) -> Spelling:
+    """The statement that gives `layer` a policy."""
     if keras_generation(at).number == 3:
-        return Spelling(f"{layer}.dtype_policy = {policy}")
+        return Spelling(f"layer.dtype_policy = {policy}")
     function = helper(at, _SET_POLICY)
-    return Spelling(f"{function.text}({layer}, {policy})", function.edits)
+    return Spelling(f"{function.text}(layer, {policy})", function.edits)
 
 
 def as_float32(at: ast.AST) -> Spelling:
@@ -104,7 +110,8 @@ def saving_float32(callback: ast.Call) -> list[Edit]:
 
 
 def with_policy(loader: ast.Call, is_backbone: bool) -> list[Edit]:
-    setting, of_model = _setting(loader, "policy"), _setting(loader, "policy", "model")
-    function = helper(loader, _WITH_POLICY, to_policy=setting.text, model_to_policy=of_model.text)
+    """For Keras 3. The weights that Keras 2 has built in float32 are never cast."""
+    taker = helper(loader, _TAKE_POLICY)
+    function = helper(loader, _WITH_POLICY, take_policy=taker.text)
     closing = ", is_backbone=True)" if is_backbone else ")"
-    return [*setting.edits, *function.edits, *wrap(loader, f"{function.text}(", closing)]
+    return [*taker.edits, *function.edits, *wrap(loader, f"{function.text}(lambda: ", closing)]

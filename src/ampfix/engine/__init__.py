@@ -39,19 +39,38 @@ def run(
 
     Safe fixes are made, and unsafe ones if the settings say so. The edited code is then analysed:
     if a safe fix has left its clash or brought a new one, the run starts over with that fix unsafe.
+    It also starts over, and leaves a program in float32, if that would be enabled beside a crash.
     With `review`, every fix is offered instead; after `quit`, the rest are only reported.
     """
     doubted: dict[Place, str] = {}
+    refused: dict[Place, str] = {}
+    cited: set[str] = set()
     with with_room():
         while True:
             repository = Repository(Overlay(workspace), settings, limits)
             attempt = _Run(repository, doubted, review, progress or (lambda _what, _share: None))
+            attempt.asker.refused = refused
+            repository.cited.update(cited)
             result = attempt(rules)
             unsound = {} if review else dict(attempt.unsound_fixes(result))
             if unsound.keys() <= doubted.keys():
-                return result
+                is_judged_later = review or settings.trusted or settings.insists
+                crashing = {} if is_judged_later else dict(_crashing_programs(result))
+                if crashing.keys() <= refused.keys():
+                    return result
+                refused = crashing | refused
+                cited |= {*repository.cited, *(f.place.path for f in result.remaining)}
             repository.release()
             doubted = unsound | doubted
+
+
+def _crashing_programs(result: Result) -> Iterator[tuple[Place, str]]:
+    """The fixes that enable a program which runs into a crash that has no fix."""
+    crashes = [f for f in result.remaining if f.severity == "crash" and f.fix is None]
+    for program in result.programs:
+        if crash := next((f for f in crashes if program.runs(f.place)), None):
+            reason = f"It would crash at {crash.place} ({crash.rule}): {crash.message}"
+            yield from ((place, reason) for place in program.fixes)
 
 
 class _Run:

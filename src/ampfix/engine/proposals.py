@@ -34,6 +34,8 @@ class Asker:
         self.settings = repository.settings
         self.overlay = repository.overlay
         self.doubted = doubted
+        self.refused: Mapping[Place, str] = {}
+        """By place, the reasons for which programs are not to be enabled."""
         repository.cited.update(place.path for place in doubted)
         self.starts: dict[tuple[str, Place], str] = {}
         """By rule and place, the file whose check led to a finding."""
@@ -78,6 +80,8 @@ class Asker:
             for proposal, cut_off in self.ask(rule, path, work):
                 place = self.project.place(proposal.at)
                 self.starts.setdefault((rule.name, place), path)
+                if rule.account and place in self.refused:
+                    proposal = replace(proposal, fix=None, message=self.refused[place])
                 proposals.append(proposal)
                 if doubt := self._stopped_short(cut_off) if cut_off else self.doubted.get(place):
                     doubts.setdefault(proposal.fix, doubt)

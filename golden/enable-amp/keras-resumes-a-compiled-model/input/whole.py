@@ -1,7 +1,7 @@
 import os
 
+import keras
 from net import X, Y, build
-from tensorflow import keras
 
 if os.path.exists("run.keras"):
     model = keras.models.load_model("run.keras")

@@ -1,0 +1,63 @@
+"""The layers that carry ids, as floats, from a model's input to an `Embedding`."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.frameworks.keras import models
+from ampfix.analysis.graphs import reachable
+from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.nodes import argument
+from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
+from ampfix.analysis.tensors.facts import FLOATS, INTEGERS
+from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.graph import End
+from ampfix.analysis.values.abstract import Instance, Made
+from ampfix.analysis.values.calls import library_calls
+from ampfix.analysis.values.origins import api, constant
+
+_EMBEDDING = "keras.layers.Embedding"
+_CARRIERS = ("Lambda", "Reshape", "Flatten", "Permute", "Cropping1D", "Concatenate", "Identity")
+_EXACT = 256
+"""bfloat16 has every whole number up to here."""
+
+
+def _embeddings(module: Module) -> Iterator[End]:
+    found = [call for call, _ in library_calls(module, _EMBEDDING)]
+    for call in found:
+        for use in models.applications(call):
+            yield End(Made(call, None, _EMBEDDING), use.node, use.frame)
+    for call, _ in library_calls(module, "keras.Sequential") if found else ():
+        stacked = reachable(graph.outputs(call), graph.before)
+        yield from (end for end in stacked if end.constructor in found)
+
+
+def _carries(end: End) -> bool:
+    return end.kind in _CARRIERS or isinstance(end.layer, Instance)
+
+
+def _is_given_floats(first: End) -> bool:
+    """An `Input` is float32 unless it says otherwise, whatever it is fed."""
+    if first.stack:
+        inputs = (n for n in ast.walk(first.stack[0]) if api(n).startswith("keras.layers.Input"))
+        given = (argument(n, None, "dtype") for n in inputs if isinstance(n, ast.Call))
+        return not any(name in INTEGERS for dtype in given for name in named_dtypes(dtype))
+    tensor = argument(first.site, 0, "inputs") if isinstance(first.site, ast.Call) else None
+    made = graph.upstream(tensor, first.frame) if tensor else ()
+    inputs = (n for n in made if isinstance(n, ast.Call) and api(n) == "keras.layers.Input")
+    named = (named_dtypes(argument(call, None, "dtype")) for call in inputs)
+    is_whole = any(fact.dtype in INTEGERS for fact in dtype_of(tensor, first.frame))
+    return not is_whole and any(set(names) <= {*FLOATS} for names in named)
+
+
+def id_carriers(module: Module) -> Iterator[tuple[End, ast.Call]]:
+    """Each with the embedding that it feeds."""
+    for embedding in _embeddings(module):
+        assert embedding.constructor
+        size = constant(argument(embedding.constructor, 0, "input_dim"))
+        if isinstance(size, int) and size <= _EXACT:
+            continue
+        layers = [e for e in reachable(graph.before(embedding), graph.before) if e.constructor]
+        chain = [end for end in layers if not end.kind.startswith("Input")]
+        firsts = (end for end in chain if not any(e in chain for e in graph.before(end)))
+        if all(map(_carries, chain)) and any(map(_is_given_floats, firsts)):
+            yield from ((end, embedding.constructor) for end in chain)

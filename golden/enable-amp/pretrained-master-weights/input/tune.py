@@ -1,0 +1,13 @@
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+config = AutoConfig.from_pretrained("base")
+teacher = AutoModelForCausalLM.from_pretrained("base")
+teacher.eval()
+model = AutoModelForCausalLM.from_pretrained("base")
+optimizer = torch.optim.AdamW(model.parameters())
+for ids in torch.randint(8, (2, 2, 4)):
+    loss = model(input_ids=ids, labels=ids).loss
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
