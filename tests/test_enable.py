@@ -49,10 +49,23 @@ def test_inference_needs_a_precision():
         f"trainer:\n  {TARGET}[|\n  precision: bf16-mixed]",
         f"trainer: {{[|precision: bf16-mixed, ]{TARGET}}}\n",
         f"trainer:\n  precision:[| bf16-mixed]\n  {TARGET}\n",
-        f"trainer:\n  {TARGET}\n  precision: &bits [32|bf16-mixed]  # all\nother: *bits\n",
+        f"trainer:\n  {TARGET}\n  precision: &bits [32|bf16-mixed]  # all\nval_precision: *bits\n",
+        f"batch: &n 32\ntrainer:\n  {TARGET}\n  precision: [*n|bf16-mixed]\n",
+        f"trainer:\n  precision: 16\n  {TARGET}\n  precision: [32|bf16-mixed]\n",
+        f"a: &a\n  precision: 32\ntrainer:\n  <<: *a\n  {TARGET}[|\n  precision: bf16-mixed]\n",
         f'trainer:\n  {TARGET}\n  precision: "[32-true|bf16-mixed]"\n',
     ],
-    ids=["bom-and-crlf", "no-last-newline", "flow", "empty", "anchor", "quoted"],
+    ids=[
+        "bom-and-crlf",
+        "no-last-newline",
+        "flow",
+        "empty",
+        "anchor",
+        "alias",
+        "twice",
+        "merged",
+        "quoted",
+    ],
 )
 def test_only_the_option_changes_in_a_config(config, tmp_path):
     """`[old|new]` marks the edit."""
@@ -64,3 +77,49 @@ def test_only_the_option_changes_in_a_config(config, tmp_path):
     )
     api.analyse([tmp_path], Settings(enable="bfloat16")).write()
     assert (tmp_path / "conf/run.yaml").read_bytes() == after
+
+
+@pytest.mark.parametrize(
+    ("config", "reason"),
+    [
+        ("trainer:\n  precision: &n 32\n  {}\nbatch: *n\n", "`batch` shares its value"),
+        ("a: &a\n  precision: 64\ntrainer:\n  <<: *a\n  {}\n", "`precision` is `64`"),
+    ],
+    ids=["anchor-of-another-option", "merged-float64"],
+)
+def test_a_config_is_read_as_its_loader_reads_it(config, reason, tmp_path):
+    write_tree(tmp_path, {"train.py": HYDRA, "run.yaml": config.format(TARGET).encode()})
+    result = api.analyse([tmp_path], Settings(enable="bfloat16")).result
+    [program] = result.programs
+    assert (program.state, result.files) == ("refused", {})
+    assert reason in program.message
+
+
+@pytest.mark.parametrize(
+    ("path", "edited"),
+    [
+        ('"params.yaml"', ["params.yaml"]),
+        ('Path(__file__).parent / "conf" / "big.yaml"', ["conf/big.yaml"]),
+        ("sys.argv[1]", ["conf/big.yaml", "exp7/params.yaml", "params.yaml"]),
+    ],
+)
+def test_only_a_config_that_the_program_loads_is_edited(path, edited, tmp_path):
+    code = f"""import lightning as L, yaml
+config = yaml.safe_load(open({path}))
+L.Trainer(**config["train"]).fit(model)
+"""
+    records = ("outputs/2026-05-01/.hydra/config.yaml", "lightning_logs/version_0/params.yaml")
+    others = ("dvc.yaml", "docker-compose.yml", ".github/workflows/ci.yml")
+    configs = ("params.yaml", "conf/big.yaml", "exp7/params.yaml", *records, *others)
+    files = dict.fromkeys(configs, b"train:\n  max_epochs: 1\n")
+    write_tree(tmp_path, files | {"train.py": code.encode()})
+    assert sorted(api.analyse([tmp_path], Settings(enable="bfloat16")).result.files) == edited
+
+
+def test_a_number_stays_one_in_json(tmp_path):
+    code = b"""import json, pytorch_lightning as pl
+pl.Trainer(**json.load(open("config.json"))["trainer"]).fit(model)
+"""
+    write_tree(tmp_path, {"train.py": code, "config.json": b'{"trainer": {"precision": 32}}'})
+    api.analyse([tmp_path], Settings(enable="float16", target={"lightning": "1.6"})).write()
+    assert json.loads((tmp_path / "config.json").read_text()) == {"trainer": {"precision": 16}}
