@@ -180,3 +180,16 @@ def test_sorting_does_not_import_keras_before_it_is_configured(tmp_path):
     after = migrated(tmp_path, files)["train.py"]
     assert after.index("import settings") < after.index("import keras") < after.index("compile")
     assert ruff(tmp_path, "check") == "" and ast.parse(after)
+
+
+def test_a_statement_laid_out_by_hand_stays_so_in_a_formatted_file(tmp_path):
+    rest = "".join(f"x{number} = {number}\n" for number in range(9))
+    text = f"{HEAD}{rest}y = [ {CALL} ]\n"
+    after = migrated(tmp_path, {"a.py": text, "ruff.toml": ""})["a.py"]
+    assert after == text.replace("4)))", "4)).float())")
+
+
+def test_black_gets_the_parentheses_that_ruff_leaves_out(tmp_path):
+    text = f"{HEAD}\n\ndef f():\n    return {CALL}, 1\n"
+    files = {"a.py": text, "pyproject.toml": "[tool.black]\nline-length = 64\n"}
+    assert migrated(tmp_path, files)["a.py"].endswith(".float()),\n        1,\n    )\n")

@@ -20,8 +20,8 @@ from ampfix.sources.logical_lines import indentation, logical_lines
 from ampfix.sources.passage import Splice, spliced
 from ampfix.sources.source import Edit, Source
 
-_FORMATTED_SHARE = 0.95
-"""The share of a formatted file's statements that ruff leaves: formatters differ a little."""
+_UNFORMATTED_SHARE = 0.2
+"""How much of a formatted file ruff may disagree with: formatters and their versions differ."""
 _TELLING_LINES = 40
 """A shorter file may keep to a style by chance, so only a stated style holds for it."""
 _USUAL_LIMITS = (79, 80, BLACK_WIDTH, 100, 120)
@@ -82,20 +82,17 @@ class _File:
         if not (style.limit or self.is_telling):
             return None
         widths = [style.width] if style.width else [style.limit or BLACK_WIDTH, BLACK_WIDTH]
-        shares = {width: self._share_formatted(width) for width in dict.fromkeys(widths)}
-        best = max(shares, key=shares.__getitem__)
-        return (
-            self._options(best)
-            if shares[best] >= (_FORMATTED_SHARE if style.width else 1)
-            else None
-        )
+        options = min(map(self._options, widths), key=lambda o: len(self._unformatted(o)))
+        allowed = _UNFORMATTED_SHARE * len(self.lines) if style.width else 0
+        return options if len(self._unformatted(options)) <= allowed else None
 
-    def _share_formatted(self, width: int) -> float:
-        formatted = ruff.formatted(self.source.python, self._options(width))
+    def _unformatted(self, options: Table) -> list[bytes]:
+        """The statements that the formatter would change."""
+        formatted = ruff.formatted(self.source.python, options)
         if formatted == self.source.python:
-            return 1
+            return []
         kept = {line.text for line in logical_lines(formatted or b"")}
-        return sum(line.text in kept for line in self.lines) / max(len(self.lines), 1)
+        return [line.text for line in self.lines if line.text not in kept]
 
     @cached_property
     def limit(self) -> int | None:
@@ -120,7 +117,8 @@ class _File:
         if imports_a_choice(self._repository, edited.path):
             # Sorted, a framework would be imported before the module that configures it.
             loaded = {name.partition(b".")[0] for name in own.values()}
-            late = (n for n in new if n.text.split()[1].partition(b".")[0] not in loaded)
+            tops = (line for line in new if not indentation(line.text))
+            late = (n for n in tops if n.text.split()[1].partition(b".")[0] not in loaded)
             code = spliced(code, [(line.end, line.end, b"  # isort: skip") for line in late])
         old = edited.code.splitlines(keepends=True)
         rows = (ruff.with_sorted_imports(code, options) or code).splitlines(keepends=True)
@@ -134,9 +132,10 @@ class _File:
         if self.limit is None:
             return []
         draft = Draft(self.lines, edited, self.limit)
-        splices = (
-            draft.formatted(self.formatting)
-            if self.formatting
-            else draft.wrapped(self._options(self.limit) | {"format.quote-style": "preserve"})
-        )
+        by_hand, splices = set(draft.replaced), list[Splice]()
+        if self.formatting:
+            by_hand = draft.edits_of(set(self._unformatted(self.formatting)))
+            splices += draft.formatted(self.formatting, by_hand, self.style.uses_black)
+        options = self._options(self.limit) | {"format.quote-style": "preserve"}
+        splices += draft.wrapped(options, by_hand)
         return sorted(s for s in splices if edited.code[s[0] : s[1]] != s[2])

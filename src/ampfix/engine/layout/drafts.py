@@ -1,9 +1,9 @@
 """The statements in which an edited file differs from the user's, and their new layout."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from ampfix.engine import pragmas
-from ampfix.engine.layout import ruff, wrapping
+from ampfix.engine.layout import black, ruff, wrapping
 from ampfix.engine.layout.tools import Table
 from ampfix.sources.comparing import likest, runs
 from ampfix.sources.logical_lines import Line, indentation, logical_lines, words
@@ -66,19 +66,23 @@ class Draft:
     def _with(self, texts: dict[int, bytes]) -> list[Splice]:
         return [(self.lines[n].start, self.lines[n].end, texts[n]) for n in sorted(texts)]
 
-    def formatted(self, options: Table) -> Iterator[Splice]:
-        texts = {n: self._comment(n) for n in self.replaced if self.lines[n].is_comment}
-        statements = [number for number in self.replaced if number not in texts]
+    def edits_of(self, statements: Container[bytes]) -> set[int]:
+        return {n for n, old in self.replaced.items() if old in statements and n not in self.new}
+
+    def formatted(self, options: Table, but: set[int], as_black: bool) -> Iterator[Splice]:
+        numbers = self.replaced.keys() - but
+        texts = {n: self._comment(n) for n in numbers if self.lines[n].is_comment}
+        statements = numbers - texts.keys()
         yield from self._with(texts)
         texts = {}
-        # A pragma that is put back on its line can make the formatter break that line further.
+        # Parentheses, or a pragma put back on its line, can make the formatter break it anew.
         for _ in range(_MAX_ROUNDS):
             code = ruff.formatted(spliced(self.code, self._with(texts)), options) or b""
             lines = logical_lines(code)
             paired = _counterparts(self.lines, lines)
             laid_out = {n: lines[paired[n]].text for n in statements if n in paired}
             texts = {
-                number: self._spread(number, text)
+                number: self._spread(number, black.parenthesised(text) if as_black else text)
                 for number, text in laid_out.items()
                 if self.was_flat or indentation(text) == indentation(self.lines[number].text)
             }
@@ -95,12 +99,12 @@ class Draft:
         changed = (added for gone, added in self.changes if len(gone) != len(added))
         return {number for added in changed for number in range(added.start, added.stop + 1)}
 
-    def wrapped(self, options: Table) -> Iterator[Splice]:
-        """In a file that no formatter keeps, only a line that has grown too long is broken."""
+    def wrapped(self, options: Table, numbers: Iterable[int]) -> Iterator[Splice]:
+        """Of statements that no formatter keeps, only a line that has grown too long is broken."""
         texts: dict[int, bytes] = {}
         unsolved = []
-        for number, old in self.replaced.items():
-            text = self.lines[number].text
+        for number in numbers:
+            old, text = self.replaced[number], self.lines[number].text
             if self.lines[number].is_comment:
                 texts[number] = self._comment(number)
                 continue

@@ -44,6 +44,8 @@ class Style:
     formatting: Table
     sorting: Table
     sorts_imports: bool
+    uses_black: bool
+    """Also where no formatter is named: what black writes, ruff accepts."""
 
 
 def _number(value: object) -> int | None:
@@ -74,7 +76,8 @@ def style_of(path: str, tools: Tools, stems: Collection[str]) -> Style:
     sorter = found.get("isort") or found.get("ruff") or Tool("", {})
     sorting = _sorting(sorter, sorter is found.get("isort"), stems)
     sorting.setdefault("line-length", width or limit or BLACK_WIDTH)
-    return Style(width, limit, formatting, sorting, "isort" in found or _selects_isort(ruff or {}))
+    sorts_imports = "isort" in found or _selects_isort(ruff or {})
+    return Style(width, limit, formatting, sorting, sorts_imports, formatter is black)
 
 
 def _limits(tables: dict[str, Table]) -> Iterator[int | None]:
