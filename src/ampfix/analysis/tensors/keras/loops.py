@@ -56,7 +56,8 @@ def first_value(loop: ast.Call, path: Path) -> list[ast.expr | None]:
     else:
         start = argument(loop, 2, "loop_vars", "initializer")
     for key in path:
-        listed = getattr(start, "elts", ())
+        values = origin(start)
+        listed = getattr(getattr(values[0], "node", None), "elts", ()) if len(values) == 1 else ()
         start = listed[key] if isinstance(key, int) and 0 <= key < len(listed) else None
     return [start]
 
