@@ -74,7 +74,7 @@ def _helper_inputs(node: ast.expr) -> list[ast.expr]:
         match parent(bindings[0]):
             case ast.Assign(value=value) if _only_serve_loss([value]):
                 call = value
-    if not isinstance(call, ast.Call) or not targets(call) or applies_layer(call, None):
+    if not isinstance(call, ast.Call) or not _is_helper(call):
         return []
     given = {value for inner in arguments(call) for value in origin(inner)}
 
@@ -90,6 +90,10 @@ def _helper_inputs(node: ast.expr) -> list[ast.expr]:
     return arguments(call) if follows_them else []
 
 
+def _is_helper(call: ast.Call) -> bool:
+    return bool(targets(call)) and not applies_layer(call, None)
+
+
 def _is_told(value: Value) -> bool:
     """Whether a tensor is made in the dtype of another, as with `cast(mask, x.dtype)`."""
     told = dtype_argument(value.node, value.frame) if isinstance(value, Made) else None
@@ -103,7 +107,9 @@ def _is_cast_on_entry(node: ast.expr) -> bool:
 
 def _makers(node: ast.expr) -> list[ast.AST]:
     """The operations that give `node` its value; none if something else may."""
-    if isinstance(node, ast.Call | ast.BinOp | ast.UnaryOp):
+    if isinstance(node, ast.BinOp | ast.UnaryOp) or (
+        isinstance(node, ast.Call) and not _is_helper(node)
+    ):
         return [node]
     values = origin(node)
     made = [value.node for value in values if isinstance(value, Made)]

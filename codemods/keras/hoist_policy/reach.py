@@ -118,6 +118,8 @@ def _computes(end: graph.End) -> bool:
 def built_at_import(policy: ast.Call) -> ast.Call | None:
     """A layer or model that top-level code has built by the time of the call, and that the code
     after the call uses."""
+    if is_in_test(policy):
+        return None
     before = [statement for site in _sites(policy) for statement in statements_before(site)]
     homes = [module_of(site).tree for site in _sites(policy) if function_of(site)]
     before += (s for tree in homes for s in tree.body if isinstance(s, ast.Import | ast.ImportFrom))
@@ -130,11 +132,11 @@ def built_at_import(policy: ast.Call) -> ast.Call | None:
         return None
     if not any(_computes(end) for call in entered for end in _unpinned_layers(call)):
         return None
-    later = set(_later_code(policy))
     for call in early:
-        if any(_computes(end) or _holds_layers(end) for end in _unpinned_layers(call)):
-            holders = (above for use in uses(call) for above in ancestors(use.node))
-            if not later.isdisjoint(holders):
+        is_governed = any(_computes(end) or _holds_layers(end) for end in _unpinned_layers(call))
+        if is_governed and all(map(graph.is_layer, origin(call))):
+            holders = {above for use in uses(call) for above in ancestors(use.node)}
+            if not holders.isdisjoint(_later_code(policy)):
                 return call
     return None
 

@@ -27,7 +27,7 @@ from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import Gathered, query
-from ampfix.analysis.syntax.control_flow import always_precedes
+from ampfix.analysis.syntax.control_flow import always_precedes, loops_round
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
@@ -285,7 +285,8 @@ def _innermost(operand: ast.expr, frames: Frames, taker: ast.AST | None) -> list
 
     It goes back to an earlier statement for delicate work that serves nothing but `taker`.
     """
-    match [] if taker is None or is_store(operand) else _makers(operand, frames[0], _is_delicate):
+    stays = taker is None or (is_store(operand) and loops_round(operand))
+    match [] if stays else _makers(operand, frames[0], _is_delicate):
         case [Made(maker, run)] if maker is not operand and module_of(maker) is module_of(operand):
             is_alone = all(len(_makers(operand, frame, _is_delicate)) == 1 for frame in frames)
             if is_alone and _only_serves(maker, (taker, maker), None):

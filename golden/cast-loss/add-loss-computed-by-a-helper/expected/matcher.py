@@ -9,6 +9,7 @@ class Matcher(tf.keras.layers.Layer):
     def call(self, scores):
         cost = mismatch(tf.cast(scores, tf.float32), 1.0)
         self.add_loss(cost)
+        self.add_loss(mismatch(tf.cast(scores, tf.float32), 2.0))
         return scores
 
 

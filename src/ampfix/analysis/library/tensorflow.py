@@ -42,7 +42,7 @@ WEIGHTED_LAYER = re.compile(
 )
 WRAPPERS = words("TimeDistributed Bidirectional RNN SpectralNormalization StackedRNNCells Wrapper")
 WEIGHTS = words("kernel bias embeddings weights trainable_weights variables")
-NO_COMPUTE = words("Input InputLayer")
+NO_COMPUTE = words("Input InputLayer InputSpec")
 
 FOLDS = {
     "tensorflow.scan": ("fn", "elems", "initializer"),

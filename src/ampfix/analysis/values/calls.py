@@ -39,6 +39,7 @@ from ampfix.analysis.values.abstract import (
 )
 
 _FEW_CALLEES = 4
+_FEW_CALLERS = 16
 
 
 def library_calls(module: Module, *apis: str) -> list[tuple[ast.Call, str]]:
@@ -197,12 +198,14 @@ def is_keywords(value: Value) -> bool:
 @query()
 def keyword_values(parameter: ast.arg, frame: Frame | None, name: str) -> Values:
     """What a `**` parameter holds under `name`, in `frame` or in any call. An unknown part stands
-    for the calls that are out of sight, or that leave the keyword out."""
+    for the calls that are out of sight or leave the keyword out, and for those of a function that
+    has very many, as the builder behind a registry of models does."""
     function = function_of(parameter)
     assert function
     stores = looking_forward(parameter, containers.stores) or ()
     found = [value for store in stores if store.key == name for value in store.values()]
     runs = [frame] if frame else looking_forward(function, callers) or ()
+    runs = runs if len(runs) <= _FEW_CALLERS else ()
     is_open = not runs or (not frame and looking_forward(function, is_handed_out))
     for run in runs:
         assert run.call
