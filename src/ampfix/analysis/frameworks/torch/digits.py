@@ -20,7 +20,6 @@ from ampfix.analysis.values.abstract import Frame, Made, Part, Value, chain
 from ampfix.analysis.values.flow import Use
 
 _SMALL = 10
-_MEETINGS = (Need.FLOAT32, Need.FLOAT, Need.TARGET, Need.SPREADS)
 
 
 def _operands(node: Operator) -> Iterator[ast.expr]:
@@ -97,10 +96,11 @@ def need_of_digits(roles: Roles) -> Role | None:
     return None
 
 
-def meetings(roles: Roles) -> dict[ast.expr, Role]:
+def meetings(roles: Roles, *, spreads: bool) -> dict[ast.expr, Role]:
     """The expressions to cast, so that float32 code gets the data narrowed and no other code does.
-    There is one on each path."""
-    places = {role: _place(roles, role) for role in roles.found if role.need in _MEETINGS}
+    There is one on each path. Float32 arithmetic is such code only with `spreads`."""
+    needs = (Need.FLOAT32, Need.FLOAT, Need.TARGET, *([Need.SPREADS] if spreads else ()))
+    places = {role: _place(roles, role) for role in roles.found if role.need in needs}
     operands = {role.use.node for role, place in places.items() if place and role.use}
     first = roles.until(operands).found if len(operands) > 1 else roles.found
     reached = {(role.need, role.use) for role in first}

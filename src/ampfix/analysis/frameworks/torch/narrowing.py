@@ -235,9 +235,7 @@ def _weight_of_unbuilt(function: ast.AST | None) -> str:
 
 def _where_it_meets(trace: "_Trace", facts: Facts, roles: Roles, exact: Role) -> Verdict | None:
     """For data whose digits count before, or beside, its use by the model."""
-    places = meetings(roles)
-    if not trace.source:
-        places = {node: role for node, role in places.items() if role.need is not Need.SPREADS}
+    places = meetings(roles, spreads=trace.source is not None)
     if not places:
         if any(fact.wide for fact in facts):
             return _by_producer(trace, facts, roles, roles.first(Need.FLOAT32, direct=True), False)
