@@ -55,6 +55,7 @@ def show(done: Outcome) -> None:
         list(verify_report.layer_lines(runs, True)) if done.job.all_layers else [],
         list(verify_report.cause_lines(verdict.causes)),
         list(verify_report.gain_lines(verdict.gain)) if verdict.ok else [],
+        list(verify_report.coverage_lines(verdict)),
         [line for note in done.repair.notes for line in terminal.wrap(note, hang="  ")],
         terminal.wrap(f"What the program wrote is in {done.output}.") if done.output else [],
     ]
@@ -119,9 +120,10 @@ def _as_json(done: Outcome) -> str:
         "written": done.is_kept and not done.is_dry and bool(repair.result.files),
         "branch": done.run.branch and done.run.branch.name,
         "device": verify_json.device_json(repair.reference.device),
+        "coverage": verify_json.coverage_json(verdict.coverage),
         "gain": verify_json.gain_json(verdict.gain),
         "output_folder": done.output and str(done.output),
         "reference": verify_json.run_json(repair.reference),
-        "mixed": verify_json.run_json(verdict.run),
+        "mixed": verify_json.run_json(verdict.run, repair.reference),
     }
     return json.dumps(report, indent=2, allow_nan=False)

@@ -12,9 +12,9 @@ from ampfix.cli import terminal, verify_options
 def verify(**given: Any) -> None:
     """Run a script, a notebook, `-m MODULE` or `torchrun ...` in float32 and mixed, and compare.
 
-    Each mixed step starts from the float32 run's weights. Losses, gradients, updates and each
-    layer's output are compared, and the place at fault is named. After the steps, the training is
-    cut short and the script runs on to its end. The migrated code is served from memory.
+    Each value that has been through half precision gets a float32 shadow. Layers, gradients, stored
+    state and logged numbers are compared with theirs, and every place at fault is named. After the
+    steps, the training is cut short and the script runs on to its end.
 
     The script really runs, but cannot change your files: what it writes goes to a folder that the
     report names. Common trackers are switched off. Its other side effects happen: it can reach

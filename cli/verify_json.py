@@ -9,10 +9,11 @@ from typing import Any
 from ampfix.results import Finding, Place
 from ampfix.verify import comparison
 from ampfix.verify.causes import Cause
+from ampfix.verify.coverage import Coverage
 from ampfix.verify.device import Device
 from ampfix.verify.gain import Gain
 from ampfix.verify.runner import Verification
-from ampfix.verify.runs import Run
+from ampfix.verify.runs import Run, Update
 
 
 def as_json(done: Verification) -> str:
@@ -27,9 +28,10 @@ def as_json(done: Verification) -> str:
         "enable": done.precision,
         "device": device_json(done.mixed.device),
         "tolerance": done.limits.tolerance,
+        "coverage": coverage_json(done.verdict.coverage),
         "gain": gain_json(done.verdict.gain),
         "output_folder": done.output and str(done.output),
-        "runs": [run_json(run) for run in done.runs],
+        "runs": [run_json(run, done.reference or done.migrated) for run in done.runs],
         "reference": run_json(done.reference) if done.reference else None,
     }
     return json.dumps(report, indent=2, allow_nan=False)
@@ -63,12 +65,17 @@ def cause_json(cause: Cause) -> dict[str, Any]:
         "largest": _number(cause.largest),
         "error": _number(cause.error),
         "step": cause.step,
+        "rounded": cause.rounded and place_json(cause.rounded.place),
         "finding": _finding(cause.finding),
     }
 
 
 def device_json(device: Device) -> dict[str, Any]:
     return {"type": device.type, "stand_in": device.is_stand_in}
+
+
+def coverage_json(coverage: Coverage) -> dict[str, Any]:
+    return asdict(coverage) | {"edits_not_run": list(map(place_json, coverage.edits_not_run))}
 
 
 def gain_json(gain: Gain) -> dict[str, Any]:
@@ -81,10 +88,16 @@ def gain_json(gain: Gain) -> dict[str, Any]:
     }
 
 
-def run_json(run: Run) -> dict[str, Any]:
+def run_json(run: Run, wide: Run | None = None) -> dict[str, Any]:
     crash, first = run.crash, next(iter(run.non_finite), None)
-    errors, drifts = comparison.replay_errors(run), comparison.drifts(run.updates)
-    gradients = {n: gap.error for drift in drifts.values() for n, gap in drift.gradients.items()}
+    errors, gradients = comparison.layer_errors(run), comparison.layer_gradient_errors(run)
+    wholes = {key: each.whole for key, each in comparison.gradient_errors(run).items()}
+    theirs = comparison.by_optimizer(wide.updates if wide else ())
+
+    def update_size(updates: list[Update]) -> float | None:
+        ratios = comparison.size_ratios(updates, theirs.get(updates[0].key, ()), lambda u: u.change)
+        return median(ratios) if ratios else None
+
     return {
         "name": run.name,
         "status": run.status,
@@ -105,8 +118,8 @@ def run_json(run: Run) -> dict[str, Any]:
             {
                 "name": updates[0].optimizer,
                 "updates": sum(not update.skipped for update in updates),
-                "gradient_error": _number(drifts[key].gradient.error) if key in drifts else None,
-                "update_size": _number(drifts[key].change.size) if key in drifts else None,
+                "gradient_error": _number(wholes.get(key)),
+                "update_size": update_size(updates),
             }
             for key, updates in comparison.by_optimizer(run.updates).items()
         ],

@@ -11,6 +11,7 @@ from ampfix.verify.causes import Cause
 from ampfix.verify.gain import Gain, StepTime
 from ampfix.verify.runner import Verification
 from ampfix.verify.runs import Layer, Run
+from ampfix.verify.verifier import Verdict
 from ampfix.verify.wording import agreement, first_non_finite, percent, what_went_wrong
 
 _MOST_LAYERS = 24
@@ -33,6 +34,7 @@ def as_text(done: Verification, all_layers: bool) -> Iterator[str]:
         *(list(_trouble(run)) for run in troubles.values()),
         list(cause_lines(done.verdict.causes)),
         list(gain_lines(done.verdict.gain)) if done.ok else [],
+        list(coverage_lines(done.verdict)),
         [line for note in notes for line in terminal.wrap(note, hang="  ")],
         list(_verdict(done)),
     ]
@@ -93,7 +95,7 @@ def layer_lines(runs: Sequence[Run], all_layers: bool) -> Iterator[str]:
     # The run that got furthest gives the order.
     fullest = sorted(by_name, key=len, reverse=True)
     layers = {name: layer for named in fullest for name, layer in named.items()}
-    errors = {name: percent(error) for name, error in comparison.replay_errors(runs[-1]).items()}
+    errors = {name: percent(error) for name, error in comparison.layer_errors(runs[-1]).items()}
     rows = [
         (name, layer.kind, *(_dtypes(named.get(name)) for named in by_name))
         for name, layer in layers.items()
@@ -144,10 +146,17 @@ def _trouble(run: Run) -> Iterator[str]:
 def cause_lines(causes: Sequence[Cause]) -> Iterator[str]:
     if causes:
         yield terminal.style("Where, most likely first", bold=True)
-    for cause in causes[:_MOST_CAUSES]:
+    # The places where an error grew come first, and none of those is left out.
+    count = max([_MOST_CAUSES, *(n for n, cause in enumerate(causes, 1) if cause.growth)])
+    for cause in causes[:count]:
         yield from terminal.wrap(f"{cause.place}: {cause.message}", "  ", "    ")
         if cause.finding:
             yield from terminal.wrap(_mend(cause.finding), "    ", "      ")
+
+
+def coverage_lines(verdict: Verdict) -> Iterator[str]:
+    for sentence in verdict.coverage.sentences() if verdict.run.half else ():
+        yield from terminal.wrap(sentence, hang="  ")
 
 
 def _size(count: int) -> str:

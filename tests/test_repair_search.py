@@ -23,6 +23,7 @@ from ampfix.verify.operations import Heal, Operand, Seen
 from ampfix.verify.positions import Site
 from ampfix.verify.process import Plan
 from ampfix.verify.runs import Crash, Layer, Run
+from ampfix.verify.shadowed import Shadowed
 from ampfix.verify.verifier import Reference, Verdict
 
 SOURCE = "import torch\nfirst = 1 - a\nsecond = 1 - b\n"
@@ -52,7 +53,7 @@ class Scripted:
         text = sources.get("a.py", SOURCE.encode()).decode()
         half = self.half_work if "float()" in text else 100
         work = {"bfloat16": half, "float32": 100 - half}
-        run = Run("mixed", half=("bfloat16",), work=work)
+        run = Run("mixed", half=("bfloat16",), shadowed=Shadowed(work=work))
         if (word := self.blame(text)) is None:
             return Verdict(run, gain=Gain(run.half_share))
         line = next(n for n, each in enumerate(text.splitlines(), 1) if each.startswith(word))

@@ -58,10 +58,10 @@ def test_a_layer_that_is_wrong_by_itself_and_a_hook_on_scaled_gradients_are_both
     assert verdict.run.deviation < 0.05
     assert "layer Sequential.1 is" in verdict.problems[0]
     assert "times as large as in float32" in verdict.problems[1]
-    statement, layer = verdict.causes[:2]
-    assert (statement.kind, statement.place.line) == ("drift", line_of(PROGRAM, "angles.cos"))
-    assert (layer.place.line, layer.site.last_line, layer.layer.kind) == (5, 8, "Rotary")
-    assert layer.error > 0.1
+    cause = verdict.causes[0]
+    assert (cause.kind, cause.place.line) == ("drift", line_of(PROGRAM, "angles.cos"))
+    assert (cause.rounded.place.line, cause.layer.kind) == (line_of(PROGRAM, "angles ="), "Rotary")
+    assert cause.error > 0.1
     scaled = next(cause for cause in verdict.causes if cause.kind == "loss-scale")
     assert scaled.site.span[0] == line_of(PROGRAM, "scaler = ")
     assert "register_hook" in scaled.message
@@ -72,7 +72,7 @@ def test_the_operator_with_no_finite_gradient_is_named(check):
     assert "made no update" in verdict.problems[0]
     cause = verdict.causes[0]
     assert (cause.kind, cause.place.line) == ("gradient", line_of(PROGRAM, "loss = "))
-    assert "SqrtBackward" in cause.message
+    assert "`sqrt` for `loss` in the backward pass gives inf or NaN" in cause.message
 
 
 def test_a_crash_after_a_million_epochs_is_reached_and_has_its_span_and_dtypes(check):
@@ -87,7 +87,7 @@ def test_a_crash_after_a_million_epochs_is_reached_and_has_its_span_and_dtypes(c
     assert verdict.gain.half_share == pytest.approx((64 + 8) / (64 + 8 + 8))
 
 
-def test_a_program_that_does_not_repeat_itself_is_told_so_with_no_cause(tmp_path):
+def test_a_program_that_does_not_repeat_itself_is_judged_by_its_shadows(tmp_path):
     need("torch")
     program = """
         import os, torch
@@ -102,5 +102,16 @@ def test_a_program_that_does_not_repeat_itself_is_told_so_with_no_cause(tmp_path
     write(tmp_path, {"train.py": program})
     with verifier(tmp_path, "train.py", steps=2) as opened:
         verdict = opened.check({}, opened.reference({}))
-    assert (verdict.repeats, verdict.causes) == (False, ())
-    assert "does not repeat itself even in float32" in verdict.problems[0]
+    assert (verdict.problems, verdict.coverage.first_loss_compared) == ((), False)
+    assert 0 < verdict.run.deviation < 0.05
+
+
+def test_an_edit_that_never_runs_is_listed(check):
+    verdict = check(
+        ("    torch.save(", "    if epoch < 0:\n        epoch = epoch + 1\n    torch.save(")
+    )
+    assert verdict.ok, verdict.problems
+    assert [place.line for place in verdict.coverage.edits_not_run] == [
+        line_of(PROGRAM, "torch.save")
+    ]
+    assert verdict.coverage.layers_compared == verdict.coverage.layers_in_half == 3

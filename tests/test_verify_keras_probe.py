@@ -1,7 +1,9 @@
 """The probe on Keras 3 and tf_keras. Importing TensorFlow is slow, so one program does it all."""
 
+from dataclasses import replace
+
 import pytest
-from verify_support import line_of, need, printed, verifier, write
+from verify_support import line_of, need, printed, shadowed, verifier, write
 
 from ampfix.verify import comparison
 
@@ -128,7 +130,7 @@ def runs(tmp_path_factory):
     with verifier(folder, "train.py", precision="float16", steps=1000) as opened:
         reference = opened.reference({})
         assert not reference.is_broken, reference.run.printed
-        mixed = opened.run({}, reference, "mixed")
+        mixed = replace(opened.run({}, reference, "mixed"), shadowed=shadowed(opened).shadowed)
     assert [path.name for path in folder.iterdir()] == ["train.py"]
     return reference.run, mixed
 
@@ -153,8 +155,8 @@ def test_layers_have_their_dtypes_and_lines(run, keras):
 
 
 @pytest.mark.parametrize("keras", ["keras", "tf_keras"])
-def test_layers_are_replayed_with_the_same_units_dropped(run, keras):
-    errors = comparison.replay_errors(run)
+def test_a_layer_and_its_shadow_drop_the_same_units(run, keras):
+    errors = comparison.layer_errors(run, own=False)
     assert all(0 < errors[f"{keras}/{name}"] < 0.002 for name in ("hidden", "dropout"))
 
 
@@ -172,13 +174,13 @@ def test_an_error_in_converted_code_is_placed_on_the_users_line(run):
     assert run.crash.summary.startswith("TypeError: Input 'y' of 'AddV2'")
 
 
-def test_every_kind_of_loop_keeps_step_with_float32_also_after_skipped_steps(runs):
+def test_every_kind_of_loop_is_compared_also_after_skipped_steps(runs):
     wide, run = runs
     steady = len(WAYS) * STEPS
     assert {steady + 1, steady + 13} <= set(run.skipped)
     assert (len(run.steps), len(wide.steps)) == (steady + 24, steady + 24)
     assert (run.half, wide.half, wide.skipped) == (("float16",), (), ())
-    assert 0 < run.deviation < 0.01
-    drifts = comparison.drifts(run.updates).values()
-    assert len(drifts) == len(WAYS) + 2
-    assert all(d.gradient.error < 0.02 and 0.95 < d.change.size < 1.05 for d in drifts)
+    assert 0 < comparison.loss_error(run).error < 0.01
+    errors = comparison.gradient_errors(run).values()
+    assert len(errors) == len(WAYS) + 2
+    assert all(0 < each.whole < 0.02 for each in errors)

@@ -33,8 +33,8 @@ def passing(folder, *command, **options):
         assert not reference.is_broken, reference.run.printed
         verdict = opened.check({}, reference)
     assert verdict.ok, (verdict.problems, verdict.run.printed)
-    assert (reference.run.half, verdict.run.not_replayed) == ((), {})
-    assert 0 < max(comparison.replay_errors(verdict.run).values()) < 0.02
+    assert (reference.run.half, verdict.coverage.ended_early) == ((), None)
+    assert 0 < max(comparison.layer_errors(verdict.run).values()) < 0.02
     return verdict
 
 
@@ -97,11 +97,11 @@ TRAINERS = """
             reached.append("checkpoint")
 
     arguments = transformers.TrainingArguments(
-        "out", max_steps=10**6, bf16=True, use_cpu=True, report_to=[], disable_tqdm=True
+        "out", max_steps=10**6, bf16=True, report_to=[], disable_tqdm=True
     )
     transformers.Trainer(Net(), arguments, train_dataset=rows, callbacks=[Saves()]).train()
 
-    accelerator, model = accelerate.Accelerator(mixed_precision="bf16", cpu=True), Net()
+    accelerator, model = accelerate.Accelerator(mixed_precision="bf16"), Net()
     model, optimizer, loader = accelerator.prepare(model, model.configure_optimizers(), loader)
     while True:
         for batch in loader:
@@ -118,7 +118,7 @@ def test_lightning_the_trainer_and_accelerate_are_each_cut_short_and_compared(tm
     write(tmp_path, {"train.py": TRAINERS})
     run = passing(tmp_path, "train.py", steps=3).run
     assert printed(run, "reached") == ["validation", "checkpoint"]
-    assert (len(run.steps), len(comparison.drifts(run.updates))) == (9, 3)
+    assert (len(run.steps), len(comparison.gradient_errors(run))) == (9, 3)
     assert [path.name for path in tmp_path.iterdir()] == ["train.py"]
 
 

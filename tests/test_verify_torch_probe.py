@@ -136,15 +136,15 @@ def test_layers_have_their_dtypes_and_lines(loops):
     assert str(hidden.place) == "train.py:13"
 
 
-def test_every_kind_of_loop_keeps_step_with_float32_also_after_skipped_steps(loops):
+def test_every_kind_of_loop_is_compared_also_after_skipped_steps(loops):
     wide, verdict = loops
     assert verdict.ok, verdict.problems
     assert (wide.half, wide.held, wide.skipped) == ((), ("float16",), ())
     assert verdict.run.skipped[:2] == (9, 10)
     assert 0 < verdict.run.deviation < 0.01
-    drifts = comparison.drifts(verdict.run.updates).values()
-    assert len(drifts) == 6
-    assert all(d.gradient.error < 0.01 and 0.98 < d.change.size < 1.02 for d in drifts)
+    errors = comparison.gradient_errors(verdict.run).values()
+    assert len(errors) == 5  # The closure's model stays in float32.
+    assert all(0 < each.whole < 0.01 for each in errors)
 
 
 DATA = """

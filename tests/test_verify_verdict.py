@@ -7,28 +7,38 @@ import pytest
 
 from ampfix.results import Evidence, Finding, Place
 from ampfix.verify import symptoms
-from ampfix.verify.comparison import deviation, loss_deviation, output_deviation
+from ampfix.verify.comparison import distance, loss_deviation
 from ampfix.verify.gain import Gain, StepTime
 from ampfix.verify.mending import mend_for
 from ampfix.verify.positions import Site
-from ampfix.verify.runs import Crash, Distance, NonFinite, Run, Step, Update
-from ampfix.verify.symptoms import Noise
+from ampfix.verify.program import Program
+from ampfix.verify.runs import Crash, NonFinite, Run, Step, Update
+from ampfix.verify.shadowed import Distance, Gradients, Reading, Shadowed
+from ampfix.verify.verifier import Limits, Reference, Verifier
 
 
 def site(line):
     return Site(Place("train.py", line), "train.py", (line, 0, line, 1), line)
 
 
-def trained(gradient=(0.01, 1, 1), change=(0.1, 1, 1), count=20, skipped=(), **layers):
-    """A run whose every step has these lengths in one big layer, and `layers` beside it."""
-    gradients = {name: Distance(*lengths) for name, lengths in {"big": gradient, **layers}.items()}
-    updates = [
-        Update("SGD 1", 1, n, skipped=True)
-        if n in skipped
-        else Update("SGD 1", 1, n, gradients=gradients, changes={"big": Distance(*change)})
-        for n in range(1, count + 1)
+def trained(error=0.01, gradient=1, change=1, skipped=(), readings=(), head=0.1, **layers):
+    """A run whose every step has this error in one big layer, and `layers` beside it."""
+    lengths = {name: Distance(*each) for name, each in {"big": (error, 1), **layers}.items()}
+    sizes = {"big": gradient, "head": head * gradient}
+    updates = tuple(
+        Update("SGD 1", 1, n, skipped=n in skipped, gradients=sizes, change=change)
+        for n in range(1, 21)
+    )
+    steps = tuple(Step(1.0, update.skipped) for update in updates)
+    shadowed = Shadowed(tuple(readings), (Gradients("SGD 1", 1, lengths),) * 6, 6)
+    return Run("mixed", steps, updates=updates, shadowed=shadowed, start=((1.0,),))
+
+
+def series(kind, errors, phase=1, own=None):
+    return [
+        Reading(kind, "a", e, e if own is None else own, phase=phase, round=n)
+        for n, e in enumerate(errors)
     ]
-    return Run("mixed", steps=tuple(Step(1.0, u.skipped) for u in updates), updates=tuple(updates))
 
 
 @pytest.mark.parametrize(
@@ -47,12 +57,12 @@ def test_loss_deviation(losses, baseline, expected):
 
 
 def test_output_deviation_passes_over_masks_but_not_over_other_shapes():
-    assert output_deviation([[3, 4.5, -math.inf]], [[3, 4, -math.inf]]) == pytest.approx(0.1)
-    assert output_deviation([[3]], [[3, 4]]) == math.inf
+    assert distance([3, 4.5, -math.inf], [3, 4, -math.inf]) == pytest.approx(0.1)
+    assert distance([3], [3, 4]) == math.inf
 
 
-def drift(run, noise=None, tolerance=0.05):
-    return " ".join(symptom.text for symptom in symptoms.drift(run, tolerance, noise or Noise()))
+def drift(run, tolerance=0.05):
+    return " ".join(symptom.text for symptom in symptoms.drift(run, trained(), tolerance))
 
 
 def test_the_tolerance_bounds_the_losses():
@@ -61,41 +71,53 @@ def test_the_tolerance_bounds_the_losses():
     assert "are 2% from those of migrated" in drift(run, tolerance=0.01)
 
 
-def test_a_step_on_other_data_is_not_compared():
-    wide, run = trained(count=2), replace(trained(count=2), steps=(Step(1.01), Step(9.0)))
-    assert deviation(run, wide) == 8
-    apart = (run.updates[0], replace(run.updates[1], other_batch=True))
-    assert deviation(replace(run, updates=apart), wide) == pytest.approx(0.01)
-
-
 @pytest.mark.parametrize(
     ("run", "said"),
     [
-        (trained(gradient=(0.45, 1, 1)), "gradients of optimizer SGD 1 are 45% from"),
-        (trained(gradient=(1, 1, 1e-5)), "gradients of optimizer SGD 1 are 1e-05 times"),
-        (trained(change=(1, 1, 0.1)), "updates of optimizer SGD 1 are 0.1 times"),
-        (trained(small=(0.02, 0.02, 0)), "gradient of layer small is 100% from"),
+        (trained(error=0.45), "gradients of optimizer SGD 1 are 45% off"),
+        (trained(gradient=1e-5, skipped=[1]), "gradients of optimizer SGD 1 are 1e-05 times"),
+        (trained(change=0.3), "updates of optimizer SGD 1 are 0.3 times"),
+        (trained(head=0), "gradients of layer head are 0.01 times"),
+        (trained(small=(0.02, 0.02)), "gradient of layer small is 100% off"),
+        (trained(readings=series("layer", [0.5, 0.01, 0.3])), "layer a is 30% off"),
+        (trained(readings=series("choice", [0.01]) + series("choice", [1], 2)), "choices"),
+        (trained(readings=series("layer", [0.01] * 9) + series("layer", [1], 2)), "layer a"),
     ],
 )
-def test_gradients_and_updates_that_are_off_fail(run, said):
+def test_what_is_off_fails(run, said):
     assert said in drift(run)
 
 
-def test_a_layer_whose_gradient_is_zero_but_for_rounding_passes():
-    assert drift(trained(bias=(1e-4, 1e-9, 1e-4))) == ""
+@pytest.mark.parametrize(
+    "run",
+    [
+        pytest.param(trained(bias=(1e-4, 1e-9)), id="a gradient that is zero but for rounding"),
+        pytest.param(trained(change=0.3, skipped=[1]), id="an update from another batch"),
+        pytest.param(trained(readings=series("layer", [0.01, 0.5, 0.01])), id="one odd call"),
+        pytest.param(
+            trained(error=0.3, readings=series("layer", [0.1], own=0.005)), id="a deep network"
+        ),
+        pytest.param(
+            trained(readings=series("choice", [1], 0) + series("choice", [0.01], 2)),
+            id="ties in an untrained model",
+        ),
+    ],
+)
+def test_what_is_no_fault_passes(run):
+    assert drift(run) == ""
 
 
-def test_an_error_passes_if_rounding_the_weights_does_as_much_to_float32():
-    run, exact = trained(gradient=(0.3, 1, 1)), trained(gradient=(0, 1, 1)).updates[:3]
-
-    def noise(error):
-        control = trained(gradient=(error, 1, 1))
-        return Noise.of(replace(control, updates=exact + control.updates[3:]), trained(), 3)
-
-    assert noise(0.2).repeats
-    assert drift(run, noise(0.2)) == ""
-    assert drift(run, noise(0.01))
-    assert not Noise.of(run, trained(), 3).repeats
+@pytest.mark.parametrize(
+    ("shadowed", "said"),
+    [
+        (Shadowed(), "no value that had been through half precision was compared"),
+        (Shadowed(tuple(series("layer", [0.01]))), "no training step was compared"),
+    ],
+)
+def test_a_check_that_compared_nothing_has_not_passed(shadowed, said):
+    run = replace(trained(), shadowed=shadowed, half=("bfloat16",), trains=True)
+    verifier = Verifier(Program("python", "train.py"), None, Limits(), "bfloat16")
+    assert verifier.judge(run, Reference(trained(), trained(), None)).problems == (said,)
 
 
 @pytest.mark.parametrize(

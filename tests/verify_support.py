@@ -77,6 +77,11 @@ def verifier(folder, *command, precision="bfloat16", **limits):
             shutil.rmtree(opened.output)
 
 
+def shadowed(opened):
+    """One run with shadows, and no float32 run beside it."""
+    return opened._run("mixed", Plan(opened.limits.steps, shadows=True))
+
+
 def probe(folder, *command, python=sys.executable, timeout=300, steps=1000, served=None, **program):
     """One run from `folder`, and the dtypes that it saw."""
     workspace, served = discover([folder]), encoded(served or {})

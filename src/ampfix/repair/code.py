@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 from ampfix.analysis.project import Repository
 from ampfix.analysis.syntax.module import Module
@@ -22,7 +21,6 @@ from ampfix.errors import EditError
 from ampfix.overlay import Overlay, by_file
 from ampfix.repair.remedies import Change, Wrap, edited, wrapped
 from ampfix.settings import Settings
-from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
 from ampfix.verify.operations import Operand
 from ampfix.verify.positions import RanFile, Site
@@ -43,18 +41,6 @@ _ARITHMETIC: dict[type, tuple[str, str]] = {
 _COMPARISONS = ast.Lt | ast.LtE | ast.Gt | ast.GtE | ast.Eq | ast.NotEq
 _NO_ARRAY = ast.Constant | ast.JoinedStr | ast.Lambda
 _NOT_AN_ARGUMENT = ast.Yield | ast.YieldFrom
-
-
-def with_texts(workspace: Workspace, texts: Mapping[str, bytes]) -> Workspace:
-    def changed(sources: Mapping[str, Source]) -> dict[str, Source]:
-        return {
-            path: Source(path, texts[path], limited=False) if path in texts else source
-            for path, source in sources.items()
-        }
-
-    return replace(
-        workspace, sources=changed(workspace.sources), support=changed(workspace.support)
-    )
 
 
 def _slots(node: ast.AST) -> dict[int | str, ast.expr]:

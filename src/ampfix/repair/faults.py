@@ -21,16 +21,19 @@ from ampfix.verify.wording import magnitude, percent
 _CAUSES = 4
 
 
-def _largest_input(run: Run, layer: Layer | None) -> float:
-    readings = (reading for reading in run.replays if layer and reading.layer == layer.name)
-    return max((reading.largest_input or 0 for reading in readings), default=0)
+def _largest_input(cause: Cause) -> float:
+    """Of what a layer's own cast of its inputs was given."""
+    operation = cause.growth.operation if cause.growth else None
+    return (
+        operation.largest if operation and operation.name == "cast" and operation.in_library else 0
+    )
 
 
 def _why(cause: Cause, run: Run, precision: str) -> str:
     """For a comment in the code."""
     name = cause.variable if cause.variable and cause.variable.isidentifier() else "the result"
     if precision == "float16":
-        if (size := _largest_input(run, cause.layer)) > FLOAT16_MAX:
+        if (size := _largest_input(cause)) > FLOAT16_MAX:
             return f"inputs reach {magnitude(size)}, which overflows float16"
         if (size := cause.largest or 0) > FLOAT16_MAX:
             return f"{name} reaches {magnitude(size)}, which overflows float16"
@@ -71,7 +74,7 @@ def float32_remedies(
         if layer and cause.kind == "crash":
             yield from layers.results(layer, _evidence(verdict.causes[0]))
         # A layer casts its inputs before any statement of its own can keep them.
-        is_too_late = precision == "float16" and _largest_input(run, layer) > FLOAT16_MAX
+        is_too_late = precision == "float16" and _largest_input(cause) > FLOAT16_MAX
         if layer and (is_too_late or cause.site == layer.built):
             yield from layers.pins(layer, *words)
         elif statement:

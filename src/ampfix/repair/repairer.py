@@ -9,7 +9,6 @@ from ampfix import engine
 from ampfix.engine import Offer, Reply, Reviewer
 from ampfix.repair.code import Code
 from ampfix.repair.remedies import Remedy
-from ampfix.repair.scope import Scope
 from ampfix.repair.search import Budget, LimitError, Search
 from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
@@ -21,6 +20,7 @@ from ampfix.verify.mending import FLOAT64_ERROR, FLOAT64_RULES
 from ampfix.verify.positions import RanFile
 from ampfix.verify.runner import broken, run_notes, shown, texts_of
 from ampfix.verify.runs import Run
+from ampfix.verify.scope import Scope
 from ampfix.verify.verifier import ENABLING_RULES, Reference, Sources, Verdict, Verifier
 from ampfix.verify.wording import agreement, percent, what_went_wrong
 

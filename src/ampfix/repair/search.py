@@ -62,7 +62,7 @@ class Trial:
     @property
     def badness(self) -> tuple[bool, bool, int, int]:
         run = self.verdict.run
-        errors = comparison.replay_errors(run).values()
+        errors = comparison.layer_errors(run).values()
         wrong = sum(error > LAYER_LIMIT for error in errors) if not self.verdict.ok else 0
         return (
             bool(run.crash or run.timed_out),
@@ -206,7 +206,7 @@ class Search:
         texts = self.texts(remedies) or self.base
         trial = self.best = self._attempt(remedies, texts, what)
         met: set[object] = set()
-        while not trial.verdict.ok and trial.verdict.repeats and trial.verdict.causes:
+        while not trial.verdict.ok and trial.verdict.causes:
             met.add(self._fault(trial))
             if (better := self._improved(trial, met)) is None:
                 break

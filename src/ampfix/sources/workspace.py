@@ -1,7 +1,7 @@
 """The files of one run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ampfix.results import Place, Skipped
@@ -30,6 +30,17 @@ class Workspace:
 
     left_out: frozenset[str] = frozenset()
     """The user's own code files that lie outside the paths given, or are excluded."""
+
+    def with_texts(self, texts: Mapping[str, bytes]) -> "Workspace":
+        """With other contents for some files."""
+
+        def changed(sources: Mapping[str, Source]) -> dict[str, Source]:
+            return {
+                path: Source(path, texts[path], limited=False) if path in texts else source
+                for path, source in sources.items()
+            }
+
+        return replace(self, sources=changed(self.sources), support=changed(self.support))
 
     def line_at(self, place: Place) -> bytes:
         """The text of the line that `place` is in."""

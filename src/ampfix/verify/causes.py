@@ -8,14 +8,20 @@ from typing import Literal
 
 from ampfix.results import Finding, Place
 from ampfix.verify.positions import Site
-from ampfix.verify.runs import HALF, Crash, Layer, NonFinite, Reading, Run, Update
+from ampfix.verify.runs import HALF, Crash, Layer, NonFinite, Run, Update
+from ampfix.verify.shadowed import Growth, Operation
 from ampfix.verify.symptoms import Symptom
 from ampfix.verify.wording import magnitude, percent
 
 Kind = Literal["crash", "non-finite", "drift", "gradient", "loss-scale", "no-update"]
 
-_MOST = 10
 _DTYPE = re.compile(r"\b(?:b?float(?:16|32|64)|half|double)\b", re.IGNORECASE)
+_WRONG = {
+    "state": "loses the small updates of a stored value",
+    "cache": "is kept in autocast's cache, and goes stale,",
+    "choice": "makes the wrong choices",
+    "integer": "gives wrong integers",
+}
 _SPELLINGS = {"half": "float16", "double": "float64"}
 
 
@@ -37,23 +43,33 @@ class Cause:
     finding: Finding | None = None
     """An open finding at that place."""
 
+    growth: Growth | None = None
+    """What the shadows saw, if this is where an error grew."""
+
+    rounded: Site | None = None
+    """Where that value was first rounded."""
+
     @property
     def place(self) -> Place:
         return self.site.place
 
 
 def causes(run: Run, symptoms: Sequence[Symptom], findings: Sequence[Finding]) -> tuple[Cause, ...]:
-    found = list(_of_non_finite(run, run.non_finite[0])) if run.non_finite else []
-    if run.crash:
-        # An inf or a NaN that came first may be what the program tripped over.
-        found += _of_crash(run, run.crash)
-    order = ("no-update", "layer", "size", "gradient", "loss")
+    """The best place for each fault, and then the other places that bear on them."""
+    order = ("no-update", "value", "size", "gradient", "loss")
+    faults = [list(_of_non_finite(run, run.non_finite[0]))] if run.non_finite else []
+    # An inf or a NaN that came first may be what the program tripped over.
+    faults += [list(_of_crash(run, run.crash))] if run.crash else []
     for symptom in sorted(symptoms, key=lambda symptom: order.index(symptom.kind)):
-        found += _of_symptom(run, symptom)
-    firsts: dict[tuple[Site, bool], Cause] = {}
-    for cause in found:
-        firsts.setdefault((cause.site, cause.kind == "loss-scale"), cause)
-    return tuple(replace(c, finding=_finding_at(c.site, findings)) for c in firsts.values())[:_MOST]
+        faults.append(list(_of_symptom(run, symptom)))
+    best = [c for fault in faults for c in fault if c is fault[0] or c.growth]
+    roundings = [cause for grown in best for cause in _of_rounding(run, grown)]
+    firsts: dict[object, Cause] = {}
+    for cause in (*best, *roundings, *(cause for fault in faults for cause in fault)):
+        layer = cause.layer if cause.growth and cause.growth.operation.in_library else None
+        if not (layer is None and (cause.site, cause.kind == "loss-scale", None) in firsts):
+            firsts.setdefault((cause.site, cause.kind == "loss-scale", layer and layer.name), cause)
+    return tuple(replace(c, finding=_finding_at(c.site, findings)) for c in firsts.values())
 
 
 def _finding_at(site: Site, findings: Iterable[Finding]) -> Finding | None:
@@ -89,6 +105,8 @@ def _of_crash(run: Run, crash: Crash) -> Iterator[Cause]:
     raised = next((layer for layer in run.layers if not layer.outputs), None)
     for site in crash.sites[-1:]:
         yield Cause("crash", site, message, raised, None, dtypes, largest, step=crash.step)
+    for site in filter(None, [crash.forward]):
+        yield Cause("crash", site, "the backward pass of this line crashes", step=crash.step)
     if raised:
         yield from _at_layer("crash", raised, "is the one that raised", crash.step)
     elif set(dtypes) & set(HALF):
@@ -100,39 +118,54 @@ def _of_crash(run: Run, crash: Crash) -> Iterator[Cause]:
         yield Cause("crash", site, "this call leads to the crash", step=crash.step)
 
 
-def _of_reading(run: Run, reading: Reading) -> Iterator[Cause]:
-    is_finite = math.isfinite(reading.error)
-    subject = f"layer {reading.layer}"
-    if reading.variable:
-        name = reading.variable if " " in reading.variable else f"`{reading.variable}`"
-        subject = f"{name} in {subject}" if reading.layer else name
-    how = f"is {percent(reading.error)} off" if is_finite else "is inf or NaN"
-    dtypes = [dtype for dtype in reading.dtypes if dtype in HALF] or ["mixed precision"]
-    message = f"{subject} {how} in {' and '.join(dtypes)}"
-    if reading.largest is not None:
-        message += f"; in float32 it reaches {magnitude(reading.largest)}"
-    if reading.largest_input is not None:
-        message += f", from inputs of up to {magnitude(reading.largest_input)}"
-    if reading.site:
-        yield Cause(
-            "drift" if is_finite else "non-finite",
-            *(reading.site, message, run.layer(reading.layer), reading.variable),
-            *(reading.dtypes, reading.largest, reading.error),
+def site_of(run: Run, operation: Operation) -> Site | None:
+    """A library's layer is known by the line that constructs it."""
+    layer = run.layer(operation.layer) if operation.in_library else None
+    return layer.built if layer and layer.built else operation.site
+
+
+def _named(operation: Operation) -> str:
+    name = operation.name
+    return f"a {name}" if name in ("cast", "constant") else f"`{name}`"
+
+
+def _of_growth(run: Run, growth: Growth, step: int | None, what: str = "") -> Iterator[Cause]:
+    """`what` says what is wrong, if that is not the size of the error."""
+    operation, is_finite = growth.operation, math.isfinite(growth.error)
+    if (site := site_of(run, operation)) is None:
+        return
+    variable = None if operation.in_library else site.variable
+    subject = _named(operation) + (f" for `{variable}`" if variable else "")
+    subject += " in the backward pass" if operation.is_backward else ""
+    subject += f" {'of' if operation.is_backward else 'in'} layer {operation.layer}" * bool(
+        operation.layer
+    )
+    dtypes = tuple(dict.fromkeys(o.dtype for o in (*growth.roundings, operation)))
+    halves = " and ".join(dtype for dtype in dtypes if dtype in HALF) or "mixed precision"
+    how = what or (f"is {percent(growth.error)} off" if is_finite else "gives inf or NaN")
+    message = f"{subject} {how} in {halves}"
+    if "float" in operation.dtype and not (what or operation.is_backward):
+        message += f"; in float32 it reaches {magnitude(operation.largest)}"
+    first = next(iter(growth.roundings), operation)
+    rounded = site_of(run, first) or site
+    if first != operation:
+        message += f". The value is first rounded at {rounded.place}, by {_named(first)}"
+        message += "" if first.is_backward else f", where it reaches {magnitude(first.largest)}"
+    kind: Kind = "gradient" if operation.is_backward else "drift" if is_finite else "non-finite"
+    facts = variable, dtypes, operation.largest, growth.error, step
+    yield Cause(kind, site, message, run.layer(operation.layer), *facts, None, growth, rounded)
+
+
+def _of_rounding(run: Run, grown: Cause) -> Iterator[Cause]:
+    if grown.growth and grown.growth.roundings and grown.rounded and grown.rounded != grown.site:
+        first = grown.growth.roundings[0]
+        message = f"{_named(first)} rounds to {first.dtype} what goes wrong at {grown.place}"
+        layer, variable = (
+            run.layer(first.layer),
+            None if first.in_library else grown.rounded.variable,
         )
-
-
-def _inside(run: Run, layer: str | None) -> Iterator[Cause]:
-    """The first statement of a layer to go wrong. None stands for the first step as a whole."""
-    for reading in [reading for reading in run.statements if reading.layer == layer][:1]:
-        yield from _of_reading(run, reading)
-
-
-def _of_layer(run: Run, name: str | None) -> Iterator[Cause]:
-    yield from _inside(run, name)
-    readings = [reading for reading in run.replays if reading.layer == name]
-    if readings:
-        worst = max(reading.error for reading in readings)
-        yield from _of_reading(run, next(r for r in readings if r.error >= worst / 2))
+        facts = (first.dtype,), first.largest, None, grown.step
+        yield Cause(grown.kind, grown.rounded, message, layer, variable, *facts)
 
 
 def _of_non_finite(run: Run, first: NonFinite) -> Iterator[Cause]:
@@ -140,10 +173,10 @@ def _of_non_finite(run: Run, first: NonFinite) -> Iterator[Cause]:
         update = next((update for update in run.updates if update.non_finite), None)
         yield from _of_bad_gradients(run, update) if update else ()
         return
-    # A layer gives inf also when the code that calls it has passed one in.
-    for reading in [reading for reading in run.replays if math.isinf(reading.error)][:1]:
-        yield from (replace(cause, step=first.step) for cause in _of_layer(run, reading.layer))
-    yield from _inside(run, None) if first.step == 1 else ()
+    readings = [reading for reading in run.shadowed.readings if math.isinf(reading.error)]
+    for reading in (reading for reading in readings if reading.step == readings[0].step):
+        for growth in reading.growths:
+            yield from _of_growth(run, growth, reading.step)
     text = f"is the first to give inf or NaN, at step {first.step}"
     yield from _at_layer("non-finite", run.layer(first.name), text, first.step)
     if first.what == "loss" and first.site:
@@ -174,11 +207,11 @@ def _suspects(run: Run, spoilt: Sequence[str]) -> list[Layer]:
 
 def _of_bad_gradients(run: Run, update: Update) -> Iterator[Cause]:
     scale = f", even at a loss scale of {update.scale:.3g}" if update.scale else ""
-    if (bad := run.bad_gradient) and bad.site:
-        message = f"the gradient of {bad.variable} is inf or NaN in {bad.dtypes[0]}{scale}"
-        yield Cause(
-            "gradient", bad.site, message, dtypes=bad.dtypes, error=math.inf, step=update.step
-        )
+    spoilt = [g for g in run.shadowed.gradients if g.key == update.key and not g.is_finite]
+    for gradients in spoilt[-1:]:  # At the lowest scale, only a true fault overflows.
+        for growth in (growth for each in gradients.growths.values() for growth in each):
+            if math.isinf(growth.error):
+                yield from _of_growth(run, growth, gradients.step)
     for layer in _suspects(run, update.non_finite):
         text = f"lies where the gradients turn inf or NaN{scale}"
         yield from _at_layer("gradient", layer, text, update.step)
@@ -188,9 +221,14 @@ def _of_bad_gradients(run: Run, update: Update) -> Iterator[Cause]:
 
 def _of_symptom(run: Run, symptom: Symptom) -> Iterator[Cause]:
     update = symptom.update
-    if symptom.kind == "layer":
-        for name in symptom.layers[:3]:
-            yield from _of_layer(run, name)
+    if reading := symptom.reading:
+        what = _WRONG.get(reading.kind, "")
+        for growth in symptom.growths:
+            yield from _of_growth(run, growth, reading.step, what)
+        if reading.kind == "layer":
+            yield from _at_layer("drift", run.layer(reading.name), "shows it", reading.step)
+        for site in filter(None, [reading.site]):
+            yield Cause("drift", site, symptom.text, error=reading.error, step=reading.step)
         return
     is_scaled = bool(update and update.scale) and symptom.kind in ("size", "gradient")
     touches = [
@@ -205,7 +243,8 @@ def _of_symptom(run: Run, symptom: Symptom) -> Iterator[Cause]:
         # A scaler that has sunk below 1 has ended its overflows by flushing gradients to zero.
         sunk = [each for each in run.updates if each.skipped and (each.scale or 1) < 1]
         yield from _of_bad_gradients(run, sunk[-1]) if sunk else ()
-        yield from _inside(run, None)
+        for growth in symptom.growths:
+            yield from _of_growth(run, growth, None)
     yield from touches
     if symptom.kind == "gradient" and update:
         for layer in _suspects(run, symptom.layers):

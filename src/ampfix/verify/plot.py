@@ -29,9 +29,8 @@ def check(file: Path) -> None:
 def draw(runs: Sequence[Run], mixed: Run, file: Path) -> None:
     from matplotlib.figure import Figure
 
-    outputs = comparison.replay_errors(mixed)
-    drifts = comparison.drifts(mixed.updates).values()
-    gradients = {name: gap.error for drift in drifts for name, gap in drift.gradients.items()}
+    outputs = comparison.layer_errors(mixed)
+    gradients = comparison.layer_gradient_errors(mixed)
     names = [layer.name for layer in mixed.layers if layer.name in outputs | gradients]
     worst = sorted(names, key=lambda name: -max(outputs.get(name, 0), gradients.get(name, 0)))
     names = [name for name in names if name in worst[:_MOST_LAYERS]]
@@ -40,7 +39,7 @@ def draw(runs: Sequence[Run], mixed: Run, file: Path) -> None:
     panels = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)
     _draw_losses(panels[0, 0].subplots(), [run for run in runs if run.was_run])
     if names:
-        series = {"output, on float32's inputs": outputs, "gradient": gradients}
+        series = {"what it adds to its output": outputs, "gradient": gradients}
         _draw_errors(panels[1, 0].subplots(), names, series)
     figure.savefig(file, dpi=150)
 

@@ -38,6 +38,9 @@ class Site:
     last_line: int
     """Its last line on disk, counted as `place.line` is."""
 
+    variable: str | None = None
+    """The name that the statement binds, if it binds one."""
+
 
 def _tokens(lines: list[bytes], indices: Iterable[int]) -> list[tuple[bytes, Point]]:
     return [
@@ -77,7 +80,7 @@ def _calls(tree: ast.AST) -> list[ast.Call]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
 
 
-def _end(node: ast.expr) -> Point:
+def _end(node: ast.expr | ast.stmt) -> Point:
     return node.end_lineno or 0, node.end_col_offset or 0
 
 
@@ -125,6 +128,24 @@ class RanFile:
                 spans.update(dict.fromkeys(range(first, span[2] + 1), span))
         return spans
 
+    @cached_property
+    def _variables(self) -> dict[Span, str]:
+        found = {}
+        for node in ast.walk(self._trees[1]):
+            match node:
+                case ast.Assign(targets=[ast.Name(name)]) | ast.AugAssign(target=ast.Name(name)):
+                    found[node.lineno, node.col_offset, *_end(node)] = name
+        return found
+
+    @property
+    def edited_lines(self) -> list[int]:
+        """Those of the text that ran which differ in more than their indentation."""
+        old, new = (
+            [x.strip() for x in each.code.splitlines()] for each in (self.original, self.ran)
+        )
+        changes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+        return [n + 1 for tag, _, _, i, j in changes if tag != "equal" for n in range(i, j)]
+
     def site(self, line: int, *rest: int) -> Site:
         """From a line of the text that ran, or from a whole span."""
         span = (line, rest[0], rest[1], rest[2]) if rest else self._statements.get(line)
@@ -137,7 +158,7 @@ class RanFile:
         except (UnreadableError, IndexError):
             place = Place(self.original.path, on_disk)
         length = max(0, self.line_on_disk(span[2]) - on_disk)
-        return Site(place, self.original.path, span, place.line + length)
+        return Site(place, self.original.path, span, place.line + length, self._variables.get(span))
 
     def place_on_disk(self, place: Place) -> Place:
         """From a place in the text that ran."""

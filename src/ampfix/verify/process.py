@@ -21,6 +21,7 @@ from ampfix.sources.workspace import Workspace
 from ampfix.verify.device import Gpu
 from ampfix.verify.isolation import sandbox
 from ampfix.verify.isolation.run_folder import RunFolder
+from ampfix.verify.positions import RanFile
 from ampfix.verify.probe import launch
 from ampfix.verify.program import Program
 
@@ -38,9 +39,6 @@ _ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
 _UNCOMPILED = {"TORCHDYNAMO_DISABLE": "1", "TORCH_COMPILE_DISABLE": "1"}
 """A compiled model hides its layers."""
 
-SPARE_STEPS = 20
-"""A float16 loss scaler skips its first steps, so such runs take this many more."""
-
 
 @dataclass(frozen=True, slots=True)
 class Plan:
@@ -53,20 +51,8 @@ class Plan:
     float32: bool = False
     """Whether to keep the program's own mixed precision from taking effect."""
 
-    spare: int = 0
-    """Steps to take beyond `steps`."""
-
-    recording: Path | None = None
-    """The folder with the float32 run's states, to start each step from."""
-
-    is_reference: bool = False
-    """Whether this is that run, and fills the folder."""
-
-    rounding: tuple[Precision, int] | None = None
-    """From the end of this step on, the weights are rounded as this dtype would round them."""
-
-    eagerly: bool = False
-    """Whether to run TensorFlow's graphs as plain Python, and to stop after the first step."""
+    shadows: bool = False
+    """Whether values get float32 shadows. TensorFlow and JAX then run with no graphs."""
 
     times: bool = False
     """Whether only to time the steps."""
@@ -122,7 +108,7 @@ class Launcher:
         scratch, known = self.scratch.resolve(), self._written.stat().st_size
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             plan_file, journal, log = (Path(name, part) for part in ("plan", "journal", "log"))
-            writable = [scratch, *filter(None, [plan.recording]), *self.program.writable]
+            writable = [scratch, *self.program.writable]
             folder = RunFolder(Path(name), self.workspace.root.resolve(), writable)
             with folder.laid_out() as (here, environment):
                 journal.touch()
@@ -161,8 +147,15 @@ class Launcher:
             "paths": {at: path for at, path in paths.items() if not Path(at).is_relative_to(probe)},
             "served": {path: base64.b64encode(data).decode() for path, data in served.items()},
             "configs": self._configs(plan, folder),
-            "spare_for_float16": SPARE_STEPS,
+            "edited": self._edited(plan),
             "scratch": self.scratch.resolve(),
+        }
+
+    def _edited(self, plan: Plan) -> dict[str, list[int]]:
+        sources = self.workspace.sources
+        served = {} if plan.float32 or plan.healing is not None else plan.served
+        return {
+            p: RanFile(sources[p], text).edited_lines for p, text in served.items() if p in sources
         }
 
     def _configs(self, plan: Plan, folder: Path) -> dict[str, tuple[str, Path | None]]:

@@ -2,26 +2,15 @@
 
 import re
 import signal
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import replace
 from itertools import pairwise
 
 from ampfix.verify import operations
 from ampfix.verify.positions import RanFiles
 from ampfix.verify.process import Event, Outcome
-from ampfix.verify.runs import (
-    HALF,
-    Crash,
-    Distance,
-    Layer,
-    NonFinite,
-    Reading,
-    Run,
-    Step,
-    Update,
-    Value,
-)
+from ampfix.verify.runs import HALF, Crash, Layer, NonFinite, Run, Step, Update, Value
+from ampfix.verify.shadowed import read_shadowed
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _Events = dict[str, list[Event]]
@@ -50,8 +39,12 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
     working = [layer for layer in layers if layer.has_weights] or layers
     dtypes = {dtype for layer in working for dtype in layer.outputs}
     dtypes |= {event["dtype"] for event in every["half"]}
-    measured = _measured(own["work"], own["update"])
-    work = sum((Counter[str](event["work"]) for event in measured), Counter[str]())
+    shadowed = read_shadowed(own, files)
+    ran = {tuple(event["at"]) for event in every["edit-ran"]}
+    idle = (files.site(e["at"]) for e in every["edit"] if tuple(e["at"]) not in ran)
+    starts = [
+        part for event in own["start-of-training"][:1] for call in event["values"] for part in call
+    ]
     return Run(
         name,
         steps=attempts,
@@ -61,23 +54,20 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         trains=trains,
         has_optimizer=any(event["has_optimizer"] for event in own["step"]),
         layers=layers,
-        replays=tuple(_replay(event, files) for event in own["replay"]),
-        not_replayed={event["name"]: event["reason"] for event in own["not-replayed"]},
-        statements=tuple(_statement(event, files) for event in own["statement"]),
-        bad_gradient=next((_gradient(e, files) for e in reversed(own["bad-gradient"])), None),
+        shadowed=shadowed,
+        start=tuple(map(tuple, starts)),
+        edits_not_run=tuple(dict.fromkeys(site.place for site in idle if site)),
         touches={site: e["function"] for e in own["touch"] if (site := files.site(e["at"]))},
-        half=tuple(dtype for dtype in HALF if dtype in dtypes or work[dtype]),
+        half=tuple(dtype for dtype in HALF if dtype in dtypes or shadowed.work.get(dtype)),
         held=tuple(sorted({event["dtype"] for event in every["held"]})),
         why_ignored=next((event["reason"] for event in every["ignored"]), None),
-        is_reshaped=bool(own["reshaped"]),
         was_wrapped=bool(every["autocast"]),
         is_traced=bool(every["graph"]),
         was_stopped=bool(every["stop"]),
         crash=_crash(outcome, every, files),
         timed_out=outcome.timed_out,
         non_finite=_non_finite(outcome.events, files),
-        work=dict(work),
-        kept_bytes=_kept_bytes(own["kept"], measured) if trains else None,
+        kept_bytes=max((event["bytes"] for event in own["kept"]), default=None),
         step_times=tuple(after["time"] - before["time"] for before, after in pairwise(beats)),
         peak_memory=max((event["peak"] for event in beats if event.get("peak")), default=None),
         loaded=frozenset(files.show_path(event["path"]) for event in every["loaded"]),
@@ -102,40 +92,12 @@ def _layers(events: list[Event], files: RanFiles) -> tuple[Layer, ...]:
     return tuple(layers.values())
 
 
-def _measured(works: Sequence[Event], updates: Sequence[Event]) -> list[Event]:
-    """The models that train, if any do. A custom Keras step may call one without `training`."""
-    updated = {name for update in updates for name in update["layers"]}
-    measured = [event for event in works if event["work"]]
-    return [e for e in measured if e["is_training"] or updated & set(e["layers"])] or measured
-
-
 def _update(event: Event, files: RanFiles) -> Update:
     return Update(
         *(event["optimizer"], event["key"], event["step"], files.site(event["at"])),
         *(event["skipped"], event["scale"], tuple(dict.fromkeys(event["non_finite"]))),
-        event["other_batch"],
-        {name: Distance(*lengths[:3]) for name, lengths in event["layers"].items()},
-        {name: Distance(*lengths[3:]) for name, lengths in event["layers"].items()},
+        *(event["sizes"], event["change"]),
     )
-
-
-def _replay(event: Event, files: RanFiles) -> Reading:
-    site = files.site(event["at"] or event["body"] or event["built"])
-    what = "an argument of this call" if event["at"] else None
-    magnitudes = event["largest"], event["largest_input"]
-    return Reading(event["name"], site, event["error"], tuple(event["dtypes"]), *magnitudes, what)
-
-
-def _statement(event: Event, files: RanFiles) -> Reading:
-    site, dtypes = files.site(event["at"]), (event["dtype"],)
-    return Reading(
-        event["layer"], site, event["error"], dtypes, event["largest"], None, event["name"]
-    )
-
-
-def _gradient(event: Event, files: RanFiles) -> Reading:
-    site = files.site(event["at"])
-    return Reading(None, site, float("inf"), (event["dtype"],), variable=event["operator"])
 
 
 def _non_finite(events: list[Event], files: RanFiles) -> tuple[NonFinite, ...]:
@@ -151,14 +113,6 @@ def _non_finite(events: list[Event], files: RanFiles) -> tuple[NonFinite, ...]:
     return tuple(found)
 
 
-def _kept_bytes(graphs: list[Event], models: list[Event]) -> int | None:
-    """torch shows its real graphs; elsewhere each model is measured by itself."""
-    if graphs:
-        return max(int(event["bytes"]) for event in graphs)
-    sizes = [event.get("kept") for event in models]
-    return sum(filter(None, sizes)) if sizes and None not in sizes else None
-
-
 def _crash(outcome: Outcome, events: _Events, files: RanFiles) -> Crash | None:
     if events["error"]:
         error = events["error"][0]
@@ -168,6 +122,7 @@ def _crash(outcome: Outcome, events: _Events, files: RanFiles) -> Crash | None:
             tuple(filter(None, map(files.site, error["trace"]))),
             error["missing"],
             tuple(Value(**value) for value in error["values"]),
+            next((files.site(e["at"]) for e in reversed(events["backward-failed"])), None),
             error["step"],
             error["is_late"],
         )

@@ -13,6 +13,7 @@ from ampfix.verify.causes import causes
 from ampfix.verify.mending import mend_for
 from ampfix.verify.program import Program
 from ampfix.verify.runs import Run
+from ampfix.verify.scope import Scope
 from ampfix.verify.verifier import Limits, Reference, Sources, Verdict, Verifier
 from ampfix.verify.wording import percent, what_went_wrong
 
@@ -79,12 +80,12 @@ def verify(
 
     def migrate(enable: Precision | None) -> Result:
         chosen = [rule for rule in rules if enable or rule.name != _ENABLING_RULE]
-        return engine.run(workspace, chosen, replace(settings, enable=enable), progress=progress)
+        loaded, asked = scope.workspace({}), replace(settings, enable=enable)
+        return engine.run(loaded, chosen, asked, progress=progress)
 
     def mended(run: Run, name: str, findings: Iterable[Finding]) -> Run:
         return replace(run, name=name, mend=mend_for(run, shown(findings, show_path)))
 
-    plain, enabled = migrate(None), migrate(precision)
     with Verifier(
         program,
         workspace,
@@ -94,18 +95,20 @@ def verify(
         progress=progress,
         on_output=on_output,
     ) as verifier:
-
-        def changes(result: Result, ran: Run) -> Sources:
-            """The edits to configs, and to the code that the program loads."""
-            texts = texts_of(result).items()
-            return {p: t for p, t in texts if p in workspace.support or show_path(p) in ran.loaded}
-
-        reference = verifier.reference(texts_of(plain))
+        scope = Scope(verifier)
+        reference = unedited = verifier.reference({}, "original")
+        # A fix may let the program go on, and load more.
+        while scope.note(reference.run) or reference is unedited:
+            plain = migrate(None)
+            if texts_of(plain) == reference.plan.served:
+                break
+            reference = verifier.reference(texts_of(plain))
+        enabled = migrate(precision)
         is_apart = bool(reference.run.held)
-        if not is_apart:
-            reference = replace(reference, run=replace(reference.run, name="migrated"))
+        name = "float32" if is_apart else "migrated"
+        reference = replace(reference, run=replace(reference.run, name=name))
         wide, open_findings = reference.run, shown(enabled.remaining, show_path)
-        is_same = changes(enabled, wide) == changes(plain, wide)
+        is_same = texts_of(enabled) == texts_of(plain)
         migrated = wide
         if reference.is_broken:
             verdict = broken(mended(wide, wide.name, plain.remaining), is_same, open_findings)
@@ -119,7 +122,11 @@ def verify(
                 verdict = replace(
                     verifier.judge(migrated, reference, open_findings), run=verdict.run
                 )
-        original = verifier.run({}, reference, "original") if changes(plain, wide) else migrated
+        original = migrated
+        if plain.files and unedited.run.held:
+            original = verifier.run({}, reference, "original")
+        elif plain.files:
+            original = reference.beside(unedited.whole)
         if timing and verdict.ok:
             verdict = verifier.timed(verdict, texts_of(enabled), reference)
         done = Verification(
@@ -203,16 +210,6 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
     if mixed.skipped and verdict.ok:
         count = len(mixed.skipped)
         yield f"The loss scaler skipped {count} step{'s' * (count > 1)} in mixed, which is normal."
-    if apart := {update.step for update in mixed.updates if update.other_batch}:
-        yield (
-            f"In {len(apart)} of {len(mixed.steps)} steps the model's own results led to other "
-            "data than in float32. Their losses and gradients were not compared."
-        )
-    if verdict.was_calibrated:
-        yield (
-            "The gradients are far from float32's, but this model is that sensitive: rounding its "
-            "weights alone moves them about as far."
-        )
     if reference.whole.crash:
         yield (
             f"With its training cut short, the program {what_went_wrong(reference.whole)} It "
@@ -221,10 +218,6 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
         )
     if mixed.was_stopped:
         yield "A training loop could not be cut short, so what follows it was not run."
-    for name, reason in mixed.not_replayed.items():
-        yield f"The layers of {name} could not be replayed: {reason.splitlines()[0]}"
-    if mixed.status == "ok" and len(wide.steps) != len(mixed.steps):
-        yield f"{wide.name} took {len(wide.steps)} steps and mixed {len(mixed.steps)}."
 
 
 def _migration_notes(
@@ -233,7 +226,7 @@ def _migration_notes(
     original, migrated, mixed = done.runs
     apart = original.deviation or 0
     is_comparable = original.status == migrated.status == "ok" and not done.reference
-    if is_comparable and apart > done.limits.tolerance and done.verdict.repeats:
+    if is_comparable and apart > done.limits.tolerance:
         changes = [f for f in result.findings if f.applied and f.changes_float32]
         rules = sorted({f.rule for f in changes if show_path(f.place.path) in migrated.loaded})
         cause = f": {', '.join(rules)} changes what it computes" if rules else ""

@@ -1,5 +1,6 @@
 """What one run showed."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from ampfix.results import Finding, Place
 from ampfix.verify.device import Device
 from ampfix.verify.operations import Heal, Seen
 from ampfix.verify.positions import Site
+from ampfix.verify.shadowed import Shadowed
 
 Status = Literal["ok", "error", "non-finite", "timeout", "not-run"]
 HALF = ("bfloat16", "float16")
@@ -71,6 +73,9 @@ class Crash:
     values: tuple[Value, ...] = ()
     """What the failing expression names."""
 
+    forward: Site | None = None
+    """For a crash in a backward pass, the line that was being differentiated."""
+
     step: int | None = None
     is_after_cut: bool = False
     """Whether the training had been cut short by then."""
@@ -131,14 +136,6 @@ class Step(NamedTuple):
     """Where the loss is differentiated."""
 
 
-class Distance(NamedTuple):
-    """The lengths of a vector's error, of that vector in float32, and of the vector itself."""
-
-    error: float
-    expected: float
-    size: float
-
-
 @dataclass(frozen=True, slots=True)
 class Update:
     """One optimizer's part in a step."""
@@ -154,27 +151,15 @@ class Update:
     non_finite: tuple[str, ...] = ()
     """The layers whose gradients held inf or NaN."""
 
-    other_batch: bool = False
-    """Whether the model's own results had led to other data than in float32."""
+    gradients: Mapping[str, float] = field(default_factory=dict)
+    """The length of each layer's unscaled gradient."""
 
-    gradients: Mapping[str, Distance] = field(default_factory=dict)
-    changes: Mapping[str, Distance] = field(default_factory=dict)
-    """How each layer's weights moved."""
+    change: float = 0.0
+    """How far a sample of the weights moved."""
 
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """How far a layer's result or a variable is from float32's."""
-
-    layer: str | None
-    site: Site | None
-    error: float
-    dtypes: tuple[str, ...] = ()
-    largest: float | None = None
-    """The largest magnitude that it should have had."""
-
-    largest_input: float | None = None
-    variable: str | None = None
+    @property
+    def gradient(self) -> float:
+        return math.hypot(*self.gradients.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,18 +178,11 @@ class Run:
     trains: bool = False
     has_optimizer: bool = False
     layers: tuple[Layer, ...] = ()
-    replays: tuple[Reading, ...] = ()
-    """Each call of a layer on float32's own inputs, in the order in which they ended."""
+    shadowed: Shadowed = field(default_factory=Shadowed)
+    start: tuple[tuple[float, ...], ...] = ()
+    """Samples of the data and the weights of the first step."""
 
-    not_replayed: Mapping[str, str] = field(default_factory=dict)
-    """The error that stopped each model's replay."""
-
-    statements: tuple[Reading, ...] = ()
-    """The first variable to go wrong in each replayed layer, and in the first step."""
-
-    bad_gradient: Reading | None = None
-    """The operator whose gradient was the first to be inf or NaN."""
-
+    edits_not_run: tuple[Place, ...] = ()
     touches: Mapping[Site, str] = field(default_factory=dict)
     """The calls that clip gradients or hook on to them."""
 
@@ -217,9 +195,6 @@ class Run:
     why_ignored: str | None = None
     """Why a library left the precision that it was asked for unused."""
 
-    is_reshaped: bool = False
-    """Whether its first batch had another shape than the float32 run's."""
-
     was_wrapped: bool = False
     """Whether the probe put autocast round its models."""
 
@@ -227,15 +202,12 @@ class Run:
     """Whether it was ended inside a loop that could not be cut."""
 
     is_traced: bool = False
-    """Whether its steps ran in a TensorFlow graph, where statements cannot be watched."""
+    """Whether it ran graphs of TensorFlow or JAX, inside which there are no shadows."""
 
     was_run: bool = True
     crash: Crash | None = None
     timed_out: bool = False
     non_finite: tuple[NonFinite, ...] = ()
-    work: Mapping[str, int] = field(default_factory=dict)
-    """The multiplications of matmuls and convolutions in a forward pass, by dtype."""
-
     kept_bytes: int | None = None
     """What a forward pass keeps for the backward pass."""
 
@@ -270,8 +242,9 @@ class Run:
     @property
     def half_share(self) -> float | None:
         """The share of the matmul and convolution work that ran in half."""
-        total = sum(self.work.values())
-        return sum(self.work.get(dtype, 0) for dtype in HALF) / total if total else None
+        work = self.shadowed.work
+        total = sum(work.values())
+        return sum(work.get(dtype, 0) for dtype in HALF) / total if total else None
 
     def layer(self, name: str | None) -> Layer | None:
         return next((layer for layer in self.layers if layer.name == name), None)

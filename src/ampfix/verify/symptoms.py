@@ -1,53 +1,49 @@
 """The ways in which a run that finished can differ from float32 by more than rounding."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
 from typing import Literal
 
 from ampfix.verify import comparison
-from ampfix.verify.comparison import Drift, Gap
+from ampfix.verify.probe.shadows.provenance import WRONG
 from ampfix.verify.runs import Run, Update
+from ampfix.verify.shadowed import Growth, Reading
 from ampfix.verify.wording import percent
 
-LAYER_LIMIT = 0.08
-"""For a layer's own error, on float32's inputs."""
+LAYER_LIMIT = WRONG
+_LIMITS = {
+    **dict.fromkeys(("layer", "argument", "result"), LAYER_LIMIT),
+    "state": 0.25,
+    "cache": 0.0,
+    "choice": 0.5,
+    "integer": 0.02,
+}
 
 GRADIENT_LIMIT = 0.15
 LAYER_GRADIENT_LIMIT = 0.40
-SIZE_FACTOR = 2.0
-"""By which a gradient or an update may be longer or shorter."""
+DRIFT_FACTOR = 8.0
+"""Rounding adds up in a deep network, whose gradients may be this much worse than its layers."""
 
-NOISE_FACTOR = 4.0
-"""An error passes if rounding the weights alone gives float32 one that is this much smaller."""
+SIZE_FACTOR, LOOSE_SIZE_FACTOR = 2.0, 8.0
+"""By which gradients and updates may differ in size: from the same batch, and from another."""
 
-_REPEATS = 0.01
+_FEWEST_UPDATES = 3
+"""On other batches, one layer's gradient may be of any size a few times."""
 
 
 @dataclass(frozen=True, slots=True)
 class Symptom:
-    kind: Literal["no-update", "layer", "size", "gradient", "loss"]
+    kind: Literal["no-update", "value", "size", "gradient", "loss"]
     text: str
     update: Update | None = None
     layers: tuple[str, ...] = ()
     """The layers that show it."""
 
-
-@dataclass(frozen=True, slots=True)
-class Noise:
-    """What a second float32 run shows. Its later steps start from rounded weights."""
-
-    repeats: bool = True
-    drifts: dict[int, Drift] = field(default_factory=dict)
-    layers: dict[str | None, float] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, control: Run, wide: Run, exact_steps: int) -> "Noise":
-        exact = [update for update in control.updates if update.step <= exact_steps]
-        errors = [drift.gradient.error for drift in comparison.drifts(exact).values()]
-        errors.append(comparison.deviation(control, wide, exact_steps) or 0)
-        repeats = max(errors) < _REPEATS and not any(update.other_batch for update in exact)
-        rounded = comparison.drifts(control.updates[len(exact) :])
-        return cls(repeats, rounded, comparison.replay_errors(control))
+    reading: Reading | None = None
+    growths: tuple[Growth, ...] = ()
 
 
 def missing_updates(run: Run, wide: Run) -> Iterator[Symptom]:
@@ -62,7 +58,7 @@ def missing_updates(run: Run, wide: Run) -> Iterator[Symptom]:
         made = [number for number, update in enumerate(attempts) if not update.skipped]
         skips = [update for update in attempts if update.skipped]
         # A scaler may need a few halvings, so a short late phase proves nothing.
-        if not made and (len(attempts) >= 16 or len(attempts) >= len(run.steps)):
+        if not made and len(attempts) >= min(8, len(run.steps)):
             text = (
                 f"{name} made no update: the loss scaler skipped each one of its {len(skips)} steps"
             )
@@ -73,48 +69,118 @@ def missing_updates(run: Run, wide: Run) -> Iterator[Symptom]:
         yield Symptom("no-update", text, skips[-1], skips[-1].non_finite)
 
 
-def drift(run: Run, tolerance: float, noise: Noise) -> Iterator[Symptom]:
-    errors = comparison.replay_errors(run)
-    limits = {name: max(LAYER_LIMIT, NOISE_FACTOR * noise.layers.get(name, 0)) for name in errors}
-    if wrong := [name for name, error in errors.items() if name and error > limits[name]]:
-        error = errors[wrong[0]]
-        how = f"is {percent(error)} off" if error < float("inf") else "gives inf or NaN"
-        more = f", and {len(wrong) - 1} more are off too" if wrong[1:] else ""
-        text = f"layer {wrong[0]} {how} on float32's own inputs{more}"
-        yield Symptom("layer", text, layers=tuple(wrong))
-    for key, found in comparison.drifts(run.updates).items():
-        if symptom := _of_optimizer(found, noise.drifts.get(key)):
+def wrong_readings(run: Run) -> list[Reading]:
+    """The values that are usually too far off, in the order in which they were first made."""
+    typical = [r for r in comparison.typical(run.shadowed.readings) if r.kind != "loss"]
+    # An untrained model's scores all tie, so its choices say nothing once there are later ones.
+    latest = {reading.series: reading.phase for reading in typical}
+    kept = (r for r in typical if r.kind != "choice" or r.phase == latest[r.series])
+    return [reading for reading in kept if reading.own > _LIMITS[reading.kind]]
+
+
+def _describe(reading: Reading) -> str:
+    name, error = reading.name, percent(reading.error)
+    at = f" at {reading.site.place}" if reading.site else ""
+    how = f"is {error} off" if math.isfinite(reading.error) else "is inf or NaN"
+    return {
+        "layer": f"layer {name} {how}",
+        "argument": f"an argument of the call{at} {how}",
+        "result": f"a number that leaves the framework{at} {how}",
+        "state": f"layer {name} stores a value that has been through half, and loses its updates",
+        "cache": f"autocast's cache gives the code{at} weights from before their last update",
+        "choice": f"the choices that are made{at} are not those of float32",
+        "integer": f"{error} of the integers that are made{at} are wrong",
+    }[reading.kind]
+
+
+def _places(growths: tuple[Growth, ...]) -> frozenset[object]:
+    """Layers of one class share their lines, and a library's differ only by their names."""
+    return frozenset(growth.operation.site for growth in growths)
+
+
+def wrong_values(run: Run) -> Iterator[Symptom]:
+    """One symptom for each place at which an error grew."""
+    groups: dict[object, list[Reading]] = {}
+    for reading in wrong_readings(run):
+        groups.setdefault(
+            "cache"
+            if reading.kind == "cache"
+            else (_places(reading.growths), reading.kind == "state"),
+            [],
+        ).append(reading)
+    for first, *rest in groups.values():
+        layers = tuple(dict.fromkeys(r.name for r in (first, *rest) if r.name))
+        more = f" (and {len(layers) - 1} more like it)" if layers[1:] else ""
+        growths = tuple(dict.fromkeys(g for r in (first, *rest) for g in r.growths))
+        yield Symptom("value", _describe(first) + more, None, layers, first, growths)
+
+
+def drift(run: Run, wide: Run, tolerance: float) -> Iterator[Symptom]:
+    values = list(wrong_values(run))
+    yield from values
+    named = frozenset().union(*(_places(symptom.growths) for symptom in values))
+    sizes = list(_wrong_sizes(run, wide))
+    yield from sizes
+    for symptom in _wrong_gradients(run):
+        # After a wrong value, the gradients at its line are no news.
+        if not (values and _places(symptom.growths) & named):
             yield symptom
     if run.deviation is not None and run.deviation > tolerance:
+        worst = comparison.loss_error(run)
         yield Symptom(
             "loss",
             f"the {'losses' if run.steps else 'outputs'} of {run.name} are {percent(run.deviation)}"
             f" from those of {run.compared_with}; the tolerance is {percent(tolerance)}",
+            growths=worst.growths if worst and worst.error > tolerance else (),
         )
 
 
-def _of_optimizer(found: Drift, noise: Drift | None) -> Symptom | None:
-    name = f"optimizer {found.first.optimizer}"
-    for what, gap in (("gradients", found.gradient), ("updates", found.change)):
-        if not 1 / SIZE_FACTOR < gap.size < SIZE_FACTOR:
-            text = f"the {what} of {name} are {gap.size:.2g} times as large as in float32"
-            return Symptom("size", text, found.first)
+def _wrong_sizes(run: Run, wide: Run) -> Iterator[Symptom]:
+    """Both sides of a run share its loss scale, so only the float32 run shows a wrong one."""
+    is_alike = comparison.start_alike(run, wide) and not run.skipped
+    factor = SIZE_FACTOR if is_alike else LOOSE_SIZE_FACTOR
+    theirs = comparison.by_optimizer(wide.updates)
+    for key, ours in comparison.by_optimizer(run.updates).items():
+        usual, name = theirs.get(key, []), f"optimizer {ours[0].optimizer}"
+        measures: list[tuple[str, float, Callable[[Update], float]]] = [
+            (f"gradients of {name}", factor, lambda update: update.gradient),
+            (f"updates of {name}", factor, lambda update: update.change),
+        ]
+        # Keras numbers its layers, and a second run may number them otherwise.
+        shared = [n for n in ours[0].gradients if usual and n in usual[0].gradients]
+        measures += [
+            (f"gradients of layer {n}", LOOSE_SIZE_FACTOR, partial(comparison.layer_share, n))
+            for n in shared
+        ]
+        for what, limit, size in measures:
+            ratios = comparison.size_ratios(ours, usual, size)
+            is_chance = len(ratios) < _FEWEST_UPDATES and "layer" in what and not is_alike
+            if ratios and not is_chance and (min(ratios) > limit or max(ratios) < 1 / limit):
+                text = f"the {what} are {median(ratios):.2g} times as large as in float32"
+                yield Symptom("size", text, next(u for u in ours if not u.skipped))
+                break
 
-    def is_off(gap: Gap, usual: Gap | None, limit: float) -> bool:
-        return gap.error > max(limit, NOISE_FACTOR * usual.error if usual else 0)
 
-    usual = noise.gradients if noise else {}
-    is_whole = is_off(found.gradient, noise.gradient if noise else None, GRADIENT_LIMIT)
-    limit = GRADIENT_LIMIT if is_whole else LAYER_GRADIENT_LIMIT
-    layers = tuple(n for n, gap in found.gradients.items() if is_off(gap, usual.get(n), limit))
-    if is_whole:
-        text = f"the gradients of {name} are {percent(found.gradient.error)} from float32's"
-    elif layers:
-        error = found.gradients[layers[-1]].error
-        text = f"the gradient of layer {layers[-1]} is {percent(error)} from float32's"
-    elif layers := tuple(n for n, gap in found.changes.items() if gap.size < SIZE_FACTOR**-2):
-        size = found.changes[layers[-1]].size
-        text = f"the weights of layer {layers[-1]} move {size:.2g} times as far as in float32"
-    else:
-        return None
-    return Symptom("gradient", f"{text} at the same weights", found.first, layers)
+def _wrong_gradients(run: Run) -> Iterator[Symptom]:
+    wrong = {reading.name for reading in wrong_readings(run)}
+    errors = comparison.layer_errors(run, own=False)
+    drifted = max((error for name, error in errors.items() if name not in wrong), default=0)
+    usual = min(DRIFT_FACTOR * drifted, 1)
+    updates = comparison.by_optimizer(run.updates)
+    for key, found in comparison.gradient_errors(run).items():
+        is_whole = found.whole > max(GRADIENT_LIMIT, usual)
+        limit = max(GRADIENT_LIMIT, usual) if is_whole else max(LAYER_GRADIENT_LIMIT, 2 * usual)
+        layers = tuple(name for name, error in found.layers.items() if error > limit)
+        if is_whole:
+            text = (
+                f"the gradients of optimizer {found.step.optimizer} are {percent(found.whole)} off"
+            )
+        elif layers:
+            text = f"the gradient of layer {layers[-1]} is {percent(found.layers[layers[-1]])} off"
+        else:
+            continue
+        blamed = (found.step.growths.get(name, ()) for name in reversed(layers))
+        growths = tuple(dict.fromkeys(growth for each in blamed for growth in each))
+        yield Symptom(
+            "gradient", text, next(iter(updates.get(key, ())), None), layers, None, growths
+        )

@@ -29,11 +29,11 @@ def agreement(mixed: Run, tolerance: float | None = None) -> str:
         allowed = "" if tolerance is None else f" (tolerance {percent(tolerance)})"
         parts.append(
             f"the {'losses' if mixed.steps else 'outputs'} stay within {percent(mixed.deviation)} "
-            f"of the {mixed.compared_with} run's{allowed}"
+            f"of float32's{allowed}"
         )
-    if errors := [drift.gradient.error for drift in comparison.drifts(mixed.updates).values()]:
+    if errors := [each.whole for each in comparison.gradient_errors(mixed).values()]:
         parts.append(f"the gradients within {percent(max(errors))}")
-    if layers := comparison.replay_errors(mixed).values():
+    if layers := comparison.layer_errors(mixed, own=False).values():
         parts.append(f"each layer within {percent(max(layers))}")
     return f"in {' and '.join(mixed.half)} {', '.join(parts)}"
 

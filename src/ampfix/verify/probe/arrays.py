@@ -7,87 +7,77 @@ import importlib
 import math
 from typing import Any
 
-_BUCKETS = 509
-_BLOCK = 4096
-_MASKED = -9e3
-"""Anything below this in both runs is a mask, whose exact value depends on the dtype."""
+MASKED = -9e3
+"""Anything below this on both sides is a mask, whose exact value depends on the dtype."""
 
 _OUTLIERS = 0.02
-"""The share of values that may differ freely: rounding flips an argmax or a threshold at times."""
+"""The share of values that may differ freely: a few always lie near a pole or a threshold."""
 
 
+@functools.cache
 def numpy() -> Any:
     """NumPy, which is imported only once a framework needs it."""
     return importlib.import_module("numpy")
 
 
-def is_float(array: Any) -> bool:
-    return "float" in array.dtype.name
-
-
 def is_numeric(array: Any) -> bool:
-    return is_float(array) or array.dtype.kind in "iub"
+    return "float" in array.dtype.name or array.dtype.kind in "iub"
 
 
-@functools.lru_cache(maxsize=64)
-def _signs(count: int) -> Any:
-    return numpy().random.RandomState(0).choice([-1.0, 1.0], count)
+@functools.lru_cache(maxsize=1024)
+def scattered(size: int, count: int) -> Any:
+    """`count` indices that are spread over `size` items, with no stride that a shape has."""
+    return numpy().arange(count, dtype="int64") * 2_654_435_761 % size
 
 
-def sketch(array: Any) -> Any:
-    """A random projection, which is linear and nearly keeps lengths, also of sparse arrays."""
-    np = numpy()
-    flat = np.asarray(array).reshape(-1)
-    if flat.dtype.kind == "c":
-        flat = flat.view(flat.real.dtype)
-    rows = flat.size // _BUCKETS
-    total = flat[rows * _BUCKETS :].astype("float64")
-    if rows:
-        total = np.pad(total, (0, _BUCKETS - total.size))
-        matrix, signs = flat[: rows * _BUCKETS].reshape(rows, _BUCKETS), _signs(rows)
-        with np.errstate(all="ignore"):
-            for start in range(0, rows, _BLOCK):
-                block = slice(start, start + _BLOCK)
-                total += signs[block] @ matrix[block].astype("float64")
-    return total
-
-
-def sample(array: Any, count: int = 1024) -> Any:
-    """At most `count` values, from the same scattered places of every array of that size."""
+def sample(array: Any, count: int) -> Any:
+    """At most `count` values, from the same places of every array of that size."""
     flat = array.reshape(-1)
     if flat.size > count:
-        flat = flat[numpy().arange(count, dtype="int64") * 2_654_435_761 % flat.size]
-    return flat.astype("float64")
+        flat = flat[scattered(flat.size, count)]
+    return flat.astype("complex128" if flat.dtype.kind == "c" else "float64").view("float64")
 
 
 def norm(array: Any) -> float:
     with numpy().errstate(all="ignore"):
-        return float(numpy().linalg.norm(array))
+        wide = array if array.dtype.kind == "c" else array.astype("float64", copy=False)
+        return float(numpy().linalg.norm(wide))
+
+
+def _ordinary(array: Any) -> Any:
+    return array[(array > MASKED) & (array < math.inf)]
+
+
+def typical(array: Any) -> float:
+    """The root mean square, without masks."""
+    kept = _ordinary(array)
+    return norm(kept) / math.sqrt(kept.size or 1)
 
 
 def largest(array: Any) -> float:
     """The largest finite magnitude."""
     np = numpy()
-    sizes = np.abs(array.astype("float64" if array.dtype.itemsize > 4 else "float32"))
+    sizes = np.abs(array if array.dtype.itemsize > 2 else array.astype("float32"))
     return float(sizes[np.isfinite(sizes)].max(initial=0))
+
+
+def _comparable(values: Any, expected: Any) -> Any:
+    return numpy().isfinite(expected) & ~((values < MASKED) & (expected < MASKED))
+
+
+def has_overflow(values: Any, expected: Any) -> bool:
+    """Whether a value is inf or NaN where the expected one is neither that nor a mask."""
+    values = values if values.dtype.itemsize > 2 else values.astype("float32")
+    return bool((_comparable(values, expected) & ~numpy().isfinite(values)).any())
 
 
 def error(values: Any, expected: Any, floor: float = 0.0) -> float:
     """The relative distance between two samples. `floor` is the least size of a typical value."""
     np = numpy()
-    kept = np.isfinite(expected) & ~((values < _MASKED) & (expected < _MASKED))
+    kept = _comparable(values, expected)
     values, expected = values[kept], expected[kept]
     if not np.isfinite(values).all():
         return math.inf
     gaps = np.sort(np.abs(values - expected))
     distance = norm(gaps[: gaps.size - int(gaps.size * _OUTLIERS)])
-    return distance / max(norm(expected), floor * math.sqrt(gaps.size), 1e-6)
-
-
-def rounded(array: Any, precision: str) -> Any:
-    """The values with as many significant bits as a half dtype has."""
-    if not is_float(array):
-        return array
-    np, steps = numpy(), 2 ** (8 if precision == "bfloat16" else 11)
-    fraction, exponent = np.frexp(array)
-    return np.asarray(np.ldexp(np.round(fraction * steps) / steps, exponent), array.dtype)
+    return distance / max(norm(expected), floor * math.sqrt(gaps.size), 1e-30)

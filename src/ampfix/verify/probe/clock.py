@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from .journal import ByIdentity, Journal
-from .keras_optimizers import OptimizerWatcher
+from .keras.optimizers import OptimizerWatcher
 from .patching import Function, around
 from .steps import stop
-from .tf_graphs import function_type
+from .tensorflow.graphs import function_type
 
 
 class Clock(OptimizerWatcher):

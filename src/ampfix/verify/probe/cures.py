@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from . import operands
 from .nesting import tensors_in
 from .operands import HALF, Array
-from .torch_replay import autocast_regions
+from .torch.tensors import autocast_regions
 
 Slots = Mapping[Any, Any]
 """An operation's operands: by position, by keyword, and under `RECEIVER`."""

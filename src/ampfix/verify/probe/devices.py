@@ -12,7 +12,7 @@ from typing import Any
 
 from .journal import Journal
 from .patching import Function, ImportWatcher, around
-from .torch_functions import see_through_wrappers
+from .torch.functions import see_through_wrappers
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 

@@ -105,6 +105,15 @@ class Files:
             frame = frame.f_back
         return tuple(lines)
 
+    def line(self) -> Line | None:
+        """The first of `stack`."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            if path := self.path(frame.f_code.co_filename):
+                return path, frame.f_lineno
+            frame = frame.f_back
+        return None
+
     def builder(self, instance: object) -> tuple[Line, ...]:
         """As `stack`, from the line that constructs `instance` and not from its `__init__`."""
         lines = []

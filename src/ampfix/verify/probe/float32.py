@@ -9,7 +9,7 @@ from typing import Any
 from .operands import HALF
 from .patching import Function, around
 from .tensors import dtype_name
-from .torch_steps import grad_scaler
+from .torch.steps import grad_scaler
 
 Held = Callable[[str], None]
 """Is told each half dtype that the program asked for in vain."""

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import json
 import math
+import multiprocessing
 import os
 import sys
 import weakref
@@ -13,7 +14,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from .files import Files, Line
-from .recording import Recording, process_name
 
 SAMPLE = 256
 """How many values of a model's output are kept for comparison."""
@@ -44,10 +44,16 @@ class ByIdentity(dict[int, Any]):
         self[id(owner)] = fact
 
 
+def _process_name() -> list[int]:
+    """The same in every run: the rank that a launcher gave, or the way down the workers."""
+    workers = multiprocessing.current_process()._identity
+    rank = os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or "0"
+    return list(workers) or [int(rank) if rank.isdigit() else 0]
+
+
 class Journal:
     def __init__(self, plan: Mapping[str, Any], files: Files) -> None:
         self.files = files
-        self.recording = Recording(plan["recording"], plan["is_reference"])
         self.gauges: list[Callable[[], int | None]] = []
         """Each gives a framework's peak use of GPU memory in bytes, if it uses a GPU."""
         self.owners = ByIdentity()
@@ -60,7 +66,7 @@ class Journal:
         self._said: set[Any] = set()
 
     def write(self, event: str, **facts: Any) -> None:
-        line = json.dumps({"event": event, "process": process_name(), **facts}) + "\n"
+        line = json.dumps({"event": event, "process": _process_name(), **facts}) + "\n"
         os.write(self._file, line.encode())
 
     def once(self, event: str, **facts: Any) -> None:

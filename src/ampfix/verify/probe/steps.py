@@ -12,8 +12,11 @@ from typing import Any, NoReturn
 from .files import Line
 from .journal import Journal, leave
 
+SPARE = 20
+"""How many steps a loss scaler may skip for each optimizer, beyond those that were asked for."""
+
 _OPTIMIZERS = 4
-"""So many get spare steps of their own, and the steps anew if they start late, to fine-tune."""
+"""Up to this many optimizers get spare steps, and all the steps again if they start late."""
 
 _OVERRUN = 200
 """A loop that takes this many steps too many cannot be cut, and the run ends inside it."""
@@ -26,27 +29,29 @@ class Steps:
         self.taken = 0
         self.waits: list[Callable[[], None]] = []
         """Each returns once a framework has done the work that it has queued."""
-        self.after_step: list[Callable[[], None]] = []
+        self.after_step: list[Callable[[bool], None]] = []
+        """Each is told whether the step had a finite loss and was not skipped."""
+        self.optimizers = 0
+        self.is_cut = False
+        self.skipping: set[Any] = set()
+        """The optimizers whose latest step a loss scaler skipped."""
         self._steps: int = plan["steps"]
-        self._spare: int = plan["spare"]
-        self._limit = self._steps + self._spare
-        self._optimizers = 0
+        self._limit: int = self._steps
+        self._made = 0
         self._threads = {threading.get_ident()}
         self._losses: list[float] = []
         self._at: Line | None = None
 
-    def extend(self, spare: int) -> None:
-        self._spare += spare
-        self._limit += spare
-
     def meet_optimizer(self) -> None:
         """Take note that an optimizer is making its first step."""
-        self._optimizers += 1
-        if not (self._losses and 1 < self._optimizers <= _OPTIMIZERS):
-            return
-        if self.taken >= self._limit:
-            self._limit = self.taken + self._steps
-        self._limit += self._spare
+        self.optimizers += 1
+        if self._losses and 1 < self.optimizers <= _OPTIMIZERS and self._made >= self._limit:
+            self._limit, self.is_cut = self._made + self._steps, False
+
+    @property
+    def _last(self) -> int:
+        """The step after which the training is cut, however many were skipped."""
+        return self._limit + SPARE * min(max(self.optimizers, 1), _OPTIMIZERS)
 
     def count(self) -> int:
         for wait in self.waits:
@@ -56,9 +61,11 @@ class Steps:
     def must_cut(self, since: int = 0) -> bool:
         """Whether to end a loop that began after `since` steps: it trains, and has had enough."""
         taken = self.count()
+        is_spent = taken >= self._last or (self._made >= self._limit and not self.skipping)
         # Another thread's loop may be the one that delivers the data.
-        if taken <= since or taken < self._limit or threading.get_ident() not in self._threads:
+        if taken <= since or not is_spent or threading.get_ident() not in self._threads:
             return False
+        self.is_cut = True
         self.journal.once("cut")
         return True
 
@@ -79,6 +86,9 @@ class Steps:
         loss = sum(self._losses)
         self._losses.clear()
         self.taken += 1
+        self._made += not (skipped and math.isfinite(loss))
+        if not math.isfinite(loss):
+            self.skipping.clear()  # No lower scale will help.
         self._threads.add(threading.get_ident())
         self.journal.write(
             "step",
@@ -91,8 +101,8 @@ class Steps:
         )
         self.journal.step = self.taken + 1
         for hook in self.after_step:
-            hook()
-        if self.taken >= self._limit + _OVERRUN:
+            hook(math.isfinite(loss) and not skipped)
+        if self.taken >= self._last + _OVERRUN:
             stop(self.journal)
 
 

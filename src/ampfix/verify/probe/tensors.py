@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from . import arrays
 from .files import Files, Line
 
 
@@ -29,8 +30,21 @@ class Tensors:
         """The values as a NumPy array, which may share their memory. Raises if there are none."""
         raise NotImplementedError
 
-    def maker(self, tensor: Any) -> Callable[[Any], Any]:
-        """A function that turns an array into a tensor of this one's dtype and device."""
+    def sample(self, tensor: Any, count: int) -> Any:
+        return arrays.sample(self.read(tensor), count)
+
+    def distance(self, tensor: Any, expected: Any) -> tuple[float, float]:
+        """The lengths of the difference and of `expected`."""
+        theirs = self.read(expected)
+        with arrays.numpy().errstate(all="ignore"):
+            gap = self.read(tensor).astype(theirs.dtype) - theirs
+        return arrays.norm(gap), arrays.norm(theirs)
+
+    def is_finite(self, tensor: Any) -> bool:
+        return bool(arrays.numpy().isfinite(self.read(tensor)).all())
+
+    def like(self, tensor: Any, array: Any) -> Any:
+        """An array as a tensor of this one's dtype and device."""
         raise NotImplementedError
 
     def total(self, tensor: Any) -> Any:
@@ -41,8 +55,9 @@ class Tensors:
         """Whether a bias's gradient is summed in half, and so is off in any healthy model."""
         return False
 
-    def reseed(self) -> None:
-        """Start the framework's own random stream anew, if it has one."""
+    def is_first_replica(self) -> bool:
+        """A strategy may run each step once for every device."""
+        return True
 
     def will_run(self) -> bool:
         """Whether operations made now are computed, and not just traced for shapes or export."""
@@ -52,6 +67,10 @@ class Tensors:
         """The graph that is being traced, if any."""
         return None
 
+    def is_recording(self) -> bool:
+        """Whether what is computed now may be differentiated."""
+        return False
+
     def stack(self) -> Sequence[Line]:
         """The user's lines that led to this call, innermost first."""
         return self.files.stack()
@@ -59,10 +78,3 @@ class Tensors:
     def when_computed(self, take: Callable[..., None], tensors: Sequence[Any]) -> None:
         """Call `take` with the tensors' values: now, or each time that the graph runs."""
         take(*map(self.read, tensors))
-
-    def exchange(
-        self, ask: Callable[..., Sequence[Any]], tensors: Sequence[Any], like: Sequence[Any]
-    ) -> list[Any]:
-        """As `when_computed`, for a function that answers with an array for each of `like`."""
-        answers = ask(*map(self.read, tensors))
-        return [self.maker(tensor)(array) for tensor, array in zip(like, answers)]

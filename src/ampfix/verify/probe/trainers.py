@@ -8,6 +8,8 @@ from .journal import Journal
 from .patching import Function, around
 from .steps import Steps
 
+_BATCHES = 16
+
 
 def cut_keras_fit(keras: Any, steps: Steps) -> None:
     @around(keras.callbacks.CallbackList, "on_train_batch_end")
@@ -16,6 +18,16 @@ def cut_keras_fit(keras: Any, steps: Steps) -> None:
         model = getattr(callbacks, "model", None)
         if model is not None and steps.must_cut():
             model.stop_training = True
+
+
+def cut_keras_evaluation(keras: Any) -> None:
+    """With no graphs an evaluation is slow, and its later batches have no shadows anyway."""
+
+    @around(keras.callbacks.CallbackList, "on_test_batch_end")
+    def batch_end(original: Function, callbacks: Any, batch: int, *args: Any, **kw: Any) -> None:
+        original(callbacks, batch, *args, **kw)
+        if batch >= _BATCHES and hasattr(getattr(callbacks, "model", None), "stop_evaluating"):
+            callbacks.model.stop_evaluating = True
 
 
 def cut_lightning(calls: Any, steps: Steps) -> None:

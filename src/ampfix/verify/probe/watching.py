@@ -9,24 +9,38 @@ from typing import Any
 
 from . import float32, seeds, trainers
 from .clock import Clock
+from .edited_lines import EditedLines
 from .healing import Healer
-from .jax_graphs import JaxGraphs
+from .jax import memory as jax_memory
+from .jax.graphs import JaxGraphs
+from .jax.shadows import JaxShadows
 from .journal import Journal
-from .keras_layers import KerasLayers
-from .keras_steps import KerasSteps
+from .keras.layers import KerasLayers
+from .keras.memory import Memory
+from .keras.steps import KerasSteps
 from .loops import Loops, with_cuts
-from .replay import Replay
-from .steps import Steps, stop
-from .tf_graphs import Graphs
-from .tf_losses import TapeLosses
-from .torch_data import watch_conversions, watch_datasets
-from .torch_layers import TorchLayers
-from .torch_losses import TorchLosses
-from .torch_steps import TorchSteps
-from .torch_tensors import TorchTensors
+from .shadows.readings import Readings
+from .shadows.schedule import Schedule
+from .steps import Steps
+from .tensorflow import memory as tf_memory
+from .tensorflow.graphs import Graphs
+from .tensorflow.losses import TapeLosses
+from .tensorflow.shadows import TensorFlowShadows
+from .torch.data import watch_conversions, watch_datasets
+from .torch.layers import TorchLayers
+from .torch.losses import TorchLosses
+from .torch.shadowing import Shadowing
+from .torch.steps import TorchSteps
+from .torch.storages import TorchShadows
+from .torch.tensors import TorchTensors
 from .updates import Updates
 
 Hooks = dict[str, Callable[[Any], None]]
+
+_KEPT_BYTES: dict[str, Callable[..., int | None]] = {
+    "tensorflow": tf_memory.kept_bytes,
+    "jax": jax_memory.kept_bytes,
+}
 
 
 class Watch:
@@ -36,21 +50,28 @@ class Watch:
         self.plan = plan
         self.journal = journal
         self.steps = Steps(plan, journal)
-        self.updates = Updates(plan, self.steps)
-        self.replay = Replay(journal)
+        self.updates = Updates(self.steps)
+        self.schedule = Schedule(self.steps, plan["shadows"])
+        self.readings = Readings(self.schedule)
         self.healer = Healer(journal, plan["healing"] or ())
-        self._has_spare = bool(plan["spare"])
+        self._memories: list[Memory] = []
 
     def install(self) -> Hooks:
         steps = self.steps
-        steps.after_step.append(self.replay.end_first_step)
         Loops(steps).install()
         if self.plan["healing"] is not None:
             self.healer.install()
-        self.journal.files.transform = with_cuts
+        edits = EditedLines(self.plan["edited"], self.journal)
+        edits.install()
+        self.journal.files.transform = lambda tree, name: edits.marked(with_cuts(tree, name), name)
         cut_lightning = functools.partial(trainers.cut_lightning, steps=steps)
         return {
             "torch": self._torch,
+            "torch.distributed.fsdp.sharded_grad_scaler": lambda module: (
+                self.torch_steps.watch_scaler(module.ShardedGradScaler)
+            ),
+            "torch.export": lambda module: self.shadowing.leave_out_export(module),
+            "torch.onnx": lambda module: self.shadowing.leave_out_export(module),
             "tensorflow": self._tensorflow,
             "keras": self._keras,
             "tf_keras": self._keras,
@@ -66,55 +87,63 @@ class Watch:
 
     def finish(self) -> None:
         self.steps.count()
-        self.replay.run()
+        if not self.journal.is_training:
+            self.schedule.report_work()
+        for memory in self._memories:
+            with self.schedule.paused():
+                memory.report()
 
     def _held(self, dtype: str) -> None:
         self.journal.once("held", dtype=dtype)
-        if dtype == "float16" and not self._has_spare and self.journal.recording.writes:
-            self._has_spare = True
-            self.steps.extend(self.plan["spare_for_float16"])
 
     def _torch(self, torch: Any) -> None:
-        seeds.seed_torch(torch)
+        torch.manual_seed(seeds.SEED)
         watch_conversions(torch, self.journal)
         watch_datasets(torch, self.journal)
-        self.torch = TorchTensors(torch, self.journal.files)
-        layers = TorchLayers(self.torch, self.updates, self.replay, self.plan["autocast"])
-        self.healer.frameworks["torch"] = self.torch
+        tensors = self.healer.frameworks["torch"] = TorchTensors(torch, self.journal.files)
+        self.shadowing = Shadowing(TorchShadows(tensors, self.readings))
+        layers = TorchLayers(self.shadowing, self.updates, self.plan["autocast"])
         self.healer.layers.append(layers.layers)
-        self.torch_losses = TorchLosses(torch, self.steps)
-        for part in (layers, self.torch_losses, TorchSteps(layers, self.torch_losses)):
+        self.torch_losses = TorchLosses(torch, self.shadowing.checks)
+        self.torch_steps = TorchSteps(tensors, self.torch_losses, self.updates)
+        for part in (layers, self.torch_losses, self.torch_steps):
             part.install()
+        if self.plan["shadows"]:
+            self.shadowing.install()
         if self.plan["float32"]:
             float32.hold_torch(torch, self._held, with_casts=True)
 
     def _tensorflow(self, tf: Any) -> None:
-        seeds.seed_tensorflow(tf)
-        self.graphs = Graphs(tf, self.journal)
-        self.graphs.install()
-        self.healer.frameworks["tensorflow"] = self.graphs
-        if self.plan["eagerly"]:
-            tf.config.run_functions_eagerly(True)
-            self.steps.after_step.append(lambda: stop(self.journal))
-        losses = TapeLosses(self.graphs, self.updates)
+        tf.random.set_seed(seeds.SEED)
+        graphs = self.healer.frameworks["tensorflow"] = Graphs(tf, self.journal)
+        graphs.install()
+        shadows = TensorFlowShadows(graphs, self.readings)
+        if self.plan["shadows"]:
+            shadows.install()
+        losses = TapeLosses(graphs, shadows.checks, self.updates)
         losses.install()
         self.tf_steps = KerasSteps(
-            self.graphs, self.updates, tf.convert_to_tensor, losses.note_scaling
+            shadows.checks, self.updates, tf.convert_to_tensor, losses.note_scaling
         )
         self.tf_steps.watch_family(tf.compat.v1.train.Optimizer)
         if self.plan["float32"]:
-            float32.hold_tensorflow(tf, self._held, lambda: bool(self.graphs.stack()))
+            float32.hold_tensorflow(tf, self._held, lambda: bool(graphs.stack()))
 
     def _keras(self, keras: Any) -> None:
         steps = self._keras_steps(keras)
         steps.watch_keras(keras)
-        layers = KerasLayers(keras, steps.tensors, self.updates, self.replay)
+        memory = None
+        if measure := _KEPT_BYTES.get(keras.backend.backend()):
+            self._memories.append(memory := Memory(steps.tensors, self.journal, measure))
+        layers = KerasLayers(keras, steps.checks, self.updates, memory)
         layers.install()
         self.healer.layers.append(layers.layers)
         if isinstance(steps.tensors, Graphs):
             # A nested function reports its own layers, so those before it must come first.
             steps.tensors.before_function.append(layers.report_so_far)
         trainers.cut_keras_fit(keras, self.steps)
+        if self.plan["shadows"] and keras.backend.backend() != "torch":
+            trainers.cut_keras_evaluation(keras)
         if self.plan["float32"]:
             float32.hold_keras(keras, self._held)
 
@@ -122,22 +151,25 @@ class Watch:
         backend = keras.backend.backend()
         if backend == "tensorflow":
             return self.tf_steps
+        as_tensor = keras.ops.convert_to_tensor
         if backend == "torch":
             note = functools.partial(self.torch_losses.note_scaling, scale=1.0)
-            return KerasSteps(self.torch, self.updates, keras.ops.convert_to_tensor, note)
+            return KerasSteps(self.shadowing.checks, self.updates, as_tensor, note)
         if backend != "jax":
             raise ValueError(f"it runs on {backend}, and verify needs tensorflow, torch or jax")
-        seeds.seed_jax(sys.modules["jax"])
         graphs = JaxGraphs(sys.modules["jax"], self.journal.files)
-        graphs.install(keras, self.steps)
-        return KerasSteps(graphs, self.updates, keras.ops.convert_to_tensor, graphs.note_scaling)
+        shadows = JaxShadows(graphs, self.readings)
+        graphs.install(keras, self.steps, shadows.checks.loss)
+        if self.plan["shadows"]:
+            shadows.install(keras)
+        return KerasSteps(shadows.checks, self.updates, as_tensor, graphs.note_scaling)
 
 
 class Timing:
     """Times the steps, and watches nothing else."""
 
     def __init__(self, plan: Mapping[str, Any], journal: Journal) -> None:
-        self.clock = Clock(journal, plan["steps"] + plan["spare"])
+        self.clock = Clock(journal, plan["steps"])
         self.holds: bool = plan["float32"]
 
     def install(self) -> Hooks:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..torch_functions import around_builtin
+from ..torch.functions import around_builtin
 from . import oracle
 from .dispatch import (
     HALF,

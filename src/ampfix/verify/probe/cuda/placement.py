@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any
 
 from ..patching import Function, around
-from ..torch_functions import around_builtin, see_through_wrappers
+from ..torch.functions import around_builtin, see_through_wrappers
 from . import aliases
 from .dispatch import Tensor, operators_at, register, torch
 

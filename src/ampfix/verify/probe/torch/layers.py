@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import threading
 import time
 from typing import Any
 
-from . import arrays
-from .journal import SAMPLE, ByIdentity, Layer
-from .nesting import map_tensors, tensors_in
-from .patching import Function, around
-from .replay import Replay
-from .tensors import dtype_name
-from .torch_replay import TorchModel, autocast_regions, statistics
-from .torch_tensors import TorchTensors
-from .updates import Updates
+from ..journal import SAMPLE, ByIdentity, Layer
+from ..nesting import map_tensors, tensors_in
+from ..patching import Function, around
+from ..shadows.values import State
+from ..tensors import dtype_name
+from ..updates import Updates
+from .shadowing import Shadowing
+from .tensors import autocast_regions
 
 
 class _Call(threading.local):
@@ -38,18 +36,16 @@ def _is_keras(module: Any) -> bool:
 
 
 class TorchLayers:
-    def __init__(
-        self, tensors: TorchTensors, updates: Updates, replay: Replay, autocast: str | None
-    ) -> None:
+    def __init__(self, shadowing: Shadowing, updates: Updates, autocast: str | None) -> None:
         """With `autocast`, every model is called under autocast to that dtype."""
-        self.torch = tensors.torch
-        self.tensors = tensors
+        self.torch = shadowing.torch
+        self.shadowing = shadowing
+        self.checks = shadowing.checks
+        self.schedule = shadowing.schedule
+        self.tensors = shadowing.shadows.tensors
         self.updates = updates
-        self.replay = replay
         self.journal = updates.journal
         self.autocast = getattr(self.torch, autocast) if autocast else None
-        self.statistics: dict[str, Any] = {}
-        """The running statistics of every model so far."""
         self.built = ByIdentity()
         self.layers = ByIdentity()
         self.by_name: dict[str, Layer] = {}
@@ -57,12 +53,21 @@ class TorchLayers:
         self.call = _Call()
 
     def install(self) -> None:
-        @around(self.torch.nn.Module, "__init__")
         def construct(original: Function, module: Any, /, *args: Any, **kwargs: Any) -> None:
             original(module, *args, **kwargs)
             self.built.put(module, self.journal.files.builder(module))
 
+        # A copy, such as each block of `nn.TransformerEncoder`, is made without `__init__`.
+        for method in ("__init__", "__setstate__"):
+            around(self.torch.nn.Module, method)(construct)
         around(self.torch.nn.Module, "__call__")(self._call)
+
+        @around(self.torch.nn.Module, "_replicate_for_data_parallel")
+        def replicate(original: Function, module: Any) -> Any:
+            replica = original(module)
+            if id(module) in self.layers:
+                self.layers.put(replica, self.layers[id(module)])
+            return replica
 
     def _name(self, root: Any) -> Layer:
         """Name a model and its layers. A loss that is made anew at each step keeps its name."""
@@ -83,7 +88,6 @@ class TorchLayers:
                 self.layers.put(module, self.by_name.setdefault(name, layer))
                 for weight in module.parameters(recurse=False):
                     self.journal.owners.put(weight, name)
-        self.statistics.update((f"{prefix}.{name}", b) for name, b in statistics(root))
         named: Layer = self.layers[id(root)]
         return named
 
@@ -91,8 +95,6 @@ class TorchLayers:
         if _is_keras(module) or not self.tensors.will_run():
             return original(module, *args, **kwargs)
         layer = self.layers.get(id(module)) or self._name(module)
-        if self.replay.is_running:
-            return self.replay.visit(layer, functools.partial(original, module), args, kwargs)
         call = self.call
         if call.is_open:
             return self._watch(layer, original, module, args, kwargs)
@@ -106,42 +108,56 @@ class TorchLayers:
         finally:
             totals, call.totals, call.floats, call.is_open = call.totals, [], [], False
             # Read only now, so that a GPU is waited for once a model and not once a layer.
-            with contextlib.suppress(Exception):
+            with self.schedule.paused(), contextlib.suppress(Exception):
                 for inner, total in totals:
                     self.journal.total(inner, total.item())
 
     def _model(self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any) -> Any:
-        self.replay.trace_first_step(self.tensors)
-        # Meta, nested and batched tensors have no values to read.
-        with contextlib.suppress(Exception):
-            inputs = list(map(self.tensors.read, tensors_in((args, kwargs), self.torch.Tensor)))
-            if layer.has_weights:
-                self.updates.batch(layer.name, inputs)
-            if self.replay.wants(layer.name, module.training):
-                self.replay.add(TorchModel(layer, module, self.tensors, (args, kwargs)), inputs)
-        result = self._watch(layer, original, module, args, kwargs)
+        torch, paused = self.torch, self.schedule.paused
+        if layer.has_weights and self.updates.wants_batch:
+            # Meta, nested and batched tensors have no values to read.
+            with paused(), contextlib.suppress(Exception):
+                inputs = tensors_in((args, kwargs), torch.Tensor)
+                self.updates.batch(list(map(self.tensors.read, inputs)))
+        with self.shadowing.in_this_thread():
+            self._track_state(module)
+            result = self._watch(layer, original, module, args, kwargs)
+            self._track_state(module)
         if layer.has_weights and self.call.floats and self.journal.wants_output:
-            with contextlib.suppress(Exception):
-                parts = [arrays.sample(self.tensors.read(y), SAMPLE) for y in self.call.floats]
+            with paused(), contextlib.suppress(Exception):
+                parts = [self.tensors.sample(y, SAMPLE) for y in self.call.floats]
                 self.journal.output([v for p in parts for v in p.tolist()], time.perf_counter())
         return result
 
+    def _track_state(self, model: Any) -> None:
+        """Name each stored tensor. A new one may have taken the place of another."""
+        shadows = self.shadowing.shadows
+        for module in model.modules() if self.schedule.has_step else ():
+            if not (layer := self.layers.get(id(module))):
+                continue
+            stored = {**vars(module), **module._buffers, **module._parameters}
+            for name, tensor in stored.items():
+                if isinstance(tensor, self.torch.Tensor) and tensor.is_floating_point():
+                    is_trained = tensor.requires_grad and tensor.is_leaf
+                    known, state = shadows.state(tensor), State(layer.name, name, is_trained)
+                    if known is None or known.is_trained != is_trained:
+                        shadows.track(tensor, state)
+                        self.checks.state(state, tensor)
+
     def _watch(self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any) -> Any:
-        torch, outputs = self.torch, []
-        try:
-            result = original(module, *args, **kwargs)
-            outputs = tensors_in(result, torch.Tensor)
-        finally:
-            inputs = tensors_in([*args, *kwargs.values()], torch.Tensor)
-            signature = tuple([x.dtype for x in inputs]), tuple([y.dtype for y in outputs])
-            if signature not in layer.signatures and not any(x.is_meta for x in inputs):
-                layer.signatures.add(signature)
-                self.journal.layer(layer, *([dtype_name(d) for d in side] for side in signature))
-        with contextlib.suppress(Exception):
+        torch, inputs = self.torch, tensors_in([*args, *kwargs.values()], self.torch.Tensor)
+        with self.checks.layer(layer.name, inputs) as outputs:
+            try:
+                result = original(module, *args, **kwargs)
+                outputs += tensors_in(result, torch.Tensor)
+            finally:
+                signature = tuple([x.dtype for x in inputs]), tuple([y.dtype for y in outputs])
+                if signature not in layer.signatures and not any(x.is_meta for x in inputs):
+                    layer.signatures.add(signature)
+                    self.journal.layer(layer, *(list(map(dtype_name, s)) for s in signature))
+        with self.schedule.paused(), contextlib.suppress(Exception):
             floats = [output.detach() for output in outputs if output.is_floating_point()]
-            for output in floats:
-                wide = torch.float32 if output.dtype == torch.float16 else None
-                self.call.totals.append((layer, output.sum(dtype=wide)))
+            self.call.totals += [(layer, self.tensors.total(output)) for output in floats]
             self.call.floats = floats or self.call.floats
         return result
 

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .patching import Function
+from ..patching import Function
 
 
 class _Replacement:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import threading
 import time
 from typing import Any
 
-from . import arrays
-from .journal import SAMPLE, ByIdentity, Layer
-from .keras_replay import KerasModel
-from .nesting import tensors_in
-from .patching import Function, around
-from .replay import Replay
-from .tensors import Tensors
-from .updates import Updates
+from .. import arrays
+from ..journal import SAMPLE, ByIdentity, Layer
+from ..nesting import tensors_in
+from ..patching import Function, around
+from ..shadows.checks import Checks
+from ..shadows.values import State
+from ..updates import Updates
+from .memory import Memory
 
 
 class _Call:
@@ -35,18 +34,20 @@ class _Open(threading.local):
 
 
 class KerasLayers:
-    def __init__(self, keras: Any, tensors: Tensors, updates: Updates, replay: Replay) -> None:
+    def __init__(self, keras: Any, checks: Checks, updates: Updates, memory: Memory | None) -> None:
+        """torch needs no `memory`: its graph shows what it keeps."""
         self.keras = keras
         self.backend = keras.backend.backend()
-        self.tensors = tensors
+        self.checks = checks
+        self.tensors = checks.tensors
         self.updates = updates
-        self.replay = replay
+        self.memory = memory
         self.journal = updates.journal
         self.built = ByIdentity()
         self.layers = ByIdentity()
-        self.stateless = ByIdentity()
+        self.tracked = ByIdentity()
         self.open = _Open()
-        self.arrays = (tensors.kind, arrays.numpy().ndarray)
+        self.arrays = (self.tensors.kind, arrays.numpy().ndarray)
         scope = sys.modules.get("keras.src.backend.common.symbolic_scope")
         self._finds_shapes = getattr(scope, "in_symbolic_scope", bool)
 
@@ -58,21 +59,15 @@ class KerasLayers:
 
         around(self.keras.layers.Layer, "__call__")(self._call)
         around(self.keras.layers.Layer, "stateless_call")(self._stateless_call)
-        around(self.keras.losses.Loss, "__call__")(self._loss)
+        around(self.keras.metrics.Mean, "update_state")(self._metric)
 
     def _will_run(self) -> bool:
         return self.tensors.will_run() and not self._finds_shapes()
 
-    def _loss(self, original: Function, loss: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """A loss that the user wrote is replayed as a layer is."""
-        body = self.journal.files.definition(getattr(loss, "fn", type(loss).call))
-        if not (body and self._will_run()):
-            return original(loss, *args, **kwargs)
-        layer = Layer(f"the loss at {body[0]}: {loss.name}", "Loss", (), False, body)
-        if self.replay.is_running:
-            return self.replay.visit(layer, functools.partial(original, loss), args, kwargs)
-        self._take_batch(layer, loss, args, kwargs)
-        return original(loss, *args, **kwargs)
+    def _metric(self, original: Function, metric: Any, values: Any, *args: Any, **kw: Any) -> Any:
+        """Nearly every metric is a mean, and its variables would lose the shadows."""
+        self.checks.result(values, is_averaged=True)
+        return original(metric, values, *args, **kw)
 
     def _stateless_call(
         self,
@@ -94,15 +89,11 @@ class KerasLayers:
             )
             return result
 
-        self.stateless.put(layer, True)
         return (self._call(call, layer, *args, **kwargs), *updates)
 
     def _call(self, original: Function, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not self._will_run():
             return original(layer, *args, **kwargs)
-        if self.replay.is_running:
-            known = self.layers.get(id(layer))
-            return self.replay.visit(known, functools.partial(original, layer), args, kwargs)
         inputs = tensors_in([*args, *kwargs.values()], self.arrays)
         graph, calls, names = self.tensors.graph(), self.open.calls, self.open.names
         # A recurrent cell runs in a loop of its own; the layer around it shows what it gave.
@@ -110,21 +101,22 @@ class KerasLayers:
         is_outermost = not calls or (calls[-1].graph != graph and not is_nested)
         if is_outermost:
             calls.append(_Call(graph))
-        call, outputs = calls[-1], []
-        if not names and inputs and graph is None:
-            self.replay.trace_first_step(self.tensors)
+        call, paused = calls[-1], self.checks.schedule.paused
         names.append(layer.name)
         try:
-            result = original(layer, *args, **kwargs)
-            outputs = tensors_in(result, self.tensors.kind)
-            if outputs:
-                known = self._describe(layer, inputs, outputs)
-                if call.graph == graph:
-                    self._add_totals(call, known, outputs)
-                if is_outermost:
-                    self._report(call, len(names) == 1 and known.has_weights)
-                if len(names) == 1:
-                    self._take_batch(known, layer, args, kwargs)
+            self._track_state(layer)
+            with self.checks.layer(self._name(layer), inputs) as outputs:
+                result = original(layer, *args, **kwargs)
+                outputs += tensors_in(result, self.tensors.kind)
+            with paused():
+                if outputs:
+                    known = self._describe(layer, inputs, outputs)
+                    if call.graph == graph:
+                        self._add_totals(call, known, outputs)
+                    if is_outermost:
+                        self._report(call, len(names) == 1 and known.has_weights)
+                    if len(names) == 1 and known.has_weights:
+                        self._take_batch(layer, args, kwargs)
             return result
         except Exception:
             if inputs:
@@ -137,32 +129,37 @@ class KerasLayers:
             if is_outermost:
                 calls.pop()
 
-    def _take_batch(self, layer: Layer, owner: Any, args: Any, kwargs: Any) -> None:
+    def _name(self, layer: Any) -> str:
+        if known := self.layers.get(id(layer)):
+            return str(known.name)
+        return str(layer.name) if self.backend == "torch" else "/".join(self.open.names)
+
+    def _track_state(self, layer: Any) -> None:
+        """A layer that is built in its first call is taken at its second."""
+        if self.checks.schedule.is_on and layer.built and id(layer) not in self.tracked:
+            self.tracked.put(layer, True)
+            with contextlib.suppress(Exception):
+                for weight in layer.weights:
+                    name = weight.name.rpartition("/")[2].partition(":")[0]
+                    state = State(self._name(layer), name, weight.trainable and layer.trainable)
+                    self.checks.shadows.track_variable(weight, state)
+
+    def _take_batch(self, model: Any, args: Any, kwargs: Any) -> None:
         inputs = tensors_in((args, kwargs), self.tensors.kind)
-        is_training = kwargs.get("training") is True or layer.kind == "Loss"
         if any(self.tensors.dtype(x) in ("variant", "resource") for x in inputs):
             return
-        model = None
-        if self.replay.wants(layer.name, is_training):
-            arguments = (args, kwargs)
-            model = KerasModel(layer, is_training, self.tensors, arguments, owner, self.backend)
-            model.is_stateless = id(owner) in self.stateless
-
-        def take(*values: Any) -> None:
-            if layer.has_weights:
-                self.updates.batch(layer.name, values)
-            if model:
-                self.replay.add(model, values)
-
-        with contextlib.suppress(NotImplementedError):  # A meta tensor has no values.
-            self.tensors.when_computed(take, inputs)
+        if self.memory and self.tensors.is_recording():
+            self.memory.add(model, args, kwargs)
+        if self.updates.wants_batch and self.tensors.is_first_replica():
+            with contextlib.suppress(NotImplementedError):  # A meta tensor has no values.
+                self.tensors.when_computed(lambda *values: self.updates.batch(values), inputs)
 
     def _describe(self, layer: Any, inputs: list[Any], outputs: list[Any]) -> Layer:
         known: Layer | None = self.layers.get(id(layer))
         if known is None:
             # A tf_keras model that has failed to build refuses to list its weights.
             weights = layer.weights if outputs else []
-            name = layer.name if self.backend == "torch" else "/".join(self.open.names)
+            name = self._name(layer)
             function = layer.function if type(layer).__name__ == "Lambda" else type(layer).call
             built, body = self.built.get(id(layer), ()), self.journal.files.definition(function)
             known = Layer(name, type(layer).__name__, built, bool(weights), body)

@@ -1,6 +1,6 @@
 """Getting values out of TensorFlow, whether it runs eagerly or is tracing a `tf.function`.
 
-Graphs stay graphs, since some faults show only there. They call back into Python as they run.
+Some faults show only in a graph, so one run keeps its graphs. They call back into Python.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import arrays
-from .files import Line
-from .journal import Journal
-from .patching import Function, around
-from .tensors import Tensors
+from .. import arrays
+from ..files import Line
+from ..journal import Journal
+from ..patching import Function, around
+from ..tensors import Tensors
 
 
 class _Tracing(threading.local):
@@ -49,6 +49,7 @@ class Graphs(Tensors):
 
         @around(function, "__call__")
         def call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+            self.journal.once("graph")
             for hook in self.before_function:
                 hook()
             return original(*args, **kwargs)
@@ -72,19 +73,10 @@ class Graphs(Tensors):
         return int(self.tf.config.experimental.get_memory_info(self._gpus[0].name)["peak"])
 
     def read(self, tensor: Any) -> Any:
-        return arrays.numpy().asarray(tensor.numpy())
+        return arrays.numpy().asarray(tensor._numpy_internal())
 
-    def maker(self, tensor: Any) -> Callable[[Any], Any]:
-        dtype, mask = tensor.dtype, getattr(tensor, "_keras_mask", None)
-
-        def make(array: Any) -> Any:
-            made = self.tf.constant(array)
-            made = made if made.dtype == dtype else self.tf.cast(made, dtype)
-            if hasattr(mask, "numpy"):
-                made._keras_mask = mask
-            return made
-
-        return make
+    def like(self, tensor: Any, array: Any) -> Any:
+        return self.tf.constant(array, tensor.dtype)
 
     def total(self, tensor: Any) -> Any:
         tf = self.tf
@@ -93,8 +85,11 @@ class Graphs(Tensors):
     def sums_in_half(self) -> bool:
         return not self._gpus
 
-    def reseed(self) -> None:
-        self.tf.random.set_seed(0)
+    def is_first_replica(self) -> bool:
+        return not getattr(self.tf.distribute.get_replica_context(), "_replica_id", 0)
+
+    def is_recording(self) -> bool:
+        return bool(sys.modules["tensorflow.python.eager.record"].could_possibly_record())
 
     def will_run(self) -> bool:
         if not self.tf.executing_eagerly():
@@ -126,16 +121,6 @@ class Graphs(Tensors):
             take(*map(self.read, tensors))
         else:
             self.tf.numpy_function(_with_arrays(take), self._constant(tensors), [])
-
-    def exchange(
-        self, ask: Callable[..., Sequence[Any]], tensors: Sequence[Any], like: Sequence[Any]
-    ) -> list[Any]:
-        if self.tf.executing_eagerly():
-            return super().exchange(ask, tensors, like)
-        dtypes = [tensor.dtype for tensor in like]
-        answers = self.tf.numpy_function(_with_arrays(ask), self._constant(tensors), dtypes)
-        answers = self.tf.nest.flatten(answers)
-        return [self.tf.ensure_shape(new, old.shape) for new, old in zip(answers, like)]
 
     def _constant(self, tensors: Sequence[Any]) -> list[Any]:
         return [self.tf.stop_gradient(tensor) for tensor in tensors]

@@ -9,11 +9,15 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from .patching import Function, around
+from ..patching import Function, around
 
 
 class _Applying(threading.local):
     is_open = False
+
+
+def inner_optimizer(optimizer: Any) -> Any:
+    return getattr(optimizer, "inner_optimizer", optimizer)
 
 
 class OptimizerWatcher:
@@ -21,6 +25,8 @@ class OptimizerWatcher:
 
     def __init__(self) -> None:
         self._applying = _Applying()
+        self._wrapped: list[Any] = []
+        """The optimizers whose loss scalers are at work. A strategy calls them in new threads."""
         self._watched: set[type] = set()
 
     def made(self) -> None:
@@ -70,13 +76,17 @@ class OptimizerWatcher:
         return scaled
 
     def _outermost(self, step: Function, apply: Callable[[], Any], *arguments: Any) -> Any:
-        if self._applying.is_open:
+        optimizer, inner = arguments[0], inner_optimizer(arguments[0])
+        if self._applying.is_open or any(optimizer is each for each in self._wrapped):
             return apply()
         self._applying.is_open = True
+        self._wrapped += [inner] * (inner is not optimizer)
         try:
             return step(*arguments, apply)
         finally:
             self._applying.is_open = False
+            if inner is not optimizer:
+                self._wrapped.remove(inner)
 
     def _apply(
         self, original: Function, optimizer: Any, grads: Any, trainable_variables: Any = None

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
-from .journal import Journal
-from .patching import Function, around
-from .tensors import dtype_name
-from .torch_functions import around_builtin
+from ..journal import Journal
+from ..patching import Function, around
+from ..tensors import dtype_name
+from .functions import around_builtin
 
 _CONVERSIONS = ("from_numpy", "tensor", "as_tensor", "asarray")
 _COLLATED = {float: "float64", int: "int64", bool: "bool", complex: "complex128", str: "str"}

@@ -1,14 +1,13 @@
-"""What autograd's graph shows: its dtypes, the memory that it keeps, and where a NaN begins."""
+"""What autograd's graph shows: its weights, its dtypes and the memory that it keeps."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from .files import Files, Line
-from .nesting import tensors_in
-from .tensors import dtype_name
+from ..nesting import tensors_in
+from ..tensors import dtype_name
 
 
 def nodes_of(losses: Sequence[Any]) -> list[Any]:
@@ -58,30 +57,3 @@ def _saved(torch: Any, node: Any, name: str) -> list[Any]:
     if all(hasattr(type(slot), "data") for slot in slots):
         return tensors_in([slot.data for slot in slots], torch.Tensor)
     return tensors_in(getattr(node, name.removeprefix("_raw")), torch.Tensor)
-
-
-def watch_gradients(
-    torch: Any, nodes: Sequence[Any], files: Files, tell: Callable[[Line, str, str], None]
-) -> None:
-    """Tell the line, operator and dtype of the first node to make a gradient inf or NaN.
-
-    Nodes know their lines only if they were made in anomaly mode.
-    """
-    is_found = False
-
-    def watch(node: Any) -> None:
-        name, lines = node.name(), files.quoted("".join(node.metadata.get("traceback_", ())))
-
-        def check(made: Any, _given: Any) -> None:
-            nonlocal is_found
-            for gradient in () if is_found else tensors_in(made, torch.Tensor):
-                if lines and not gradient.is_sparse and not gradient.isfinite().all():
-                    is_found = True
-                    tell(lines[-1], name, dtype_name(gradient.dtype))
-                    return
-
-        node.register_hook(check)
-
-    for node in nodes:
-        if not hasattr(node, "variable"):
-            watch(node)

@@ -1,0 +1,71 @@
+"""What a verdict rests on, and what it does not cover."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ampfix.results import Place
+from ampfix.verify import comparison
+from ampfix.verify.runs import HALF, Run
+
+
+@dataclass(frozen=True, slots=True)
+class Coverage:
+    steps_run: int = 0
+    steps_compared: int = 0
+    layers_in_half: int = 0
+    layers_compared: int = 0
+    """Of those."""
+
+    lines_compared: int = 0
+    results_compared: int = 0
+    """The places where numbers leave the framework, are stored, or become integers."""
+
+    first_loss_compared: bool = False
+    """With the float32 run's, which needs the same batch and random numbers."""
+
+    edits_not_run: tuple[Place, ...] = ()
+    operators_left_out: tuple[str, ...] = ()
+    models_left_out: tuple[str, ...] = ()
+    ended_early: str | None = None
+
+    @classmethod
+    def of(cls, run: Run, reference: Run) -> "Coverage":
+        shadowed, compared = run.shadowed, comparison.layer_errors(run)
+        halves = [layer.name for layer in run.layers if set(layer.outputs) & set(HALF)]
+        results = {r.series for r in shadowed.readings if r.kind not in ("layer", "argument")}
+        return cls(
+            len(run.steps),
+            shadowed.steps,
+            len(halves),
+            sum(name in compared for name in halves),
+            len(shadowed.lines),
+            len(results),
+            comparison.start_alike(run, reference),
+            run.edits_not_run,
+            shadowed.operators_left_out,
+            shadowed.models_left_out,
+            shadowed.ended_early,
+        )
+
+    def sentences(self) -> Iterator[str]:
+        parts = [f"{self.steps_compared} of {self.steps_run} steps"] * bool(self.steps_run)
+        parts += [f"{self.layers_compared} of {self.layers_in_half} layers in half"]
+        parts += [_count(self.lines_compared, "line"), _count(self.results_compared, "result")]
+        yield f"Compared with float32 shadows: {', '.join(parts)}."
+        if self.edits_not_run:
+            yield f"Edits that were not seen to run: {', '.join(map(str, self.edits_not_run))}."
+        if self.operators_left_out:
+            yield f"Not compared, having no float32 twin: {', '.join(self.operators_left_out)}."
+        if self.models_left_out:
+            yield f"Only the first calls of {', '.join(self.models_left_out)} were compared."
+        if self.steps_run and not self.first_loss_compared:
+            yield (
+                "The first loss was not compared with the float32 run's, which had other random "
+                "numbers or data."
+            )
+        if self.ended_early:
+            yield f"The run with shadows has no graphs, and {self.ended_early.rstrip('.')}."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,1 @@
+"""The probe on JAX, which it follows through Keras."""

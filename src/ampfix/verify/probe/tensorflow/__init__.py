@@ -1,0 +1,1 @@
+"""The probe on TensorFlow."""

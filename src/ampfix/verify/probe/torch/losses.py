@@ -1,0 +1,128 @@
+"""The losses of a torch program, as each backward pass begins."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ..nesting import tensors_in
+from ..operands import HALF
+from ..patching import Function, around
+from ..shadows.checks import Checks
+from . import graph
+
+
+class TorchLosses:
+    def __init__(self, torch: Any, checks: Checks) -> None:
+        self.torch = torch
+        self.checks = checks
+        self.steps = checks.schedule.steps
+        self.journal = self.steps.journal
+        self.in_step = self.closure_ran = False
+        self.by_hand: Callable[[Sequence[Any], Sequence[Any]], None] = lambda _w, _g: None
+        """Takes the weights and gradients of a program that has no optimizer."""
+        self._scale = 1.0
+        self._unscaled: tuple[int, Any] | None = None
+        self._in_backward = self._uses_backward = False
+        self._graphs = 0
+
+    def install(self) -> None:
+        around(self.torch.autograd, "backward")(self._backward)
+        around(self.torch.autograd, "grad")(self._grad)
+        # These see gradients that may still be scaled.
+        around(self.torch.Tensor, "register_hook")(self._touch)
+        for name in ("clip_grad_norm_", "clip_grad_value_"):
+            around(self.torch.nn.utils, name)(self._touch)
+
+    def _touch(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        for at in self.journal.files.stack()[:1]:
+            self.journal.once("touch", at=at, function=original.__name__)
+        return original(*args, **kwargs)
+
+    def note_scaling(self, loss: Any, scaled: Any, scale: float) -> None:
+        self._scale, self._unscaled = scale, (id(scaled), self._detached(loss))
+
+    def _detached(self, losses: Any) -> list[Any]:
+        return [loss.detach() for loss in tensors_in(losses, self.torch.Tensor)]
+
+    def _note_loss(self, losses: Any) -> None:
+        # An optimizer may call its closure many times in a step. The first loss is the step's.
+        if self.in_step and self.closure_ran:
+            return
+        self.closure_ran = self.in_step
+        with contextlib.suppress(Exception):
+            parts, scale = self._detached(losses), self._scale
+            if self._unscaled and self._unscaled[0] == id(losses):
+                parts, scale = self._unscaled[1], 1.0
+            self._scale, self._unscaled = 1.0, None
+            for part in parts:
+                self.checks.loss(part)
+            with self.checks.schedule.paused():
+                value = sum((v if v.numel() == 1 else v.float().mean()).item() for v in parts)
+            self.steps.loss(float(value) / scale, self.journal.files.stack)
+            self._search_graph(tensors_in(losses, self.torch.Tensor))
+
+    def _search_graph(self, losses: list[Any]) -> None:
+        self._graphs += 1
+        if self._graphs <= 2:
+            nodes = graph.nodes_of(losses)
+            self.journal.write("kept", bytes=graph.kept_bytes(self.torch, nodes))
+            # Functional code has no layer to show its dtype.
+            for dtype in graph.dtypes(nodes).intersection(HALF):
+                self.journal.once("half", dtype=dtype)
+
+    @contextlib.contextmanager
+    def _taking_gradients(self, losses: Any) -> Iterator[None]:
+        """Each as it reaches its weight, and so before other ranks or a clip have changed it."""
+        has_step = self.checks.schedule.has_step
+        nodes = graph.nodes_of(tensors_in(losses, self.torch.Tensor)) if has_step else []
+
+        def take(weight: Any, gradients: Any) -> None:
+            self.checks.gradient(weight, gradients[0])
+
+        # Inside a checkpoint, its inputs are leaves too, and their gradients go on from there.
+        hooks = [
+            node.register_prehook(functools.partial(take, node.variable))
+            for node in nodes
+            if hasattr(node, "variable")
+            and (not self._in_backward or isinstance(node.variable, self.torch.nn.Parameter))
+        ]
+        was_in_backward, self._in_backward = self._in_backward, True
+        try:
+            yield
+        finally:
+            self._in_backward = was_in_backward
+            for hook in hooks:
+                hook.remove()
+
+    def _backward(self, original: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        # Checkpointing runs a backward pass inside another.
+        is_outermost = not self._in_backward
+        if is_outermost:
+            self._note_loss(tensors)
+            self._uses_backward = True
+        with self._taking_gradients(tensors):
+            result = original(tensors, *args, **kwargs)
+        if is_outermost and not self.steps.has_optimizer:
+            nodes = graph.nodes_of(tensors_in(tensors, self.torch.Tensor))
+            weights = sorted(graph.leaves(nodes), key=lambda weight: tuple(weight.shape))
+            self.by_hand(weights, [weight.grad for weight in weights])
+        return result
+
+    def _grad(self, original: Function, outputs: Any, inputs: Any, *args: Any, **kw: Any) -> Any:
+        """Some programs take their weights' gradients this way, and never call `backward`."""
+        if hasattr(inputs, "__next__"):
+            inputs = tuple(inputs)
+        is_loss = not (self._uses_backward or kw.get("create_graph"))
+        is_loss = is_loss and bool(tensors_in(inputs, self.torch.nn.Parameter))
+        if is_loss:
+            self._note_loss(outputs)
+        result = original(outputs, inputs, *args, **kw)
+        weights = [inputs] if isinstance(inputs, self.torch.Tensor) else inputs
+        for weight, gradient in zip(weights, result) if is_loss else ():
+            self.checks.gradient(weight, gradient)
+        if is_loss and not self.steps.has_optimizer:
+            self.by_hand(weights, result)
+        return result

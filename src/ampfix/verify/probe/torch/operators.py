@@ -1,0 +1,81 @@
+"""What the shadows need to know of ATen's operators."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+_ROLES = {
+    "cast": "_to_copy",
+    "comparison": "eq ne lt le gt ge",
+    "selection": "argmax argmin max min topk sort kthvalue",
+    "rounding": "floor ceil round trunc",
+    "sign": "sign sgn",
+    "product": "mm bmm mv dot addmm baddbmm addmv convolution _convolution mkldnn_rnn_layer",
+}
+_ROLE = {name: role for role, names in _ROLES.items() for name in names.split()}
+
+GATES = dict.fromkeys(
+    ("threshold_backward", "leaky_relu_backward", "hardtanh_backward", "hardshrink_backward"),
+    "self",
+)
+"""The arguments that only choose a gradient's branch, and so follow the real run."""
+
+WORKSPACES = ("mkldnn_rnn_layer", "mkldnn_rnn_layer_backward")
+"""These hand bytes from the forward to the backward pass, which each side needs its own of."""
+
+_FUSED_ON_GPU = (
+    *("_cudnn_rnn", "miopen_rnn"),
+    *(f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient", "cudnn")),
+)
+_ALLOCATIONS = ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes", "set", "record_stream")
+
+
+class Operator(NamedTuple):
+    name: str
+    role: str
+    arguments: tuple[str, ...]
+    written: tuple[str, ...]
+    """The arguments that it changes in place."""
+    overwrites: bool
+    """Whether their old values have no part in the new ones."""
+    is_random: bool
+    is_opaque: bool
+    """Whether it cannot run a second time in float32, as a collective or a custom one cannot."""
+    has_values: bool
+    """False for views and allocations: a shadow belongs to the storage, and needs no rule."""
+
+
+@functools.cache
+def describe(torch: Any, op: Any) -> Operator:
+    name, schema = op.overloadpacket.__name__, op._schema
+    plain = name.removesuffix("_")
+    is_attention = plain.startswith("_scaled_dot_product")
+    is_fused = plain.removesuffix("_backward") in _FUSED_ON_GPU
+    is_view = op.is_view or torch.Tag.inplace_view in op.tags
+    return Operator(
+        plain,
+        "product" if is_attention or is_fused else _ROLE.get(plain, ""),
+        tuple(argument.name for argument in schema.arguments),
+        tuple(a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write),
+        not (torch.Tag.pointwise in op.tags or plain.startswith("_foreach")),
+        # Attention has this tag also on a CPU, where its dropout is an operator of its own.
+        torch.Tag.nondeterministic_seeded in op.tags and not is_attention,
+        op.namespace != "aten" or is_fused,
+        not (is_view or plain in _ALLOCATIONS or plain.startswith(("empty", "new_empty", "is_"))),
+    )
+
+
+def products(name: str, args: Sequence[Any], result: Any) -> int:
+    """How many multiplications an operator with the role `product` makes."""
+    if name in ("convolution", "_convolution"):
+        is_transposed = args[6]
+        return int((args[0] if is_transposed else result).numel() * math.prod(args[1].shape[1:]))
+    if name.startswith("_scaled_dot_product"):
+        return int(2 * args[0].numel() * args[1].shape[-2])
+    if "rnn" in name:
+        weights = args[1:3] if name == "mkldnn_rnn_layer" else args[1]
+        return int(math.prod(args[0].shape[:-1]) * sum(w.numel() for w in weights if w.dim() == 2))
+    return int(result.numel() * args[1 if "add" in name else 0].shape[-1])
