@@ -163,7 +163,7 @@ def repair(
             show_path=job.show_path,
             progress=progress,
             on_output=job.on_output,
-            stands_in=False,
+            is_repairing=True,
         ) as verifier:
             done = Repairer(
                 *(verifier, job.rules, job.settings, Budget(rounds, time_limit, report)),

@@ -389,8 +389,11 @@ def test_a_torch_layer_is_reached_through_the_function_that_builds_its_model(pro
     first = Layer("Sequential.0", "Linear")
     model = Layer("Sequential", "Sequential", Site(Place("a.py", 4), "a.py", (4, 0, 4, 1), 4))
     (remedy,) = Layers(made.code, {}, Run("mixed", layers=(first, model)), {}).pins(first, "", "")
-    assert "model[0].forward = functools.partial(" in made.after([remedy])
-    assert "pickled whole" in remedy.message
+    assert made.after([remedy]).endswith(
+        "for layer in model.modules():\n"
+        '    if layer.__class__.__name__ == "Linear":\n'
+        "        keep_in_float32(layer)\n"
+    )
 
 
 @pytest.mark.parametrize(

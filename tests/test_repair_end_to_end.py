@@ -29,7 +29,7 @@ def test_the_readme_shows_what_becomes_of_its_example(tmp_path):
     shown = re.search(r"```diff\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     # The figure in the comment depends on the number of steps.
     shown, made = (
-        re.sub(r"1\d\d,\d{3}", "N", text).splitlines() for text in (shown, report["patch"])
+        re.sub(r"\d{3},\d{3}", "N", text).splitlines() for text in (shown, report["patch"])
     )
     edits = [line for line in shown if line.startswith(("+", "-"))]
     assert edits
@@ -140,7 +140,7 @@ def test_float64_is_normalised_before_it_is_cast_and_a_hook_sees_true_gradients(
     write(tmp_path, {"train.py": TIMES})
     report = repair(tmp_path, "--in-place", "--enable", "float16")
     text = (tmp_path / "train.py").read_text()
-    assert "x = ((batch - 1.7e9) / 32).float()" in text
+    assert "model(x.float())" in text
     assert text.count(".float()") == 1
     assert "(gradient / scaler.get_scale()).clamp(" in text
     assert "The float32 run has the edits too" in " ".join(report["notes"])

@@ -92,7 +92,7 @@ def test_an_edit_that_a_later_one_overtakes_is_dropped(tmp_path):
 def test_a_remedy_that_does_not_help_is_not_kept(tmp_path):
     done, text = repair(tmp_path, lambda _text: "first")
     assert (done.ok, done.limit, text) == (False, None, SOURCE)
-    assert done.rounds[-1] == "with a remedy at a.py:2: it drifts"
+    assert done.rounds[-1] == "with edits at a.py:2: it drifts"
 
 
 def test_holding_the_model_in_float32_is_no_repair(tmp_path):

@@ -77,6 +77,7 @@ def test_the_tolerance_bounds_the_losses():
         (trained(error=0.45), "gradients of optimizer SGD 1 are 45% off"),
         (trained(gradient=1e-5, skipped=[1]), "gradients of optimizer SGD 1 are 1e-05 times"),
         (trained(change=0.3), "updates of optimizer SGD 1 are 0.3 times"),
+        (trained(gradient=0.6), "first gradients of optimizer SGD 1 are 0.6 times"),
         (trained(head=0), "gradients of layer head are 0.01 times"),
         (trained(small=(0.02, 0.02)), "gradient of layer small is 100% off"),
         (trained(readings=series("layer", [0.5, 0.01, 0.3])), "layer a is 30% off"),

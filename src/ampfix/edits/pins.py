@@ -11,7 +11,8 @@ from ampfix.analysis.tensors.keras.graph import End
 from ampfix.analysis.values.origins import api
 from ampfix.edits.arguments import insert_item_after, set_keyword
 from ampfix.edits.expressions import splice
-from ampfix.edits.spelling import fresh_name, quoted, spell
+from ampfix.edits.helpers import helper
+from ampfix.edits.spelling import Spelling, fresh_name, quoted, spell
 from ampfix.sources.source import Edit
 
 
@@ -41,3 +42,53 @@ def _forward_keywords(constructor: Def, forwards: list[ast.Call]) -> list[Edit]:
 
 def _add_last(items: Sequence[ast.AST], new: str) -> list[Edit]:
     return insert_item_after(max(items, key=end_of), new)
+
+
+_TORCH_PIN = '''
+    def keep_in_float32(layer):
+        """Have a layer and its copies run on float32 inputs, with autocast off."""
+
+        def widen(x):
+            return x.float() if {torch}.is_tensor(x) and x.is_floating_point() else x
+
+        def enter(called, args):
+            if vars(called).get("in_float32") is True:
+                tensor = next(filter({torch}.is_tensor, [*args, *called.parameters()]))
+                called.in_float32 = {torch}.autocast(tensor.device.type, enabled=False)
+                called.in_float32.__enter__()
+                return tuple(map(widen, args))
+
+        def leave(called, args, result):
+            if isinstance(vars(called).get("in_float32"), {torch}.autocast):
+                called.in_float32.__exit__(None, None, None)
+                called.in_float32 = True
+
+        # Hooks on the layer itself would have to be scripted and pickled with the model.
+        if not hasattr({self}, "has_hooks"):
+            {torch}.nn.modules.module.register_module_forward_pre_hook(enter)
+            {torch}.nn.modules.module.register_module_forward_hook(leave)
+            {self}.has_hooks = True
+        layer.in_float32 = True
+        return layer
+'''
+_KERAS_PIN = '''
+    def pin_NAME(layer):
+        """Keep {kind} layers in float32: {why}."""
+        if type(layer).__name__ == {name}:
+            if hasattr(layer, "_set_dtype_policy"):  # Keras 2
+                layer._set_dtype_policy("float32")
+            else:
+                layer.dtype_policy = "float32"
+        return layer
+'''
+
+
+def keep_in_float32(at: ast.AST) -> Spelling:
+    """A function that pins a torch layer which the user's code does not call itself."""
+    return helper(at, _TORCH_PIN)
+
+
+def pin_keras_kind(at: ast.AST, kind: str, why: str) -> Spelling:
+    """A function that pins the Keras layers of one class, for those that a factory makes."""
+    template = _KERAS_PIN.replace("NAME", kind.lower())
+    return helper(at, template, kind=kind, why=why, name=quoted(at, kind))

@@ -1,50 +1,55 @@
-"""From the causes of a failed verdict to the remedies to try, the smallest first."""
+"""From the causes of a failed verdict to the edits that remove them."""
 
 import ast
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from ampfix.analysis.frameworks.torch.regions import regions as autocast_regions
+from ampfix.analysis.library.autocast import CONTEXTS
+from ampfix.analysis.syntax.control_flow import in_order
+from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors.numbers import FLOAT16_MAX, FLOAT16_MIN_NORMAL
+from ampfix.edits.arguments import set_keyword
 from ampfix.errors import EditError
 from ampfix.repair import gradients
 from ampfix.repair.code import Code
 from ampfix.repair.layers import Layers
 from ampfix.repair.regions import Regions
-from ampfix.repair.remedies import Remedy
+from ampfix.repair.remedies import Remedy, combined, edited
+from ampfix.repair.slices import Slice
 from ampfix.verify.causes import Cause
 from ampfix.verify.operations import Seen
-from ampfix.verify.runs import Layer, Run
-from ampfix.verify.verifier import Verdict
+from ampfix.verify.runs import Run
 from ampfix.verify.wording import magnitude, percent
 
 _CAUSES = 4
+_WRONG = {
+    "state": "small updates are lost in {}",
+    "choice": "the scores tie in {}",
+    "integer": "{} cannot hold these integers",
+}
 
 
-def _largest_input(cause: Cause) -> float:
-    """Of what a layer's own cast of its inputs was given."""
-    operation = cause.growth.operation if cause.growth else None
-    return (
-        operation.largest if operation and operation.name == "cast" and operation.in_library else 0
-    )
-
-
-def _why(cause: Cause, run: Run, precision: str) -> str:
+def _why(cause: Cause, precision: str) -> str:
     """For a comment in the code."""
-    name = cause.variable if cause.variable and cause.variable.isidentifier() else "the result"
+    grown = cause.growth.operation if cause.growth else None
+    name = cause.variable or (grown.name.lower() if grown else "the result")
+    if grown and (grown.in_library or grown.name in ("cast", "constant")) and not cause.variable:
+        name = "an input" if grown.name == "cast" else "the result"
+    if cause.symptom in _WRONG:
+        return _WRONG[cause.symptom].format(precision)
+    if cause.kind == "gradient":
+        return f"the gradients go wrong in {precision}"
     if precision == "float16":
-        if (size := _largest_input(cause)) > FLOAT16_MAX:
-            return f"inputs reach {magnitude(size)}, which overflows float16"
         if (size := cause.largest or 0) > FLOAT16_MAX:
             return f"{name} reaches {magnitude(size)}, which overflows float16"
-        if cause.variable and 0 < size < FLOAT16_MIN_NORMAL:
+        if 0 < size < FLOAT16_MIN_NORMAL:
             return f"{name} falls to {magnitude(size)}, which underflows float16"
     if cause.kind == "crash":
         return f"this fails in {precision}"
-    if cause.kind == "gradient":
-        return f"the gradients go wrong in {precision}"
     if cause.error and math.isfinite(cause.error):
-        return f"{name} is {percent(cause.error)} off in {precision}"
+        return f"{name} would be {percent(cause.error)} off in {precision}"
     return (
         f"{name} is {'inf or NaN' if cause.kind == 'non-finite' else 'too far off'} in {precision}"
     )
@@ -55,38 +60,74 @@ def _evidence(cause: Cause) -> str:
     return f"{when}, {cause.message.rstrip('. ')}"
 
 
-def loss_scale_remedies(code: Code, verdict: Verdict, ran: Mapping[str, bytes]) -> Iterator[Remedy]:
-    for cause in (cause for cause in verdict.causes if cause.kind == "loss-scale"):
+def loss_scale_remedies(
+    code: Code, causes: Sequence[Cause], ran: Mapping[str, bytes]
+) -> Iterator[Remedy]:
+    scaled = [cause for cause in causes if cause.kind == "loss-scale"]
+    for cause in scaled:
         if statement := code.statement_at(cause.site, ran):
             with suppress(EditError):
-                yield from gradients.loss_scale(statement, verdict.problems[0])
+                yield from gradients.loss_scale(statement, scaled[-1].message.partition(";")[0])
 
 
-def float32_remedies(
-    code: Code, verdict: Verdict, ran: Mapping[str, bytes], seen: Mapping[int, Seen]
-) -> Iterator[Remedy]:
-    run, precision = verdict.run, code.settings.enable or "bfloat16"
-    regions, layers = Regions(code, seen), Layers(code, seen, run, ran)
-    suspects: list[tuple[Layer, Cause]] = []
-    for cause in verdict.causes[:_CAUSES]:
-        words = _why(cause, run, precision), _evidence(cause)
-        layer, statement = cause.layer, code.statement_at(cause.site, ran)
-        if layer and cause.kind == "crash":
-            yield from layers.results(layer, _evidence(verdict.causes[0]))
-        # A layer casts its inputs before any statement of its own can keep them.
-        is_too_late = precision == "float16" and _largest_input(cause) > FLOAT16_MAX
-        if layer and (is_too_late or cause.site == layer.built):
-            yield from layers.pins(layer, *words)
-        elif statement:
-            yield from regions.around(statement, *words)
-        if layer and isinstance(statement, ast.FunctionDef):
-            yield from layers.pins(layer, *words)
-        suspects += [(layer, cause)] if layer else []
-    # The rounding of a layer's input may be all that is wrong with it.
-    for layer, cause in suspects[:1]:
-        words = _why(cause, run, precision), _evidence(cause)
-        before = run.layers[: run.layers.index(layer)][-1:]
-        for own in layers.pins(layer, *words):
-            yield own
-            for earlier in (pin for other in before for pin in layers.pins(other, *words)):
-                yield Remedy(earlier.change + own.change, own.at, own.message)
+def cache_remedies(code: Code, paths: Sequence[str], cause: Cause) -> Iterator[Remedy]:
+    """Autocast casts each weight once for its outermost region, whatever happens in between."""
+    regions = (
+        region for module in code.project.modules(paths) for region in autocast_regions(module)
+    )
+    calls = [
+        region.call
+        for region in regions
+        if region.api in CONTEXTS and region.enabled
+        if not argument(region.call, None, "cache_enabled")
+    ]
+    if calls:
+        change = edited(*(set_keyword(call, "cache_enabled", "False") for call in calls))
+        yield Remedy(change, calls[0], f"{_evidence(cause)}. Autocast's cache of weights is off.")
+
+
+class Float32:
+    """The edits that keep code in float32."""
+
+    def __init__(
+        self, code: Code, run: Run, ran: Mapping[str, bytes], seen: Mapping[int, Seen]
+    ) -> None:
+        self.code = code
+        self.run = run
+        self.ran = ran
+        self.regions = Regions(code, seen)
+        self.layers = Layers(code, seen, run, ran)
+
+    def _words(self, cause: Cause) -> tuple[str, str]:
+        return _why(cause, self.code.settings.enable or "bfloat16"), _evidence(cause)
+
+    def of_slice(self, found: Slice) -> Iterator[Remedy]:
+        """The slice itself. Should its fault outlast that, more of the code round it."""
+        words = self._words(found.cause)
+        called = {layer: self.layers.sole_call(layer) for layer in found.layers}
+        statements = in_order({*found.statements, *filter(None, called.values())})
+        names = [layer.name for layer, call in called.items() if call]
+        hidden = [layer for layer, call in called.items() if not call]
+        pins = [pin for layer in hidden for pin in list(self.layers.pins(layer, *words))[:1]]
+        for with_calls in (True,) if found.has_product else (False, True):
+            with suppress(EditError):
+                region = self.regions.of(statements, names, *words, with_calls, found.ends)
+                if parts := [*region, *pins]:
+                    yield combined(parts)
+        yield from self.of_causes([found.cause])
+        if layer := found.cause.layer:
+            yield from self.layers.pins(layer, *words)
+
+    def of_causes(self, causes: Sequence[Cause]) -> Iterator[Remedy]:
+        """For a fault with no slice, such as a crash that no cast heals: the smallest first."""
+        for cause in causes[:_CAUSES]:
+            words = self._words(cause)
+            layer, statement = cause.layer, self.code.statement_at(cause.site, self.ran)
+            if layer and cause.kind == "crash":
+                yield from self.layers.results(layer, _evidence(causes[0]))
+            if layer and cause.site == layer.built:
+                yield from self.layers.pins(layer, *words)
+            elif statement:
+                yield from self.regions.around(statement, *words)
+            if layer and isinstance(statement, ast.FunctionDef):
+                yield from self.layers.pins(layer, *words)

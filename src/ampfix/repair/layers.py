@@ -3,20 +3,16 @@
 import ast
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from textwrap import dedent
 
 from ampfix.analysis.frameworks.keras.pinning import can_take_dtype, companions
 from ampfix.analysis.library.tensorflow import MERGE_FUNCTIONS
 from ampfix.analysis.syntax.nodes import (
     Def,
-    ancestors,
     class_of,
     function_of,
     inner_scope,
     is_simple,
     last_name,
-    module_of,
-    parent,
     statement_of,
     text,
 )
@@ -26,8 +22,8 @@ from ampfix.analysis.values.calls import callers
 from ampfix.analysis.values.origins import api, origin
 from ampfix.edits.arguments import set_keyword
 from ampfix.edits.expressions import wrap
-from ampfix.edits.pins import pin_layer
-from ampfix.edits.spelling import fresh_name, quoted, spell, with_builtins
+from ampfix.edits.pins import keep_in_float32, pin_keras_kind, pin_layer
+from ampfix.edits.spelling import fresh_name, quoted
 from ampfix.edits.statements import indent_step, insert_after, insert_before
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
@@ -39,41 +35,8 @@ from ampfix.verify.operations import Seen
 from ampfix.verify.runs import HALF, Layer, Run
 
 _UNCAST = "The model no longer casts its inputs."
-_PATCHED = "A model that is pickled whole now needs `forward_in_float32` in order to load."
 _BUILDERS = 3
 """Through how many functions a new model is followed to its variable."""
-
-_TORCH_HELPER = '''
-    def {name}(layer, *args, **kwargs):
-        """Call a layer's own forward on float32 inputs, with autocast off."""
-
-        def widen(x):
-            return x.float() if {torch}.is_tensor(x) and x.is_floating_point() else x
-
-        kwargs = {{key: widen(value) for key, value in kwargs.items()}}
-        tensor = next(filter({torch}.is_tensor, [*args, *kwargs.values()]))
-        with {torch}.autocast(tensor.device.type, enabled=False):
-            return type(layer).forward(layer, *map(widen, args), **kwargs)
-'''
-_KERAS_HELPER = '''
-    def {name}(layer):
-        """{why}."""
-        if type(layer).__name__ == {kind}:
-            if hasattr(layer, {setter}):  # Keras 2
-                layer._set_dtype_policy({float32})
-            else:
-                layer.dtype_policy = {float32}
-        return layer
-'''
-
-
-def _defined(at: ast.stmt, template: str, **words: str) -> Change:
-    """A function at the top level, above the statement that `at` is a part of."""
-    top = next(s for s in (at, *ancestors(at)) if isinstance(parent(s), ast.Module))
-    assert isinstance(top, ast.stmt)
-    code = dedent(template).strip().format(**words).replace("    ", indent_step(at))
-    written = with_builtins(top, code)
-    return edited(written.edits, insert_before(top, [*written.text.split("\n"), "", ""]))
 
 
 def _constructs(call: ast.Call, kind: str) -> bool:
@@ -118,8 +81,7 @@ class Layers:
             elif layer.is_keras:
                 yield from self._with_inputs(layer, evidence, self._keras(layer, why, message))
             else:
-                yield from self._at_calls(layer, why, evidence)
-                yield from self._on_model(layer, why, message)
+                yield from self._torch(layer, why, evidence, message)
 
     def results(self, layer: Layer, evidence: str) -> Iterator[Remedy]:
         """For a library that fails on a model's half result: a cast, or a pin of its last layer."""
@@ -140,30 +102,65 @@ class Layers:
             for last in [each for each in before if not self._is_whole_model(each)][-1:]:
                 yield from self.pins(last, "what follows fails on half", evidence)
 
-    def _at_calls(self, layer: Layer, why: str, evidence: str) -> Iterator[Remedy]:
-        """Only statements that call no other layer, so that nothing else leaves half."""
+    def sole_call(self, layer: Layer) -> ast.stmt | None:
+        """The one statement that calls a torch layer, if it calls no layer of another kind."""
         calls = [self.code.nodes[n] for n, seen in self.seen.items() if layer.name in seen.layers]
         statements = list(dict.fromkeys(map(statement_of, calls)))
         numbers = (number for number, _ in self.code.operations_in(statements))
-        called = {name for n in numbers for name in self.seen.get(n, Seen()).layers}
-        if len(statements) == 1 and isinstance(statements[0], Simple) and called == {layer.name}:
-            yield from Regions(self.code, self.seen).of(statements, True, why, evidence)
+        called = (self.run.layer(name) for n in numbers for name in self.seen.get(n, Seen()).layers)
+        is_alone = {each and (each.built, each.kind) for each in called} == {
+            (layer.built, layer.kind)
+        }
+        if is_alone and len(statements) == 1 and isinstance(statements[0], Simple):
+            return None if layer.is_keras else statements[0]
+        return None
 
-    def _on_model(self, layer: Layer, why: str, message: str) -> Iterator[Remedy]:
-        """Reach the layer from the nearest module that the user's code assigns to a name."""
+    def _torch(self, layer: Layer, why: str, evidence: str, message: str) -> Iterator[Remedy]:
+        if statement := self.sole_call(layer):
+            yield from Regions(self.code, self.seen).of([statement], [layer.name], why, evidence)
+        for call in self._constructors(layer)[:1]:
+            keep = keep_in_float32(call)
+            change = wrapped(call, wrap(call, f"{keep.text}(", ")"), keep.edits)
+            yield Remedy(change + casts.commented(call, why), call, message)
+            return
         for statement, parts in self._holders(layer):
-            path = "".join(f"[{p}]" if p.isdigit() else f".{p}" for p in parts)
-            target, name = text(statement.targets[0]) + path, "forward_in_float32"
-            torch, partial = spell(statement, "torch"), spell(statement, "functools.partial")
+            keep = keep_in_float32(statement)
             lines = [
                 casts.comment(statement, why),
-                f"{target}.forward = {partial.text}({name}, {target})",
+                *self._reach(statement, layer, parts, keep.text),
             ]
-            change = edited(torch.edits, partial.edits, insert_after(statement, lines))
-            if name not in module_of(statement).scope.bindings:
-                change += _defined(statement, _TORCH_HELPER, name=name, torch=torch.text)
-            yield Remedy(change, statement, f"{message} {_PATCHED}")
+            yield Remedy(edited(keep.edits, insert_after(statement, lines)), statement, message)
             return
+
+    def _reach(self, holder: ast.Assign, layer: Layer, parts: list[str], keep: str) -> list[str]:
+        """A block's number depends on the model's depth, so every block's layer is kept."""
+        model = text(holder.targets[0])
+        if not any(part.isdigit() for part in parts):
+            return [f"{keep}({'.'.join([model, *parts])})"]
+        name, each = fresh_name(holder, "name"), fresh_name(holder, "layer")
+        numbers = [n for n, part in enumerate(parts) if part.isdigit()]
+        if tail := parts[numbers[-1] + 1 :]:
+            loop = f"for {name}, {each} in {model}.named_modules():"
+            test = f"{name}.endswith({quoted(holder, '.'.join(['', *tail]))})"
+        else:
+            loop = f"for {each} in {model}.modules():"
+            test = f"{each}.__class__.__name__ == {quoted(holder, layer.kind)}"
+        step = indent_step(holder)
+        return [loop, f"{step}if {test}:", f"{step * 2}{keep}({each})"]
+
+    def _calls_at(self, layer: Layer) -> list[ast.Call]:
+        """Those of the statement that constructs a layer, the nearest to its line first."""
+        statement = self.code.statement_at(layer.built, self.ran)
+        line = self.code.line_at(layer.built, self.ran) if layer.built and statement else 0
+        calls = [n for n in ast.walk(statement) if isinstance(n, ast.Call)] if statement else []
+        return sorted(calls, key=lambda call: (abs(call.lineno - line), call.col_offset))
+
+    def _constructors(self, layer: Layer) -> list[ast.Call]:
+        """Of several on one line, the one that is as far along as the layer is in the run."""
+        named = [call for call in self._calls_at(layer) if _constructs(call, layer.kind)]
+        twins = [o for o in self.run.layers if (o.built, o.kind) == (layer.built, layer.kind)]
+        on_line = [call for call in named if call.lineno == named[0].lineno]
+        return [on_line[twins.index(layer)]] if len(on_line) == len(twins) > 1 else named
 
     def _holders(self, layer: Layer) -> Iterator[tuple[ast.Assign, list[str]]]:
         """Each assignment of a module that holds the layer, and the way from there to the layer."""
@@ -227,10 +224,7 @@ class Layers:
 
     def _keras(self, layer: Layer, why: str, message: str) -> Iterator[Remedy]:
         statement = self.code.statement_at(layer.built, self.ran)
-        line = self.code.line_at(layer.built, self.ran) if layer.built and statement else 0
-        calls = [n for n in ast.walk(statement) if isinstance(n, ast.Call)] if statement else []
-        calls.sort(key=lambda call: abs(call.lineno - line))
-        named = [call for call in calls if _constructs(call, layer.kind)]
+        calls, named = self._calls_at(layer), self._constructors(layer)
         for call in named[:1]:
             if pin := _pinned(call):
                 yield Remedy(pin + casts.commented(call, why), call, message)
@@ -249,14 +243,5 @@ class Layers:
             if layer.kind in self.seen.get(self.code.numbers.get(c, -1), Seen()).built
         )
         for call in [] if named or statement is None else list(makers)[:1]:
-            name = fresh_name(call, f"pin_{layer.kind.lower()}")
-            words = {"kind": layer.kind, "float32": "float32", "setter": "_set_dtype_policy"}
-            words = {key: quoted(call, word) for key, word in words.items()}
-            helper = _defined(
-                statement_of(call),
-                _KERAS_HELPER,
-                name=name,
-                why=f"Keep {layer.kind} layers in float32: {why}",
-                **words,
-            )
-            yield Remedy(helper + wrapped(call, wrap(call, f"{name}(", ")")), call, message)
+            keep = pin_keras_kind(call, layer.kind, why)
+            yield Remedy(wrapped(call, wrap(call, f"{keep.text}(", ")"), keep.edits), call, message)

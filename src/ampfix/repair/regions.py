@@ -14,12 +14,14 @@ from ampfix.analysis.syntax.nodes import (
     function_of,
     is_simple,
     last_name,
+    parameters,
     parent,
     scope_of,
     statement_of,
     walk_running,
 )
 from ampfix.analysis.tensors.torch.operations import operation
+from ampfix.analysis.values.calls import argument_for, callers
 from ampfix.analysis.values.origins import api
 from ampfix.edits.casts import float32_name
 from ampfix.edits.expressions import replace
@@ -69,42 +71,50 @@ class Regions:
         else:
             body = statement.body if isinstance(statement, Def) else [statement]
             regions = [[n for part in body for n in walk_running(part) if isinstance(n, Simple)]]
-        for with_calls, with_layers in ((False, False), (True, False), (True, True)):
+        every = {name for seen in self.seen.values() for name in seen.layers}
+        for with_calls, layers in ((False, ()), (True, ()), (True, every)):
             for region in regions:
                 with suppress(EditError):
-                    yield from self.of(region, with_layers, why, evidence, with_calls)
+                    yield from self.of(region, layers, why, evidence, with_calls)
 
     def of(
         self,
         region: Sequence[ast.stmt],
-        with_layers: bool,
+        layers: Collection[str],
         why: str,
         evidence: str,
         with_calls: bool = False,
+        ends: Collection[ast.stmt] | None = None,
     ) -> Iterator[Remedy]:
-        """`with_layers` takes in the torch layers that the statements call, and `with_calls` the
-        functions of other libraries, which may hold a matmul.
+        """It takes in the calls of the torch `layers`, and with `with_calls` those of other
+        libraries' functions, which may hold a matmul.
+
+        A cast to half whose result leaves the region stays: in the statements `ends`, or in all.
         """
         inside = {
             node: seen
             for number, node in self.code.operations_in(region)
             if (seen := self.seen.get(number))
-            and (not seen.layers or (with_layers and seen.under_autocast))
+            and (not seen.layers or (not seen.layers.isdisjoint(layers) and seen.under_autocast))
             and any("float" in dtype or dtype == "bool" for dtype in seen.gave)
         }
+        has_layer = any(seen.layers for seen in inside.values())
         lowered = [
             node
             for node, seen in inside.items()
             if _is_lowered(node, seen) or (with_calls and _is_foreign(node, seen))
         ]
-        calls = [] if with_layers else self._beside_layers(lowered)
+        calls = [] if has_layer else self._beside_layers(lowered)
         fences = in_order({statement_of(node) for node in lowered if node not in calls})
         # With autocast off, a layer that is called in the same statement needs float32 too.
         for number, node in self.code.operations_in(fences):
             if number in self.seen and self.seen[number].layers:
                 inside[node] = self.seen[number]
         once = _cast_once([pair for n in inside for pair in _half_operands(n, inside)], fences)
-        changes = {node: self._widened(node, inside, once) for node in inside}
+        changes = {
+            node: self._widened(node, inside, once, ends is None or statement_of(node) in ends)
+            for node in inside
+        }
         for call in calls:
             changes[call] += casts.fenced_call(
                 call, _tensors(call, inside), inside[call].device or "cpu"
@@ -139,11 +149,15 @@ class Regions:
         return [c for c in calls if statement_of(c) not in whole and calls_layer(statement_of(c))]
 
     def _widened(
-        self, node: ast.AST, inside: Mapping[ast.AST, Seen], once: Mapping[ast.expr, Change]
+        self,
+        node: ast.AST,
+        inside: Mapping[ast.AST, Seen],
+        once: Mapping[ast.expr, Change],
+        is_end: bool,
     ) -> Change:
         """Cast the half operands that come from outside, and ask for no half result."""
         seen, change = inside[node], Change()
-        is_half_source = bool(seen.gave & set(HALF)) and _is_used(node, inside)
+        is_half_source = bool(seen.gave & set(HALF)) and (not is_end or _is_used(node, inside))
         if isinstance(node, ast.Call) and is_half_source:
             for dtype in arguments(node):
                 if is_simple(dtype) and last_name(dtype).endswith(("dtype", "float16")):
@@ -163,7 +177,13 @@ def _is_conversion(node: ast.AST) -> bool:
 
 def _half_operands(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Iterator[_Use]:
     """Those that come from outside the region."""
-    for operand in () if _is_conversion(node) else inside[node].operands:
+    operands = inside[node].operands
+    if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.MatMult):
+        # torch promotes the other side of an operator, once one side is float32.
+        sides = (operand_node(node, o) for o in operands if o.library == "torch")
+        if any(side in inside for side in sides):
+            return
+    for operand in () if _is_conversion(node) else operands:
         given = operand_node(node, operand)
         if given and operand.dtype in HALF and not _comes_from(given, inside):
             yield given, operand, inside[node]
@@ -226,8 +246,7 @@ def _source(node: ast.AST) -> ast.AST:
     return node
 
 
-def _makers(node: ast.AST) -> list[ast.AST]:
-    """The operations that give an expression its value, as far as local variables show them."""
+def _local_makers(node: ast.AST) -> list[ast.AST]:
     node = _source(node)
     if not isinstance(node, ast.Name):
         return [node]
@@ -236,6 +255,17 @@ def _makers(node: ast.AST) -> list[ast.AST]:
         statement = statement_of(binding) if isinstance(binding, ast.Name) else binding
         found.append(_source(statement.value) if isinstance(statement, ast.Assign) else statement)
     return found or [node]
+
+
+def _makers(node: ast.AST) -> list[ast.AST]:
+    """The operations that give an expression its value, in its function and in the callers."""
+    found: list[ast.AST] = []
+    for maker in _local_makers(node):
+        function = function_of(node) if isinstance(maker, ast.arg) else None
+        frames = callers(function) if function and maker in parameters(function) else ()
+        given = [argument_for(frame, maker) for frame in frames if isinstance(maker, ast.arg)]
+        found += [each for value in given for each in _local_makers(value or maker)] or [maker]
+    return found
 
 
 def _comes_from(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> bool:

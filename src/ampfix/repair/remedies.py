@@ -79,6 +79,18 @@ class Remedy:
     changes_float32: bool = field(default=False, compare=False)
 
 
+def combined(parts: Sequence[Remedy]) -> Remedy:
+    """One edit of several parts, which are of use only together."""
+    evidence = parts[0].message.rpartition(". ")[0]
+    rest = dict.fromkeys(part.message.removeprefix(f"{evidence}. ") for part in parts)
+    return Remedy(
+        joined(part.change for part in parts),
+        parts[0].at,
+        " ".join([f"{evidence}.", *rest]),
+        keeps_wide=frozenset[int]().union(*(part.keeps_wide for part in parts)),
+    )
+
+
 def _decisions(remedies: Sequence[Remedy]) -> list[list[Remedy]]:
     """Remedies that wrap parts of one statement are made together, so that the wraps nest."""
     groups: list[tuple[set[ast.AST], list[Remedy]]] = []

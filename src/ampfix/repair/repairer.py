@@ -163,9 +163,18 @@ class Repairer:
             yield f"Only {share} of the matmul and convolution work is in half; expect less gain."
 
     def _take_turns(self, what: str = "with the rules' fixes") -> None:
-        for _ in range(_PASSES):
-            if not (self._search(what) and self.verdict.ok and self._migrate_again()):
-                break
+        """A result that passes is never given up for one that does not."""
+        passed: tuple[Result, Verdict] | None = None
+        try:
+            for _ in range(_PASSES):
+                if not (self._search(what) and self.verdict.ok):
+                    break
+                passed = self.result, self.verdict
+                if not self._migrate_again():
+                    break
+        finally:
+            if passed and not self.verdict.ok:
+                self.result, self.verdict = passed
 
     def _insist(self) -> bool:
         """Whether the rules can do more for a program that a run showed to stay in float32."""

@@ -49,6 +49,9 @@ class Cause:
     rounded: Site | None = None
     """Where that value was first rounded."""
 
+    symptom: str = ""
+    """The kind of reading that showed it."""
+
     @property
     def place(self) -> Place:
         return self.site.place
@@ -129,8 +132,8 @@ def _named(operation: Operation) -> str:
     return f"a {name}" if name in ("cast", "constant") else f"`{name}`"
 
 
-def _of_growth(run: Run, growth: Growth, step: int | None, what: str = "") -> Iterator[Cause]:
-    """`what` says what is wrong, if that is not the size of the error."""
+def _of_growth(run: Run, growth: Growth, step: int | None, symptom: str = "") -> Iterator[Cause]:
+    what = _WRONG.get(symptom, "")
     operation, is_finite = growth.operation, math.isfinite(growth.error)
     if (site := site_of(run, operation)) is None:
         return
@@ -153,7 +156,9 @@ def _of_growth(run: Run, growth: Growth, step: int | None, what: str = "") -> It
         message += "" if first.is_backward else f", where it reaches {magnitude(first.largest)}"
     kind: Kind = "gradient" if operation.is_backward else "drift" if is_finite else "non-finite"
     facts = variable, dtypes, operation.largest, growth.error, step
-    yield Cause(kind, site, message, run.layer(operation.layer), *facts, None, growth, rounded)
+    yield Cause(
+        kind, site, message, run.layer(operation.layer), *facts, None, growth, rounded, symptom
+    )
 
 
 def _of_rounding(run: Run, grown: Cause) -> Iterator[Cause]:
@@ -222,9 +227,8 @@ def _of_bad_gradients(run: Run, update: Update) -> Iterator[Cause]:
 def _of_symptom(run: Run, symptom: Symptom) -> Iterator[Cause]:
     update = symptom.update
     if reading := symptom.reading:
-        what = _WRONG.get(reading.kind, "")
         for growth in symptom.growths:
-            yield from _of_growth(run, growth, reading.step, what)
+            yield from _of_growth(run, growth, reading.step, reading.kind)
         if reading.kind == "layer":
             yield from _at_layer("drift", run.layer(reading.name), "shows it", reading.step)
         for site in filter(None, [reading.site]):

@@ -54,6 +54,9 @@ class Plan:
     shadows: bool = False
     """Whether values get float32 shadows. TensorFlow and JAX then run with no graphs."""
 
+    stops_at_nan: bool = False
+    """Whether to end the run after the first step whose loss is inf or NaN."""
+
     times: bool = False
     """Whether only to time the steps."""
 

@@ -216,7 +216,7 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
             "does so unedited and in float32 too, so that is not held against mixed precision. "
             "What follows was not run."
         )
-    if mixed.was_stopped:
+    if mixed.was_stopped and mixed.status == "ok":
         yield "A training loop could not be cut short, so what follows it was not run."
 
 

@@ -98,9 +98,13 @@ class Crash:
         return f"{self.type}: {cause}" if cause else self.type
 
     @property
+    def is_about_dtypes(self) -> bool:
+        return bool(_ABOUT_DTYPES.search(self.summary))
+
+    @property
     def may_be_from_the_cut(self) -> bool:
         """Too few epochs can leave a list short, but they give no value another dtype."""
-        return self.is_after_cut and not _ABOUT_DTYPES.search(self.summary)
+        return self.is_after_cut and not self.is_about_dtypes
 
     def is_like(self, other: "Crash") -> bool:
         """The same error on the same line, but for the numbers in it."""

@@ -27,8 +27,8 @@ LAYER_GRADIENT_LIMIT = 0.40
 DRIFT_FACTOR = 8.0
 """Rounding adds up in a deep network, whose gradients may be this much worse than its layers."""
 
-SIZE_FACTOR, LOOSE_SIZE_FACTOR = 2.0, 8.0
-"""By which gradients and updates may differ in size: from the same batch, and from another."""
+FIRST_SIZE_FACTOR, SIZE_FACTOR, LOOSE_SIZE_FACTOR = 1.25, 2.0, 8.0
+"""By which gradients and updates may differ in size: at first, on the same batches, on others."""
 
 _FEWEST_UPDATES = 3
 """On other batches, one layer's gradient may be of any size a few times."""
@@ -139,7 +139,7 @@ def _wrong_sizes(run: Run, wide: Run) -> Iterator[Symptom]:
     """Both sides of a run share its loss scale, so only the float32 run shows a wrong one."""
     is_alike = comparison.start_alike(run, wide) and not run.skipped
     factor = SIZE_FACTOR if is_alike else LOOSE_SIZE_FACTOR
-    theirs = comparison.by_optimizer(wide.updates)
+    theirs, errors = comparison.by_optimizer(wide.updates), comparison.gradient_errors(run)
     for key, ours in comparison.by_optimizer(run.updates).items():
         usual, name = theirs.get(key, []), f"optimizer {ours[0].optimizer}"
         measures: list[tuple[str, float, Callable[[Update], float]]] = [
@@ -152,8 +152,13 @@ def _wrong_sizes(run: Run, wide: Run) -> Iterator[Symptom]:
             (f"gradients of layer {n}", LOOSE_SIZE_FACTOR, partial(comparison.layer_share, n))
             for n in shared
         ]
-        for what, limit, size in measures:
-            ratios = comparison.size_ratios(ours, usual, size)
+        checks = [(what, limit, ours, size) for what, limit, size in measures]
+        if comparison.start_alike(run, wide) and ours[0].step == 1:
+            # At the same weights and batch, only rounding may set the first gradients apart.
+            limit = FIRST_SIZE_FACTOR + 2 * (errors[key].whole if key in errors else 0)
+            checks += [(f"first gradients of {name}", limit, ours[:1], measures[0][2])]
+        for what, limit, updates, size in checks:
+            ratios = comparison.size_ratios(updates, usual, size)
             is_chance = len(ratios) < _FEWEST_UPDATES and "layer" in what and not is_alike
             if ratios and not is_chance and (min(ratios) > limit or max(ratios) < 1 / limit):
                 text = f"the {what} are {median(ratios):.2g} times as large as in float32"

@@ -96,24 +96,26 @@ class Verifier:
         show_path: Callable[[str], str] = str,
         progress: Callable[[str, float], None] | None = None,
         on_output: Callable[[str], None] | None = None,
-        stands_in: bool = True,
+        is_repairing: bool = False,
     ) -> None:
         """`show_path` turns a workspace's path into the one to report.
 
-        `on_output` is given what the program prints, as it does. With `stands_in`, the probe
-        supplies autocast to a torch program that does not train.
+        `on_output` is given what the program prints, as it does. If `is_repairing`, a run
+        ends at a loss that is inf or NaN, which hides all else, and a torch program that does not
+        train must switch autocast on by itself.
         """
         self.program = program
         self.workspace = workspace
         self.limits = limits
         self.precision = precision
-        self.stands_in = stands_in
+        self.is_repairing = is_repairing
         self.choice = DeviceChoice(limits.device)
         self.refused: dict[str, None] = {}
         """What the runs printed about writes that the sandbox refused."""
         self.show_path = show_path
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
+        self._is_traced = False
         self._unedited: dict[bool, Run] = {}
         self._journals: dict[str, tuple[Sequence[Event], RanFiles]] = {}
 
@@ -160,6 +162,7 @@ class Verifier:
         ):
             return self._record(name, plan)
         run = self._on_device(run)
+        self._is_traced |= run.is_traced
         excuse = replace(run, crash=self._unedited_crash(run, plan))
         return Reference(run.excused_by(excuse), run, plan)
 
@@ -178,7 +181,8 @@ class Verifier:
 
     def heal(self, sources: Sources, wide: Collection[int], float32: bool) -> Run:
         """Run text with numbered operations (see `probe/healing.py`), apart from any reference."""
-        plan = Plan(self.limits.steps, sources, float32, healing=tuple(wide))
+        shadows = not (float32 or self._is_traced)
+        plan = Plan(self.limits.steps, sources, float32, shadows, healing=tuple(wide))
         return self._run("healing", plan)
 
     def check(
@@ -194,7 +198,7 @@ class Verifier:
         """
         wide = reference.run
         # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
-        only_infers = self.stands_in and bool(wide.outputs) and not (wide.held or wide.half)
+        only_infers = not self.is_repairing and bool(wide.outputs) and not (wide.held or wide.half)
         autocast = self.precision if only_infers else None
         plan = Plan(self.limits.steps, sources, shadows=not wide.is_traced, autocast=autocast)
         run = self._run(name, plan).excused_by(reference.whole)
@@ -253,6 +257,8 @@ class Verifier:
         )
 
     def _run(self, name: str, plan: Plan) -> Run:
+        plan = replace(plan, stops_at_nan=self.is_repairing and not plan.float32)
+
         def on_step(steps: int) -> None:
             self._progress(name if plan.times else f"running {name}", min(1, steps / plan.steps))
 

@@ -37,6 +37,7 @@ class Steps:
         """The optimizers whose latest step a loss scaler skipped."""
         self._steps: int = plan["steps"]
         self._limit: int = self._steps
+        self._stops_at_nan: bool = plan["stops_at_nan"]
         self._made = 0
         self._threads = {threading.get_ident()}
         self._losses: list[float] = []
@@ -102,7 +103,7 @@ class Steps:
         self.journal.step = self.taken + 1
         for hook in self.after_step:
             hook(math.isfinite(loss) and not skipped)
-        if self.taken >= self._last + _OVERRUN:
+        if self.taken >= self._last + _OVERRUN or (self._stops_at_nan and not math.isfinite(loss)):
             stop(self.journal)
 
 

@@ -57,7 +57,7 @@ def describe(torch: Any, op: Any) -> Operator:
     is_view = op.is_view or torch.Tag.inplace_view in op.tags
     return Operator(
         plain,
-        "product" if is_attention or is_fused else _ROLE.get(plain, ""),
+        "product" if is_product(plain) or is_fused else _ROLE.get(plain, ""),
         tuple(argument.name for argument in schema.arguments),
         tuple(a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write),
         not (torch.Tag.pointwise in op.tags or plain.startswith("_foreach")),
@@ -66,6 +66,10 @@ def describe(torch: Any, op: Any) -> Operator:
         op.namespace != "aten" or is_fused,
         not (is_view or plain in _ALLOCATIONS or plain.startswith(("empty", "new_empty", "is_"))),
     )
+
+
+def is_product(name: str) -> bool:
+    return _ROLE.get(name) == "product" or name.startswith("_scaled_dot_product")
 
 
 def products(name: str, args: Sequence[Any], result: Any) -> int:
