@@ -168,3 +168,29 @@ def test_a_function_that_imports_for_itself_is_edited_below_its_imports():
     loss = LOSS.replace(":\n", ':\n    """Why."""\n    import keras as k\n')
     text = after(migrate(KERAS + loss + COMPILE, "cast-loss"))
     assert "import keras as k\n    y_true = k.ops.cast(" in text and text.count("import") == 2
+
+
+def test_a_built_in_whose_name_is_taken_is_named_in_full():
+    text = after(migrate("next = 0\n" + LOOP.format(above="", beside=""), enable="float16"))
+    assert text.index("import builtins") < text.index("builtins.next(model.parameters())")
+
+
+def test_a_new_parameter_gets_its_own_line_in_an_exploded_signature():
+    engine = dedent("""\
+        import torch
+
+        def epoch(
+            model,
+            optimizer,  # Any
+        ):
+            for x in torch.rand(3, 4):
+                model(x).sum().backward()
+                optimizer.step()
+        """)
+    main = (
+        "from engine import epoch\n"
+        + LOOP.partition("    {above}")[0]
+        + "    epoch(model, optimizer)\n"
+    )
+    result = migrate({"main.py": main, "engine.py": engine}, enable="float16")
+    assert "    optimizer,  # Any\n    scaler,\n):" in after(result, "engine.py")

@@ -82,6 +82,11 @@ class LoopEditor:
         self.needs += spelling.edits
         return spelling.text
 
+    def _builtin(self, at: ast.AST, name: str) -> str:
+        spelling = spell(at, f"builtins.{name}")
+        self.needs += spelling.edits
+        return spelling.text
+
     def _condition(self, at: ast.stmt) -> str:
         """Where the precision can run."""
         if self.dtype == "bfloat16":
@@ -92,7 +97,8 @@ class LoopEditor:
         if self._is_older_than(2, 3) or self._may_meet_mps():
             return HAS_GPU
         if self._may_be_older_than(2, 3):
-            return f"{HAS_GPU} or hasattr({{torch}}, {quoted(at, 'GradScaler')})"
+            has = self._builtin(first_code(at), "hasattr")
+            return f"{HAS_GPU} or {has}({{torch}}, {quoted(at, 'GradScaler')})"
         return "True"
 
     def _enabled(self, at: ast.stmt) -> str:
@@ -101,7 +107,7 @@ class LoopEditor:
         return f"enabled={self.switch.text}"
 
     def _device(self, device: Device, at: ast.stmt) -> str:
-        form = device.form
+        form = re.sub(r"^next\b", lambda _: self._builtin(at, "next"), device.form)
         if device.subject and self._may_meet_mps():
             form = f'"cuda" if {form} == "cuda" else "cpu"'
         form = re.sub(r'"(\w+)"', lambda word: quoted(at, word[1]), form)
@@ -154,7 +160,8 @@ class LoopEditor:
         elif self._is_older_than(2, 3):
             lines = [old]
         elif self._may_be_older_than(2, 3):
-            test, step = f"if hasattr({torch}, {quoted(at, 'GradScaler')}):", indent_step(at)
+            test = f"if {self._builtin(at, 'hasattr')}({torch}, {quoted(at, 'GradScaler')}):"
+            step = indent_step(at)
             lines = [test, step + lines[0], "else:", step + old]
         if holder.after:
             return insert_after(at, lines)

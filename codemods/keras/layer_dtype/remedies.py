@@ -192,7 +192,9 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     if not clashes:
         return None
     first, frame = clashes[0]
-    if first.obstacle:
+    # On torch, a weight that is cast to its own dtype is the parameter, which refuses `+=`.
+    updates_weight = any(is_store(o) and precision(o, frame).weight for o in first.to_cast)
+    if first.obstacle or (updates_weight and _is_neutral(node)):
         return Remedy(node, first)
     agree = all((c.to_cast, c.downwards) == (first.to_cast, first.downwards) for c, _ in clashes)
     like = first.like

@@ -84,12 +84,13 @@ def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[E
     optimizer, slots = text(update.optimizer), text(update.applied_by[0].args[0])
     name, step = edits.fresh_name(maker, "scaled_loss"), indent_step(place)
     scope = edits.spell(maker, "keras.StatelessScope")
+    as_list, paired = (edits.spell(maker, f"builtins.{word}") for word in ("list", "zip"))
     has_aux = literal(argument(maker, 2, "has_aux")) is True
     is_apart = scaling_plans.is_made_apart(update)
     lines = [
         f"def {name}(*args, {f'{slots}, ' * is_apart}**kwargs):",
         f"{step}result = {text(update.step.loss)}(*args, **kwargs)",
-        f"{step}with {scope.text}(list(zip({optimizer}.variables, {slots}))):",
+        f"{step}with {scope.text}({as_list.text}({paired.text}({optimizer}.variables, {slots}))):",
         f"{step * 2}return {optimizer}.scale_loss(result{'[0]' * has_aux}), result",
         *[""] * (1 + is_apart),
     ]
@@ -97,6 +98,8 @@ def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[E
     result = getattr(update.step.tape.targets[0], "elts", [])[0]
     return [
         *scope.edits,
+        *as_list.edits,
+        *paired.edits,
         *edits.insert_before(place, lines),
         *edits.replace(update.step.loss, name),
         *([] if has_aux else edits.set_keyword(maker, "has_aux", "True")),

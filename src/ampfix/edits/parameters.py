@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis.syntax.nodes import Def, end_of, module_of, parameters, start_of
 from ampfix.analysis.values.calls import callers
-from ampfix.edits.arguments import set_keyword
+from ampfix.edits.arguments import insert_item_after, set_keyword
 from ampfix.edits.expressions import splice
 from ampfix.sources.source import Edit
 
@@ -21,7 +21,7 @@ def hand_over(function: Def, name: str, value: str) -> Iterator[Edit]:
     if parts := [*parameters(function), *signature.kwonlyargs, *defaults]:
         last = max(parts, key=end_of)
         star = "*, " * bool(signature.defaults and not signature.kwonlyargs)
-        yield splice(last, end_of(last), end_of(last), f", {star}{name}")
+        yield from insert_item_after(last, f"{star}{name}")
     else:
         at = module_of(function).source.code.index(b"(", start_of(function)) + 1
         yield splice(function, at, at, name)
