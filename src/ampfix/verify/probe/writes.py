@@ -167,6 +167,7 @@ class _Libraries:
     def _call(self, path: _Path, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         use, given = path.use, list(args)
         if path.mode_at and (mode := (given[path.mode_at :] or [kwargs.get("mode")])[0]):
+            mode = os.fsdecode(mode)  # TensorFlow gives bytes.
             use = UPDATE if mode.startswith("r") and "+" in mode else _MODES.get(mode[0], UPDATE)
         if len(given) > path.position:
             given[path.position] = self._locate(given[path.position], use)
