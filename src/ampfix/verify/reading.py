@@ -96,7 +96,7 @@ def _update(event: Event, files: RanFiles) -> Update:
     return Update(
         *(event["optimizer"], event["key"], event["step"], files.site(event["at"])),
         *(event["skipped"], event["scale"], tuple(dict.fromkeys(event["non_finite"]))),
-        *(event["sizes"], event["change"]),
+        *(event["sizes"], event["change"], event["after_hooks"]),
     )
 
 

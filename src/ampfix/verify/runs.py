@@ -161,6 +161,9 @@ class Update:
     change: float = 0.0
     """How far a sample of the weights moved."""
 
+    after_hooks: float = 0.0
+    """In torch's first steps, the length of the unscaled gradients as the backward pass ends."""
+
     @property
     def gradient(self) -> float:
         return math.hypot(*self.gradients.values())

@@ -144,6 +144,7 @@ def _wrong_sizes(run: Run, wide: Run) -> Iterator[Symptom]:
         usual, name = theirs.get(key, []), f"optimizer {ours[0].optimizer}"
         measures: list[tuple[str, float, Callable[[Update], float]]] = [
             (f"gradients of {name}", factor, lambda update: update.gradient),
+            (f"gradients that reach {name}", factor, lambda update: update.after_hooks or math.nan),
             (f"updates of {name}", factor, lambda update: update.change),
         ]
         # Keras numbers its layers, and a second run may number them otherwise.

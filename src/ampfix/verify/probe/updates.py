@@ -38,6 +38,8 @@ class Update:
         """Samples of the weights."""
         self.sizes: Sequence[float] = ()
         """The length of each unscaled gradient."""
+        self.after_hooks = 0.0
+        """The length of them all, before the code between the backward pass and the step."""
         self.errors: Sequence[Gradient | None] = ()
         self.skipped = False
         self.scale: float | None = None
@@ -100,6 +102,7 @@ class Updates:
             scale=update.scale,
             non_finite=[layer for layer, size in lengths.items() if not math.isfinite(size)],
             sizes=lengths,
+            after_hooks=update.after_hooks,
             change=math.hypot(*moves) / update.rate if update.rate else 0.0,
             **_errors(update),
         )

@@ -104,7 +104,7 @@ class Watch:
         self.shadowing = Shadowing(TorchShadows(tensors, self.readings))
         layers = TorchLayers(self.shadowing, self.updates, self.plan["autocast"])
         self.healer.layers.append(layers.layers)
-        self.torch_losses = TorchLosses(torch, self.shadowing.checks)
+        self.torch_losses = TorchLosses(tensors, self.shadowing.checks)
         self.torch_steps = TorchSteps(tensors, self.torch_losses, self.updates)
         for part in (layers, self.torch_losses, self.torch_steps):
             part.install()

@@ -52,8 +52,13 @@ class Schedule:
         return 2 if self.steps.is_cut else int(self.steps.taken > 0)
 
     @property
+    def is_early(self) -> bool:
+        return self._steps_left > 0
+
+    @property
     def has_step(self) -> bool:
-        return self.is_on and self._steps_left > 0
+        """Whether the step at hand has shadows."""
+        return self.is_on and self.is_early
 
     def is_active(self, is_backward: bool = False) -> bool:
         """Code outside the layers always has shadows, so that a running total keeps its own."""

@@ -7,22 +7,27 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from ..journal import ByIdentity
 from ..nesting import tensors_in
 from ..operands import HALF
 from ..patching import Function, around
 from ..shadows.checks import Checks
 from . import graph
+from .tensors import TorchTensors
 
 
 class TorchLosses:
-    def __init__(self, torch: Any, checks: Checks) -> None:
-        self.torch = torch
+    def __init__(self, tensors: TorchTensors, checks: Checks) -> None:
+        self.torch = tensors.torch
+        self.tensors = tensors
         self.checks = checks
         self.steps = checks.schedule.steps
         self.journal = self.steps.journal
         self.in_step = self.closure_ran = False
         self.by_hand: Callable[[Sequence[Any], Sequence[Any]], None] = lambda _w, _g: None
         """Takes the weights and gradients of a program that has no optimizer."""
+        self.arrived = ByIdentity()
+        """The length of each weight's latest gradient, as its hooks left it."""
         self._scale = 1.0
         self._unscaled: tuple[int, Any] | None = None
         self._in_backward = self._uses_backward = False
@@ -76,11 +81,13 @@ class TorchLosses:
     @contextlib.contextmanager
     def _taking_gradients(self, losses: Any) -> Iterator[None]:
         """Each as it reaches its weight, and so before other ranks or a clip have changed it."""
-        has_step = self.checks.schedule.has_step
-        nodes = graph.nodes_of(tensors_in(losses, self.torch.Tensor)) if has_step else []
+        is_early = self.checks.schedule.is_early
+        nodes = graph.nodes_of(tensors_in(losses, self.torch.Tensor)) if is_early else []
 
         def take(weight: Any, gradients: Any) -> None:
             self.checks.gradient(weight, gradients[0])
+            with self.checks.schedule.paused(), contextlib.suppress(Exception):
+                self.arrived.put(weight, self.tensors.norm(gradients[0]))
 
         # Inside a checkpoint, its inputs are leaves too, and their gradients go on from there.
         hooks = [

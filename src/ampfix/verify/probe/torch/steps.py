@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -130,5 +131,7 @@ class TorchSteps:
         with self.checks.schedule.paused():
             update.sizes = [0.0 if g is None else self.tensors.norm(g) for g in gradients]
         update.layers = self.updates.layers(weights)  # A closure may hold the first call.
+        arrived = math.hypot(*(self.losses.arrived.pop(id(weight), 0.0) for weight in weights))
+        update.after_hooks = arrived / (update.scale or 1)
         update.errors = self.checks.gradients(weights)
         self.updates.take(self.updates.optimizer(owner, kind, weights), update)
