@@ -43,9 +43,9 @@ FLOOR = "torch.finfo(torch.float32).min"
         (SCORES.format("torch.where(padding, -1e9, scores)"), "wrong-numbers", "infinite"),
         (EXPORT.format("bfloat16"), "crash", "NumPy raises on bfloat16."),
         (EXPORT.format("float16"), "wrong-numbers", "NumPy overflows in float16."),
-        (LOSS.format("", "loss=gap"), "wrong-numbers", "loses range"),
-        (LOSS.format(" * tf.ones(3)", "loss=gap"), "crash", "raises"),
-        (LOSS.format("", "metrics=[gap]"), "crash", "raises"),
+        (LOSS.format("", "loss=gap"), "wrong-numbers", "range and digits"),
+        (LOSS.format(" * tf.ones(3)", "loss=gap"), "crash", "makes it raise"),
+        (LOSS.format("", "metrics=[gap]"), "crash", "makes it raise"),
         (GUARD, "wrong-numbers", "rounds to 0 in float16,"),
     ],
 )

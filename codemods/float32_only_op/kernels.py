@@ -95,7 +95,7 @@ def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, str, Evidence
 
 
 def _refused_by_keras(op: Operation, record: Op) -> Evidence:
-    if any(module in record.name for module in _GPU_KERNELS):
+    if any(module in record.name for module in _GPU_KERNELS) and record.short_name != "in_top_k":
         return []
     if ("bfloat16" if is_bfloat16_program(op.call) else "float16") not in record.refuses:
         return []

@@ -115,7 +115,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             "The lambda" if isinstance(loss.function, ast.Lambda) else f"`{brief(loss.function)}`"
         )
         where = "" if loss.wired_at is loss.function else f" ({cite(loss.wired_at)})"
-        fault = "raises where it meets float32" if casts.raises else "loses range and digits in it"
+        fault = "makes it raise" if casts.raises else "costs it range and digits"
         message = f"{name} {loss.how}{where}. A half prediction {fault}."
         evidence = [(loss.wired_at, f"it {loss.how}")]
         if not casts.obstacle and (not casts.parameters or is_cast_by_callers(loss, casts)):

@@ -22,7 +22,7 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
-from ampfix.analysis.tensors.facts import HALVES, INTEGERS, all_are, first_of
+from ampfix.analysis.tensors.facts import HALVES, INTEGERS, Fact, all_are, first_of
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.operations import (
     builtin_loss,
@@ -59,6 +59,8 @@ class Usage:
     is_container: bool = False
     is_numpy: bool = False
     is_complex: bool = False
+    lacks_kernel: bool = False
+    """Whether it goes into an operation that raises on half."""
     is_used_here: bool = False
     """Whether the function computes with it, and does not merely hand it to a helper."""
     unresolved: set[ast.Call] = field(default_factory=set)
@@ -101,6 +103,7 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
         if loss := builtin_loss(taker, use.frame):
             found.arithmetic += [use] if raw and (operands or "sparse" not in loss.lower()) else []
             return _COMPUTED if operands else None
+    found.lacks_kernel |= bool(operands) and _needs_float32(op)
     if name in _COMPLEX_PARTS:
         found.is_complex = True
     elif (op and op.dtype == "int64") or name in table.NO_TENSOR or library == "builtins.print":
@@ -110,7 +113,7 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
         facts = [f for other in others if other is not use.node for f in dtype_of(other, use.frame)]
         if any(f.kind == "tf" and f.dtype in INTEGERS for f in facts):
             found.needs_own_dtype = True
-        elif raw and operands and any(f.kind == "tf" or _is_given(others, use) for f in facts):
+        elif raw and operands and (_needs_float32(op) or _is_with_tensor(facts, others, use)):
             found.arithmetic.append(use)
     elif operands and (_keeps_integers(op) or _is_integer_arithmetic(taker, operands, use)):
         return use.mark
@@ -129,8 +132,14 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
     return None
 
 
-def _is_given(compared: list[ast.expr], use: Use) -> bool:
-    """Whether the other side of a comparison is, or is computed from, an argument of the loss."""
+def _needs_float32(op: Op | None) -> bool:
+    return op is not None and "float16" in op.refuses and "float32" not in op.refuses
+
+
+def _is_with_tensor(facts: list[Fact], compared: list[ast.expr], use: Use) -> bool:
+    """Whether the other side of a comparison is a tensor, or comes from an argument of the loss."""
+    if any(fact.kind == "tf" for fact in facts):
+        return True
     sides = (
         value for node in compared if node is not use.node for value in origin(node, use.frame)
     )
@@ -264,7 +273,7 @@ def casts_for(loss: Loss) -> Casts:
     in_order = tuple(p for p in parameters(function) if p in wanted)
     # `fit` gives a loss both arguments in one dtype.
     meets_target = not loss.is_fitted and any(_meets_tensor(u) for u in predictions)
-    raises = meets_target or any(map(_meets_float32, predictions))
+    raises = meets_target or any(u.lacks_kernel or _meets_float32(u) for u in predictions)
     return Casts(in_order, None, tuple(dict.fromkeys(parts)), is_generic, raises)
 
 

@@ -11,6 +11,11 @@ def top_class(y_true, y_pred):
     return tf.equal(tf.argmax(y_pred, -1), y_true)
 
 
+def among_best(y_true, y_pred):
+    y_pred = tf.cast(y_pred, tf.float32)
+    return tf.math.in_top_k(y_true, y_pred, 1)
+
+
 class Counter(tf.keras.metrics.Metric):
     def __init__(self):
         super().__init__()

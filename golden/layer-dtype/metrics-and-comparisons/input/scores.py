@@ -9,6 +9,10 @@ def top_class(y_true, y_pred):
     return tf.equal(tf.argmax(y_pred, -1), y_true)
 
 
+def among_best(y_true, y_pred):
+    return tf.math.in_top_k(y_true, y_pred, 1)
+
+
 class Counter(tf.keras.metrics.Metric):
     def __init__(self):
         super().__init__()
