@@ -159,3 +159,65 @@ def test_what_has_no_sure_edit_does_not_pass(tmp_path, last, problem):
     done = ampfix(tmp_path, "repair", *QUICK, "--in-place", "--format", "json", "--", "train.py")
     assert done.returncode == 1
     assert problem in json.loads(done.stdout)["problems"][0]
+
+
+FAULTS = """
+    import sys
+
+    import torch
+    from torch import nn
+
+    KINDS = {}
+
+
+    def waves(level):
+        return (level[:, None] * torch.linspace(0.5, 1, 8)).sin()
+
+
+    class Registered(nn.Module):
+        def __init_subclass__(cls):
+            KINDS[cls.__name__] = cls
+
+
+    class Net(Registered):
+        def __init__(self):
+            super().__init__()
+            self.stem, self.head = nn.Linear(8, 8), nn.Linear(8, 1)
+            self.blocks = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 1, 8, 0.0), 2)
+            nn.init.normal_(self.blocks.layers[1].linear2.weight, std=1e5)
+
+        def forward(self, x, level):
+            hidden = self.stem(x)
+            level = level.to(hidden.dtype)
+            raised = hidden + 3000
+            hidden = raised - raised.mean()
+            return self.head(self.blocks(hidden + waves(level)))
+
+
+    model = KINDS["Net"]()
+    if sys.argv[1:]:
+        optimizer = torch.optim.LBFGS(model.parameters())
+    else:
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for _ in range(50):
+        loss = model(torch.randn(16, 8), torch.randint(9000, 19000, (16,))).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    torch.jit.script(model.blocks)
+    torch.save(model.blocks, "blocks.pt")
+    assert b"__main__" not in open("blocks.pt", "rb").read()
+"""
+
+
+def test_unrelated_faults_are_mended_together_in_spite_of_a_branch_that_is_not_taken(tmp_path):
+    need("torch")
+    write(tmp_path, {"train.py": FAULTS})
+    report = repair(tmp_path, "--dry-run", "--enable", "float16")
+    added = [line[1:].strip() for line in report["patch"].splitlines() if line.startswith("+")]
+    assert "level = level.to(torch.float32)" in added
+    assert "raised = hidden.float() + 3000" in added
+    assert 'if name.endswith(".linear2"):' in added
+    assert not any("waves(" in line or "linspace" in line for line in added)
+    assert sum(each.startswith("with edits") for each in report["rounds"]) == 1
+    assert "the optimizer (train.py:42) evaluates the loss itself" in " ".join(report["notes"])

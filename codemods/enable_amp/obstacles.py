@@ -30,6 +30,7 @@ from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp import forwards
 from ampfix.codemods.enable_amp.entry_points import modules_with
 from ampfix.codemods.enable_amp.networks import applies_network
+from ampfix.codemods.enable_amp.observed import may_run
 from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.errors import EditError
 
@@ -68,7 +69,7 @@ def _half_weights(code: Sequence[ast.AST]) -> ast.Call | None:
                 "float16",
                 "bfloat16",
             }
-            if halves and models & {*origin(receiver(call))}:
+            if halves and may_run(call) and models & {*origin(receiver(call))}:
                 return call
     return None
 
@@ -121,7 +122,7 @@ def _takes_second_derivative(call: ast.Call) -> bool:
 
 
 def require_first_order(calls: Iterable[ast.Call]) -> None:
-    named = (call for call in calls if last_name(call.func) in _DERIVATIVE_NAMES)
+    named = (call for call in calls if last_name(call.func) in _DERIVATIVE_NAMES and may_run(call))
     if call := next(filter(_takes_second_derivative, named), None):
         raise EditError(
             f"the loss holds a second derivative ({cite(call)}), for which half is too coarse. "
@@ -144,8 +145,9 @@ def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
 
 def require_wrappable(training: Training, forward: forwards.Forward) -> None:
     """Raise `EditError` with the reason if autocast would break the loop, or do nothing."""
-    for step in training.steps:
-        searches = any("LBFGS" in library_name(value) for value in origin(receiver(step)))
+    for step in filter(may_run, training.steps):
+        made = (value for value in origin(receiver(step)) if isinstance(value, Made))
+        searches = any("LBFGS" in library_name(value) and may_run(value.node) for value in made)
         if searches or any(isinstance(v, Function) for a in arguments(step) for v in origin(a)):
             raise EditError(f"the optimizer ({cite(step)}) {SEARCHES}")
     require_float32(training.backwards[0], forward.code)
@@ -174,7 +176,9 @@ def _is_linear(hook: ast.expr | None) -> bool:
 def _hooks(project: Project) -> Programs:
     modules = modules_with(project, *_HOOKS)
     found = (call for module in modules for call in method_calls(module, *_HOOKS))
-    return Programs.holding(project, (c for c in found if not _is_linear(argument(c, 0))))
+    return Programs.holding(
+        project, (c for c in found if may_run(c) and not _is_linear(argument(c, 0)))
+    )
 
 
 def _complex_weights(project: Project) -> Programs:
@@ -186,14 +190,14 @@ def _complex_weights(project: Project) -> Programs:
             given = argument(call, None, "dtype")
             if given and api(call).startswith("torch.nn.") and "complex" in named_dtypes(given):
                 found.append(call)
-    return Programs.holding(project, found)
+    return Programs.holding(project, filter(may_run, found))
 
 
 def _anomaly_checks(project: Project) -> Programs:
     modules = modules_with(project, *(name.rpartition(".")[2] for name in _ANOMALIES))
     found = (call for module in modules for call, _ in library_calls(module, *_ANOMALIES))
     on = (c for c in found if literal(argument(c, 0, "mode")) is True or not arguments(c))
-    return Programs.holding(project, on)
+    return Programs.holding(project, filter(may_run, on))
 
 
 def require_scalable(at: ast.AST) -> None:

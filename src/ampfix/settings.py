@@ -7,6 +7,9 @@ from typing import Literal
 Precision = Literal["bfloat16", "float16"]
 FieldKey = tuple[int | str, ...]
 
+Line = tuple[str, int | None, int]
+"""A path, a notebook's cell, and a line."""
+
 
 @dataclass(frozen=True, slots=True)
 class Observations:
@@ -23,6 +26,12 @@ class Observations:
 
     is_float32: bool = False
     """Whether a run of the program showed that none of its layers computes in float64."""
+
+    model_calls: frozenset[Line] = frozenset()
+    """The lines at which that run called a model."""
+
+    untaken: frozenset[Line] = frozenset()
+    """The first line of each branch of an `if` that the run did not take."""
 
 
 @dataclass(frozen=True, slots=True)

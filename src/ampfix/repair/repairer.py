@@ -13,11 +13,11 @@ from ampfix.repair.search import Budget, LimitError, Search
 from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
 from ampfix.runtime import with_room
-from ampfix.settings import Settings
+from ampfix.settings import Line, Settings
 from ampfix.verify import comparison
 from ampfix.verify.device import Device
 from ampfix.verify.mending import FLOAT64_ERROR, FLOAT64_RULES
-from ampfix.verify.positions import RanFile
+from ampfix.verify.positions import RanFile, Site
 from ampfix.verify.runner import broken, run_notes, shown, texts_of
 from ampfix.verify.runs import Run
 from ampfix.verify.scope import Scope
@@ -95,6 +95,10 @@ def _with_device(result: Result, device: Device) -> Result:
     return replace(result, change_sets=(*earlier, replace(last, why=why)))
 
 
+def _lines(sites: Iterable[Site]) -> frozenset[Line]:
+    return frozenset((site.path, site.place.cell, site.place.line) for site in sites)
+
+
 def _has_little_half(verdict: Verdict) -> bool:
     share = verdict.gain.half_share
     return share is not None and share < _GOOD_HALF_SHARE
@@ -124,6 +128,7 @@ class Repairer:
         self.result = Result((), (), (), 0)
         self._before = ""
         self._casts_late = False
+        self._overruled: list[str] = []
 
     def repair(self, timing: bool) -> Repair:
         with with_room():
@@ -158,6 +163,12 @@ class Repairer:
         if self.reference.plan.served and not self.reference.is_broken:
             why = "fails without them" if original.is_broken else "computes otherwise with them"
             yield f"The float32 run has the edits too, since the program {why}."
+        left = {finding.message for finding in self.result.remaining}
+        for refusal in (m for m in self._overruled if self.verdict.ok and m not in left):
+            yield (
+                f"Reading alone would refuse the switch: {refusal.partition(': ')[2]} This run had "
+                "no such trouble; one that takes other branches may need the switch off."
+            )
         if self.verdict.ok and _has_little_half(self.verdict):
             share = percent(self.verdict.gain.half_share or 0)
             yield f"Only {share} of the matmul and convolution work is in half; expect less gain."
@@ -179,12 +190,13 @@ class Repairer:
     def _insist(self) -> bool:
         """Whether the rules can do more for a program that a run showed to stay in float32."""
         run = self.verdict.run
-        is_declined = any(finding.rule in ENABLING_RULES for finding in self.result.remaining)
-        if run.status != "ok" or run.half or not is_declined:
+        declined = [finding for finding in self.result.remaining if finding.rule in ENABLING_RULES]
+        if run.status != "ok" or run.half or not declined:
             return False
         self.settings, self._before = replace(self.settings, insists=True), ""
         before = texts_of(self.result)
         self._migrate()
+        self._overruled = [f.message for f in declined if "not switched on: " in f.message]
         return texts_of(self.result) != before
 
     def _try_late_casts(self, original: Reference) -> None:
@@ -262,6 +274,9 @@ class Repairer:
             return replace(self.settings, observed=known)
         dtypes = {dtype for layer in run.layers if layer.has_weights for dtype in layer.outputs}
         known = replace(known, is_float32=bool(dtypes) and "float64" not in dtypes)
+        known = replace(known, model_calls=_lines(run.model_calls))
+        if self.settings.insists:
+            known = replace(known, untaken=_lines(run.untaken))
         inference = self.settings.inference or not run.trains
         return replace(self.settings, observed=known, inference=inference)
 

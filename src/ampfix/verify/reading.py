@@ -3,11 +3,12 @@
 import re
 import signal
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import pairwise
 
 from ampfix.verify import operations
-from ampfix.verify.positions import RanFiles
+from ampfix.verify.positions import RanFiles, Site
 from ampfix.verify.process import Event, Outcome
 from ampfix.verify.runs import HALF, Crash, Layer, NonFinite, Run, Step, Update, Value
 from ampfix.verify.shadowed import read_shadowed
@@ -40,8 +41,12 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
     dtypes = {dtype for layer in working for dtype in layer.outputs}
     dtypes |= {event["dtype"] for event in every["half"]}
     shadowed = read_shadowed(own, files)
-    ran = {tuple(event["at"]) for event in every["edit-ran"]}
-    idle = (files.site(e["at"]) for e in every["edit"] if tuple(e["at"]) not in ran)
+    reached = {tuple(event["at"]) for event in every["reached"]}
+
+    def sites(kind: str, but: Collection[object] = ()) -> tuple[Site, ...]:
+        found = (files.site(e["at"]) for e in every[kind] if tuple(e["at"] or ()) not in but)
+        return tuple(dict.fromkeys(filter(None, found)))
+
     starts = [
         part for event in own["start-of-training"][:1] for call in event["values"] for part in call
     ]
@@ -56,7 +61,9 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         layers=layers,
         shadowed=shadowed,
         start=tuple(map(tuple, starts)),
-        edits_not_run=tuple(dict.fromkeys(site.place for site in idle if site)),
+        edits_not_run=tuple(site.place for site in sites("edit", reached)),
+        untaken=sites("branch", reached),
+        model_calls=sites("model-call"),
         touches={site: e["function"] for e in own["touch"] if (site := files.site(e["at"]))},
         half=tuple(dtype for dtype in HALF if dtype in dtypes or shadowed.work.get(dtype)),
         held=tuple(sorted({event["dtype"] for event in every["held"]})),

@@ -9,6 +9,7 @@ from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
 from ampfix.settings import Observations, Precision, Settings
 from ampfix.sources.workspace import Workspace
+from ampfix.verify import symptoms
 from ampfix.verify.causes import causes
 from ampfix.verify.mending import mend_for
 from ampfix.verify.program import Program
@@ -206,6 +207,11 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
         yield (
             "The program does not train, so for mixed, verify itself called each model under "
             "autocast and gave its result back in float32."
+        )
+    if verdict.ok and (gathered := symptoms.gathered(mixed)) > symptoms.LAYER_LIMIT:
+        yield (
+            f"No layer is at fault, but rounding adds up to {percent(gathered)} through this model, "
+            "so its losses and gradients may be as far off. Compare a full training too."
         )
     if mixed.skipped and verdict.ok:
         count = len(mixed.skipped)

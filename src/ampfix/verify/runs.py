@@ -190,6 +190,10 @@ class Run:
     """Samples of the data and the weights of the first step."""
 
     edits_not_run: tuple[Place, ...] = ()
+    untaken: tuple[Site, ...] = ()
+    """In a float32 run, the first statement of each branch that it was not seen to take."""
+
+    model_calls: tuple[Site, ...] = ()
     touches: Mapping[Site, str] = field(default_factory=dict)
     """The calls that clip gradients or hook on to them."""
 

@@ -115,6 +115,13 @@ def wrong_values(run: Run) -> Iterator[Symptom]:
         yield Symptom("value", _describe(first) + more, None, layers, first, growths)
 
 
+def gathered(run: Run) -> float:
+    """How far rounding adds up through the layers, with no fault in any one of them."""
+    wrong = {reading.name for reading in wrong_readings(run)}
+    errors = comparison.layer_errors(run, own=False)
+    return max((error for name, error in errors.items() if name not in wrong), default=0)
+
+
 def drift(run: Run, wide: Run, tolerance: float) -> Iterator[Symptom]:
     values = list(wrong_values(run))
     yield from values
@@ -125,7 +132,8 @@ def drift(run: Run, wide: Run, tolerance: float) -> Iterator[Symptom]:
         # After a wrong value, the gradients at its line are no news.
         if not (values and _places(symptom.growths) & named):
             yield symptom
-    if run.deviation is not None and run.deviation > tolerance:
+    added_up = 0 if values or gathered(run) <= LAYER_LIMIT else gathered(run)
+    if run.deviation is not None and run.deviation > max(tolerance, added_up):
         worst = comparison.loss_error(run)
         yield Symptom(
             "loss",
@@ -168,10 +176,7 @@ def _wrong_sizes(run: Run, wide: Run) -> Iterator[Symptom]:
 
 
 def _wrong_gradients(run: Run) -> Iterator[Symptom]:
-    wrong = {reading.name for reading in wrong_readings(run)}
-    errors = comparison.layer_errors(run, own=False)
-    drifted = max((error for name, error in errors.items() if name not in wrong), default=0)
-    usual = min(DRIFT_FACTOR * drifted, 1)
+    usual = min(DRIFT_FACTOR * gathered(run), 1)
     updates = comparison.by_optimizer(run.updates)
     for key, found in comparison.gradient_errors(run).items():
         is_whole = found.whole > max(GRADIENT_LIMIT, usual)

@@ -9,7 +9,6 @@ from typing import Any
 
 from . import float32, seeds, trainers
 from .clock import Clock
-from .edited_lines import EditedLines
 from .healing import Healer
 from .jax import memory as jax_memory
 from .jax.graphs import JaxGraphs
@@ -19,6 +18,7 @@ from .keras.layers import KerasLayers
 from .keras.memory import Memory
 from .keras.steps import KerasSteps
 from .loops import Loops, with_cuts
+from .reached import Reached
 from .shadows.readings import Readings
 from .shadows.schedule import Schedule
 from .steps import Steps
@@ -61,9 +61,9 @@ class Watch:
         Loops(steps).install()
         if self.plan["healing"] is not None:
             self.healer.install()
-        edits = EditedLines(self.plan["edited"], self.journal)
-        edits.install()
-        self.journal.files.transform = lambda tree, name: edits.marked(with_cuts(tree, name), name)
+        marks = Reached(self.plan["edited"], self.plan["float32"], self.journal)
+        marks.install()
+        self.journal.files.transform = lambda tree, name: marks.marked(with_cuts(tree, name), name)
         cut_lightning = functools.partial(trainers.cut_lightning, steps=steps)
         return {
             "torch": self._torch,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import arrays
 from ..journal import ByIdentity
-from .provenance import NOTICEABLE, WRONG, Provenance
+from .provenance import AMPLIFIED, NOTICEABLE, WRONG, Provenance
 from .readings import Key
 from .values import SAMPLE, Shadow, Shadows, State
 
@@ -26,7 +26,8 @@ class Gradient(NamedTuple):
 
 def _added(error: float, inherited: float) -> float:
     """What is new in an error. One that merely keeps pace with a large one is that one's doing."""
-    is_new = error > 2 * inherited or inherited < error <= WRONG
+    factor = 2 if inherited < WRONG / 2 else AMPLIFIED
+    is_new = error > factor * inherited or inherited < error <= WRONG
     return error - inherited if is_new else 0.0
 
 

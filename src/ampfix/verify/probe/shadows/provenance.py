@@ -15,7 +15,9 @@ NOTICEABLE = 0.02
 WRONG = 0.08
 """A layer or a result may not add more than this."""
 
-_AMPLIFIED = 3.0
+AMPLIFIED = 3.0
+"""An error that grows by less merely keeps pace with the one before."""
+
 _ONE_ROUNDING = {"bfloat16": 2.5e-3, "float16": 3.2e-4}
 _ROUNDINGS, _GROWTHS = 24, 4
 
@@ -92,7 +94,7 @@ class Provenance:
             self.growths = self._growths(ranked, worst)
 
     def _growths(self, parents: Sequence[Provenance], worst: float) -> tuple[Growth, ...]:
-        is_new = self.error > _AMPLIFIED * worst
+        is_new = self.error > AMPLIFIED * worst
         is_new |= self.overflows and not any(parent.overflows for parent in parents)
         kept = [p for p in parents if p.error > WRONG or (p.error == worst and not is_new)]
         earlier = [growth for parent in kept for growth in parent.growths]

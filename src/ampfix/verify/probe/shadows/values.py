@@ -124,10 +124,11 @@ class Shadows:
             return
         if call.operation.at:
             self.journal.once("compared", at=call.operation.at)
+        is_weight = call.role == "cast" and any(state.is_trained for state in call.states)
         if "float" not in dtype and "complex" not in dtype:
             if call.parents and not call.operation.is_backward:
                 self._judge_integers(call, real, exact, operand, axis)
-        elif call.role == "cast" and dtype in HALF and any(s.is_trained for s in call.states):
+        elif is_weight and dtype in HALF and self.tensors.is_finite(real):
             # Rounding the weights is no fault: the float32 ones gather the small updates.
             provenance = Provenance(Result(call.operation, dtype, 0.0), 0.0, ())
             provenance.states, provenance.cast_at = dict.fromkeys(call.states), self.journal.step

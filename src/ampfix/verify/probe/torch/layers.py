@@ -114,6 +114,8 @@ class TorchLayers:
 
     def _model(self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any) -> Any:
         torch, paused = self.torch, self.schedule.paused
+        if layer.has_weights:
+            self.journal.once("model-call", at=self.journal.files.line())
         if layer.has_weights and self.updates.wants_batch:
             # Meta, nested and batched tensors have no values to read.
             with paused(), contextlib.suppress(Exception):

@@ -1,4 +1,4 @@
-"""Tells which of the edited statements run. They get a call before them, in the syntax tree."""
+"""Tells which edits and branches run. Each gets a call before it, in the syntax tree."""
 
 from __future__ import annotations
 
@@ -14,18 +14,22 @@ _NAME = "__ampfix_ran__"
 _INERT = (ast.Import, ast.ImportFrom, ast.Global, ast.Nonlocal, ast.Pass)
 
 
-class EditedLines:
-    def __init__(self, edited: Mapping[str, Sequence[int]], journal: Journal) -> None:
+class Reached:
+    def __init__(
+        self, edited: Mapping[str, Sequence[int]], branches: bool, journal: Journal
+    ) -> None:
+        """`edited` has each file's edited lines. With `branches`, every `if` is watched."""
         self.edited = edited
+        self.branches = branches
         self.journal = journal
 
     def install(self) -> None:
-        setattr(builtins, _NAME, lambda path, line: self.journal.once("edit-ran", at=(path, line)))
+        setattr(builtins, _NAME, lambda path, line: self.journal.once("reached", at=(path, line)))
 
     def marked(self, tree: ast.Module, filename: str) -> ast.Module:
         path = self.journal.files.path(filename) or ""
-        if path in self.edited:
-            self._mark(tree, path, set(self.edited[path]), True)
+        if self.branches or path in self.edited:
+            self._mark(tree, path, set(self.edited.get(path, ())), True)
         return ast.fix_missing_locations(tree)
 
     def _mark(self, node: ast.AST, path: str, lines: set[int], may_change: bool) -> None:
@@ -37,8 +41,11 @@ class EditedLines:
                 self._mark(child, path, lines, may_change)
         for field in ("body", "orelse", "finalbody"):
             block: list[Any] = getattr(node, field, [])
-            for statement in [each for each in block if _is_edited(each, lines)]:
-                self.journal.once("edit", at=(path, statement.lineno))
+            watched = {each: "edit" for each in block if _is_edited(each, lines)}
+            if self.branches and may_change and isinstance(node, ast.If):
+                watched.update(dict.fromkeys(block[:1], "branch"))
+            for statement, kind in watched.items():
+                self.journal.once(kind, at=(path, statement.lineno))
                 where: list[ast.expr] = [ast.Constant(path), ast.Constant(statement.lineno)]
                 call = ast.Expr(ast.Call(ast.Name(_NAME, ast.Load()), where, []))
                 if may_change:
