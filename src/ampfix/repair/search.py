@@ -2,12 +2,9 @@
 
 import ast
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from itertools import chain
-from operator import or_
 
 from ampfix import engine
 from ampfix.analysis.syntax.nodes import function_of
@@ -15,6 +12,7 @@ from ampfix.engine import Reviewer
 from ampfix.repair import casts, faults
 from ampfix.repair.clashes import Clashes
 from ampfix.repair.code import Code
+from ampfix.repair.planning import Fault, Plan
 from ampfix.repair.remedies import Remedy, as_rule, joined
 from ampfix.repair.slices import Slice, merged, slice_of
 from ampfix.results import Finding, Result
@@ -78,16 +76,6 @@ class Trial:
         return only_casts or bool(run.crash) or (bool(run.half) and is_enough)
 
 
-@dataclass(frozen=True, slots=True)
-class _Fault:
-    """One that has been met, with the edit that is made for it and those that come next."""
-
-    parts: frozenset[Hashable]
-    options: Iterator[Remedy]
-    found: Slice | None = None
-    remedy: Remedy | None = None
-
-
 class Search:
     def __init__(
         self,
@@ -118,6 +106,10 @@ class Search:
         """In which each edit was first made."""
         self._tried: set[tuple[bytes, ...]] = set()
 
+    @property
+    def _paths(self) -> list[str]:
+        return sorted(self.loaded.intersection(self.code.workspace.sources))
+
     def made(
         self, remedies: Sequence[Remedy], why: str = "", review: Reviewer | None = None
     ) -> Result:
@@ -134,8 +126,7 @@ class Search:
     def heal(self, remedies: Sequence[Remedy], float32: bool) -> Run:
         self.budget.check()
         change = joined(remedy.change for remedy in remedies)
-        paths = sorted(self.loaded.intersection(self.code.workspace.sources))
-        texts = {**(self.texts(remedies) or {}), **self.code.numbered(change, paths)}
+        texts = {**(self.texts(remedies) or {}), **self.code.numbered(change, self._paths)}
         wide = set(self._unfit).union(*(remedy.keeps_wide for remedy in remedies))
         run = self.verifier.heal(texts, wide, float32)
         self._seen, self._watched = {**run.operations, **self._seen}, run
@@ -175,99 +166,79 @@ class Search:
         self._tried.add(_without_notes(texts))
         return trial
 
-    def _float32(self, trial: Trial, run: Run, found: Slice | None = None) -> faults.Float32:
+    def _is_untried(self, remedies: Sequence[Remedy]) -> bool:
+        texts = self.texts(remedies)
+        return texts is not None and _without_notes(texts) not in self._tried
+
+    def _float32(self, trial: Trial, run: Run, statements: Iterable[ast.stmt]) -> faults.Float32:
         """An edit needs each operand's dtype, so a run watches them if none has reached them."""
-        numbers = [n for n, _ in self.code.operations_in(found.statements if found else ())]
-        is_unseen = bool(numbers) and self._seen.keys().isdisjoint(numbers)
-        if self._watched is None or is_unseen:
+        numbers = [number for number, _ in self.code.operations_in(statements)]
+        if self._watched is None or (numbers and self._seen.keys().isdisjoint(numbers)):
             self.heal(trial.remedies, False)
         return faults.Float32(self.code, run, trial.texts, self._seen)
 
-    def _faults(self, trial: Trial, run: Run, found: Sequence[Cause]) -> Iterator[_Fault]:
-        def in_float32(each: Slice | None) -> Iterator[Remedy]:
-            edits = self._float32(trial, run, each)
-            yield from edits.of_slice(each) if each else edits.of_causes(found)
-
-        paths = sorted(self.loaded.intersection(self.code.workspace.sources))
-        stale = [cause for cause in found if cause.symptom == "cache"]
-        grown = [cause for cause in found if cause.growth and cause not in stale]
-        slices = merged(slice_of(self.code, run, cause, trial.texts) for cause in grown)
-        for each in slices:
-            yield _Fault(each.parts or frozenset([each.cause.layer]), in_float32(each), each)
-        scaling = faults.loss_scale_remedies(self.code, found, trial.texts)
+    def _unsliced(self, trial: Trial, run: Run, found: Sequence[Cause]) -> Fault:
+        """A fault of the loss scale or of autocast's cache, or one that shadows do not place."""
         if any(cause.kind == "loss-scale" for cause in found):
-            yield _Fault(frozenset(["loss-scale"]), scaling)
-        elif found and (stale or not slices):
-            first, crash = next(iter(stale), found[0]), run.crash
-            # The cache also upsets a checkpoint, and keeps a weight from its gradient.
-            is_cache = stale or (crash.forward and not crash.is_about_dtypes if crash else False)
-            is_cache = is_cache or any("times as large" in p for p in trial.verdict.problems)
-            cache = faults.cache_remedies(self.code, paths, first) if is_cache else ()
-            key = first.kind, self.code.statement_at(first.site, trial.texts)
-            yield _Fault(frozenset([key]), chain(cache, in_float32(None)))
+            scaling = faults.loss_scale_remedies(self.code, found, trial.texts)
+            return Fault(frozenset(["loss-scale"]), scaling)
+        first = next((cause for cause in found if cause.symptom == "cache"), found[0])
 
-    def _remedies(self, fixed: Sequence[Remedy], met: Sequence[_Fault]) -> tuple[Remedy, ...]:
-        """A cast to half gives way to a float32 region round its operation."""
-        own = [fault.remedy for fault in met if fault.remedy]
-        wide = frozenset[int]().union(*(remedy.keeps_wide for remedy in own))
-        return tuple(dict.fromkeys([*(r for r in fixed if r.narrows not in wide), *own]))
+        def options() -> Iterator[Remedy]:
+            # The cache also upsets a checkpoint, and may keep a weight from its gradient.
+            in_backward = run.crash and run.crash.forward and not run.crash.is_about_dtypes
+            if in_backward or first.symptom in ("cache", "size"):
+                yield from faults.cache_remedies(self.code, self._paths, first)
+            yield from self._float32(trial, run, ()).of_causes(found)
 
-    def _next(
-        self, fixed: Sequence[Remedy], met: list[_Fault], new: _Fault, trial: Trial
-    ) -> list[_Fault]:
-        """With the next edit for a fault: a longer slice if it has one, or else the next option."""
-        same = [old for old in met if old.parts & new.parts]
-        others = [old for old in met if old not in same]
-        known = frozenset[Hashable]().union(*(old.parts for old in same))
-        if same and new.parts <= known:
-            new = same[0]
-            others += same[1:]
-        elif same and new.found:
-            whole = reduce(or_, filter(None, (old.found for old in same)), new.found)
-            options = self._float32(trial, trial.verdict.run, whole).of_slice(whole)
-            new = _Fault(whole.parts, options, whole)
-        for remedy in new.options:
-            with_it = [*others, replace(new, remedy=remedy)]
-            texts = self.texts(self._remedies(fixed, with_it))
-            if texts and _without_notes(texts) not in self._tried:
-                return with_it
-        return met
+        place = self.code.statement_at(first.site, trial.texts)
+        return Fault(frozenset([(first.kind, place)]), options())
 
-    def run(self, remedies: tuple[Remedy, ...], what: str) -> Trial:
+    def _planned(self, trial: Trial, plan: Plan) -> Plan:
+        """With an edit for each fault that the trial shows."""
+        run, found = trial.verdict.run, list(trial.verdict.causes)
+        healed = self.healed(trial.remedies)[len(trial.remedies) :] if run.crash else ()
+        if healed and self._watched:
+            # That run went on past the crashes, and its shadows show what else is wrong.
+            run, plan = self._watched, replace(plan, casts=plan.casts + healed)
+            found = [c for c in causes(run, list(symptoms.wrong_values(run)), ()) if c.growth]
+
+        def of_slice(each: Slice) -> Fault:
+            def options() -> Iterator[Remedy]:
+                yield from self._float32(trial, run, each.statements).of_slice(each)
+
+            return Fault(each.parts or frozenset([each.cause.layer]), options(), each)
+
+        grown = [cause for cause in found if cause.growth and cause.symptom != "cache"]
+        met = [*map(of_slice, merged(slice_of(self.code, run, c, trial.texts) for c in grown))]
+        if any(c.kind == "loss-scale" or c.symptom == "cache" or not grown for c in found):
+            met.append(self._unsliced(trial, run, found))
+        for fault in met:
+            plan = plan.with_next(fault, of_slice, self._is_untried)
+        return plan
+
+    def run(self, casts: tuple[Remedy, ...], what: str) -> Trial:
         """Raises `LimitError` if the budget is spent first; `best` is then how far it got."""
-        trial = self.best = self.judge(remedies, self.texts(remedies) or self.base, what)
-        # The casts for clashes, and the faults that the trial's other edits are for.
-        fixed, met = remedies, list[_Fault]()
-        fallback: tuple[Trial, tuple[Remedy, ...], list[_Fault]] | None = None
+        trial = self.best = self.judge(casts, self.texts(casts) or self.base, what)
+        plan, retreat = Plan(casts), None
         while not trial.verdict.ok:
-            run, found, more, planned = trial.verdict.run, list(trial.verdict.causes), fixed, met
-            if run.crash:
-                more += self.healed(trial.remedies)[len(trial.remedies) :]
-            if more != fixed and self._watched:
-                # That run went on past the crashes, and its shadows show what else is wrong.
-                run = self._watched
-                found = [c for c in causes(run, list(symptoms.wrong_values(run)), ()) if c.growth]
-            for fault in self._faults(trial, run, found):
-                planned = self._next(more, planned, fault, trial)
-            remedies = self._remedies(more, planned)
-            texts = self.texts(remedies)
-            if texts and _without_notes(texts) not in self._tried:
-                added = (self.name(remedy) for remedy in remedies if remedy not in trial.remedies)
+            planned = self._planned(trial, plan)
+            if self._is_untried(remedies := planned.remedies):
+                added = dict.fromkeys(self.name(r) for r in remedies if r not in trial.remedies)
                 new = self.judge(
-                    remedies, texts, f"with edits at {', '.join(dict.fromkeys(added))}"
+                    remedies, self.texts(remedies) or {}, f"with edits at {', '.join(added)}"
                 )
-                # An edit may bring a clash of its own, which the next round heals.
-                if new.progress < trial.progress or not new.keeps_half(trial):
-                    tried = [replace(f, remedy=_remedy_of(f, met)) for f in planned]
-                    fallback = fallback or (trial, fixed, tried)
+                # An edit may bring a clash of its own. If no cast heals that, the edit has to go.
+                if new.progress < trial.progress or not new.keeps_half(self.best):
+                    retreat = retreat or (trial, planned.back_to(plan))
                 if new.keeps_half(self.best):
-                    trial, fixed, met = new, more, planned
+                    trial, plan = new, planned
                     if self._is_better(new):
-                        self.best, fallback = new, None
+                        self.best, retreat = new, None
                     continue
-            if fallback is None:
+            if retreat is None:
                 break
-            (trial, fixed, met), fallback = fallback, None
+            (trial, plan), retreat = retreat, None
         with suppress(LimitError):
             self._drop_needless()
         return self.best
@@ -296,10 +267,6 @@ class Search:
             if texts := self.texts(rest):
                 trial = self.judge(rest, texts, f"without the edit at {self.name(remedy)}")
                 self.best = trial if trial.verdict.ok else self.best
-
-
-def _remedy_of(fault: _Fault, earlier: Sequence[_Fault]) -> Remedy | None:
-    return next((old.remedy for old in earlier if old.parts & fault.parts), None)
 
 
 def _without_notes(texts: Sources) -> tuple[bytes, ...]:

@@ -50,7 +50,7 @@ class Cause:
     """Where that value was first rounded."""
 
     symptom: str = ""
-    """The kind of reading that showed it."""
+    """The kind of reading, or else of symptom, that showed it."""
 
     @property
     def place(self) -> Place:
@@ -260,4 +260,4 @@ def _of_symptom(run: Run, symptom: Symptom) -> Iterator[Cause]:
     text = symptom.text + (f"; the loss scale is {update.scale:g}" if update and is_scaled else "")
     losses = [step.site for step in run.steps[:1] if symptom.kind != "no-update"]
     for site in filter(None, [update.site if update else None, *losses]):
-        yield Cause(kind, site, text, step=update.step if update else None)
+        yield Cause(kind, site, text, step=update.step if update else None, symptom=symptom.kind)

@@ -210,7 +210,7 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
         )
     if verdict.ok and (gathered := symptoms.gathered(mixed)) > symptoms.LAYER_LIMIT:
         yield (
-            f"No layer is at fault, but rounding adds up to {percent(gathered)} through this model, "
+            f"No layer is at fault, but rounding adds up to {percent(gathered)} in this model, "
             "so its losses and gradients may be as far off. Compare a full training too."
         )
     if mixed.skipped and verdict.ok:
