@@ -123,3 +123,20 @@ pl.Trainer(**json.load(open("config.json"))["trainer"]).fit(model)
     write_tree(tmp_path, {"train.py": code, "config.json": b'{"trainer": {"precision": 32}}'})
     api.analyse([tmp_path], Settings(enable="float16", target={"lightning": "1.6"})).write()
     assert json.loads((tmp_path / "config.json").read_text()) == {"trainer": {"precision": 16}}
+
+
+@pytest.mark.parametrize(
+    ("pair", "path", "cure"),
+    [
+        ("switch-from-elsewhere", "main.py", "pass --use-amp"),
+        ("switch-from-elsewhere", "by_variable.py", "set the environment variable TRAIN_AMP"),
+        ("keras-own-switches", "variable.py", "set the environment variable MIXED_PRECISION"),
+        ("keras-own-switches", "rewrite.py", "pass --amp"),
+        ("trainers-that-would-raise", "deepspeed/train.py", "`bf16.enabled` to true in zero3.json"),
+        ("not-beside-a-crash", "crashes.py", "It would crash at nets.py:16 (custom-backward)"),
+    ],
+)
+def test_the_message_names_the_cure(pair, path, cure, tmp_path):
+    write_tree(tmp_path, read_tree(GOLDEN / "enable-amp" / pair / "input"))
+    programs = api.analyse([tmp_path], Settings(enable="bfloat16")).result.programs
+    assert cure in {program.path: program.message for program in programs}[path]

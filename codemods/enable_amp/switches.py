@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.gpu_choice import chooses_gpu_after
@@ -29,6 +28,7 @@ from ampfix.analysis.values.abstract import Made, Package, Part, Unknown
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.origins import api, constants, is_opaque, library_names, origin
 from ampfix.codemods.enable_amp.devices import is_visible
+from ampfix.codemods.enable_amp.entry_points import program_files
 from ampfix.codemods.enable_amp.versions import may_be_older_than
 from ampfix.edits.helpers import define, first_code, helper, is_optional
 from ampfix.edits.new_imports import add_imported_name
@@ -192,18 +192,26 @@ def _own_switches(at: ast.stmt) -> Iterator[Switch]:
             is_data = all(isinstance(value, Made | Part | Unknown) for value in origin(node))
             if is_data and not any(isinstance(value, str) for value in constants(node)):
                 yield Switch(text(node), cure=cure_for(node))
-    for option in method_calls(module, "add_argument"):
+    options = (
+        c for f in program_files(module, "add_argument") for c in method_calls(f, "add_argument")
+    )
+    for option in options:
         key = _destination(option)
         if _SWITCH.fullmatch(key) and argument(option, None, "action"):
-            parsed = (parent(call) for call in method_calls(module, "parse_args"))
-            stored = [target for above in parsed for target in getattr(above, "targets", ())]
-            read = (node.value for nodes in module.attributes.values() for node in nodes)
-            owners = (
-                n for n in read if ".parse_args" in (getattr(v, "api", "") for v in origin(n))
-            )
-            for owner in chain(stored, owners):
-                if last_name(owner) and is_simple(owner) and is_visible(owner, at):
+            for owner in _namespaces(module, module_of(option)):
+                if is_simple(owner) and is_visible(owner, at):
                     yield Switch(f"{text(owner)}.{key}", cure=_cure_for_key(at, key))
+
+
+def _namespaces(module: Module, parser: Module) -> Iterator[ast.expr]:
+    """What holds, in `module`, the arguments that `parser` has parsed, and never anything else."""
+    parsed = method_calls(parser, "parse_args")
+    if module is parser:
+        yield from (target for call in parsed for target in getattr(parent(call), "targets", ()))
+    read = (node.value for nodes in module.attributes.values() for node in nodes)
+    for node in filter(last_name, read):
+        if (values := origin(node)) and all(getattr(v, "node", None) in parsed for v in values):
+            yield node
 
 
 def own_switch_at(at: ast.stmt) -> Switch | None:

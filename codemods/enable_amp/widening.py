@@ -64,6 +64,9 @@ def _is_harmless(read: ast.AST) -> bool:
     above, passed = parent(read), passed_to(read)
     if isinstance(above, ast.Attribute) and above.attr in _PASSING:
         return _is_harmless(call_of(above) or above)
+    is_item = isinstance(above, ast.Subscript) and above.value is read
+    if above and (is_item or (_shows_container(read) and not call_of(above))):
+        return _is_harmless(above)
     statement = statement_of(read)
     if isinstance(statement, ast.Expr) and any(map(steps.is_backward, own_calls(statement))):
         return True
@@ -95,6 +98,24 @@ def _shows_container(read: ast.AST) -> bool:
     return False
 
 
+def _is_float_tensor(value: Value) -> bool:
+    """Whether an operation gives a float tensor whatever it is given, as a softmax does."""
+    if not isinstance(value, Made):
+        return False
+    if isinstance(value.node, ast.BinOp):
+        sides = (origin(side, value.frame) for side in (value.node.left, value.node.right))
+        return any(side and all(map(_is_float_result, side)) for side in sides)
+    return _is_float_result(value)
+
+
+def _is_float_result(value: Value) -> bool:
+    name = getattr(value, "api", "")
+    record = ops.find(name) if name.startswith("torch.") else None
+    if record is None or record.dtype != "same" or _SEVERAL.search(name):
+        return False
+    return "int64" in record.refuses or record.exceptions.get("int64") in FLOATS
+
+
 def _may_be_several(value: Value) -> bool:
     """Whether what has a tensor's dtype may be a tuple of them, as a recurrent layer's state is."""
     if not (isinstance(value, Made) and isinstance(value.node, ast.Call)):
@@ -120,7 +141,8 @@ def cast(uses: list[ast.expr], value: ast.expr | None) -> Caster | None:
         and all(f.kind == "torch" and f.dtype in FLOATS and not f.listed for f in facts)
     )
     is_shown = any(_shows_float(use, value is not None) for use in uses)
-    if is_known or is_shown or isinstance(value, ast.BinOp):
+    is_made = values and all(map(_is_float_tensor, values))
+    if is_known or is_made or is_shown or isinstance(value, ast.BinOp):
         return TORCH
     return nested_caster(uses[0])
 

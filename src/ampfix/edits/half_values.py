@@ -2,8 +2,9 @@
 
 import ast
 
+from ampfix.analysis.syntax.nodes import start_of
 from ampfix.edits.casts import Caster
-from ampfix.edits.expressions import wrap
+from ampfix.edits.expressions import splice, wrap
 from ampfix.edits.helpers import helper
 from ampfix.edits.spelling import Spelling
 from ampfix.sources.source import Edit
@@ -28,12 +29,12 @@ _RECURRENT = '''
     def in_float32(layer):
         """A recurrent layer with autocast off, since cuDNN would run it in float16, unscaled."""
 
-        def call(input, hx=None):
+        def call(x, hx=None):
             dtype = layer.weight_ih_l0.dtype
             if hx is not None:
                 hx = hx.to(dtype) if {torch}.is_tensor(hx) else tuple(h.to(dtype) for h in hx)
             with {torch}.autocast({device}, enabled=False):
-                return layer(input.to(dtype), hx)
+                return layer(x.to(dtype), hx)
 
         return call
 '''
@@ -57,7 +58,9 @@ def recurrent_in_float32(
 ) -> list[Edit]:
     """`in_float32(self.lstm)(x)`."""
     function = helper(call, _RECURRENT, device=device)
-    return [*function.edits, *wrap(call.func, f"{function.text}(", ")")]
+    starts = (start_of(keyword) for keyword in call.keywords if keyword.arg == "input")
+    renamed = [splice(call, start, start + len("input"), "x") for start in starts]
+    return [*function.edits, *renamed, *wrap(call.func, f"{function.text}(", ")")]
 
 
 def replicas_in_bfloat16(at: ast.AST, has_any_device: bool) -> Spelling:

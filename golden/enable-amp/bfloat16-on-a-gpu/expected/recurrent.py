@@ -8,12 +8,12 @@ USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(includin
 def in_float32(layer):
     """A recurrent layer with autocast off, since cuDNN would run it in float16, unscaled."""
 
-    def call(input, hx=None):
+    def call(x, hx=None):
         dtype = layer.weight_ih_l0.dtype
         if hx is not None:
             hx = hx.to(dtype) if torch.is_tensor(hx) else tuple(h.to(dtype) for h in hx)
         with torch.autocast(layer.weight_ih_l0.device.type, enabled=False):
-            return layer(input.to(dtype), hx)
+            return layer(x.to(dtype), hx)
 
     return call
 
@@ -26,10 +26,11 @@ class Tagger(nn.Module):
     def forward(self, x):
         x = self.stem(x)
         first = x[:1].contiguous()
-        out, _ = in_float32(self.lstm)(x, hx=(first, first))
+        out, _ = in_float32(self.lstm)(x=x, hx=(first, first))
         return self.head(out)
 
 
+input = None
 device = torch.device("cuda")
 model = Tagger().to(device)
 optimizer = torch.optim.SGD(model.parameters(), 0.1)

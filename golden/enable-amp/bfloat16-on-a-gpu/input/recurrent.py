@@ -10,10 +10,11 @@ class Tagger(nn.Module):
     def forward(self, x):
         x = self.stem(x)
         first = x[:1].contiguous()
-        out, _ = self.lstm(x, hx=(first, first))
+        out, _ = self.lstm(input=x, hx=(first, first))
         return self.head(out)
 
 
+input = None
 device = torch.device("cuda")
 model = Tagger().to(device)
 optimizer = torch.optim.SGD(model.parameters(), 0.1)

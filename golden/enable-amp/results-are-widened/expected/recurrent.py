@@ -24,12 +24,12 @@ def to_float32(value):
 def in_float32(layer):
     """A recurrent layer with autocast off, since cuDNN would run it in float16, unscaled."""
 
-    def call(input, hx=None):
+    def call(x, hx=None):
         dtype = layer.weight_ih_l0.dtype
         if hx is not None:
             hx = hx.to(dtype) if torch.is_tensor(hx) else tuple(h.to(dtype) for h in hx)
         with torch.autocast(layer.weight_ih_l0.device.type, enabled=False):
-            return layer(input.to(dtype), hx)
+            return layer(x.to(dtype), hx)
 
     return call
 
