@@ -100,6 +100,7 @@ def test_a_config_is_read_as_its_loader_reads_it(config, reason, tmp_path):
     [
         ('"params.yaml"', ["params.yaml"]),
         ('Path(__file__).parent / "conf" / "big.yaml"', ["conf/big.yaml"]),
+        ('option("--config", default="conf/small.yaml")', ["conf/big.yaml"]),
         ("sys.argv[1]", ["conf/big.yaml", "exp7/params.yaml", "params.yaml"]),
     ],
 )

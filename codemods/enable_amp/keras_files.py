@@ -12,6 +12,7 @@ from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.scaling_plans import FORWARDED
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import cite
+from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -33,9 +34,9 @@ from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Class, Field, Made, Part, Unknown, Value
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.flow import Flow
-from ampfix.analysis.values.origins import api, library_names, origin
+from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.devices import is_visible
-from ampfix.codemods.enable_amp.keras_programs import CONVERTERS, Program
+from ampfix.codemods.enable_amp.keras_programs import CONVERTERS, Program, named_api
 from ampfix.edits import saved_models
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
@@ -96,7 +97,7 @@ def _written(program: Program, has_state: bool) -> Iterator[tuple[ast.Call, ast.
     """Each call that writes a model, with that model. `has_state` adds its files of weights."""
     methods = ("save", "export", "to_json", *("save_weights", "load_weights") * has_state)
     for call in program.all_calls:
-        name, owner = api(call), receiver(call)
+        name, owner = named_api(call), receiver(call)
         if name in _WRITERS and (model := argument(call, 0, "model", "obj")):
             is_traced = argument(call, None, "signatures")
             if not name.startswith("keras.") and (is_traced or not _is_model(model, program)):
@@ -151,8 +152,8 @@ def _reads_state(program: Program) -> bool:
 
 
 def _callback_kind(call: ast.Call) -> str:
-    own = (v.node for v in origin(call.func) if isinstance(v, Class))
-    names = [*library_names(call.func), *(b for cls in own for b in classes.library_bases(cls))]
+    own = (v.node for v in locally(call.func, origin) if isinstance(v, Class))
+    names = [named_api(call), *(b for cls in own for b in classes.library_bases(cls))]
     return next((n.rpartition(".")[2] for n in names if n.startswith("keras.callbacks.")), "")
 
 
@@ -199,7 +200,7 @@ def _loaded(program: Program) -> Iterator[Edit]:
     for module in dict.fromkeys(map(module_of, program.all_calls)):
         for name in ("trainable_variables", "trainable_weights"):
             trained += (node.value for node in module.attributes.get(name, ()))
-    for call in (call for call in program.all_calls if api(call) in table.MODEL_LOADERS):
+    for call in (call for call in program.all_calls if named_api(call) in table.MODEL_LOADERS):
         if last_name(call.func) != "clone_model":
             is_trained = any(
                 getattr(value, "node", None) is call for owner in trained for value in origin(owner)

@@ -70,7 +70,8 @@ def _is_named(call: ast.Call) -> bool:
     )
 
 
-def _api(call: ast.Call) -> str:
+def named_api(call: ast.Call) -> str:
+    """`api`, without asking what the data of a method call is."""
     return api(call) if _is_named(call) else ""
 
 
@@ -84,7 +85,7 @@ def _made(call: ast.Call) -> Iterator[Made | Instance]:
 
 
 def makes_layers(call: ast.Call) -> bool:
-    return any(_made(call)) or _api(call) in table.MODEL_LOADERS
+    return any(_made(call)) or named_api(call) in table.MODEL_LOADERS
 
 
 def _makes_model(call: ast.Call) -> bool:
@@ -121,7 +122,7 @@ def trains(program: Program) -> bool:
 
 def exports(program: Program) -> bool:
     names = {last_name(call.func) for call in program.calls}
-    converts = any(_api(call).startswith(CONVERTERS) for call in program.calls)
+    converts = any(named_api(call).startswith(CONVERTERS) for call in program.calls)
     return converts or not names.isdisjoint(("export", "save", "save_model"))
 
 
@@ -135,12 +136,12 @@ def program_of(module: Module) -> Program | None:
     statements = [s for top in module.tree.body for s in (_guarded(top) or [top])]
     started = {statement: running_calls(statement) for statement in statements}
     calls = tuple(dict.fromkeys(call for found in started.values() for call in found))
-    is_keras = any(_api(call).startswith("keras.") or _compiles(call) for call in calls)
+    is_keras = any(named_api(call).startswith("keras.") or _compiles(call) for call in calls)
     if not (is_keras and any(map(_trains, calls))) and not any(map(_makes_model, calls)):
         return None
     for is_wanted in (
         lambda call: any(_made(call)),
-        lambda call: _api(call) in table.MODEL_LOADERS,
+        lambda call: named_api(call) in table.MODEL_LOADERS,
         _trains,  # The model comes from a registry or a library, out of sight.
     ):
         for statement, found in started.items():
@@ -181,7 +182,7 @@ def keras_home(call: ast.Call) -> str:
 
 def own_policies(program: Program) -> list[ast.Call]:
     """The calls with which the program already chooses a policy."""
-    reached = (call for call in program.calls if _api(call) in table.POLICY_SETTERS)
+    reached = (call for call in program.calls if named_api(call) in table.POLICY_SETTERS)
     found = dict.fromkeys([*policy.policy_calls(program.module), *reached])
     return list(filter(policy.policy_names, found))
 
@@ -208,14 +209,16 @@ def _plain_variable(program: Program) -> ast.Call | None:
     modules = {module_of(call) for call in program.calls}
     if any(name in module.attributes for module in modules for name in _WEIGHTS):
         return None
-    return next((call for call in program.calls if _api(call) == "tensorflow.Variable"), None)
+    return next((call for call in program.calls if named_api(call) == "tensorflow.Variable"), None)
 
 
 def require_policies(program: Program) -> None:
     """Raise `EditError` with the reason if a policy would break the program, or do nothing."""
     project, path = program.module.project, program.module.path
     for call in (*policy.floatx_calls(program.module), *program.calls):
-        if _api(call) in table.FLOATX_SETTERS and set(policy.policy_names(call)) != {"float32"}:
+        if named_api(call) in table.FLOATX_SETTERS and set(policy.policy_names(call)) != {
+            "float32"
+        }:
             raise EditError(f"the program chooses its own float type ({cite(call)}); take that out")
     if api(program.maker) in table.MODEL_LOADERS:
         raise EditError(
@@ -234,7 +237,7 @@ def require_policies(program: Program) -> None:
     for package in ("tensorflow", "keras") if _uses_standalone(program) else ("tensorflow",):
         require_version(program.module, package, (2, 4), "`set_global_policy`")
     files = sorted(closure([path], project.imports.imported))
-    old = [cite(call) for call in program.calls if _api(call).startswith(_GRAPH_MODE)]
+    old = [cite(call) for call in program.calls if named_api(call).startswith(_GRAPH_MODE)]
     old += (
         module.path
         for module in project.modules(files)
@@ -289,7 +292,7 @@ def resets(program: Program) -> list[ast.Call]:
     if _keeps_policy(program):
         return []
     own = [call for call, _ in library_calls(program.module, *table.SESSION_CLEARERS)]
-    reached = [call for call in program.calls if _api(call) in table.SESSION_CLEARERS]
+    reached = [call for call in program.calls if named_api(call) in table.SESSION_CLEARERS]
     return [call for call in dict.fromkeys([*own, *reached]) if not _is_last(call, program)]
 
 

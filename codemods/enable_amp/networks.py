@@ -125,7 +125,8 @@ def _gives_number(call: ast.Call) -> bool:
 
 
 def makes_distribution(node: ast.AST) -> bool:
-    return api(node).startswith("torch.distributions.") and api(node).split(".")[-1][0].isupper()
+    is_class = last_name(getattr(node, "func", None))[:1].isupper()
+    return is_class and api(node).startswith("torch.distributions.")
 
 
 def leaves_torch(call: ast.Call) -> bool:

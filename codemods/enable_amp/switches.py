@@ -26,6 +26,7 @@ from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.values import names
 from ampfix.analysis.values.abstract import Made, Package, Part, Unknown
 from ampfix.analysis.values.calls import method_calls
+from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, constants, is_opaque, library_names, origin
 from ampfix.codemods.enable_amp.devices import is_visible
 from ampfix.codemods.enable_amp.entry_points import program_files
@@ -183,15 +184,19 @@ def _own_switches(at: ast.stmt) -> Iterator[Switch]:
     named: list[ast.AST] = [
         *(n for name, nodes in module.attributes.items() if _SWITCH.fullmatch(name) for n in nodes),
         *(n for name, nodes in module.names.items() if _SWITCH.fullmatch(name) for n in nodes),
+        *(n for name, own in module.scope.bindings.items() if _SWITCH.fullmatch(name) for n in own),
         *(n for n in module.all(ast.Subscript) if _SWITCH.fullmatch(str(literal(n.slice)))),
     ]
+    named = [node for node in named if isinstance(node, ast.expr)]
     quantities = {text(node) for node in named if _is_quantity(node)}
     for node in (node for node in named if text(node) not in quantities):
         is_value = not call_of(node) and not isinstance(parent(node), ast.Attribute)
         if isinstance(node, ast.expr) and is_value and is_simple(node) and is_visible(node, at):
             is_data = all(isinstance(value, Made | Part | Unknown) for value in origin(node))
             if is_data and not any(isinstance(value, str) for value in constants(node)):
-                yield Switch(text(node), cure=cure_for(node))
+                stored = getattr(parent(node), "value", None) if is_store(node) else None
+                cure = cure_for(node) or (cure_for(stored) if stored else "")
+                yield Switch(text(node), cure=cure)
     options = (
         c for f in program_files(module, "add_argument") for c in method_calls(f, "add_argument")
     )

@@ -178,7 +178,9 @@ class Boundary:
         return (inner for inner in ast.iter_child_nodes(node) if hasattr(inner, "scope"))
 
     def _may_be_half(self, value: ast.AST) -> bool:
-        return any(map(applies_network, reachable([value], self._operands)))
+        made = reachable([value], self._operands)
+        answer = module_of(value).solver.answer(lambda: any(map(applies_network, made)))
+        return bool(answer.cut_off or answer.read())
 
     def _leaks(self, uses: Iterable[ast.expr]) -> bool:
         outside = (use for use in uses if not any(contains(node, use) for node in self.code))

@@ -146,12 +146,13 @@ def _strings(module: Module) -> set[str]:
     together = project.imports.together(module.path)
     paths = together.intersection(project.holding(("yaml", "yml", "json", "config_path")))
     nodes = (node for file in project.modules(sorted(paths)) for node in file.all(ast.Constant))
-    return {
-        posixpath.normpath(node.value)
-        for node in nodes
-        if isinstance(node.value, str)
-        and (is_config(node.value) or getattr(parent(node), "arg", "") == "config_path")
-    }
+    found = set()
+    for node in (node for node in nodes if isinstance(node.value, str)):
+        name, keyword = posixpath.normpath(str(node.value)), getattr(parent(node), "arg", "")
+        if is_config(name) or keyword == "config_path":
+            # An option whose default lies in a folder of configs is there to choose among them.
+            found.add((keyword == "default" and posixpath.dirname(name)) or name)
+    return found
 
 
 def _loaded(module: Module, paths: list[str]) -> list[str]:
