@@ -9,11 +9,12 @@ from ampfix.analysis.frameworks.versions import requirements
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import cite
 from ampfix.analysis.queries import locally
-from ampfix.analysis.syntax.control_flow import precedes
+from ampfix.analysis.syntax.control_flow import loops_round, precedes
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
+    function_of,
     is_main_guard,
     last_name,
     module_of,
@@ -230,7 +231,7 @@ def require_policies(program: Program) -> None:
             f"it trains plain variables ({cite(variable)}), and a policy acts only on Keras "
             "layers. Build the model from layers"
         )
-    require_first_order(program.all_calls)
+    require_first_order(c for c in program.all_calls if function_of(c) or loops_round(c))
     home = keras_home(program.maker)
     if home == "tensorflow.python.keras":
         raise EditError("the layers come from TensorFlow's private copy of Keras; use `tf.keras`")

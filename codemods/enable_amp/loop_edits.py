@@ -34,7 +34,7 @@ from ampfix.codemods.enable_amp.forwards import Block, Forward, forward_of
 from ampfix.codemods.enable_amp.holders import Holder, holder_of
 from ampfix.codemods.enable_amp.switches import HAS_GPU
 from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than, require_version
-from ampfix.codemods.enable_amp.widening import Boundary, in_place
+from ampfix.codemods.enable_amp.widening import Boundary, in_place, inner_distributions
 from ampfix.edits import scalers
 from ampfix.edits.expressions import splice
 from ampfix.edits.half_values import replicas_in_bfloat16
@@ -272,6 +272,7 @@ class LoopEditor:
         edits += (edit for calls in by_statement.values() for edit in self.call_edits(calls))
         self.wrapped += (statement for region in regions for statement in region)
         self.wrapped += by_statement
+        casts += inner_distributions(forward.code) if by_statement else ()
         name = self.switch.name * (self.switch.name == switches.NAME)
         return [*self.needs, *edits, *casts, *torch_models.mends(self.module, self.dtype, name)]
 

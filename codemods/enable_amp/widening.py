@@ -12,6 +12,7 @@ from ampfix.analysis.library.names import words
 from ampfix.analysis.syntax.definitions import reads, reads_in
 from ampfix.analysis.syntax.nodes import (
     Comprehension,
+    Def,
     arguments,
     call_of,
     contains,
@@ -30,7 +31,7 @@ from ampfix.analysis.tensors.facts import FLOATS, INTEGERS
 from ampfix.analysis.tensors.torch.operations import library_name
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import Made, Value
-from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.call_graph import entered_functions, own_calls
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.forwards import Block
@@ -177,7 +178,7 @@ class Boundary:
             return ()
         return (inner for inner in ast.iter_child_nodes(node) if hasattr(inner, "scope"))
 
-    def _may_be_half(self, value: ast.AST) -> bool:
+    def may_be_half(self, value: ast.AST) -> bool:
         made = reachable([value], self._operands)
         answer = module_of(value).solver.answer(lambda: any(map(applies_network, made)))
         return bool(answer.cut_off or answer.read())
@@ -213,7 +214,7 @@ class Boundary:
             n for s in code for n in walk_running(s) if returns or not isinstance(n, ast.Return)
         )
         kept = (item for node in nodes for value in self._kept(node) for item in _items(value))
-        return [edit for value in filter(self._may_be_half, kept) for edit in in_place(value)]
+        return [edit for value in filter(self.may_be_half, kept) for edit in in_place(value)]
 
     def edits(self, region: Block) -> list[Edit]:
         edits = self.kept_edits(region)
@@ -222,7 +223,7 @@ class Boundary:
             statement, name = statement_of(target), text(target)
             uses = _uses(target)
             if isinstance(statement, ast.For) or not (
-                self._leaks(uses) and self._may_be_half(value)
+                self._leaks(uses) and self.may_be_half(value)
             ):
                 continue
             if not (how := cast(uses, value if parent(target) is statement else None)):
@@ -262,3 +263,16 @@ def _uses(target: ast.expr) -> list[ast.expr]:
     found = (node for module in modules for node in module.attributes.get(target.attr, ()))
     loads = [node for node in found if isinstance(node.ctx, ast.Load) and not call_of(node)]
     return sorted(loads, key=lambda node: text(node) != text(target))
+
+
+def inner_distributions(code: Iterable[ast.AST]) -> list[Edit]:
+    """Have the distributions that a network makes itself sample and score in float32."""
+    functions = reachable(code, entered_functions)
+    found: list[Edit] = []
+    for function in (inner for inner in functions if isinstance(inner, Def)):
+        boundary = Boundary(list(function.body))
+        given = (
+            a for call in own_calls(function) if makes_distribution(call) for a in arguments(call)
+        )
+        found += (edit for value in filter(boundary.may_be_half, given) for edit in in_place(value))
+    return found

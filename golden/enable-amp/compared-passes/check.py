@@ -1,5 +1,7 @@
 import amp_watch
 
-ran = amp_watch.run("ppo.py")
-assert ran.dtypes == {"bfloat16"}
-assert (ran.first - 1).abs().max() < 1e-3, ran.first
+for script in ("ppo.py", "inside.py"):
+    ran = amp_watch.run(script)
+    assert ran.dtypes == {"bfloat16"}
+    assert (ran.first - 1).abs().max() < 1e-3, ran.first
+assert ran.actions.unique().numel() == 64, "the actions are rounded"

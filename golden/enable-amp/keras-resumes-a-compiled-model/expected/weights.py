@@ -2,6 +2,7 @@ import os
 import contextlib
 
 from net import X, Y, build
+import tensorflow as tf
 from tensorflow import keras
 
 # Set this to False to compute in float32.
@@ -12,10 +13,17 @@ if USE_AMP:
 
 def set_layer_policy(layer, policy):
     """Change the dtype policy of a layer that is built already."""
-    if hasattr(layer, "_set_dtype_policy"):  # Keras 2
-        layer._set_dtype_policy(policy)
-    else:
+    if not hasattr(layer, "_set_dtype_policy"):
         layer.dtype_policy = policy
+        return
+
+    def widen(spec):  # Keras 2 would export the half inputs that it has seen.
+        is_half = getattr(spec, "dtype", None) in (tf.float16, tf.bfloat16)
+        return tf.TensorSpec(spec.shape, tf.float32, spec.name) if is_half else spec
+
+    layer._set_dtype_policy(policy)
+    for name in ("_saved_model_inputs_spec", "_saved_model_arg_spec"):
+        vars(layer)[name] = tf.nest.map_structure(widen, getattr(layer, name, None))
 
 
 @contextlib.contextmanager
