@@ -181,10 +181,13 @@ def _feeds_layer(loader: ast.Call) -> bool:
         above, passed = parent(use.node), passed_to(use.node)
         if passed and (graph.applies_layer(passed[0], use.frame) or _is_stacking(passed[0])):
             return True
+        if call_of(use.node) and classes.is_keras_call(function_of(use.node)):
+            return True
         is_part = isinstance(above, ast.Attribute) and above.attr not in table.MODEL_PREDICTS
-        if above and (is_part or isinstance(above, ast.Subscript) or call_of(use.node)):
+        is_made = isinstance(above, ast.Subscript | ast.BinOp) or call_of(use.node)
+        if above and (is_part or is_made):
             walk.push(use.at(above, ()))
-        elif passed and api(passed[0]) == "keras.Model":
+        elif passed and api(passed[0]).startswith(("keras.Model", "keras.ops.", "tensorflow.nn.")):
             walk.push(use.at(passed[0], ()))
     return False
 

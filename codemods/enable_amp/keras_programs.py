@@ -17,6 +17,7 @@ from ampfix.analysis.syntax.nodes import (
     function_of,
     is_main_guard,
     last_name,
+    literal,
     module_of,
     parent,
     statement_of,
@@ -66,9 +67,14 @@ def _is_named(call: ast.Call) -> bool:
     bindings = definitions(root) if isinstance(root, ast.Name) else [root]
     return all(
         isinstance(b, ast.alias | ast.ClassDef)
-        or (isinstance(b, ast.Name) and last_name(getattr(parent(b), "value", None)))
+        or (isinstance(b, ast.Name) and _is_alias(getattr(parent(b), "value", None)))
         for b in bindings
     )
+
+
+def _is_alias(value: ast.AST | None) -> bool:
+    """Another name, or the `None` that stands in for a package that is missing."""
+    return bool(last_name(value)) or literal(value) is None
 
 
 def named_api(call: ast.Call) -> str:
@@ -261,6 +267,8 @@ def require_scalable(program: Program) -> None:
     if not any(last_name(call.func) in loss_scaling.SCALERS for call in calls):
         for module in dict.fromkeys(map(module_of, program.all_calls)):
             appliers = loss_scaling.keras_appliers(module, *loss_scaling.APPLIERS)
+            minimizers = loss_scaling.keras_appliers(module, "minimize")
+            appliers += (call for call in minimizers if loss_scaling.is_plain(receiver(call)))
             for call in (call for call in appliers if call in calls and call not in known):
                 raise EditError(
                     f"the gradients that {cite(call)} applies come from no loss that ampfix can "

@@ -28,7 +28,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import receiver
 from ampfix.codemods.enable_amp import checkpoints, obstacles, scaling, switches, torch_models
-from ampfix.codemods.enable_amp.compared_passes import other_passes
+from ampfix.codemods.enable_amp.compared_passes import inner_results, other_passes
 from ampfix.codemods.enable_amp.devices import Device, devices_at, stays_put
 from ampfix.codemods.enable_amp.forwards import Block, Forward, forward_of
 from ampfix.codemods.enable_amp.holders import Holder, holder_of
@@ -272,7 +272,9 @@ class LoopEditor:
         edits += (edit for calls in by_statement.values() for edit in self.call_edits(calls))
         self.wrapped += (statement for region in regions for statement in region)
         self.wrapped += by_statement
-        casts += inner_distributions(forward.code) if by_statement else ()
+        if by_statement:  # From the networks on, both passes then compute in float32.
+            edits += (edit for call in inner_results(forward) for edit in in_place(call))
+            casts += inner_distributions(forward.code)
         name = self.switch.name * (self.switch.name == switches.NAME)
         return [*self.needs, *edits, *casts, *torch_models.mends(self.module, self.dtype, name)]
 

@@ -95,7 +95,7 @@ def _differentiates(value: Value) -> bool:
     return getattr(whole_of(value), "api", "") in DERIVATIVES
 
 
-def _operands(value: Value) -> Iterator[Value]:
+def inputs_of(value: Value) -> Iterator[Value]:
     """What goes into a value, whatever the operation."""
     made = whole_of(value)
     if isinstance(made, Made) and isinstance(made.node, ast.expr) and not _differentiates(made):
@@ -118,7 +118,7 @@ def _takes_second_derivative(call: ast.Call) -> bool:
     keys = (getattr(getattr(value, "key", None), "name", "") for value in origin(sources))
     if _WEIGHTS.search(" ".join([text(sources), *map(text, made), *keys])):
         return False
-    return any(map(_differentiates, reachable(origin(given), _operands)))
+    return any(map(_differentiates, reachable(origin(given), inputs_of)))
 
 
 def require_first_order(calls: Iterable[ast.Call]) -> None:

@@ -103,6 +103,8 @@ def _is_optional(program: Program) -> bool:
         named for module in project.modules(sorted(paths)) for named in imported_names(module)
     )
     own = [at for name, at in found if name.partition(".")[0] in _PACKAGES]
+    if any(isinstance(parent(at), ast.ExceptHandler) for at in own):
+        return False  # It takes one Keras or another.
     return bool(own) and not any(at in always or isinstance(parent(at), ast.Module) for at in own)
 
 
@@ -175,7 +177,7 @@ def set_policy(program: Program, policy: str) -> tuple[Switch, list[Edit]]:
     places, resets = list(_places(program)), keras_programs.resets(program)
     last, at = _earliest(program, home)
     if _is_optional(program):
-        last, at = None, next((place for place in places if _package(place, home)), places[-1])
+        last, at = None, places[-1]
     asks = policy == "mixed_bfloat16"
     top = at if parent(at) is module.tree else module.tree.body[-1]
     if asks and (_backend(program) == "jax" or gpu_choice.chooses_gpu_after(top)):

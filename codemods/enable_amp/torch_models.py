@@ -8,14 +8,25 @@ from ampfix import edits
 from ampfix.analysis.frameworks.torch.autocast import region_at
 from ampfix.analysis.library import ops
 from ampfix.analysis.project import cite
+from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import argument, call_of, last_name, literal, module_of, text
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    call_of,
+    last_name,
+    literal,
+    module_of,
+    parent,
+    passed_to,
+    text,
+)
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.flow import uses
-from ampfix.analysis.values.origins import api, constant, library_names
+from ampfix.analysis.values.origins import api, constant, library_names, origin
 from ampfix.codemods.enable_amp.entry_points import program_files
 from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than
+from ampfix.edits.casts import TORCH
 from ampfix.edits.half_values import recurrent_in_float32
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
@@ -53,12 +64,31 @@ def bfloat16_version(module: Module) -> str:
     return ""
 
 
+def _recurrent(file: Module) -> Iterator[ast.Call]:
+    """The calls that may make a recurrent layer, as `self.rnn = getattr(nn, kind)(...)` does."""
+    names = {name for name, op in ops.mentioning("recurrent").items() if op.library == "torch"}
+    for call in file.all(ast.Call):
+        if isinstance(call.func, ast.Call) and last_name(call.func.func) == "getattr":
+            stored = " ".join(map(last_name, getattr(parent(call), "targets", ())))
+            is_torch = "torch.nn" in library_names(argument(call.func, 0))
+            if is_torch and re.search(r"(?i)rnn|lstm|gru|recurrent", f"{stored} {text(call.func)}"):
+                yield call
+        elif any(getattr(v, "name", "") in names for v in locally(call.func, origin)):
+            yield call
+
+
 def recurrent_layers(module: Module, files: list[Module]) -> Iterator[Edit]:
     """Under autocast of any type, cuDNN runs them in float16, and bfloat16 has no loss scaling."""
-    names = [name for name, op in ops.mentioning("recurrent").items() if op.library == "torch"]
-    for layer in (call for file in files for call, _ in library_calls(file, *names)):
-        for call in dict.fromkeys(call_of(use.node) for use in uses(layer) if not use.path):
-            if call is None or ((region := region_at(call)) and not region.enabled):
+    for layer in (call for file in files for call in _recurrent(file)):
+        places = [use.node for use in uses(layer) if not use.path]
+        calls = [call for call in dict.fromkeys(map(call_of, places)) if call]
+        if not calls and any(map(passed_to, places)):
+            raise EditError(
+                f"cuDNN would run the layer at {cite(layer)} in float16, unscaled, and no call of "
+                "it is in sight. Call it in a `forward` of your own, or use float16"
+            )
+        for call in calls:
+            if (region := region_at(call)) and not region.enabled:
                 continue
             if scripts := program_calls(module, "torch.jit.script", "torch.fx.symbolic_trace"):
                 raise EditError(
@@ -107,7 +137,9 @@ def master_weights(module: Module, files: list[Module], switch: str = "") -> Ite
                 f"the weights are loaded in half ({cite(call)}), so small updates are lost. "
                 "Load them as torch.float32"
             )
-        if (is_default or is_half) and all(keyword.arg for keyword in call.keywords):
+        if is_default and not all(keyword.arg for keyword in call.keywords):
+            yield from TORCH.around(call)  # The other options may hold a dtype.
+        elif is_default or is_half:
             float32 = edits.spell(call, "torch.float32")
             value = float32.text
             if switch and module_of(call) is module:
@@ -122,7 +154,7 @@ def master_weights(module: Module, files: list[Module], switch: str = "") -> Ite
 
 def mends(module: Module, precision: str, switch: str = "", by_name: bool = False) -> list[Edit]:
     """With `by_name`, a config may name any of the repository's models."""
-    words = ("from_pretrained", "LSTM", "GRU", "RNN")
+    words = ("from_pretrained", "LSTM", "GRU", "RNN", "rnn")
     files = program_files(module, *words, anywhere=by_name)
     found = list(master_weights(module, files, switch))
     return [*found, *(recurrent_layers(module, files) if precision == "bfloat16" else ())]

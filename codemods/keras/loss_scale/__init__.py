@@ -45,6 +45,7 @@ Declines:
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ampfix import edits
 from ampfix.analysis.frameworks.keras import loss_scaling, scaling_plans
@@ -134,8 +135,9 @@ def _wrap(constructor: ast.Call) -> list[Edit]:
     match statement := parent(constructor):
         case ast.Assign(targets=[target]) if switch.text and is_simple(target):
             line = f"{indent_step(statement)}{text(target)} = {wrapper.text}({text(target)})"
-            added = edits.insert_after(statement, [f"if {switch.text}:", line])
-            return [*wrapper.edits, *switch.edits, *added]
+            with suppress(EditError):  # It may share its line.
+                added = edits.insert_after(statement, [f"if {switch.text}:", line])
+                return [*wrapper.edits, *switch.edits, *added]
     function = _wrapping(constructor, is_kept=False) if switch.text else wrapper
     return [*function.edits, *edits.wrap(constructor, f"{function.text}(", ")")]
 

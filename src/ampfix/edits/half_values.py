@@ -28,6 +28,8 @@ _TO_FLOAT32 = '''
 _RECURRENT = '''
     def in_float32(layer):
         """A recurrent layer with autocast off, since cuDNN would run it in float16, unscaled."""
+        if not isinstance(layer, {torch}.nn.RNNBase):
+            return layer
 
         def call(x, hx=None):
             dtype = layer.weight_ih_l0.dtype

@@ -7,6 +7,8 @@ USE_AMP = not torch.cuda.is_available() or torch.cuda.is_bf16_supported(includin
 
 def in_float32(layer):
     """A recurrent layer with autocast off, since cuDNN would run it in float16, unscaled."""
+    if not isinstance(layer, torch.nn.RNNBase):
+        return layer
 
     def call(x, hx=None):
         dtype = layer.weight_ih_l0.dtype

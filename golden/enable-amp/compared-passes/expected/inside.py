@@ -41,7 +41,7 @@ with torch.no_grad():
     old = choice.log_prob(actions)
 for _ in range(1):
     with torch.autocast(next(actor.parameters()).device.type, dtype=torch.bfloat16, enabled=USE_AMP):
-        ratio = torch.exp(actor(states).log_prob(actions) - old)
+        ratio = torch.exp(to_float32(actor(states)).log_prob(actions) - old)
         loss = -ratio.clamp(0.8, 1.2).mean()
     ratio = ratio.float()
     loss.backward()

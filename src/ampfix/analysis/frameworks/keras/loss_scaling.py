@@ -15,6 +15,7 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
     brief,
+    class_of,
     function_of,
     last_name,
     literal,
@@ -205,9 +206,8 @@ class _UpToOptimizer(Flow):
     """Does not follow gradients into an optimizer that the repository defines."""
 
     def enter(self, use: Use, frame: Frame, slot: int | str) -> bool:
-        return getattr(frame.function, "name", "") not in APPLIERS and super().enter(
-            use, frame, slot
-        )
+        is_applier = getattr(frame.function, "name", "") in APPLIERS and class_of(frame.function)
+        return not is_applier and super().enter(use, frame, slot)
 
 
 def _update(step: GradientStep, gradients: ast.AST | None = None) -> Update:
@@ -279,8 +279,13 @@ def generation_of(update: Update) -> int:
     )
 
 
+def is_plain(optimizer: ast.expr | None) -> bool:
+    """Whether an optimizer is never a `LossScaleOptimizer`."""
+    return {_kind(value) for value in origin(optimizer) if not is_none(value)} == {"plain"}
+
+
 def is_unwrapped(update: Update) -> bool:
-    return update.kinds == {"plain"}
+    return is_plain(update.optimizer)
 
 
 def fault(update: Update) -> str:
