@@ -147,6 +147,12 @@ KERAS = """
 
     if keras.backend.backend() == "jax":
         keras.distribution.set_distribution(keras.distribution.DataParallel())
+    else:
+        import tensorflow as tf
+
+        two = [tf.config.LogicalDeviceConfiguration()] * 2
+        tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
+        tf.distribute.experimental_set_strategy(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]))
     healthy = [layers.Conv1D(4, 2), layers.ReLU(), layers.MaxPool1D(), layers.Dropout(0.3)]
     tail = [layers.Flatten(), Leak(), Shrunk(), layers.Dense(1, dtype="float32")]
     model = keras.Sequential([keras.Input((5, 2)), *healthy, *tail])
@@ -157,7 +163,7 @@ KERAS = """
 
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
-def test_keras_shows_a_constant_and_a_variable_that_were_rounded(tmp_path, monkeypatch, backend):
+def test_keras_on_two_devices_shows_what_was_rounded(tmp_path, monkeypatch, backend):
     need("keras", backend)
     monkeypatch.setenv("KERAS_BACKEND", backend)
     write(tmp_path, {"train.py": KERAS})

@@ -147,3 +147,40 @@ def test_two_gloo_ranks_under_torchrun_keep_step(tmp_path, monkeypatch):
     run = passing(tmp_path, "torchrun", *loopback, "--nproc-per-node=2", "train.py", steps=4).run
     assert len(run.losses) == 4
     assert printed(run, "rank0") and printed(run, "rank1")
+
+
+PARALLEL = """
+    import torch
+    from concurrent.futures import ThreadPoolExecutor
+    from torch import nn
+    from torch.distributed.fsdp.sharded_grad_scaler import ShardedGradScaler
+
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    model = nn.Sequential(nn.Linear(4, 8), nn.Dropout(0.3), nn.Linear(8, 1))
+    optimizer, scaler = torch.optim.SGD(model.parameters(), 0.01), ShardedGradScaler("cpu", 64.0)
+
+    def shard(x):
+        with torch.autocast("cpu", torch.float16):
+            return model(x)
+
+    while True:
+        x = torch.randn(32, 4)
+        with ThreadPoolExecutor(2) as threads:  # As `nn.DataParallel` does on two GPUs.
+            loss = (torch.cat(list(threads.map(shard, x.chunk(2)))).float() - 1).square().mean()
+        optimizer.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+"""
+
+
+@pytest.mark.frameworks
+def test_replicas_in_threads_pass_with_the_scaler_of_fsdp(tmp_path, monkeypatch):
+    need("torch")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    write(tmp_path, {"train.py": PARALLEL})
+    verdict = passing(tmp_path, "train.py", precision="float16", steps=3)
+    assert verdict.coverage.layers_compared == 4
+    assert all(loss < 5 for loss in verdict.run.losses)
+    assert [0 < e.whole < 0.01 for e in comparison.gradient_errors(verdict.run).values()] == [True]
