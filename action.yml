@@ -35,6 +35,14 @@ inputs:
   labels:
     description: For `pr`, labels, separated by commas or line breaks
     default: ""
+  repair:
+    description: >-
+      For `pr`, a script and its arguments to RUN, such as `train.py --lr 0.1`. The pull request
+      then holds a repair, with its proof. No GPU is needed
+    default: ""
+  python:
+    description: For `repair`, the interpreter that has the program's packages
+    default: python
   python-version:
     description: The Python that runs ampfix. The job's own Python is not changed
     default: "3.12"
@@ -45,13 +53,13 @@ outputs:
     value: ${{ steps.check.outputs.findings }}
   outcome:
     description: From `pr`, what happened to the first repository, such as `opened`
-    value: ${{ steps.pr.outputs.outcome }}
+    value: ${{ steps.report.outputs.outcome }}
   url:
     description: From `pr`, the first repository's pull request, if it has one
-    value: ${{ steps.pr.outputs.url }}
+    value: ${{ steps.report.outputs.url }}
   report:
     description: From `pr`, the path of the JSON report on every repository
-    value: ${{ steps.pr.outputs.report }}
+    value: ${{ steps.report.outputs.report }}
 
 # Inputs reach the shell only as variables, so none of them can become a command.
 runs:
@@ -63,9 +71,11 @@ runs:
         MODE: ${{ inputs.mode }}
         DRAFT: ${{ inputs.draft }}
         FAIL: ${{ inputs.fail-on-findings }}
+        REPAIR: ${{ inputs.repair }}
       run: |
         refuse() { echo "::error title=ampfix::$1"; exit 2; }
         [[ $MODE =~ ^(check|pr)$ ]] || refuse "mode must be check or pr"
+        [[ -z $REPAIR || $MODE == pr ]] || refuse "repair needs mode: pr"
         [[ $DRAFT =~ ^(true|false)$ ]] || refuse "draft must be true or false"
         [[ $FAIL =~ ^(true|false)$ ]] || refuse "fail-on-findings must be true or false"
 
@@ -128,20 +138,32 @@ runs:
         BASE: ${{ inputs.base }}
         DRAFT: ${{ inputs.draft }}
         LABELS: ${{ inputs.labels }}
+        REPAIR: ${{ inputs.repair }}
+        PROGRAM_PYTHON: ${{ inputs.python }}
         AMPFIX_TOKEN: ${{ inputs.token }}
         GITHUB_TOKEN: ${{ github.token }}
       run: |
         read -r -d '' -a words <<<"$ARGS" || true
         [[ -z $BASE ]] || words+=("--base=$BASE")
         [[ $DRAFT == false ]] || words+=(--draft)
+        [[ -z $REPAIR ]] || words+=("--repair=$REPAIR" "--python=$PROGRAM_PYTHON")
         while read -r label; do [[ -z $label ]] || words+=("--label=$label"); done <<<"$LABELS"
         words+=(--)
         while read -r path; do [[ -z $path ]] || words+=("$path"); done <<<"$PATHS"
         report=$(mktemp "$RUNNER_TEMP/ampfix-report.XXXXXX")
-        status=0
-        "$BIN/ampfix" pr --format json "${words[@]}" >"$report" || status=$?
-        [[ -s $report ]] || exit "$status"
-        "$BIN/python" -I - "$report" <<'PY'
+        echo "report=$report" >>"$GITHUB_OUTPUT"
+        # With `exec`, no shell that holds the tokens is left beside the repository's program.
+        exec "$BIN/ampfix" pr --format json "${words[@]}" >"$report"
+
+    - id: report
+      if: always() && steps.pr.outputs.report != ''
+      shell: bash
+      env:
+        BIN: ${{ steps.install.outputs.bin }}
+        REPORT: ${{ steps.pr.outputs.report }}
+      run: |
+        [[ -s $REPORT ]] || exit 0
+        "$BIN/python" -I - "$REPORT" <<'PY'
         import json, os, sys
         from ampfix.bot.markdown import code, link, prose
         rows = json.load(open(sys.argv[1], encoding="utf-8"))["repositories"]
@@ -156,4 +178,3 @@ runs:
             print(f"outcome={rows[0]['outcome']}\nurl={rows[0]['url'] or ''}", file=outputs)
             print(f"report={sys.argv[1]}", file=outputs)
         PY
-        exit "$status"

@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
+from click.core import ParameterSource
 
 from ampfix import api, config
 from ampfix.cli import options, terminal
+from ampfix.cli.repair import repair
+from ampfix.cli.verify_options import refuse_windows
 from ampfix.errors import AmpfixError
 from ampfix.escaping import printable
 from ampfix.rule import Rule
 from ampfix.settings import Settings
 
 if TYPE_CHECKING:
-    from ampfix.bot.job import Job, Outcome
+    from ampfix.bot.job import Job, Outcome, RepairJob
     from ampfix.forges.address import Kind
 
 _COLOURS = {
@@ -29,6 +32,11 @@ _COLOURS = {
     "edited": "yellow",
     "failed": "red",
 }
+_OF_REPAIR = (
+    *("python", "steps", "device", "tolerance", "timeout", "rounds", "time_limit"),
+    *("allow_write", "no_sandbox", "no_timing", "show_output"),
+)
+"""The options that are taken over from `ampfix repair`."""
 
 
 @click.command()
@@ -70,6 +78,19 @@ _COLOURS = {
 )
 @options.settings
 @options.plugin
+@click.option(
+    "--repair",
+    "command",
+    metavar="'SCRIPT [ARG]...'",
+    help="RUN this program of each repository, and offer what `ampfix repair` makes of it. "
+    "The options below need it.",
+)
+@click.option(
+    "--pass-env",
+    multiple=True,
+    metavar="NAME",
+    help="Give the program this variable, though it looks secret. May be repeated.",
+)
 def pr(
     repositories: tuple[str, ...],
     repos_file: BinaryIO | None,
@@ -84,6 +105,7 @@ def pr(
     dry_run: bool,
     form: str,
     plugins: tuple[Path, ...],
+    command: str | None,
     **overrides: Any,
 ) -> None:
     """Keep one pull request of fixes open on each REPO, a checkout or a URL (default: here).
@@ -97,8 +119,9 @@ def pr(
     targets = [*repositories, *(read_list(repos_file.read()) if repos_file else ())]
     if repos_file and not targets:
         raise AmpfixError("the file given with --repos-file lists no repositories")
+    of_runs = {name: overrides.pop(name) for name in ("pass_env", *_OF_REPAIR)}
     job = Job(
-        _chooser(api.load_plugins(plugins), overrides),
+        _chooser(api.load_plugins(plugins), overrides, enables=command is not None),
         branch=branch,
         base=base,
         draft=draft,
@@ -108,6 +131,7 @@ def pr(
         forge=forge,
         api_url=api_url,
         remote=remote,
+        repair=_repair_job(command, of_runs, targets, overrides, plugins),
     )
     rows = _run(targets or ["."], job, previews=form == "text")
     if form == "json":
@@ -119,11 +143,37 @@ def pr(
         raise click.exceptions.Exit(2)
 
 
+pr.params += [option for option in repair.params if option.name in _OF_REPAIR]
+
+
+def _repair_job(
+    command: str | None,
+    of_runs: dict[str, Any],
+    targets: Sequence[str],
+    overrides: dict[str, Any],
+    plugins: Sequence[Path],
+) -> RepairJob | None:
+    if command is None:
+        for name in of_runs:
+            if click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
+                raise AmpfixError(f"--{name.replace('_', '-')} has no effect without --repair")
+        return None
+
+    refuse_windows()
+
+    from ampfix.cli.pr_repair import repair_job
+
+    settings = sorted(overrides.items()), [file.read_bytes() for file in plugins]
+    return repair_job(command, of_runs, targets, settings)
+
+
 def _chooser(
-    plugins: Sequence[Rule], overrides: dict[str, Any]
+    plugins: Sequence[Rule], overrides: dict[str, Any], *, enables: bool
 ) -> Callable[[Settings], tuple[Settings, Sequence[Rule]]]:
     def choose(configured: Settings) -> tuple[Settings, Sequence[Rule]]:
         settings = config.merge(configured, **overrides)
+        if enables:
+            settings = replace(settings, enable=settings.enable or "bfloat16")
         settings = replace(settings, known_rules=api.known_rules(plugins))
         return settings, api.choose_rules(settings, plugins)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +17,12 @@ from ampfix.errors import AmpfixError
 from ampfix.sources import discovery
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
+    from ampfix.engine import Reviewer
     from ampfix.git.branch import Branch
     from ampfix.repair.repairer import Repair
+    from ampfix.settings import Observations
     from ampfix.sources.workspace import Workspace
 
 
@@ -76,6 +80,47 @@ class _Head:
         return build_branch(self.repository, self.branch, self.commit, change_sets, is_repair=True)
 
 
+def run_repair(
+    job: Job,
+    workspace: Workspace,
+    rounds: int,
+    time_limit: float,
+    *,
+    review: Callable[[terminal.ProgressBar], Reviewer] | None = None,
+    on_loaded: Callable[[Collection[str]], None] = lambda _paths: None,
+    hide: Callable[[str], str] = str,
+) -> tuple[Repair, Observations, Path | None]:
+    """The repair, the dtypes that its runs saw, and the folder with what the program wrote.
+
+    Each round is told on standard error, by way of `hide`.
+    """
+    from ampfix.repair.repairer import Repairer
+    from ampfix.repair.search import Budget
+    from ampfix.verify.verifier import Verifier
+
+    with terminal.ProgressBar() as bar:
+
+        def report(line: str) -> None:
+            bar.hide()
+            terminal.echo("\n".join(terminal.wrap(hide(line), hang="  ", err=True)), err=True)
+
+        progress = None if job.show_output else bar
+        with Verifier(
+            *(job.program, workspace, job.limits, job.settings.enable or "bfloat16"),
+            show_path=job.show_path,
+            progress=progress,
+            on_output=job.on_output,
+            is_repairing=True,
+        ) as verifier:
+            done = Repairer(
+                *(verifier, job.rules, job.settings, Budget(rounds, time_limit, report)),
+                review=review(bar) if review else None,
+                progress=progress,
+                on_loaded=on_loaded,
+            ).repair(timing=not job.no_timing)
+            return done, verifier.observed, verifier.output
+
+
 def _write(run: api.Run) -> None:
     """The runs may have taken an hour, so their result outlives a file that cannot be written."""
     try:
@@ -131,10 +176,7 @@ def repair(
     """
     from ampfix.cli import repair_report
     from ampfix.cli.review import reviewer
-    from ampfix.repair.repairer import Repairer
-    from ampfix.repair.search import Budget
     from ampfix.verify.program import Program
-    from ampfix.verify.verifier import Verifier
 
     if in_place + dry_run + (branch is not None) > 1:
         raise AmpfixError("give only one of --in-place, --dry-run and --branch")
@@ -151,27 +193,11 @@ def repair(
         else _Head(job, api.DEFAULT_BRANCH if branch is None else branch)
     )
     workspace = head.workspace if head else job.workspace
-    with terminal.ProgressBar() as bar:
-
-        def report(line: str) -> None:
-            bar.hide()
-            terminal.echo("\n".join(terminal.wrap(line, hang="  ", err=True)), err=True)
-
-        progress = None if job.show_output else bar
-        with Verifier(
-            *(job.program, workspace, job.limits, job.settings.enable or "bfloat16"),
-            show_path=job.show_path,
-            progress=progress,
-            on_output=job.on_output,
-            is_repairing=True,
-        ) as verifier:
-            done = Repairer(
-                *(verifier, job.rules, job.settings, Budget(rounds, time_limit, report)),
-                review=reviewer([workspace.root], bar, in_place) if interactive else None,
-                progress=progress,
-                on_loaded=head.require_committed if head else lambda _paths: None,
-            ).repair(timing=not job.no_timing)
-            observed, output = verifier.observed, verifier.output
+    done, observed, output = run_repair(
+        *(job, workspace, rounds, time_limit),
+        review=(lambda bar: reviewer([workspace.root], bar, in_place)) if interactive else None,
+        on_loaded=head.require_committed if head else lambda _paths: None,
+    )
     is_kept = done.ok or (keep_partial and not done.is_refused)
     run = api.Run(workspace, job.settings, job.rules, done.result)
     if is_kept and in_place:

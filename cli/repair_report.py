@@ -91,14 +91,17 @@ def _verdict(done: Outcome) -> tuple[str, str]:
         if not repair.result.files:
             return "Passed:", f"there is nothing to change, and {figures}."
         return "Repaired:", f"with the edits to {files}, {figures}."
-    problems = "; ".join(problem.rstrip(".") for problem in verdict.problems)
     if repair.is_refused:
-        return "Refused:", f"{problems}. Nothing was written."
-    limit = f"{repair.limit}, and " if repair.limit else ""
+        return "Refused:", f"{why_not(repair)}. Nothing was written."
     kept = "Nothing was written" + "; --keep-partial keeps the edits" * bool(repair.result.files)
     if done.is_kept and repair.result.files:
         kept = f"The partial repair of {files} is {'shown' if done.is_dry else 'kept'}"
-    return "Not repaired:", f"{limit}{problems}. {kept}."
+    return "Not repaired:", f"{why_not(repair)}. {kept}."
+
+
+def why_not(repair: Repair) -> str:
+    limit = f"{repair.limit}, and " if repair.limit else ""
+    return limit + "; ".join(problem.rstrip(".") for problem in repair.verdict.problems)
 
 
 def _as_json(done: Outcome) -> str:

@@ -136,6 +136,11 @@ def shared(command: options.Command) -> options.Command:
     return command
 
 
+def refuse_windows() -> None:
+    if os.name == "nt":
+        raise AmpfixError("Windows has no sandbox to keep a program from your files; use WSL")
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     program: Program
@@ -165,8 +170,7 @@ class Job:
         plugins: tuple[Path, ...],
         **given: Any,
     ) -> Job:
-        if os.name == "nt":
-            raise AmpfixError("Windows has no sandbox to keep a program from your files; use WSL")
+        refuse_windows()
 
         from ampfix import api
         from ampfix.sources import discovery

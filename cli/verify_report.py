@@ -168,7 +168,11 @@ def _time(time: StepTime) -> str:
 
 
 def gain_lines(gain: Gain) -> Iterator[str]:
-    rows = [("gain", "float32", "mixed", " ")]
+    return _table([("gain", "float32", "mixed", " "), *gain_rows(gain)])
+
+
+def gain_rows(gain: Gain) -> list[tuple[str, str, str, str]]:
+    rows = []
     if gain.half_share is not None:
         rows.append(("matmul and convolution in half", "", f"{gain.half_share:.0%}", ""))
     if gain.float32_bytes and gain.mixed_bytes:
@@ -180,7 +184,7 @@ def gain_lines(gain: Gain) -> Iterator[str]:
         if speedup := gain.speedup:
             claim = f"{speedup:.2f}x faster" if speedup > 1 else f"{1 / speedup:.2f}x slower"
         rows.append(("step time", _time(gain.float32_time), _time(gain.mixed_time), claim))
-    return _table(rows)
+    return rows
 
 
 def _verdict(done: Verification) -> Iterator[str]:

@@ -28,6 +28,20 @@ import torch
 x = torch.from_numpy(np.random.rand(3))
 y = torch.nn.Linear(3, 1)(x)
 """
+TRAIN = """\
+import torch
+from torch import nn
+
+device = "cuda" if torch.cuda.is_available() else "cpu"
+model = nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 2)).to(device)
+x, y = torch.randn(32, 8, device=device), torch.arange(32, device=device) % 2
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for _ in range(50):
+    optimizer.zero_grad()
+    loss = nn.functional.cross_entropy(model(x), y)
+    loss.backward()
+    optimizer.step()
+"""
 _AMBIENT = (
     "AMPFIX_TOKEN",
     "GIT_",

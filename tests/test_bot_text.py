@@ -59,7 +59,7 @@ def body(*findings, skipped=(), workspace=EMPTY, changes=frozenset({"abc"}), **o
     ]
     result = Result(findings, tuple(change_sets), tuple(skipped), 3)
     return Description(result, workspace, Settings(**options), lambda path: FILES + path).body(
-        "abc", changes
+        marker.Marker("abc", changes=changes)
     )
 
 

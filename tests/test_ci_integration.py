@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from bot_project import FIXED_MODEL, MODEL, ampfix, projects, serve
+from bot_project import FIXED_MODEL, MODEL, TRAIN, ampfix, projects, serve
 from fetched_tools import ROOT, fetched
 from forge_fakes import git
 from forge_server import Server
+from verify_support import need
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 WORKFLOW = ROOT / "examples/ci/github-workflow.yml"
@@ -39,9 +40,13 @@ def run_action(temp, inputs, *, token="", source=None):
 
     status, log = 0, ""
     for step in ACTION["runs"]["steps"]:
-        name, _, wanted = step.get("if", "").partition(" == ")
-        if status or "uses" in step or (name and f"'{values[name]}'" != wanted):
+        condition = step.get("if", "")
+        if "uses" in step or (status and not condition.startswith("always() && ")):
             continue
+        if condition:
+            name, sign, wanted = condition.removeprefix("always() && ").split()
+            if (f"'{values.get(name, '')}'" == wanted) != (sign == "=="):
+                continue
         if step["id"] == "install" and not source:
             continue
         assert "${{" not in step["run"]
@@ -55,7 +60,7 @@ def run_action(temp, inputs, *, token="", source=None):
             capture_output=True,
             text=True,
         )
-        status, log = done.returncode, log + done.stdout + done.stderr
+        status, log = status or done.returncode, log + done.stdout + done.stderr
         for key, value in (line.split("=", 1) for line in output.read_text().splitlines()):
             values[f"steps.{step['id']}.outputs.{key}"] = value
     return status, log, {name: expand(spec["value"]) for name, spec in ACTION["outputs"].items()}
@@ -145,6 +150,7 @@ def test_the_action_fetches_the_revision_to_compare_with(checkout, tmp_path, mon
     ("inputs", "words"),
     [
         ({"mode": "fix"}, "mode must be check or pr"),
+        ({"repair": "train.py"}, "repair needs mode: pr"),
         ({"draft": "yes"}, "draft must be true or false"),
         ({"paths": "$(touch made)", "fail-on-findings": "false"}, "$(touch made)"),
     ],
@@ -164,7 +170,7 @@ def test_the_action_opens_a_pull_request(new_project, forge, tmp_path, monkeypat
     status, log, outputs = run_action(tmp_path / "run", inputs, token=forge.token)
     assert (status, outputs["outcome"]) == (0, "opened"), log
     assert outputs["url"] == f"{forge.server.url}/{project.name}/pull/1" and outputs["url"] in log
-    assert f"[opened]({outputs['url']})" in (tmp_path / "run/pr.md").read_text()
+    assert f"[opened]({outputs['url']})" in (tmp_path / "run/report.md").read_text()
     [pull] = project.pulls()
     assert (pull.draft, pull.labels) == (True, ["a", "b", "c d"])
 
@@ -194,6 +200,39 @@ def test_the_gitlab_jobs_run(new_project, forge, monkeypatch):
     assert issue["location"] == {"path": "model.py", "lines": {"begin": 3}}
 
 
+@pytest.mark.tools
+@pytest.mark.parametrize("forge", ["github"], indirect=True)
+def test_the_action_opens_a_repair(new_project, forge, tmp_path, monkeypatch):
+    need("torch")
+    project = new_project({"train.py": TRAIN})
+    monkeypatch.chdir(project.work)
+    monkeypatch.setenv("GITHUB_API_URL", f"{forge.server.url}/api/v3")
+    command = "train.py 'a b' '$(touch made)'"
+    inputs = {"mode": "pr", "repair": command, "python": sys.executable, "args": "--steps 3"}
+    status, log, outputs = run_action(tmp_path / "run", inputs, token=forge.token)
+    assert (status, outputs["outcome"]) == (0, "opened"), log
+    [pull] = project.pulls()
+    assert f"ran `{command}`" in pull.body and not Path("made").exists()
+    assert "Judged by CUDA's rules" in pull.body
+
+
+@pytest.mark.parametrize("forge", ["gitlab"], indirect=True)
+def test_the_gitlab_job_opens_a_repair(new_project, forge):
+    need("torch")
+    jobs = yaml.safe_load((ROOT / "examples/ci/gitlab-ci.yml").read_text())
+    project = new_project({"train.py": TRAIN})
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "CI_API_V4_URL": f"{forge.server.url}/api/v4",
+        "GITLAB_TOKEN": forge.token,
+        "AMPFIX_REPAIR": "train.py 'a b'",
+    }
+    line = jobs["ampfix-repair"]["script"][-1]
+    subprocess.run(["bash", "-c", line], cwd=project.work, env=environment, check=True)
+    [pull] = project.pulls()
+    assert "ran `train.py 'a b'`" in pull.body
+
+
 def test_the_gitlab_jobs_start_no_merge_request_pipeline():
     """GitLab starts one if any job's rules hold for it, and it would lack the project's tests.
 
@@ -202,7 +241,7 @@ def test_the_gitlab_jobs_start_no_merge_request_pipeline():
     jobs = yaml.safe_load((ROOT / "examples/ci/gitlab-ci.yml").read_text())
     assert "workflow" not in jobs and not any("only" in job for job in jobs.values())
     for rule in (rule for job in jobs.values() for rule in job.get("rules", ())):
-        assert re.fullmatch(r"\$CI_COMMIT_BRANCH( == \S+)?", rule["if"])
+        assert re.fullmatch(r"\$CI_COMMIT_BRANCH( == \S+)?( && [^|]+)?", rule["if"])
 
 
 @installs

@@ -49,7 +49,7 @@ jobs:
   # Keeps one pull request of fixes open. The repository's settings must allow Actions to create
   # pull requests.
   pr:
-    if: github.event_name != 'pull_request'
+    if: github.event_name != 'pull_request' && vars.AMPFIX_REPAIR == ''
     runs-on: ubuntu-latest
     concurrency: ampfix-pr
     permissions:
@@ -62,4 +62,28 @@ jobs:
       - uses: OWNER/ampfix@main
         with:
           mode: pr
+          labels: mixed-precision
+
+  # If the repository's variable AMPFIX_REPAIR holds a script and its arguments, such as
+  # `train.py --lr 0.1`, this RUNS it, and the pull request holds a repair with its proof. The
+  # runner needs no GPU.
+  repair:
+    if: github.event_name != 'pull_request' && vars.AMPFIX_REPAIR != ''
+    runs-on: ubuntu-latest
+    concurrency: ampfix-pr
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false # Otherwise the script could read the token from the checkout.
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: pip install -r requirements.txt # Whatever your script needs.
+      - uses: OWNER/ampfix@main
+        with:
+          mode: pr
+          repair: ${{ vars.AMPFIX_REPAIR }}
           labels: mixed-precision

@@ -2,7 +2,9 @@
 #   AMPFIX_SOURCE  where your copy of ampfix is: a path, or git+https://HOST/OWNER/ampfix.git@COMMIT
 #   GITLAB_TOKEN   a project access token with the api scope and the Developer role; mask and
 #                  protect it. CI_JOB_TOKEN cannot open merge requests.
-# Both jobs are in the stage `test`. If your `stages` lack it, give .ampfix one of yours.
+#   AMPFIX_REPAIR  optional: a script and its arguments, such as `train.py --lr 0.1`. The merge
+#                  request then holds a repair, with its proof. This RUNS the script.
+# The jobs are in the stage `test`. If your `stages` lack it, give .ampfix one of yours.
 .ampfix:
   image: python:3.12
   before_script:
@@ -24,6 +26,17 @@ ampfix-merge-request:
   extends: .ampfix
   resource_group: ampfix
   rules:
-    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $AMPFIX_REPAIR == null
   script:
     - ampfix pr --label mixed-precision
+
+# The runner needs no GPU.
+ampfix-repair:
+  extends: .ampfix
+  resource_group: ampfix
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $AMPFIX_REPAIR != null
+  script:
+    - pip install -r requirements.txt # Whatever your script needs.
+    - git remote set-url origin "$CI_PROJECT_URL.git" # The runner's URL holds the job's token.
+    - ampfix pr --label mixed-precision --repair "$AMPFIX_REPAIR" --python python

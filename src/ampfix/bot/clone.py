@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ampfix.bot.credentials import NO_GIT_CONFIG
 from ampfix.errors import AmpfixError
 from ampfix.forges import retry
 from ampfix.forges.tokens import Token, holds_token
@@ -52,8 +53,10 @@ class Branches:
 class Clone(Repository):
     """The remote's URL is never stored, and the token is only in the environment of a transfer."""
 
-    def __init__(self, path: Path, url: str, token: Token | None) -> None:
+    def __init__(self, path: Path, url: str, token: Token | None, *, may_store: bool) -> None:
+        """Unless `may_store`, git's credential helpers are only read from."""
         super().__init__(path)
+        self._may_store = may_store
         self.require_git(_OLDEST_WITH_TOKEN if token else _OLDEST, "for the bot")
         self._url = url
         self._token = token
@@ -92,6 +95,14 @@ class Clone(Repository):
         if self.text("rev-parse", "--is-shallow-repository") == "true":
             self._fetch("--unshallow", *branches)
 
+    def check_out(self, commit: str) -> Path:
+        """A work tree in the clone's folder. With none of the user's settings, no filter runs."""
+        folder = self.path.resolve() / "work"
+        env = NO_GIT_CONFIG | dict.fromkeys(("HOME", "XDG_CONFIG_HOME"), str(self.path))
+        env |= {"GIT_CONFIG_COUNT": "0", "GIT_CONFIG_PARAMETERS": ""}
+        self.run("worktree", "add", "--quiet", "--detach", str(folder), commit, env=env)
+        return folder
+
     def push(self, commit: str | None, branch: str, *, replacing: str | None) -> None:
         """Move a remote branch, or delete it, unless it has moved from `replacing`."""
         ref = _HEADS + branch
@@ -124,6 +135,7 @@ class Clone(Repository):
     def _access(self) -> dict[str, str]:
         env = {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "http:https:ssh:file"}
         settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", str(_STALL_SECONDS))]
+        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         if self._token:
             # The empty values drop the user's own headers and helpers. After a redirect, git
             # would send the header to the new host.
@@ -134,7 +146,10 @@ class Clone(Repository):
                 ("credential.helper", ""),
             ]
             env |= {"GIT_ASKPASS": "", "GIT_TRACE_REDACT": "1", "GIT_TRACE2_CONFIG_PARAMS": ""}
-        first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+        elif not self._may_store:
+            # Git hands what has worked to every helper, which may put it in a file or a daemon.
+            ask = f'!f() {{ test "$1" != get || GIT_CONFIG_COUNT={first} git credential fill; }}; f'
+            settings += [("credential.helper", ""), ("credential.helper", ask)]
         for number, (key, value) in enumerate(settings, first):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
         return env | {"GIT_CONFIG_COUNT": str(first + len(settings))}
@@ -151,6 +166,6 @@ def _explain(command: str, said: str) -> str:
 
 
 @contextmanager
-def scratch_clone(url: str, token: Token | None) -> Iterator[Clone]:
+def scratch_clone(url: str, token: Token | None, *, may_store: bool = True) -> Iterator[Clone]:
     with TemporaryDirectory(prefix="ampfix-", ignore_cleanup_errors=True) as folder:
-        yield Clone(Path(folder), url, token)
+        yield Clone(Path(folder), url, token, may_store=may_store)

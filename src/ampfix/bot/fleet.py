@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 from ampfix.bot import lifecycle
 from ampfix.bot.job import Job, Outcome
@@ -23,11 +23,19 @@ def run(targets: Sequence[str], job: Job) -> Iterator[tuple[str, Outcome]]:
 
     All are located before any is contacted, because their hosts decide where a token may go.
     """
-    remotes = {target: _attempt(partial(remote_of, target, job.remote)) for target in targets}
-    found = [remote for remote in remotes.values() if isinstance(remote, Remote)]
+    remotes = {
+        target: _attempt(partial(remote_of, target, job.remote, or_itself=job.dry_run))
+        for target in targets
+    }
+
+    def is_on_forge(remote: Remote | Outcome) -> TypeGuard[Remote]:
+        """A dry run can do without one."""
+        return isinstance(remote, Remote) and bool(remote.host or job.api_url or not job.dry_run)
+
+    found = list(filter(is_on_forge, remotes.values()))
     locator = Locator(found, job.forge, job.api_url, os.environ)
     places = {
-        target: _attempt(partial(locator.locate, remote)) if isinstance(remote, Remote) else remote
+        target: _attempt(partial(locator.locate, remote)) if is_on_forge(remote) else remote
         for target, remote in remotes.items()
     }
     addresses = [place for place in places.values() if isinstance(place, Address)]
@@ -35,13 +43,15 @@ def run(targets: Sequence[str], job: Job) -> Iterator[tuple[str, Outcome]]:
     for target, place in places.items():
         if isinstance(place, Address):
             place = _attempt(partial(_visit, place, keyring, job))
+        elif isinstance(place, Remote):
+            place = _attempt(partial(lifecycle.preview, place.url, None, None, job))
         yield without_credentials(target), place
 
 
 def _visit(address: Address, keyring: Keyring, job: Job) -> Outcome:
     token = keyring.find(address)
     if job.dry_run:
-        return lifecycle.preview(address, token, job)
+        return lifecycle.preview(address.git_url, address, token, job)
     if token is None:
         raise AmpfixError(keyring.missing(address))
     with new_client() as client:

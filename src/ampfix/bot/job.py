@@ -9,6 +9,7 @@ from ampfix.forges.protocol import NewPull
 from ampfix.results import Result
 from ampfix.rule import Rule
 from ampfix.settings import Settings
+from ampfix.sources.workspace import Workspace
 
 Status = Literal[
     "opened",
@@ -21,6 +22,32 @@ Status = Literal[
     "dry-run",
     "failed",
 ]
+
+
+@dataclass(frozen=True, slots=True)
+class Proof:
+    """What the runs of a repair showed. It is plain text, which the program may have shaped."""
+
+    command: str
+    verdict: str
+    device: str
+    coverage: tuple[str, ...]
+    gain: tuple[tuple[str, ...], ...]
+    """For each measure: its name, its value in float32 and in mixed precision, and the change.
+
+    These are ampfix's own words and numbers.
+    """
+
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class RepairJob:
+    run: Callable[[Workspace, Settings, Sequence[Rule]], tuple[Result, Proof]]
+    """Repairs a workspace whose files are on disk. It raises if the result does not pass."""
+
+    key: str
+    """A digest of the command line, which together with the base decides the result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +67,9 @@ class Job:
     api_url: str | None = None
     remote: str | None = None
     """Which remote of a checkout to use."""
+
+    repair: RepairJob | None = None
+    """Without it, none of a repository's code runs."""
 
     progress: Callable[[str, float], None] | None = None
     warn: Callable[[str], None] = lambda _message: None

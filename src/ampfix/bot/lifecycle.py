@@ -5,11 +5,12 @@ at any point is completed by the next.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from ampfix.bot import marker, text
 from ampfix.bot.clone import Branches, Clone, scratch_clone
-from ampfix.bot.job import Job, Outcome
+from ampfix.bot.job import Job, Outcome, Status
 from ampfix.bot.offer import Offer, prepare
 from ampfix.errors import AmpfixError
 from ampfix.forges.address import Address
@@ -28,19 +29,26 @@ from ampfix.git.commits import (
 
 _AUTHOR = Identity("ampfix", "ampfix@noreply.invalid")
 _RIVAL = "another ampfix run"
+_DECLINED = "closed without merging; --recreate offers it again"
 _BRANCH_DEPTH = 32
 """Enough for a commit from every rule. Where it is not, the whole history is fetched."""
 
 
-def preview(address: Address, token: Token | None, job: Job) -> Outcome:
-    """The pull request as it would be opened. The base is fetched, and nothing else is sent."""
-    with scratch_clone(address.git_url, token if address.git_on_forge else None) as clone:
+def preview(url: str, address: Address | None, token: Token | None, job: Job) -> Outcome:
+    """The pull request as it would be opened. The base is fetched, and nothing else is sent.
+
+    A repository on disk has no `address`, and its description no links.
+    """
+    token = token if address and address.git_on_forge else None
+    with scratch_clone(url, token, may_store=not job.repair) as clone:
         branches = clone.branches()
         if not branches.names:
             return Outcome("no-fixes", "the repository is empty")
         name = _base_name(clone, branches, branches.default, job)
         base = clone.fetch(name, depth=1)
-        file_url = partial(FORGES[address.kind].file_url, address.web_url, base)
+        file_url = (
+            partial(FORGES[address.kind].file_url, address.web_url, base) if address else None
+        )
         offer = prepare(clone, base, job, (), file_url)
     if not offer.result.change_sets:
         return Outcome("no-fixes", result=offer.result)
@@ -53,7 +61,8 @@ def update(forge: Forge, address: Address, token: Token, job: Job) -> Outcome:
     if repository.archived:
         raise AmpfixError("the repository is archived; unarchive it, or leave it out")
     address = address.confirmed_by(repository.clone_url)
-    with scratch_clone(address.git_url, token if address.git_on_forge else None) as clone:
+    for_git = token if address.git_on_forge else None
+    with scratch_clone(address.git_url, for_git, may_store=not job.repair) as clone:
         branches = clone.branches()
         if not branches.names:
             return Outcome("no-fixes", "the repository is empty")
@@ -97,13 +106,40 @@ class _Update:
 
     def run(self, web_url: str) -> Outcome:
         foreign = self._foreign_commit()
-        if foreign and self.pull:
+        repair = self.job.repair
+        if foreign and (self.pull or repair):
             return self._leave_alone(foreign)
+        verdicts = self._verdicts()
+        if repair and (outcome := self._recall(repair.key, verdicts)):
+            return outcome
         file_url = partial(self.forge.file_url, web_url, self.base)
-        offer = prepare(self.clone, self.base, self.job, self._verdicts(), file_url)
+        offer = prepare(self.clone, self.base, self.job, verdicts, file_url)
         if not offer.result.change_sets:
             return self._withdraw(offer)
+        if repair and offer.declined_in:
+            # The runs proved the edits together, so none can be left out.
+            return Outcome("declined", _DECLINED, offer.declined_in.url)
         return self._leave_alone(foreign) if foreign else self._publish(offer)
+
+    def _recall(self, key: str, verdicts: Sequence[PullRequest]) -> Outcome | None:
+        """The outcome, if this repair of this base is on offer already, or was declined."""
+        pull = self.pull or max(verdicts, key=lambda pull: pull.number, default=None)
+        if pull is None:
+            return None
+        found = marker.read(pull.body)
+        is_described = found is not None and (found.base, found.repair) == (self.base, key)
+        if pull.state == "closed" and is_described and not self.job.recreate:
+            return Outcome("declined", _DECLINED, pull.url)
+        if pull.state != "open" or self.tip is None:
+            return None
+        [top] = read_commits(self.clone, [self.tip])
+        if found:
+            is_current = is_described and found.tree == top.tree
+        else:
+            is_current = _is_rewritten(pull) and top.job == key
+        if is_current and top.base == self.base:
+            return self._label(pull, Outcome("unchanged", "repaired already", pull.url))
+        return None
 
     def _verdicts(self) -> list[PullRequest]:
         """The pull requests that say what people want on this base.
@@ -132,16 +168,21 @@ class _Update:
         markers = filter(None, (marker.read(pull.body) for pull in self.pulls))
         bases = {self.base, *(found.base for found in markers)}
         commits = branch_commits(self.clone, self.tip, self.base)
-        if all(commit.base in bases and not commit.is_repair for commit in commits):
+        if all(commit.base in bases and self._may_replace(commit) for commit in commits):
             return None
         self.clone.fetch_history(self.base_name, self.job.branch)
         for commit in branch_commits(self.clone, self.tip, self.base):
-            if commit.base is None or commit.is_repair:
+            if commit.base is None or not self._may_replace(commit):
                 return commit
             # `ampfix migrate` seals its commits too, and may have started from a person's own.
             if commit.base not in bases and not self._is_in_base(commit.base):
                 return read_commits(self.clone, [self.clone.resolve(commit.base) or commit.id])[0]
         return None
+
+    def _may_replace(self, commit: Commit) -> bool:
+        """Only the bot's own repair, and only with another or once it has been merged."""
+        is_merged = any(pull.state == "merged" and pull.head == self.tip for pull in self.pulls)
+        return not commit.is_repair or bool(commit.job and (self.job.repair or is_merged))
 
     def _is_in_base(self, commit: str) -> bool:
         known = self.clone.resolve(commit) is not None
@@ -153,6 +194,8 @@ class _Update:
         branch = self.job.branch
         deed = "pushed the repair" if commit.is_repair else "added or amended"
         detail = f"someone {deed} {commit.id[:7]} on {branch}, so it was left alone"
+        if commit.job:
+            detail = f"{branch} holds a repair, which only --repair keeps up to date"
         if self.pull:
             return Outcome("edited", detail, self.pull.url)
         return Outcome("edited", f"{detail}; delete the branch, or use --branch")
@@ -161,8 +204,7 @@ class _Update:
         if self.pull is None:
             if offer.declined_in is None:
                 return Outcome("no-fixes", result=offer.result)
-            detail = "closed without merging; --recreate offers it again"
-            return Outcome("declined", detail, offer.declined_in.url, offer.result)
+            return Outcome("declined", _DECLINED, offer.declined_in.url, offer.result)
         # One request closes it and drops its changes, so that it can never look declined.
         kept = f"{self.pull.body}\n\n" if _is_rewritten(self.pull) else ""
         self.forge.edit(self.pull.number, kept + text.withdrawn(self.base), close=True)
@@ -177,7 +219,12 @@ class _Update:
     def _publish(self, offer: Offer) -> Outcome:
         job, pull = self.job, self.pull
         author = None if has_identity(self.clone) else _AUTHOR
-        commits = build_commits(self.clone, self.base, offer.result.change_sets, author=author)
+        key, change_sets = job.repair.key if job.repair else None, offer.result.change_sets
+        commits = build_commits(
+            self.clone, self.base, change_sets, author=author, is_repair=bool(key), job=key
+        )
+        if key:
+            offer = replace(offer, marker=replace(offer.marker, repair=key, tree=commits[-1].tree))
         if pushed := not self._holds(self.tip, commits):
             try:
                 self.clone.push(commits[-1].id, job.branch, replacing=self.tip)
@@ -189,21 +236,28 @@ class _Update:
             pull, is_ours = self._open(offer)
             if not is_ours:
                 return Outcome("unchanged", f"{_RIVAL} opened it first", pull.url, offer.result)
-        edited = not _is_rewritten(pull) and marker.read(pull.body) != marker.read(offer.body)
-        if edited:
-            self.forge.edit(pull.number, text.keep_ticks(pull.body, offer.body))
-        if labels := _missing(job.labels, pull.labels):
-            try:
-                self.forge.add_labels(pull.number, labels)
-            except AmpfixError as error:
-                return Outcome("failed", f"not labelled: {error}", pull.url, offer.result)
-        if self.pull is None:
-            return Outcome("opened", "", pull.url, offer.result)
-        changed = pushed or edited or labels
-        return Outcome("updated" if changed else "unchanged", "", pull.url, offer.result)
+        body = offer.body
+        if edited := not _is_rewritten(pull) and marker.read(pull.body) != marker.read(body):
+            self.forge.edit(pull.number, text.keep_ticks(pull.body, body))
+        status: Status = "updated" if pushed or edited else "unchanged"
+        outcome = Outcome(status if self.pull else "opened", "", pull.url, offer.result)
+        return self._label(pull, outcome)
+
+    def _label(self, pull: PullRequest, outcome: Outcome) -> Outcome:
+        if not (labels := _missing(self.job.labels, pull.labels)):
+            return outcome
+        try:
+            self.forge.add_labels(pull.number, labels)
+        except AmpfixError as error:
+            return replace(outcome, status="failed", detail=f"not labelled: {error}")
+        return replace(outcome, status="updated") if self.pull else outcome
 
     def _holds(self, tip: str | None, commits: Sequence[Commit]) -> bool:
         old = branch_commits(self.clone, tip, self.base)[::-1] if tip else []
+        if self.job.repair:
+            # A repair's messages hold measured figures, which two runs need not share.
+            is_repair = bool(old) and all(c.job and c.base == self.base for c in old)
+            return is_repair and old[-1].tree == commits[-1].tree
         return [commit.seal for commit in old] == [commit.seal for commit in commits]
 
     def _overtaken(self, commits: Sequence[Commit], offer: Offer) -> Outcome | None:

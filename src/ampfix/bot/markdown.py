@@ -13,7 +13,9 @@ from urllib.parse import quote
 from ampfix.escaping import printable
 
 _WORD = re.compile(r"`[^`\s](?:[^`]*[^`\s])?`\S*|\S+")
-_PLAIN = re.compile(r"""[("']?[A-Za-z0-9]+(?:['-][A-Za-z]+[0-9]*)*["']?\)?[,.;:?]?""")
+_PLAIN = re.compile(
+    r"""[("']?(?:[A-Za-z0-9]+(?:['-][A-Za-z]+[0-9]*)*|[0-9]+(?:[.,][0-9]+)?%?)["']?\)?[,.;:?]?"""
+)
 _QUOTED = re.compile(r"`([^`]+)`")
 _ISSUE = re.compile(r"(#|/issues/)(?=\d)")
 _WORD_JOINER = "\u2060"

@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 
-_MARKER = re.compile(r"(?am)^<!-- ampfix base=(\w*) text=(\w*) changes=([\w,]*) -->\r?$")
+_MARKER = re.compile(
+    r"(?am)^<!-- ampfix base=(\w*) text=(\w*) changes=([\w,]*)(?: repair=(\w+) tree=(\w+))? -->\r?$"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,14 +19,21 @@ class Marker:
     changes: frozenset[str] = frozenset()
     """The keys of the changes on offer. There are none once the bot has withdrawn the offer."""
 
+    repair: str = ""
+    """The key of the repair that the text describes, if it describes one."""
+
+    tree: str = ""
+    """The tree that this repair came to."""
+
     def __str__(self) -> str:
         changes = ",".join(sorted(self.changes))
-        return f"<!-- ampfix base={self.base} text={self.text} changes={changes} -->"
+        repair = f" repair={self.repair} tree={self.tree}" if self.repair else ""
+        return f"<!-- ampfix base={self.base} text={self.text} changes={changes}{repair} -->"
 
 
 def read(body: str) -> Marker | None:
     found = _MARKER.findall(body)
     if not found:
         return None
-    base, text, changes = found[-1]
-    return Marker(base, text, frozenset(filter(None, changes.split(","))))
+    base, text, changes, repair, tree = found[-1]
+    return Marker(base, text, frozenset(filter(None, changes.split(","))), repair, tree)

@@ -1,7 +1,7 @@
 """The fixes for the base of a remote, and the pull request that would carry them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -9,6 +9,7 @@ from ampfix import config, engine, suppression
 from ampfix.bot.clone import Clone
 from ampfix.bot.declined import Declined, Keys
 from ampfix.bot.job import Job
+from ampfix.bot.marker import Marker
 from ampfix.bot.text import Description
 from ampfix.forges.protocol import PullRequest
 from ampfix.git import snapshot
@@ -17,16 +18,28 @@ from ampfix.results import Finding, Result
 
 @dataclass(frozen=True, slots=True)
 class Offer:
-    result: Result
-    body: str
+    description: Description
+    marker: Marker
     declined_in: PullRequest | None
-    """The latest pull request because of which a fix was left out."""
+    """The latest pull request that declined a fix. A repair still holds that fix."""
+
+    @property
+    def result(self) -> Result:
+        return self.description.result
+
+    @property
+    def body(self) -> str:
+        return self.description.body(self.marker)
 
 
 def prepare(
-    clone: Clone, base: str, job: Job, pulls: Sequence[PullRequest], file_url: Callable[[str], str]
+    clone: Clone,
+    base: str,
+    job: Job,
+    pulls: Sequence[PullRequest],
+    file_url: Callable[[str], str] | None,
 ) -> Offer:
-    """Analyse the commit `base`, leaving out the fixes that were declined in `pulls`."""
+    """Repair the commit `base`, or analyse it and leave out what `pulls` have declined."""
     settings, rules = job.choose(config.from_files(partial(snapshot.read_file, clone, base)))
     workspace = snapshot.workspace_at(clone, base, exclude=settings.exclude)
     for place, name in suppression.unknown_names(workspace, settings.known_rules):
@@ -43,10 +56,19 @@ def prepare(
             return "no"
         return "yes"
 
-    result = engine.run(
-        workspace, rules, settings, review=review if declined else None, progress=job.progress
+    proof = None
+    if job.repair:
+        result, proof = job.repair.run(
+            replace(workspace, root=clone.check_out(base)), settings, rules
+        )
+    else:
+        result = engine.run(
+            workspace, rules, settings, review=review if declined else None, progress=job.progress
+        )
+    applied = [finding for finding in result.findings if finding.applied]
+    declining = filter(None, [*left_out.values(), *map(declined.where, applied if proof else ())])
+    return Offer(
+        Description(result, workspace, settings, file_url, frozenset(left_out), proof),
+        Marker(base, changes=keys.to_record(applied)),
+        max(declining, key=lambda pull: pull.number, default=None),
     )
-    changes = keys.to_record(finding for finding in result.findings if finding.applied)
-    description = Description(result, workspace, settings, file_url, frozenset(left_out))
-    body = description.body(base, changes)
-    return Offer(result, body, max(left_out.values(), key=lambda p: p.number, default=None))

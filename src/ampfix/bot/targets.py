@@ -21,8 +21,8 @@ def read_list(data: bytes) -> list[str]:
     return [name for name in names if name]
 
 
-def remote_of(target: str, name: str | None = None) -> Remote:
-    """Of a checkout, only the URL of one remote is read."""
+def remote_of(target: str, name: str | None = None, *, or_itself: bool = False) -> Remote:
+    """Of a checkout, only the URL of one remote is read. With `or_itself`, it needs none."""
     if not os.path.isdir(target):
         if is_url(target):
             return parse(target)
@@ -36,6 +36,8 @@ def remote_of(target: str, name: str | None = None) -> Remote:
         raise
     if not names and checkout.text("rev-parse", "--is-bare-repository") == "true":
         return parse(str(checkout.path))
+    if not names and or_itself and not name:
+        return parse(checkout.text("rev-parse", "--show-toplevel"))
     if not names:
         raise AmpfixError("the checkout has no remote; add one, or give the repository's URL")
     name = name or (names[0] if len(names) == 1 else "origin")

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 
+from ampfix.bot.job import Proof
 from ampfix.bot.markdown import code, link, prose, quote_path
 from ampfix.bot.marker import Marker
 from ampfix.results import ChangeSet, Finding, Place, Result
@@ -25,6 +26,11 @@ _UPKEEP = (
     "adds or amends a commit. Close this without merging and these changes will not be offered "
     "again. To refuse just one, put `# ampfix: ignore[RULE]` on its line in the base branch."
 )
+_METHOD = (
+    "The program ran with its training cut short: in float32, and with these edits in mixed "
+    "precision. There each value had a shadow, which is the same value computed in float32. This "
+    "shows that the steps which ran agree, not how a whole training ends."
+)
 _MAX_EVIDENCE = 4
 _TASK = re.compile(r"^- \[([ xX])\] (.*?)\r?$", re.MULTILINE)
 _POSITION = re.compile(r"\]\([^()\s]*\)|:\d+")
@@ -35,21 +41,22 @@ class Description:
     result: Result
     workspace: Workspace
     settings: Settings
-    file_url: Callable[[str], str]
-    """From a percent-encoded path to its page at the base commit."""
+    file_url: Callable[[str], str] | None
+    """From a percent-encoded path to its page at the base commit, if there is a forge."""
 
     declined: frozenset[Finding] = frozenset()
+    proof: Proof | None = None
 
-    def body(self, base: str, changes: frozenset[str]) -> str:
-        """The fullest text that fits, and the marker."""
-        room = MAX_BYTES - len(str(Marker(base, changes=changes))) - 100
+    def body(self, marker: Marker) -> str:
+        """The fullest text that fits, and the marker with that text's digest."""
+        room = MAX_BYTES - len(str(marker)) - 100
         for text in self._ever_shorter():
             if len(text.encode()) <= room:
                 break
         else:
             text = text.encode()[:room].rpartition(b"\n")[0].decode()
         digest = sha256(text.encode()).hexdigest()[:16]
-        return f"{text}\n\n{Marker(base, digest, changes)}\n"
+        return f"{text}\n\n{replace(marker, text=digest)}\n"
 
     def _ever_shorter(self) -> Iterator[str]:
         rows = 400
@@ -63,8 +70,8 @@ class Description:
     def _text(self, rows: int, *, evidence: bool) -> str:
         """No list has more than `rows` entries."""
         result = self.result
-        blocks = [self._summary(), _BACKGROUND, "## Do float32 results change?", self._float32()]
-        blocks.append("## What changed")
+        blocks = [self._summary(), _BACKGROUND, *(_proof(self.proof, rows) if self.proof else ())]
+        blocks += ["## Do float32 results change?", self._float32(), "## What changed"]
         for change_set in result.change_sets:
             blocks += [f"### {code(change_set.rule)}: {prose(change_set.summary)}"]
             blocks += _why(change_set)
@@ -95,6 +102,8 @@ class Description:
             if entries:
                 lines = [f"- {code(entry.path)}: {prose(entry.reason)}" for entry in entries[:rows]]
                 blocks += [intro, _list(lines, len(entries))]
+        if self.proof:
+            blocks.append("Files that this command does not load were not edited or reported on.")
         if excluded := len(self.workspace.left_out):
             blocks.append(f"The `exclude` setting leaves out {_count(excluded, 'file')}.")
         if selected := self.settings.select:
@@ -116,11 +125,13 @@ class Description:
             if switched
             else "It adds no switch to turn mixed precision on."
         )
+        method = "made the changes by reading the code, and did not run it"
+        if self.proof:
+            method = f"ran {code(self.proof.command)} with exactly these changes, and it passed"
         return (
             f"This pull request makes {_count(len(self._applied()), 'change')} in "
             f"{_count(len(self.result.files), 'file')} so that the code works with mixed "
-            f"precision, with one commit for each rule. {effect} ampfix made the changes by "
-            "reading the code, and did not run it."
+            f"precision, with one commit for each rule. {effect} ampfix {method}."
         )
 
     def _float32(self) -> str:
@@ -157,6 +168,8 @@ class Description:
 
     def _link(self, place: Place) -> str:
         """A line of a notebook's cell has no anchor."""
+        if self.file_url is None:
+            return code(str(place))
         anchor = f"#L{place.line}" if place.cell is None else ""
         return link(code(str(place)), self.file_url(quote_path(place.path)) + anchor)
 
@@ -183,6 +196,26 @@ def keep_ticks(old: str, new: str) -> str:
         return f"- [{ticks.pop(0) if ticks else ' '}] {match[2]}"
 
     return _TASK.sub(carry, new)
+
+
+def _proof(proof: Proof, rows: int) -> Iterator[str]:
+    yield from ("## What the runs showed", _METHOD)
+    facts = {
+        "Verdict": [proof.verdict],
+        "Device": [proof.device],
+        "Coverage": proof.coverage,
+        "Notes": proof.notes[:rows],
+    }
+    yield "\n".join(
+        f"- **{name}:** {' '.join(map(prose, sentences))}"
+        for name, sentences in facts.items()
+        if sentences
+    )
+    if proof.gain:
+        table = [("Gain", "float32", "Mixed", "Change"), ("---",) * 4, *proof.gain]
+        yield "\n".join(f"| {' | '.join(row)} |" for row in table)
+    else:
+        yield "The runs measured no gain in work, memory or time."
 
 
 def _why(change_set: ChangeSet) -> list[str]:

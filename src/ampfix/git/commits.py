@@ -19,6 +19,7 @@ _WIDTH = 72
 _MAX_SITES = 200
 _TRAILERS = re.compile(rb"(?s)(.*\nAmpfix-Base: (\w+)\nAmpfix-Tree: \w+\n)Ampfix-Seal: (\w+)\n")
 _REPAIR = "Ampfix-Command: repair\n"
+_JOB = re.compile(rb"\nAmpfix-Job: (\w+)\nAmpfix-Base: \w+\nAmpfix-Tree: \w+\n\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,9 @@ class Commit:
 
     is_repair: bool = False
     """Whether `repair` made it, so that it cannot be made again without running the program."""
+
+    job: str | None = None
+    """If the bot made that repair, the key of its job."""
 
     @property
     def is_ours(self) -> bool:
@@ -102,6 +106,7 @@ def build_commits(
     author: Identity | None = None,
     sign: bool | None = None,
     is_repair: bool = False,
+    job: str | None = None,
 ) -> list[Commit]:
     """Commit `change_sets` one after another on top of the commit `base`. No ref moves.
 
@@ -130,6 +135,7 @@ def build_commits(
             repository.run(*apart, "update-index", "-z", "--index-info", stdin=update, env=env)
             tree = repository.text(*apart, "write-tree", env=env)
             text = f"{message(change_set)}\n{_REPAIR * is_repair}"
+            text += f"Ampfix-Job: {job}\n" if job else ""
             text += f"Ampfix-Base: {base}\nAmpfix-Tree: {tree}\n"
             seal = _seal(tree, text.encode())
             parent = repository.text(
@@ -138,7 +144,8 @@ def build_commits(
                 stdin=f"{text}Ampfix-Seal: {seal}\n".encode(),
                 env=env,
             )
-            commits.append(Commit(parent, tree, text.partition("\n")[0], base, seal, is_repair))
+            subject = text.partition("\n")[0]
+            commits.append(Commit(parent, tree, subject, base, seal, is_repair, job))
     return commits
 
 
@@ -162,7 +169,8 @@ def read_commits(repository: Repository, ids: list[str]) -> list[Commit]:
         trailers = _TRAILERS.fullmatch(text)
         if trailers and trailers[3].decode() == (seal := _seal(tree, trailers[1])):
             is_repair = subject.startswith("repair: ") or f"\n{_REPAIR}".encode() in text
-            commits.append(Commit(name, tree, subject, trailers[2].decode(), seal, is_repair))
+            job = found[1].decode() if (found := _JOB.search(trailers[1])) else None
+            commits.append(Commit(name, tree, subject, trailers[2].decode(), seal, is_repair, job))
         else:
             commits.append(Commit(name, tree, subject))
     return commits

@@ -33,7 +33,7 @@ class Program:
         """From what would follow `python` on a command line."""
         match command:
             case ["-m", module, *arguments] if all(map(str.isidentifier, module.split("."))):
-                return cls(_interpreter(python), module, tuple(arguments), is_module=True)
+                return cls(interpreter(python), module, tuple(arguments), is_module=True)
             case ["-m", *_]:
                 raise AmpfixError("-m needs the name of a module, such as `-m package.train`")
             case [("torchrun" as name), *arguments] | [
@@ -41,10 +41,10 @@ class Program:
                 "launch",
                 *arguments,
             ]:
-                return cls(_interpreter(python), _LAUNCHERS[name], tuple(arguments), is_module=True)
+                return cls(interpreter(python), _LAUNCHERS[name], tuple(arguments), is_module=True)
             case [script, *arguments]:
                 _check_script(script)
-                return cls(_interpreter(python), script, tuple(arguments))
+                return cls(interpreter(python), script, tuple(arguments))
         raise AmpfixError("name the program to run, after the options: -- SCRIPT [ARG...]")
 
     @property
@@ -89,7 +89,7 @@ def _check_script(script: str) -> None:
         raise AmpfixError(f"no such script: {script}{hint}")
 
 
-def _interpreter(choice: str | None) -> str:
+def interpreter(choice: str | None) -> str:
     """The path is never resolved: a virtual environment is told by the link that was run."""
     if choice is not None:
         if found := shutil.which(choice):
