@@ -210,6 +210,61 @@ def test_another_call_of_a_helper_is_no_reason_to_narrow(depth, is_shared):
     assert migrate(source, "stray-float64").files == {}
 
 
+def gathers(helpers, helper):
+    """A helper hands on a good index, and then one whose rank is too low."""
+    return (
+        f"{HEAD}{helpers}good = {helper}(torch.zeros(3, 3).long())\n"
+        f"bad = {helper}(torch.zeros(3).long())\n"
+        "torch.zeros(3, 3).gather(1, good)\ntorch.zeros(3, 3).gather(1, bad)\n"
+    )
+
+
+def aliased(depth):
+    return wrappers(depth, "x + 0", "x") + "".join(f"alias{n} = f{n}\n" for n in range(depth))
+
+
+CHOICES = "".join(f"def g{n}(x):\n    return x + {n}\n" for n in range(8))
+
+
+@pytest.mark.parametrize(
+    "helpers",
+    [
+        aliased(30) + "f = f30\n",
+        aliased(6).replace("(x)\n", "(x).clone()\n") + "f = f6\n",
+        f"{CHOICES}def f(x):\n    return [g0, g1, g2, g3, g4, g5, g6, g7][choice](x)\n",
+        "def f(x, n=3):\n    return f(x + 1, n - 1) if n else x\n",
+        "def f(x, n=3):\n    return f(x, n - 1) + f(x, n - 2) if n > 1 else x\n",
+    ],
+    ids=["wrappers", "nested", "many callees", "recursion", "double recursion"],
+)
+def test_another_call_of_a_helper_hides_no_finding(helpers):
+    source = gathers(helpers, "f")
+    result = migrate(source, "scatter-rank")
+    assert [(f.place.line, f.fix) for f in result.findings] == [(source.count("\n"), "safe")]
+    assert result.skipped == ()
+
+
+@pytest.mark.parametrize(
+    "helpers",
+    [
+        aliased(30).replace("(x)\n", "(x).clone()\n") + "f = f30\n",
+        "def f(x):\n    return g(x) if more() else x\ndef g(x):\n    return f(x + 1)\n",
+    ],
+    ids=["too deep", "indirect recursion"],
+)
+def test_calls_that_are_not_told_apart_are_listed(helpers):
+    result = migrate(gathers(helpers, "f"), "scatter-rank")
+    assert [entry.rule for entry in result.skipped] == ["scatter-rank"]
+
+
+def test_a_recursion_is_followed_through_every_level():
+    helper = "def f(a, b, c, d):\n    return f(b, c, d, a) if more() else a\n"
+    flat, square = "torch.zeros(3).long()", "torch.zeros(3, 3).long()"
+    for last, count in ((flat, 1), (square, 0)):
+        gather = f"torch.zeros(3, 3).gather(1, f({flat}, {flat}, {flat}, {last}))\n"
+        assert len(migrate(HEAD + helper + gather, "scatter-rank").findings) == count
+
+
 def test_a_recursive_helper_over_containers_meets_no_limit():
     source = f"""{HEAD}def move(x):
     return [move(item) for item in x] if isinstance(x, list) else x.cuda()

@@ -15,6 +15,8 @@ class Limits:
     """How many values one expression may have."""
     uses: int = 4000
     """To how many places one value is followed."""
+    calls: int = 8
+    """How deep the calls of functions that have several callers are followed."""
     nesting: int = 8
     """How deep inside containers a value is followed."""
     rounds: int = 16

@@ -9,19 +9,16 @@ import ast
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ampfix.analysis.queries import cut_off
 from ampfix.analysis.syntax.module import Module, per_file
-from ampfix.analysis.syntax.nodes import Callable, module_of
-
-_MAX_CALL_DEPTH = 4
-_VALUES_IN_FRAMES = 32
+from ampfix.analysis.syntax.nodes import Callable, function_of, last_name, module_of
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Frame:
-    """One run of a function. Made by `enter` alone, so that equal frames are identical."""
+    """A function in one calling context. Frames are interned, so equal ones are identical."""
 
     function: Callable
     call: ast.Call | None
@@ -31,8 +28,8 @@ class Frame:
     closure: Frame | None
     depth: int = 0
     """How many of the calls that lead here are one of several calls of their function."""
-    is_merged: bool = False
-    """Whether this stands for a particular run that is no longer told from the others."""
+    is_recursive: bool = False
+    """Whether this also stands for the calls that the function makes of itself, to any depth."""
 
 
 class Library(NamedTuple):
@@ -138,22 +135,48 @@ def enter(
     receiver: Value | None = None,
     closure: Frame | None = None,
 ) -> Frame:
-    """The frame of a call. The frames round it are merged where they would multiply."""
-    step = 0 if _is_named_once(function) else 1
-    if _depth(caller) + step > _MAX_CALL_DEPTH or any(
-        f.function is function for f in chain(caller)
-    ):
-        caller = merged(caller)
-    if isinstance(receiver, Instance) and _depth(receiver) >= _MAX_CALL_DEPTH:
-        receiver = receiver._replace(frame=merged(receiver.frame))
-    if _depth(closure) >= _MAX_CALL_DEPTH:
-        closure = merged(closure)
+    """The frame of a call. Past the limit on depth it is a cut-off, and the frame of any call."""
+    if caller and call and caller.function is function and calls_by_name(call, function):
+        caller = _recursive(caller)
     key = (function, call, caller, receiver, closure)
-    frames: dict[Hashable, Frame] = module_of(function).project.frames
-    if (frame := frames.get(key)) is None:
-        depth = max(_depth(caller) + step, _depth(receiver) + 1, _depth(closure) + 1)
-        frame = frames[key] = Frame(*key, depth)
-    return frame
+    module = module_of(function)
+    frames: dict[Hashable, Frame] = module.project.frames
+    if frame := frames.get(key):
+        return frame
+    outer = [frame for frame in chain(caller) if frame.function is function]
+    if any(frame.call is call for frame in outer):
+        return _cut_off(function, "this calls itself through other functions")
+    step = 1 if outer or not (_is_named_once(function) or (call and _is_only_call(call))) else 0
+    depth = max(_depth(caller) + step, _depth(receiver) + 1, _depth(closure) + 1)
+    if depth > (most := module.solver.limits.calls):
+        return _cut_off(function, f"this is reached through more than {most} nested calls")
+    return _interned(key, depth)
+
+
+def _cut_off(function: Callable, reason: str) -> Frame:
+    cut_off(function, reason)
+    return enter(function)
+
+
+def _interned(key: tuple[Any, ...], depth: int, *, is_recursive: bool = False) -> Frame:
+    frames: dict[Hashable, Frame] = module_of(key[0]).project.frames
+    frame = Frame(key[0], key[1], key[2], key[3], key[4], depth, is_recursive)
+    return frames.setdefault((*key, True) if is_recursive else key, frame)
+
+
+def calls_by_name(call: ast.Call, function: Callable) -> bool:
+    return last_name(call.func) == getattr(function, "name", None)
+
+
+def _recursive(frame: Frame) -> Frame:
+    """The one frame for the outermost call of a recursion and all the calls inside it."""
+    outer = frame.caller
+    if frame.is_recursive or frame.call is None:
+        return frame
+    if outer and outer.function is frame.function and calls_by_name(frame.call, frame.function):
+        return outer
+    key = (frame.function, frame.call, outer, frame.receiver, frame.closure)
+    return _interned(key, frame.depth, is_recursive=True)
 
 
 @per_file
@@ -168,21 +191,14 @@ def _is_named_once(function: Callable) -> bool:
     return sum(map(len, reads)) == 1
 
 
-def merged(frame: Frame | None) -> Frame | None:
-    """A frame that has the values of every run of its function. Whoever needs the one run that it
-    replaces, and not all of them, has to call `require_exact`."""
-    if frame is None or frame.is_merged:
-        return frame
-    frames = module_of(frame.function).project.frames
-    if frame.function not in frames:
-        frames[frame.function] = Frame(frame.function, None, None, None, None, is_merged=True)
-    found: Frame = frames[frame.function]
-    return found
-
-
-def require_exact(frame: Frame | None) -> None:
-    if frame and frame.is_merged:
-        cut_off(frame.function, "too many chains of calls lead here to tell them apart")
+@per_file
+def _is_only_call(call: ast.Call) -> bool:
+    """Whether `call` is all that a wrapper does. Contexts do not multiply there."""
+    match function_of(call):
+        case ast.FunctionDef(body=[ast.Return(value)]) if value is call:
+            calls = (node for node in ast.walk(call) if isinstance(node, ast.Call))
+            return isinstance(call.func, ast.Name) and list(calls) == [call]
+    return False
 
 
 def chain(frame: Frame | None) -> Iterable[Frame]:
@@ -200,40 +216,20 @@ def frame_of(function: Callable | None, frame: Frame | None) -> Frame | None:
 
 
 def distinct(values: Iterable[Value], node: ast.AST) -> Values:
-    """Each value once, for a query to return. Many are told apart by place alone, and not by frame.
+    """Each value once, for a query to return.
 
     Once the query is cut off it answers unknown: what else it found would prove nothing.
     """
     solver = module_of(node).solver
     found: dict[Value, None] = {}
-    is_many = False
     for value in values:
         if solver.cut_off:
             break
-        found[_in_any_frame(value) if is_many else value] = None
-        if not is_many and len(found) > min(_VALUES_IN_FRAMES, solver.limits.values):
-            found, is_many = dict.fromkeys(map(_in_any_frame, found)), True
+        found[value] = None
         if len(found) > (most := solver.limits.values):
             cut_off(node, f"this can have more than {most:,} values")
             break
     return unknown(node) if solver.cut_off else tuple(found)
-
-
-def _in_any_frame(value: Value) -> Value:
-    match value:
-        case Made():
-            return Made(value.node, merged(value.frame), value.api)
-        case Instance():
-            return Instance(value.cls, value.call, merged(value.frame))
-        case Part():
-            return Part(_in_any_frame(value.whole), value.key, value.subscript)
-        case Unknown():
-            return Unknown(value.node)
-        case Function():
-            return Function(
-                value.node, value.receiver and _in_any_frame(value.receiver), merged(value.closure)
-            )
-    return value
 
 
 def unknown(node: ast.AST) -> Values:

@@ -1,7 +1,7 @@
 """Calls in both directions: the functions that a call enters, and the calls of a function."""
 
 import ast
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator
 
 from ampfix.analysis.queries import looking_forward, query
 from ampfix.analysis.syntax.module import Module
@@ -17,6 +17,7 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     passed_to,
     position,
+    walk_running,
 )
 from ampfix.analysis.values import classes, containers, flow, members, origins, references
 from ampfix.analysis.values.abstract import (
@@ -32,13 +33,12 @@ from ampfix.analysis.values.abstract import (
     Value,
     Values,
     Wild,
+    calls_by_name,
     distinct,
     enter,
-    merged,
     unknown,
 )
 
-_FEW_CALLEES = 4
 _FEW_CALLERS = 16
 
 
@@ -83,6 +83,16 @@ def targets(call: ast.Call, frame: Frame | None = None) -> list[Frame]:
     """The runs of the repository's own functions that `call` may start."""
     callees = origins.origin(call.func, frame)
     return [inner for callee in callees for inner in frames_into(callee, call, frame)]
+
+
+def recursive_calls(frame: Frame | None) -> list[Frame]:
+    """The calls of its own function that a recursive frame stands for."""
+    if frame is None or not frame.is_recursive:
+        return []
+    function = frame.function
+    own = (node for node in walk_running(function) if isinstance(node, ast.Call))
+    named = (call for call in own if calls_by_name(call, function))
+    return [inner for call in named for inner in targets(call, frame) if inner.function is function]
 
 
 def returned(frame: Frame) -> Iterator[Value]:
@@ -138,6 +148,8 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     function = function_of(parameter)
     assert function
     cls = class_of(function)
+    for inner in recursive_calls(frame):
+        yield from origins.bound(parameter, inner)
     if frame and frame.receiver and parameters(function)[:1] == [parameter]:
         yield frame.receiver
     elif cls and parameter is classes.self_of(function):
@@ -273,9 +285,3 @@ def callee_kinds(call: ast.Call, frame: Frame | None) -> list[str]:
 def statement_call(node: ast.AST) -> bool:
     """Whether a call's result is thrown away."""
     return isinstance(parent(node), ast.Expr)
-
-
-def context_for(callees: Sized, frame: Frame | None) -> Frame | None:
-    """The caller's frame as the callees get it. A call that may run many functions enters each as
-    any caller would, which keeps the number of frames near linear."""
-    return frame if len(callees) <= _FEW_CALLEES else merged(frame)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -39,14 +39,9 @@ from ampfix.analysis.values.abstract import (
     Package,
     Path,
     Wild,
-    enter,
     frame_of,
-    merged,
-    require_exact,
 )
 from ampfix.analysis.values.loop_keys import KeptKeys
-
-_OBJECT_FRAMES = 3
 
 
 class Use(NamedTuple):
@@ -90,17 +85,11 @@ class Flow:
         self.keys = KeptKeys()
         self._pending: deque[Use] = deque()
         self._seen: set[Use] = set()
-        self._frames: Counter[ast.AST] = Counter()
         self._is_cut_off = False
         for start in starts:
             self.push(Use(start))
 
     def push(self, use: Use) -> None:
-        if use.frame and not self.tensor and use not in self._seen:
-            # An object that comes by one place in many frames goes on from there as in any frame.
-            self._frames[use.node] += 1
-            if self._frames[use.node] > _OBJECT_FRAMES:
-                use = use._replace(frame=merged(use.frame))
         if use in self._seen or self._is_wrapped_again(use):
             return
         most = limits(use.node)
@@ -253,7 +242,7 @@ class Flow:
         for callee in callees:
             if isinstance(callee, Instance) and classes.is_keras(callee.cls):
                 followed.append(False)
-            elif frames := calls.frames_into(callee, call, calls.context_for(callees, use.frame)):
+            elif frames := calls.frames_into(callee, call, use.frame):
                 followed.append(self.enter_all(use, frames, slot))
             else:
                 followed.append(library_flow.through_call(self, use, call, slot, callee))
@@ -368,21 +357,18 @@ class Flow:
             return
         frame = frame_of(function, use.frame)
         if frame and frame.call:
-            self.push(Use(frame.call, use.path, frame.caller, use.mark))
+            for returning in (frame, *calls.recursive_calls(frame)):
+                assert returning.call
+                self.push(Use(returning.call, use.path, returning.caller, use.mark))
         elif not library_flow.through_protocol(self, use, function):
-            self._return_to_all(use, function, frame)
+            self._return_to_all(use, function)
 
-    def _return_to_all(self, use: Use, function: Callable, frame: Frame | None) -> None:
+    def _return_to_all(self, use: Use, function: Callable) -> None:
         ends = calls.function_uses(function)
-        is_merged = bool(frame and frame.is_merged)
-        if self.tensor and sum(function_of(end.node) is not function for end in ends) > 1:
-            require_exact(frame)
         for end in ends:
-            outer = function_of(end.node)
-            caller = merged(enter(outer)) if is_merged and outer else end.frame
             if call := call_of(end.node):
-                self.push(Use(call, use.path, caller, use.mark))
-            elif not library_flow.through_callback(self, use._replace(frame=caller), end.node):
+                self.push(Use(call, use.path, end.frame, use.mark))
+            elif not library_flow.through_callback(self, use._replace(frame=end.frame), end.node):
                 self.escapes.append(end.node)
         if not ends:
             self.escapes.append(use.node)

@@ -220,9 +220,7 @@ def attribute(owner: Value, name: str, node: ast.AST) -> Values:
 
 
 def _result(call: ast.Call, frame: Frame | None) -> Iterator[Value]:
-    callees = origin(call.func, frame)
-    frame = calls.context_for(callees, frame)
-    for callee in callees:
+    for callee in origin(call.func, frame):
         if isinstance(callee, Class):
             yield Instance(callee.node, call, frame)
         elif isinstance(callee, Library):

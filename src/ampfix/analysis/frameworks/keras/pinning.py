@@ -38,7 +38,6 @@ from ampfix.analysis.values.abstract import (
     Unknown,
     Value,
     Wild,
-    require_exact,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import (
@@ -254,8 +253,6 @@ def builders(end: End) -> list[tuple[Callable, ast.Call]]:
     found = []
     for frame in frames:
         if frame is not None:
-            if frame.is_merged and len(callers(frame.function)) > 1:
-                require_exact(frame)
             frames += (frame.caller, frame.closure)
             if frame.call and not (
                 isinstance(frame.function, Def) and frame.function.name == "call"
