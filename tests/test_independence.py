@@ -11,11 +11,15 @@ from support import after, migrate, workspace
 from ampfix import api, engine
 from ampfix.analysis.cut_offs import Limits
 from ampfix.analysis.frameworks.torch.widths import widths
+from ampfix.analysis.project import Repository
+from ampfix.analysis.queries import Solver
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.values.calls import callers
 from ampfix.analysis.values.flow import uses
+from ampfix.overlay import Overlay
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover
+from ampfix.sources.source import Edit
 
 PLAIN = [pair for pair in PAIRS if not pair.enable]
 PADDING = [
@@ -91,6 +95,32 @@ def test_tiny_limits_add_no_safe_fix_and_are_never_silent(pair, tmp_path):
     assert safe(tiny) <= safe(full)
     stopped = [entry for entry in tiny.skipped if "stopped short" in entry.reason]
     assert stopped or tiny.findings == full.findings
+
+
+@each(3)
+def test_answers_that_outlive_an_edit_change_nothing(pair, tmp_path, monkeypatch):
+    kept = run(tmp_path, pair.input, target=pair.target)
+    invalidate = Solver.invalidate
+    monkeypatch.setattr(Solver, "invalidate", lambda solver, _changed: invalidate(solver, -1))
+    cleared = run(tmp_path, {}, target=pair.target)
+    assert (kept.findings, kept.skipped) == (cleared.findings, cleared.skipped)
+
+
+def test_an_edit_invalidates_only_the_answers_that_it_touches():
+    files = {"main.py": "import a, b\na.f(1)\n", "a.py": "def f(x): pass\n", "b.py": "y = 1\n"}
+    repository = Repository(Overlay(workspace(files)), Settings())
+    (function,) = repository.module("a.py").all(ast.FunctionDef)
+
+    def edit(path, text):
+        edits = [Edit(path, len(files[path]), len(files[path]), text)]
+        repository.overlay.commit(edits, {path: repository.overlay.edited(path, edits)})
+        repository.refresh(edits)
+
+    found = callers(function)
+    edit("b.py", "z = 2\n")
+    assert callers(function) is found
+    edit("main.py", "a.f(2)\n")
+    assert len(callers(function)) == 2
 
 
 HEAD = "import numpy as np\nimport torch\n"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from ampfix.analysis.cut_offs import Limits
-from ampfix.analysis.queries import Answer, Solver
+from ampfix.analysis.queries import Answer, Solver, input_bit
 from ampfix.analysis.syntax.imports import Imports
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of, start_of
@@ -23,6 +23,8 @@ from ampfix.sources.workspace import Workspace
 T = TypeVar("T")
 
 _TOO_DEEP = "nested too deeply to analyse"
+_SURVEYS = input_bit("a survey")
+_EVERYTHING = -1
 
 
 class Project(WordIndex):
@@ -37,6 +39,11 @@ class Project(WordIndex):
         self.imports: Imports = repository.imports
         self.frames: dict[Hashable, Any] = {}
         self._surveys: dict[Hashable, Answer[Any]] = {}
+        self._invariants: dict[Hashable, Answer[Any]] = {}
+
+    def mentioning(self, word: str) -> list[str]:
+        self.solver.inputs |= input_bit(word)
+        return super().mentioning(word)
 
     def module(self, path: str) -> Module | None:
         """The indexed file, or None if it cannot be read."""
@@ -44,13 +51,22 @@ class Project(WordIndex):
 
     def once(self, survey: Callable[[Project], T]) -> T:
         """The result of a function of the whole project, kept until the next edit."""
+        self.solver.inputs |= _SURVEYS
         if survey not in self._surveys:
             self._surveys[survey] = self.solver.answer(lambda: survey(self))
         result: T = self._surveys[survey].read()
         return result
 
-    def forget(self) -> None:
-        self.frames.clear()
+    def invariant(self, survey: Callable[[Project], T]) -> T:
+        """The result of a function of the whole project that holds no node and no edit changes."""
+        if survey not in self._invariants:
+            inputs = self.solver.inputs
+            self._invariants[survey] = self.solver.answer(lambda: survey(self))
+            self.solver.inputs = inputs
+        result: T = self._invariants[survey].read()
+        return result
+
+    def forget_surveys(self) -> None:
         self._surveys.clear()
 
     def modules(self, paths: Iterable[str]) -> Iterator[Module]:
@@ -86,6 +102,7 @@ class Repository(Project):
         return sorted(path for part in self.parts for path in part.mentioning(word))
 
     def module(self, path: str) -> Module | None:
+        self.solver.inputs |= input_bit(path)
         if path not in self._modules and path not in self._unreadable:
             try:
                 self._modules[path] = Module(self.part_of[path], self.overlay.sources[path])
@@ -105,20 +122,27 @@ class Repository(Project):
 
     def release(self) -> None:
         """Let go of every tree."""
-        self.refresh(())
+        self._invalidate(_EVERYTHING)
+        for part in self.parts:
+            part.frames.clear()
         while self._modules:
             self._modules.popitem()[1].release()
 
     def refresh(self, edits: Iterable[Edit]) -> None:
-        """Forget what was worked out, because `edits` have been made."""
-        self.solver.forget()
-        for project in (self, *self.parts):
-            project.forget()
+        """Invalidate the answers that `edits`, which have been made, may change."""
+        changed = _SURVEYS
         for path, new in dict.fromkeys((edit.path, edit.text) for edit in edits):
+            changed |= input_bit(path)
             if stale := self._modules.pop(path, None):
                 stale.release()
-            if path in self.part_of:
-                self.part_of[path].note_text(path, new)
+            for word in self.part_of[path].note_text(path, new) if path in self.part_of else ():
+                changed |= input_bit(word)
+        self._invalidate(changed)
+
+    def _invalidate(self, changed: int) -> None:
+        self.solver.invalidate(changed)
+        for project in (self, *self.parts):
+            project.forget_surveys()
 
 
 def cite(node: ast.AST) -> str:

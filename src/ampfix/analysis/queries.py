@@ -1,15 +1,16 @@
-"""Memoised questions about the code. Each answer carries the cut-off that it rests on, if any.
+"""Memoised queries. Each answer carries the cut-off that it rests on, if any, and its inputs.
 
 Whoever reads an answer takes on its cut-off, so one reaches the engine through any number of
-queries and rules without their help.
+queries and rules without their help. Its inputs, the files that it opened and the words that it
+looked up, are passed on likewise, and an edit invalidates only the answers whose inputs it changes.
 
 Queries may depend on each other in cycles. A cycle is solved to a fixed point, always from the same
 member, so that the answers do not depend on which was asked first.
 
-There are two strata. What a parameter holds depends on the function's callers, and finding those
+There are two modes. What a parameter holds depends on the function's callers, and finding those
 means knowing what other calls call, which would tie a whole repository into one cycle. So the call
-graph is worked out in the local stratum, where a parameter is unknown unless a frame says what it
-was given. The full stratum reads that call graph, to any depth.
+graph is worked out in local mode, where a parameter is unknown unless a frame says what it was
+given. Whole-program mode reads that call graph, to any depth.
 """
 
 from __future__ import annotations
@@ -18,9 +19,10 @@ import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, is_dataclass
-from functools import wraps
+from functools import cache, wraps
 from itertools import takewhile
 from typing import Any, Generic, TypeVar, cast
+from zlib import crc32
 
 from ampfix.analysis.cut_offs import CutOff, Limits, first_of
 
@@ -30,6 +32,15 @@ T = TypeVar("T")
 
 _NO_CYCLE = 1 << 30
 _QUERIES_PER_STACK = 64
+_INPUT_BITS = 2048
+_Entry = tuple[Any, CutOff | None, bool, int]
+"""An answer, its cut-off, whether it depends on the mode, and its inputs."""
+
+
+@cache
+def input_bit(name: str) -> int:
+    """A set of inputs is a bit mask. Two that share a bit only invalidate more than they need."""
+    return 1 << crc32(name.encode(errors="replace")) % _INPUT_BITS
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +78,7 @@ class Gathered(Generic[K, T]):
 
 
 class _Search:
-    """The open questions of one stratum, as in Tarjan's search for strongly connected parts."""
+    """The open queries of one mode, as in Tarjan's search for strongly connected components."""
 
     __slots__ = ("assumed", "bottoms", "guesses", "low", "open", "unstable")
 
@@ -93,21 +104,31 @@ class Solver:
         self.cut_offs: set[CutOff] = set()
         """Those of all the answers so far."""
         self.is_local = False
-        self.differs_by_stratum = False
-        self.settled: tuple[dict[Hashable, Any], ...] = ({}, {})
-        """By `is_local`: each question's result, cut-off and `differs_by_stratum`."""
+        self.depends_on_mode = False
+        self.inputs = 0
+        """What the running query has read so far."""
+        self.settled: dict[Hashable, _Entry] = {}
+        """The answers that hold in both modes."""
+        self.settled_by_mode: tuple[dict[Hashable, _Entry], ...] = ({}, {})
+        """The others, by `is_local`."""
+        self._input_sets: dict[int, int] = {}
         self._searches = _Search(), _Search()
         self._depth = 0
 
-    def forget(self) -> None:
-        self.settled = ({}, {})
+    def invalidate(self, changed: int) -> None:
+        """Drop the answers that have read one of the `changed` inputs."""
+        self.settled, *by_mode = (
+            {key: entry for key, entry in answers.items() if not entry[3] & changed}
+            for answers in (self.settled, *self.settled_by_mode)
+        )
+        self.settled_by_mode, self._input_sets = tuple(by_mode), {}
 
     def note(self, cut_off: CutOff | None) -> None:
         self.cut_off = first_of(self.cut_off, cut_off)
 
     def answer(self, work: Callable[[], T]) -> Answer[T]:
-        """Do `work` in the full stratum, apart from whatever is being worked out."""
-        outer = self.cut_off, self.is_local, self.differs_by_stratum, self._searches
+        """Do `work` in whole-program mode, apart from whatever is being worked out."""
+        outer = self.cut_off, self.is_local, self.depends_on_mode, self._searches
         self.cut_off, self.is_local, self._searches = None, False, (_Search(), _Search())
         try:
             value = work()
@@ -115,7 +136,7 @@ class Solver:
                 self.cut_offs.add(self.cut_off)
             return Answer(value, self, self.cut_off)
         finally:
-            self.cut_off, self.is_local, self.differs_by_stratum, self._searches = outer
+            self.cut_off, self.is_local, self.depends_on_mode, self._searches = outer
 
     def solve(self, key: Any, bottom: Any) -> Any:
         """Work out a question that is not settled."""
@@ -125,8 +146,9 @@ class Solver:
             search.assumed.add(key)
             return search.guesses.get(key, bottom)
         index = len(search.open)
-        cut_off, differs, low = self.cut_off, self.differs_by_stratum, search.low
-        self.cut_off, self.differs_by_stratum = None, False
+        cut_off, differs, low = self.cut_off, self.depends_on_mode, search.low
+        inputs, self.inputs = self.inputs, key[1][0].scope.module.input_bit
+        self.cut_off, self.depends_on_mode = None, False
         try:
             result = self._run(search, key)
             if search.low == _NO_CYCLE:
@@ -141,7 +163,8 @@ class Solver:
         finally:
             search.low = min(low, search.low) if search.low < index else low
             self.cut_off = first_of(cut_off, self.cut_off) if cut_off else self.cut_off
-            self.differs_by_stratum |= differs
+            self.depends_on_mode |= differs
+            self.inputs |= inputs
         return result
 
     def _run(self, search: _Search, key: Any) -> Any:
@@ -159,10 +182,9 @@ class Solver:
             self._depth -= 1
 
     def _settle(self, key: Any, result: Any) -> None:
-        entry = result, self.cut_off, self.differs_by_stratum
-        self.settled[self.is_local][key] = entry
-        if not self.differs_by_stratum:
-            self.settled[not self.is_local][key] = entry
+        inputs = self._input_sets.setdefault(self.inputs, self.inputs)
+        answers = self.settled_by_mode[self.is_local] if self.depends_on_mode else self.settled
+        answers[key] = result, self.cut_off, self.depends_on_mode, inputs
 
     def _in_cycle(self, search: _Search, key: Any, bottom: Any, result: Any, index: int) -> Any:
         """Leave a guess for the cycle's head or, as the head, ask again until the guesses hold."""
@@ -198,11 +220,13 @@ class Solver:
     def _start_from(self, search: _Search, first: Any, key: Any, bottom: Any, old: set[Any]) -> Any:
         for member in old:
             search.guesses.pop(member, None)
-        search.low, self.cut_off, self.differs_by_stratum = _NO_CYCLE, None, False
+        search.low, self.cut_off, self.depends_on_mode = _NO_CYCLE, None, False
         self.solve(first, search.bottoms[first])
-        if (entry := self.settled[self.is_local].get(key)) is None:
+        entry = self.settled.get(key) or self.settled_by_mode[self.is_local].get(key)
+        if entry is None:
             return self.solve(key, bottom)
-        result, self.cut_off, self.differs_by_stratum = entry
+        result, self.cut_off, self.depends_on_mode, inputs = entry
+        self.inputs |= inputs
         return result
 
 
@@ -248,13 +272,14 @@ def query(bottom: Any = ()) -> Callable[[F], F]:
         def memoised(*args: Any) -> Any:
             solver: Solver = args[0].scope.module.solver
             key = (function, args)
-            entry = solver.settled[solver.is_local].get(key)
+            entry = solver.settled.get(key) or solver.settled_by_mode[solver.is_local].get(key)
             if entry is None:
                 return solver.solve(key, bottom)
             if entry[1]:
                 solver.note(entry[1])
             if entry[2]:
-                solver.differs_by_stratum = True
+                solver.depends_on_mode = True
+            solver.inputs |= entry[3]
             return entry[0]
 
         return cast(F, memoised)
@@ -272,21 +297,21 @@ def cut_off(node: Any, reason: str) -> None:
 
 
 def locally(node: Any, question: Callable[..., T], *args: Any) -> T:
-    """Ask in the local stratum, which never searches for callers or for later stores."""
+    """Ask in local mode, which never searches for callers or for later stores."""
     solver: Solver = node.scope.module.solver
-    outer = solver.is_local, solver.differs_by_stratum
+    outer = solver.is_local, solver.depends_on_mode
     solver.is_local = True
     try:
         return question(node, *args)
     finally:
-        solver.differs_by_stratum = outer[1] or (outer[0] and solver.differs_by_stratum)
+        solver.depends_on_mode = outer[1] or (outer[0] and solver.depends_on_mode)
         solver.is_local = outer[0]
 
 
 def looking_forward(node: Any, question: Callable[..., T], *args: Any) -> T | None:
-    """What a look back needs to know of callers and stores; None in the local stratum."""
+    """Run a search for callers or stores on behalf of a backward query; None in local mode."""
     solver = _solver_of(node)
-    solver.differs_by_stratum = True
+    solver.depends_on_mode = True
     return None if solver.is_local else locally(node, question, *args)
 
 

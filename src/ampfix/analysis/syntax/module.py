@@ -8,7 +8,8 @@ from functools import wraps
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ampfix.analysis.syntax.nodes import Callable, Comprehension
+from ampfix.analysis.queries import input_bit
+from ampfix.analysis.syntax.nodes import CHILD_FIELDS, Callable, Comprehension
 from ampfix.sources.source import Source
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ class Module:
         self.solver = project.solver
         self.source = source
         self.path = source.path
+        self.input_bit = input_bit(source.path)
         self.tree = source.parse()
         self.scope = Scope(self, self.tree, None)
         self.names: dict[str, list[ast.Name]] = defaultdict(list)
@@ -105,11 +107,6 @@ class Module:
             for node in chain.from_iterable(index.values()):
                 vars(node).clear()
         vars(self).clear()
-
-
-_NO_NODES = {"ctx", "op", "ops", "attr", "id", "name", "arg", "type_comment", "kind", "level"}
-_NO_NODES |= {"module", "asname", "conversion", "is_async", "simple", "kwd_attrs", "rest", "str"}
-_CHILDREN: dict[type, tuple[str, ...]] = {}
 
 
 def _index(module: Module) -> None:
@@ -142,10 +139,7 @@ def _index(module: Module) -> None:
         nodes[kind].append(node)
         if kind is constant_type or (kind in special and special[kind](node, scope)):
             return
-        fields = _CHILDREN.get(kind)
-        if fields is None:
-            fields = _CHILDREN[kind] = tuple(f for f in kind._fields if f not in _NO_NODES)
-        for field in fields:
+        for field in CHILD_FIELDS[kind]:
             child = getattr(node, field)
             if type(child) is list:
                 for item in child:

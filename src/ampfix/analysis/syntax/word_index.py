@@ -21,6 +21,7 @@ class WordIndex:
         self.overlay = overlay
         self.paths = list(paths)
         self._spellings: dict[str, tuple[str, ...]] = {}
+        self._tests: dict[str, bool] = {}
 
     def code(self, path: str) -> bytes:
         try:
@@ -62,14 +63,17 @@ class WordIndex:
 
     def is_test(self, path: str) -> bool:
         """Whether a file holds unit tests, as opposed to a script that evaluates a model."""
-        in_suite = "tests" in path.split("/")[:-1]
-        return in_suite or bool(_TEST_NAME.search(path) and _TEST_CODE.search(self.code(path)))
+        if path not in self._tests:
+            is_named = _TEST_NAME.search(path) and _TEST_CODE.search(self.code(path))
+            self._tests[path] = "tests" in path.split("/")[:-1] or bool(is_named)
+        return self._tests[path]
 
-    def note_text(self, path: str, new: str) -> None:
-        """Take in text that has been added to a file."""
+    def note_text(self, path: str, new: str) -> Iterator[str]:
+        """Take in text that has been added to a file, and yield the words that are new to it."""
         for word in _words_in(new.encode()):
             if path not in self._words[word]:
                 self._words[word].append(path)
+                yield word.decode()
 
 
 def _words_in(code: bytes) -> set[bytes]:

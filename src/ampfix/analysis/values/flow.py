@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ampfix.analysis.cut_offs import Limits
 from ampfix.analysis.queries import cut_off, limits, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.definitions import definitions, final_definitions
@@ -42,6 +43,8 @@ from ampfix.analysis.values.abstract import (
     frame_of,
 )
 from ampfix.analysis.values.loop_keys import KeptKeys
+
+_BINDINGS = Def | ast.ClassDef | ast.arg
 
 
 class Use(NamedTuple):
@@ -86,13 +89,14 @@ class Flow:
         self._pending: deque[Use] = deque()
         self._seen: set[Use] = set()
         self._is_cut_off = False
+        self._limits: Limits | None = None
         for start in starts:
             self.push(Use(start))
 
     def push(self, use: Use) -> None:
-        if use in self._seen or self._is_wrapped_again(use):
+        if use in self._seen or (len(use.path) > 2 and self._is_wrapped_again(use)):
             return
-        most = limits(use.node)
+        most = self._limits = self._limits or limits(use.node)
         if len(self._seen) >= most.uses:
             if not self._is_cut_off:
                 cut_off(
@@ -117,12 +121,12 @@ class Flow:
         """Whether a loop or a recursion has nested the value in containers for a third time. It
         goes where it went at the lesser depths."""
         shallower = (use._replace(path=use.path[n:]) for n in range(1, len(use.path) + 1))
-        return len(use.path) > 2 and sum(other in self._seen for other in shallower) > 1
+        return sum(other in self._seen for other in shallower) > 1
 
     def __iter__(self) -> Iterator[Use]:
         while self._pending and not self._is_cut_off:
             use = self._pending.popleft()
-            if isinstance(use.node, Def | ast.ClassDef | ast.arg):
+            if isinstance(use.node, _BINDINGS):
                 self.bind(use)
             elif isinstance(use.node, ast.AugAssign):
                 self.bind(use.at(use.node.target))

@@ -23,7 +23,7 @@ def may_be_injected(read: ast.Attribute, local: Values) -> bool:
         return False
     roots = (root.node for root in map(whole_of, local) if isinstance(root, Unknown))
     is_passed = not local or any(isinstance(root, ast.arg) for root in roots)
-    return is_passed and module_of(read).project.once(_hands_out_modules)
+    return is_passed and module_of(read).project.invariant(_hands_out_modules)
 
 
 def _hands_out_modules(project: Project) -> bool:

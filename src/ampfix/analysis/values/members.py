@@ -4,7 +4,6 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from ampfix.analysis.project import Project
 from ampfix.analysis.queries import looking_forward, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import always_precedes, loops_round, precedes
 from ampfix.analysis.syntax.definitions import reads
@@ -81,7 +80,7 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
     if (
         all(map(origins.is_none, found))
         and (found or not classes.library_bases(cls))
-        and _outside(module_of(cls).project, name, ast.Store)
+        and _outside(cls, name, ast.Store)
     ):
         everywhere = looking_forward(cls, accesses, name) or ()
         outside = [use for use in everywhere if is_store(use.node)]
@@ -89,20 +88,22 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
     return distinct(found, cls)
 
 
-def _outside(project: Project, name: str, context: type[ast.expr_context]) -> bool:
+def _outside(cls: ast.ClassDef, name: str, context: type[ast.expr_context]) -> bool:
     """Whether any `x.name` stands in such a context, for some `x` other than `self`."""
-    known = project.once(_outside_accesses)
-    if (name, context) not in known:
-        known[name, context] = any(
-            isinstance(node.ctx, context) and getattr(node.value, "id", "") != "self"
-            for module in project.modules(project.mentioning(name))
-            for node in module.attributes.get(name, ())
-        )
-    return known[name, context]
+    project = module_of(cls).project
+    first = next(project.modules(project.mentioning(name)), None)
+    return first is not None and _outside_accesses(first.tree, name, context)
 
 
-def _outside_accesses(project: Project) -> dict[tuple[str, type], bool]:
-    return {}
+@query(bottom=False)
+def _outside_accesses(first: ast.Module, name: str, context: type[ast.expr_context]) -> bool:
+    """Memoised under the first file that mentions `name`, so that all classes share the answer."""
+    project = module_of(first).project
+    return any(
+        isinstance(node.ctx, context) and getattr(node.value, "id", "") != "self"
+        for module in project.modules(project.mentioning(name))
+        for node in module.attributes.get(name, ())
+    )
 
 
 def is_store(node: ast.AST) -> bool:
@@ -266,7 +267,7 @@ def self_accesses(cls: ast.ClassDef, name: str) -> list["flow.Use"]:
 def accesses(cls: ast.ClassDef, name: str) -> tuple["flow.Use", ...]:
     """Every `x.name` in which `x` may be an object of the class."""
     found = self_accesses(cls, name)
-    if _outside(module_of(cls).project, name, ast.expr_context):
+    if _outside(cls, name, ast.expr_context):
         family = _family(cls, name)
         outside = [(_made_uses, one) for one in family]
         outside += ((_self_uses, one) for one in _with_bases(family))
