@@ -38,7 +38,7 @@ def ruff(folder, *arguments):
 @pytest.mark.parametrize(
     "settings",
     [
-        "line-length = 79\n",
+        "line-length = 72\n",
         'indent-width = 2\nformat.quote-style = "single"\nlint.isort.force-single-line = true\n',
     ],
 )
@@ -61,6 +61,7 @@ def test_every_golden_pair_stays_formatted(tmp_path, settings):
         folder = tmp_path / pair.name
         output, _ = pair.migrate({p: (folder / p).read_bytes() for p in [*pair.input, "ruff.toml"]})
         write_tree(folder, output)
+        assert not pair.enable or pair.migrate(output)[0] == output, pair.name
     assert ruff(tmp_path, "format", "--diff") == ""
     assert complaints() - before == set()
 

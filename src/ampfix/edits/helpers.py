@@ -82,7 +82,9 @@ def helper(at: ast.AST, template: str, **words: str) -> Spelling:
     assert head, "a helper has a docstring"
     for name in (head[1], f"amp_{head[1]}"):
         for function in module.scope.bindings.get(name, ()):
-            if isinstance(function, Def) and _summary(function) == head[2].partition("\n")[0]:
+            if isinstance(function, Def) and _summary(ast.get_docstring(function)) == _summary(
+                head[2]
+            ):
                 return Spelling(name)
     name, imports, local = fresh_name(first, head[1]), list[Edit](), ""
     for field in dict.fromkeys(field for _, field, _, _ in Formatter().parse(source)):
@@ -103,8 +105,9 @@ def helper(at: ast.AST, template: str, **words: str) -> Spelling:
     return Spelling(name, (*imports, *written.edits, *definition))
 
 
-def _summary(function: Def) -> str:
-    return (ast.get_docstring(function) or "").partition("\n")[0]
+def _summary(docstring: str | None) -> list[str]:
+    """The words of the first paragraph, whose lines may have been broken anew."""
+    return (docstring or "").partition("\n\n")[0].split()
 
 
 def _is_loaded(first: ast.stmt, package: str) -> bool:

@@ -20,7 +20,8 @@ def _counterparts(lines: Sequence[Line], formatted: Sequence[Line]) -> dict[int,
     """Which formatted line each line has become. One that the formatter splits has none."""
 
     def gist(line: Line) -> bytes:
-        return b"".join(word[0] for word in words(line.text)).lower()
+        parts = line.text.split() if line.is_comment else (word[0] for word in words(line.text))
+        return b"".join(parts).lower()
 
     equal = runs([*map(gist, lines)], [*map(gist, formatted)], equal=True)
     return {old: new for run in equal for old, new in zip(*run, strict=True)}
@@ -51,8 +52,15 @@ class Draft:
         users_words = {word[0] for word in words(self.replaced[number])}
         return pragmas.spread(self.lines[number].text, laid_out, users_words)
 
-    def _comment(self, number: int) -> bytes:
-        text = self.lines[number].text
+    def _is_prose(self, number: int) -> bool:
+        """A comment, or the docstring of a new function."""
+        line = self.lines[number]
+        is_docstring = line.text.lstrip().startswith(b'"""') and line.text.endswith(b'"""')
+        return line.is_comment or (is_docstring and number in self.new)
+
+    def _prose(self, number: int, text: bytes) -> bytes:
+        if not self.lines[number].is_comment:
+            return wrapping.wrapped_docstring(text, self.limit)
         is_plain = not directive_in(text) and pragmas.without_pragmas(text) == text
         if is_plain and not self._is_short_enough(number, text):
             return wrapping.wrapped_comment(text, self.limit)
@@ -70,11 +78,8 @@ class Draft:
         return {n for n, old in self.replaced.items() if old in statements and n not in self.new}
 
     def formatted(self, options: Table, but: set[int], as_black: bool) -> Iterator[Splice]:
-        numbers = self.replaced.keys() - but
-        texts = {n: self._comment(n) for n in numbers if self.lines[n].is_comment}
-        statements = numbers - texts.keys()
-        yield from self._with(texts)
-        texts = {}
+        statements = self.replaced.keys() - but
+        texts: dict[int, bytes] = {}
         # Parentheses, or a pragma put back on its line, can make the formatter break it anew.
         for _ in range(_MAX_ROUNDS):
             code = ruff.formatted(spliced(self.code, self._with(texts)), options) or b""
@@ -88,6 +93,7 @@ class Draft:
             }
             if texts.items() <= laid_out.items():
                 break
+        texts |= {n: self._prose(n, text) for n, text in texts.items() if self._is_prose(n)}
         yield from self._with(texts)
         for number in () if self.source.is_notebook else self._new_neighbours():
             if number in paired and paired.get(number - 1) == paired[number] - 1:
@@ -105,8 +111,8 @@ class Draft:
         unsolved = []
         for number in numbers:
             old, text = self.replaced[number], self.lines[number].text
-            if self.lines[number].is_comment:
-                texts[number] = self._comment(number)
+            if self._is_prose(number):
+                texts[number] = self._prose(number, text)
                 continue
             if wrapping.aligned(old) == old:
                 text = texts[number] = wrapping.aligned(text)

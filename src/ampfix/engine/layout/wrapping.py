@@ -23,17 +23,30 @@ def long_lines(text: bytes, limit: int) -> int:
     return sum(width(without_pragmas(row)) > limit for row in rows)
 
 
-def wrapped_comment(text: bytes, limit: int) -> bytes:
-    lead = indentation(text).decode() + "# "
-    lines = textwrap.wrap(
-        text.decode().strip().removeprefix("#").strip(),
-        limit,
-        initial_indent=lead,
-        subsequent_indent=lead,
-        break_long_words=False,
-        break_on_hyphens=False,
+def _filled(prose: str, lead: str, limit: int) -> bytes:
+    wrapper = textwrap.TextWrapper(
+        limit, lead, lead, break_long_words=False, break_on_hyphens=False
     )
-    return "\n".join(lines).encode()
+    return wrapper.fill(" ".join(prose.split())).encode()
+
+
+def wrapped_comment(text: bytes, limit: int) -> bytes:
+    return _filled(
+        text.decode().strip().removeprefix("#"), f"{indentation(text).decode()}# ", limit
+    )
+
+
+def wrapped_docstring(text: bytes, limit: int) -> bytes:
+    """Only the paragraphs that have a long line are filled again."""
+    lead = indentation(text).decode()
+
+    def filled(paragraph: bytes) -> bytes:
+        if not long_lines(paragraph, limit):
+            return paragraph
+        body, closer, _ = paragraph.partition(f'\n{lead}"""'.encode())
+        return _filled(body.decode(), lead, limit) + closer
+
+    return b"\n\n".join(map(filled, text.split(b"\n\n")))
 
 
 def _gaps(text: bytes) -> Iterator[tuple[int, int, int, int]]:
