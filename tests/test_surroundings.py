@@ -194,3 +194,17 @@ def test_a_new_parameter_gets_its_own_line_in_an_exploded_signature():
     )
     result = migrate({"main.py": main, "engine.py": engine}, enable="float16")
     assert "    optimizer,  # Any\n    scaler,\n):" in after(result, "engine.py")
+
+
+def test_a_lambda_in_a_public_function_keeps_float64():
+    code = """\
+        import torch
+
+        def spectrum():
+            return lambda x: torch.fft.rfft(x)
+
+        with torch.autocast("cuda"):
+            spectrum()(torch.nn.Linear(4, 4)(torch.ones(4)))
+        """
+    result = migrate({"lib/__init__.py": "", "lib/fft.py": code}, "float32-only-op")
+    assert "torch.promote_types(x.dtype, torch.float32)" in after(result, "lib/fft.py")

@@ -11,7 +11,7 @@ from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.frameworks.torch.float64 import float64_programs, float64_test, half_programs
 from ampfix.analysis.frameworks.torch.widths import autocast_half, kinds, mixed_widths
 from ampfix.analysis.library.ops import OPERANDS
-from ampfix.analysis.syntax.nodes import class_of, function_of, is_simple, module_of, text
+from ampfix.analysis.syntax.nodes import Def, ancestors, is_simple, module_of, text
 from ampfix.analysis.tensors.keras import operations as keras_operations
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
@@ -33,8 +33,8 @@ def widening(call: ast.Call) -> Fix | None:
 
 def _is_public(node: ast.AST) -> bool:
     """A package's users may run its code in float64."""
-    function = function_of(node)
-    return function is not None and is_exported(class_of(function) or function)
+    definitions = [above for above in ancestors(node) if isinstance(above, Def | ast.ClassDef)]
+    return bool(definitions) and is_exported(definitions[-1])
 
 
 def _for_keras(op: Operation) -> list[Edit]:

@@ -79,7 +79,7 @@ class Draft:
         """One of `candidates`. It is drawn by its name, so a new record changes few programs."""
         salt = self.random.randbytes(8)
         op = min(candidates, key=lambda op: hashlib.md5(salt + op.name.encode()).digest())
-        self.draws |= "random" in op.traits
+        self.draws |= "random" in op.traits or op.short_name == "elastic_transform"
         return op
 
     def name(self, stem):
