@@ -2,6 +2,7 @@
 
 Every program that ampfix lists as training counts, as does each that enabling.csv labels `enable`.
 Those that it labels `leave` do not: an expert would keep them in float32. It is model-labelled.
+The repositories in `UNLABELLED` are counted apart, with every rule: a crash refuses a program.
 """
 
 import argparse
@@ -33,6 +34,15 @@ PROGRAMS = {
 }
 """Each repository, with the folders that hold its programs."""
 
+UNLABELLED = """
+    AntixK/PyTorch-VAE Diego999/pyGAT LynnHo/CycleGAN-Tensorflow-2 titu1994/LSTM-FCN wau/keras-rl2
+    abhisheksuran/Reinforcement_Learning facebookresearch/ConvNeXt facebookresearch/moco sfujim/TD3
+    huangtinglin/NGCF-PyTorch hunglc007/tensorflow-yolov4-tflite karpathy/llama2.c karpathy/nanoGPT
+    krasserm/super-resolution kuangliu/pytorch-cifar openai/improved-diffusion
+    philipperemy/keras-tcn salesforce/awd-lstm-lm thuml/Time-Series-Library
+    weiaicunzai/pytorch-cifar100 zhouhaoyi/Informer2020
+""".split()  # noqa: SIM905
+
 
 def copy_programs(clone: Path, folders: list[str], target: Path) -> Path:
     """Keras Core became Keras 3, so its examples are given that name."""
@@ -44,9 +54,10 @@ def copy_programs(clone: Path, folders: list[str], target: Path) -> Path:
     return target
 
 
-def states(project: Path, precision: Precision) -> dict[str, str]:
-    """With the rules whose running decides whether a program is refused."""
-    settings = Settings(("loss-scale", "bce-autocast"), enable=precision, target=TARGET)
+def states(project: Path, precision: Precision, is_labelled: bool) -> dict[str, str]:
+    """The labelled ones are read with the two rules that `enable-amp` itself relies on."""
+    rules = ("loss-scale", "bce-autocast") if is_labelled else ()
+    settings = Settings(rules, enable=precision, target=TARGET)
     programs = api.analyse([project], settings).result.programs
     gc.collect()
     return {program.path: program.state for program in programs}
@@ -56,9 +67,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("apps", type=Path, help="the applications, as corpus.py --apps clones them")
     parser.add_argument("programs", type=Path, help=f"clones of {', '.join(PROGRAMS)}")
+    parser.add_argument("--unlabelled", action="store_true", help="measure those, in `programs`")
     args = parser.parse_args()
     clones = {corpus.application(app, args.apps): ["."] for app in corpus.APPLICATIONS}
     clones |= {args.programs / name.partition("/")[2]: found for name, found in PROGRAMS.items()}
+    if args.unlabelled:
+        clones = {args.programs / name.partition("/")[2]: ["."] for name in UNLABELLED}
     with LABELS.open(encoding="utf-8") as file:
         labels = {(row["project"], row["path"]): row["label"] for row in csv.DictReader(file)}
     tallies: dict[Precision, Counter[str]] = {"bfloat16": Counter(), "float16": Counter()}
@@ -70,7 +84,7 @@ def main() -> None:
             own = {path: label for (name, path), label in labels.items() if name == clone.name}
             for precision, tally in tallies.items():
                 for path, state in (
-                    dict.fromkeys(own, "unlisted") | states(project, precision)
+                    dict.fromkeys(own, "unlisted") | states(project, precision, not args.unlabelled)
                 ).items():
                     if own.get(path) == "leave":
                         tally["enabled, though an expert would not"] += state == "enabled"

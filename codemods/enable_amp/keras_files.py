@@ -37,6 +37,7 @@ from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.devices import is_visible
 from ampfix.codemods.enable_amp.keras_programs import CONVERTERS, Program, named_api
+from ampfix.codemods.enable_amp.versions import may_be_older_than
 from ampfix.edits import saved_models
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
@@ -228,6 +229,8 @@ def _inner_optimizers(program: Program) -> Iterator[Edit]:
     for module in dict.fromkeys(map(module_of, program.all_calls)):
         kept = {*FORWARDED, "inner_optimizer", "minimize", "built", "compute_gradients"}
         kept |= {"variables"} if "stateless_apply" in module.attributes else set()
+        if may_be_older_than(module, "keras", (3, 10)):
+            kept.remove("iterations")  # The wrapper counted no steps.
         starts = module.attributes.get("optimizer", ())
         compiled = [n for n in starts if any(map(_is_compiled_optimizer, origin(n)))]
         models = [

@@ -33,8 +33,6 @@ from ampfix.codemods.enable_amp.own_amp import outcome_with, own_amp
 from ampfix.errors import EditError
 from ampfix.rule import Fix
 
-_EXPORTS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")
-
 
 def _enabled(at: ast.AST, message: str, editor: LoopEditor, fix: Fix, start: ast.AST) -> Outcome:
     switch = editor.switch
@@ -103,7 +101,7 @@ def outcomes(module: Module, precision: str) -> Iterator[Outcome]:
         if not any(contains(statement, call) for statement in editor.wrapped):
             by_statement.setdefault(statement_of(call), []).append(call)
     for calls in by_statement.values():
-        if library_calls(module, *_EXPORTS):
+        if library_calls(module, *obstacles.EXPORTS):
             yield not_training(calls[0], "it exports the model")
         elif autocast_at(calls[0]):
             yield replace(already_on(calls[0]), trains=False)

@@ -35,6 +35,7 @@ from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.errors import EditError
 
 _BCE = ("torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy")
+EXPORTS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")
 NO_GRAD = ("no_grad", "inference_mode", "set_grad_enabled")
 SEARCHES = (
     "evaluates the loss itself, and such searches are thrown off by rounding. "

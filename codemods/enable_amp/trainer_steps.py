@@ -18,12 +18,19 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     text,
 )
-from ampfix.analysis.values.calls import library_calls, method_calls, receiver, statement_call
+from ampfix.analysis.values.calls import (
+    library_calls,
+    method_calls,
+    receiver,
+    statement_call,
+    targets,
+)
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp import obstacles, torch_models
 from ampfix.codemods.enable_amp.entry_points import modules_with, program_files
 from ampfix.codemods.enable_amp.widening import Boundary
 from ampfix.edits.half_values import nested_caster
+from ampfix.edits.scalers import load_without_scaler
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
 
@@ -109,6 +116,13 @@ def _require_clippable(trainer: Trainer, modules: list[Module]) -> None:
         )
 
 
+def _resumptions(module: Module) -> Iterator[Edit]:
+    for file in program_files(module, "load_state"):
+        for call in method_calls(file, "load_state"):
+            if (owner := receiver(call)) and steps.is_driver(owner) and not targets(call):
+                yield from load_without_scaler(call, owner)
+
+
 def mends(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
     """What else has to change. Raises `EditError` if the program would not learn."""
     call, kind, module = trainer.call, trainer.kind, module_of(trainer.call)
@@ -126,12 +140,19 @@ def mends(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
     found = list(_widen_results(module, modules)) if kind == "lightning" else []
     if kind == "lightning":
         _require_clippable(trainer, modules)
+    elif not program_files(module, "keep_fp32_wrapper"):
+        for export in torch_models.program_calls(module, *obstacles.EXPORTS):
+            raise EditError(
+                f"it also exports the model ({cite(export)}), which the trainer leaves under "
+                "autocast. Move that to a script that loads the weights"
+            )
     found += torch_models.mends(module, precision, switch, bool(by_name))
     if precision == "float16":
         try:
             for at in (call, *(other.tree for other in modules)):
                 obstacles.require_scalable(at)
             found += _unscale_clips(module, kind, modules)
+            found += _resumptions(module) if kind == "accelerate" else ()
         except EditError as error:
             raise EditError(f"{error}. bfloat16 needs no scaler") from None
     return found

@@ -3,9 +3,26 @@
 import ast
 
 from ampfix.analysis.syntax.nodes import start_of, text
+from ampfix.edits.arguments import insert_first_argument
 from ampfix.edits.expressions import replace, wrap
+from ampfix.edits.helpers import helper
 from ampfix.edits.statements import indent_step, insert_before
 from ampfix.sources.source import Edit
+
+_LOAD_STATE = '''
+    def load_any_state(accelerator, *args, **kwargs):
+        """A checkpoint of a float32 run holds no scaler, for which Accelerate would raise."""
+        scaler = accelerator.scaler
+        try:
+            return accelerator.load_state(*args, **kwargs)
+        except FileNotFoundError as error:
+            if "scaler.pt" not in str(error):
+                raise
+            accelerator.scaler = None
+            return accelerator.load_state(*args, **kwargs)
+        finally:
+            accelerator.scaler = scaler
+'''
 
 
 def scale(backward: ast.Call, scaler: str) -> list[Edit]:
@@ -29,3 +46,10 @@ def unscale(
 
 def step(call: ast.Call, scaler: str, optimizer: ast.expr) -> list[Edit]:
     return replace(call, f"{scaler}.step({text(optimizer)})")
+
+
+def load_without_scaler(call: ast.Call, accelerator: ast.expr) -> list[Edit]:
+    """For Accelerate's `load_state`."""
+    function = helper(call, _LOAD_STATE)
+    renamed = replace(call.func, function.text)
+    return [*function.edits, *renamed, *insert_first_argument(call, text(accelerator))]

@@ -142,8 +142,10 @@ def trains(statement: ast.AST) -> bool:
 def is_driven(call: ast.Call) -> bool:
     """Whether Accelerate, Fabric or DeepSpeed takes a backward pass, or clips its gradients."""
     owner = receiver(call)
-    if not (owner and call.args) or api(call):
-        return False
+    return bool(owner and call.args and not api(call) and is_driver(owner))
+
+
+def is_driver(owner: ast.expr) -> bool:
     makers = (getattr(whole_of(value), "api", "") for value in origin(owner))
     return any(map(_DRIVER.search, (text(owner), *makers)))
 
