@@ -11,8 +11,10 @@ from ampfix.analysis.project import cite
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
+    ancestors,
     argument,
     call_of,
+    is_main_guard,
     last_name,
     literal,
     module_of,
@@ -81,8 +83,10 @@ def recurrent_layers(module: Module, files: list[Module]) -> Iterator[Edit]:
     """Under autocast of any type, cuDNN runs them in float16, and bfloat16 has no loss scaling."""
     for layer in (call for file in files for call in _recurrent(file)):
         places = [use.node for use in uses(layer) if not use.path]
-        calls = [call for call in dict.fromkeys(map(call_of, places)) if call]
-        if not calls and any(map(passed_to, places)):
+        forwards = (up for up in map(parent, places) if up and last_name(up) == "forward")
+        calls = [call for call in dict.fromkeys(map(call_of, (*places, *forwards))) if call]
+        is_demo = module_of(layer) is not module and any(map(is_main_guard, ancestors(layer)))
+        if not (calls or is_demo) and any(map(passed_to, places)):
             raise EditError(
                 f"cuDNN would run the layer at {cite(layer)} in float16, unscaled, and no call of "
                 "it is in sight. Call it in a `forward` of your own, or use float16"

@@ -28,11 +28,16 @@ Declines:
     a network's own input, which no layer is seen to give, is unsafe.
 """
 
+import ast
 from collections.abc import Iterator
 
+from ampfix.analysis.frameworks.torch.autocast import autocast_at
+from ampfix.analysis.frameworks.torch.float64 import float64_programs
+from ampfix.analysis.frameworks.torch.widths import kinds, widths
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import brief
+from ampfix.analysis.syntax.nodes import brief, is_simple, module_of, statement_of, text
+from ampfix.analysis.values.origins import api
 from ampfix.codemods.float32_only_op.casts import widening
 from ampfix.codemods.float32_only_op.kernels import (
     WORDS,
@@ -40,7 +45,27 @@ from ampfix.codemods.float32_only_op.kernels import (
     lowered_calls,
     mismatched_calls,
 )
-from ampfix.rule import Proposal, Rule
+from ampfix.edits.casts import TORCH
+from ampfix.edits.fences import autocast_off
+from ampfix.edits.statements import enclose
+from ampfix.errors import EditError
+from ampfix.rule import Fix, Proposal, Rule
+
+
+def _fence(call: ast.Call) -> Fix | None:
+    """For a product of variables that is all of its statement."""
+    statement = statement_of(call)
+    is_alone = isinstance(statement, ast.Assign | ast.Return) and statement.value is call
+    if not (is_alone and api(call) and all(map(is_simple, call.args))) or call.keywords:
+        return None
+    if len(call.args) < 2 or module_of(call).project.once(float64_programs).at(call):
+        return None
+    try:
+        header, imports = autocast_off(call, autocast_at(call), text(call.args[-1]))
+        halves = (given for given in call.args if kinds(widths(given)) != {"float32"})
+        return Fix.of(imports, enclose([statement], header), *map(TORCH.around, halves))
+    except EditError:
+        return None
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -52,11 +77,10 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             message += " Nothing shows whether its input is half."
         yield Proposal(call, message, fix, evidence)
     for call, evidence in lowered_calls(module):
-        message = (
-            f"CUDA autocast runs `{brief(call)}` in half, for which CUDA has no kernel. Switch"
-            " autocast off round it, and give it float32."
-        )
-        yield Proposal(call, message, None, evidence)
+        message = f"CUDA autocast runs `{brief(call)}` in half, for which CUDA has no kernel."
+        if not (fix := _fence(call)):
+            message += " Switch autocast off round it, and give it float32."
+        yield Proposal(call, message, fix, evidence)
     for call, evidence in mismatched_calls(module):
         message = (
             f"`{brief(call)}` gets a half and a float32 operand, and raises. Cast the half one"

@@ -4,7 +4,7 @@ import ast
 
 from ampfix.analysis.syntax.nodes import start_of
 from ampfix.edits.casts import Caster
-from ampfix.edits.expressions import splice, wrap
+from ampfix.edits.expressions import splice, unwrap, wrap
 from ampfix.edits.helpers import helper
 from ampfix.edits.spelling import Spelling
 from ampfix.sources.source import Edit
@@ -62,7 +62,11 @@ def recurrent_in_float32(
     function = helper(call, _RECURRENT, device=device)
     starts = (start_of(keyword) for keyword in call.keywords if keyword.arg == "input")
     renamed = [splice(call, start, start + len("input"), "x") for start in starts]
-    return [*function.edits, *renamed, *wrap(call.func, f"{function.text}(", ")")]
+    layer = call.func
+    if isinstance(layer, ast.Attribute) and layer.attr == "forward":
+        renamed += unwrap(layer, layer.value)
+        layer = layer.value
+    return [*function.edits, *renamed, *wrap(layer, f"{function.text}(", ")")]
 
 
 def replicas_in_bfloat16(at: ast.AST, has_any_device: bool) -> Spelling:

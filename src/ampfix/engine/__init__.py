@@ -53,9 +53,10 @@ def run(
             repository.cited.update(cited)
             result = attempt(rules)
             unsound = {} if review else dict(attempt.unsound_fixes(result))
+            is_judged_later = review or settings.trusted or settings.insists
+            crashing = {} if is_judged_later else dict(_crashing_programs(result))
+            unsound = {place: why for place, why in unsound.items() if place not in crashing}
             if unsound.keys() <= doubted.keys():
-                is_judged_later = review or settings.trusted or settings.insists
-                crashing = {} if is_judged_later else dict(_crashing_programs(result))
                 if crashing.keys() <= refused.keys():
                     return result
                 refused = crashing | refused
@@ -68,7 +69,7 @@ def _crashing_programs(result: Result) -> Iterator[tuple[Place, str]]:
     """The fixes that enable a program which runs into a crash that has no fix."""
     crashes = [f for f in result.remaining if f.severity == "crash" and f.fix is None]
     for program in result.programs:
-        if crash := next((f for f in crashes if program.runs(f.place)), None):
+        if crash := next((f for f in crashes if any(map(program.runs, _places(f)))), None):
             reason = f"It would crash at {crash.place} ({crash.rule}): {crash.message}"
             yield from ((place, reason) for place in program.fixes)
 

@@ -8,7 +8,7 @@ class Net(nn.Module):
         self.rnn = getattr(nn, kind)(2, 2)
 
     def forward(self, x):
-        return self.rnn(x)[0]
+        return self.rnn.forward(x)[0]
 
 
 model = Net("GRU")

@@ -8,7 +8,8 @@ edges = torch.eye(4).to_sparse()
 
 def propagate(x):
     with torch.autocast("cuda"):
-        return torch.sparse.mm(edges, x)
+        with torch.autocast("cuda", enabled=False):
+            return torch.sparse.mm(edges.float(), x.float())
 
 
 def components(x):
