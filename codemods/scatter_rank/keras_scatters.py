@@ -148,10 +148,11 @@ def _has_extra_axis(
     is_one_deep = added is not None and added.axis in (-1, own - 1)
     if given is not None and (given == own - 2 or (is_one_deep and given - own + 3 == rank)):
         return True
+    is_full = Scatter(call, target, indices, updates, Fault.EXTRA_AXIS, indices).full_size_source
+    if is_full and (coordinates or (is_one_deep and own == 3)):
+        return True
     if not coordinates:
         return False
-    if Scatter(call, target, indices, updates, Fault.EXTRA_AXIS, indices).full_size_source:
-        return True
     # One update for each match, as taken with the coordinates or with their mask.
     for value in reachable(origin(updates), operand_values):
         if isinstance(value, Made) and isinstance(taken := value.node, ast.Call):

@@ -26,10 +26,11 @@ from ampfix.analysis.tensors.keras.operations import (
     has_trait,
     operand_values,
     operands,
+    operation_name,
     operation_on,
 )
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Made, Part, Value
+from ampfix.analysis.values.abstract import Frame, Made, Part, Value, enter
 from ampfix.analysis.values.calls import targets
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.members import is_store
@@ -51,7 +52,7 @@ def added_loss_inputs(call: ast.Call) -> list[ast.expr]:
         is_local = all(function_of(maker) is function_of(node) for maker in makers)
         if given := [] if is_local else _helper_inputs(node):
             pending += (operand for operand in given if operand not in pending)
-        elif inner and all(inner) and (node in makers or _only_serve_loss(makers)):
+        elif inner and all(inner) and (node in makers or _may_widen(makers)):
             pending += (operand for listed in inner for operand in listed if operand not in pending)
         elif not is_store(node):
             found.append(node)
@@ -116,9 +117,17 @@ def _makers(node: ast.expr) -> list[ast.AST]:
     return made if len(made) == len(values) else []
 
 
-def _only_serve_loss(makers: list[ast.AST]) -> bool:
+def _may_widen(makers: list[ast.AST]) -> bool:
+    """A half probability is 1 too soon, so it is widened even if the layer also returns it."""
+    function = function_of(makers[0])
+    saturates = all(operation_name(maker) in ("sigmoid", "softmax") for maker in makers)
+    is_returnable = saturates and classes.is_keras_call(function)
+    return _only_serve_loss(makers, enter(function) if function and is_returnable else None)
+
+
+def _only_serve_loss(makers: list[ast.AST], within: Frame | None = None) -> bool:
     """Whether values go nowhere but into `add_loss` and metrics, so that their dtype can change."""
-    walk = Flow(makers, tensor=True)
+    walk = Flow(makers, tensor=True, within=within)
     for use in walk:
         passed = passed_to(use.node)
         taker = last_name(passed[0].func) if passed else ""

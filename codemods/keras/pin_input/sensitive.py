@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
+from ampfix.analysis.frameworks.keras.digits import onward, subtracts
 from ampfix.analysis.frameworks.keras.policy_code import functions_of_layers, helper_runs
 from ampfix.analysis.frameworks.keras.positions import (
     PERIODIC,
     becomes_angle,
     is_count,
-    standardises,
     takes_sines,
 )
 from ampfix.analysis.frameworks.keras.precision import precision
@@ -19,7 +20,7 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.keras.graph import End, ends
-from ampfix.analysis.tensors.keras.operations import operands, operation_name
+from ampfix.analysis.tensors.keras.operations import divides, operands, operation_name
 from ampfix.analysis.tensors.numbers import is_large, is_tiny, numbers_in
 from ampfix.analysis.values import calls, classes, members
 from ampfix.analysis.values.abstract import Frame, Instance, Made, enter
@@ -51,7 +52,8 @@ def sensitive_layers(module: Module) -> Iterator[Sensitive]:
     for end, embedding in id_carriers(module):
         if end.constructor and end.layer:
             yield Sensitive(end.constructor, end.layer, "carries ids to an embedding", embedding)
-    if takes_sines(module) or any(map(_is_difference, module.all(ast.BinOp))):
+    has_difference = "subtract" in module.attributes or any(map(subtracts, module.all(ast.BinOp)))
+    if takes_sines(module) or has_difference:
         yield from _own_layers(module)
 
 
@@ -62,11 +64,18 @@ def _scalers(module: Module) -> Iterator[Sensitive]:
         layer = Made(call, None, name)
         if name.endswith("Rescaling"):
             scale = argument(call, 0, "scale")
+            pairs = product(numbers_in(argument(call, 1, "offset")), numbers_in(scale))
+            is_far = any(abs(offset) > _HIGH * abs(factor) for offset, factor in pairs)
             if scale and (is_tiny(scale, None) or is_large(argument(call, 1, "offset"), None)):
                 yield Sensitive(call, layer, "scales amounts that do not fit float16", scale)
+            elif scale and is_far:
+                yield Sensitive(call, layer, _STATISTICS, scale)
             continue
         mean, variance = argument(call, 1, "mean"), argument(call, 2, "variance")
-        if not (_fits_half(mean) and _fits_half(variance)):
+        pairs = product(numbers_in(mean), numbers_in(variance))
+        # Near such a mean, a step of bfloat16 is a good part of the spread.
+        is_far = any(abs(m) > _HIGH and m * m > _HIGH * spread for m, spread in pairs)
+        if is_far or not (_fits_half(mean) and _fits_half(variance)):
             yield Sensitive(call, layer, _STATISTICS, call)
 
 
@@ -95,14 +104,14 @@ def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
     for run in reachable([start], lambda frame: helper_runs((frame.function, frame))):
         has_sines = takes_sines(module_of(run.function))
         for node in ast.walk(run.function):
-            pair = (operands(node, run) or []) if has_sines or _is_difference(node) else []
+            pair = (operands(node, run) or []) if has_sines or subtracts(node) else []
             for given, other in (pair, pair[::-1]) if len(pair) == 2 else ():
                 found = precision(given, run)
                 if found.half not in inputs or found.single or _follows_layer(given, run):
                     continue
                 if _are_frequencies(other, run) and becomes_angle(node, run):
                     return _ANGLES, node
-                if _is_difference(node) and _is_offset(other, node, run):
+                if subtracts(node) and _is_offset(other, node, run):
                     return _STATISTICS, node
     return None
 
@@ -119,10 +128,6 @@ def _are_frequencies(node: ast.expr, frame: Frame) -> bool:
     return is_array or is_count(node, frame) or any(n >= _HIGH for n in numbers_in(node, frame))
 
 
-def _is_difference(node: ast.AST) -> bool:
-    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)
-
-
 def _is_offset(node: ast.expr, difference: ast.AST, frame: Frame) -> bool:
     """Whether what is subtracted from the input shows that it lies far from zero, or may do so."""
     found = precision(node, frame)
@@ -134,4 +139,5 @@ def _is_offset(node: ast.expr, difference: ast.AST, frame: Frame) -> bool:
         return max(map(abs, known)) > _HIGH
     # Statistics of the data, as a `Normalization` holds them.
     is_array = any(fact.kind == "numpy" for fact in dtype_of(node, frame))
-    return bool(made or is_array) and standardises(difference, frame)
+    later = onward(difference).operations if made or is_array else ()
+    return any(divides(at, frame) for at in later[:2])

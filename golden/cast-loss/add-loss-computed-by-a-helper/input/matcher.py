@@ -13,6 +13,13 @@ class Matcher(tf.keras.layers.Layer):
         return scores
 
 
+class Gate(tf.keras.layers.Layer):
+    def call(self, scores):
+        chance = tf.sigmoid(scores)
+        self.add_loss(-tf.reduce_mean(tf.math.log(1 - chance)))
+        return chance
+
+
 class Damped(tf.keras.layers.Layer):
     def call(self, x):
         energy = tf.reduce_sum(tf.exp(x))

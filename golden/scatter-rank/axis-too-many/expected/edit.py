@@ -13,6 +13,16 @@ def halved(losses):
     return tf.tensor_scatter_nd_update(losses, tf.squeeze(over, axis=-1), halves), tf.size(over)
 
 
+def cleared(losses):
+    over = tf.expand_dims(tf.where(losses > 1), 1)
+    return tf.tensor_scatter_nd_update(losses, tf.squeeze(over, axis=1), tf.zeros(tf.shape(over)[0]))
+
+
+def emptied(losses):
+    over = tf.reshape(tf.where(losses > 1), [-1, 1, 1])
+    return tf.tensor_scatter_nd_update(losses, tf.squeeze(over, axis=-1), tf.zeros_like(tf.gather_nd(losses, tf.squeeze(over, axis=-1))))
+
+
 def marked():
     rows = tf.constant([[0], [2]])
     return tf.scatter_nd(rows, tf.constant([1.0, 2.0]), [3])

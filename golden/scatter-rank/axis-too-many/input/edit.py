@@ -13,6 +13,16 @@ def halved(losses):
     return tf.tensor_scatter_nd_update(losses, over, halves), tf.size(over)
 
 
+def cleared(losses):
+    over = tf.expand_dims(tf.where(losses > 1), 1)
+    return tf.tensor_scatter_nd_update(losses, over, tf.zeros(tf.shape(over)[0]))
+
+
+def emptied(losses):
+    over = tf.reshape(tf.where(losses > 1), [-1, 1, 1])
+    return tf.tensor_scatter_nd_update(losses, over, tf.zeros_like(losses))
+
+
 def marked():
     rows = tf.constant([[0], [2]])
     return tf.scatter_nd(rows[:, None], tf.constant([1.0, 2.0]), [3])

@@ -150,6 +150,8 @@ class _Ranks(Domain[Rank]):
         match shape:
             case Made(node=ast.List(elts=sizes) | ast.Tuple(elts=sizes)):
                 return (None if any(isinstance(s, ast.Starred) for s in sizes) else len(sizes),)
+            case Part(whole=Made(api="tensorflow.shape" | "keras.ops.shape"), key=int()):
+                return (1,)
             case Part(key=Field(name="shape")):
                 return self.of_value(shape.whole)
             case Made(api="tensorflow.shape" | "keras.ops.shape", node=ast.Call(args=[shaped])):

@@ -118,14 +118,18 @@ def _fetched(value: Value) -> tuple[End, ...]:
         case Made(api=".get_layer", node=ast.Call() as call):
             owners = list(origin(calls.receiver(call), value.frame))
             name = constant(argument(call, 0, "name"), value.frame)
+            place = constant(argument(call, 1, "index"), value.frame)
+            if isinstance(place, int):
+                listed = (Part(Part(owner, Field("layers")), place) for owner in owners)
+                return tuple(end for layer in listed for end in _fetched(layer))
         case _:
             return ()
     models = (found[0] for found in map(_model_of, owners) if found)
     if not isinstance(value, Part):
         members = (end for model in models for end in _members(model)) if name is not ... else ()
         return tuple(end for end in members if name == _name_of(end))
-    listed = (_members(model) for model in models if _is_fixed_stack(model))
-    return tuple(ends[index] for ends in listed if -len(ends) <= index < len(ends))
+    stacked = (_members(model) for model in models if _is_fixed_stack(model))
+    return tuple(ends[index] for ends in stacked if -len(ends) <= index < len(ends))
 
 
 def _name_of(end: End) -> object:
