@@ -1,10 +1,11 @@
 """Switch mixed precision on.
 
 Runs only with `--enable`, and on programs that train. A Keras script or notebook gets the global
-policy before its first layer is built. A PyTorch training step gets autocast round its forward pass
-and loss; float16 also gets a GradScaler, which keeps small gradients from rounding to zero.
-Lightning, Fabric, Accelerate and the Hugging Face Trainer get their own option. Layers then compute
-in half precision, so the numbers change a little.
+policy before its first layer is built, and still saves float32 models. A PyTorch training step gets
+autocast round its forward pass and loss; float16 also gets a GradScaler, which keeps small
+gradients from rounding to zero. `USE_AMP` switches either off. Lightning, Fabric, Accelerate and
+the Hugging Face Trainer get their own option. Layers then compute in half precision, so the numbers
+change a little.
 
 Before:
     import torch
@@ -35,8 +36,9 @@ After:
 Declines:
     It leaves tests, programs that do not train and those that already use the precision asked for.
     It names the flag of a program that has its own. It reports, with the reason, float64 and pure
-    half programs, LBFGS, second derivatives, frameworks that are too old, and in float16 any loss
-    that cannot be scaled. It also reports a repository in which it finds nothing to switch on.
+    half programs, LBFGS, second derivatives, frameworks that are too old, a crash that no rule can
+    fix, and in float16 any loss that cannot be scaled. It also reports a repository in which it
+    finds nothing to switch on.
 """  # noqa: E501
 
 import ast

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from ampfix.analysis.frameworks import gpu_choice
 from ampfix.analysis.syntax.control_flow import branches_to, precedes
@@ -50,6 +51,16 @@ _ON_BACKEND = {
         """
     + _ON_TENSORFLOW.replace("{tf}", "tf"),
 }
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """The policy is set just before `at`."""
+
+    at: ast.stmt
+    after_import: ast.stmt | None = None
+    can_ask: bool = True
+    """Whether the GPUs have been chosen by then."""
 
 
 def _package(at: ast.stmt, home: str) -> str | None:
@@ -126,9 +137,8 @@ def _can_ask(program: Program, place: ast.stmt) -> bool:
     return not (is_late or gpu_choice.launches(program.module))
 
 
-def _earliest(program: Program, home: str) -> tuple[ast.stmt | None, ast.stmt]:
-    """The statements between which the policy goes: as early as the imports allow, so that layers
-    that analysis has missed get it too."""
+def _earliest(program: Program, home: str) -> _Place:
+    """As early as the imports allow, so that layers that analysis has missed get the policy too."""
     block = block_of(program.first)
     earlier = block[: block.index(program.first)]
     ends = [
@@ -139,10 +149,11 @@ def _earliest(program: Program, home: str) -> tuple[ast.stmt | None, ast.stmt]:
     ]
     guard = parent(program.first)
     if guard and is_main_guard(guard) and (_package(block[0], home) or not ends):
-        return None, block[0]
+        return _Place(block[0])
     if not ends:
-        return None, program.first
-    return next((end for end in ends if _package(end[1], home)), ends[-1])
+        return _Place(program.first)
+    last, following = next((end for end in ends if _package(end[1], home)), ends[-1])
+    return _Place(following, last)
 
 
 def own_switch(setter: ast.AST) -> ast.expr | None:
@@ -171,38 +182,43 @@ def _kept_over(reset: ast.stmt, home: str) -> list[Edit]:
     ]
 
 
+def _runs_before(reset: ast.Call, at: ast.stmt) -> bool:
+    return parent(statement_of(reset)) is parent(at) and precedes(reset, at)
+
+
+def _place(program: Program, home: str, asks: bool) -> _Place:
+    """As early as can be, but after Keras is imported, the GPU chosen and the options parsed."""
+    places, tree = list(_places(program)), program.module.tree
+    place = _Place(places[-1]) if _is_optional(program) else _earliest(program, home)
+    top = place.at if parent(place.at) is tree else tree.body[-1]
+    if asks and (_backend(program) == "jax" or gpu_choice.chooses_gpu_after(top)):
+        is_chosen = _can_ask(program, places[-1])
+        place = _Place(places[-1]) if is_chosen else replace(place, can_ask=False)
+    is_reset = any(_runs_before(reset, program.first) for reset in keras_programs.resets(program))
+    if is_reset and place.at not in places:
+        place = _Place(program.first, None, place.can_ask)
+    parsed = next(filter(switches.own_switch_at, (place.at, *places)), place.at)
+    return place if parsed is place.at else _Place(parsed, None, place.can_ask)
+
+
 def set_policy(program: Program, policy: str) -> tuple[Switch, list[Edit]]:
     """Set it once before the first layers, and keep it wherever `clear_session()` undoes it."""
-    home, module = keras_programs.keras_home(program.maker), program.module
-    places, resets = list(_places(program)), keras_programs.resets(program)
-    last, at = _earliest(program, home)
-    if _is_optional(program):
-        last, at = None, places[-1]
-    asks = policy == "mixed_bfloat16"
-    top = at if parent(at) is module.tree else module.tree.body[-1]
-    if asks and (_backend(program) == "jax" or gpu_choice.chooses_gpu_after(top)):
-        asks = _can_ask(program, places[-1])
-        last, at = (None, places[-1]) if asks else (last, at)
-    if any(parent(statement_of(r)) is parent(at) and precedes(r, program.first) for r in resets):
-        last, at = None, at if at in places else program.first
-    own = ((place, switches.own_switch_at(place)) for place in places)
-    place, switch = next(((place, found) for place, found in own if found), (at, None))
-    if switch and not switches.own_switch_at(at):
-        last, at = None, place
-    imports, package = _imported(at, home)
-    call = f"{package}.set_global_policy({quoted(module.tree.body[0], policy)})"
-    later = [r for r in resets if not (parent(statement_of(r)) is parent(at) and precedes(r, at))]
+    home, asks = keras_programs.keras_home(program.maker), policy == "mixed_bfloat16"
+    place, tree = _place(program, home, asks), program.module.tree
+    at, last, asks = place.at, place.after_import, asks and place.can_ask
+    later = (reset for reset in keras_programs.resets(program) if not _runs_before(reset, at))
     edits = [edit for reset in later for edit in _kept_over(statement_of(reset), home)]
+    imports, package = _imported(at, home)
     if last and imports:
         edits, imports = [*insert_after(last, imports), *edits], []
-    switch = switch or switches.new_switch(at, "True")
+    switch = switches.own_switch_at(at) or switches.new_switch(at, "True")
     edits, condition = [*edits, *switch.edits], switch.text
     if asks:
         function = helper(at, _HAS_BFLOAT16 % _ON_BACKEND[_backend(program)])
         edits, condition = [*edits, *function.edits], f"{condition} and {function.text}()"
+    call = f"{package}.set_global_policy({quoted(tree.body[0], policy)})"
     lines = [*imports, f"if {condition}:", indent_step(at) + call]
     if last and at is first_code(at) and switch.edits and not asks:
-        return switch, [*edits, *insert_after(last, lines)]
-    is_top = parent(at) is module.tree
-    gap = [""] * (is_top + (is_top and isinstance(at, Def | ast.ClassDef)))
+        return switch, [*edits, *insert_after(last, lines)]  # Right below the switch.
+    gap = [""] * (1 + isinstance(at, Def | ast.ClassDef)) if parent(at) is tree else []
     return switch, [*edits, *insert_before(at, [*lines, *gap])]

@@ -269,35 +269,33 @@ def _sharing(update: Update, updates: list[Update]) -> list[Update]:
     return [u for u in updates if not shared.isdisjoint((*u.applied_by, *u.plain_optimizers))]
 
 
-def plans(update: Update, updates: list[Update]) -> list[Plan]:
-    """For a step and those that go with it. Raises `EditError` if it cannot be scaled."""
-    group = _sharing(update, updates)
-    _require_one_optimizer(update, group)
-    obstacles = (_plain_obstacle(other) for other in (update, *group))
-    if (reason := next(filter(None, obstacles), "")) and not all(map(_can_unscale, group)):
-        raise EditError(reason)
-    joint = (u for u in group if {*u.applied_by} & {*update.applied_by})
-    if (
-        reason
-        and len({text(argument(u.step.gradient, 1, "sources") or u.optimizer) for u in joint}) > 1
-    ):
-        raise EditError("one update joins the gradients of different weights")
-    is_beside = False
+def _must_stay_plain(update: Update, group: list[Update]) -> bool:
+    """Whether the program does something with its optimizer that a wrapper would change."""
     for constructor in update.plain_optimizers if is_unwrapped(update) else ():
         has_policy = is_switched(constructor) or policy.float16_policy(constructor)
         if at := _unsuited_use(constructor, group) if has_policy else constructor:
             if any(other.maker or other.scaled_by for other in group):
                 raise EditError(f"a wrapped optimizer would not suit `{brief(at)}` ({cite(at)})")
-            is_beside = True
-    return [
-        Plan(
-            u,
-            *(_reach(u) if reason or u.backend == "torch" else (text(u.optimizer), None)),
-            bool(reason),
-            is_beside,
-        )
-        for u in group
-    ]
+            return True
+    return False
+
+
+def plans(update: Update, updates: list[Update]) -> list[Plan]:
+    """For a step and those that go with it. Raises `EditError` if it cannot be scaled."""
+    group = _sharing(update, updates)
+    _require_one_optimizer(update, group)
+    if reason := next(filter(None, map(_plain_obstacle, (update, *group))), ""):
+        if not all(map(_can_unscale, group)):
+            raise EditError(reason)
+        joint = (u.step.gradient for u in group if {*u.applied_by} & {*update.applied_by})
+        if len({text(argument(call, 1, "sources") or call) for call in joint}) > 1:
+            raise EditError("one update joins the gradients of different weights")
+    is_beside, found = _must_stay_plain(update, group), []
+    for step in group:
+        is_apart = reason or step.backend == "torch"
+        optimizer, taker = _reach(step) if is_apart else (text(step.optimizer), None)
+        found.append(Plan(step, optimizer, taker, at_true_size=bool(reason), is_beside=is_beside))
+    return found
 
 
 def advice(update: Update) -> str:
