@@ -2,12 +2,13 @@
 
 Times are CPU seconds of the whole command. Start-up, the time of the same case at size 1, hides
 growth, so the last column leaves it out. That column is empty where the work at 1x is too little to
-tell from noise.
+tell from noise. The script fails if ten times the input costs more than 14 times as much.
 """
 
 import argparse
 import json
 import platform
+import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from pathlib import Path
 import corpus
 from speed import measure
 
+MAX_GROWTH = 14
 IMPORTS = "import numpy as np\nimport torch\n\nnet = torch.nn.Linear(3, 1)\n"
 
 
@@ -23,16 +25,19 @@ def hazard(number: int) -> str:
     return f"y{number} = net(torch.from_numpy(np.random.rand({number + 1}, 3)))\n"
 
 
+def cell(source: str, log_lines: int = 0) -> dict[str, object]:
+    log = [f"step {line % 200}/200\n" for line in range(log_lines)]
+    output = {"name": "stdout", "output_type": "stream", "text": log}
+    return {"cell_type": "code", "metadata": {}, "outputs": [output], "source": [source]}
+
+
+def notebook(cells: list[dict[str, object]]) -> dict[str, str]:
+    return {"train.ipynb": json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}, indent=1)}
+
+
 def logged_notebook(size: int) -> dict[str, str]:
     """Three cells to fix, each followed by `size` lines of a training log that repeats itself."""
-
-    def cell(source: str, lines: int) -> dict[str, object]:
-        log = [f"step {line % 200}/200\n" for line in range(lines)]
-        output = {"name": "stdout", "output_type": "stream", "text": log}
-        return {"cell_type": "code", "metadata": {}, "outputs": [output], "source": [source]}
-
-    cells = [cell(IMPORTS, 0), *(cell(hazard(number), size) for number in range(3))]
-    return {"train.ipynb": json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}, indent=1)}
+    return notebook([cell(IMPORTS), *(cell(hazard(number), size) for number in range(3))])
 
 
 def one_function(size: int) -> dict[str, str]:
@@ -43,6 +48,63 @@ def one_function(size: int) -> dict[str, str]:
 def many_functions(size: int) -> dict[str, str]:
     functions = (f"\n\ndef step_{number}():\n    {hazard(number)}" for number in range(size))
     return {"train.py": IMPORTS + "".join(functions)}
+
+
+def shared_base(size: int) -> dict[str, str]:
+    """Keras models whose base class applies their head, and has a training step that calls them."""
+    base = """import keras
+import tensorflow as tf
+
+
+class Base(keras.Model):
+    def project(self, x):
+        return self.head(x)
+
+    def train_step(self, batch):
+        return {"loss": tf.reduce_mean(self(batch))}
+"""
+    model = """
+
+class Model{}(Base):
+    def __init__(self):
+        super().__init__()
+        self.body = keras.layers.Dense(8)
+        self.head = keras.layers.Dense(1)
+
+    def call(self, x):
+        return self.project(self.body(x))
+"""
+    models = "".join(map(model.format, range(size)))
+    return {"base.py": base, "models.py": f"import keras\nfrom base import Base\n{models}"}
+
+
+def one_helper(size: int) -> dict[str, str]:
+    helper = "\n\ndef convert(array):\n    return torch.from_numpy(array)\n\n\n"
+    calls = (f"net(convert(np.random.rand({number + 1}, 3)))\n" for number in range(size))
+    return {"train.py": IMPORTS + helper + "".join(calls)}
+
+
+def one_layer(size: int) -> dict[str, str]:
+    head = "import keras\nimport tensorflow as tf\n\n\nclass Noisy(keras.layers.Layer):\n"
+    clashes = (f"        y{n} = x + tf.ones(({n + 1},))\n" for n in range(size))
+    return {"layer.py": f"{head}    def call(self, x):\n{''.join(clashes)}        return y0\n"}
+
+
+def training_loops(size: int) -> dict[str, str]:
+    loop = """model{0} = torch.nn.Linear(3, 1).cuda()
+optimizer{0} = torch.optim.SGD(model{0}.parameters(), lr=0.1)
+for x, y in batches:
+    optimizer{0}.zero_grad()
+    loss = torch.nn.functional.mse_loss(model{0}(x), y)
+    loss.backward()
+    optimizer{0}.step()
+"""
+    return notebook([cell("import torch\n"), *(cell(loop.format(n)) for n in range(size))])
+
+
+def long_stack(size: int) -> dict[str, str]:
+    layers = (f"model.add(keras.layers.Dense({number + 1}))\n" for number in range(size))
+    return {"model.py": f"import keras\n\nmodel = keras.Sequential()\n{''.join(layers)}"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +126,16 @@ CASES = {
         ("migrate", "--in-place", "--interactive"),
         "a",
     ),
+    "base": Case("`diff`, by Keras models with one base class", shared_base, 100),
+    "helper": Case("`diff`, by calls of one `from_numpy` helper", one_helper, 200),
+    "layer": Case("`diff`, by clashes in one Keras `call`", one_layer, 150),
+    "loops": Case(
+        "`diff --enable float16`, by training loops in a notebook",
+        training_loops,
+        30,
+        ("diff", "--enable", "float16"),
+    ),
+    "stack": Case("`diff`, by calls of `Sequential.add`", long_stack, 200),
 }
 
 
@@ -80,6 +152,11 @@ def cpu_seconds(ampfix: str, case: Case, size: int, repeat: int) -> float:
     return sorted(times)[repeat // 2]
 
 
+def is_too_steep(start: float, small: float, large: float) -> bool:
+    """Work at 1x that is lost in the noise counts as a fifth of the start-up."""
+    return large - start > MAX_GROWTH * max(small - start, start / 5)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
@@ -93,7 +170,9 @@ def main() -> None:
     ampfix = args.ampfix or corpus.program("ampfix")
     print(f"CPU seconds; Python {platform.python_version()}, {platform.machine()}\n")
     print("| case | size | start-up | 1x | 10x | 10x / 1x | without start-up |\n|---|" + "--:|" * 6)
-    for case in map(CASES.__getitem__, args.cases or CASES):
+    too_steep = []
+    for name in args.cases or CASES:
+        case = CASES[name]
         sizes = (1, case.size, 10 * case.size)
         start, small, large = (cpu_seconds(ampfix, case, size, args.repeat) for size in sizes)
         net = f"{(large - start) / (small - start):.1f}" if small > 1.2 * start else "-"
@@ -101,6 +180,10 @@ def main() -> None:
         print(
             f"| {case.title} | {case.size:,} | {times} | {large / small:.1f} | {net} |", flush=True
         )
+        if is_too_steep(start, small, large):
+            too_steep.append(name)
+    if too_steep:
+        sys.exit(f"More than {MAX_GROWTH} times the cost: {', '.join(too_steep)}")
 
 
 if __name__ == "__main__":
