@@ -15,7 +15,7 @@ from ampfix.analysis.project import Repository
 from ampfix.analysis.queries import Solver
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.values.calls import callers
-from ampfix.analysis.values.flow import uses
+from ampfix.analysis.values.flow import Flow, uses
 from ampfix.overlay import Overlay
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover
@@ -180,6 +180,28 @@ def test_every_subclass_of_a_base_is_pinned(count):
         + "".join(f"class Model{n}(Base):\n{body}" for n in range(count)),
     }
     assert after(migrate(files, "pin-output")).count('dtype="float32"') == count
+
+
+def models_with_one_base(count):
+    base = "class Base(keras.Model):\n    def project(self, x):\n        return self.head(x)\n"
+    body = "    def __init__(self):\n        super().__init__()\n"
+    body += "        self.head = keras.layers.Dense(1)\n"
+    body += "    def call(self, x):\n        return self.project(x)\n"
+    return f"import keras\n{base}" + "".join(f"class Model{n}(Base):\n{body}" for n in range(count))
+
+
+def test_the_flow_through_a_shared_base_class_is_linear(monkeypatch):
+    pushed = []
+    push = Flow.push
+    monkeypatch.setattr(Flow, "push", lambda flow, use: (pushed.append(use), push(flow, use)))
+
+    def steps(count):
+        pushed.clear()
+        pinned = after(migrate(models_with_one_base(count), "pin-output"))
+        assert pinned.count('dtype="float32"') == count
+        return len(pushed)
+
+    assert steps(50) <= 10 * steps(5)
 
 
 @pytest.mark.parametrize("steps", [80, 400])

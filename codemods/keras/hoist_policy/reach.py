@@ -11,11 +11,17 @@ from ampfix.analysis.library.names import words
 from ampfix.analysis.library.python import ARRAY_METHODS
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.queries import query
-from ampfix.analysis.syntax.control_flow import outermost_loop, statements_after, statements_before
+from ampfix.analysis.syntax.control_flow import (
+    exists_at_run_time,
+    outermost_loop,
+    statements_after,
+    statements_before,
+)
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Def,
     ancestors,
+    children,
     function_of,
     is_main_guard,
     last_name,
@@ -63,7 +69,7 @@ def _sites(policy: ast.Call) -> list[ast.Call]:
 
 def _imported(statement: ast.AST) -> Iterator[Module]:
     imports = (n for n in walk_running(statement) if isinstance(n, ast.Import | ast.ImportFrom))
-    for node in imports:
+    for node in filter(exists_at_run_time, imports):
         values: list[Value] = [value for alias in node.names for value in names.imported(alias)]
         values += [names.import_source(node)] if isinstance(node, ast.ImportFrom) else []
         packages = (value for value in values if isinstance(value, Package))
@@ -124,10 +130,8 @@ def built_at_import(policy: ast.Call) -> ast.Call | None:
     homes = [module_of(site).tree for site in _sites(policy) if function_of(site)]
     before += (s for tree in homes for s in tree.body if isinstance(s, ast.Import | ast.ImportFrom))
     earlier = reachable(before, lambda s: (t for m in _imported(s) for t in _top_level(m)))
-    # Class bodies and defaults run at once, though the functions do not.
-    nodes = (node for statement in earlier for node in ast.walk(statement))
-    early = [node for node in nodes if isinstance(node, ast.Call) and not function_of(node)]
-    entered = [inner for call in early for inner in reachable_calls(call)]
+    early = [call for statement in earlier for call in _immediate_calls(statement)]
+    entered = list(reachable_calls(*early))
     if any(api(call) in table.POLICY_SETTERS for call in entered):
         return None
     if not any(_computes(end) for call in entered for end in _unpinned_layers(call)):
@@ -139,6 +143,16 @@ def built_at_import(policy: ast.Call) -> ast.Call | None:
             if not holders.isdisjoint(_later_code(policy)):
                 return call
     return None
+
+
+def _immediate_calls(statement: ast.AST) -> Iterator[ast.Call]:
+    """Class bodies and defaults run at once, though the functions do not."""
+    nodes = reachable([statement], lambda node: (c for c in children(node) if not _is_deferred(c)))
+    return (node for node in nodes if isinstance(node, ast.Call))
+
+
+def _is_deferred(node: ast.AST) -> bool:
+    return isinstance(node, ast.stmt | ast.expr) and function_of(node) is not None
 
 
 def _holds_layers(model: graph.End) -> bool:

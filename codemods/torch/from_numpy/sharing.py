@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ampfix.analysis.frameworks.torch.needs import Need
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import may_follow
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
@@ -33,6 +34,11 @@ def shares_writes(call: ast.Call, array: ast.expr, roles: Roles) -> bool:
     array = _viewed(array)
     if roles.first(Need.WRITES) and any(_runs_after(node, call) for node in _others(array)):
         return True
+    return _is_read_after_any_write(call, array)
+
+
+@query(bottom=False)
+def _is_read_after_any_write(call: ast.Call, array: ast.expr) -> bool:
     handovers = reachable([(call, array)], _in_callers)
     return any(_is_read_after_write(call, *handover) for handover in handovers)
 

@@ -6,7 +6,11 @@ from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library.names import star_exports, words
-from ampfix.analysis.syntax.control_flow import branches_to, statements_before
+from ampfix.analysis.syntax.control_flow import (
+    exists_at_run_time,
+    is_for_type_checkers,
+    statements_before,
+)
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module, Scope
 from ampfix.analysis.syntax.nodes import (
@@ -16,8 +20,6 @@ from ampfix.analysis.syntax.nodes import (
     contains,
     enclosing,
     function_of,
-    last_name,
-    literal,
     module_of,
     parent,
     position,
@@ -43,7 +45,7 @@ def meaning(at: ast.AST, name: str) -> Values:
     bindings = owner.bindings.get(name)
     if not bindings:
         return names.unbound(at, name) if name in module.names else ()
-    bindings = [binding for binding in bindings if _runs(binding)]
+    bindings = [binding for binding in bindings if exists_at_run_time(binding)]
     if owner.function is function_of(at):
         bindings = [binding for binding in bindings if position(binding) < position(at)]
     values = [v for binding in bindings for v in bound(binding, None) if not is_none(v)]
@@ -55,17 +57,9 @@ def meaning(at: ast.AST, name: str) -> Values:
     return (*values, *_starred(stars, name))
 
 
-def _is_for_type_checkers(test: ast.expr) -> bool:
-    return last_name(test) in ("TYPE_CHECKING", "MYPY") or literal(test) is False
-
-
-def _runs(node: ast.AST) -> bool:
-    return not any(taken and _is_for_type_checkers(test.test) for test, taken in branches_to(node))
-
-
 def _is_imported(at: ast.AST, name: str, owner: Scope) -> bool:
     """Whether every way to `at` binds the name. Only an import can be shown not to."""
-    bindings = [b for b in owner.bindings[name] if _runs(b) and not _is_placeholder(b)]
+    bindings = [b for b in owner.bindings[name] if exists_at_run_time(b) and not _is_placeholder(b)]
     if not all(isinstance(binding, ast.alias) for binding in bindings):
         return True
     # In the owner's own code, this is `at`; or else the definition that `at` is a part of.
@@ -100,7 +94,7 @@ def _binds(statement: ast.stmt, bindings: list[ast.AST]) -> bool:
         case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
             return any(alias in bindings for alias in aliases)
         case ast.If(test=test, body=body, orelse=orelse):
-            return all_do(orelse) if _is_for_type_checkers(test) else all_do(body, orelse)
+            return all_do(orelse) if is_for_type_checkers(test) else all_do(body, orelse)
         case ast.With(body=body):
             return all_do(body)
         case ast.Try(body=body, handlers=handlers):

@@ -11,6 +11,8 @@ from ampfix.analysis.syntax.nodes import (
     block_of,
     contains,
     enclosing,
+    last_name,
+    literal,
     parent,
     position,
     scope_of,
@@ -208,6 +210,14 @@ def branches_to(node: ast.AST) -> list[tuple[ast.If | ast.IfExp, bool]]:
             taken.append((outer, node is outer.body))
         node = outer
     return taken[::-1]
+
+
+def is_for_type_checkers(test: ast.expr) -> bool:
+    return last_name(test) in ("TYPE_CHECKING", "MYPY") or literal(test) is False
+
+
+def exists_at_run_time(node: ast.AST) -> bool:
+    return not any(taken and is_for_type_checkers(test.test) for test, taken in branches_to(node))
 
 
 def are_exclusive(first: ast.AST, second: ast.AST) -> bool:

@@ -21,9 +21,9 @@ def entered_functions(node: ast.AST) -> tuple[ast.AST, ...]:
     return tuple(dict.fromkeys(f.function for call in own_calls(node) for f in targets(call)))
 
 
-def reachable_calls(node: ast.AST) -> Iterator[ast.Call]:
-    """The calls in a statement or function, and in the repository's functions that they enter."""
-    return (call for code in reachable([node], entered_functions) for call in own_calls(code))
+def reachable_calls(*nodes: ast.AST) -> Iterator[ast.Call]:
+    """The calls in statements or functions, and in the repository's functions that they enter."""
+    return (call for code in reachable(nodes, entered_functions) for call in own_calls(code))
 
 
 def calling_functions(function: Callable) -> Iterator[Callable]:

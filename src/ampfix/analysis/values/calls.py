@@ -1,9 +1,10 @@
 """Calls in both directions: the functions that a call enters, and the calls of a function."""
 
 import ast
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from ampfix.analysis.queries import looking_forward, query
+from ampfix.analysis.queries import locally, looking_forward, query
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Callable,
@@ -13,6 +14,7 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     function_of,
     inner_scope,
+    last_name,
     parameters,
     parent,
     passed_to,
@@ -248,6 +250,38 @@ def function_uses(function: Callable) -> tuple["flow.Use", ...]:
     elif function.name == call_method_name(cls):
         found += (use for use in members.object_uses(cls, function.name) if call_of(use.node))
     return tuple(found)
+
+
+def uses_on(function: Callable, cls: ast.ClassDef) -> Sequence["flow.Use"]:
+    """Those uses of a method in which its receiver may be an object of `cls`.
+
+    A result that returns to these alone does not reach the other subclasses of a base class.
+    """
+    found = function_uses(function)
+    if cls is not class_of(function) and len(found) > 1:
+        by_class = _uses_by_receiver(function)
+        owners = (None, *members.relatives(cls))
+        found = tuple(dict.fromkeys(use for owner in owners for use in by_class.get(owner, ())))
+    return [members.with_receiver(use, cls) for use in found]
+
+
+@query(bottom={})
+def _uses_by_receiver(function: Callable) -> dict[ast.ClassDef | None, list["flow.Use"]]:
+    """Under None, those whose receiver may be of any class."""
+    found = defaultdict(list)
+    for use in function_uses(function):
+        node = use.node
+        if isinstance(node, ast.Attribute) and node.attr == getattr(function, "name", None):
+            node = node.value
+        owners: list[ast.ClassDef | None]
+        if isinstance(node, ast.Call) and last_name(node.func) == "super":
+            owners = [class_of(function_of(node))]
+        else:
+            values = locally(node, origins.origin, use.frame)
+            owners = [value.cls if isinstance(value, Instance) else None for value in values]
+        for owner in owners or [None]:
+            found[owner].append(use)
+    return found
 
 
 @query()

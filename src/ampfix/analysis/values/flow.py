@@ -328,7 +328,8 @@ class Flow:
 
     def bind_member(self, use: Use, cls: ast.ClassDef, name: str) -> None:
         """Follow the value from an attribute of the objects of a class."""
-        self.read_from(use, members.accesses(cls, name))
+        found = members.accesses(cls, name)
+        self.read_from(use, (members.with_receiver(access, cls) for access in found))
 
     def read_from(self, use: Use, accesses: Iterable[Use]) -> None:
         for access in accesses:
@@ -365,10 +366,13 @@ class Flow:
                 assert returning.call
                 self.push(Use(returning.call, use.path, returning.caller, use.mark))
         elif not library_flow.through_protocol(self, use, function):
-            self._return_to_all(use, function)
+            self._return_to_all(use, function, frame)
 
-    def _return_to_all(self, use: Use, function: Callable) -> None:
-        ends = calls.function_uses(function)
+    def _return_to_all(self, use: Use, function: Callable, frame: Frame | None) -> None:
+        cls = class_of(function)
+        if cls and frame and isinstance(frame.receiver, Instance):
+            cls = frame.receiver.cls
+        ends = calls.uses_on(function, cls) if cls else calls.function_uses(function)
         for end in ends:
             if call := call_of(end.node):
                 self.push(Use(call, use.path, end.frame, use.mark))

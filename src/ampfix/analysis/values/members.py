@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from ampfix.analysis.queries import looking_forward, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import always_precedes, loops_round, precedes
-from ampfix.analysis.syntax.definitions import reads
+from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import (
     block_of,
@@ -14,7 +14,6 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     contains,
     function_of,
-    last_name,
     literal,
     module_of,
     parent,
@@ -257,6 +256,25 @@ def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
     ]
 
 
+def relatives(cls: ast.ClassDef) -> list[ast.ClassDef]:
+    """The classes whose methods an object of `cls`, or of a subclass, may run."""
+    return _with_bases([cls, *classes.subclasses(cls)])
+
+
+def with_receiver(use: "flow.Use", cls: ast.ClassDef) -> "flow.Use":
+    """A use of `self` or `self.name` in a method that `cls` inherits, as its objects run it."""
+    function = function_of(use.node)
+    owner = class_of(function)
+    if use.frame or not function or owner is cls or owner not in classes.lineage(cls):
+        return use
+    read = use.node.value if isinstance(use.node, ast.Attribute) else use.node
+    if not isinstance(read, ast.Name) or definitions(read) != [classes.self_of(function)]:
+        return use
+    if origins.is_decorated(function, "classmethod"):
+        return use
+    return use._replace(frame=enter(function, receiver=Instance(cls)))
+
+
 def self_accesses(cls: ast.ClassDef, name: str) -> list["flow.Use"]:
     """Every `self.name` in which `self` may be an object of the class."""
     owners = _with_bases(_family(cls, name))
@@ -297,6 +315,16 @@ def _own_attributes(cls: ast.ClassDef) -> dict[str, list[ast.Attribute]]:
     return found
 
 
+@per_file
+def _super_attributes(tree: ast.Module) -> dict[tuple[object, str], list[ast.Attribute]]:
+    """Every `super().name` of a file, by class and name."""
+    found: dict[tuple[object, str], list[ast.Attribute]] = defaultdict(list)
+    for call in filter(None, map(call_of, module_of(tree).names.get("super", ()))):
+        if isinstance(above := parent(call), ast.Attribute):
+            found[class_of(function_of(call)), above.attr].append(above)
+    return found
+
+
 def super_accesses(cls: ast.ClassDef, name: str) -> list[ast.Attribute]:
     """Every `super().name` and `Class.name` that means this class's own member."""
     own = classes.method(cls, name)
@@ -304,10 +332,7 @@ def super_accesses(cls: ast.ClassDef, name: str) -> list[ast.Attribute]:
         node
         for child in classes.subclasses(cls)
         if own in classes.declared(classes.lineage(child)[1:], name)
-        for node in module_of(child).attributes.get(name, ())
-        if class_of(function_of(node)) is child
-        and isinstance(node.value, ast.Call)
-        and last_name(node.value.func) == "super"
+        for node in _super_attributes(module_of(child).tree).get((child, name), ())
     ]
     named = (parent(read) for read in references.readers(cls))
     return found + [n for n in named if isinstance(n, ast.Attribute) and n.attr == name]

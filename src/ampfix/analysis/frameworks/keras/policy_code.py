@@ -25,6 +25,7 @@ from ampfix.analysis.syntax.nodes import (
     parameters,
     parent,
     statement_of,
+    walk,
 )
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
@@ -89,7 +90,7 @@ def _property_reads(code: ast.AST) -> list[ast.Attribute]:
 
 @per_file
 def _calls_in(code: ast.AST) -> list[ast.Call]:
-    return [node for node in ast.walk(code) if isinstance(node, ast.Call)]
+    return [node for node in walk(code) if isinstance(node, ast.Call)]
 
 
 @query()

@@ -155,6 +155,7 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     return found
 
 
+@query(bottom=None)
 def _library_network(at: ast.AST) -> ast.ClassDef | None:
     """A package's public network that runs `at`, and that nothing in the repository builds."""
     function = function_of(at)

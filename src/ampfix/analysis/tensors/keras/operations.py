@@ -4,6 +4,7 @@ import ast
 
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS, Op
+from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.nodes import (
     argument,
     class_of,
@@ -146,6 +147,7 @@ def operation_on(node: ast.AST, frame: Frame | None) -> tuple[ast.AST, list[ast.
     return None
 
 
+@query(bottom="")
 def operations_home(code: ast.AST) -> str:
     """`tensorflow`, `keras.ops` or `keras.backend`: the one whose operations some code uses."""
     used = [api(call) for call in own_calls(code) if record(call)]

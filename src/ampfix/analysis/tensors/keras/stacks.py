@@ -1,8 +1,9 @@
 """The order of the layers in a `Sequential`, however they were put there."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from ampfix.analysis.syntax.control_flow import are_exclusive, branches_to
 from ampfix.analysis.syntax.nodes import (
@@ -96,11 +97,8 @@ def last_entries(found: Sequence[Entry], before: Entry | None = None) -> list[En
     if before is not None:
         earlier = found[: found.index(before)]
         found = [e for e in earlier if not are_exclusive(e.route[0], before.route[0])]
-    return [
-        entry
-        for number, entry in enumerate(found)
-        if not _is_covered(entry, list(found[number + 1 :]))
-    ]
+    later = ((found[n] for n in range(start, len(found))) for start in count(1))
+    return [entry for entry in found if not _is_covered(entry, next(later))]
 
 
 def _branches(route: Sequence[ast.AST]) -> list[tuple[ast.AST, bool]]:
@@ -108,15 +106,17 @@ def _branches(route: Sequence[ast.AST]) -> list[tuple[ast.AST, bool]]:
     return [branch for node in route for branch in branches_to(node)]
 
 
-def _is_covered(entry: Entry, later: list[Entry]) -> bool:
+def _is_covered(entry: Entry, later: Iterable[Entry]) -> bool:
     """Whether something is sure to be added after `entry`."""
     own = set(_branches(entry.route))
     here = module_of(entry.route[0])
-    conditions = [
-        [b for b in _branches(other.route) if b not in own and module_of(b[0]) is here]
-        for other in later
-        if not are_exclusive(entry.route[0], other.route[0])
-    ]
+    conditions = []
+    for other in later:
+        if not are_exclusive(entry.route[0], other.route[0]):
+            taken = _branches(other.route)
+            conditions.append([b for b in taken if b not in own and module_of(b[0]) is here])
+            if not conditions[-1]:
+                break
     return _always(conditions)
 
 
