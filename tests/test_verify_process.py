@@ -11,9 +11,11 @@ import time
 import venv
 from pathlib import Path
 
+import psutil
 import pytest
 from verify_support import AMPFIX, ampfix, contents, probe, verify, write
 
+from ampfix.verify.coverage import Coverage
 from ampfix.verify.probe import launch
 
 SEES = """
@@ -70,6 +72,23 @@ def test_an_error_in_served_text_is_placed_in_the_file_on_disk(tmp_path):
     assert list(map(str, run.crash.trace)) == ["train.py:2", "lib.py:2"]
 
 
+def test_a_script_that_starts_without_the_probe_is_reported(tmp_path):
+    script = """
+        import os, subprocess, sys
+
+        os.system(f"cd jobs && {sys.executable} score.py")
+        subprocess.run(f"{sys.executable} -m jobs.export", shell=True)
+        subprocess.run(["sh", "run.sh", sys.executable])
+        subprocess.run([sys.executable, "followed.py"])
+    """
+    names = ["jobs/export.py", "jobs/score.py", "plot.py"]
+    files = dict.fromkeys([*names, "followed.py"], "") | {"run.sh": "PYTHONPATH=. $1 plot.py"}
+    write(tmp_path, files | {"train.py": script})
+    run, _ = probe(tmp_path, "train.py")
+    assert list(run.unwatched) == names
+    assert f"names {', '.join(names)}." in " ".join(Coverage.of(run, run).sentences())
+
+
 def test_every_run_gets_the_same_random_numbers(tmp_path):
     script = (
         "import random\nrandom.seed()\nprint(random.random(), random.Random().random(), hash('a'))"
@@ -119,6 +138,8 @@ def test_the_programs_text_cannot_act_on_the_terminal(tmp_path):
 BREEDS = """
     import os, signal, subprocess, sys, time
 
+    if os.environ.get("PYTHONPATH", "").endswith("site"):
+        import jax  # The run is then a fork.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     open("train.py", "w").close()
     sleep = [sys.executable, "-c", "import time; time.sleep(120)"]
@@ -141,6 +162,13 @@ def living(folder):
     return [pid for pid in pids if os.path.exists(f"/proc/{pid}")]
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():
@@ -160,10 +188,11 @@ def test_no_child_outlives_its_run(tmp_path, sleep, timeout, status):
 
 @on_linux
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_child_and_no_change_outlives_ampfix(tmp_path, stop):
-    write(tmp_path, {"app/train.py": BREEDS, "open/empty": ""})
+@pytest.mark.parametrize("path", ["none", "site"])
+def test_no_child_and_no_change_outlives_ampfix(tmp_path, stop, path):
+    write(tmp_path, {"app/train.py": BREEDS, "open/empty": "", "site/jax.py": ""})
     before = contents(tmp_path / "app")
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    environment = os.environ | {"TMPDIR": str(tmp_path), "PYTHONPATH": str(tmp_path / path)}
     command = [*AMPFIX, "verify", "--allow-write=../open", "--", "train.py", "120"]
     with subprocess.Popen(
         command,
@@ -173,9 +202,11 @@ def test_no_child_and_no_change_outlives_ampfix(tmp_path, stop):
     ) as process:
         wait_until((tmp_path / "open/pids").exists)
         assert living(tmp_path)
+        family = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(stop)
     assert process.returncode == (130 if stop == signal.SIGINT else -stop)
     wait_until(lambda: not living(tmp_path) and not list(tmp_path.glob("ampfix-verify-*")))
+    wait_until(lambda: all(map(has_ended, family)))
     assert contents(tmp_path / "app") == before
 
 

@@ -87,10 +87,9 @@ def probe(folder, *command, python=sys.executable, timeout=300, steps=1000, serv
     workspace, served = discover([folder]), encoded(served or {})
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as scratch:
         patch.chdir(folder)
-        launcher = Launcher(
-            replace(Program.of(command, python), **program), workspace, Path(scratch), timeout
-        )
-        outcome = launcher.run(Plan(steps, served))
+        chosen = replace(Program.of(command, python), **program)
+        with Launcher(chosen, workspace, Path(scratch), timeout) as launcher:
+            outcome = launcher.run(Plan(steps, served))
     files = RanFiles(workspace, served)
     return read_run("run", outcome, files, steps), observations([(outcome.events, files)])
 

@@ -27,6 +27,7 @@ class Coverage:
     operators_left_out: tuple[str, ...] = ()
     models_left_out: tuple[str, ...] = ()
     ended_early: str | None = None
+    scripts_left_out: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, run: Run, reference: Run) -> "Coverage":
@@ -45,6 +46,7 @@ class Coverage:
             shadowed.operators_left_out,
             shadowed.models_left_out,
             shadowed.ended_early,
+            run.unwatched,
         )
 
     def sentences(self) -> Iterator[str]:
@@ -58,6 +60,11 @@ class Coverage:
             yield f"Not compared, having no float32 twin: {', '.join(self.operators_left_out)}."
         if self.models_left_out:
             yield f"Only the first calls of {', '.join(self.models_left_out)} were compared."
+        if self.scripts_left_out:
+            yield (
+                f"The program starts a command that names {', '.join(self.scripts_left_out)}. What "
+                "that runs has no edits, and was not compared."
+            )
         if self.steps_run and not self.first_loss_compared:
             yield (
                 "The first loss was not compared with the float32 run's, which had other random "

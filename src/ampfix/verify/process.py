@@ -1,18 +1,18 @@
-"""One run of the program under the probe, as a process."""
+"""The runs of the program under the probe, as processes."""
 
 import base64
 import codecs
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from ampfix.errors import AmpfixError, UnreadableError
 from ampfix.settings import Precision
@@ -21,6 +21,7 @@ from ampfix.sources.workspace import Workspace
 from ampfix.verify.device import Gpu
 from ampfix.verify.isolation import sandbox
 from ampfix.verify.isolation.run_folder import RunFolder
+from ampfix.verify.keeper import Keeper, Start
 from ampfix.verify.positions import RanFile
 from ampfix.verify.probe import launch
 from ampfix.verify.program import Program
@@ -81,60 +82,119 @@ class Outcome:
     """The lines in which it says that it may not write a file."""
 
 
-@dataclass(frozen=True, slots=True)
 class Launcher:
-    program: Program
-    workspace: Workspace
-    scratch: Path
-    """A temporary folder, which is removed if ampfix is killed."""
+    """Makes the runs of one program, one at a time. Leaving it ends the fork server."""
 
-    timeout: float
-    on_step: Callable[[int], None] = lambda _steps: None
-    on_output: Callable[[str], None] | None = None
+    def __init__(
+        self,
+        program: Program,
+        workspace: Workspace,
+        scratch: Path,
+        timeout: float,
+        on_output: Callable[[str], None] | None = None,
+    ) -> None:
+        """`scratch` is a temporary folder, which is removed if ampfix is killed."""
+        self.program = program
+        self.workspace = workspace
+        self.scratch = scratch.resolve()
+        self.timeout = timeout
+        self.on_output = on_output
+        self._written = self.scratch / "written"
+        """A run that adds a file to this list must start again: see `probe/databases.py`."""
+        self._scouts = sys.platform == "linux" and not program.is_launcher
+        """Whether the next run is to find out what a fork server must import."""
+        self._server: Start | None = None
+        self._stack = ExitStack()
 
-    def run(self, plan: Plan, output: Path | None = None) -> Outcome:
+    def __enter__(self) -> Self:
+        self._keeper = Keeper(self.scratch)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            self._keeper.close()
+
+    def run(
+        self,
+        plan: Plan,
+        output: Path | None = None,
+        on_step: Callable[[int], None] = lambda _steps: None,
+    ) -> Outcome:
         """What the program writes among the user's files ends up in `output`, or nowhere."""
         if self.program.is_sandboxed:
             sandbox.require()
         self._written.touch()
-        while (outcome := self._attempt(plan, output)) is None:
+        while (outcome := self._attempt(plan, output, on_step)) is None:
             pass
         self._check_start(outcome)
         return outcome
 
-    @property
-    def _written(self) -> Path:
-        """A run that adds a file to this list must start again: see `probe/databases.py`."""
-        return self.scratch.resolve() / "written"
-
-    def _attempt(self, plan: Plan, output: Path | None) -> Outcome | None:
-        scratch, known = self.scratch.resolve(), self._written.stat().st_size
-        with tempfile.TemporaryDirectory(dir=scratch) as name:
+    @contextmanager
+    def _prepared(
+        self, plan: Plan, conditions: Event | None = None
+    ) -> Iterator[tuple[Start, RunFolder, Path]]:
+        """How to start a process, its mirror and its journal. `conditions` make it the server."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             plan_file, journal, log = (Path(name, part) for part in ("plan", "journal", "log"))
-            writable = [scratch, *self.program.writable]
+            writable = [self.scratch, *self.program.writable]
             folder = RunFolder(Path(name), self.workspace.root.resolve(), writable)
             with folder.laid_out() as (here, environment):
                 journal.touch()
+                log.touch()
                 facts = self._plan(plan, Path(name)) | {
                     "journal": journal,
                     "folder": here,
                     "written": self._written,
                     "mirror": folder.arguments,
-                    "links": folder.links_outside,
-                    "writable": folder.writable if self.program.is_sandboxed else None,
+                    "scouts": self._scouts,
+                    "conditions": conditions,
                 }
                 plan_file.write_text(json.dumps(facts, default=str), encoding="utf-8")
-                with log.open("ab") as sink, log.open("rb") as said, journal.open("rb") as events:
-                    outcome = self._supervise(
-                        plan, plan_file, environment, folder.mirror.top, sink, said, events
-                    )
+                own = {**_ENVIRONMENT, **({} if plan.times else _UNCOMPILED), **environment}
+                start = Start(
+                    how="server" if conditions else "afresh",
+                    command=[self.program.python, launch.__file__, str(plan_file)],
+                    environment={**_DEFAULT_ENVIRONMENT, **os.environ, **own},
+                    folder=here,
+                    log=str(log),
+                    writable=folder.writable if self.program.is_sandboxed else None,
+                    links=folder.links_outside,
+                )
+                yield start, folder, journal
+
+    def _attempt(
+        self, plan: Plan, output: Path | None, on_step: Callable[[int], None]
+    ) -> Outcome | None:
+        known = self._written.stat().st_size
+        with self._prepared(plan) as (start, folder, journal):
+            # A fork inherits the server's sandbox.
+            if self._server and self._server["writable"] == start["writable"]:
+                start["how"] = "fork"
+            else:
+                self._server = None
+            with open(start["log"], "rb") as said, journal.open("rb") as events:
+                outcome = self._supervise(start, folder.mirror.top, said, events, on_step)
+            if outcome is None:
+                self._server = None
+                return None
+            for event in outcome.events:
+                if event["event"] == "start-again":
+                    self._start_server(event["conditions"])
+                    return None
             if self._written.stat().st_size > known:
                 return None
-            if outcome.status and shutil.disk_usage(name).free < _ROOM:
+            if outcome.status and shutil.disk_usage(self.scratch).free < _ROOM:
                 raise _no_room()
             if output:
                 folder.gather(output)
         return outcome
+
+    def _start_server(self, conditions: Event | None) -> None:
+        """With no `conditions`, all further runs start afresh."""
+        self._server, self._scouts = None, False
+        if conditions:
+            self._server, _, _ = self._stack.enter_context(self._prepared(Plan(0), conditions))
+            self._keeper.start(self._server)
 
     def _plan(self, plan: Plan, folder: Path) -> dict[str, Any]:
         root = self.workspace.root.resolve()
@@ -151,7 +211,7 @@ class Launcher:
             "served": {path: base64.b64encode(data).decode() for path, data in served.items()},
             "configs": self._configs(plan, folder),
             "edited": self._edited(plan),
-            "scratch": self.scratch.resolve(),
+            "scratch": self.scratch,
         }
 
     def _edited(self, plan: Plan) -> dict[str, list[int]]:
@@ -189,17 +249,13 @@ class Launcher:
 
     def _supervise(
         self,
-        plan: Plan,
-        plan_file: Path,
-        environment: Mapping[str, str],
+        start: Start,
         mirror: str,
-        sink: IO[bytes],
         output: IO[bytes],
         journal: IO[bytes],
-    ) -> Outcome:
-        """Paths in the `mirror` are reported as the user's own."""
-        probe = [self.program.python, launch.__file__, str(plan_file)]
-        compilers = {} if plan.times else _UNCOMPILED
+        on_step: Callable[[int], None],
+    ) -> Outcome | None:
+        """None if there was no server to fork it. Paths in the `mirror` become the user's own."""
         events: list[Event] = []
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         deadline, has_ended, timed_out = time.monotonic() + self.timeout, False, False
@@ -213,34 +269,27 @@ class Launcher:
             events.extend(new)
             return new
 
-        # Leaving the block, for whatever reason, tells the keeper to end, and waits for it.
-        with subprocess.Popen(
-            [sys.executable, "-P", "-B", "-m", "ampfix.verify.keeper", str(plan_file), *probe],
-            stdin=subprocess.PIPE,
-            stdout=sink,
-            stderr=sink,
-            env={**_DEFAULT_ENVIRONMENT, **os.environ, **_ENVIRONMENT, **compilers, **environment},
-            start_new_session=True,
-        ) as process:
-            try:
-                while process.poll() is None and self._written.stat().st_size == known:
-                    kinds = {event["event"] for event in catch_up()}
-                    if kinds & {"step", "tick"}:
-                        self.on_step(sum(event["event"] in ("step", "tick") for event in events))
-                    if kinds & {"stop", "crashed"} and not has_ended:
-                        deadline, has_ended = time.monotonic() + _GRACE, True
-                    if time.monotonic() > deadline:
-                        timed_out = not has_ended
-                        break
-                    time.sleep(0.05)
-            finally:
-                process.communicate(b".")
+        self._keeper.start(start)
+        try:
+            while not self._keeper.has_ended(0.05) and self._written.stat().st_size == known:
+                kinds = {event["event"] for event in catch_up()}
+                if kinds & {"step", "tick"}:
+                    on_step(sum(event["event"] in ("step", "tick") for event in events))
+                if kinds & {"stop", "crashed"} and not has_ended:
+                    deadline, has_ended = time.monotonic() + _GRACE, True
+                if "start-again" in kinds or time.monotonic() > deadline:
+                    timed_out = not has_ended
+                    break
+        finally:
+            status = self._keeper.stop()
+        if status is None:
+            return None
         catch_up()
         output.seek(0)
         refused = tuple(line.replace(mirror, "") for line in sandbox.refusals(output))
         output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
         tail = output.read().decode(errors="replace").replace(mirror, "")
-        return Outcome(events, process.returncode, timed_out, tail, refused)
+        return Outcome(events, status, timed_out, tail, refused)
 
     def _check_start(self, outcome: Outcome) -> None:
         python = self.program.python

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ampfix.errors import AmpfixError
+from ampfix.verify.probe.launch import FRAMEWORKS
 
-FRAMEWORKS = ("torch", "tensorflow", "keras", "tf_keras", "jax")
 _LAUNCHERS = {"torchrun": "torch.distributed.run", "accelerate": "accelerate.commands.launch"}
 
 
@@ -57,10 +57,14 @@ class Program:
         return not self.is_module and self.target.lower().endswith(".ipynb")
 
     @property
+    def is_launcher(self) -> bool:
+        return self.target in _LAUNCHERS.values()
+
+    @property
     def scripts(self) -> list[Path]:
         """The files that the command names: the script, a local module, or a launcher's script."""
         names = [self.target]
-        if self.target in _LAUNCHERS.values():
+        if self.is_launcher:
             names = [word for word in self.arguments if word.endswith(".py")][:1]
         elif self.is_module:
             names = [self.target.replace(".", "/") + end for end in (".py", "/__main__.py")]

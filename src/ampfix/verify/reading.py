@@ -68,6 +68,7 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         half=tuple(dtype for dtype in HALF if dtype in dtypes or shadowed.work.get(dtype)),
         held=tuple(sorted({event["dtype"] for event in every["held"]})),
         why_ignored=next((event["reason"] for event in every["ignored"]), None),
+        unwatched=tuple(sorted({files.show_path(event["path"]) for event in every["unwatched"]})),
         was_wrapped=bool(every["autocast"]),
         is_traced=bool(every["graph"]),
         was_stopped=bool(every["stop"]),

@@ -206,6 +206,9 @@ class Run:
     why_ignored: str | None = None
     """Why a library left the precision that it was asked for unused."""
 
+    unwatched: tuple[str, ...] = ()
+    """The scripts named in commands that it started without the probe."""
+
     was_wrapped: bool = False
     """Whether the probe put autocast round its models."""
 

@@ -28,9 +28,10 @@ from ampfix.verify.gain import WARM_UP, Gain, StepTime
 from ampfix.verify.mending import mend_for
 from ampfix.verify.observing import observations
 from ampfix.verify.positions import RanFiles
+from ampfix.verify.probe.launch import FRAMEWORKS
 from ampfix.verify.probe.shadows.schedule import STEPS
 from ampfix.verify.process import Event, Launcher, Plan
-from ampfix.verify.program import FRAMEWORKS, Program
+from ampfix.verify.program import Program
 from ampfix.verify.reading import read_run
 from ampfix.verify.runs import Crash, Run
 from ampfix.verify.symptoms import Symptom
@@ -122,10 +123,14 @@ class Verifier:
     def __enter__(self) -> Self:
         self._scratch = tempfile.TemporaryDirectory(prefix="ampfix-verify-")
         self._output = Path(tempfile.mkdtemp(prefix="ampfix-output-"))
+        scratch, timeout = Path(self._scratch.name), self.limits.timeout
+        launcher = Launcher(self.program, self.workspace, scratch, timeout, self._on_output)
+        self._launcher = launcher.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._scratch.cleanup()
+        with self._scratch:
+            self._launcher.__exit__()
         with contextlib.suppress(OSError):
             self._output.rmdir()
 
@@ -267,11 +272,7 @@ class Verifier:
         output = self._output / name if is_kept else None
         if output:
             shutil.rmtree(output, ignore_errors=True)
-        scratch, timeout = Path(self._scratch.name), self.limits.timeout
-        launcher = Launcher(
-            self.program, self.workspace, scratch, timeout, on_step, self._on_output
-        )
-        outcome = launcher.run(replace(plan, gpu=self.choice.gpu), output)
+        outcome = self._launcher.run(replace(plan, gpu=self.choice.gpu), output, on_step)
         self.refused |= dict.fromkeys(outcome.refused)
         files = RanFiles(self.workspace, plan.served, self.show_path)
         if is_kept:

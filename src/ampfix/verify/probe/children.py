@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import multiprocessing.process
 import multiprocessing.spawn
 import os
+import re
 import runpy
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from .files import Files
+from .journal import Journal
 from .patching import Function, around
+from .redirection import is_path
 
 _LAUNCHER = os.path.join(os.path.dirname(__file__), "launch.py")
 _FLAGS = ("-u", "-B", "-O", "-OO", "-s", "-E")
 _LAUNCHERS = ("torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch")
+_WORD = re.compile(r"[\w./-]+")
 
 
 class _StartsProbe:
@@ -29,8 +34,27 @@ class _StartsProbe:
         return runpy.run_path, (_LAUNCHER, {"PLAN": self.plan_file}, "__ampfix_worker__")
 
 
-def follow(plan_file: str, files: Files, finish: Callable[[], None]) -> None:
-    """`finish` is called as a worker's work ends."""
+def follow(
+    plan_file: str, journal: Journal, paths: Collection[str], finish: Callable[[], None]
+) -> None:
+    """`paths` are the workspace's Python files. `finish` is called as a worker's work ends."""
+    files = journal.files
+
+    def note_unwatched(command: Any, folder: Any = None) -> None:
+        words = command if isinstance(command, (list, tuple)) else [command]
+        text = " ".join(os.fsdecode(word) for word in words if is_path(word))
+        for name in _scripts_in(text, os.fsdecode(folder or "")):
+            # The command may change its folder first.
+            end = "/" + os.path.normpath(name).rpartition("../")[2]
+            alike = [path for path in paths if f"/{path}".endswith(end)]
+            known = files.path(os.path.join(os.fsdecode(folder or ""), name))
+            for path in [known] if known else alike:
+                journal.once("unwatched", path=path)
+
+    @around(os, "system")
+    def system(original: Function, command: Any) -> Any:
+        note_unwatched(command)
+        return original(command)
 
     @around(multiprocessing.spawn, "get_preparation_data")
     def with_probe(original: Function, name: str) -> Any:
@@ -43,11 +67,28 @@ def follow(plan_file: str, files: Files, finish: Callable[[], None]) -> None:
 
     @around(subprocess.Popen, "__init__")
     def start(original: Function, process: Any, args: Any, *rest: Any, **kwargs: Any) -> None:
+        position = None
         if isinstance(args, (list, tuple)) and all(isinstance(a, (str, os.PathLike)) for a in args):
             words = [os.fspath(word) for word in args]
             if position := _program_in(words, files, kwargs.get("cwd")):
                 args = [*words[:position], _LAUNCHER, plan_file, *words[position:]]
+        if not position:
+            note_unwatched(args, kwargs.get("cwd"))
         original(process, args, *rest, **kwargs)
+
+
+def _scripts_in(command: str, folder: str, depth: int = 3) -> Iterator[str]:
+    """The Python files that a command names, or the shell scripts that it names."""
+    words = _WORD.findall(command)
+    for before, word in zip(["", *words], words):
+        if word.endswith(".py"):
+            yield word
+        elif before == "-m":
+            yield from (word.replace(".", "/") + end for end in (".py", "/__main__.py"))
+        elif word.endswith(".sh") and depth:
+            script = os.path.join(folder, word)
+            with contextlib.suppress(OSError), open(script, errors="replace") as file:
+                yield from _scripts_in(file.read(), folder, depth - 1)
 
 
 def _program_in(words: list[str], files: Files, folder: Any) -> int | None:

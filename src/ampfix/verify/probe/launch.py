@@ -5,6 +5,7 @@ import sys
 
 TOO_OLD = 86
 OLDEST = (3, 9)
+FRAMEWORKS = ("torch", "tensorflow", "keras", "tf_keras", "jax")
 _PACKAGE = "_ampfix_probe"
 
 

@@ -47,7 +47,7 @@ class ImportWatcher:
 
     def install(self) -> None:
         sys.meta_path.insert(0, self)
-        self._call_hooks()
+        self.catch_up()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in self._hooks or name in self._finding:
@@ -67,11 +67,11 @@ class ImportWatcher:
             original(module)
         finally:
             self._importing -= 1
-        # TensorFlow and Keras import each other: neither is whole until the outer one is.
-        if not self._importing:
-            self._call_hooks()
+        self.catch_up()
 
-    def _call_hooks(self) -> None:
-        for name in list(self._hooks):
+    def catch_up(self) -> None:
+        """Call the hooks of the modules that are there."""
+        # TensorFlow and Keras import each other: neither is whole until the outer one is.
+        for name in [] if self._importing else list(self._hooks):
             if sys.modules.get(name) is not None and name in self._hooks:
                 self._hooks.pop(name)(sys.modules[name])

@@ -8,22 +8,31 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import children, crashes, seeds, starting, trackers
+from . import children, crashes, forking, seeds, starting, trackers
 from .devices import Devices
 from .files import Files, serve_configs
 from .journal import Journal, leave
 from .mirror import Mirror
 from .patching import Function, ImportWatcher, around
+from .redirection import Redirection
 from .watching import Timing, Watch
 from .writes import redirect
 
 
+def _read(plan_file: str) -> Any:
+    with open(plan_file, encoding="utf-8") as stream:
+        return json.load(stream)
+
+
+def _redirect(plan: Any) -> Redirection:
+    return redirect(Mirror(*plan["mirror"]), plan["written"])
+
+
 class _Session:
-    def __init__(self, plan_file: str) -> None:
-        with open(plan_file, encoding="utf-8") as stream:
-            self.plan = json.load(stream)
+    def __init__(self, plan_file: str, server: forking.Server | None = None) -> None:
+        self.plan = _read(plan_file)
         self.plan_file = plan_file
-        self.redirection = redirect(Mirror(*self.plan["mirror"]), self.plan["written"])
+        self.redirection = server.redirection if server else _redirect(self.plan)
         self.files = Files(self.plan["paths"], self.plan["served"], self.redirection.real_path)
         self.journal = Journal(self.plan, self.files)
         self.devices = Devices(self.plan, self.journal, self.refuse)
@@ -38,7 +47,9 @@ class _Session:
         self.devices.install()
         hooks = {"numpy.random": seeds.seed_numpy, **self.watch.install()}
         ImportWatcher({name: self._guarded(hook) for name, hook in hooks.items()}).install()
-        children.follow(self.plan_file, self.files, self.watch.finish)
+        children.follow(
+            self.plan_file, self.journal, self.plan["paths"].values(), self.watch.finish
+        )
 
         @around(threading, "excepthook")
         def thread_failed(original: Function, failure: Any) -> None:
@@ -67,16 +78,23 @@ class _Session:
         self.journal.write("error", step=self.journal.step, **crashes.describe(error, self.files))
 
 
-def install(plan_file: str) -> _Session:
-    session = _Session(plan_file)
+def install(plan_file: str, server: forking.Server | None = None) -> _Session:
+    session = _Session(plan_file, server)
     session.install()
     return session
 
 
 def run_program(plan_file: str, command: Sequence[str], has_script_folder: bool) -> None:
-    session = install(plan_file)
+    server, is_first = None, not command
+    if (plan := _read(plan_file))["conditions"]:
+        server = forking.Server(plan, _redirect(plan))
+        plan_file = server.fork_runs()
+    session = install(plan_file, server)
     session.journal.write("start")
-    is_first = not command
+    if server:
+        forking.Handover(session.journal, server, session.plan["times"])
+    elif is_first and plan["scouts"]:
+        forking.Scout(session.journal)
     command = command or list(map(session.redirection.in_command, session.plan["command"]))
     try:
         starting.run(command, session.files, has_script_folder)

@@ -10,7 +10,7 @@ from typing import Any
 
 from .patching import Function, ImportWatcher, around
 
-_SETTINGS = {
+SETTINGS = {
     "WANDB_MODE": "disabled",
     "WANDB_ERROR_REPORTING": "false",
     "COMET_AUTO_LOG_DISABLE": "1",
@@ -39,7 +39,7 @@ def switch_off(folder: str) -> None:
     The hooks apply the same settings where the program names a mode or a server itself.
     """
     store = pathlib.Path(folder).as_uri()
-    os.environ.update(_SETTINGS, MLFLOW_TRACKING_URI=store, MLFLOW_REGISTRY_URI=store)
+    os.environ.update(SETTINGS, MLFLOW_TRACKING_URI=store, MLFLOW_REGISTRY_URI=store)
     for name in _THEIR_RUNS:
         os.environ.pop(name, None)
 
