@@ -41,6 +41,7 @@ def run(
             "review": review,
             "progress": progress,
         }
+        progress("reading", 0)
         if branch is None:
             done = api.analyse(paths, chosen, since=since, **options)
         else:

@@ -5,7 +5,7 @@ import re
 import shutil
 import sys
 import textwrap
-import time
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from types import TracebackType
@@ -119,12 +119,16 @@ def relocated(item: Citing, show_path: Callable[[str], str]) -> Citing:
 
 
 class ProgressBar:
-    """An engine `Progress` that shows itself on a terminal, once a run has proved to be long."""
+    """An engine `Progress` that shows itself on a terminal, once a run has proved to be long.
+
+    A timer starts it and a thread draws it, so it also moves during one long step.
+    """
 
     def __init__(self) -> None:
         self._shows = is_terminal(err=True) and os.environ.get("TERM") != "dumb"
-        self._due = time.monotonic() + _PATIENCE
+        self._timer: threading.Timer | None = None
         self._bar: Progress | None = None
+        self._state = "", 0.0
 
     def __enter__(self) -> "ProgressBar":
         return self
@@ -135,34 +139,42 @@ class ProgressBar:
         self.hide()
 
     def __call__(self, what: str, share: float) -> None:
-        if not self._shows or time.monotonic() < self._due:
-            return
-        self._bar = self._bar or self._start()
-        self._bar.update(self._bar.task_ids[0], description=printable(what), completed=share)
-        self._bar.refresh()
-        self._due = time.monotonic() + 0.1
+        self._state = printable(what), share
+        if self._bar:
+            self._update(self._bar)
+        elif self._shows and not self._timer:
+            self._timer = threading.Timer(_PATIENCE, self._show)
+            self._timer.daemon = True
+            self._timer.start()
 
     def hide(self) -> None:
         """Clear the bar, as before a question. It comes back if the run goes on for long."""
+        if self._timer:
+            self._timer.cancel()
+            self._timer.join()
         if self._bar:
             self._bar.stop()
-            self._bar = None
-        self._due = time.monotonic() + _PATIENCE
+        self._timer = self._bar = None
 
-    @staticmethod
-    def _start() -> "Progress":
+    def _update(self, bar: "Progress") -> None:
+        what, share = self._state
+        bar.update(bar.task_ids[0], description=what, completed=share)
+
+    def _show(self) -> None:
         from rich import progress
         from rich.console import Console
 
         bar = progress.Progress(
+            progress.SpinnerColumn("line"),
             progress.TextColumn("{task.description:<16}", markup=False),
             progress.BarColumn(),
             progress.TaskProgressColumn(),
             console=Console(stderr=True),
-            auto_refresh=False,
+            refresh_per_second=4,
             transient=True,
             redirect_stdout=False,
         )
         bar.add_task("", total=1)
+        self._update(bar)
         bar.start()
-        return bar
+        self._bar = bar

@@ -114,6 +114,19 @@ def test_a_long_run_shows_a_progress_bar_and_clears_it(folder, tmp_path):
     assert "%" not in ampfix(folder, "check", "--plugin", path).stderr
 
 
+def test_the_progress_bar_appears_during_one_long_step(folder, tmp_path):
+    plugin = """import time
+from ampfix.rule import Rule
+def wait(repository):
+    time.sleep(1.5)
+    return ()
+RULE = Rule("slow", "Wait.", lambda project, module: (), survey=wait, triggers=("absent",))
+"""
+    path = write(tmp_path, {"slow.py": plugin}) / "slow.py"
+    output = Terminal(folder, "check", "--plugin", path, "--select", "slow").finish()
+    assert re.search(r"slow .*0%", output)
+
+
 def test_review_shows_the_reason_the_evidence_and_the_diff(folder):
     shown = screen(Terminal(folder, "migrate", "-i").answer("n", "y", "n", "y").finish())
     for text in (

@@ -102,6 +102,7 @@ class Asker:
             module = self.project.module(path)
             return rule.check(module.project, module) if module else ()
 
+        progress(0)
         if rule.survey and (scope is None or WHOLE in scope):
             yield WHOLE, partial(rule.survey, self.project)
         found = {
