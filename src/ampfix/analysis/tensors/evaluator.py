@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from ampfix.analysis.queries import query
-from ampfix.analysis.values import calls, containers
+from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import APPLIED, Frame, Key, Made, Part, Value, Wild, whole_of
-from ampfix.analysis.values.origins import is_none, origin
+from ampfix.analysis.values.origins import is_none, origin, returned
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ class Domain(ABC, Generic[T]):
 
     def of_results(self, runs: Iterable[Frame], key: Key | None = None) -> T:
         """What some runs of the repository's own functions return, or hold at `key` of that."""
-        values = [value for run in runs for value in calls.returned(run)]
+        values = [value for run in runs for value in returned(run)]
         return self.of_values(values if key is None else containers.items(values, key))
 
     def _dispatch(self, node: ast.AST, value: Made | Part) -> T:

@@ -123,6 +123,21 @@ Key = int | str | Field | Wild
 Path = tuple[Key, ...]
 
 
+class Use(NamedTuple):
+    """The value of `node`, run in `frame`, holds the followed value at `path` (or is it).
+
+    `mark` is the caller's own note, carried along unchanged.
+    """
+
+    node: ast.AST
+    path: Path = ()
+    frame: Frame | None = None
+    mark: str = ""
+
+    def at(self, node: ast.AST, path: Path | None = None) -> Use:
+        return Use(node, self.path if path is None else path, self.frame, self.mark)
+
+
 def _depth(value: Value | Frame | None) -> int:
     frame = value.frame if isinstance(value, Instance) else value
     return frame.depth if isinstance(frame, Frame) else 0

@@ -13,7 +13,6 @@ from ampfix.analysis.syntax.nodes import (
     call_of,
     class_of,
     function_of,
-    inner_scope,
     last_name,
     parameters,
     parent,
@@ -21,25 +20,25 @@ from ampfix.analysis.syntax.nodes import (
     position,
     walk_running,
 )
-from ampfix.analysis.values import classes, containers, flow, members, origins, references
+from ampfix.analysis.values import classes, containers, members, origins, references
 from ampfix.analysis.values.abstract import (
     AUTOCAST,
     Class,
     Frame,
     Function,
-    Generator,
     Instance,
     Made,
     Part,
     Unknown,
+    Use,
     Value,
     Values,
-    Wild,
     calls_by_name,
     distinct,
     enter,
     unknown,
 )
+from ampfix.analysis.values.providers import PROVIDERS
 
 _FEW_CALLERS = 16
 
@@ -95,20 +94,6 @@ def recursive_calls(frame: Frame | None) -> list[Frame]:
     own = (node for node in walk_running(function) if isinstance(node, ast.Call))
     named = (call for call in own if calls_by_name(call, function))
     return [inner for call in named for inner in targets(call, frame) if inner.function is function]
-
-
-def returned(frame: Frame) -> Iterator[Value]:
-    scope = inner_scope(frame.function)
-    if scope.yields:
-        yield Generator(frame)
-    for value in [] if scope.yields else scope.returns:
-        yield from origins.origin(value, frame)
-
-
-def yielded(frame: Frame) -> Iterator[Value]:
-    for node in inner_scope(frame.function).yields:
-        values = origins.origin(node.value, frame)
-        yield from values if isinstance(node, ast.Yield) else containers.items(values, Wild.EACH)
 
 
 def explicit_parameters(frame: Frame) -> list[ast.arg]:
@@ -201,14 +186,6 @@ def spread_values(call: ast.Call, name: str, frame: Frame | None = None) -> Iter
     return containers.items(spread(call, frame), name)
 
 
-def is_keywords(value: Value) -> bool:
-    """Whether `value` is a function's `**` parameter."""
-    if not isinstance(value, Unknown) or not isinstance(value.node, ast.arg):
-        return False
-    function = function_of(value.node)
-    return function is not None and value.node is function.args.kwarg
-
-
 @query()
 def keyword_values(parameter: ast.arg, frame: Frame | None, name: str) -> Values:
     """What a `**` parameter holds under `name`, in `frame` or in any call. An unknown part stands
@@ -232,27 +209,26 @@ def keyword_values(parameter: ast.arg, frame: Frame | None, name: str) -> Values
 
 
 @query()
-def function_uses(function: Callable) -> tuple["flow.Use", ...]:
+def function_uses(function: Callable) -> tuple[Use, ...]:
     """Where a function ends up: called, or handed to a library."""
     cls = class_of(function) if isinstance(function, Def) else None
     if cls is None or not isinstance(function, Def):
-        return tuple(use for use in flow.uses(function) if not use.path)
-    walk = flow.Flow(members.super_accesses(cls, function.name))
-    for use in () if function.name == "__init__" else members.accesses(cls, function.name):
-        walk.push(use)
-    found = [use for use in walk if not use.path]
+        return tuple(use for use in PROVIDERS.uses(function) if not use.path)
+    starts = list(map(Use, members.super_accesses(cls, function.name)))
+    starts += () if function.name == "__init__" else members.accesses(cls, function.name)
+    found = [use for use in PROVIDERS.follow(starts) if not use.path]
     if function.name == "__init__":
         makers = [
             c for c in (cls, *classes.subclasses(cls)) if classes.method(c, "__init__") is function
         ]
         made = (use for maker in makers for use in members.constructions(maker))
-        found += (flow.Use(u.node.func, (), u.frame) for u in made if isinstance(u.node, ast.Call))
+        found += (Use(u.node.func, (), u.frame) for u in made if isinstance(u.node, ast.Call))
     elif function.name == call_method_name(cls):
         found += (use for use in members.object_uses(cls, function.name) if call_of(use.node))
     return tuple(found)
 
 
-def uses_on(function: Callable, cls: ast.ClassDef) -> Sequence["flow.Use"]:
+def uses_on(function: Callable, cls: ast.ClassDef) -> Sequence[Use]:
     """Those uses of a method in which its receiver may be an object of `cls`.
 
     A result that returns to these alone does not reach the other subclasses of a base class.
@@ -266,7 +242,7 @@ def uses_on(function: Callable, cls: ast.ClassDef) -> Sequence["flow.Use"]:
 
 
 @query(bottom={})
-def _uses_by_receiver(function: Callable) -> dict[ast.ClassDef | None, list["flow.Use"]]:
+def _uses_by_receiver(function: Callable) -> dict[ast.ClassDef | None, list[Use]]:
     """Under None, those whose receiver may be of any class."""
     found = defaultdict(list)
     for use in function_uses(function):

@@ -8,12 +8,13 @@ from ampfix.analysis.library.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENC
 from ampfix.analysis.queries import locally, looking_forward, query
 from ampfix.analysis.syntax.nodes import (
     argument,
+    inner_scope,
     last_name,
     literal,
     method_call_on,
     parent,
 )
-from ampfix.analysis.values import calls, classes, flow, origins
+from ampfix.analysis.values import classes, origins
 from ampfix.analysis.values.abstract import (
     APPLIED,
     Class,
@@ -30,6 +31,7 @@ from ampfix.analysis.values.abstract import (
     Wild,
     distinct,
 )
+from ampfix.analysis.values.providers import PROVIDERS
 
 _DISPLAYS = ast.Tuple | ast.List | ast.Set | ast.ListComp | ast.SetComp | ast.GeneratorExp
 _PAIRING = ("builtins.enumerate", "builtins.zip", ".items")
@@ -151,7 +153,7 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
             if key is Wild.SLICE:
                 return (whole,)
             if isinstance(whole, Generator):
-                return tuple(calls.yielded(whole.frame))
+                return tuple(_yielded(whole.frame))
             return _contents(whole.node, whole, key)
         case Made(node=ast.Call() as call):
             if whole.api == APPLIED:
@@ -160,8 +162,8 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
                 found = origins.injected(whole, key)
             if whole.api == ".values" and isinstance(call.func, ast.Attribute):
                 found = _mapped(call.func.value, whole.frame)
-        case Unknown(ast.arg() as parameter) if isinstance(key, str) and calls.is_keywords(whole):
-            found = calls.keyword_values(parameter, whole.frame, key)
+        case Unknown(ast.arg() as parameter) if isinstance(key, str) and origins.is_keywords(whole):
+            found = PROVIDERS.keyword_values(parameter, whole.frame, key)
         case Instance():
             found = _record_item(whole.call, whole.frame, key) if whole.call else ()
             if not found and not isinstance(key, Field):
@@ -171,6 +173,12 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
         ):
             found = _paired(call, made, whole.key, key)
     return found or _part(whole, key, subscript)
+
+
+def _yielded(frame: Frame) -> Iterator[Value]:
+    for node in inner_scope(frame.function).yields:
+        values = origins.origin(node.value, frame)
+        yield from values if isinstance(node, ast.Yield) else items(values, Wild.EACH)
 
 
 def _part(whole: Value, key: Key, subscript: ast.Subscript | None) -> Values:
@@ -193,10 +201,10 @@ def _mapped(owner: ast.expr, frame: Frame | None) -> Values:
 def _served(cls: ast.ClassDef, instance: Instance, iterated: bool) -> Values:
     """What an object's own `__iter__` or `__getitem__` hands out."""
     if iterators := classes.method_frames(instance, "__iter__") if iterated else []:
-        made = (value for frame in iterators for value in calls.returned(frame))
+        made = (value for frame in iterators for value in origins.returned(frame))
         return distinct(items((v for v in made if isinstance(v, Generator)), Wild.EACH), cls)
     frames = classes.method_frames(instance, "__getitem__")
-    return distinct((value for frame in frames for value in calls.returned(frame)), cls)
+    return distinct((value for frame in frames for value in origins.returned(frame)), cls)
 
 
 @query()
@@ -226,7 +234,7 @@ def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Val
     """The result of `.get()`, `.pop()` or `.copy()` on a container."""
     if method not in TAKERS and method != "copy":
         return ()
-    is_keyed = is_mapping(owner) or calls.is_keywords(owner)
+    is_keyed = is_mapping(owner) or origins.is_keywords(owner)
     if not is_keyed and not is_container(owner):
         return ()
     if method == "copy":
@@ -300,7 +308,7 @@ class Store:
 @query()
 def stores(container: ast.AST) -> tuple[Store, ...]:
     found = []
-    for use in flow.uses(container):
+    for use in PROVIDERS.uses(container):
         above = parent(use.node)
         if use.path:
             continue

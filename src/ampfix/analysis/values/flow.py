@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from ampfix.analysis.cut_offs import Limits
 from ampfix.analysis.queries import cut_off, limits, query, until_cut_off
@@ -42,30 +41,24 @@ from ampfix.analysis.values.abstract import (
     Wild,
     frame_of,
 )
+from ampfix.analysis.values.abstract import Use as Use
 from ampfix.analysis.values.loop_keys import KeptKeys
 
 _BINDINGS = Def | ast.ClassDef | ast.arg
-
-
-class Use(NamedTuple):
-    """The value of `node`, run in `frame`, holds the followed value at `path` (or is it).
-
-    `mark` is the caller's own note, carried along unchanged.
-    """
-
-    node: ast.AST
-    path: Path = ()
-    frame: Frame | None = None
-    mark: str = ""
-
-    def at(self, node: ast.AST, path: Path | None = None) -> Use:
-        return Use(node, self.path if path is None else path, self.frame, self.mark)
 
 
 @query()
 def uses(start: ast.AST) -> tuple[Use, ...]:
     """Where the value of an expression or a definition ends up."""
     return tuple(until_cut_off(start, Flow([start])))
+
+
+def follow(starts: Iterable[Use]) -> Iterator[Use]:
+    """Where the values at several places end up."""
+    walk = Flow()
+    for start in starts:
+        walk.push(start)
+    return iter(walk)
 
 
 class Flow:

@@ -9,7 +9,7 @@ from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import call_of, last_name, module_of, parent, passed_to, scope_of
-from ampfix.analysis.values import origins
+from ampfix.analysis.values import names
 from ampfix.analysis.values.abstract import Library, Unknown, Values, whole_of
 
 _MODULES = {name: f"keras.{name}" for name in ("backend", "layers", "models", "ops")}
@@ -40,7 +40,7 @@ def _named_modules(module: Module) -> list[ast.expr]:
         for node in (*module.names.get(word, ()), *module.attributes.get(word, ()))
         if not isinstance(parent(node), ast.Attribute)
     ]
-    return [node for node in found if origins.imported_name(node) in _MODULES.values()]
+    return [node for node in found if names.imported_name(node) in _MODULES.values()]
 
 
 def _is_handed_out(node: ast.expr) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from typing import TYPE_CHECKING
 
 from ampfix.analysis.library.python import (
     ADDERS,
@@ -23,7 +24,7 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     passed_to,
 )
-from ampfix.analysis.values import calls, classes, containers, flow, members, origins
+from ampfix.analysis.values import calls, classes, containers, members, origins
 from ampfix.analysis.values.abstract import (
     Class,
     Field,
@@ -32,9 +33,13 @@ from ampfix.analysis.values.abstract import (
     Library,
     Part,
     Path,
+    Use,
     Value,
     Wild,
 )
+
+if TYPE_CHECKING:
+    from ampfix.analysis.values.flow import Flow
 
 DATA_LOADER = "torch.utils.data.DataLoader"
 _TRAINER_RUNS = ("fit", "validate", "test", "predict")
@@ -43,7 +48,7 @@ COLLATED = "collated"
 """The mark of a value that has been through the default collate, and so is a tensor."""
 
 
-def through_attribute(walk: flow.Flow, use: flow.Use, attribute: ast.Attribute) -> bool:
+def through_attribute(walk: Flow, use: Use, attribute: ast.Attribute) -> bool:
     path, name, call = use.path, attribute.attr, call_of(attribute)
     if not path:
         if not walk.tensor and call and name in SAME_OBJECT_METHODS:
@@ -66,9 +71,7 @@ def through_attribute(walk: flow.Flow, use: flow.Use, attribute: ast.Attribute) 
     return True
 
 
-def through_call(
-    walk: flow.Flow, use: flow.Use, call: ast.Call, slot: int | str, callee: Value
-) -> bool:
+def through_call(walk: Flow, use: Use, call: ast.Call, slot: int | str, callee: Value) -> bool:
     """Follow an argument through a call that runs none of the repository's code."""
     if fields := containers.record_fields(callee):
         name = fields[slot] if isinstance(slot, int) and slot < len(fields) else slot
@@ -99,7 +102,7 @@ def through_call(
     return path is not None
 
 
-def _is_last(use: flow.Use) -> bool:
+def _is_last(use: Use) -> bool:
     return isinstance(use.node, ast.List) and use.path == (len(use.node.elts) - 1,)
 
 
@@ -132,7 +135,7 @@ def _path_after(api: str, slot: int | str, path: Path, tensor: bool) -> Path | N
 
 
 def _through_method(
-    walk: flow.Flow, use: flow.Use, call: ast.Call, slot: int | str, name: str, owner: Value
+    walk: Flow, use: Use, call: ast.Call, slot: int | str, name: str, owner: Value
 ) -> bool:
     holder = calls.receiver(call)
     if holder is None:
@@ -157,24 +160,24 @@ def _through_method(
     return True
 
 
-def _runs_of(function: ast.expr | None, use: flow.Use) -> list[Frame]:
+def _runs_of(function: ast.expr | None, use: Use) -> list[Frame]:
     """The runs of a function that a library is going to call."""
     values = origins.origin(function, use.frame)
     return [frame for value in values for frame in calls.frames_into(value, None, None)]
 
 
-def _through_loader(walk: flow.Flow, use: flow.Use, loader: ast.Call) -> bool:
+def _through_loader(walk: Flow, use: Use, loader: ast.Call) -> bool:
     collate = argument(loader, 6, "collate_fn")
     is_default = [origins.is_none(value) for value in origins.origin(collate, use.frame)] or [True]
     if any(is_default):
-        walk.push(flow.Use(loader, use.path, use.frame, use.mark and COLLATED))
+        walk.push(Use(loader, use.path, use.frame, use.mark and COLLATED))
     if all(is_default):
         return True
     walk.custom_collates.append(loader)
     return walk.enter_all(use, _runs_of(collate, use), 0)
 
 
-def through_protocol(walk: flow.Flow, use: flow.Use, function: Callable) -> bool:
+def through_protocol(walk: Flow, use: Use, function: Callable) -> bool:
     """Follow a result out of a method that Python itself calls."""
     cls = class_of(function)
     if cls is None or not isinstance(function, Def):
@@ -193,22 +196,22 @@ def through_protocol(walk: flow.Flow, use: flow.Use, function: Callable) -> bool
     family = (cls, *classes.subclasses(cls))
     made = [use for member in family for use in members.constructions(member)]
     for construction in made:
-        walk.push(flow.Use(construction.node, path, construction.frame, use.mark))
+        walk.push(Use(construction.node, path, construction.frame, use.mark))
     for frame in calls.callers(function):
         assert frame.call
-        walk.push(flow.Use(frame.call, use.path, frame.caller, use.mark))
+        walk.push(Use(frame.call, use.path, frame.caller, use.mark))
     if not made:
         walk.escapes.append(use.node)
     return True
 
 
-def _into_steps(walk: flow.Flow, use: flow.Use, models: list[ast.ClassDef]) -> bool:
+def _into_steps(walk: Flow, use: Use, models: list[ast.ClassDef]) -> bool:
     """Follow a loader's batches into the step methods that Lightning calls with them."""
     frames = [f for cls in models for s in _STEPS for f in classes.method_frames(Instance(cls), s)]
     return walk.enter_all(use.at(use.node, use.path[1:]), frames, 0)
 
 
-def through_callback(walk: flow.Flow, use: flow.Use, reference: ast.AST) -> bool:
+def through_callback(walk: Flow, use: Use, reference: ast.AST) -> bool:
     """Follow a result out of a function that was handed to a library, at `reference`."""
     passed = passed_to(reference)
     if passed is None:

@@ -19,7 +19,7 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     statement_of,
 )
-from ampfix.analysis.values import calls, classes, containers, flow, origins, references
+from ampfix.analysis.values import classes, containers, origins, references
 from ampfix.analysis.values.abstract import (
     Class,
     Field,
@@ -28,6 +28,7 @@ from ampfix.analysis.values.abstract import (
     Instance,
     Library,
     Part,
+    Use,
     Value,
     Values,
     distinct,
@@ -35,6 +36,7 @@ from ampfix.analysis.values.abstract import (
     frame_of,
     unknown,
 )
+from ampfix.analysis.values.providers import PROVIDERS
 
 
 def _bind(binding: ast.AST, owner: Instance | Class) -> Iterator[Value]:
@@ -46,7 +48,7 @@ def _bind(binding: ast.AST, owner: Instance | Class) -> Iterator[Value]:
         elif isinstance(owner, Class):
             yield value
         elif classes.is_property(value.node):
-            yield from calls.returned(enter(value.node, receiver=owner))
+            yield from origins.returned(enter(value.node, receiver=owner))
         else:
             yield Function(value.node, owner)
 
@@ -204,32 +206,32 @@ def inherited(node: ast.Attribute, frame: Frame | None) -> Values:
 
 
 @query()
-def constructions(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
+def constructions(cls: ast.ClassDef) -> tuple[Use, ...]:
     """The calls that make an object of exactly this class."""
-    starts = [use for use in flow.uses(cls) if not use.path]
+    starts = [use for use in PROVIDERS.uses(cls) if not use.path]
     for function in classes.methods(cls):
         if origins.is_decorated(function, "classmethod") and (this := classes.self_of(function)):
-            starts += (flow.Use(read) for read in reads(this))
-    return tuple(flow.Use(call, (), use.frame) for use in starts if (call := call_of(use.node)))
+            starts += (Use(read) for read in reads(this))
+    return tuple(Use(call, (), use.frame) for use in starts if (call := call_of(use.node)))
 
 
 @query()
-def _made_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
+def _made_uses(cls: ast.ClassDef) -> tuple[Use, ...]:
     starts: list[ast.AST] = [use.node for use in constructions(cls)]
     starts += (a for r in references.readers(cls) if isinstance(a := parent(r), ast.arg))
     return tuple(
         use
         for start in until_cut_off(cls, dict.fromkeys(starts))
-        for use in flow.uses(start)
+        for use in PROVIDERS.uses(start)
         if not use.path
     )
 
 
 @query()
-def _self_uses(cls: ast.ClassDef) -> tuple["flow.Use", ...]:
+def _self_uses(cls: ast.ClassDef) -> tuple[Use, ...]:
     """Where `self` ends up when it is called or handed on."""
     whole = (read for read in _selves(cls) if not isinstance(parent(read), ast.Attribute))
-    return tuple(use for use in flow.Flow(whole) if not use.path)
+    return tuple(use for use in PROVIDERS.follow(map(Use, whole)) if not use.path)
 
 
 def _family(cls: ast.ClassDef, member: str) -> list[ast.ClassDef]:
@@ -246,7 +248,7 @@ def _with_bases(family: list[ast.ClassDef]) -> list[ast.ClassDef]:
 
 
 @query()
-def object_uses(cls: ast.ClassDef, member: str = "") -> list["flow.Use"]:
+def object_uses(cls: ast.ClassDef, member: str = "") -> list[Use]:
     """Where the objects of a class end up, `self.name` aside. Subclasses count unless they
     override `member`."""
     family = _family(cls, member)
@@ -261,7 +263,7 @@ def relatives(cls: ast.ClassDef) -> list[ast.ClassDef]:
     return _with_bases([cls, *classes.subclasses(cls)])
 
 
-def with_receiver(use: "flow.Use", cls: ast.ClassDef) -> "flow.Use":
+def with_receiver(use: Use, cls: ast.ClassDef) -> Use:
     """A use of `self` or `self.name` in a method that `cls` inherits, as its objects run it."""
     function = function_of(use.node)
     owner = class_of(function)
@@ -275,14 +277,14 @@ def with_receiver(use: "flow.Use", cls: ast.ClassDef) -> "flow.Use":
     return use._replace(frame=enter(function, receiver=Instance(cls)))
 
 
-def self_accesses(cls: ast.ClassDef, name: str) -> list["flow.Use"]:
+def self_accesses(cls: ast.ClassDef, name: str) -> list[Use]:
     """Every `self.name` in which `self` may be an object of the class."""
     owners = _with_bases(_family(cls, name))
-    return [flow.Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
+    return [Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
 
 
 @query()
-def accesses(cls: ast.ClassDef, name: str) -> tuple["flow.Use", ...]:
+def accesses(cls: ast.ClassDef, name: str) -> tuple[Use, ...]:
     """Every `x.name` in which `x` may be an object of the class."""
     found = self_accesses(cls, name)
     if _outside(cls, name, ast.expr_context):
@@ -296,8 +298,8 @@ def accesses(cls: ast.ClassDef, name: str) -> tuple["flow.Use", ...]:
 
 @query(bottom={})
 def _by_attribute(
-    cls: ast.ClassDef, uses_of: Callable[[ast.ClassDef], Iterable["flow.Use"]]
-) -> dict[str, list["flow.Use"]]:
+    cls: ast.ClassDef, uses_of: Callable[[ast.ClassDef], Iterable[Use]]
+) -> dict[str, list[Use]]:
     found = defaultdict(list)
     for use in uses_of(cls):
         if isinstance(above := parent(use.node), ast.Attribute):

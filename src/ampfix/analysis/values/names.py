@@ -8,11 +8,11 @@ from functools import cache
 
 from ampfix.analysis.library.names import CONVENTIONAL, canonical, star_exports
 from ampfix.analysis.queries import cut_off, query
-from ampfix.analysis.syntax.definitions import final_definitions
-from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import module_of, parent
-from ampfix.analysis.values import origins
+from ampfix.analysis.syntax.definitions import definitions, final_definitions
+from ampfix.analysis.syntax.module import Module, per_file
+from ampfix.analysis.syntax.nodes import module_of, parent, scope_of
 from ampfix.analysis.values.abstract import Library, Package, Value, Values, distinct, unknown
+from ampfix.analysis.values.providers import PROVIDERS
 
 
 @cache
@@ -85,7 +85,7 @@ def exported(tree: ast.Module, name: str) -> Values:
     """What a module's global `name` holds once it has been imported."""
     module = module_of(tree)
     if bindings := final_definitions(module.scope, name):
-        return distinct((v for binding in bindings for v in origins.bound(binding, None)), tree)
+        return distinct((v for binding in bindings for v in PROVIDERS.bound(binding, None)), tree)
     return tuple(_starred(module, name))
 
 
@@ -128,3 +128,23 @@ def imported_names(module: Module) -> list[tuple[str, ast.AST]]:
         if not source.level:
             found += ((f"{source.module}.{alias.name}", source) for alias in source.names)
     return found
+
+
+@per_file
+def without_analysis(node: ast.AST) -> tuple[bool, Values]:
+    """Whether `node` can depend on a frame, and its value if it is a library's dotted name."""
+    if isinstance(node, ast.Attribute):
+        needs_frame, settled = without_analysis(node.value)
+        libraries = (value for value in settled if isinstance(value, Library))
+        return needs_frame, tuple(library(f"{v.spelled}.{node.attr}") for v in libraries)
+    if not isinstance(node, ast.Name):
+        return scope_of(node).function is not None, ()
+    bindings = definitions(node)
+    found = [imported_library(b) if isinstance(b, ast.alias) else None for b in bindings]
+    settled = tuple(dict.fromkeys(filter(None, found))) if all(found) else ()
+    return scope_of(node).owner(node.id).function is not None, settled
+
+
+def imported_name(node: ast.AST) -> str:
+    """The library object that `node` names straight from an import, or nothing."""
+    return next((v.name for v in without_analysis(node)[1] if isinstance(v, Library)), "")

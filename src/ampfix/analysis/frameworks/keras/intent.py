@@ -21,17 +21,18 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.keras.dtypes import is_given_dtype, sets_own_dtype
-from ampfix.analysis.values import calls, classes, members
+from ampfix.analysis.values import classes, members
 from ampfix.analysis.values.abstract import enter
 from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.origins import returned
 
 
 @query(bottom=False)
 def casts_back(function: Callable) -> bool:
     """Whether a function returns the result of a cast to something other than float32."""
-    returned = {getattr(value, "node", None) for value in calls.returned(enter(function))}
+    results = {getattr(value, "node", None) for value in returned(enter(function))}
     casts = (
-        c for c in own_calls(function) if c in returned and operations.operation_name(c) == "cast"
+        c for c in own_calls(function) if c in results and operations.operation_name(c) == "cast"
     )
     return any(named_dtypes(argument(cast, 1, "dtype")) != ["float32"] for cast in casts)
 

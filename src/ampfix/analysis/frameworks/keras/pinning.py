@@ -45,12 +45,18 @@ from ampfix.analysis.values.calls import (
     callers,
     frames_into,
     is_handed_out,
-    is_keywords,
-    returned,
     spread,
 )
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.origins import api, constants, is_opaque, library_names, origin
+from ampfix.analysis.values.origins import (
+    api,
+    constants,
+    is_keywords,
+    is_opaque,
+    library_names,
+    origin,
+    returned,
+)
 
 APPEND = 'end the model with Activation("linear", dtype="float32")'
 

@@ -1,0 +1,178 @@
+"""The transfer functions of `origin`: what each kind of expression and binding evaluates to."""
+
+import ast
+from collections.abc import Iterator
+
+from ampfix.analysis.library.python import ARRAY_METHODS, SAME_OBJECT, SAME_OBJECT_METHODS
+from ampfix.analysis.queries import locally, looking_forward, query
+from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    call_of,
+    function_of,
+    last_name,
+    parent,
+)
+from ampfix.analysis.values import calls, classes, containers, injection, members, names, references
+from ampfix.analysis.values.abstract import (
+    APPLIED,
+    Class,
+    Field,
+    Frame,
+    Function,
+    Instance,
+    Library,
+    Made,
+    Package,
+    Part,
+    Unknown,
+    Value,
+    Values,
+    Wild,
+    distinct,
+    frame_of,
+    unknown,
+)
+from ampfix.analysis.values.options import option_default
+from ampfix.analysis.values.origins import constants, is_none, is_object, origin, returned
+
+
+@query()
+def evaluate(node: ast.AST, frame: Frame | None) -> Values:
+    return distinct(_evaluate(node, frame), node)
+
+
+def _evaluate(node: ast.AST, frame: Frame | None) -> Iterator[Value]:
+    match node:
+        case ast.Name():
+            bindings = definitions(node)
+            for binding in bindings:
+                yield from bound(binding, frame_of(function_of(binding), frame))
+            if not bindings:
+                yield from names.unbound(node, node.id)
+        case ast.Attribute():
+            yield from _attribute_read(node, frame)
+        case ast.Subscript():
+            key = containers.key_of(node.slice, frame)
+            for whole in origin(node.value, frame):
+                yield from containers.item(whole, key, node)
+        case ast.Call():
+            yield from _result(node, frame)
+        case ast.IfExp():
+            yield from (*origin(node.body, frame), *origin(node.orelse, frame))
+        case ast.BoolOp():
+            yield from (value for operand in node.values for value in origin(operand, frame))
+        case ast.NamedExpr() | ast.Await():
+            yield from origin(node.value, frame)
+        case ast.Starred():
+            yield from containers.items(origin(node.value, frame), Wild.EACH)
+        case ast.Lambda():
+            yield Function(node, None, frame)
+        case _:
+            yield Made(node, frame)
+
+
+@query()
+def bound(binding: ast.AST, frame: Frame | None) -> Values:
+    match binding:
+        case ast.arg():
+            return distinct(calls.received(binding, frame), binding)
+        case ast.alias():
+            return names.imported(binding)
+        case ast.ClassDef():
+            return (Class(binding),)
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            return (Function(binding, None, frame),)
+    match above := parent(binding):
+        case ast.Assign(value=ast.Constant(value=None)) if isinstance(binding, ast.Name):
+            # A module's empty global is there to be set, perhaps by those that import it.
+            is_global = isinstance(parent(above), ast.Module)
+            readers = looking_forward(binding, references.readers) if is_global else None
+            given = (
+                v for node in readers or () if members.is_store(node) for v in bound(node, None)
+            )
+            return distinct((*origin(above.value), *given), binding)
+        case ast.Assign() | ast.AnnAssign() | ast.NamedExpr():
+            return origin(above.value, frame)
+        case ast.AugAssign():
+            return (Made(above, frame),)
+        case ast.For() | ast.AsyncFor() | ast.comprehension():
+            return distinct(containers.items(origin(above.iter, frame), Wild.EACH), binding)
+        case ast.withitem():
+            return origin(above.context_expr, frame)
+        case ast.Tuple() | ast.List():
+            key = containers.position_in(above, binding)
+            return distinct(containers.items(bound(above, frame), key), binding)
+        case ast.Starred() if whole := parent(above):
+            return distinct(containers.items(bound(whole, frame), Wild.SLICE), binding)
+    return unknown(binding)
+
+
+def _attribute_read(node: ast.Attribute, frame: Frame | None) -> Iterator[Value]:
+    if store := members.last_store(node):
+        yield from bound(store, frame)
+    elif isinstance(node.value, ast.Call) and last_name(node.value.func) == "super":
+        yield from members.inherited(node, frame)
+    else:
+        # Whose `.reshape` it is does not matter, and finding out could take in the whole program.
+        is_plain = node.attr in ARRAY_METHODS and call_of(node)
+        near = (locally(node.value, origin, frame) or unknown(node.value)) if is_plain else ()
+        near = () if injection.may_be_injected(node, near) else near
+        for owner in near or origin(node.value, frame):
+            yield from attribute(owner, node.attr, node)
+
+
+def attribute(owner: Value, name: str, node: ast.AST) -> Values:
+    match owner:
+        case Library() | Package():
+            return names.member(owner, name) or unknown(node)
+        case Instance() | Class():
+            return members.attribute(owner, name) or (Part(owner, Field(name)),)
+        case Made() if is_none(owner):
+            return ()
+        case Made(api=".parse_args"):
+            return (*origin(option_default(owner.node, name)), Unknown(node))
+    return containers.item(owner, Field(name))
+
+
+def _result(call: ast.Call, frame: Frame | None) -> Iterator[Value]:
+    for callee in origin(call.func, frame):
+        if isinstance(callee, Class):
+            yield Instance(callee.node, call, frame)
+        elif isinstance(callee, Library):
+            yield from _library_result(callee.name, call, frame)
+        elif isinstance(callee, Instance) and classes.is_keras(callee.cls):
+            yield Made(call, frame, APPLIED)
+        elif entered := calls.frames_into(callee, call, frame):
+            yield from (value for inner in entered for value in returned(inner))
+        elif isinstance(callee, Part) and isinstance(callee.key, Field):
+            yield from _method_result(callee.whole, callee.key.name, call, frame)
+        elif not is_none(callee):
+            yield Made(call, frame, APPLIED)
+
+
+def _method_result(owner: Value, name: str, call: ast.Call, frame: Frame | None) -> Values:
+    if name in SAME_OBJECT_METHODS and is_object(owner):
+        return (owner,)
+    if name in ("forward", "call", "__call__"):
+        return (Made(call, frame, APPLIED),)
+    return containers.taken(owner, name, call, frame) or (Made(call, frame, f".{name}"),)
+
+
+def _library_result(name: str, call: ast.Call, frame: Frame | None) -> Values:
+    first = argument(call, 0)
+    if first and name in SAME_OBJECT and not (name == "functools.partial" and call.args[1:]):
+        return origin(first, frame)
+    if first and name in ("builtins.next", "random.choice"):
+        return tuple(containers.items(origin(first, frame), Wild.EACH))
+    if name == "builtins.getattr":
+        keys = constants(argument(call, 1), frame)
+        named = [key for key in keys if isinstance(key, str)]
+        found = (
+            v
+            for key in named
+            for owner in origin(first, frame)
+            for v in attribute(owner, key, call)
+        )
+        return (*found, *(unknown(call) if len(named) < len(keys) or not keys else ()))
+    return (Made(call, frame, name),)
