@@ -107,7 +107,13 @@ def _written(program: Program, has_state: bool) -> Iterator[tuple[ast.Call, ast.
         elif name.startswith(CONVERTERS):
             yield from _converted(call, program)
         elif owner and not name and last_name(call.func) in methods and _is_model(owner, program):
-            yield call, owner
+            is_weights = last_name(call.func).endswith("_weights")
+            if (
+                not is_weights
+                or _is_callbacks_model(owner)
+                or _may_be_compiled(call, owner, program)
+            ):
+                yield call, owner
 
 
 def _checkpoint_of(value: Value) -> Iterator[ast.Call]:
@@ -138,15 +144,19 @@ def _is_before_compile(call: ast.Call, model: ast.expr, compiled: list[ast.expr]
     return all(function_of(o) is function_of(call) and precedes(call, o) for o in own)
 
 
+def _may_be_compiled(call: ast.Call, model: ast.expr, program: Program) -> bool:
+    is_own = text(model) == "self"
+    return is_own or not _is_before_compile(call, model, _owners(program, "compile"))
+
+
 def _reads_state(program: Program) -> bool:
     """Whether the program restores weights into a compiled model, and so its optimizer too."""
-    compiled = _owners(program, "compile")
     return any(
         _callback_kind(call) == "BackupAndRestore"
         or (
             last_name(call.func) == "load_weights"
             and (model := receiver(call))
-            and not _is_before_compile(call, model, compiled)
+            and _may_be_compiled(call, model, program)
         )
         for call in program.all_calls
     )

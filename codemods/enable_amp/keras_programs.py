@@ -265,7 +265,9 @@ def require_scalable(program: Program) -> None:
     updates = [update for update in every if update.step.gradient in calls]
     known = {call for update in every for call in update.applied_by}
     if not any(last_name(call.func) in loss_scaling.SCALERS for call in calls):
-        for module in dict.fromkeys(map(module_of, program.all_calls)):
+        modules = list(dict.fromkeys(map(module_of, program.all_calls)))
+        known.update(call for module in modules for call in loss_scaling.float32_appliers(module))
+        for module in modules:
             appliers = loss_scaling.keras_appliers(module, *loss_scaling.APPLIERS)
             minimizers = loss_scaling.keras_appliers(module, "minimize")
             appliers += (call for call in minimizers if loss_scaling.is_plain(receiver(call)))

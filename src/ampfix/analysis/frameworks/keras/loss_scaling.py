@@ -106,6 +106,12 @@ def all_updates(project: Project) -> list[Update]:
     return [update for update in found if update.applied_by]
 
 
+def float32_appliers(module: Module) -> list[ast.Call]:
+    """The calls that apply gradients which have passed through no layer."""
+    raw = (step for step in gradient_steps(module) if not _trains_layers(step))
+    return [call for step in raw for call in _update(step).applied_by]
+
+
 def keras_appliers(module: Module, *names: str) -> list[ast.Call]:
     calls = (call for call in method_calls(module, *names) if call.args)
     kinds = ((call, {_kind(value) for value in origin(receiver(call))}) for call in calls)
@@ -199,7 +205,7 @@ def _trains_layers(step: GradientStep) -> bool:
         )
     ]
     is_raw = all(isinstance(item, Made) and item.api == "tensorflow.Variable" for item in items)
-    return not is_raw or any(graph.applies_layer(call, None) for call in own_calls(step.tape))
+    return not is_raw or any(graph.applies_layer(call, None) for call in reachable_calls(step.tape))
 
 
 class _UpToOptimizer(Flow):
