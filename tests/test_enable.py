@@ -130,7 +130,6 @@ pl.Trainer(**json.load(open("config.json"))["trainer"]).fit(model)
     ("pair", "path", "cure"),
     [
         ("switch-from-elsewhere", "main.py", "pass --use-amp"),
-        ("switch-from-elsewhere", "by_variable.py", "set the environment variable TRAIN_AMP"),
         ("keras-own-switches", "variable.py", "set the environment variable MIXED_PRECISION"),
         ("keras-own-switches", "rewrite.py", "pass --amp"),
         ("trainers-that-would-raise", "deepspeed/train.py", "`bf16.enabled` to true in zero3.json"),
@@ -141,3 +140,21 @@ def test_the_message_names_the_cure(pair, path, cure, tmp_path):
     write_tree(tmp_path, read_tree(GOLDEN / "enable-amp" / pair / "input"))
     programs = api.analyse([tmp_path], Settings(enable="bfloat16")).result.programs
     assert cure in {program.path: program.message for program in programs}[path]
+
+
+def test_a_script_header_governs_the_script_and_what_it_imports(tmp_path):
+    loop = read_tree(GOLDEN / "enable-amp/kernels-of-later-versions/input")["ranged.py"]
+    header = b'# /// script\n# dependencies = [\n#   "torch==2.0.1",\n# ]\n# ///\n'
+    files = {"old.py": header + b"import loop\n", "loop.py": loop, "new.py": loop}
+    write_tree(tmp_path, files | {"requirements.txt": b"torch==2.4\n"})
+    programs = api.analyse([tmp_path], Settings(enable="bfloat16")).result.programs
+    assert {p.path: p.state for p in programs} == {"old.py": "refused", "new.py": "enabled"}
+
+
+def test_a_switch_that_is_read_from_the_environment_is_used_and_named(tmp_path):
+    loop = read_tree(GOLDEN / "enable-amp/kernels-of-later-versions/input")["ranged.py"]
+    switch = b'import os\nuse_amp = os.getenv("TRAIN_AMP", "0") == "1"\n'
+    write_tree(tmp_path, {"train.py": switch + loop})
+    result = api.analyse([tmp_path], Settings(enable="bfloat16")).result
+    assert "set the environment variable TRAIN_AMP" in result.programs[0].message
+    assert b"enabled=use_amp" in result.files["train.py"].after

@@ -86,7 +86,7 @@ def _accelerate(call: ast.Call, option: Option) -> list[Edit]:
     """An argument would override the file that `accelerate launch` reads."""
     launched = configs.sections(module_of(call), "distributed_type")
     found = [section for section in launched if section.get("distributed_type")]
-    if own := next(filter(None, map(_deepspeed_file, found)), None):
+    if len(found) == 1 and (own := _deepspeed_file(found[0])):
         raise OwnSwitch(f"set `{option.values[0]}.enabled` to true in {own}")
     if found and not argument(call, None, option.keyword):
         if found[1:]:

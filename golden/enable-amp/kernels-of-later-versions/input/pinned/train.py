@@ -1,8 +1,3 @@
-# /// script
-# dependencies = [
-#   "torch==2.0.1",
-# ]
-# ///
 import torch
 
 model = torch.nn.Sequential(torch.nn.Upsample(scale_factor=2), torch.nn.Linear(4, 1)).cuda()
