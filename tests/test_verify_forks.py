@@ -110,6 +110,20 @@ def test_a_run_starts_afresh_where_a_fork_could_differ(launch, start, framework,
     assert (found["forked"], found["facts"]) == (is_forked, facts)
 
 
+@pytest.mark.parametrize(
+    "start",
+    ["import numpy.random", "import random, numpy; random.seed(7); numpy.random.seed(7)"],
+)
+def test_an_import_that_draws_random_numbers_leaves_the_same_ones(launch, start):
+    need("numpy")
+    draws = "import random, numpy\nrandom.random(), numpy.random.rand()\n"
+    script = start + REPORT % "[jax.random.random(), jax.numpy.random.rand()]"
+    with launch({"train.py": script}, draws) as launcher:
+        forked = report(launcher)
+        fresh = report(launcher, f"import sys; sys.path.append('x')\n{script}")
+    assert (forked["forked"], fresh["forked"], forked["facts"]) == (True, False, fresh["facts"])
+
+
 def test_an_edit_before_the_import_is_honoured(launch):
     script = REPORT % "jax.SETTINGS"
     with launch({"train.py": script}) as launcher:

@@ -17,6 +17,7 @@ import json
 import multiprocessing.process
 import os
 import pkgutil
+import random
 import signal
 import sys
 import tempfile
@@ -63,6 +64,20 @@ def _keras_settings() -> str | None:
     return None
 
 
+def _random_state() -> list[Any]:
+    """Python's and NumPy's, as JSON gives it back. Importing Keras draws from both."""
+    numpy_random = sys.modules.get("numpy.random")
+    state = [random.getstate(), numpy_random.get_state() if numpy_random else None]
+    return list(json.loads(json.dumps(state, default=lambda array: array.tolist())))
+
+
+def _set_random_state(state: list[Any]) -> None:
+    (version, words, gauss), of_numpy = state
+    random.setstate((version, tuple(words), gauss))
+    if of_numpy:
+        importlib.import_module("numpy.random").set_state(of_numpy)
+
+
 def _stubs() -> set[str]:
     """The modules that were blocked or replaced by hand."""
     return {
@@ -101,7 +116,13 @@ class _Gate(MetaPathFinder):
         ):
             return None
         local = sorted(module.name for module in pkgutil.iter_modules(sys.path[: -len(self._path)]))
-        return {"module": name, "environment": changes, "keras": _keras_settings(), "local": local}
+        return {
+            "module": name,
+            "environment": changes,
+            "keras": _keras_settings(),
+            "local": local,
+            "random": _random_state(),
+        }
 
     def start_again(self, conditions: dict[str, Any] | None) -> NoReturn:
         self.journal.write("start-again", conditions=conditions)
@@ -156,6 +177,7 @@ class Handover(_Gate):
         super().__init__(journal)
         self._server = server
         self._times = times
+        self._numpy_state = _random_state()[1]
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in FRAMEWORKS or name not in self._server.modules:
@@ -167,12 +189,17 @@ class Handover(_Gate):
     def _load(self, name: str) -> None:
         server = self._server
         stubs = {stub.partition(".")[0] for stub in _stubs() - self._stubs - {"__main__"}}
-        if self.conditions(name) != server.conditions or stubs & server.looked_for:
+        conditions = self.conditions(name)
+        is_unused = conditions and conditions["random"][1] == self._numpy_state
+        if conditions and is_unused and not server.conditions["random"][1]:
+            conditions["random"][1] = None  # Afresh, NumPy's generator would not be there yet.
+        if conditions != server.conditions or stubs & server.looked_for:
             self.start_again(None)
         sys.meta_path.remove(self)
         sys.modules.update(server.modules)
         sys.path += server.added_path
         _apply(server.added_environment)
+        _set_random_state(server.random_state)
         if self._times and "torch" in sys.modules:
             # The server's torch has its compiler off.
             for owner in ("torch._dynamo", "torch._dynamo.eval_frame"):
@@ -200,6 +227,9 @@ class Server:
         _apply({**SETTINGS, **self.conditions["environment"]})
         before = dict(os.environ)
         self._import(plan["paths"])
+        self.random_state = _random_state()
+        if not self.conditions["random"][1]:
+            self.random_state[1] = None  # The probe seeds NumPy after an import that brings it in.
         self.added_environment = _changes(before, os.environ)
         self.added_path = [folder for folder in sys.path if folder not in path]
         _apply(_changes(os.environ, environment))
@@ -219,6 +249,7 @@ class Server:
             sys.exit("the program writes Keras's settings")
         sys.meta_path.insert(0, self)
         gc.disable()
+        _set_random_state(self.conditions["random"])
         importlib.import_module(self.conditions["module"])
         if "torch" in sys.modules:
             # Every optimizer imports the first, and so does the stand-in for a GPU.
