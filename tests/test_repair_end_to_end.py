@@ -166,6 +166,7 @@ FAULTS = """
 
     import torch
     from torch import nn
+    from torch.utils.checkpoint import checkpoint
 
     KINDS = {}
 
@@ -191,7 +192,7 @@ FAULTS = """
             level = level.to(hidden.dtype)
             raised = hidden + 3000
             hidden = raised - raised.mean()
-            return self.head(self.blocks(hidden + waves(level)))
+            return self.head(checkpoint(self.blocks, hidden + waves(level), use_reentrant=False))
 
 
     model = KINDS["Net"]()
@@ -220,4 +221,4 @@ def test_unrelated_faults_are_mended_together_in_spite_of_a_branch_that_is_not_t
     assert 'if name.endswith(".linear2"):' in added
     assert not any("waves(" in line or "linspace" in line for line in added)
     assert sum(each.startswith("with edits") for each in report["rounds"]) == 1
-    assert "the optimizer (train.py:42) evaluates the loss itself" in " ".join(report["notes"])
+    assert "the optimizer (train.py:43) evaluates the loss itself" in " ".join(report["notes"])

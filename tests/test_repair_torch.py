@@ -258,3 +258,20 @@ def test_batches_may_be_padded_for_half_and_a_part_called_alone_is_no_further_wo
         on = encoded({"train.py": PADDED.replace("AMP = False", "AMP = True")})
         verdict = opened.check(on, opened.reference({}))
     assert (verdict.problems, verdict.gain.half_share) == ((), 1)
+
+
+@pytest.mark.parametrize(
+    ("written", "slots", "wanted"),
+    [
+        ("day.type_as(h)", [0], "day.to(h.device, torch.float32)"),
+        ("day.to(h)", [0], "day.to(h.device, torch.float32)"),
+        ("day.to(device, kind)", [], "day.to(device, torch.float32)"),
+        ("day.half()", [], "day.float()"),
+        ("torch.arange(9, dtype=kind)", [], "torch.arange(9, dtype=torch.float32)"),
+    ],
+)
+def test_a_conversion_to_half_in_a_slice_becomes_one_to_float32(tmp_path, written, slots, wanted):
+    made = Program(tmp_path, f"import torch\nlevel = {written}\n")
+    regions = Regions(made.code, made.seen({written: slots}))
+    remedies = regions.of([made.statement(written)], (), "why", "seen", ends=())
+    assert made.after(list(remedies)).endswith(f"level = {wanted}\n")

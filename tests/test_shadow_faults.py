@@ -62,23 +62,30 @@ TORCH = """
 
     first, cached = nn.Linear(16, 16), Cached()
     model = nn.Sequential(first, Waves(), Spread(), Literal(), Average(), Healthy())
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
+    optimizers = [torch.optim.SGD(part.parameters(), lr=0.001) for part in (first, model[5])]
     for _ in range(4):
         with torch.autocast("cpu", torch.bfloat16):
             loss = (model(torch.randn(32, 16)) + cached(None)).square().mean()
-        optimizer.zero_grad()
+        model.zero_grad()
         loss.backward()
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step()
     with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
         scores = first(torch.randn(64, 16))
         kept = torch.einsum("ab,cb->ac", scores.float(), scores.float())
         assert kept.dtype == torch.bfloat16
         scores.argsort(), scores.topk(3), (scores * 255).long()
         print((scores - scores.mean()).mean().item())
+        print((1 - scores.float().softmax(-1).sum(-1)).abs().max().item())
+        x = torch.randn(32, 16)
+        print((first(x) - torch.cat([first(row[None]) for row in x])[:, :16]).abs().max().item())
         ties = (scores + 9).sigmoid()  # ties rounded
         ties.argmax(1)  # ties grow
         codes = (scores * 2).round() + 1001  # codes rounded
         codes.long()  # codes grow
+        kelvin = (scores / 4 + 290).float().numpy()  # kelvin
+        ids = torch.arange(5000, 5064).to(scores.dtype)
+        torch.stack([ids, scores[:, 0]]).tolist()  # ids
         total = scores.new_zeros(())
         for _ in range(600):
             total += 1  # total
@@ -110,7 +117,7 @@ def test_a_fault_is_named_where_it_is_rounded_and_where_it_grows(run, fault):
 
 
 def test_stored_state_and_a_logged_total_are_named_and_nothing_else_is(run):
-    marks = [*(f"# {fault} grow" for fault in FAULTS), "# state", "# total"]
+    marks = [*(f"# {fault} grow" for fault in FAULTS), "# state", "# total", "# kelvin", "# ids"]
     assert sorted(grown(run)) == sorted(line_of(TORCH, mark) for mark in marks)
 
 

@@ -66,7 +66,7 @@ _TORCH_PIN = '''
         # Hooks on the layer itself would have to be scripted and pickled with the model.
         if not hasattr({self}, "has_hooks"):
             {torch}.nn.modules.module.register_module_forward_pre_hook(enter)
-            {torch}.nn.modules.module.register_module_forward_hook(leave)
+            {torch}.nn.modules.module.register_module_forward_hook(leave, always_call=True)
             {self}.has_hooks = True
         layer.in_float32 = True
         return layer

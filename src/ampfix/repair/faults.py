@@ -8,7 +8,7 @@ from contextlib import suppress
 from ampfix.analysis.frameworks.torch.regions import regions as autocast_regions
 from ampfix.analysis.library.autocast import CONTEXTS
 from ampfix.analysis.syntax.control_flow import in_order
-from ampfix.analysis.syntax.nodes import argument
+from ampfix.analysis.syntax.nodes import argument, text
 from ampfix.analysis.tensors.numbers import FLOAT16_MAX, FLOAT16_MIN_NORMAL
 from ampfix.edits.arguments import set_keyword
 from ampfix.errors import EditError
@@ -26,17 +26,20 @@ from ampfix.verify.wording import magnitude, percent
 _CAUSES = 4
 _WRONG = {
     "state": "small updates are lost in {}",
+    "spread": "{} rounds away what tells these values apart",
     "choice": "the scores tie in {}",
     "integer": "{} cannot hold these integers",
 }
 
 
-def _why(cause: Cause, precision: str) -> str:
-    """For a comment in the code."""
+def _why(cause: Cause, statement: ast.stmt | None, precision: str) -> str:
+    """For a comment in the code. It names an operator only as the code does."""
     grown = cause.growth.operation if cause.growth else None
-    name = cause.variable or (grown.name.lower() if grown else "the result")
-    if grown and (grown.in_library or grown.name in ("cast", "constant")) and not cause.variable:
-        name = "an input" if grown.name == "cast" else "the result"
+    name = cause.variable or "the result"
+    if grown and grown.name == "cast" and not cause.variable:
+        name = "an input"
+    elif grown and statement and f".{grown.name.lower()}(" in text(statement):
+        name = grown.name.lower()
     if cause.symptom in _WRONG:
         return _WRONG[cause.symptom].format(precision)
     if cause.kind == "gradient":
@@ -99,15 +102,23 @@ class Float32:
         self.layers = Layers(code, seen, run, ran)
 
     def _words(self, cause: Cause) -> tuple[str, str]:
-        return _why(cause, self.code.settings.enable or "bfloat16"), _evidence(cause)
+        statement = self.code.statement_at(cause.site, self.ran)
+        return _why(cause, statement, self.code.settings.enable or "bfloat16"), _evidence(cause)
 
     def of_slice(self, found: Slice) -> Iterator[Remedy]:
         """The slice itself. Should its fault outlast that, more of the code round it."""
         words = self._words(found.cause)
-        called = {layer: self.layers.sole_call(layer) for layer in found.layers}
-        statements = in_order({*found.statements, *filter(None, called.values())})
-        names = [layer.name for layer, call in called.items() if call]
-        hidden = [layer for layer, call in called.items() if not call]
+        calls = {
+            layer: {
+                s
+                for name, s in found.calls
+                if name == layer.name and self.layers.is_called_alone(layer, s)
+            }
+            for layer in found.layers
+        }
+        statements = in_order(set(found.statements).union(*calls.values()))
+        names = [layer.name for layer in calls if calls[layer]]
+        hidden = [layer for layer in calls if not calls[layer]]
         pins = [pin for layer in hidden for pin in list(self.layers.pins(layer, *words))[:1]]
         for with_calls in (True,) if found.has_product else (False, True):
             with suppress(EditError):

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ampfix.analysis.frameworks.keras.pinning import can_take_dtype, companions
 from ampfix.analysis.library.tensorflow import MERGE_FUNCTIONS
+from ampfix.analysis.syntax.control_flow import in_order
 from ampfix.analysis.syntax.nodes import (
     Def,
     class_of,
@@ -102,22 +103,19 @@ class Layers:
             for last in [each for each in before if not self._is_whole_model(each)][-1:]:
                 yield from self.pins(last, "what follows fails on half", evidence)
 
-    def sole_call(self, layer: Layer) -> ast.stmt | None:
-        """The one statement that calls a torch layer, if it calls no layer of another kind."""
-        calls = [self.code.nodes[n] for n, seen in self.seen.items() if layer.name in seen.layers]
-        statements = list(dict.fromkeys(map(statement_of, calls)))
-        numbers = (number for number, _ in self.code.operations_in(statements))
+    def is_called_alone(self, layer: Layer, statement: ast.stmt) -> bool:
+        """Whether a statement calls a torch layer itself, and no layer of another kind."""
+        numbers = (number for number, _ in self.code.operations_in([statement]))
         called = (self.run.layer(name) for n in numbers for name in self.seen.get(n, Seen()).layers)
-        is_alone = {each and (each.built, each.kind) for each in called} == {
-            (layer.built, layer.kind)
-        }
-        if is_alone and len(statements) == 1 and isinstance(statements[0], Simple):
-            return None if layer.is_keras else statements[0]
-        return None
+        kinds = {each and (each.built, each.kind) for each in called}
+        is_plain = isinstance(statement, Simple) and not layer.is_keras
+        return is_plain and kinds == {(layer.built, layer.kind)}
 
     def _torch(self, layer: Layer, why: str, evidence: str, message: str) -> Iterator[Remedy]:
-        if statement := self.sole_call(layer):
-            yield from Regions(self.code, self.seen).of([statement], [layer.name], why, evidence)
+        calls = (self.code.nodes[n] for n, seen in self.seen.items() if layer.name in seen.layers)
+        statements = in_order(set(map(statement_of, calls)))
+        if statements and all(self.is_called_alone(layer, each) for each in statements):
+            yield from Regions(self.code, self.seen).of(statements, [layer.name], why, evidence)
         for call in self._constructors(layer)[:1]:
             keep = keep_in_float32(call)
             change = wrapped(call, wrap(call, f"{keep.text}(", ")"), keep.edits)

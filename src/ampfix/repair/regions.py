@@ -9,6 +9,7 @@ from ampfix.analysis.syntax.control_flow import in_order
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     Def,
+    argument,
     arguments,
     block_of,
     function_of,
@@ -23,8 +24,9 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import argument_for, callers
 from ampfix.analysis.values.origins import api
+from ampfix.edits import rename
 from ampfix.edits.casts import float32_name
-from ampfix.edits.expressions import replace
+from ampfix.edits.expressions import as_operand, replace
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
 from ampfix.repair import casts
@@ -159,10 +161,7 @@ class Regions:
         seen, change = inside[node], Change()
         is_half_source = bool(seen.gave & set(HALF)) and (not is_end or _is_used(node, inside))
         if isinstance(node, ast.Call) and is_half_source:
-            for dtype in arguments(node):
-                if is_simple(dtype) and last_name(dtype).endswith(("dtype", "float16")):
-                    name = float32_name(node, seen.library)
-                    change += edited(replace(dtype, name.text), name.edits)
+            change = _asking_for_float32(node, seen)
         for given, operand, _ in _half_operands(node, inside):
             change += once.get(given) or casts.widened(given, operand, seen)
         if _is_conversion(node) and is_half_source and not change:
@@ -175,13 +174,32 @@ def _is_conversion(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and last_name(node.func) in _CONVERSIONS
 
 
+def _asking_for_float32(call: ast.Call, seen: Seen) -> Change:
+    """A cast of a conversion's result would come too late, so the conversion itself changes."""
+    method, given = last_name(call.func), arguments(call)
+    named = (
+        a for a in given if is_simple(a) and last_name(a).endswith(("dtype", "float16", "half"))
+    )
+    dtype = argument(call, None, "dtype") or next(named, None)
+    if method in ("half", "bfloat16") and not given:
+        return edited(rename(call.func, {method: "float"}))
+    if not (dtype or (_is_conversion(call) and call.args)):
+        return Change()
+    name, last = float32_name(call, seen.library), len(call.args) - 1
+    is_like_tensor = any(operand.slot == last for operand in seen.operands)
+    if not dtype and method in ("to", "type_as") and is_like_tensor:
+        like = f"{as_operand(call.args[last])}.device, {name.text}"
+        return edited(rename(call.func, {method: "to"}), replace(call.args[last], like), name.edits)
+    return edited(replace(dtype or call.args[last], name.text), name.edits)
+
+
 def _half_operands(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Iterator[_Use]:
     """Those that come from outside the region."""
     operands = inside[node].operands
     if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.MatMult):
-        # torch promotes the other side of an operator, once one side is float32.
-        sides = (operand_node(node, o) for o in operands if o.library == "torch")
-        if any(side in inside for side in sides):
+        # torch promotes the other side of an operator, once a side with any axes is float32.
+        sides = filter(None, (operand_node(node, o) for o in operands if o.library == "torch"))
+        if any(all(m in inside and not inside[m].is_scalar for m in _makers(s)) for s in sides):
             return
     for operand in () if _is_conversion(node) else operands:
         given = operand_node(node, operand)

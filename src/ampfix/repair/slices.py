@@ -5,7 +5,6 @@ import re
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
-from ampfix.analysis.tensors.numbers import FLOAT16_MAX
 from ampfix.edits.temporaries import Simple
 from ampfix.repair.code import Code
 from ampfix.verify.causes import Cause
@@ -28,6 +27,9 @@ class Slice:
     layers: tuple[Layer, ...] = ()
     """Those that round it in a library's code."""
 
+    calls: frozenset[tuple[str, ast.stmt]] = frozenset()
+    """Each one's name, with the user's statements that were running it."""
+
     has_product: bool = False
 
     @property
@@ -38,10 +40,9 @@ class Slice:
         layers = {_kind_of_layer(layer): layer for layer in (*other.layers, *self.layers)}
         inner = (self.statements - self.ends) | (other.statements - other.ends)
         statements = self.statements | other.statements
-        has_product = self.has_product or other.has_product
-        return Slice(
-            self.cause, statements, statements - inner, tuple(layers.values()), has_product
-        )
+        calls, has_product = self.calls | other.calls, self.has_product or other.has_product
+        ends, kept = statements - inner, tuple(layers.values())
+        return Slice(self.cause, statements, ends, kept, calls, has_product)
 
 
 def _kind_of_layer(layer: Layer) -> Hashable:
@@ -51,8 +52,7 @@ def _kind_of_layer(layer: Layer) -> Hashable:
 
 def _operations(growth: Growth) -> list[Operation]:
     grown = growth.operation
-    # A value that is too large does not care how precise its operands were.
-    if grown.dtype == "float16" and grown.largest > FLOAT16_MAX:
+    if growth.overflows:
         return [grown]
     # A gradient has the dtype of its forward value, so the later layers need no edit.
     forward = [operation for operation in growth.roundings if not operation.is_backward]
@@ -80,7 +80,9 @@ def slice_of(code: Code, run: Run, cause: Cause, ran: Mapping[str, bytes]) -> Sl
     last = code.statement_at(grown.site, ran) if grown.name != "cast" else None
     ends = statements & {last}
     has_product = any(is_product(operation.name) for operation in own)
-    return Slice(cause, statements, ends, tuple(dict.fromkeys(hidden)), has_product) | Slice(cause)
+    running = ((o.layer, code.statement_at(o.site, ran)) for o in operations if o.in_library)
+    calls = frozenset((name, statement) for name, statement in running if name and statement)
+    return Slice(cause) | Slice(cause, statements, ends, tuple(hidden), calls, has_product)
 
 
 def merged(slices: Iterable[Slice]) -> list[Slice]:

@@ -10,7 +10,7 @@ from ampfix.results import Finding, Place
 from ampfix.verify.positions import Site
 from ampfix.verify.runs import HALF, Crash, Layer, NonFinite, Run, Update
 from ampfix.verify.shadowed import Growth, Operation
-from ampfix.verify.symptoms import Symptom
+from ampfix.verify.symptoms import LAYER_LIMIT, Symptom
 from ampfix.verify.wording import magnitude, percent
 
 Kind = Literal["crash", "non-finite", "drift", "gradient", "loss-scale", "no-update"]
@@ -19,6 +19,7 @@ _DTYPE = re.compile(r"\b(?:b?float(?:16|32|64)|half|double)\b", re.IGNORECASE)
 _WRONG = {
     "state": "loses the small updates of a stored value",
     "cache": "is kept in autocast's cache, and goes stale,",
+    "spread": "rounds away what tells its values apart",
     "choice": "makes the wrong choices",
     "integer": "gives wrong integers",
 }
@@ -133,6 +134,9 @@ def _named(operation: Operation) -> str:
 
 
 def _of_growth(run: Run, growth: Growth, step: int | None, symptom: str = "") -> Iterator[Cause]:
+    # A wrong choice or state may merely show an earlier fault.
+    is_earlier = "float" in growth.operation.dtype and growth.error > LAYER_LIMIT
+    symptom = "" if is_earlier and symptom != "cache" else symptom
     what = _WRONG.get(symptom, "")
     operation, is_finite = growth.operation, math.isfinite(growth.error)
     if (site := site_of(run, operation)) is None:
@@ -149,7 +153,7 @@ def _of_growth(run: Run, growth: Growth, step: int | None, symptom: str = "") ->
     message = f"{subject} {how} in {halves}"
     if "float" in operation.dtype and not (what or operation.is_backward):
         message += f"; in float32 it reaches {magnitude(operation.largest)}"
-    first = next(iter(growth.roundings), operation)
+    first = operation if growth.overflows else next(iter(growth.roundings), operation)
     rounded = site_of(run, first) or site
     if first != operation:
         message += f". The value is first rounded at {rounded.place}, by {_named(first)}"

@@ -33,7 +33,9 @@ class Coverage:
     def of(cls, run: Run, reference: Run) -> "Coverage":
         shadowed, compared = run.shadowed, comparison.layer_errors(run)
         halves = [layer.name for layer in run.layers if set(layer.outputs) & set(HALF)]
-        results = {r.series for r in shadowed.readings if r.kind not in ("layer", "argument")}
+        results = {
+            r.series for r in shadowed.readings if r.kind not in ("layer", "argument", "spread")
+        }
         return cls(
             len(run.steps),
             shadowed.steps,

@@ -41,6 +41,8 @@ class Seen:
 
     device: str | None = None
     under_autocast: bool = False
+    is_scalar: bool = False
+    """Whether it gave a torch tensor with no axes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +72,7 @@ def seen(events: Mapping[str, Sequence[Event]]) -> dict[int, Seen]:
         one.layers.update([] if event["layer"] is None else [event["layer"]])
         one.built.update(filter(None, [event["built"]]))
         one.device = one.device or event["device"]
+        one.is_scalar |= event["is_scalar"]
         one.under_autocast |= event["under_autocast"]
     return dict(found)
 

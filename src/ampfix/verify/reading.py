@@ -61,7 +61,7 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         layers=layers,
         shadowed=shadowed,
         start=tuple(map(tuple, starts)),
-        edits_not_run=tuple(site.place for site in sites("edit", reached)),
+        edits_not_run=tuple(dict.fromkeys(site.place for site in sites("edit", reached))),
         untaken=sites("branch", reached),
         model_calls=sites("model-call"),
         touches={site: e["function"] for e in own["touch"] if (site := files.site(e["at"]))},

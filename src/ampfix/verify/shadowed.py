@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ampfix.analysis.tensors.numbers import FLOAT16_MAX
 from ampfix.verify.positions import RanFiles, Site
 from ampfix.verify.process import Event
 
@@ -34,12 +35,19 @@ class Growth:
     roundings: tuple[Operation, ...] = ()
     """Those that rounded the value on its way there, the first one first."""
 
+    @property
+    def overflows(self) -> bool:
+        """Whether the result is too large, however precise its operands are."""
+        return self.operation.dtype == "float16" and self.operation.largest > FLOAT16_MAX
+
 
 @dataclass(frozen=True, slots=True)
 class Reading:
     """How far one value is from its shadow."""
 
-    kind: Literal["layer", "argument", "loss", "result", "state", "choice", "integer", "cache"]
+    kind: Literal[
+        "layer", "argument", "loss", "result", "spread", "state", "choice", "integer", "cache"
+    ]
     name: str | None
     """The layer that returned, passed on or stores it, or else the operator that made it."""
 
@@ -52,7 +60,7 @@ class Reading:
     """The same for every reading of one value of the program."""
 
     phase: int = 0
-    """0 before the training, 1 during it and 2 after it."""
+    """It rises from before the training to after it."""
 
     round: int = 0
     step: int = 1

@@ -19,6 +19,7 @@ _LIMITS = {
     "state": 0.25,
     "cache": 0.0,
     "choice": 0.5,
+    "spread": 0.5,
     "integer": 0.02,
 }
 
@@ -74,7 +75,7 @@ def wrong_readings(run: Run) -> list[Reading]:
     typical = [r for r in comparison.typical(run.shadowed.readings) if r.kind != "loss"]
     # An untrained model's scores all tie, so its choices say nothing once there are later ones.
     latest = {reading.series: reading.phase for reading in typical}
-    kept = (r for r in typical if r.kind != "choice" or r.phase == latest[r.series])
+    kept = (r for r in typical if r.kind not in ("choice", "spread") or r.phase == latest[r.series])
     return [reading for reading in kept if reading.own > _LIMITS[reading.kind]]
 
 
@@ -86,10 +87,11 @@ def _describe(reading: Reading) -> str:
         "layer": f"layer {name} {how}",
         "argument": f"an argument of the call{at} {how}",
         "result": f"a number that leaves the framework{at} {how}",
+        "spread": f"the numbers that leave the framework{at} are off by {error} of their spread",
         "state": f"layer {name} stores a value that has been through half, and loses its updates",
         "cache": f"autocast's cache gives the code{at} weights from before their last update",
         "choice": f"the choices that are made{at} are not those of float32",
-        "integer": f"{error} of the integers that are made{at} are wrong",
+        "integer": f"{error} of the integers{at} are wrong",
     }[reading.kind]
 
 

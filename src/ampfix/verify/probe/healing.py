@@ -215,6 +215,7 @@ class Healer:
                 library=home,
                 layer=layer,
                 built=built,
+                is_scalar=any(not made.shape for made in results if home == "torch"),
                 device=next(devices, None),
                 under_autocast=bool(autocasts()),
             )

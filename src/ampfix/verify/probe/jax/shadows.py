@@ -19,6 +19,7 @@ from .graphs import JaxGraphs
 
 _ROLES = {
     "cast": "convert_element_type",
+    "sum": "add sub",
     "comparison": "eq ne lt le gt ge",
     "selection": "argmax argmin top_k",
     "rounding": "floor ceil round",

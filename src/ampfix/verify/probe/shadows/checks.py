@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 from .. import arrays
 from ..journal import ByIdentity
-from .provenance import AMPLIFIED, NOTICEABLE, WRONG, Provenance
+from ..operands import HALF
+from . import integers
+from .provenance import AMPLIFIED, NOTICEABLE, WRONG, Provenance, Result
 from .readings import Key
 from .values import SAMPLE, Shadow, Shadows, State
 
 _COMPARED = 8192
+_SEVERAL = 8
 
 
 class Gradient(NamedTuple):
@@ -58,10 +61,19 @@ class Checks:
             self._boundary(("argument", caller, opened.called_at, name), inputs)
             yield outputs
             self._boundary(("layer", name, opened.called_at), outputs)
+            for tensor in outputs if not (caller or schedule.thread.call) else ():
+                with self._measuring():
+                    self._mark_partial(self.shadows.unwrapped(tensor))
         finally:
             schedule.leave()
         if not schedule.thread.layers:
             self.states()
+
+    def _mark_partial(self, tensor: Any) -> None:
+        if (dtype := self.tensors.dtype(tensor)) in HALF and not self.shadows.find(tensor):
+            provenance = Provenance(Result(self.schedule.operation("a model"), dtype, 0.0), 0.0, ())
+            provenance.is_partial = True
+            self.shadows.store(tensor, Shadow(None, provenance))
 
     def _boundary(self, key: Key, tensors: Sequence[Any]) -> None:
         for index, tensor in enumerate(tensors if self.schedule.is_active() else ()):
@@ -107,7 +119,9 @@ class Checks:
             if not (shadow := self.shadows.find(tensor)) or shadow.values is None:
                 return
             provenance = shadow.provenance
-            key = (kind, None, self.schedule.journal.files.line(), provenance.result.operation)
+            # A trainer's metrics all leave at one line, and differ only in where they come from.
+            sources = (each.operation for each in (*provenance.roundings[:1], provenance.result))
+            key = (kind, None, self.schedule.journal.files.line(), *sources)
             if not self.readings.wants(key):
                 return
             if is_averaged and math.prod(tensor.shape) > 1:
@@ -118,6 +132,18 @@ class Checks:
                 error = self._error(tensor, shadow)
             own = error if kind == "loss" else _added(error, provenance.inherited)
             self.readings.take(key, error, own, provenance)
+            if not is_averaged and math.prod(tensor.shape) >= _SEVERAL and error <= WRONG:
+                self._details(key, tensor, shadow)
+
+    def _details(self, key: Key, tensor: Any, shadow: Shadow) -> None:
+        """Values that are right to a percent may still have lost what tells them apart."""
+        ours, theirs = (self.tensors.sample(x, _COMPARED) for x in (tensor, shadow.values))
+        centre = float(arrays.numpy().median(theirs))
+        if arrays.typical(theirs - centre) > 1e-5 * abs(centre):
+            blurred = arrays.error(ours - centre, theirs - centre)
+            self.readings.take(("spread", *key[1:]), blurred, blurred, shadow.provenance)
+        if wrong := integers.renumbered(ours, theirs):
+            self.readings.take(("integer", *key[1:]), wrong, wrong, shadow.provenance)
 
     def states(self) -> None:
         """Judge what has been changed in place."""

@@ -9,6 +9,7 @@ from .. import arrays
 
 _ROWS = 256
 _RARE = 32
+_FEW = 8
 
 
 def regret(chosen: Any, best: Any, scores: Any, axis: int | None) -> float:
@@ -45,3 +46,11 @@ def miscounted(numbers: Any, expected: Any) -> float:
     """The share of wrong numbers, if in float32 all were whole before their conversion."""
     is_whole = (expected == arrays.numpy().round(expected)).all()
     return float((numbers != expected.astype(numbers.dtype)).mean()) if is_whole else 0.0
+
+
+def renumbered(values: Any, expected: Any) -> float:
+    """The share of wrong ones among the large whole numbers of a float array, such as ids."""
+    sizes = abs(expected)
+    is_id = (expected == arrays.numpy().round(expected)) & (sizes > 2**8) & (sizes < 2**23)
+    is_many = is_id.sum() >= max(_FEW, expected.size / 16)
+    return float((values != expected)[is_id].mean()) if is_many else 0.0

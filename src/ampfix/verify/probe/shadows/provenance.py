@@ -64,10 +64,12 @@ class Provenance:
         """The typical size of the values, or for a few numbers, of those that they sum up."""
         self.inherited: float = max((parent.inherited for parent in parents), default=0.0)
         """The largest error that its operands had when they entered or left a layer."""
+        self.is_partial: bool = any(parent.is_partial for parent in parents)
+        """Whether it comes from a call that had no shadows, and so has errors that none shows."""
         self.states: dict[Any, Any] = {}
         """The stored tensors whose values reach it through half, with a sample of each."""
-        self.cast_at = 0
-        """For a trained weight's half copy, the step at which it was made."""
+        self.versions: dict[Any, int] = {}
+        """For a trained weight's half copy, how many updates the weight had had."""
         self.reported: dict[Any, Any] = {}
         self.overflows = False
         self.has_product = False

@@ -21,8 +21,14 @@ class Readings:
         self._worst: dict[Key, dict[int, float]] = defaultdict(dict)
         self._numbers: dict[Key, int] = {}
 
+    def _phase(self, key: Key) -> int:
+        """For ties, which an untrained model is full of, the first steps are a phase apart."""
+        schedule = self.schedule
+        is_later = key[0] in ("choice", "spread") and not schedule.is_early
+        return 2 * schedule.phase + is_later
+
     def wants(self, key: Key) -> bool:
-        rounds = self._worst.get((*key, self.schedule.phase), ())
+        rounds = self._worst.get((*key, self._phase(key)), ())
         thread = self.schedule.thread
         return len(rounds) < _ROUNDS or (bool(thread.layers) and thread.call in rounds)
 
@@ -30,7 +36,7 @@ class Readings:
         """`own` is the part of the error that has not been seen at an earlier layer."""
         if not self.wants(key):
             return
-        phase, turn = self.schedule.phase, self.schedule.round()
+        phase, turn = self._phase(key), self.schedule.round()
         worst = self._worst[(*key, phase)]
         if turn in worst and own <= max(worst[turn], NOTICEABLE):
             return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from ..journal import ByIdentity
 from ..operands import HALF
 from ..tensors import Tensors
 from . import integers
-from .provenance import Operation, Provenance, Result
+from .provenance import AMPLIFIED, NOTICEABLE, Operation, Provenance, Result
 from .readings import Readings
 
 SAMPLE = 512
@@ -40,7 +41,7 @@ class Call(NamedTuple):
 
     operation: Operation
     role: str
-    """`cast`, `product`, `comparison`, `selection`, `rounding`, `sign`, or nothing."""
+    """`cast`, `sum`, `product`, `comparison`, `selection`, `rounding`, `sign`, or nothing."""
     parents: Sequence[Provenance]
     states: Mapping[State, tuple[int, Any]]
     """Each stored operand that is or becomes half, with its size and a sample."""
@@ -56,8 +57,8 @@ class Shadows:
         self.journal = self.schedule.journal
         self.written: dict[State, Any] = {}
         """The new values of stored tensors, until they are judged."""
-        self.updated: dict[State, int] = {}
-        """The latest step at which an optimizer changed each weight."""
+        self.updates: Counter[State] = Counter()
+        """How often an optimizer has changed each weight."""
         self._shadows = ByIdentity()
         self._states = ByIdentity()
 
@@ -111,8 +112,8 @@ class Shadows:
             if (state := self.state(operand))
             and (role == "cast" or self.tensors.dtype(operand) in HALF)
         }
-        for cast in (parent for parent in parents if parent.cast_at and not operation.is_backward):
-            if any(self.updated.get(state, 0) >= cast.cast_at for state in cast.states):
+        for cast in () if operation.is_backward else parents:
+            if any(self.updates[state] > count for state, count in cast.versions.items()):
                 # Autocast keeps its casts for as long as the outermost region lasts.
                 self.readings.take(("cache", operation.layer, operation.at), 1.0, 1.0, cast)
         return Call(operation, role, parents, states)
@@ -131,11 +132,26 @@ class Shadows:
         elif is_weight and dtype in HALF and self.tensors.is_finite(real):
             # Rounding the weights is no fault: the float32 ones gather the small updates.
             provenance = Provenance(Result(call.operation, dtype, 0.0), 0.0, ())
-            provenance.states, provenance.cast_at = dict.fromkeys(call.states), self.journal.step
+            provenance.states = dict.fromkeys(call.states)
+            provenance.versions = {state: self.updates[state] for state in call.states}
             self.store(real, Shadow(None, provenance))
         else:
             exact = self._with_real_choices(call.role, real, exact, operand)
-            self.store(real, Shadow(exact, self._provenance(call, real, exact)))
+            provenance = self._provenance(call, real, exact)
+            if call.role == "sum" and self._is_noise(provenance, call.parents, real):
+                exact, provenance = self.widened(real), Provenance(provenance.result, 0.0, ())
+            self.store(real, Shadow(exact, provenance))
+
+    def _is_noise(self, grown: Provenance, parents: Sequence[Provenance], real: Any) -> bool:
+        """Whether a difference that cancels is no more right in the shadows than in the run."""
+        worst = max((parent.error for parent in parents), default=0.0)
+        if not max(NOTICEABLE, AMPLIFIED * worst) < grown.error < math.inf:
+            return False
+        if len({parent.is_partial for parent in parents if parent.error or parent.is_partial}) > 1:
+            return True
+        last_digits = 1e-5 * max((parent.result.largest for parent in parents), default=0.0)
+        size = max(grown.result.largest, arrays.largest(self.tensors.sample(real, SAMPLE)))
+        return size < last_digits
 
     def start(self, real: Any, exact: Any) -> None:
         """Take a constant that was made in half, and the same in float32."""

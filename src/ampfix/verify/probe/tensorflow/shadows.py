@@ -17,6 +17,7 @@ from .graphs import Graphs
 
 _ROLES = {
     "cast": "Cast",
+    "sum": "AddV2 Sub SquaredDifference",
     "comparison": "Equal NotEqual Less LessEqual Greater GreaterEqual",
     "selection": "ArgMax ArgMin TopKV2",
     "rounding": "Floor Ceil Round Rint",

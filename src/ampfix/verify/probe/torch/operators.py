@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 _ROLES = {
     "cast": "_to_copy",
+    "sum": "add sub rsub",
     "comparison": "eq ne lt le gt ge",
     "selection": "argmax argmin max min topk sort kthvalue",
     "rounding": "floor ceil round trunc",

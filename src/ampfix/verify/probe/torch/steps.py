@@ -113,9 +113,7 @@ class TorchSteps:
         self.checks.states()
         shadows = self.checks.shadows
         trained = [weight for weight in weights if weight.grad is not None and not update.skipped]
-        shadows.updated.update(
-            dict.fromkeys(filter(None, map(shadows.state, trained)), self.journal.step)
-        )
+        shadows.updates.update(filter(None, map(shadows.state, trained)))
         gradients = [weight.grad for weight in weights]
         self._take(optimizer, type(optimizer).__name__, update, weights, gradients)
 
