@@ -10,7 +10,7 @@ from saved_forms import FILES, NEWER_SYNTAX, edit
 
 from ampfix.errors import EditError, UnreadableError
 from ampfix.results import Place
-from ampfix.runtime import with_room
+from ampfix.runtime import deep_recursion_without_gc
 from ampfix.sources.source import Edit, Source
 
 CLEAN = 'import os\ndef f(a):\n    s = "é"; x = g(a)\n    return x\nlast = f(1)\n'
@@ -161,7 +161,7 @@ def test_a_newer_string_is_a_string_and_takes_no_edit():
 )
 def test_an_unreadable_file_gives_its_reason(data, reason):
     source = Source("a.py", data)
-    with with_room(), pytest.raises(UnreadableError, match=reason):
+    with deep_recursion_without_gc(), pytest.raises(UnreadableError, match=reason):
         source.parse()
     assert source.compile_error()
 

@@ -18,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Instance, Made
+from ampfix.analysis.values.abstract import AllocationSite, Instance
 from ampfix.analysis.values.calls import method_calls, receiver, statement_call
 from ampfix.analysis.values.origins import api, is_none, origin
 from ampfix.codemods.enable_amp.entry_points import modules_with
@@ -33,7 +33,7 @@ def _makers(node: ast.expr) -> set[ast.AST | None]:
     return {
         v.call if isinstance(v, Instance) else v.node
         for v in values
-        if isinstance(v, Made | Instance)
+        if isinstance(v, AllocationSite | Instance)
     }
 
 

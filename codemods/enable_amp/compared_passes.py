@@ -21,7 +21,7 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.tensors.torch.operations import is_forward, is_module
-from ampfix.analysis.values.abstract import Instance, Made, Value
+from ampfix.analysis.values.abstract import AllocationSite, Instance, Value
 from ampfix.analysis.values.call_graph import entered_functions, own_calls
 from ampfix.analysis.values.calls import callers, receiver
 from ampfix.analysis.values.flow import uses
@@ -47,8 +47,10 @@ def _differences(node: ast.expr | None) -> list[ast.BinOp]:
 
 
 def _is_clipped(node: ast.AST) -> bool:
-    takers = (method_call_on(use.node) or passed_to(use.node) for use in uses(node))
-    calls = (part for taker in takers for part in taker or () if isinstance(part, ast.Call))
+    name_importers = (method_call_on(use.node) or passed_to(use.node) for use in uses(node))
+    calls = (
+        part for consumer in name_importers for part in consumer or () if isinstance(part, ast.Call)
+    )
     return any(last_name(call.func) in ("clamp", "clip") for call in calls)
 
 
@@ -80,7 +82,7 @@ def _design(value: Value) -> ast.AST | None:
         value.cls
         if isinstance(value, Instance)
         else value.node
-        if isinstance(value, Made)
+        if isinstance(value, AllocationSite)
         else None
     )
 
@@ -88,7 +90,7 @@ def _design(value: Value) -> ast.AST | None:
 def _designs(call: ast.Call) -> set[ast.AST]:
     named = receiver(call) if last_name(call.func) == "forward" else call.func
     values = origin(named)
-    copied = (v.node for v in values if isinstance(v, Made) and v.api == "copy.deepcopy")
+    copied = (v.node for v in values if isinstance(v, AllocationSite) and v.api == "copy.deepcopy")
     values += tuple(v for n in copied if isinstance(n, ast.Call) for v in origin(argument(n, 0)))
     return set(filter(None, map(_design, values)))
 

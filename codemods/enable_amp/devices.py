@@ -25,7 +25,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.torch.operations import has_weights, is_module, sequence
-from ampfix.analysis.values.abstract import Instance, Made, Value
+from ampfix.analysis.values.abstract import AllocationSite, Instance, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import api, is_none, origin
@@ -45,13 +45,13 @@ class Device:
 
 
 def _string(value: Value) -> str:
-    node = value.node if isinstance(value, Made) else None
+    node = value.node if isinstance(value, AllocationSite) else None
     word = literal(node.values[0] if isinstance(node, ast.JoinedStr) and node.values else node)
     return word if isinstance(word, str) and _DEVICE.fullmatch(word) else ""
 
 
 def _is_object(value: Value) -> bool:
-    return isinstance(value, Made) and value.api == "torch.device"
+    return isinstance(value, AllocationSite) and value.api == "torch.device"
 
 
 def _named(given: ast.expr | None) -> Device | None:
@@ -133,7 +133,7 @@ def _holds_weights(value: Value) -> bool:
     if isinstance(value, Instance):
         layers = (v for call in ast.walk(value.cls) if api(call) for v in origin(call))
         return is_module(value) and any(map(has_weights, layers))
-    if isinstance(value, Made) and value.api == "torch.nn.Sequential":
+    if isinstance(value, AllocationSite) and value.api == "torch.nn.Sequential":
         return any(has_weights(layer) for layers in sequence(value) for layer in layers)
     return has_weights(value)
 

@@ -28,7 +28,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Function
 from ampfix.analysis.values.call_graph import calling_functions
-from ampfix.analysis.values.calls import argument_for, callers, is_handed_out
+from ampfix.analysis.values.calls import argument_for, callers, function_escapes
 from ampfix.analysis.values.origins import origin
 from ampfix.codemods.enable_amp.checkpoints import same_object
 from ampfix.edits.parameters import can_take_more
@@ -44,19 +44,19 @@ class Holder:
     statement: ast.stmt
     after: bool = False
     on_self: bool = False
-    taker: ast.FunctionDef | None = None
+    consumer: ast.FunctionDef | None = None
     """The function that is given the scaler along with the optimizer."""
 
     def shares_names_with(self, other: "Holder") -> bool:
         if self.on_self:
             return same_object(self.statement, other.statement)
         functions = {function_of(self.statement), function_of(other.statement)}
-        is_joint = self.taker is not None and self.taker is other.taker
+        is_joint = self.consumer is not None and self.consumer is other.consumer
         return len(functions) == 1 or None in functions or is_joint
 
     def is_seen_from(self, node: ast.AST) -> bool:
         function = function_of(self.statement)
-        if self.taker and contains(self.taker, node):
+        if self.consumer and contains(self.consumer, node):
             return True
         if function_of(node) is function and module_of(node) is module_of(self.statement):
             inside = contains(self.statement, node)
@@ -157,7 +157,7 @@ def _in_caller(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Ho
     given = [parameter for parameter in signature.args if parameter in bindings]
     if not given or {*given} != {*bindings} or not can_take_more(function):
         return None
-    if is_handed_out(function) or not all(function_of(call) is function for call in members):
+    if function_escapes(function) or not all(function_of(call) is function for call in members):
         return None
     found = set()
     for frame in callers(function):
@@ -169,7 +169,7 @@ def _in_caller(optimizers: Sequence[ast.expr], members: Sequence[ast.AST]) -> Ho
         is_ours = path in project.workspace.editable and not project.is_test(path)
         found.add(holder if holder and is_ours and holder.is_seen_from(call) else None)
     holder = found.pop() if len(found) == 1 else None
-    return replace(holder, taker=function) if holder else None
+    return replace(holder, consumer=function) if holder else None
 
 
 def _before_loop(first: ast.AST, members: Sequence[ast.AST]) -> Holder | None:
@@ -179,7 +179,7 @@ def _before_loop(first: ast.AST, members: Sequence[ast.AST]) -> Holder | None:
     is_seen = (
         not function
         or loops_round(first)[1:]
-        or (callers(function) and not is_handed_out(function))
+        or (callers(function) and not function_escapes(function))
     )
     later = block_of(loop)[block_of(loop).index(loop) :]
     covered = all(any(contains(statement, call) for statement in later) for call in members)

@@ -31,7 +31,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Class, Field, Made, Part, Unknown, Value
+from ampfix.analysis.values.abstract import AllocationSite, Class, Field, Part, Unknown, Value
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, origin
@@ -117,7 +117,7 @@ def _written(program: Program, has_state: bool) -> Iterator[tuple[ast.Call, ast.
 
 
 def _checkpoint_of(value: Value) -> Iterator[ast.Call]:
-    if isinstance(value, Made) and isinstance(value.node, ast.Call):
+    if isinstance(value, AllocationSite) and isinstance(value.node, ast.Call):
         if value.api == _CHECKPOINT:
             yield value.node
         elif value.api == f"{_CHECKPOINT}Manager":

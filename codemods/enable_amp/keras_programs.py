@@ -24,7 +24,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Class, Instance, Library, Made
+from ampfix.analysis.values.abstract import AllocationSite, Class, Instance, Library
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import library_calls, receiver
 from ampfix.analysis.values.names import imported_names
@@ -82,10 +82,12 @@ def named_api(call: ast.Call) -> str:
     return api(call) if _is_named(call) else ""
 
 
-def _made(call: ast.Call) -> Iterator[Made | Instance]:
+def _made(call: ast.Call) -> Iterator[AllocationSite | Instance]:
     """The layers and models that a call constructs."""
     for callee in locally(call.func, origin) if _is_named(call) else ():
-        if isinstance(callee, Library) and graph.is_layer(made := Made(call, None, callee.name)):
+        if isinstance(callee, Library) and graph.is_layer(
+            made := AllocationSite(call, None, callee.name)
+        ):
             yield made
         elif isinstance(callee, Class) and classes.is_keras(callee.node):
             yield Instance(callee.node, call)
@@ -115,7 +117,9 @@ def _trains(call: ast.Call) -> bool:
 
 def _is_other_library(owner: ast.expr | None) -> bool:
     made = (
-        [value.api for value in locally(owner, origin) if isinstance(value, Made)] if owner else []
+        [value.api for value in locally(owner, origin) if isinstance(value, AllocationSite)]
+        if owner
+        else []
     )
     return bool(made) and all(name.startswith(_OTHER_FITTERS) for name in made)
 

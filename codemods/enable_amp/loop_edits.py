@@ -200,7 +200,7 @@ class LoopEditor:
         key = holder, frozenset(map(text, optimizers))
         name = self.scalers[key] = self.scalers.get(key) or self._scaler_name(holder)
         edits = self._make_scaler(holder, name, forward)
-        edits += hand_over(holder.taker, name, name) if holder.taker else ()
+        edits += hand_over(holder.consumer, name, name) if holder.consumer else ()
         home, is_global = module_of(holder.statement), not function_of(holder.statement)
         for call in saved:
             if (kept := checkpoints.keep(call, name)) and holder.is_seen_from(call):

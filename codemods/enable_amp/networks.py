@@ -19,12 +19,12 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.torch.operations import is_forward, is_module, library_name
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import (
+    AllocationSite,
     Class,
     Field,
     Function,
     Instance,
     Library,
-    Made,
     Part,
     Value,
     whole_of,
@@ -76,7 +76,7 @@ def is_loss_call(call: ast.Call) -> bool:
 
 def _is_network(callee: Value) -> bool:
     whole = whole_of(callee)
-    if isinstance(whole, Made) and whole.api.startswith(_NO_NETWORKS):
+    if isinstance(whole, AllocationSite) and whole.api.startswith(_NO_NETWORKS):
         return False
     match callee:
         case Library(name=name):

@@ -23,7 +23,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
 from ampfix.analysis.tensors.facts import first_of
 from ampfix.analysis.tensors.torch.operations import library_name
-from ampfix.analysis.values.abstract import Function, Made, Value, whole_of
+from ampfix.analysis.values.abstract import AllocationSite, Function, Value, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver, targets
 from ampfix.analysis.values.origins import api, origin
@@ -99,7 +99,11 @@ def _differentiates(value: Value) -> bool:
 def inputs_of(value: Value) -> Iterator[Value]:
     """What goes into a value, whatever the operation."""
     made = whole_of(value)
-    if isinstance(made, Made) and isinstance(made.node, ast.expr) and not _differentiates(made):
+    if (
+        isinstance(made, AllocationSite)
+        and isinstance(made.node, ast.expr)
+        and not _differentiates(made)
+    ):
         names = (node for node in ast.walk(made.node) if isinstance(node, ast.Name | ast.Call))
         yield from (v for node in names if node is not made.node for v in origin(node, made.frame))
 
@@ -147,7 +151,7 @@ def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
 def require_wrappable(training: Training, forward: forwards.Forward) -> None:
     """Raise `EditError` with the reason if autocast would break the loop, or do nothing."""
     for step in filter(may_run, training.steps):
-        made = (value for value in origin(receiver(step)) if isinstance(value, Made))
+        made = (value for value in origin(receiver(step)) if isinstance(value, AllocationSite))
         searches = any("LBFGS" in library_name(value) and may_run(value.node) for value in made)
         if searches or any(isinstance(v, Function) for a in arguments(step) for v in origin(a)):
             raise EditError(f"the optimizer ({cite(step)}) {SEARCHES}")

@@ -19,7 +19,7 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.tensors.dtypes import named_dtypes
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.call_graph import reachable_calls
 from ampfix.analysis.values.calls import callers, targets
 from ampfix.analysis.values.origins import api, constant, origin
@@ -40,7 +40,9 @@ def _autocasts(node: ast.AST) -> Iterator[ast.Call]:
     """The calls that make the context managers and decorators of a statement, if autocast."""
     items = [item.context_expr for item in getattr(node, "items", ())]
     for given in (*items, *getattr(node, "decorator_list", ())):
-        made = [v.node for v in origin(given) if isinstance(v, Made) and "autocast" in v.api]
+        made = [
+            v.node for v in origin(given) if isinstance(v, AllocationSite) and "autocast" in v.api
+        ]
         for call in made or [given]:
             named = made or "autocast" in last_name(getattr(call, "func", None))
             if named and isinstance(call, ast.Call) and literal(_switch_of(call)) is not False:
@@ -73,7 +75,7 @@ def own_amp(training: Training, forward: forwards.Forward) -> ast.Call | None:
     around += (inner for node in (*code, *dict.fromkeys(entered)) for inner in walk_running(node))
     blocks = (node for node in around if isinstance(node, ast.With | Def))
     losses = (loss for call in training.backwards if (loss := steps.loss_of(call)))
-    made = (v.node for loss in losses for v in origin(loss) if isinstance(v, Made))
+    made = (v.node for loss in losses for v in origin(loss) if isinstance(v, AllocationSite))
     scalings = (
         node
         for node in made

@@ -5,7 +5,7 @@ import ast
 from ampfix import edits
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.syntax.nodes import argument, literal, module_of
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.origins import origin
 from ampfix.codemods.enable_amp import switches
 from ampfix.sources.source import Edit
@@ -32,6 +32,6 @@ def turned_on(switch: ast.expr) -> list[Edit]:
             return _in_parser(option)
         off = (s for s in configs.sections(module, key) if str(s.get(key)).lower() == "false")
         return [section.set(key, True) for section in off]
-    nodes = [v.node for v in values if isinstance(v, Made) and literal(v.node) is False]
+    nodes = [v.node for v in values if isinstance(v, AllocationSite) and literal(v.node) is False]
     is_plain = len(nodes) == len(values)
     return [edit for node in nodes if is_plain for edit in edits.replace(node, "True")]

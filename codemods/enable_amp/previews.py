@@ -11,7 +11,7 @@ from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import COMPUTE, all_are
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.operations import operand_values
-from ampfix.analysis.values.abstract import APPLIED, Made, Value, whole_of
+from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Value, whole_of
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api, origin
 from ampfix.sources.source import Edit
@@ -43,9 +43,15 @@ def _inputs(value: Value) -> Iterable[Value]:
 def _is_preprocessed(tensor: ast.expr) -> bool:
     """A model that has weights gets a float32 output from `pin-output`."""
     for value in map(whole_of, reachable(origin(tensor), _inputs)):
-        if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
-            ends = graph.ends(value.node, value.frame)
-            if any(end.kind.startswith(("Dense", "Conv", "Activation")) for end in ends):
+        if (
+            isinstance(value, AllocationSite)
+            and value.api == APPLIED
+            and isinstance(value.node, ast.Call)
+        ):
+            producers = graph.producers(value.node, value.frame)
+            if any(
+                producer.kind.startswith(("Dense", "Conv", "Activation")) for producer in producers
+            ):
                 return not any(map(graph.is_model, origin(value.node.func, value.frame)))
     return True
 

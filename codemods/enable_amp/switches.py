@@ -24,7 +24,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.values import names
-from ampfix.analysis.values.abstract import Made, Package, Part, Unknown
+from ampfix.analysis.values.abstract import AllocationSite, Package, Part, Unknown
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, constants, is_opaque, library_names, origin
@@ -114,7 +114,7 @@ def _scaler_switches(test: ast.AST) -> Iterator[ast.expr]:
             ast.Compare(left=scaler, ops=[ast.IsNot()]) | ast.Call(func=ast.Attribute(value=scaler))
         ):
             for value in origin(scaler):
-                if isinstance(value, Made) and value.api.endswith("GradScaler"):
+                if isinstance(value, AllocationSite) and value.api.endswith("GradScaler"):
                     assert isinstance(value.node, ast.Call)
                     yield from filter(None, [argument(value.node, None, "enabled")])
                     yield from (branch.test for branch, taken in branches_to(value.node) if taken)
@@ -141,7 +141,7 @@ def cure_for(switch: ast.expr) -> str:
     values = origin(switch)
     if key := key_for(switch):
         return _cure_for_key(switch, key)
-    nodes = [value.node for value in values if isinstance(value, Made)]
+    nodes = [value.node for value in values if isinstance(value, AllocationSite)]
     for name, default in _variables([switch, *nodes]):
         if ABOUT_PRECISION.search(f"{name} {text(switch)}"):
             is_on = str(default).lower() in configs.TRUE or re.search(r"(^|_)(NO|DISABLE)_", name)
@@ -192,7 +192,9 @@ def _own_switches(at: ast.stmt) -> Iterator[Switch]:
     for node in (node for node in named if text(node) not in quantities):
         is_value = not call_of(node) and not isinstance(parent(node), ast.Attribute)
         if isinstance(node, ast.expr) and is_value and is_simple(node) and is_visible(node, at):
-            is_data = all(isinstance(value, Made | Part | Unknown) for value in origin(node))
+            is_data = all(
+                isinstance(value, AllocationSite | Part | Unknown) for value in origin(node)
+            )
             if is_data and not any(isinstance(value, str) for value in constants(node)):
                 stored = getattr(parent(node), "value", None) if is_store(node) else None
                 cure = cure_for(node) or (cure_for(stored) if stored else "")

@@ -15,7 +15,7 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     text,
 )
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.origins import constants, origin
 from ampfix.codemods.enable_amp import switches
 from ampfix.codemods.enable_amp.own_switches import turned_on
@@ -143,7 +143,7 @@ class Option:
             return []
         if key := next(filter(None, map(configs.key_of, values)), ""):
             return self._under_key(given, key)
-        nodes = [value.node for value in values if isinstance(value, Made)]
+        nodes = [value.node for value in values if isinstance(value, AllocationSite)]
         if len(values) == 1 and nodes and isinstance(nodes[0], ast.Constant):
             return self._replace(nodes[0])
         is_on = self.condition or any(literal(node) in self.values for node in nodes)

@@ -18,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.torch.operations import library_name
-from ampfix.analysis.values.abstract import Class, Made, whole_of
+from ampfix.analysis.values.abstract import AllocationSite, Class, whole_of
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.classes import library_bases
 from ampfix.analysis.values.origins import api, origin
@@ -177,7 +177,7 @@ def _is_settled_elsewhere(call: ast.Call, name: str) -> bool:
     if not takes_arguments(name):
         return False
     made = (whole_of(value) for value in origin(argument(call, 1, "args")))
-    makers = (value.api for value in made if isinstance(value, Made))
+    makers = (value.api for value in made if isinstance(value, AllocationSite))
     return any(kind_of(maker) or maker.startswith((".parse_", "hydra.")) for maker in makers)
 
 

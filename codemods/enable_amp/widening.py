@@ -30,7 +30,7 @@ from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import FLOATS, INTEGERS
 from ampfix.analysis.tensors.torch.operations import library_name
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.abstract import Made, Value
+from ampfix.analysis.values.abstract import AllocationSite, Value
 from ampfix.analysis.values.call_graph import entered_functions, own_calls
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api, origin
@@ -101,7 +101,7 @@ def _shows_container(read: ast.AST) -> bool:
 
 def _is_float_tensor(value: Value) -> bool:
     """Whether an operation gives a float tensor whatever it is given, as a softmax does."""
-    if not isinstance(value, Made):
+    if not isinstance(value, AllocationSite):
         return False
     if isinstance(value.node, ast.BinOp):
         sides = (origin(side, value.frame) for side in (value.node.left, value.node.right))
@@ -119,8 +119,8 @@ def _is_float_result(value: Value) -> bool:
 
 def _may_be_several(value: Value) -> bool:
     """Whether what has a tensor's dtype may be a tuple of them, as a recurrent layer's state is."""
-    if not (isinstance(value, Made) and isinstance(value.node, ast.Call)):
-        return not isinstance(value, Made)
+    if not (isinstance(value, AllocationSite) and isinstance(value.node, ast.Call)):
+        return not isinstance(value, AllocationSite)
     names = [value.api, *map(library_name, origin(value.node.func, value.frame))]
     return any(_SEVERAL.search(name) for name in names)
 

@@ -19,7 +19,7 @@ from ampfix.analysis.tensors.keras.operations import operation_name
 from ampfix.analysis.tensors.numbers import numbers
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import default_of, method_calls
-from ampfix.analysis.values.consumers import followers
+from ampfix.analysis.values.consumers import transitive_consumers
 
 _ROUNDS_TO_ZERO = 2.0**-25
 _LOST_BESIDE_ONE = {"float16": 2.0**-12, "bfloat16": 2.0**-9}
@@ -51,7 +51,7 @@ def _protected(guard: ast.AST) -> ast.AST | None:
         is_difference = isinstance(getattr(node, "op", None), ast.Sub)
         return is_difference or _name(node) in ("unsqueeze", "view", "expand_as")
 
-    for node, use in followers(guard, passes):
+    for node, use in transitive_consumers(guard, passes):
         if isinstance(node, ast.BinOp | ast.AugAssign) and isinstance(node.op, ast.Div):
             if use.node is (node.right if isinstance(node, ast.BinOp) else node.value):
                 return node

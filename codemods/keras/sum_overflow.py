@@ -27,7 +27,7 @@ from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, literal
 from ampfix.analysis.tensors.keras import operations
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.calls import library_calls
 from ampfix.analysis.values.origins import origin
 from ampfix.rule import Proposal, Rule
@@ -40,7 +40,7 @@ _SUMS = [
 
 
 def _makers(node: ast.expr) -> list[ast.AST]:
-    return [value.node for value in origin(node) if isinstance(value, Made)]
+    return [value.node for value in origin(node) if isinstance(value, AllocationSite)]
 
 
 def _squared(node: ast.AST) -> ast.expr | None:

@@ -22,8 +22,8 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.numbers import FLOAT16_MAX, numbers
-from ampfix.analysis.values.abstract import Made
-from ampfix.analysis.values.consumers import followers
+from ampfix.analysis.values.abstract import AllocationSite
+from ampfix.analysis.values.consumers import transitive_consumers
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, origin
 
@@ -119,7 +119,11 @@ def huge_constants(module: Module) -> Iterator[tuple[ast.expr, float, ast.AST]]:
         for use in walk:
             if use.path or not isinstance(use.node, ast.expr) or looks_at_dtype(use.node):
                 continue
-            made = (value.node for value in origin(use.node, use.frame) if isinstance(value, Made))
+            made = (
+                value.node
+                for value in origin(use.node, use.frame)
+                if isinstance(value, AllocationSite)
+            )
             if any(map(looks_at_dtype, made)):
                 continue
             if (whole := _whole(use.node)) is not use.node:
@@ -139,7 +143,9 @@ def softmax_after(start: ast.AST) -> ast.Call | None:
     def passes(node: ast.AST) -> bool:
         return isinstance(node, ast.BinOp | ast.AugAssign | ast.Call)
 
-    found = (node for node, _ in followers(start, passes) if _SOFTMAXES.search(name(node)))
+    found = (
+        node for node, _ in transitive_consumers(start, passes) if _SOFTMAXES.search(name(node))
+    )
     return next((node for node in found if isinstance(node, ast.Call)), None)
 
 

@@ -17,7 +17,7 @@ from ampfix.analysis.tensors.keras.operations import (
 )
 from ampfix.analysis.tensors.numbers import numbers
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.consumers import followers, taker
+from ampfix.analysis.values.consumers import consumer, transitive_consumers
 from ampfix.codemods.mask_overflow.constants import (
     Overflow,
     mentions_keras,
@@ -95,7 +95,7 @@ def _by_tensors(
 def _product(value: ast.expr, number: float, site: ast.AST, mask: ast.expr) -> Overflow | None:
     if number > 0 and not softmax_after(site):
         return None
-    total = taker(site)
+    total = consumer(site)
     if total and _name(total) in _SUMS and (scores := _partner(total, site)):
         return _by_tensors(value, number, [scores, mask], total)
     if total and _name(total) == "cast" and (told := dtype_argument(total)):
@@ -111,7 +111,7 @@ def _cast_later(value: ast.expr, number: float, holder: ast.AST) -> Overflow | N
     def moves(node: ast.AST) -> bool:
         return has_trait(node, None, "selects") and not dtype_argument(node)
 
-    for cast, use in followers(holder, moves):
+    for cast, use in transitive_consumers(holder, moves):
         if not has_trait(cast, None, "cast") or not (told := dtype_argument(cast)):
             continue
         held = use.node
@@ -144,11 +144,11 @@ def overflows(value: ast.expr, number: float) -> list[Overflow]:
     if not mentions_keras(value):
         return []
     node: ast.AST = value
-    site = taker(node)
+    site = consumer(node)
     while isinstance(site, ast.Call) and _name(site) in _HOLDERS and not dtype_argument(site):
         if _name(site) == "full_like" and (like := argument(site, 0)):
             return _kept(_by_tensors(value, number, [like], site))
-        node, site = site, taker(site)
+        node, site = site, consumer(site)
     name = _name(site)
     if node is not value and not (name in _HOLDERS or has_trait(site, None, "cast")):
         return _kept(_cast_later(value, number, node))

@@ -21,7 +21,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import cast_to
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
-from ampfix.analysis.values.consumers import followers, other_operand, taker
+from ampfix.analysis.values.consumers import consumer, other_operand, transitive_consumers
 from ampfix.codemods.mask_overflow.constants import (
     Overflow,
     looks_at_dtype,
@@ -47,7 +47,7 @@ def _keeps_values(node: ast.AST) -> bool:
 
 
 def _is_added(result: ast.AST) -> bool:
-    for node, use in followers(result, _keeps_values):
+    for node, use in transitive_consumers(result, _keeps_values):
         passed_as = getattr(parent(use.node), "arg", None)
         if isinstance(node, ast.BinOp | ast.AugAssign) or passed_as == "attn_mask":
             return True
@@ -151,7 +151,7 @@ def _through_tensor(value: ast.expr, number: float, made: ast.Call) -> Iterator[
         op = operation(node)
         return bool(op and op.name in ("to", "cuda") and cast_to(op, None) is None)
 
-    for node, use in followers(made, moves):
+    for node, use in transitive_consumers(made, moves):
         op = operation(node)
         if op and isinstance(use.node, ast.expr) and (tensor := _filled(op, use.node)):
             if not (found := _judged(value, number, op.call, tensor)):
@@ -166,7 +166,7 @@ def _through_tensor(value: ast.expr, number: float, made: ast.Call) -> Iterator[
 def overflows(value: ast.expr, number: float) -> list[Overflow]:
     """What happens to a huge constant at `value`, if torch converts it there."""
     found: list[Overflow | None] = []
-    match site := taker(value):
+    match site := consumer(value):
         case ast.Assign(targets=[ast.Subscript(value=tensor) as target]) if site.value is value:
             if not isinstance(getattr(target.slice, "value", None), str):
                 found = [_judged(value, number, site, tensor)]

@@ -18,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.dtypes import cast_to, named_dtypes
 from ampfix.analysis.tensors.torch.operations import operation
-from ampfix.analysis.values.abstract import Instance, Made, Value, chain
+from ampfix.analysis.values.abstract import AllocationSite, Instance, Value, chain
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import method_calls, receiver, statement_call
 from ampfix.analysis.values.flow import uses
@@ -63,7 +63,7 @@ def _is_half(dtype: ast.AST | None) -> bool:
 
 def _made_half(networks: tuple[Value, ...]) -> Iterator[ast.Call]:
     for value in networks:
-        call = value.node if isinstance(value, Made) else None
+        call = value.node if isinstance(value, AllocationSite) else None
         if isinstance(call, ast.Call) and _is_half(argument(call, None, "dtype", "torch_dtype")):
             # Frozen half weights under float32 adapters are not trained.
             attributes = module_of(call).attributes
@@ -80,7 +80,7 @@ def _default_half(module: Module) -> Iterator[ast.Call]:
 def _converted(network: ast.expr, values: tuple[Value, ...]) -> Iterator[ast.Call]:
     modules = {module_of(network): None}
     for value in values:
-        frames = chain(value.frame) if isinstance(value, Made | Instance) else ()
+        frames = chain(value.frame) if isinstance(value, AllocationSite | Instance) else ()
         modules |= {module_of(frame.function): None for frame in frames}
         modules |= {module_of(made): None} if isinstance(made := _maker(value), ast.AST) else {}
     for call in (call for module in modules for call in method_calls(module, *_CONVERTERS)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ampfix.analysis.syntax.nodes import last_name, literal
 from ampfix.analysis.tensors.operations import operation_of
-from ampfix.analysis.values.abstract import Made, Part
+from ampfix.analysis.values.abstract import AllocationSite, Part
 from ampfix.analysis.values.origins import constant, origin
 
 _KEEP_THE_SHAPE = ("cast", "to", "long", "int", "cuda", "cpu", "detach", "clone", "contiguous")
@@ -22,16 +22,18 @@ def unit_axis(index: ast.expr | None) -> UnitAxis | None:
     match origin(index):
         case [Part(subscript=ast.Subscript() as subscript)]:
             return _by_subscript(subscript)
-        case [Made(node=ast.List(elts=[inner]) as listed)]:
+        case [AllocationSite(node=ast.List(elts=[inner]) as listed)]:
             return UnitAxis(0, listed, inner)
-        case [Made(node=ast.Call() as call) as made]:
+        case [AllocationSite(node=ast.Call() as call) as made]:
             return _by_call(call, made)
-        case [Part(whole=Made(node=ast.Call() as call) as made)] if operation_of(made).has("pair"):
+        case [Part(whole=AllocationSite(node=ast.Call() as call) as made)] if operation_of(
+            made
+        ).has("pair"):
             return _by_call(call, made)
     return None
 
 
-def _by_call(call: ast.Call, made: Made) -> UnitAxis | None:
+def _by_call(call: ast.Call, made: AllocationSite) -> UnitAxis | None:
     op = operation_of(made)
     name, first = op.name.rpartition(".")[2], op.argument(0, "input", "x")
     if name in _KEEP_THE_SHAPE:

@@ -19,7 +19,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras.operations import operand_values, operation, operation_name
 from ampfix.analysis.tensors.ranks import rank_of, shape_length
-from ampfix.analysis.values.abstract import Field, Made, Part, Value, whole_of
+from ampfix.analysis.values.abstract import AllocationSite, Field, Part, Value, whole_of
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import api, constant, origin
 from ampfix.codemods.scatter_rank.extra_axes import unit_axis
@@ -155,7 +155,7 @@ def _has_extra_axis(
         return False
     # One update for each match, as taken with the coordinates or with their mask.
     for value in reachable(origin(updates), operand_values):
-        if isinstance(value, Made) and isinstance(taken := value.node, ast.Call):
+        if isinstance(value, AllocationSite) and isinstance(taken := value.node, ast.Call):
             name = operation_name(taken)
             by_rows = name == "gather_nd" and origin(argument(taken, 1)) == origin(coordinates)
             if by_rows or name == "boolean_mask":
@@ -166,7 +166,7 @@ def _has_extra_axis(
 def _made(node: ast.AST | None) -> ast.AST | None:
     """The one expression that makes `node`, inside any conversion to a list or a tensor."""
     values = origin(node)
-    made = values[0].node if len(values) == 1 and isinstance(values[0], Made) else None
+    made = values[0].node if len(values) == 1 and isinstance(values[0], AllocationSite) else None
     if isinstance(made, ast.Call) and last_name(made.func) in _CONVERSIONS:
         return _made(argument(made, 0))
     return made
@@ -196,14 +196,14 @@ def _shaped(shape: Value) -> set[Value]:
     match shape:
         case Part(key=Field(name="shape")):
             return {shape.whole}
-        case Made(node=ast.Call(args=[tensor])) if operation_name(shape.node) == "shape":
+        case AllocationSite(node=ast.Call(args=[tensor])) if operation_name(shape.node) == "shape":
             return {*origin(tensor)}
     return set()
 
 
 def _where(node: ast.expr | None) -> str:
     """The library of the one-argument `where` that gives `node`, if one does."""
-    calls = [value.node for value in origin(node) if isinstance(value, Made)]
+    calls = [value.node for value in origin(node) if isinstance(value, AllocationSite)]
     if (
         len(calls) == 1
         and isinstance(call := calls[0], ast.Call)

@@ -9,7 +9,7 @@ _RECURSION_LIMIT = 6000
 
 
 @contextmanager
-def with_room() -> Iterator[None]:
+def deep_recursion_without_gc() -> Iterator[None]:
     """Allow deep queries, and hold off the collector: it makes parsing six times slower."""
     collecting, limit = gc.isenabled(), sys.getrecursionlimit()
     gc.disable()

@@ -30,7 +30,7 @@ from ampfix.analysis.tensors.keras.operations import (
     operation_on,
 )
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Frame, Made, Part, Value, enter
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value, enter
 from ampfix.analysis.values.calls import targets
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.members import is_store
@@ -64,7 +64,7 @@ def is_late(node: ast.expr) -> bool:
     passed = passed_to(node)
     if not passed or last_name(passed[0].func) != "add_loss":
         return False
-    made = (v for v in reachable(origin(node), operand_values) if isinstance(v, Made))
+    made = (v for v in reachable(origin(node), operand_values) if isinstance(v, AllocationSite))
     return any(is_sum(v.node, v.frame) or has_trait(v.node, v.frame, "delicate") for v in made)
 
 
@@ -97,7 +97,7 @@ def _is_helper(call: ast.Call) -> bool:
 
 def _is_told(value: Value) -> bool:
     """Whether a tensor is made in the dtype of another, as with `cast(mask, x.dtype)`."""
-    told = dtype_argument(value.node, value.frame) if isinstance(value, Made) else None
+    told = dtype_argument(value.node, value.frame) if isinstance(value, AllocationSite) else None
     return last_name(told) == "dtype"
 
 
@@ -113,7 +113,7 @@ def _makers(node: ast.expr) -> list[ast.AST]:
     ):
         return [node]
     values = origin(node)
-    made = [value.node for value in values if isinstance(value, Made)]
+    made = [value.node for value in values if isinstance(value, AllocationSite)]
     return made if len(made) == len(values) else []
 
 
@@ -130,9 +130,9 @@ def _only_serve_loss(makers: list[ast.AST], within: Frame | None = None) -> bool
     walk = Flow(makers, tensor=True, within=within)
     for use in walk:
         passed = passed_to(use.node)
-        taker = last_name(passed[0].func) if passed else ""
+        consumer = last_name(passed[0].func) if passed else ""
         if met := operation_on(use.node, use.frame):
             walk.push(use.at(met[0], ()))
-        elif taker not in ("add_loss", "add_metric", "update_state"):
+        elif consumer not in ("add_loss", "add_metric", "update_state"):
             return False
     return not walk.escapes

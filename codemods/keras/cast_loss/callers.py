@@ -22,9 +22,9 @@ from ampfix.analysis.values import calls, members
 from ampfix.analysis.values.abstract import (
     APPLIED,
     AUTOCAST,
+    AllocationSite,
     Frame,
     Instance,
-    Made,
     Part,
     Value,
     enter,
@@ -67,7 +67,7 @@ def _is_given_any_dtype(loss: Loss) -> bool:
     runs = [loss.run] if loss.run else calls.callers(loss.function)
     given = ((calls.argument_for(run, p), run.caller) for run in runs for p in loss.predictions)
     values = (value for node, frame in given for value in origin(node, frame))
-    made = (v for v in reachable(values, operand_values) if isinstance(v, Made))
+    made = (v for v in reachable(values, operand_values) if isinstance(v, AllocationSite))
     told = (v for one in made for v in origin(dtype_argument(one.node, one.frame), one.frame))
     return any(dtype_source(value) is None and "" in spelled_dtypes(value) for value in told)
 
@@ -75,7 +75,7 @@ def _is_given_any_dtype(loss: Loss) -> bool:
 def is_cast_by_callers(loss: Loss, casts: Casts) -> bool:
     """Whether a helper only ever gets what has been cast to float32, or is about to be."""
     function = loss.function
-    if loss.wired_at is not function or calls.is_handed_out(function) or _is_exported(loss):
+    if loss.wired_at is not function or calls.function_escapes(function) or _is_exported(loss):
         return False
     frames = [frame for frame in calls.callers(function) if not is_in_test(frame.call)]
     given = [(calls.argument_for(f, p), f) for f in frames for p in casts.parameters]
@@ -134,7 +134,7 @@ def _dtype_sources(node: ast.expr) -> set[Value]:
     def inputs(value: Value) -> Iterable[Value]:
         if isinstance(value, Part):
             return [value.whole] if value.subscript else []
-        if isinstance(value, Made) and (told := dtype_argument(value.node, value.frame)):
+        if isinstance(value, AllocationSite) and (told := dtype_argument(value.node, value.frame)):
             return (like for v in origin(told, value.frame) for like in dtype_source(v) or ())
         return operand_values(value)
 
@@ -169,5 +169,5 @@ def _met_by_result(run: Frame) -> Iterator[ast.expr]:
 def _is_loss_result(node: ast.expr) -> bool:
     """Whether `node` is computed from another loss, which gets its own casts."""
     values = reachable(origin(node), operand_values)
-    frames = (value.frame for value in values if isinstance(value, Made))
+    frames = (value.frame for value in values if isinstance(value, AllocationSite))
     return any(_as_loss(frame.function) for frame in frames if frame and frame.call)

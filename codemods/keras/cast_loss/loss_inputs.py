@@ -79,28 +79,28 @@ def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
     walk.bind(Use(parameter, (), enter(function)))
     for use in walk:
         passed = passed_to(use.node)
-        taker = passed[0] if passed else parent(use.node)
-        if taker is None or (isinstance(taker, ast.Attribute) and taker.attr in _SHAPE):
-            found.gives_dtype |= last_name(taker) == "dtype" and contains(function, use.node)
+        consumer = passed[0] if passed else parent(use.node)
+        if consumer is None or (isinstance(consumer, ast.Attribute) and consumer.attr in _SHAPE):
+            found.gives_dtype |= last_name(consumer) == "dtype" and contains(function, use.node)
             continue
         found.is_used_here |= use.mark != _COMPUTED and contains(function, use.node)
-        if (mark := _note(found, use, taker)) is not None:
-            walk.push(Use(taker, (), use.frame, mark))
+        if (mark := _note(found, use, consumer)) is not None:
+            walk.push(Use(consumer, (), use.frame, mark))
     return found
 
 
-def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
-    """Note what `taker` does with the value; the answer is the mark to follow its result with."""
+def _note(found: Usage, use: Use, consumer: ast.AST) -> str | None:
+    """Note what `consumer` does with the value, and return the mark to follow its result with."""
     raw = use.mark != _COMPUTED
-    name, library = operation_name(taker, use.frame), api(taker, use.frame)
-    op = record(taker, use.frame)
-    operands = (operation_on(use.node, use.frame) or (taker, []))[1]
-    found.meetings += ((taker, other, use) for other in operands if other is not use.node)
-    if isinstance(taker, ast.Call):
-        if dtype_argument(taker, use.frame):
+    name, library = operation_name(consumer, use.frame), api(consumer, use.frame)
+    op = record(consumer, use.frame)
+    operands = (operation_on(use.node, use.frame) or (consumer, []))[1]
+    found.meetings += ((consumer, other, use) for other in operands if other is not use.node)
+    if isinstance(consumer, ast.Call):
+        if dtype_argument(consumer, use.frame):
             found.is_cast |= raw and op is not None and "cast" in op.traits
             return None
-        if loss := builtin_loss(taker, use.frame):
+        if loss := builtin_loss(consumer, use.frame):
             found.arithmetic += [use] if raw and (operands or "sparse" not in loss.lower()) else []
             return _COMPUTED if operands else None
     found.lacks_kernel |= bool(operands) and _needs_float32(op)
@@ -108,25 +108,29 @@ def _note(found: Usage, use: Use, taker: ast.AST) -> str | None:
         found.is_complex = True
     elif (op and op.dtype == "int64") or name in table.NO_TENSOR or library == "builtins.print":
         pass
-    elif isinstance(taker, ast.Compare) or (op and op.dtype == "bool"):
-        others = [taker.left, *taker.comparators] if isinstance(taker, ast.Compare) else operands
+    elif isinstance(consumer, ast.Compare) or (op and op.dtype == "bool"):
+        others = (
+            [consumer.left, *consumer.comparators]
+            if isinstance(consumer, ast.Compare)
+            else operands
+        )
         facts = [f for other in others if other is not use.node for f in dtype_of(other, use.frame)]
         if any(f.kind == "tf" and f.dtype in INTEGERS for f in facts):
             found.needs_own_dtype = True
         elif raw and operands and (_needs_float32(op) or _is_with_tensor(facts, others, use)):
             found.arithmetic.append(use)
-    elif operands and (_keeps_integers(op) or _is_integer_arithmetic(taker, operands, use)):
+    elif operands and (_keeps_integers(op) or _is_integer_arithmetic(consumer, operands, use)):
         return use.mark
     elif operands and not (op and ("float32" in op.refuses or name.startswith("floor"))):
         found.arithmetic += [use] if raw else []
         return None if op and op.dtype == "complex" else _COMPUTED
-    elif isinstance(taker, ast.Attribute) or library.startswith(_OTHER_LIBRARIES):
+    elif isinstance(consumer, ast.Attribute) or library.startswith(_OTHER_LIBRARIES):
         found.is_numpy |= raw
-    elif isinstance(taker, ast.Call) and not name:
-        if graph.applies_layer(taker, use.frame):
+    elif isinstance(consumer, ast.Call) and not name:
+        if graph.applies_layer(consumer, use.frame):
             return None
-        found.unresolved |= {taker} if raw else set()
-    elif not isinstance(taker, ast.FormattedValue | ast.Assert):
+        found.unresolved |= {consumer} if raw else set()
+    elif not isinstance(consumer, ast.FormattedValue | ast.Assert):
         found.needs_own_dtype |= raw
         return use.mark if operands else None
     return None
@@ -352,8 +356,12 @@ def _is_half_from_outside(other: ast.expr, use: Use, function: Callable) -> bool
     own = inner_scope(function)
     names = (n for n in walk_running(other) if isinstance(n, ast.Name) and contains(function, n))
     free = [n for n in names if own.owner(n.id) is not own and not call_of(n)]
-    made = (e for e in graph.ends(other, use.frame) if contains(function, e.site))
-    ends = [*made, *(end for name in free for end in graph.ends(name, use.frame))]
+    made = (e for e in graph.producers(other, use.frame) if contains(function, e.site))
+    producers = [
+        *made,
+        *(producer for name in free for producer in graph.producers(name, use.frame)),
+    ]
     return any(
-        (end.layer or isinstance(end.site, ast.Call)) and not graph.is_pinned(end) for end in ends
+        (producer.layer or isinstance(producer.site, ast.Call)) and not graph.is_pinned(producer)
+        for producer in producers
     )

@@ -9,7 +9,7 @@ from functools import partial
 from ampfix.analysis.frameworks.keras.tapes import gradient_steps
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import Gathered
+from ampfix.analysis.queries import AnswerIndex
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Callable, argument, function_of, module_of, parameters
 from ampfix.analysis.tensors.keras import graph
@@ -21,12 +21,12 @@ from ampfix.analysis.tensors.keras.operations import (
 from ampfix.analysis.values import calls, classes, containers
 from ampfix.analysis.values.abstract import (
     APPLIED,
+    AllocationSite,
     Frame,
     Function,
     Instance,
-    Made,
     Value,
-    Wild,
+    Wildcard,
     chain,
     enter,
     whole_of,
@@ -61,9 +61,9 @@ class Loss:
         return any(map(containers.is_container, values))
 
 
-def custom_losses(project: Project) -> Gathered[str, Loss]:
+def custom_losses(project: Project) -> AnswerIndex[str, Loss]:
     """By the file that defines them. Call it through `project.once`."""
-    found: Gathered[str, Loss] = Gathered()
+    found: AnswerIndex[str, Loss] = AnswerIndex()
     seen = set()
 
     def search(
@@ -116,11 +116,13 @@ def _is_plain(value: Value) -> bool:
 def _flattened(values: list[Value]) -> list[Value]:
     for value in values:
         if containers.is_container(value):
-            values += (v for v in containers.item(value, Wild.ANY) if v not in values)
-        elif isinstance(value, Made) and isinstance(value.node, ast.BinOp):
+            values += (v for v in containers.item(value, Wildcard.ANY) if v not in values)
+        elif isinstance(value, AllocationSite) and isinstance(value.node, ast.BinOp):
             # Some libraries' losses can be weighted and added up.
             values += (v for v in operand_values(value) if v not in values)
-        elif isinstance(value, Made) and value.api.endswith(("MetricWrapper", "FunctionWrapper")):
+        elif isinstance(value, AllocationSite) and value.api.endswith(
+            ("MetricWrapper", "FunctionWrapper")
+        ):
             assert isinstance(value.node, ast.Call)
             values += (v for v in origin(argument(value.node, 0, "fn")) if v not in values)
     return values
@@ -179,22 +181,28 @@ def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
 
     def terms(value: Value) -> Iterable[Value]:
         match value:
-            case Made(api=".scale_loss" | ".get_scaled_loss", node=ast.Call(args=[scaled, *_])):
+            case AllocationSite(
+                api=".scale_loss" | ".get_scaled_loss", node=ast.Call(args=[scaled, *_])
+            ):
                 return map(whole_of, origin(scaled, value.frame))
         return map(whole_of, operand_values(value))
 
     for value in reachable(map(whole_of, origin(loss)), terms):
-        if isinstance(value, Made):
+        if isinstance(value, AllocationSite):
             yield from (frame for frame in chain(value.frame) if frame.call)
 
 
 def _is_prediction(node: ast.expr, frame: Frame | None) -> bool:
     """Whether an argument is what a model, seen or not, has returned: a teacher's output too."""
-    if any(end.layer for end in graph.ends(node, frame)):
+    if any(producer.layer for producer in graph.producers(node, frame)):
         return True
     for value in origin(node, frame):
         value = whole_of(value)
-        if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
+        if (
+            isinstance(value, AllocationSite)
+            and value.api == APPLIED
+            and isinstance(value.node, ast.Call)
+        ):
             is_near = function_of(value.node) is function_of(node) or value.frame is not None
             if is_near and value.node.args and not builtin_loss(value.node, value.frame):
                 return True

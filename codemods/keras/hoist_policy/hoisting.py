@@ -22,7 +22,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import calls
-from ampfix.analysis.values.abstract import Made, Value, whole_of
+from ampfix.analysis.values.abstract import AllocationSite, Value, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, origin
@@ -81,7 +81,7 @@ def outermost_loop(unit: ast.stmt) -> Loop | None:
 def _is_probe(loop: Loop) -> bool:
     for value in origin(getattr(loop, "iter", None)):
         value = whole_of(value)
-        if isinstance(value, Made):
+        if isinstance(value, AllocationSite):
             inner = (
                 source for call in own_calls(value.node) for a in call.args for source in origin(a)
             )
@@ -140,8 +140,10 @@ def is_dropped(made: ast.Call) -> bool:
     if not all(name.startswith("mixed_") for name in policy_names(made) or [""]):
         return False
     walk = Flow([made])
-    takers = ((passed_to(use.node) or (None,))[0] for use in walk)
-    is_unused = all(taker is None or api(taker) == "builtins.print" for taker in takers)
+    name_importers = ((passed_to(use.node) or (None,))[0] for use in walk)
+    is_unused = all(
+        consumer is None or api(consumer) == "builtins.print" for consumer in name_importers
+    )
     is_local = isinstance(parent(made), ast.Assign | ast.Expr) and not walk.escapes
     return is_unused and is_local and not mixed_policy(made) and not is_in_test(made)
 

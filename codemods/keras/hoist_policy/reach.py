@@ -34,15 +34,15 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import calls, classes, containers, names
 from ampfix.analysis.values.abstract import (
     APPLIED,
+    AllocationSite,
     Class,
     Function,
     Instance,
     Library,
-    Made,
     Package,
     Part,
     Value,
-    Wild,
+    Wildcard,
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
@@ -99,7 +99,7 @@ def _later_code(policy: ast.Call) -> tuple[ast.AST, ...]:
         yield from (s for module in _imported(code) for s in _running(_top_level(module)))
         named = (n for n in walk_running(code) if isinstance(n, ast.Name | ast.Attribute))
         values = [v for node in named if isinstance(node.ctx, ast.Load) for v in origin(node)]
-        values += containers.items([*filter(containers.is_container, values)], Wild.ANY)
+        values += containers.items([*filter(containers.is_container, values)], Wildcard.ANY)
         for value in values:
             if isinstance(value, Function) and value.node not in under_way:
                 yield value.node
@@ -110,15 +110,21 @@ def _later_code(policy: ast.Call) -> tuple[ast.AST, ...]:
     return tuple(reachable(starts, successors))
 
 
-def _unpinned_layers(call: ast.Call) -> Iterator[graph.End]:
-    made = (v for v in origin(call) if isinstance(v, Made | Instance) and graph.is_layer(v))
-    return (end for value in made if not graph.is_pinned(end := graph.End(value, call)))
+def _unpinned_layers(call: ast.Call) -> Iterator[graph.ProducerLayer]:
+    made = (
+        v for v in origin(call) if isinstance(v, AllocationSite | Instance) and graph.is_layer(v)
+    )
+    return (
+        producer
+        for value in made
+        if not graph.is_pinned(producer := graph.ProducerLayer(value, call))
+    )
 
 
-def _computes(end: graph.End) -> bool:
+def _computes(producer: graph.ProducerLayer) -> bool:
     """Whether a layer is more than a frame for others, or a step of the input pipeline."""
-    is_frame = end.kind in (*graph.MODELS, "Normalization", "Rescaling")
-    return not is_frame and not table.PREPROCESSING_LAYER.fullmatch(end.kind)
+    is_frame = producer.kind in (*graph.MODELS, "Normalization", "Rescaling")
+    return not is_frame and not table.PREPROCESSING_LAYER.fullmatch(producer.kind)
 
 
 def built_at_import(policy: ast.Call) -> ast.Call | None:
@@ -134,10 +140,12 @@ def built_at_import(policy: ast.Call) -> ast.Call | None:
     entered = list(reachable_calls(*early))
     if any(api(call) in table.POLICY_SETTERS for call in entered):
         return None
-    if not any(_computes(end) for call in entered for end in _unpinned_layers(call)):
+    if not any(_computes(producer) for call in entered for producer in _unpinned_layers(call)):
         return None
     for call in early:
-        is_governed = any(_computes(end) or _holds_layers(end) for end in _unpinned_layers(call))
+        is_governed = any(
+            _computes(producer) or _holds_layers(producer) for producer in _unpinned_layers(call)
+        )
         if is_governed and all(map(graph.is_layer, origin(call))):
             holders = {above for use in uses(call) for above in ancestors(use.node)}
             if not holders.isdisjoint(_later_code(policy)):
@@ -155,9 +163,11 @@ def _is_deferred(node: ast.AST) -> bool:
     return isinstance(node, ast.stmt | ast.expr) and function_of(node) is not None
 
 
-def _holds_layers(model: graph.End) -> bool:
+def _holds_layers(model: graph.ProducerLayer) -> bool:
     made = model.constructor if model.kind in graph.MODELS else None
-    return made is not None and any(_computes(end) for end in graph.outputs(made) if end.layer)
+    return made is not None and any(
+        _computes(producer) for producer in graph.outputs(made) if producer.layer
+    )
 
 
 def why_unfollowed(policy: ast.Call) -> str:
@@ -165,7 +175,7 @@ def why_unfollowed(policy: ast.Call) -> str:
     module = module_of(policy)
     for site in _sites(policy):
         if function := function_of(site):
-            is_open = not calls.callers(function) or calls.is_handed_out(function)
+            is_open = not calls.callers(function) or calls.function_escapes(function)
         else:
             is_open = bool(module.project.imports.importers.get(module_of(site).path))
         if is_open or is_in_test(site):
@@ -174,11 +184,16 @@ def why_unfollowed(policy: ast.Call) -> str:
     if not any(map(_runs_model, later)) or any(map(_may_build_unseen, later)):
         return ""
     own = _lines(policy.func)
-    made = [end for call in later for end in _unpinned_layers(call) if end.constructor is call]
-    made = [end for end in made if end.kind not in graph.MODELS]
+    made = [
+        producer
+        for call in later
+        for producer in _unpinned_layers(call)
+        if producer.constructor is call
+    ]
+    made = [producer for producer in made if producer.kind not in graph.MODELS]
     if not made:
         return "no layer without a dtype of its own is built after it"
-    theirs = {line for end in made for line in _lines_of(end)}
+    theirs = {line for producer in made for line in _lines_of(producer)}
     is_apart = len(own) == len(theirs) == 1 and own != theirs and "" not in own | theirs
     return f"it is set on {min(own)}, and the layers are those of {min(theirs)}" if is_apart else ""
 
@@ -199,9 +214,9 @@ def _is_seen(callee: Value) -> bool:
     match root := whole_of(callee):
         case Library(name=name):
             return name.partition(".")[0] in _PLAIN_LIBRARIES
-        case Made(api=name) if name == APPLIED or name.startswith(".") or not name:
+        case AllocationSite(api=name) if name == APPLIED or name.startswith(".") or not name:
             return isinstance(callee, Part)  # A method of a tensor, a list or a dataset.
-        case Made(api=name):
+        case AllocationSite(api=name):
             return name.partition(".")[0] in _PLAIN_LIBRARIES and name != "builtins.getattr"
     return isinstance(root, Function | Class | Instance)
 
@@ -210,8 +225,8 @@ def _lines(node: ast.expr) -> set[str]:
     return {keras_line(v.spelled, node) for v in origin(node) if isinstance(v, Library)}
 
 
-def _lines_of(end: graph.End) -> set[str]:
-    if isinstance(end.layer, Instance):
-        bases = (base for cls in classes.lineage(end.layer.cls) for base in cls.bases)
+def _lines_of(producer: graph.ProducerLayer) -> set[str]:
+    if isinstance(producer.layer, Instance):
+        bases = (base for cls in classes.lineage(producer.layer.cls) for base in cls.bases)
         return {line for base in bases for line in _lines(base)}
-    return _lines(end.constructor.func) if end.constructor else {""}
+    return _lines(producer.constructor.func) if producer.constructor else {""}

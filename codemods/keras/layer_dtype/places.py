@@ -28,7 +28,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, is_tiny
-from ampfix.analysis.values.abstract import Frame, Made, Value, whole_of
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Value, whole_of
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
@@ -63,7 +63,7 @@ def _is_delicate(node: ast.AST, frame: Frame | None) -> bool:
 
 def makers(
     operand: ast.expr, frame: Frame | None, test: Callable[[ast.AST, Frame | None], bool]
-) -> list[Made]:
+) -> list[AllocationSite]:
     """The operations that give `operand` its value, if they pass `test`, or scale or add up what
     such operations give."""
 
@@ -74,21 +74,23 @@ def makers(
         return tensors if is_total or len(tensors) == 1 else []
 
     values = [value for value in origin(operand, frame) if not precision_of(value).is_number]
-    made = (value for value in reachable(values, terms) if isinstance(value, Made))
+    made = (value for value in reachable(values, terms) if isinstance(value, AllocationSite))
     passes = any(test(value.node, value.frame) for value in made)
-    return [value for value in values if passes and isinstance(value, Made)]
+    return [value for value in values if passes and isinstance(value, AllocationSite)]
 
 
-def innermost(operand: ast.expr, frames: Frames, taker: ast.AST | None) -> list[ast.expr]:
+def innermost(operand: ast.expr, frames: Frames, consumer: ast.AST | None) -> list[ast.expr]:
     """Where a cast up does most good: before a long sum, and before what has no other tensor.
 
-    It goes back to an earlier statement for delicate work that serves nothing but `taker`.
+    It goes back to an earlier statement for delicate work that serves nothing but `consumer`.
     """
-    stays = taker is None or (is_store(operand) and loops_round(operand))
+    stays = consumer is None or (is_store(operand) and loops_round(operand))
     match [] if stays else makers(operand, frames[0], _is_delicate):
-        case [Made(maker, run)] if maker is not operand and module_of(maker) is module_of(operand):
+        case [AllocationSite(maker, run)] if maker is not operand and module_of(maker) is module_of(
+            operand
+        ):
             is_alone = all(len(makers(operand, frame, _is_delicate)) == 1 for frame in frames)
-            if is_alone and _only_serves(maker, (taker, maker), None):
+            if is_alone and _only_serves(maker, (consumer, maker), None):
                 if isinstance(maker, ast.AugAssign) and _starts_as_number(maker, run):
                     return innermost(maker.value, [run], maker)
                 if isinstance(maker, ast.expr):
@@ -104,7 +106,7 @@ def innermost(operand: ast.expr, frames: Frames, taker: ast.AST | None) -> list[
     grows = is_square or operations.has_trait(operand, frames[0], "product")
     has_sums = any(makers(tensor, frames[0], is_sum) for tensor in tensors)
     if (len(tensors) == 1 and not joins) or (tensors and (grows or has_sums) and is_half):
-        return [found for o in tensors for found in innermost(o, frames, taker and operand)]
+        return [found for o in tensors for found in innermost(o, frames, consumer and operand)]
     return [operand]
 
 
@@ -160,7 +162,7 @@ def _narrowing(source: ast.Call, frame: Frame | None) -> Goals:
 @query(bottom=None)
 def _source(node: ast.expr, frame: Frame | None) -> ast.Call | None:
     values = origin(node, frame)
-    if len(values) != 1 or not isinstance(values[0], Made):
+    if len(values) != 1 or not isinstance(values[0], AllocationSite):
         return None
     made = values[0].node
     name = operations.operation_name(made, frame)

@@ -23,7 +23,7 @@ from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import Gathered, query
+from ampfix.analysis.queries import AnswerIndex, query
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -67,12 +67,12 @@ class Remedy:
     """Whether a sum is still taken in half before the cast."""
 
 
-def layer_runs(project: Project) -> Gathered[str, Run]:
+def layer_runs(project: Project) -> AnswerIndex[str, Run]:
     """By file, the code that meets half tensors. Call it through `project.once`.
 
     Of a helper's runs, one stands for all that are given the same kinds of arguments.
     """
-    found: Gathered[str, Run] = Gathered()
+    found: AnswerIndex[str, Run] = AnswerIndex()
     summarised: dict[Hashable, Run] = {}
 
     def helpers(run: Run) -> Iterator[Run]:

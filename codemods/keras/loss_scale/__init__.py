@@ -166,9 +166,9 @@ def _edits(plan: Plan, others: list[Update]) -> Iterator[Edit]:
         imports.extend(function.edits)
         return f"{function.text}({name})"
 
-    if plan.taker:
+    if plan.consumer:
         optimizer = edits.fresh_name(gradient, "optimizer")
-        yield from hand_over(plan.taker, optimizer, plan.optimizer)
+        yield from hand_over(plan.consumer, optimizer, plan.optimizer)
     optimizer = scaler(optimizer, gradient)
     if plan.at_true_size:
         yield from loss_scales.scaled_gradient(gradient, optimizer, generation)

@@ -37,7 +37,7 @@ from ampfix.rule import Fix, Proposal, Rule
 
 
 def _refusal(project: Project, found: Sensitive) -> str:
-    if pinning.obstacle(found.end):
+    if pinning.obstacle(found.producer):
         return "It cannot be pinned as it is: move that step into a float32 layer of its own."
     for at, other in pinning.meetings(models.applications(found.call), found.call):
         is_half = other.constructor is not found.call and not graph.is_pinned(other)
@@ -49,7 +49,7 @@ def _refusal(project: Project, found: Sensitive) -> str:
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for found in sensitive_layers(module):
-        call, end = found.call, found.end
+        call, end = found.call, found.producer
         if graph.is_pinned(end) or is_in_test(call) or has_fixed_precision(call):
             continue
         refusal = _refusal(project, found)

@@ -10,8 +10,8 @@ from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
 from ampfix.analysis.tensors.facts import FLOATS, INTEGERS
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.tensors.keras.graph import End
-from ampfix.analysis.values.abstract import Instance, Made
+from ampfix.analysis.tensors.keras.graph import ProducerLayer
+from ampfix.analysis.values.abstract import AllocationSite, Instance
 from ampfix.analysis.values.calls import library_calls
 from ampfix.analysis.values.origins import api, constant
 
@@ -21,21 +21,21 @@ _EXACT = 256
 """bfloat16 has every whole number up to here."""
 
 
-def _embeddings(module: Module) -> Iterator[End]:
+def _embeddings(module: Module) -> Iterator[ProducerLayer]:
     found = [call for call, _ in library_calls(module, _EMBEDDING)]
     for call in found:
         for use in models.applications(call):
-            yield End(Made(call, None, _EMBEDDING), use.node, use.frame)
+            yield ProducerLayer(AllocationSite(call, None, _EMBEDDING), use.node, use.frame)
     for call, _ in library_calls(module, "keras.Sequential") if found else ():
         stacked = reachable(graph.outputs(call), graph.before)
-        yield from (end for end in stacked if end.constructor in found)
+        yield from (producer for producer in stacked if producer.constructor in found)
 
 
-def _carries(end: End) -> bool:
-    return end.kind in _CARRIERS or isinstance(end.layer, Instance)
+def _carries(producer: ProducerLayer) -> bool:
+    return producer.kind in _CARRIERS or isinstance(producer.layer, Instance)
 
 
-def _is_given_floats(first: End) -> bool:
+def _is_given_floats(first: ProducerLayer) -> bool:
     """An `Input` is float32 unless it says otherwise, whatever it is fed."""
     if first.stack:
         inputs = (n for n in ast.walk(first.stack[0]) if api(n).startswith("keras.layers.Input"))
@@ -49,7 +49,7 @@ def _is_given_floats(first: End) -> bool:
     return not is_whole and any(set(names) <= {*FLOATS} for names in named)
 
 
-def id_carriers(module: Module) -> Iterator[tuple[End, ast.Call]]:
+def id_carriers(module: Module) -> Iterator[tuple[ProducerLayer, ast.Call]]:
     """Each with the embedding that it feeds."""
     for embedding in _embeddings(module):
         assert embedding.constructor
@@ -57,7 +57,9 @@ def id_carriers(module: Module) -> Iterator[tuple[End, ast.Call]]:
         if isinstance(size, int) and size <= _EXACT:
             continue
         layers = [e for e in reachable(graph.before(embedding), graph.before) if e.constructor]
-        chain = [end for end in layers if not end.kind.startswith("Input")]
-        firsts = (end for end in chain if not any(e in chain for e in graph.before(end)))
+        chain = [producer for producer in layers if not producer.kind.startswith("Input")]
+        firsts = (
+            producer for producer in chain if not any(e in chain for e in graph.before(producer))
+        )
         if all(map(_carries, chain)) and any(map(_is_given_floats, firsts)):
-            yield from ((end, embedding.constructor) for end in chain)
+            yield from ((producer, embedding.constructor) for producer in chain)

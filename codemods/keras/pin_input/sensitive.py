@@ -19,11 +19,11 @@ from ampfix.analysis.library.tensorflow import CONVERTERS
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.keras.graph import End, ends
+from ampfix.analysis.tensors.keras.graph import ProducerLayer, producers
 from ampfix.analysis.tensors.keras.operations import divides, operands, operation_name
 from ampfix.analysis.tensors.numbers import is_large, is_tiny, numbers_in
 from ampfix.analysis.values import calls, classes, members
-from ampfix.analysis.values.abstract import Frame, Instance, Made, enter
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, enter
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.keras.pin_input.ids import id_carriers
 
@@ -38,20 +38,22 @@ _ANGLES = "turns it into angles, which half precision makes noise"
 @dataclass(frozen=True, slots=True)
 class Sensitive:
     call: ast.Call
-    layer: Made | Instance
+    layer: AllocationSite | Instance
     reason: str
     shown_by: ast.AST
 
     @property
-    def end(self) -> End:
-        return End(self.layer, self.call)
+    def producer(self) -> ProducerLayer:
+        return ProducerLayer(self.layer, self.call)
 
 
 def sensitive_layers(module: Module) -> Iterator[Sensitive]:
     yield from _scalers(module)
-    for end, embedding in id_carriers(module):
-        if end.constructor and end.layer:
-            yield Sensitive(end.constructor, end.layer, "carries ids to an embedding", embedding)
+    for producer, embedding in id_carriers(module):
+        if producer.constructor and producer.layer:
+            yield Sensitive(
+                producer.constructor, producer.layer, "carries ids to an embedding", embedding
+            )
     has_difference = "subtract" in module.attributes or any(map(subtracts, module.all(ast.BinOp)))
     if takes_sines(module) or has_difference:
         yield from _own_layers(module)
@@ -61,7 +63,7 @@ def _scalers(module: Module) -> Iterator[Sensitive]:
     homes = ("keras.layers", "keras.layers.experimental.preprocessing")
     names = (f"{home}.{kind}" for home in homes for kind in WORDS[:2])
     for call, name in calls.library_calls(module, *names):
-        layer = Made(call, None, name)
+        layer = AllocationSite(call, None, name)
         if name.endswith("Rescaling"):
             scale = argument(call, 0, "scale")
             pairs = product(numbers_in(argument(call, 1, "offset")), numbers_in(scale))
@@ -89,7 +91,7 @@ def _own_layers(module: Module) -> Iterator[Sensitive]:
     for other in project.modules(users):
         for call, run in functions_of_layers(other):
             if last_name(call.func) == "Lambda" and (found := _spoiled_input(run)):
-                yield Sensitive(call, Made(call, None, api(call)), *found)
+                yield Sensitive(call, AllocationSite(call, None, api(call)), *found)
     for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
         method = classes.method(cls, "call")
         if method and (found := _spoiled_input(enter(method, receiver=Instance(cls)))):
@@ -117,7 +119,7 @@ def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
 
 
 def _follows_layer(node: ast.expr, frame: Frame) -> bool:
-    return any(end.layer for end in ends(node, frame))
+    return any(producer.layer for producer in producers(node, frame))
 
 
 def _are_frequencies(node: ast.expr, frame: Frame) -> bool:

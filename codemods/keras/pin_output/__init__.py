@@ -49,7 +49,7 @@ def _files(project: Project) -> list[str]:
 
 
 def _fix(group: list[Pin]) -> Fix:
-    pins = (pin_layer(pin.end) for pin in group if not pin.casts)
+    pins = (pin_layer(pin.producer) for pin in group if not pin.casts)
     casts = (edits.caster(node).around(node) for pin in group for node in pin.casts)
     return Fix.of(*pins, *casts, safe=not any(pin.doubt for pin in group))
 

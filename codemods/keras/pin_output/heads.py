@@ -5,16 +5,18 @@ import ast
 from ampfix.analysis.frameworks.keras import models, pinning
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.tensors.keras.graph import End, Model
+from ampfix.analysis.tensors.keras.graph import Model, ProducerLayer
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Frame, Instance
 from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import origin
 
 
-def leads_to_head(end: End) -> bool:
+def leads_to_head(producer: ProducerLayer) -> bool:
     """Whether going back from a layer that only passes values on reaches one that computes them."""
-    found = reachable([end], lambda e: pinning.handed_on(e) if pinning.passes_values(e) else ())
+    found = reachable(
+        [producer], lambda e: pinning.handed_on(e) if pinning.passes_values(e) else ()
+    )
     return any(
         pinning.is_weighted(e) or e.kind in ("Activation", "Softmax")
         for e in found
@@ -30,59 +32,61 @@ def serves_features(usages: list[models.ModelUse]) -> bool:
     return any(models.layers_fed(results)) or not (results or any(s.predicts for s in usages))
 
 
-def gives_features(end: End, outer: tuple[ast.ClassDef, ...] = ()) -> bool:
+def gives_features(producer: ProducerLayer, outer: tuple[ast.ClassDef, ...] = ()) -> bool:
     """Whether a last layer is of the kind that ends a backbone, or a stage of one."""
-    if isinstance(end.layer, Instance) and end.layer.cls not in outer:
-        inner = graph.outputs(end.layer.cls)
+    if isinstance(producer.layer, Instance) and producer.layer.cls not in outer:
+        inner = graph.outputs(producer.layer.cls)
         if any(other.layer for other in inner):
-            return all(gives_features(other, (*outer, end.layer.cls)) for other in inner) or (
-                not end.stack and all(other.merged for other in inner)
+            return all(gives_features(other, (*outer, producer.layer.cls)) for other in inner) or (
+                not producer.stack and all(other.merged for other in inner)
             )
     is_tap = (
         not outer
-        and not isinstance(end.layer, Instance)
-        and end.kind != "Dense"
-        and not end.stack
-        and any(models.layers_fed([Use(end.site, (), end.frame)]))
+        and not isinstance(producer.layer, Instance)
+        and producer.kind != "Dense"
+        and not producer.stack
+        and any(models.layers_fed([Use(producer.site, (), producer.frame)]))
     )
-    plain = pinning.passes_values(end) and not leads_to_head(end)
+    plain = pinning.passes_values(producer) and not leads_to_head(producer)
     inner_step = bool(outer) and (
-        end.layer is None or "Norm" in end.kind or end.kind.lower() == "add"
+        producer.layer is None or "Norm" in producer.kind or producer.kind.lower() == "add"
     )
-    return "Pool" in end.kind or plain or inner_step or (is_tap and not _ends_head(end))
+    return "Pool" in producer.kind or plain or inner_step or (is_tap and not _ends_head(producer))
 
 
-def _ends_head(end: End) -> bool:
+def _ends_head(producer: ProducerLayer) -> bool:
     """A convolution with nothing after it but an optional activation."""
-    fed = models.layers_fed([Use(end.site, (), end.frame)])
+    fed = models.layers_fed([Use(producer.site, (), producer.frame)])
     kinds = {kind for call in fed for kind in calls.callee_kinds(call, None)}
     return kinds <= {"keras.layers.Activation", "keras.layers.Softmax"}
 
 
-def real_outputs(model: Model, is_trained: bool) -> list[End]:
+def real_outputs(model: Model, is_trained: bool) -> list[ProducerLayer]:
     """A model's last layers, less those that are hidden layers of it or of a larger model."""
-    found = tuple(end for end in graph.outputs(model) if not pinning.needs_no_pin(end))
+    found = tuple(
+        producer for producer in graph.outputs(model) if not pinning.needs_no_pin(producer)
+    )
     if graph.is_stack(model):
         return list(found)
     expressions = graph.output_expressions(model)
     kept = []
     own: set[ast.AST] | None = None
-    for end in found:
+    for producer in found:
         applied = (
-            [Use(end.site, (), end.frame)]
-            if end.layer and not end.stack and not end.through
+            [Use(producer.site, (), producer.frame)]
+            if producer.layer and not producer.stack and not producer.through
             else []
         )
-        fed = [call for call in models.layers_fed(applied) if call is not end.site]
-        if fed and not end.merged and isinstance(model, ast.Call) and not is_trained:
+        fed = [call for call in models.layers_fed(applied) if call is not producer.site]
+        if fed and not producer.merged and isinstance(model, ast.Call) and not is_trained:
             own = own or {n for node, frame in expressions for n in graph.upstream(node, frame)}
-            if not own.issuperset(fed) and not pinning.is_softmax(end):
+            if not own.issuperset(fed) and not pinning.is_softmax(producer):
                 continue
         if any(map(_has_stand_in, fed)):
             continue
-        if fed and not end.merged and _is_headless(end, fed, expressions):
+        if fed and not producer.merged and _is_headless(producer, fed, expressions):
             continue
-        kept.append(end)
+        kept.append(producer)
     return kept
 
 
@@ -93,14 +97,14 @@ def _has_stand_in(call: ast.Call) -> bool:
 
 
 def _is_headless(
-    end: End, fed: list[ast.Call], expressions: list[tuple[ast.expr, Frame | None]]
+    producer: ProducerLayer, fed: list[ast.Call], expressions: list[tuple[ast.expr, Frame | None]]
 ) -> bool:
     """Whether a layer is the output only when the head that it feeds is left off."""
     for node, frame in expressions:
         slots = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
         for slot in slots:
             rivals = graph.alternatives(slot, frame)
-            if end in rivals and len({rival.site for rival in rivals}) > 1:
+            if producer in rivals and len({rival.site for rival in rivals}) > 1:
                 light = {r.site for r in rivals if not pinning.is_weighted(r) and r.kind}
                 return not light.issuperset(fed)
     return False

@@ -9,7 +9,7 @@ from functools import partial
 from ampfix.analysis.frameworks.keras import models, pinning
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.project import Project, cite, is_in_test
-from ampfix.analysis.queries import Gathered
+from ampfix.analysis.queries import AnswerIndex
 from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
@@ -22,7 +22,7 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
 )
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.tensors.keras.graph import End, Model
+from ampfix.analysis.tensors.keras.graph import Model, ProducerLayer
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.references import unreadable_user
@@ -37,7 +37,7 @@ from ampfix.codemods.keras.pin_output.results import results_to_cast, tied_weigh
 
 @dataclass(eq=False, slots=True)
 class Pin:
-    end: End
+    producer: ProducerLayer
     model: Model
     constructor: ast.Call
     needed: bool = True
@@ -57,7 +57,7 @@ class Pin:
 
 @dataclass(slots=True)
 class Plan:
-    pins: Gathered[str, Pin]
+    pins: AnswerIndex[str, Pin]
     """By the file of the constructor."""
     faults: dict[str, Exception]
     """By the file of the model that could not be followed."""
@@ -65,7 +65,7 @@ class Plan:
 
 def plan_pins(project: Project) -> Plan:
     """Call it through `project.once`."""
-    planner, plan = _Planner(), Plan(Gathered(), {})
+    planner, plan = _Planner(), Plan(AnswerIndex(), {})
 
     def step(at: ast.AST, work: Callable[[], None]) -> None:
         def touched() -> Iterator[tuple[str, Pin]]:
@@ -93,19 +93,19 @@ class _Planner:
     def __init__(self) -> None:
         self.models: set[Model] = set()
         self.pins: dict[ast.Call, Pin] = {}
-        self.ends: dict[ast.Call, list[End]] = defaultdict(list)
-        self.model_of: dict[End, Model] = {}
+        self.producers: dict[ast.Call, list[ProducerLayer]] = defaultdict(list)
+        self.model_of: dict[ProducerLayer, Model] = {}
         self.results: dict[ast.Call, list[Use]] = defaultdict(list)
         """For each constructor, the calls of the models that it ends."""
         self.behind: dict[Pin, list[Pin]] = defaultdict(list)
         self.outputs: set[ast.AST] = set()
         """The calls on the way to some output: of builders, and of layers."""
-        self.spare: dict[ast.Call, tuple[End, Model]] = {}
+        self.spare: dict[ast.Call, tuple[ProducerLayer, Model]] = {}
         """The last layers of nested models, which may be pinned if a loss needs them to be."""
         self.touched: list[Pin] = []
         """The pins that the present step has a bearing on."""
         self.unchecked: list[Pin] = []
-        self.meetings: list[tuple[Pin, ast.AST, End]] = []
+        self.meetings: list[tuple[Pin, ast.AST, ProducerLayer]] = []
 
     def add_models(self, module: Module) -> None:
         for model in models.models_in(module):
@@ -125,90 +125,104 @@ class _Planner:
         self.outputs.update(usage.site for usage in final)
         found = real_outputs(model, any(usage.trained for usage in final))
         if not final:
-            self.spare |= {end.constructor: (end, model) for end in found if end.constructor}
+            self.spare |= {
+                producer.constructor: (producer, model)
+                for producer in found
+                if producer.constructor
+            }
             return
         if serves_features(final):
-            found = [end for end in found if not gives_features(end)]
+            found = [producer for producer in found if not gives_features(producer)]
         merged: list[Pin] = []
         is_only_tried = len(final) < len(usages) and not any(s.trained or s.predicts for s in final)
-        for end in found:
-            pin = self._add(end, model, [use for s in final for use in s.applications])
-            merged += [pin] if pin and end.merged else []
-            if pin and not end.aside and not is_only_tried:
+        for producer in found:
+            pin = self._add(producer, model, [use for s in final for use in s.applications])
+            merged += [pin] if pin and producer.merged else []
+            if pin and not producer.aside and not is_only_tried:
                 pin.matters = True
-        if any(end.merged and not end.layer for end in found):
+        if any(producer.merged and not producer.layer for producer in found):
             _refuse(merged, f"its result is added to a half input: {pinning.APPEND}")
 
-    def _add(self, end: End, model: Model, results: list[Use], needed: bool = True) -> Pin | None:
-        self.outputs.update([end.site, *(site for _, site in end.through)])
-        self.outputs.update(call for _, call in pinning.builders(end))
-        constructor = end.constructor
-        if constructor is None or graph.is_pinned(end) or is_in_test(constructor):
+    def _add(
+        self, producer: ProducerLayer, model: Model, results: list[Use], needed: bool = True
+    ) -> Pin | None:
+        self.outputs.update([producer.site, *(site for _, site in producer.through)])
+        self.outputs.update(call for _, call in pinning.builders(producer))
+        constructor = producer.constructor
+        if constructor is None or graph.is_pinned(producer) or is_in_test(constructor):
             return None
-        self.ends[constructor].append(end)
-        self.model_of[end] = model
+        self.producers[constructor].append(producer)
+        self.model_of[producer] = model
         self.results[constructor] += results
         if constructor in self.pins:
             self.pins[constructor].needed |= needed
             self.touched.append(self.pins[constructor])
             return self.pins[constructor]
-        pin = self.pins[constructor] = Pin(end, model, constructor, needed, pinning.obstacle(end))
+        pin = self.pins[constructor] = Pin(
+            producer, model, constructor, needed, pinning.obstacle(producer)
+        )
         pin.group.append(pin)
         self.touched.append(pin)
-        if pinning.may_clash_with_options(end):
+        if pinning.may_clash_with_options(producer):
             pin.doubt = "Its `**` options may already hold a dtype."
         elif block := models.may_be_block(model):
             pin.doubt = f"Nothing is seen to use the model; it may be the block at {cite(block)}."
         elif unseen := unreadable_user(model):
             pin.doubt = f"{unseen}, which cannot be read, may use the model as an inner block."
-        for companion in () if pin.refusal else pinning.companions(end):
+        for companion in () if pin.refusal else pinning.companions(producer):
             if other := self._add(companion, model, [], needed):
                 _join(pin, other)
-        if pinning.passes_values(end):
-            earlier = [e for e in pinning.handed_on(end) if not e.merged and leads_to_head(e)]
+        if pinning.passes_values(producer):
+            earlier = [e for e in pinning.handed_on(producer) if not e.merged and leads_to_head(e)]
             added = (self._add(other, model, [], needed=False) for other in earlier)
             self.behind[pin] += filter(None, added)
         return pin
 
     def check_sharing(self, pin: Pin) -> None:
         self.touched.append(pin)
-        for end in self.ends[pin.constructor]:
-            if reason := self._shared(pin, end):
+        for producer in self.producers[pin.constructor]:
+            if reason := self._shared(pin, producer):
                 _refuse([pin], f"{reason}: give the output a layer of its own, or {pinning.APPEND}")
-        ends = self.ends[pin.constructor]
-        if reason := next(filter(None, (self._tied(pin, end) for end in ends)), ""):
-            casts = [results_to_cast(self.model_of[end], end) for end in ends]
-            if pin.needed and all(casts) and not any(self._shared(pin, end) for end in ends):
+        producers = self.producers[pin.constructor]
+        if reason := next(filter(None, (self._tied(pin, producer) for producer in producers)), ""):
+            casts = [results_to_cast(self.model_of[producer], producer) for producer in producers]
+            if (
+                pin.needed
+                and all(casts)
+                and not any(self._shared(pin, producer) for producer in producers)
+            ):
                 pin.casts = list(dict.fromkeys(node for nodes in casts for node in nodes))
                 pin.refusal = ""
             else:
                 _refuse([pin], f"{reason}: cast the model's result to float32")
 
-    def _tied(self, pin: Pin, end: End) -> str:
+    def _tied(self, pin: Pin, producer: ProducerLayer) -> str:
         """Why the layer has to stay half for the sake of its own model's `call`."""
         for use in models.applications(pin.constructor):
             function = function_of(use.node)
-            is_near = function is function_of(end.site) or class_of(function) is pin.model
+            is_near = function is function_of(producer.site) or class_of(function) is pin.model
             if is_near and use.node not in self.outputs and models.runs_in_layer(use.node):
                 return f"the same layer also serves as a hidden one ({cite(use.node)})"
-        if class_of(function_of(end.site)) is pin.model and _repeats(end.site):
-            return f"the loop at {cite(end.site)} applies the same layer as a hidden one"
-        at = tied_weight(end)
+        if class_of(function_of(producer.site)) is pin.model and _repeats(producer.site):
+            return f"the loop at {cite(producer.site)} applies the same layer as a hidden one"
+        at = tied_weight(producer)
         return f"its result meets a half weight ({cite(at)})" if at else ""
 
-    def _shared(self, pin: Pin, end: End) -> str:
-        for model, _ in ((pin.model, None), *end.through):
+    def _shared(self, pin: Pin, producer: ProducerLayer) -> str:
+        for model, _ in ((pin.model, None), *producer.through):
             for usage in models.model_uses(model):
                 if usage.site not in self.outputs and model not in self.outputs:
                     return f"the same code also builds an inner block ({cite(usage.site)})"
-        for function, call in pinning.builders(end):
+        for function, call in pinning.builders(producer):
             for frame in calls.callers(function):
                 if frame.call and frame.call not in self.outputs and not is_in_test(frame.call):
                     return f"`{brief(call)}` also builds hidden layers ({cite(frame.call)})"
-        sites = [end.site, *(call for _, call in pinning.builders(end))]
-        if (end.stack and end.stack[1].repeated) or any(self._is_looped(s, pin) for s in sites):
+        sites = [producer.site, *(call for _, call in pinning.builders(producer))]
+        if (producer.stack and producer.stack[1].repeated) or any(
+            self._is_looped(s, pin) for s in sites
+        ):
             return "the loop builds hidden layers with the same call"
-        if end.merged and any(models.layers_fed(models.applications(pin.constructor))):
+        if producer.merged and any(models.layers_fed(models.applications(pin.constructor))):
             return "it is a hidden layer that a skip connection carries to the output"
         return ""
 
@@ -217,7 +231,7 @@ class _Planner:
         loops = loops_round(site)
         if not loops or not graph.is_chained(site):
             return False
-        makers = [pin.constructor, *(call for _, call in pinning.builders(pin.end))]
+        makers = [pin.constructor, *(call for _, call in pinning.builders(pin.producer))]
         repeats = (above for maker in makers for above in enclosing(maker))
         return any(
             isinstance(above, Loop | ast.ListComp) and not contains(above, pin.model)
@@ -232,13 +246,13 @@ class _Planner:
         for at, other in pinning.meetings(starts, pin.constructor):
             partner = other.constructor
             if partner in self.spare and partner not in self.pins and not models.runs_in_layer(at):
-                end, model = self.spare[partner]
+                producer, model = self.spare[partner]
                 usages = models.model_uses(model)
                 self.outputs.update(usage.site for usage in usages)
                 if added := self._add(
-                    end, model, [u for usage in usages for u in usage.applications]
+                    producer, model, [u for usage in usages for u in usage.applications]
                 ):
-                    _refuse([added], self._shared(added, end) or self._tied(added, end))
+                    _refuse([added], self._shared(added, producer) or self._tied(added, producer))
                     self.unchecked.append(added)
             if partner is not pin.constructor and not graph.is_pinned(other):
                 self.meetings.append((pin, at, other))

@@ -8,17 +8,17 @@ from ampfix.analysis.frameworks.keras.policy import other_precision
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.syntax.nodes import function_of, parent
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.tensors.keras.graph import End, Model
+from ampfix.analysis.tensors.keras.graph import Model, ProducerLayer
 from ampfix.analysis.tensors.keras.operations import operation_on
 from ampfix.analysis.values.abstract import Frame, enter
 from ampfix.analysis.values.flow import Flow, Use
 
 
-def _partners(end: End) -> Iterator[tuple[ast.AST, ast.expr, Frame | None]]:
+def _partners(producer: ProducerLayer) -> Iterator[tuple[ast.AST, ast.expr, Frame | None]]:
     """The raw operations on a layer's result in the model's `call`, each with another tensor."""
-    function = function_of(end.site)
+    function = function_of(producer.site)
     walk = Flow(tensor=True, within=enter(function) if function else None)
-    walk.push(Use(end.site, (), end.frame))
+    walk.push(Use(producer.site, (), producer.frame))
     for use in walk:
         if met := operation_on(use.node, use.frame):
             others = (node for node in met[1] if node is not use.node)
@@ -27,9 +27,11 @@ def _partners(end: End) -> Iterator[tuple[ast.AST, ast.expr, Frame | None]]:
             walk.push(use.at(met[0], ()))
 
 
-def tied_weight(end: End) -> ast.AST | None:
+def tied_weight(producer: ProducerLayer) -> ast.AST | None:
     """Where the result meets a weight, which is half, on its way to the output."""
-    found = _partners(end) if not end.stack and models.runs_in_layer(end.site) else ()
+    found = (
+        _partners(producer) if not producer.stack and models.runs_in_layer(producer.site) else ()
+    )
     for at, node, frame in found:
         inner = (n for n in ast.walk(node) if isinstance(n, ast.Attribute | ast.Name))
         if any(precision(name, frame).weight for name in inner):
@@ -37,16 +39,21 @@ def tied_weight(end: End) -> ast.AST | None:
     return None
 
 
-def results_to_cast(model: Model, end: End) -> list[ast.expr]:
+def results_to_cast(model: Model, producer: ProducerLayer) -> list[ast.expr]:
     """The layer's own result if it meets no other tensor, or else what `call` returns of it."""
-    if not isinstance(model, ast.ClassDef) or end.stack or end.through or other_precision(model):
+    if (
+        not isinstance(model, ast.ClassDef)
+        or producer.stack
+        or producer.through
+        or other_precision(model)
+    ):
         return []
     outputs = graph.output_expressions(model)
-    site = end.site
+    site = producer.site
     is_near = any(function_of(node) is function_of(site) for node, _ in outputs)
-    feeds_layer = any(models.layers_fed([Use(site, (), end.frame)]))
-    is_alone = is_near and not feeds_layer and not any(_partners(end))
-    if is_alone and isinstance(site, ast.Call) and not _is_container(site, end.frame):
+    feeds_layer = any(models.layers_fed([Use(site, (), producer.frame)]))
+    is_alone = is_near and not feeds_layer and not any(_partners(producer))
+    if is_alone and isinstance(site, ast.Call) and not _is_container(site, producer.frame):
         return [site]
     slots = [(slot, frame) for node, frame in outputs for slot in _slots(node)]
     own = [(slot, frame) for slot, frame in slots if site in _sites(slot, frame)]
@@ -61,7 +68,7 @@ def _slots(node: ast.expr) -> list[ast.expr]:
 
 
 def _sites(node: ast.expr, frame: Frame | None) -> list[ast.AST]:
-    return [end.site for end in graph.ends(node, frame)]
+    return [producer.site for producer in graph.producers(node, frame)]
 
 
 def _is_container(node: ast.expr, frame: Frame | None) -> bool:

@@ -85,13 +85,15 @@ def _feeder(cast: ast.Call) -> ast.Call | None:
             return passed[0]
     for use in walk:
         passed = passed_to(use.node)
-        taker = passed[0] if passed else parent(use.node)
-        if isinstance(taker, ast.Call):
-            is_fed = last_name(taker.func) in _FEEDERS and passed and passed[1] in (0, "x")
-            if is_fed or graph.applies_layer(taker, use.frame):
-                return taker
-            if api(taker, use.frame).startswith(("tensorflow.", "numpy.", "keras.applications.")):
-                walk.push(Use(taker, (), use.frame))
-        elif isinstance(taker, ast.BinOp):
-            walk.push(use.at(taker, ()))
+        consumer = passed[0] if passed else parent(use.node)
+        if isinstance(consumer, ast.Call):
+            is_fed = last_name(consumer.func) in _FEEDERS and passed and passed[1] in (0, "x")
+            if is_fed or graph.applies_layer(consumer, use.frame):
+                return consumer
+            if api(consumer, use.frame).startswith(
+                ("tensorflow.", "numpy.", "keras.applications.")
+            ):
+                walk.push(Use(consumer, (), use.frame))
+        elif isinstance(consumer, ast.BinOp):
+            walk.push(use.at(consumer, ()))
     return None

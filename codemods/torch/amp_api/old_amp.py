@@ -20,7 +20,7 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.values import references
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.calls import library_calls
 from ampfix.analysis.values.origins import constants, origin
 
@@ -93,7 +93,7 @@ def _is_fallback(node: ast.AST) -> bool:
             earlier = (s for s in block[: block.index(above)] if isinstance(s, ast.If))
             tests += (s.test for s in earlier if isinstance(s.body[-1], ast.Return))
         for test in tests:
-            made = (value.node for value in origin(test) if isinstance(value, Made))
+            made = (value.node for value in origin(test) if isinstance(value, AllocationSite))
             if any(_PROBE.search(text(source)) for source in (test, *made)):
                 return True
     return False

@@ -19,7 +19,7 @@ from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import layer_record, operation, sequence
 from ampfix.analysis.values import calls
-from ampfix.analysis.values.abstract import Made, Value
+from ampfix.analysis.values.abstract import AllocationSite, Value
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import origin
 
@@ -60,7 +60,7 @@ def _casts(module: Module) -> Iterator[Operation]:
 
 
 def _casts_its_input(layer: Value) -> bool:
-    if isinstance(layer, Made) and layer.api == "torch.nn.Sequential":
+    if isinstance(layer, AllocationSite) and layer.api == "torch.nn.Sequential":
         first = next(iter(sequence(layer)), [])
         return bool(first) and all(map(_casts_its_input, first))
     record = layer_record(layer)

@@ -19,7 +19,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import Facts
 from ampfix.analysis.values import classes, containers, members
-from ampfix.analysis.values.abstract import APPLIED, Made, Part, Value, whole_of
+from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Part, Value, whole_of
 from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.library_flow import DATA_LOADER
 from ampfix.analysis.values.origins import api, is_opaque, origin
@@ -86,7 +86,9 @@ def _leaves(node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]
 
 def _held(display: Value, node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]]:
     """The fields of a tuple or dict that was put together earlier in the same method."""
-    if not isinstance(display, Made) or function_of(display.node) is not function_of(node):
+    if not isinstance(display, AllocationSite) or function_of(display.node) is not function_of(
+        node
+    ):
         return
     built = display.node
     if isinstance(built, ast.Tuple | ast.Dict) or (isinstance(built, ast.Call) and not built.args):
@@ -131,7 +133,11 @@ def is_transformed_image(field: ItemField) -> bool:
     """Whether a field is what a transform made of an image's bytes: by convention, float32."""
     for value in origin(field.node):
         value = whole_of(value)
-        if isinstance(value, Made) and value.api == APPLIED and isinstance(value.node, ast.Call):
+        if (
+            isinstance(value, AllocationSite)
+            and value.api == APPLIED
+            and isinstance(value.node, ast.Call)
+        ):
             given = (fact for node in arguments(value.node) for fact in dtype_of(node, value.frame))
             if any(fact.dtype == "uint8" for fact in given):
                 return True
@@ -148,7 +154,9 @@ def is_flipped(field: ItemField) -> bool:
             )
             steps = (literal(node.step) for node in slices)
             return any(isinstance(step, int) and step < 0 for step in steps) or flips(value.whole)
-        return isinstance(value, Made) and value.api.startswith(("numpy.flip", "numpy.rot90"))
+        return isinstance(value, AllocationSite) and value.api.startswith(
+            ("numpy.flip", "numpy.rot90")
+        )
 
     is_tensor = any(fact.kind == "torch" for fact in dtype_of(field.node))
     return any(map(flips, origin(field.node))) and not is_tensor

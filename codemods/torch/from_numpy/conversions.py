@@ -24,7 +24,7 @@ from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
 from ampfix.analysis.tensors.facts import Facts, all_are, first_of, merged
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import library_name
-from ampfix.analysis.values.abstract import Frame, Wild, enter
+from ampfix.analysis.values.abstract import Frame, Wildcard, enter
 from ampfix.analysis.values.calls import callers, library_calls
 from ampfix.analysis.values.flow import Use, uses
 from ampfix.analysis.values.origins import api, constant, is_none, origin
@@ -147,7 +147,7 @@ def mapped_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:
         call, slot = passed_to(node) or (None, 0)
         if call and slot == 0 and api(call) == "builtins.map" and len(call.args) == 2:
             facts = tuple(replace(fact, listed=False) for fact in dtype_of(call.args[1]))
-            roles = Roles([Use(call, (Wild.ANY,))])
+            roles = Roles([Use(call, (Wildcard.ANY,))])
             roles.found = [role for role in roles.found if role.need is not Need.INTEGER]
             verdict = judge(call, facts, roles)
             if verdict and verdict.is_certain_crash and first_of(facts, "float64"):

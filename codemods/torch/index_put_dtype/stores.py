@@ -19,7 +19,7 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import function_of, literal, method_call_on, parent
 from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
 from ampfix.analysis.tensors.torch.operations import holds_slices, operation
-from ampfix.analysis.values.abstract import Made, Part, Value
+from ampfix.analysis.values.abstract import AllocationSite, Part, Value
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.containers import is_container
 from ampfix.analysis.values.origins import is_none, origin
@@ -49,7 +49,7 @@ class Store:
 def _is_counter(value: Value) -> bool:
     pair = value.whole if isinstance(value, Part) and value.key == 0 else None
     made = pair.whole if isinstance(pair, Part) else None
-    return isinstance(made, Made) and made.api == "builtins.enumerate"
+    return isinstance(made, AllocationSite) and made.api == "builtins.enumerate"
 
 
 def _is_advanced(index: ast.expr) -> bool:

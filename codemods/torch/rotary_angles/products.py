@@ -13,7 +13,7 @@ from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors.dtypes import cast_to
 from ampfix.analysis.tensors.evaluator import Alternatives, Operator
 from ampfix.analysis.tensors.torch.operations import is_module, operation
-from ampfix.analysis.values.abstract import Field, Frame, Made, Part
+from ampfix.analysis.values.abstract import AllocationSite, Field, Frame, Part
 from ampfix.analysis.values.calls import library_calls, method_calls
 from ampfix.analysis.values.origins import origin
 
@@ -50,7 +50,7 @@ class _Products(Alternatives[ast.expr]):
                 return self.evaluate(node.operand, frame)
         return ()
 
-    def apply(self, call: ast.Call, made: Made) -> _Nodes:
+    def apply(self, call: ast.Call, made: AllocationSite) -> _Nodes:
         if made.api in ("einops.rearrange", "einops.repeat"):
             return self.evaluate(argument(call, 0), made.frame)
         op = operation(call, made.frame)

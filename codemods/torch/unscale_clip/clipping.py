@@ -20,7 +20,7 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
-from ampfix.analysis.values.abstract import Instance, Made, Value
+from ampfix.analysis.values.abstract import AllocationSite, Instance, Value
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import callers, method_calls, receiver
 from ampfix.analysis.values.classes import library_bases
@@ -42,7 +42,9 @@ class ScaledClip:
 
 def _is_scaler(owner: ast.expr) -> bool:
     values = [value for value in origin(owner) if not is_none(value)]
-    made = [v.node for v in values if isinstance(v, Made) and v.api.endswith("GradScaler")]
+    made = [
+        v.node for v in values if isinstance(v, AllocationSite) and v.api.endswith("GradScaler")
+    ]
     if made:
         switches = (argument(n, None, "enabled") for n in made if isinstance(n, ast.Call))
         return any(constant(switch) is not False for switch in switches)
@@ -63,7 +65,7 @@ def _is_clip(call: ast.Call) -> bool:
 def _allows_for_scale(clip: ast.Call) -> bool:
     """Whether the limit is itself multiplied by the scale."""
     names = (node for node in ast.walk(clip) if isinstance(node, ast.Name))
-    made = (v.node for name in names for v in origin(name) if isinstance(v, Made))
+    made = (v.node for name in names for v in origin(name) if isinstance(v, AllocationSite))
     return any("get_scale" in text(node) for node in (clip, *made))
 
 
@@ -85,7 +87,7 @@ def _networks(node: ast.AST | None) -> set[Value]:
 
 
 def _belongs_to(clip: ast.Call, optimizer: ast.expr) -> bool | None:
-    made = (value.node for value in origin(optimizer) if isinstance(value, Made))
+    made = (value.node for value in origin(optimizer) if isinstance(value, AllocationSite))
     held = {network for node in made for network in _networks(node)}
     clipped = _networks(argument(clip, 0, "parameters"))
     return bool(held & clipped) if held and clipped else None

@@ -20,9 +20,9 @@ class Limits:
     nesting: int = 8
     """How deep inside containers a value is followed."""
     rounds: int = 16
-    """How often questions that depend on each other are asked again before they must agree."""
+    """How many iterations a cycle of queries has to reach its fixed point."""
     cycle: int = 20_000
-    """How many items the answers to such questions may hold together."""
+    """How many items the answers to such a cycle may hold together."""
 
 
 @dataclass(frozen=True, slots=True)

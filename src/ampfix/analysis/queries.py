@@ -56,7 +56,7 @@ class Answer(Generic[T]):
         return self._value
 
 
-class Gathered(Generic[K, T]):
+class AnswerIndex(Generic[K, T]):
     """What many independent searches found, such as one for each model, filed under keys.
 
     Reading a key takes on the cut-offs of the searches that found something for it, and no others.
@@ -80,15 +80,15 @@ class Gathered(Generic[K, T]):
 class _Search:
     """The open queries of one mode, as in Tarjan's search for strongly connected components."""
 
-    __slots__ = ("assumed", "bottoms", "guesses", "low", "open", "unstable")
+    __slots__ = ("assumed", "bottoms", "low", "open", "provisional", "unstable")
 
     def __init__(self) -> None:
         self.open: dict[Any, int] = {}
         """Those being worked out, or waiting for their cycle's head, in the order of asking."""
         self.low = _NO_CYCLE
-        """The earliest open question that the present one has read."""
+        """The earliest open query that the running one has read."""
         self.bottoms: dict[Any, Any] = {}
-        self.guesses: dict[Any, Any] = {}
+        self.provisional: dict[Any, Any] = {}
         self.assumed: set[Any] = set()
         self.unstable: set[Any] = set()
 
@@ -100,7 +100,7 @@ class Solver:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.cut_off: CutOff | None = None
-        """What the work in hand rests on."""
+        """The cut-off that the running query rests on."""
         self.cut_offs: set[CutOff] = set()
         """Those of all the answers so far."""
         self.is_local = False
@@ -139,12 +139,12 @@ class Solver:
             self.cut_off, self.is_local, self.depends_on_mode, self._searches = outer
 
     def solve(self, key: Any, bottom: Any) -> Any:
-        """Work out a question that is not settled."""
+        """Compute an answer that is not memoised."""
         search = self._searches[self.is_local]
         if (index := search.open.get(key)) is not None:
             search.low = min(search.low, index)
             search.assumed.add(key)
-            return search.guesses.get(key, bottom)
+            return search.provisional.get(key, bottom)
         index = len(search.open)
         cut_off, differs, low = self.cut_off, self.depends_on_mode, search.low
         inputs, self.inputs = self.inputs, key[1][0].scope.module.input_bit
@@ -158,7 +158,7 @@ class Solver:
                 result = self._in_cycle(search, key, bottom, result, index)
         except BaseException:
             for member in search.close(index):
-                search.guesses.pop(member, None)
+                search.provisional.pop(member, None)
             raise
         finally:
             search.low = min(low, search.low) if search.low < index else low
@@ -187,24 +187,24 @@ class Solver:
         answers[key] = result, self.cut_off, self.depends_on_mode, inputs
 
     def _in_cycle(self, search: _Search, key: Any, bottom: Any, result: Any, index: int) -> Any:
-        """Leave a guess for the cycle's head or, as the head, ask again until the guesses hold."""
-        guessed: set[Any] = set()
+        """Leave a provisional answer for the cycle's head or, as the head, iterate until stable."""
+        visited: set[Any] = set()
         for round_ in range(self.limits.rounds + 1):
-            if key in search.assumed and not _same(search.guesses.get(key, bottom), result):
+            if key in search.assumed and not _same(search.provisional.get(key, bottom), result):
                 search.unstable.add(key)
             search.assumed.discard(key)
-            search.guesses[key], search.bottoms[key] = result, bottom
+            search.provisional[key], search.bottoms[key] = result, bottom
             if search.low < index:
                 return result
             members = search.close(index)
-            guessed.update(members)
+            visited.update(members)
             first = _first(members)
             is_stable = search.unstable.isdisjoint(members)
             search.unstable.difference_update(members)
             search.assumed.difference_update(members)
             if first is not key and _order(first) < _order(key):
-                return self._start_from(search, first, key, bottom, guessed)
-            answers = (search.guesses[member] for member in members)
+                return self._start_from(search, first, key, bottom, visited)
+            answers = (search.provisional[member] for member in members)
             is_large = sum(len(a) for a in answers if type(a) is tuple) > self.limits.cycle
             if is_stable or is_large or self.cut_off or round_ == self.limits.rounds:
                 break
@@ -212,14 +212,14 @@ class Solver:
         if not is_stable and not self.cut_off:
             cut_off(key[1][0], "what this holds depends on itself, and does not settle")
         for member in members:
-            self._settle(member, search.guesses[member])
-        for member in guessed:
-            search.guesses.pop(member, None)
+            self._settle(member, search.provisional[member])
+        for member in visited:
+            search.provisional.pop(member, None)
         return result
 
     def _start_from(self, search: _Search, first: Any, key: Any, bottom: Any, old: set[Any]) -> Any:
         for member in old:
-            search.guesses.pop(member, None)
+            search.provisional.pop(member, None)
         search.low, self.cut_off, self.depends_on_mode = _NO_CYCLE, None, False
         self.solve(first, search.bottoms[first])
         entry = self.settled.get(key) or self.settled_by_mode[self.is_local].get(key)
@@ -245,7 +245,7 @@ def _first(keys: list[Any]) -> Any:
 
 
 def _order(item: Any) -> tuple[Any, ...]:
-    """Puts questions in an order that the source alone decides."""
+    """Puts queries in an order that the source alone decides."""
     if isinstance(item, ast.AST):
         where = (getattr(item, name, 0) for name in ("lineno", "col_offset", "end_col_offset"))
         return 0, item.scope.module.path, *where  # type: ignore[attr-defined]
@@ -292,30 +292,30 @@ def limits(node: ast.AST) -> Limits:
 
 
 def cut_off(node: Any, reason: str) -> None:
-    """Say that the work in hand stops short at `node`. Whoever enforces a limit calls this."""
+    """Say that the running query stops short at `node`. Whoever enforces a limit calls this."""
     _solver_of(node).note(CutOff(node.scope.module.project.place(node), reason))
 
 
-def locally(node: Any, question: Callable[..., T], *args: Any) -> T:
+def locally(node: Any, function: Callable[..., T], *args: Any) -> T:
     """Ask in local mode, which never searches for callers or for later stores."""
     solver: Solver = node.scope.module.solver
     outer = solver.is_local, solver.depends_on_mode
     solver.is_local = True
     try:
-        return question(node, *args)
+        return function(node, *args)
     finally:
         solver.depends_on_mode = outer[1] or (outer[0] and solver.depends_on_mode)
         solver.is_local = outer[0]
 
 
-def looking_forward(node: Any, question: Callable[..., T], *args: Any) -> T | None:
+def interprocedural(node: Any, function: Callable[..., T], *args: Any) -> T | None:
     """Run a search for callers or stores on behalf of a backward query; None in local mode."""
     solver = _solver_of(node)
     solver.depends_on_mode = True
-    return None if solver.is_local else locally(node, question, *args)
+    return None if solver.is_local else locally(node, function, *args)
 
 
 def until_cut_off(node: ast.AST, items: Iterable[T]) -> Iterator[T]:
-    """`items`, while the query in hand is complete. Past that, more work proves nothing."""
+    """`items`, while the running query is complete. Past that, more work proves nothing."""
     solver = _solver_of(node)
     return takewhile(lambda _item: solver.cut_off is None, items)

@@ -7,7 +7,7 @@ from ampfix.analysis.frameworks.keras.pinning import lacking_dtype
 from ampfix.analysis.frameworks.keras.policy import other_precision
 from ampfix.analysis.library.tensorflow import POLICY_SETTERS
 from ampfix.analysis.syntax.nodes import Def, arguments, end_of
-from ampfix.analysis.tensors.keras.graph import End
+from ampfix.analysis.tensors.keras.graph import ProducerLayer
 from ampfix.analysis.values.origins import api
 from ampfix.edits.arguments import insert_item_after, set_keyword
 from ampfix.edits.expressions import splice
@@ -16,7 +16,7 @@ from ampfix.edits.spelling import Spelling, fresh_name, quoted, spell
 from ampfix.sources.source import Edit
 
 
-def pin_layer(end: End) -> list[Edit]:
+def pin_layer(end: ProducerLayer) -> list[Edit]:
     call = end.constructor
     assert call
     opened = [edit for found in lacking_dtype(end) for edit in _forward_keywords(*found)]

@@ -118,7 +118,7 @@ def saving_float32(callback: ast.Call) -> list[Edit]:
 
 def with_policy(loader: ast.Call, is_backbone: bool) -> list[Edit]:
     """For Keras 3. The weights that Keras 2 has built in float32 are never cast."""
-    taker = helper(loader, _TAKE_POLICY)
-    function = helper(loader, _WITH_POLICY, take_policy=taker.text)
+    consumer = helper(loader, _TAKE_POLICY)
+    function = helper(loader, _WITH_POLICY, take_policy=consumer.text)
     closing = ", is_backbone=True)" if is_backbone else ")"
-    return [*taker.edits, *function.edits, *wrap(loader, f"{function.text}(lambda: ", closing)]
+    return [*consumer.edits, *function.edits, *wrap(loader, f"{function.text}(lambda: ", closing)]

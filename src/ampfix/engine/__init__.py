@@ -13,7 +13,7 @@ from ampfix.engine.proposals import WHOLE, Asker, Scope
 from ampfix.overlay import Overlay
 from ampfix.results import ChangeSet, FileChange, Finding, Place, Program, Result, Skipped
 from ampfix.rule import Fix, Rule
-from ampfix.runtime import with_room
+from ampfix.runtime import deep_recursion_without_gc
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
 
@@ -45,7 +45,7 @@ def run(
     doubted: dict[Place, str] = {}
     refused: dict[Place, str] = {}
     cited: set[str] = set()
-    with with_room():
+    with deep_recursion_without_gc():
         while True:
             repository = Repository(Overlay(workspace), settings, limits)
             attempt = _Run(repository, doubted, review, progress or (lambda _what, _share: None))

@@ -17,8 +17,13 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
-from ampfix.analysis.tensors.keras.graph import End, base_initialisers, is_layer, is_model_class
-from ampfix.analysis.values.abstract import Instance, Made
+from ampfix.analysis.tensors.keras.graph import (
+    ProducerLayer,
+    base_initialisers,
+    is_layer,
+    is_model_class,
+)
+from ampfix.analysis.values.abstract import AllocationSite, Instance
 from ampfix.analysis.values.calls import callers
 from ampfix.analysis.values.origins import api, origin
 from ampfix.edits.arguments import set_keyword
@@ -48,9 +53,11 @@ def _constructs(call: ast.Call, kind: str) -> bool:
 
 def _pinned(constructor: ast.Call) -> Change:
     """The pins of a Keras layer and of those that it is built round, if they can take them."""
-    made = (v for v in origin(constructor) if isinstance(v, Made | Instance) and is_layer(v))
-    own = End(next(made, Made(constructor, None, "")), constructor)
-    group = [own, *(end for end in companions(own) if end.constructor)]
+    made = (
+        v for v in origin(constructor) if isinstance(v, AllocationSite | Instance) and is_layer(v)
+    )
+    own = ProducerLayer(next(made, AllocationSite(constructor, None, "")), constructor)
+    group = [own, *(producer for producer in companions(own) if producer.constructor)]
     return edited(*map(pin_layer, group)) if all(map(can_take_dtype, group)) else Change()
 
 

@@ -12,7 +12,7 @@ from ampfix.repair.remedies import Remedy
 from ampfix.repair.search import Budget, LimitError, Search
 from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
-from ampfix.runtime import with_room
+from ampfix.runtime import deep_recursion_without_gc
 from ampfix.settings import Line, Settings
 from ampfix.verify import comparison
 from ampfix.verify.device import Device
@@ -131,7 +131,7 @@ class Repairer:
         self._overruled: list[str] = []
 
     def repair(self, timing: bool) -> Repair:
-        with with_room():
+        with deep_recursion_without_gc():
             self.reference = original = self._record({})
             self.verdict = Verdict(Run("mixed", was_run=False), ("mixed precision was not run",))
             limit = None

@@ -13,7 +13,7 @@ import yaml
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of, parent
-from ampfix.analysis.values.abstract import Field, Made, Part, Unknown, Value
+from ampfix.analysis.values.abstract import AllocationSite, Field, Part, Unknown, Value
 from ampfix.analysis.values.origins import origin
 from ampfix.errors import EditError
 from ampfix.rule import Site
@@ -194,7 +194,7 @@ def key_of(value: Value) -> str:
     match value:
         case Unknown(node=ast.Attribute(attr=key)) | Part(key=Field(name=key) | (str() as key)):
             return key
-        case Made(api=".get", node=ast.Call(args=[ast.Constant(value=str() as key), *_])):
+        case AllocationSite(api=".get", node=ast.Call(args=[ast.Constant(value=str() as key), *_])):
             return key
     return ""
 
@@ -202,7 +202,10 @@ def key_of(value: Value) -> str:
 def sections_for(options: ast.expr) -> list[Section]:
     """The sections that `cfg.trainer` may be, or the files that the code names and reads whole."""
     module = module_of(options)
-    sources = [options, *(value.node for value in origin(options) if isinstance(value, Made))]
+    sources = [
+        options,
+        *(value.node for value in origin(options) if isinstance(value, AllocationSite)),
+    ]
     values = (
         v
         for source in sources

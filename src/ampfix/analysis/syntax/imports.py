@@ -143,7 +143,7 @@ class Imports:
         return {path: list(dict.fromkeys(self._scan(path))) for path in self._paths}
 
     @cached_property
-    def takers(self) -> dict[tuple[str, str], set[str]]:
+    def name_importers(self) -> dict[tuple[str, str], set[str]]:
         """By stem and name, the files that import it. The name is `*`, or `""` for the module."""
         found: dict[tuple[str, str], set[str]] = defaultdict(set)
         for path, statements in self._statements.items():
@@ -153,11 +153,13 @@ class Imports:
 
     @cached_property
     def star_importers(self) -> set[str]:
-        return set().union(*(paths for (_, name), paths in self.takers.items() if name == "*"))
+        return set().union(
+            *(paths for (_, name), paths in self.name_importers.items() if name == "*")
+        )
 
     def holders(self, stem: str) -> set[str]:
         """The files that import a module itself, or a package through which it can be named."""
-        return set().union(*(self.takers.get((above, ""), ()) for above in _upwards(stem)))
+        return set().union(*(self.name_importers.get((above, ""), ()) for above in _upwards(stem)))
 
     def _loaded_by_name(self, path: str) -> Iterator[str]:
         """The modules that a call such as `import_module(f"models.{name}")` may load."""

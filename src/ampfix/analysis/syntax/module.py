@@ -21,7 +21,7 @@ _MISSING = object()
 
 
 def per_file(function: abc.Callable[[N], T]) -> abc.Callable[[N], T]:
-    """Memoise a question about a node whose answer depends on the node's own file alone."""
+    """Memoise a function of a node whose answer depends on the node's own file alone."""
 
     @wraps(function)
     def memoised(node: Any) -> T:

@@ -24,7 +24,16 @@ from ampfix.analysis.tensors.facts import (
 )
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.abstract import Field, Frame, Library, Made, Part, Unknown, Value, Wild
+from ampfix.analysis.values.abstract import (
+    AllocationSite,
+    Field,
+    Frame,
+    Library,
+    Part,
+    Unknown,
+    Value,
+    Wildcard,
+)
 from ampfix.analysis.values.calls import spread_values
 from ampfix.analysis.values.origins import constants, origin
 
@@ -39,9 +48,9 @@ class Arrays(Alternatives[Fact]):
 
     def leaf(self, value: Value) -> Facts:
         match value:
-            case Made(node=ast.Constant(value=constant) as node):
+            case AllocationSite(node=ast.Constant(value=constant) as node):
                 return (Fact("python", _PYTHON_TYPES.get(type(constant), "object"), node, True),)
-            case Made(node=ast.JoinedStr() as node):
+            case AllocationSite(node=ast.JoinedStr() as node):
                 return (Fact("python", "str", node, scalar=True),)
             case Library(name=name) if name in table.FLOAT_CONSTANTS:
                 return (Fact("python", "float64", scalar=True),)
@@ -49,10 +58,10 @@ class Arrays(Alternatives[Fact]):
                 return (Fact("python", table.NAMES[name], node, scalar=True),)
         return UNKNOWN
 
-    def container(self, made: Made) -> Facts:
+    def container(self, made: AllocationSite) -> Facts:
         if containers.is_mapping(made):
             return UNKNOWN
-        items = self.join(map(self.of_value, containers.item(made, Wild.EACH)))
+        items = self.join(map(self.of_value, containers.item(made, Wildcard.EACH)))
         return merged(replace(fact, listed=True, scalar=False) for fact in items)
 
     def part(self, part: Part) -> Facts:
@@ -64,7 +73,7 @@ class Arrays(Alternatives[Fact]):
             return merged(_attribute(fact, key.name) for fact in whole)
         if isinstance(key, str) or (part.subscript and type(literal(part.subscript.slice)) is str):
             return merged(fact if fact.kind == "pandas" else Fact(fact.kind) for fact in whole)
-        if key is Wild.SLICE:
+        if key is Wildcard.SLICE:
             return whole
         return merged(
             replace(f, listed=False, scalar=f.kind == "python") if f.listed else f for f in whole
@@ -101,19 +110,25 @@ class Arrays(Alternatives[Fact]):
     ) -> Facts:
         right = self.evaluate(other, frame)
         result = self.promoted((left, right), node)
-        if isinstance(node.op, ast.Sub) and all(any(f.wide for f in s) for s in (left, right)):
-            result = merged(replace(fact, wide=None) for fact in result)
+        if isinstance(node.op, ast.Sub) and all(
+            any(f.large_source for f in s) for s in (left, right)
+        ):
+            result = merged(replace(fact, large_source=None) for fact in result)
         return floating(result, node) if isinstance(node.op, ast.Div) else result
 
     def builtin(self, call: ast.Call, api: str, frame: Frame | None) -> Facts | None:
         """The result of one of Python's own functions; None for any other."""
         if api in table.CLOCKS:
-            return (Fact("python", "float64", call, scalar=True, wide=call),)
+            return (Fact("python", "float64", call, scalar=True, large_source=call),)
         given = (fact for arg in call.args for fact in self.evaluate(arg, frame))
         if api in table.PYTHON_RESULTS or api.startswith("math."):
             dtype = table.PYTHON_RESULTS.get(api, "float64")
-            wide = None if api == "builtins.len" else next((f.wide for f in given if f.wide), None)
-            return (Fact("python", dtype, call, scalar=True, wide=wide),)
+            large_source = (
+                None
+                if api == "builtins.len"
+                else next((f.large_source for f in given if f.large_source), None)
+            )
+            return (Fact("python", dtype, call, scalar=True, large_source=large_source),)
         if api == "builtins.range":
             return (Fact("python", "int64", call, listed=True),)
         if api in ("builtins.abs", "builtins.sum", "builtins.max", "builtins.min"):
@@ -126,8 +141,10 @@ class Arrays(Alternatives[Fact]):
             return self.of_values(likes)
         return tuple(Fact("", name) for name in spelled_dtypes(value))
 
-    def told(self, kind: Kind, dtype: ast.AST | None, frame: Frame | None, at: ast.AST) -> Facts:
-        """The result of a call that is told its dtype; nothing if it is not told."""
+    def explicit(
+        self, kind: Kind, dtype: ast.AST | None, frame: Frame | None, at: ast.AST
+    ) -> Facts:
+        """The result of a call that has an explicit dtype; nothing if it has none."""
         return self.retyped(kind, self.join(map(self.named, origin(dtype, frame))), at)
 
     def retyped(self, kind: Kind, like: Facts, at: ast.AST) -> Facts:
@@ -148,12 +165,12 @@ class Arrays(Alternatives[Fact]):
     def operation(self, op: Operation, frame: Frame | None, receiver: Facts = ()) -> Facts:
         """The result of a library's operation. A method's `receiver` is already evaluated."""
         record, call, kind = op.record, op.call, _KINDS[op.library]
-        if told := self.told(kind, op.dtype_argument, frame, call):
-            return self._cast(op, told, frame)
+        if explicit := self.explicit(kind, op.dtype_argument, frame, call):
+            return self._cast(op, explicit, frame)
         options = self.join(map(self.named, spread_values(call, "dtype", frame)))
         if any(fact.dtype for fact in options):
             return self._cast(op, self.retyped(kind, options, call), frame)
-        if record is None or ("infers" in record.traits and _is_told(op, record)):
+        if record is None or ("infers" in record.traits and _has_explicit_dtype(op, record)):
             return (Fact(kind),)
         if not record.having(*OPERANDS) or (record.dtype != "same" and not record.exceptions):
             return (_fixed(op, record, kind),)
@@ -179,28 +196,31 @@ class Arrays(Alternatives[Fact]):
             fact = converted(fact, "numpy" if ".numpy." in record.name else kind, op.call)
             before = "float16" if fact.dtype == COMPUTE else fact.dtype
             if (after := record.result_dtype(before)) != before:
-                fact = Fact(kind, after, op.call, fact.scalar, wide=fact.wide)
+                fact = Fact(kind, after, op.call, fact.scalar, large_source=fact.large_source)
             ranks = [0 if fact.scalar else None, *(None for _ in record.having("index", "mask"))]
             rank = record.result_rank(ranks, axes, bool(op.given("keepdims")), None)
             results.append(replace(fact, kind=kind, scalar=rank == 0 and kind != "tf"))
         return merged(results)
 
-    def _cast(self, op: Operation, told: Facts, frame: Frame | None) -> Facts:
+    def _cast(self, op: Operation, explicit: Facts, frame: Frame | None) -> Facts:
         """A number stays a number, times stay times, and a datetime cast makes them."""
         data = op.given("x")[:1] if op.record and op.record.rank == "same" else []
-        is_tf = told[0].kind == "tf"
+        is_tf = explicit[0].kind == "tf"
         source = self.evaluate(data[0], frame) if data and not is_tf else ()
         scalar = bool(source) and all(fact.scalar for fact in source)
-        wide = next((fact.wide for fact in source if fact.wide and op.library == "numpy"), None)
+        large_source = next(
+            (fact.large_source for fact in source if fact.large_source and op.library == "numpy"),
+            None,
+        )
         if any("datetime64" in str(name) for name in constants(op.dtype_argument, frame)):
-            wide = op.call
-        return tuple(replace(fact, scalar=scalar, wide=wide) for fact in told)
+            large_source = op.call
+        return tuple(replace(fact, scalar=scalar, large_source=large_source) for fact in explicit)
 
     def first_argument(self, call: ast.Call, frame: Frame | None) -> Facts:
         return self.evaluate(argument(call, 0, "input"), frame)
 
 
-def _is_told(op: Operation, record: Op) -> bool:
+def _has_explicit_dtype(op: Operation, record: Op) -> bool:
     """Whether a call has a `dtype` argument, be it `None`."""
     return any(op.argument(taken.position, taken.name) for taken in record.having("dtype"))
 

@@ -7,7 +7,7 @@ from ampfix.analysis.library import dtypes as table
 from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors.facts import COMPUTE
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Field, Instance, Library, Made, Part, Value
+from ampfix.analysis.values.abstract import AllocationSite, Field, Instance, Library, Part, Value
 from ampfix.analysis.values.origins import origin
 
 _WRAPPERS = ("numpy.dtype", "tensorflow.as_dtype")
@@ -20,7 +20,7 @@ def dtype_source(value: Value) -> Sequence[Value] | None:
             return (value.whole,)
         case Part(key=Field(name="base_dtype")):
             return dtype_source(value.whole)
-        case Made(api="keras.backend.dtype", node=ast.Call() as call):
+        case AllocationSite(api="keras.backend.dtype", node=ast.Call() as call):
             return origin(argument(call, 0), value.frame)
     return None
 
@@ -31,14 +31,16 @@ def spelled_dtypes(value: Value) -> list[str]:
         case Library(name=name) if name.startswith(table.DTYPE_HOMES):
             names = table.TORCH_NAMES if "torch" in name else table.NAMES
             return [names.get(name.rpartition(".")[2], "")]
-        case Made(node=ast.Constant(value=str() as name)):
+        case AllocationSite(node=ast.Constant(value=str() as name)):
             short = name.rpartition(".")[2]
             return [table.NAMES.get(short) or table.TORCH_NAMES.get(short, "")]
-        case Made(node=ast.Constant(value=None)):
+        case AllocationSite(node=ast.Constant(value=None)):
             return []
-        case Made(api="keras.backend.floatx" | "keras.config.floatx" | "torch.get_default_dtype"):
+        case AllocationSite(
+            api="keras.backend.floatx" | "keras.config.floatx" | "torch.get_default_dtype"
+        ):
             return ["float32"]
-        case Made(node=ast.Call() as call) if value.api in _WRAPPERS:
+        case AllocationSite(node=ast.Call() as call) if value.api in _WRAPPERS:
             given = origin(argument(call, 0), value.frame)
             plain = (inner for inner in given if getattr(inner, "api", "") not in _WRAPPERS)
             return [name for inner in plain for name in spelled_dtypes(inner)] or [""]

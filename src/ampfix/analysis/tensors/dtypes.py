@@ -15,7 +15,15 @@ from ampfix.analysis.tensors.keras.operations import builtin_loss, is_metric_sta
 from ampfix.analysis.tensors.operations import Operation, method_call, operation_of
 from ampfix.analysis.tensors.torch import dtypes as torch_dtypes
 from ampfix.analysis.tensors.torch.operations import is_module
-from ampfix.analysis.values.abstract import APPLIED, AUTOCAST, Field, Frame, Made, Part, Value
+from ampfix.analysis.values.abstract import (
+    APPLIED,
+    AUTOCAST,
+    AllocationSite,
+    Field,
+    Frame,
+    Part,
+    Value,
+)
 from ampfix.analysis.values.origins import origin
 
 
@@ -23,7 +31,11 @@ class Dtypes(Arrays):
     """Dtypes under a mixed Keras policy, and with torch's autocast off."""
 
     def leaf(self, value: Value) -> Facts:
-        if isinstance(value, Made) and isinstance(value.node, ast.arg) and value.api == AUTOCAST:
+        if (
+            isinstance(value, AllocationSite)
+            and isinstance(value.node, ast.arg)
+            and value.api == AUTOCAST
+        ):
             return keras_dtypes.of_input(value.node)
         return super().leaf(value)
 
@@ -31,7 +43,7 @@ class Dtypes(Arrays):
         whole, key = part.whole, part.key
         if key in (Field("weight"), Field("bias")) and is_module(whole):
             return (Fact("torch", "float32", getattr(whole, "node", None)),)
-        if isinstance(whole, Made) and isinstance(call := whole.node, ast.Call):
+        if isinstance(whole, AllocationSite) and isinstance(call := whole.node, ast.Call):
             if found := numpy_dtypes.of_part(self, part):
                 return found
             if whole.api == APPLIED and isinstance(key, int):
@@ -48,7 +60,7 @@ class Dtypes(Arrays):
                     return tuple(Fact(kind, "int64", call) for kind in sorted(kinds))
         return super().part(part)
 
-    def layer(self, call: ast.Call, made: Made) -> Facts:
+    def layer(self, call: ast.Call, made: AllocationSite) -> Facts:
         if builtin_loss(call, made.frame):
             return self.evaluate(argument(call, 1, "y_pred"), made.frame)
         layers = callees(call, made.frame)
@@ -58,7 +70,7 @@ class Dtypes(Arrays):
             or UNKNOWN
         )
 
-    def apply(self, call: ast.Call, made: Made) -> Facts:
+    def apply(self, call: ast.Call, made: AllocationSite) -> Facts:
         api, frame = made.api, made.frame
         if (found := self.builtin(call, api, frame)) is not None:
             return found
@@ -92,7 +104,7 @@ class Dtypes(Arrays):
             if name in ("tolist", "item"):
                 dtype = "float64" if fact.dtype.startswith(("float", "comput")) else fact.dtype
                 results.append(
-                    Fact("python", dtype, call, name == "item", name != "item", fact.wide)
+                    Fact("python", dtype, call, name == "item", name != "item", fact.large_source)
                 )
             elif name == "numpy":
                 results.append(replace(fact, kind="numpy"))

@@ -1,4 +1,4 @@
-"""The one walk back from an expression to what made it. A `Domain` interprets each step."""
+"""Demand-driven abstract interpretation. A `Domain` gives the lattice and transfer functions."""
 
 import ast
 from abc import ABC, abstractmethod
@@ -7,7 +7,16 @@ from typing import Any, Generic, TypeVar
 
 from ampfix.analysis.queries import query
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.abstract import APPLIED, Frame, Key, Made, Part, Value, Wild, whole_of
+from ampfix.analysis.values.abstract import (
+    APPLIED,
+    AllocationSite,
+    Frame,
+    Key,
+    Part,
+    Value,
+    Wildcard,
+    whole_of,
+)
 from ampfix.analysis.values.origins import is_none, origin, returned
 
 T = TypeVar("T")
@@ -25,18 +34,18 @@ class Domain(ABC, Generic[T]):
 
     def __init__(self, name: str) -> None:
         def memoised(work: Callable[..., T]) -> Callable[..., T]:
-            def question(*args: Any) -> T:
+            def named(*args: Any) -> T:
                 return work(*args)
 
-            question.__name__ = f"{name}.{work.__name__}"
-            return query(bottom=self.join(()))(question)
+            named.__name__ = f"{name}.{work.__name__}"
+            return query(bottom=self.join(()))(named)
 
         self._expression, self._step = memoised(self.expression), memoised(self._dispatch)
 
     def evaluate(self, node: ast.AST | None, frame: Frame | None = None) -> T:
         """What `node` is when it runs in `frame`; by default, in any call."""
         if isinstance(node, ast.Constant):
-            return self.of_values((Made(node, None),))
+            return self.of_values((AllocationSite(node, None),))
         return self._expression(node, frame) if node else self.unknown
 
     def of_values(self, values: Iterable[Value]) -> T:
@@ -44,21 +53,23 @@ class Domain(ABC, Generic[T]):
 
     def of_value(self, value: Value) -> T:
         match value:
-            case Made(node=node) if type(node) is not ast.Constant:
+            case AllocationSite(node=node) if type(node) is not ast.Constant:
                 return self._step(node, value)
             case Part():
                 whole = whole_of(value)
                 return (
-                    self._step(whole.node, value) if isinstance(whole, Made) else self.part(value)
+                    self._step(whole.node, value)
+                    if isinstance(whole, AllocationSite)
+                    else self.part(value)
                 )
         return self.leaf(value)
 
     def of_results(self, runs: Iterable[Frame], key: Key | None = None) -> T:
-        """What some runs of the repository's own functions return, or hold at `key` of that."""
+        """What functions return in these frames, or the item at `key` of that."""
         values = [value for run in runs for value in returned(run)]
         return self.of_values(values if key is None else containers.items(values, key))
 
-    def _dispatch(self, node: ast.AST, value: Made | Part) -> T:
+    def _dispatch(self, node: ast.AST, value: AllocationSite | Part) -> T:
         if isinstance(value, Part):
             return self.part(value)
         if containers.is_container(value):
@@ -80,9 +91,9 @@ class Domain(ABC, Generic[T]):
         """A constant, a library's name, an object, or a parameter that is out of sight."""
         return self.unknown
 
-    def container(self, made: Made) -> T:
+    def container(self, made: AllocationSite) -> T:
         """A list, tuple or dict."""
-        return self.of_values(containers.item(made, Wild.ANY))
+        return self.of_values(containers.item(made, Wildcard.ANY))
 
     def part(self, part: Part) -> T:
         """An item, slice or attribute of a tensor, or of an object whose insides are hidden."""
@@ -91,11 +102,11 @@ class Domain(ABC, Generic[T]):
     def operator(self, node: Operator, frame: Frame | None) -> T:
         return self.unknown
 
-    def apply(self, call: ast.Call, made: Made) -> T:
+    def apply(self, call: ast.Call, made: AllocationSite) -> T:
         """A call of a library's function or method."""
         return self.unknown
 
-    def layer(self, call: ast.Call, made: Made) -> T:
+    def layer(self, call: ast.Call, made: AllocationSite) -> T:
         """A call of a layer, a model or another object."""
         return self.unknown
 

@@ -32,7 +32,7 @@ class Fact:
     scalar: bool = False
     listed: bool = False
     """Whether this is a Python list or tuple of such values."""
-    wide: ast.AST | None = None
+    large_source: ast.AST | None = None
     """The source of values, such as epoch times, that float32 cannot tell apart."""
     autocast: Hashable = None
     """How autocast made it half, in the domain that follows autocast."""
@@ -62,7 +62,13 @@ def converted(fact: Fact, kind: Kind, at: ast.AST) -> Fact:
     """A value as a library makes an array or tensor of it, when nothing names a dtype."""
     if fact.kind == "python":
         narrows = fact.dtype == "float64" and kind in ("torch", "tf")
-        return Fact(kind, "float32" if narrows else fact.dtype, at, fact.scalar, wide=fact.wide)
+        return Fact(
+            kind,
+            "float32" if narrows else fact.dtype,
+            at,
+            fact.scalar,
+            large_source=fact.large_source,
+        )
     return replace(fact, kind=kind, listed=False) if fact.kind != kind or fact.listed else fact
 
 
@@ -116,5 +122,5 @@ def promote(a: Fact, b: Fact, at: ast.AST, *, is_keras: bool = False) -> Fact:
         # Beside a value that may be a plain number, it is an array that has the last word.
         array = first_of((a, b), "float32") if "" in (a.kind, b.kind) and kind == "numpy" else None
         result = Fact(witness=array.witness if array else None)
-    scalar, wide = a.scalar and b.scalar, a.wide or b.wide
-    return Fact(kind, result.dtype, result.witness, scalar, False, wide, result.autocast)
+    scalar, large_source = a.scalar and b.scalar, a.large_source or b.large_source
+    return Fact(kind, result.dtype, result.witness, scalar, False, large_source, result.autocast)

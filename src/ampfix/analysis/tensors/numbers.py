@@ -12,7 +12,7 @@ from ampfix.analysis.queries import cut_off, limits
 from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.evaluator import Alternatives, Operator
-from ampfix.analysis.values.abstract import Field, Frame, Library, Made, Part, Value
+from ampfix.analysis.values.abstract import AllocationSite, Field, Frame, Library, Part, Value
 from ampfix.analysis.values.origins import origin
 
 FLOAT16_MAX = 65504.0
@@ -33,23 +33,26 @@ class _Constants(Alternatives[float]):
 
     def leaf(self, value: Value) -> Numbers:
         match value:
-            case Made(node=ast.Constant(value=int() | float() as number)) if abs(number) < 1e300:
+            case AllocationSite(node=ast.Constant(value=int() | float() as number)) if (
+                abs(number) < 1e300
+            ):
                 return (float(number),)
             case Library(name="tensorflow.float32.min" | "tensorflow.float32.max"):
                 return (_FLOAT32[value.name[-3:]],)
         return ()
 
-    def container(self, made: Made) -> Numbers:
+    def container(self, made: AllocationSite) -> Numbers:
         return ()
 
     def part(self, part: Part) -> Numbers:
         match part:
             case Part(
-                Made(api="torch.finfo" | "numpy.finfo", node=ast.Call() as call), Field(name)
+                AllocationSite(api="torch.finfo" | "numpy.finfo", node=ast.Call() as call),
+                Field(name),
             ):
-                told = argument(call, 0)
-                is_fixed = getattr(told, "attr", "dtype") != "dtype"
-                if is_fixed and name in _FLOAT32 and named_dtypes(told) == ["float32"]:
+                explicit = argument(call, 0)
+                is_fixed = getattr(explicit, "attr", "dtype") != "dtype"
+                if is_fixed and name in _FLOAT32 and named_dtypes(explicit) == ["float32"]:
                     return (_FLOAT32[name],)
         return ()
 
@@ -71,7 +74,7 @@ class _Constants(Alternatives[float]):
             cut_off(node, f"this can be more than {most:,} numbers")
         return finite[:most]
 
-    def apply(self, call: ast.Call, made: Made) -> Numbers:
+    def apply(self, call: ast.Call, made: AllocationSite) -> Numbers:
         match made.api, call.args:
             case "builtins.float", [ast.Constant(value=str() as digits)]:
                 with suppress(ValueError):
@@ -90,22 +93,22 @@ def _finite(found: list[float]) -> Numbers:
 def _is_recurrence(node: ast.AST, frame: Frame | None) -> bool:
     """Whether an operation takes in its own result, as a counter does, and so is no constant."""
 
-    def makers(made: Made) -> Iterator[Made]:
+    def makers(made: AllocationSite) -> Iterator[AllocationSite]:
         given = made.node.args if made.api == "builtins.float" else ()  # type: ignore[attr-defined]
         is_arithmetic = isinstance(made.node, ast.BinOp | ast.UnaryOp)
         operands = ast.iter_child_nodes(made.node) if is_arithmetic else given
         values = (v for o in operands if isinstance(o, ast.expr) for v in origin(o, made.frame))
-        return (value for value in values if isinstance(value, Made))
+        return (value for value in values if isinstance(value, AllocationSite))
 
-    return any(made.node is node for made in reachable(makers(Made(node, frame)), makers))
+    return any(made.node is node for made in reachable(makers(AllocationSite(node, frame)), makers))
 
 
 class _Tables(_Constants):
-    def container(self, made: Made) -> Numbers:
+    def container(self, made: AllocationSite) -> Numbers:
         listed = made.node.elts if isinstance(made.node, ast.List | ast.Tuple) else ()
         return self.join(self.evaluate(element, made.frame) for element in listed)
 
-    def apply(self, call: ast.Call, made: Made) -> Numbers:
+    def apply(self, call: ast.Call, made: AllocationSite) -> Numbers:
         if made.api in ("numpy.array", "numpy.asarray"):
             return self.evaluate(argument(call, 0), made.frame)
         return super().apply(call, made)

@@ -9,7 +9,7 @@ from ampfix.analysis.syntax.nodes import argument, literal
 from ampfix.analysis.tensors.arrays import Arrays
 from ampfix.analysis.tensors.facts import UNKNOWN, Fact, Facts, as_kind, floating, merged
 from ampfix.analysis.tensors.operations import Operation, function_call, method_call
-from ampfix.analysis.values.abstract import Field, Frame, Made, Part, Value
+from ampfix.analysis.values.abstract import AllocationSite, Field, Frame, Part, Value
 from ampfix.analysis.values.origins import origin
 
 
@@ -26,11 +26,11 @@ def of_function(domain: Arrays, call: ast.Call, api: str, frame: Frame | None) -
         return domain.operation(function_call(call, api), frame)
     if library == "pandas":
         if name in ("to_datetime", "date_range"):
-            return (Fact("pandas", "", call, wide=call),)
+            return (Fact("pandas", "", call, large_source=call),)
         if name in ("DataFrame", "Series") and not argument(call, None, "dtype"):
             return as_kind(domain.first_argument(call, frame), "pandas")
-        told = domain.told("pandas", argument(call, None, "dtype"), frame, call)
-        return told or (Fact("pandas", "", call),)
+        explicit = domain.explicit("pandas", argument(call, None, "dtype"), frame, call)
+        return explicit or (Fact("pandas", "", call),)
     if library == "sklearn" and name in table.SKLEARN_TRANSFORMS:
         return _transformed(domain, name, call, frame)
     if api in table.IMAGES:
@@ -53,16 +53,22 @@ def _transformed(domain: Arrays, name: str, call: ast.Call, frame: Frame | None)
 def of_object_method(domain: Arrays, call: ast.Call, owner: Value, frame: Frame | None) -> Facts:
     """A method of a random generator or a scikit-learn transformer; nothing for any other."""
     name = method_call(call).name
-    if isinstance(owner, Made) and owner.api == ".fit" and isinstance(owner.node, ast.Call):
+    if (
+        isinstance(owner, AllocationSite)
+        and owner.api == ".fit"
+        and isinstance(owner.node, ast.Call)
+    ):
         fitted = origin(method_call(owner.node).receiver, owner.frame)
-        owner = next((v for v in fitted if isinstance(v, Made) and v.api != ".fit"), owner)
-    if not isinstance(owner, Made) or not isinstance(owner.node, ast.Call):
+        owner = next(
+            (v for v in fitted if isinstance(v, AllocationSite) and v.api != ".fit"), owner
+        )
+    if not isinstance(owner, AllocationSite) or not isinstance(owner.node, ast.Call):
         return ()
     if home := table.GENERATORS.get(owner.api):
         return domain.operation(function_call(call, f"{home}.{name}"), frame)
     if owner.api.startswith("sklearn.") and name.endswith("transform"):
-        told = domain.told("numpy", argument(owner.node, None, "dtype"), owner.frame, call)
-        return told or _transformed(domain, owner.api.removeprefix("sklearn."), call, frame)
+        explicit = domain.explicit("numpy", argument(owner.node, None, "dtype"), owner.frame, call)
+        return explicit or _transformed(domain, owner.api.removeprefix("sklearn."), call, frame)
     return ()
 
 
@@ -86,7 +92,7 @@ def of_method(domain: Arrays, call: ast.Call, owner: Fact, frame: Frame | None) 
 def of_part(domain: Arrays, part: Part) -> Facts:
     """One of the several results of a function; nothing for any other part."""
     whole, key = part.whole, part.key
-    if not isinstance(whole, Made) or not isinstance(call := whole.node, ast.Call):
+    if not isinstance(whole, AllocationSite) or not isinstance(call := whole.node, ast.Call):
         return ()
     library, _, name = whole.api.partition(".")
     if whole.api == "numpy.unique" and any(literal(k.value) is True for k in call.keywords):

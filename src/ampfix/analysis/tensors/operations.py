@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import Op, Parameter
 from ampfix.analysis.syntax.nodes import argument
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.abstract import AllocationSite
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +77,7 @@ def method_call(call: ast.Call, library: str = "torch") -> Operation:
     return Operation("", call, None, library)
 
 
-def operation_of(made: Made) -> Operation:
+def operation_of(made: AllocationSite) -> Operation:
     """The call that made a value. A method counts as torch's."""
     assert isinstance(made.node, ast.Call)
     return (

@@ -20,7 +20,7 @@ from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import UNKNOWN
 from ampfix.analysis.tensors.operations import Operation, method_call, operation_of
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.abstract import Field, Frame, Made, Part, Value
+from ampfix.analysis.values.abstract import AllocationSite, Field, Frame, Part, Value
 from ampfix.analysis.values.origins import constant, is_none, origin
 
 _RESHAPED_IN_PLACE = words("unsqueeze_ squeeze_ resize_ resize_as_ as_strided_ set_")
@@ -61,10 +61,12 @@ class _Ranks(Domain[Rank]):
         return self.of_values(values) if (values := origin(node, frame)) else self.unknown
 
     def leaf(self, value: Value) -> Rank:
-        is_number = isinstance(value, Made) and isinstance(literal(value.node), int | float)
+        is_number = isinstance(value, AllocationSite) and isinstance(
+            literal(value.node), int | float
+        )
         return (0,) if is_number else self.unknown
 
-    def container(self, made: Made) -> Rank:
+    def container(self, made: AllocationSite) -> Rank:
         match node := made.node:
             case ast.List(elts=[_, *_]) | ast.Tuple(elts=[_, *_]) if not containers.stores(node):
                 return self._shifted(self.join(self.evaluate(e, made.frame) for e in node.elts), 1)
@@ -87,12 +89,12 @@ class _Ranks(Domain[Rank]):
                 return tuple(None if a is None or b is None else max(a, b) for a, b in pairs)
         return self.unknown
 
-    def layer(self, call: ast.Call, made: Made) -> Rank:
+    def layer(self, call: ast.Call, made: AllocationSite) -> Rank:
         layers = {getattr(layer, "api", "") for layer in origin(call.func, made.frame)}
         keeps = layers <= {"torch.nn.Linear", "keras.layers.Dense"}
         return self.evaluate(argument(call, 0), made.frame) if keeps else self.unknown
 
-    def apply(self, call: ast.Call, made: Made) -> Rank:
+    def apply(self, call: ast.Call, made: AllocationSite) -> Rank:
         api, frame = made.api, made.frame
         if api in ("builtins.len", "builtins.range"):
             return (int(api == "builtins.range"),)
@@ -111,7 +113,7 @@ class _Ranks(Domain[Rank]):
 
     def _drawn(self, source: Value) -> Rank:
         match source:
-            case Made(node=ast.Call() as call) if source.api.endswith(".Categorical"):
+            case AllocationSite(node=ast.Call() as call) if source.api.endswith(".Categorical"):
                 return self._shifted(self.evaluate([*arguments(call), None][0], source.frame), -1)
         return self.unknown
 
@@ -148,13 +150,15 @@ class _Ranks(Domain[Rank]):
 
     def _length(self, shape: Value) -> Rank:
         match shape:
-            case Made(node=ast.List(elts=sizes) | ast.Tuple(elts=sizes)):
+            case AllocationSite(node=ast.List(elts=sizes) | ast.Tuple(elts=sizes)):
                 return (None if any(isinstance(s, ast.Starred) for s in sizes) else len(sizes),)
-            case Part(whole=Made(api="tensorflow.shape" | "keras.ops.shape"), key=int()):
+            case Part(whole=AllocationSite(api="tensorflow.shape" | "keras.ops.shape"), key=int()):
                 return (1,)
             case Part(key=Field(name="shape")):
                 return self.of_value(shape.whole)
-            case Made(api="tensorflow.shape" | "keras.ops.shape", node=ast.Call(args=[shaped])):
+            case AllocationSite(
+                api="tensorflow.shape" | "keras.ops.shape", node=ast.Call(args=[shaped])
+            ):
                 return self.evaluate(shaped, shape.frame)
         return self.unknown
 
@@ -164,7 +168,7 @@ class _Ranks(Domain[Rank]):
             return self.unknown
         ranks = self.of_value(whole)
         match whole:
-            case Made(node=ast.Call()) if operation_of(whole).has("pair"):
+            case AllocationSite(node=ast.Call()) if operation_of(whole).has("pair"):
                 return ranks
         if isinstance(key, Field):
             return ranks

@@ -65,8 +65,8 @@ class Instance(NamedTuple):
     frame: Frame | None = None
 
 
-class Made(NamedTuple):
-    """A new value: a literal, a display, an operation, or a call that leaves the repository.
+class AllocationSite(NamedTuple):
+    """Where a value is created: a literal, a display, an operation, or a library call.
 
     For a call, `api` is the library function's name, `.name` for a method of a value that is not
     the repository's own, or `APPLIED` when such a value, or a Keras layer, is itself called.
@@ -93,17 +93,19 @@ class Part(NamedTuple):
 class Unknown(NamedTuple):
     node: ast.AST
     frame: Frame | None = None
-    """For a `**` parameter, the run whose keywords it holds."""
+    """For a `**` parameter, the frame whose keywords it holds."""
 
 
-Value = Library | Package | Function | Class | Instance | Made | Generator | Part | Unknown
+Value = (
+    Library | Package | Function | Class | Instance | AllocationSite | Generator | Part | Unknown
+)
 Values = tuple[Value, ...]
 APPLIED = "()"
 AUTOCAST = "<input>"
 """The `api` of the first argument of a Keras `call`, which Keras casts to the compute dtype."""
 
 
-class Wild(Enum):
+class Wildcard(Enum):
     ANY = "an item under any key"
     EACH = "what iteration yields"
     SLICE = "a slice"
@@ -119,7 +121,7 @@ class Field:
     index: int | None = None
 
 
-Key = int | str | Field | Wild
+Key = int | str | Field | Wildcard
 Path = tuple[Key, ...]
 
 
@@ -224,7 +226,7 @@ def chain(frame: Frame | None) -> Iterable[Frame]:
 
 
 def frame_of(function: Callable | None, frame: Frame | None) -> Frame | None:
-    """The run of `function` that code running in `frame` sees, if that is known."""
+    """The frame of `function` that code running in `frame` sees, if that is known."""
     while frame is not None and frame.function is not function:
         frame = frame.closure
     return frame

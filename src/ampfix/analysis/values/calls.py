@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ampfix.analysis.queries import locally, looking_forward, query
+from ampfix.analysis.queries import interprocedural, locally, query
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Callable,
@@ -23,11 +23,11 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import classes, containers, members, origins, references
 from ampfix.analysis.values.abstract import (
     AUTOCAST,
+    AllocationSite,
     Class,
     Frame,
     Function,
     Instance,
-    Made,
     Part,
     Unknown,
     Use,
@@ -81,7 +81,7 @@ def frames_into(callee: Value, call: ast.Call | None, frame: Frame | None) -> li
 
 
 def targets(call: ast.Call, frame: Frame | None = None) -> list[Frame]:
-    """The runs of the repository's own functions that `call` may start."""
+    """The frames of the repository's own functions that `call` may enter."""
     callees = origins.origin(call.func, frame)
     return [inner for callee in callees for inner in frames_into(callee, call, frame)]
 
@@ -130,7 +130,7 @@ def defaulting_to(function: Callable, node: ast.AST) -> ast.arg | None:
     return next((parameter for parameter in named if default_of(parameter) is node), None)
 
 
-def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
+def parameter_values(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     """What a parameter holds in `frame`, or in any call."""
     function = function_of(parameter)
     assert function
@@ -142,17 +142,17 @@ def received(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:
     elif cls and parameter is classes.self_of(function):
         yield Class(cls) if origins.is_decorated(function, "classmethod") else Instance(cls)
     elif parameters(function)[1:2] == [parameter] and classes.is_keras_call(function):
-        yield Made(parameter, frame, AUTOCAST)
+        yield AllocationSite(parameter, frame, AUTOCAST)
     elif parameter in (function.args.vararg, function.args.kwarg):
-        is_told = parameter is function.args.kwarg and frame and frame.call
-        yield Unknown(parameter, frame if is_told else None)
+        has_call = parameter is function.args.kwarg and frame and frame.call
+        yield Unknown(parameter, frame if has_call else None)
     elif frame and frame.call:
         yield from _passed(parameter, frame)
     else:
-        frames = looking_forward(function, callers) or ()
+        frames = interprocedural(function, callers) or ()
         for outer in frames:
             yield from _passed(parameter, outer)
-        if not frames or looking_forward(function, is_handed_out):
+        if not frames or interprocedural(function, function_escapes):
             declared = origins.origin(parameter.annotation)
             instances = [Instance(value.node) for value in declared if isinstance(value, Class)]
             yield from instances or unknown(parameter)
@@ -193,17 +193,17 @@ def keyword_values(parameter: ast.arg, frame: Frame | None, name: str) -> Values
     has very many, as the builder behind a registry of models does."""
     function = function_of(parameter)
     assert function
-    stores = looking_forward(parameter, containers.stores) or ()
+    stores = interprocedural(parameter, containers.stores) or ()
     found = [value for store in stores if store.key == name for value in store.values()]
-    runs = [frame] if frame else looking_forward(function, callers) or ()
-    runs = runs if len(runs) <= _FEW_CALLERS else ()
-    is_open = not runs or (not frame and looking_forward(function, is_handed_out))
-    for run in runs:
-        assert run.call
-        given = None if parameter_for(run, name) else argument(run.call, None, name)
-        found += origins.origin(given, run.caller)
-        if not given and not parameter_for(run, name):
-            found += spread_values(run.call, name, run.caller)
+    frames = [frame] if frame else interprocedural(function, callers) or ()
+    frames = frames if len(frames) <= _FEW_CALLERS else ()
+    is_open = not frames or (not frame and interprocedural(function, function_escapes))
+    for caller in frames:
+        assert caller.call
+        given = None if parameter_for(caller, name) else argument(caller.call, None, name)
+        found += origins.origin(given, caller.caller)
+        if not given and not parameter_for(caller, name):
+            found += spread_values(caller.call, name, caller.caller)
         is_open = is_open or not given
     return distinct([*found, *([Part(Unknown(parameter), name)] if is_open else ())], parameter)
 
@@ -282,14 +282,16 @@ def _through_class(call: ast.Call, function: Callable) -> bool:
 
 
 @query(bottom=False)
-def is_handed_out(function: Callable) -> bool:
+def function_escapes(function: Callable) -> bool:
     """Whether code that cannot be seen may call a function."""
     return any(passed_to(use.node) for use in function_uses(function))
 
 
 def callee_kinds(call: ast.Call, frame: Frame | None) -> list[str]:
     """The library classes whose objects `call` may be calling, such as `torch.nn.Linear`."""
-    return [value.api for value in origins.origin(call.func, frame) if isinstance(value, Made)]
+    return [
+        value.api for value in origins.origin(call.func, frame) if isinstance(value, AllocationSite)
+    ]
 
 
 def statement_call(node: ast.AST) -> bool:

@@ -10,7 +10,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values.flow import Flow, Use
 
 
-def taker(node: ast.AST) -> ast.AST | None:
+def consumer(node: ast.AST) -> ast.AST | None:
     """The call that `node` is an argument or the receiver of, or else its parent."""
     above = parent(node)
     if isinstance(above, ast.Attribute) and isinstance(call := parent(above), ast.Call):
@@ -24,7 +24,9 @@ def other_operand(operation: ast.BinOp | ast.AugAssign, node: ast.AST) -> ast.ex
     return operation.left if node is operation.right else operation.right
 
 
-def followers(start: ast.AST, passes: Callable[[ast.AST], bool]) -> Iterator[tuple[ast.AST, Use]]:
+def transitive_consumers(
+    start: ast.AST, passes: Callable[[ast.AST], bool]
+) -> Iterator[tuple[ast.AST, Use]]:
     """The first operations that take a tensor, and those after the ones that `passes` accepts."""
     walk = Flow(tensor=True)
     if isinstance(getattr(start, "ctx", None), ast.Store):
@@ -32,7 +34,7 @@ def followers(start: ast.AST, passes: Callable[[ast.AST], bool]) -> Iterator[tup
     else:
         walk.push(Use(start))
     for use in walk:
-        if not use.path and (found := taker(use.node)):
+        if not use.path and (found := consumer(use.node)):
             yield found, use
             if passes(found):
                 walk.push(use.at(found))

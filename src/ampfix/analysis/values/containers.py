@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.library.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENCES, TAKERS
-from ampfix.analysis.queries import locally, looking_forward, query
+from ampfix.analysis.queries import interprocedural, locally, query
 from ampfix.analysis.syntax.nodes import (
     argument,
     inner_scope,
@@ -17,18 +17,18 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import classes, origins
 from ampfix.analysis.values.abstract import (
     APPLIED,
+    AllocationSite,
     Class,
     Field,
     Frame,
     Generator,
     Instance,
     Key,
-    Made,
     Part,
     Unknown,
     Value,
     Values,
-    Wild,
+    Wildcard,
     distinct,
 )
 from ampfix.analysis.values.providers import PROVIDERS
@@ -41,10 +41,10 @@ _ARRAY_MAKERS = ("numpy.", "torch.", "tensorflow.", ".astype")
 
 def key_of(index: ast.AST | None, frame: Frame | None) -> Key:
     if isinstance(index, ast.Slice):
-        return Wild.SLICE
+        return Wildcard.SLICE
     is_name = isinstance(index, ast.Name)
     value = locally(index, origins.constant, frame) if is_name else literal(index)
-    return value if isinstance(value, int | str) else Wild.ANY
+    return value if isinstance(value, int | str) else Wildcard.ANY
 
 
 def position_in(display: ast.Tuple | ast.List | ast.Set, element: ast.AST) -> Key:
@@ -53,7 +53,7 @@ def position_in(display: ast.Tuple | ast.List | ast.Set, element: ast.AST) -> Ke
     starred = [isinstance(other, ast.Starred) for other in display.elts]
     if not any(starred[:index]):
         return index
-    return Wild.ANY if any(starred[index:]) else index - len(starred)
+    return Wildcard.ANY if any(starred[index:]) else index - len(starred)
 
 
 def may_match(stored: Key, wanted: Key) -> bool:
@@ -63,21 +63,21 @@ def may_match(stored: Key, wanted: Key) -> bool:
         return stored.index is not None and may_match(stored.index, wanted)
     if isinstance(wanted, Field):
         return False
-    if wanted is Wild.EACH:
+    if wanted is Wildcard.EACH:
         return not isinstance(stored, str)
     if isinstance(stored, int) and isinstance(wanted, int) and (stored < 0) != (wanted < 0):
         return True
-    return isinstance(stored, Wild) or isinstance(wanted, Wild) or stored == wanted
+    return isinstance(stored, Wildcard) or isinstance(wanted, Wildcard) or stored == wanted
 
 
 def is_mapping(value: Value) -> bool:
-    return isinstance(value, Made) and (
+    return isinstance(value, AllocationSite) and (
         isinstance(value.node, ast.Dict | ast.DictComp) or value.api in MAPPINGS
     )
 
 
 def is_container(value: Value) -> bool:
-    if not isinstance(value, Made):
+    if not isinstance(value, AllocationSite):
         return isinstance(value, Generator)
     if isinstance(value.node, _DISPLAYS) or value.api in SEQUENCES or is_mapping(value):
         return True
@@ -97,7 +97,9 @@ def _joins(node: ast.BinOp | ast.AugAssign, frame: Frame | None) -> bool:
     values = locally(left, origins.origin, frame)
     if any(map(is_container, values)):
         return True
-    is_array = any(isinstance(v, Made) and v.api.startswith(_ARRAY_MAKERS) for v in values)
+    is_array = any(
+        isinstance(v, AllocationSite) and v.api.startswith(_ARRAY_MAKERS) for v in values
+    )
     return isinstance(right, _DISPLAYS) and isinstance(node.op, ast.Add) and not is_array
 
 
@@ -108,13 +110,13 @@ def record_fields(callee: Value) -> list[str]:
         if origins.is_decorated(callee.node, "dataclass") or is_named_tuple(callee):
             declared = (s for owner in owners for s in owner.body if isinstance(s, ast.AnnAssign))
             return [last_name(statement.target) for statement in declared]
-    elif isinstance(callee, Made) and callee.api == "collections.namedtuple":
+    elif isinstance(callee, AllocationSite) and callee.api == "collections.namedtuple":
         assert isinstance(callee.node, ast.Call)
         for spec in origins.origin(argument(callee.node, 1, "field_names"), callee.frame):
             match spec:
-                case Made(node=ast.Constant(value=str() as listed)):
+                case AllocationSite(node=ast.Constant(value=str() as listed)):
                     return listed.replace(",", " ").split()
-                case Made(node=ast.List(elts=elements) | ast.Tuple(elts=elements)):
+                case AllocationSite(node=ast.List(elts=elements) | ast.Tuple(elts=elements)):
                     return [str(literal(element)) for element in elements]
     return []
 
@@ -147,15 +149,15 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
     """`whole[key]`; a `Part` where the insides of `whole` cannot be seen."""
     found: Values = ()
     match whole:
-        case Made() if origins.is_none(whole):
+        case AllocationSite() if origins.is_none(whole):
             return ()
-        case Made() | Generator() if not isinstance(key, Field) and is_container(whole):
-            if key is Wild.SLICE:
+        case AllocationSite() | Generator() if not isinstance(key, Field) and is_container(whole):
+            if key is Wildcard.SLICE:
                 return (whole,)
             if isinstance(whole, Generator):
                 return tuple(_yielded(whole.frame))
             return _contents(whole.node, whole, key)
-        case Made(node=ast.Call() as call):
+        case AllocationSite(node=ast.Call() as call):
             if whole.api == APPLIED:
                 found = _record_item(call, whole.frame, key)
             elif isinstance(key, int):
@@ -167,8 +169,8 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
         case Instance():
             found = _record_item(whole.call, whole.frame, key) if whole.call else ()
             if not found and not isinstance(key, Field):
-                found = _served(whole.cls, whole, key is Wild.EACH)
-        case Part(whole=Made(node=ast.Call() as call) as made) if (
+                found = _protocol_items(whole.cls, whole, key is Wildcard.EACH)
+        case Part(whole=AllocationSite(node=ast.Call() as call) as made) if (
             made.api in _PAIRING and not isinstance(key, Field)
         ):
             found = _paired(call, made, whole.key, key)
@@ -178,7 +180,7 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
 def _yielded(frame: Frame) -> Iterator[Value]:
     for node in inner_scope(frame.function).yields:
         values = origins.origin(node.value, frame)
-        yield from values if isinstance(node, ast.Yield) else items(values, Wild.EACH)
+        yield from values if isinstance(node, ast.Yield) else items(values, Wildcard.EACH)
 
 
 def _part(whole: Value, key: Key, subscript: ast.Subscript | None) -> Values:
@@ -194,40 +196,40 @@ def _part(whole: Value, key: Key, subscript: ast.Subscript | None) -> Values:
 
 @query()
 def _mapped(owner: ast.expr, frame: Frame | None) -> Values:
-    return tuple(items(filter(is_mapping, origins.origin(owner, frame)), Wild.ANY))
+    return tuple(items(filter(is_mapping, origins.origin(owner, frame)), Wildcard.ANY))
 
 
 @query()
-def _served(cls: ast.ClassDef, instance: Instance, iterated: bool) -> Values:
+def _protocol_items(cls: ast.ClassDef, instance: Instance, iterated: bool) -> Values:
     """What an object's own `__iter__` or `__getitem__` hands out."""
     if iterators := classes.method_frames(instance, "__iter__") if iterated else []:
         made = (value for frame in iterators for value in origins.returned(frame))
-        return distinct(items((v for v in made if isinstance(v, Generator)), Wild.EACH), cls)
+        return distinct(items((v for v in made if isinstance(v, Generator)), Wildcard.EACH), cls)
     frames = classes.method_frames(instance, "__getitem__")
     return distinct((value for frame in frames for value in origins.returned(frame)), cls)
 
 
 @query()
-def _paired(call: ast.Call, made: Made, outer: Key, key: Key) -> Values:
+def _paired(call: ast.Call, made: AllocationSite, outer: Key, key: Key) -> Values:
     return distinct(_pair_items(call, made, outer, key), call)
 
 
-def _pair_items(call: ast.Call, made: Made, outer: Key, key: Key) -> Iterator[Value]:
+def _pair_items(call: ast.Call, made: AllocationSite, outer: Key, key: Key) -> Iterator[Value]:
     """`made[outer][key]` for the iterators that yield tuples."""
     frame, first = made.frame, call.args[0] if call.args else None
     if made.api == "builtins.enumerate" and key == 1:
-        yield from items(origins.origin(first, frame), Wild.EACH)
+        yield from items(origins.origin(first, frame), Wildcard.EACH)
     elif made.api == ".items" and key == 0 and isinstance(call.func, ast.Attribute):
-        yield from items(filter(is_mapping, origins.origin(call.func.value, frame)), Wild.EACH)
+        yield from items(filter(is_mapping, origins.origin(call.func.value, frame)), Wildcard.EACH)
     elif made.api == ".items" and key == 1 and isinstance(call.func, ast.Attribute):
         yield from _mapped(call.func.value, frame)
     elif made.api == "builtins.zip" and isinstance(first, ast.Starred):
-        column = outer if isinstance(outer, int) else Wild.ANY
+        column = outer if isinstance(outer, int) else Wildcard.ANY
         yield from items(origins.origin(first, frame), column)
     elif made.api == "builtins.zip":
         for index, column_source in enumerate(call.args):
             if may_match(index, key):
-                yield from items(origins.origin(column_source, frame), Wild.EACH)
+                yield from items(origins.origin(column_source, frame), Wildcard.EACH)
 
 
 def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Values:
@@ -239,25 +241,25 @@ def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Val
         return ()
     if method == "copy":
         return (owner,)
-    key = key_of(argument(call, 0), frame) if is_keyed else Wild.ANY
+    key = key_of(argument(call, 0), frame) if is_keyed else Wildcard.ANY
     return (*item(owner, key), *origins.origin(argument(call, 1), frame))
 
 
 @query()
-def _contents(node: ast.AST, made: Made, key: Key) -> Values:
-    if key is Wild.EACH and is_mapping(made):
+def _contents(node: ast.AST, made: AllocationSite, key: Key) -> Values:
+    if key is Wildcard.EACH and is_mapping(made):
         keys = (origins.origin(name, made.frame) for name in getattr(node, "keys", ()))
         return distinct((*(value for values in keys for value in values), Unknown(node)), node)
     found = list(_initial(made, key))
     if not isinstance(node, ast.Tuple | ast.GeneratorExp):
-        for store in looking_forward(node, stores) or ():
+        for store in interprocedural(node, stores) or ():
             if may_match(store.key, key):
                 values = store.values()
-                found += items(values, Wild.EACH) if store.spread else values
+                found += items(values, Wildcard.EACH) if store.spread else values
     return distinct(found, node)
 
 
-def _initial(made: Made, key: Key) -> Iterator[Value]:
+def _initial(made: AllocationSite, key: Key) -> Iterator[Value]:
     node, frame = made.node, made.frame
     match node:
         case ast.Tuple() | ast.List() | ast.Set():
@@ -277,16 +279,16 @@ def _initial(made: Made, key: Key) -> Iterator[Value]:
             yield from origins.origin(node.value, frame)
         case ast.BinOp() | ast.AugAssign():
             for side in _sides(node)[: 2 if isinstance(node.op, ast.Add) else 1]:
-                yield from items(origins.origin(side, frame), Wild.ANY)
+                yield from items(origins.origin(side, frame), Wildcard.ANY)
         case ast.Call() if made.api in MAPPINGS:
             for keyword in node.keywords:
                 if keyword.arg and may_match(keyword.arg, key):
                     yield from origins.origin(keyword.value, frame)
             for source in origins.origin(argument(node, 0), frame):
-                pairs = items(item(source, Wild.EACH), 1)
+                pairs = items(item(source, Wildcard.EACH), 1)
                 yield from item(source, key) if is_mapping(source) else pairs
         case ast.Call():
-            inner = key if made.api in ORDER_KEPT and isinstance(key, int) else Wild.EACH
+            inner = key if made.api in ORDER_KEPT and isinstance(key, int) else Wildcard.EACH
             yield from items(origins.origin(argument(node, 0), frame), inner)
 
 
@@ -318,5 +320,5 @@ def stores(container: ast.AST) -> tuple[Store, ...]:
             name, call = called
             spread = name in ("extend", "update")
             if (spread or name in ADDERS) and (value := argument(call, ADDERS.get(name, 0))):
-                found.append(Store(Wild.ANY, value, use.frame, spread))
+                found.append(Store(Wildcard.ANY, value, use.frame, spread))
     return tuple(found)

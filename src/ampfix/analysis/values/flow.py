@@ -30,19 +30,19 @@ from ampfix.analysis.values import (
     references,
 )
 from ampfix.analysis.values.abstract import (
+    AllocationSite,
     Class,
     Field,
     Frame,
     Instance,
     Key,
-    Made,
     Package,
     Path,
-    Wild,
+    Wildcard,
     frame_of,
 )
 from ampfix.analysis.values.abstract import Use as Use
-from ampfix.analysis.values.loop_keys import KeptKeys
+from ampfix.analysis.values.loop_keys import LoopKeys
 
 _BINDINGS = Def | ast.ClassDef | ast.arg
 
@@ -66,7 +66,7 @@ class Flow:
 
     The caller may `push` further starts meanwhile, such as the result of an operation. With
     `tensor`, the value is also followed through indexing, iteration and unpacking of itself. With
-    `within`, it is not followed out of that run of a function.
+    `within`, it is not followed out of that frame's function.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class Flow:
         """Where the value goes out of sight."""
         self.custom_collates: list[ast.Call] = []
         """The DataLoaders on its way that have a `collate_fn`."""
-        self.keys = KeptKeys()
+        self.keys = LoopKeys()
         self._pending: deque[Use] = deque()
         self._seen: set[Use] = set()
         self._is_cut_off = False
@@ -87,7 +87,7 @@ class Flow:
             self.push(Use(start))
 
     def push(self, use: Use) -> None:
-        if use in self._seen or (len(use.path) > 2 and self._is_wrapped_again(use)):
+        if use in self._seen or (len(use.path) > 2 and self._is_nested_repeatedly(use)):
             return
         most = self._limits = self._limits or limits(use.node)
         if len(self._seen) >= most.uses:
@@ -110,7 +110,7 @@ class Flow:
             use.node is node and not use.path and use.frame in (frame, None) for use in self._seen
         )
 
-    def _is_wrapped_again(self, use: Use) -> bool:
+    def _is_nested_repeatedly(self, use: Use) -> bool:
         """Whether a loop or a recursion has nested the value in containers for a third time. It
         goes where it went at the lesser depths."""
         shallower = (use._replace(path=use.path[n:]) for n in range(1, len(use.path) + 1))
@@ -139,7 +139,7 @@ class Flow:
                 return self.bind(use.at(above.target))
             case ast.For() | ast.AsyncFor() | ast.comprehension() if node is above.iter:
                 self.keys.iterated(node, path)
-                inner = self.inside(path, Wild.EACH)
+                inner = self.inside(path, Wildcard.EACH)
                 if inner is not None:
                     self.bind(use.at(above.target, inner))
                 return bool(path) or self.tensor
@@ -151,13 +151,13 @@ class Flow:
             ):
                 self.bind(Use(parameter, path, None, use.mark))
             case ast.Return():
-                self.give_back(use)
+                self.follow_return(use)
             case ast.Lambda() if node is above.body:
-                self.give_back(use)
+                self.follow_return(use)
             case ast.Yield():
-                self.give_back(use.at(node, (Wild.ANY, *path)))
+                self.follow_return(use.at(node, (Wildcard.ANY, *path)))
             case ast.YieldFrom():
-                self.give_back(use)
+                self.follow_return(use)
             case ast.Tuple() | ast.List() | ast.Set() if not _is_index(above):
                 self.push(use.at(above, (containers.position_in(above, node), *path)))
             case ast.Dict() if node in above.values:
@@ -185,10 +185,10 @@ class Flow:
             case ast.Starred():
                 return self._spread(use, above)
             case ast.BinOp(op=ast.Add() | ast.Mult()) if path:
-                self.push(use.at(above, (Wild.ANY, *path[1:])))
+                self.push(use.at(above, (Wildcard.ANY, *path[1:])))
             case ast.AugAssign(op=ast.Add()) if path:
-                self.store(use.at(above.target, (Wild.ANY, *path[1:])))
-                self.bind(use.at(above.target, (Wild.ANY, *path[1:])))
+                self.store(use.at(above.target, (Wildcard.ANY, *path[1:])))
+                self.bind(use.at(above.target, (Wildcard.ANY, *path[1:])))
             case ast.Call() | ast.keyword() if passed := passed_to(node):
                 return self._pass(use, *passed)
             case _:
@@ -203,24 +203,26 @@ class Flow:
         """The path that is left after taking `key` out of the holder; None if it is elsewhere."""
         if not path:
             return () if self.tensor else None
-        if key is Wild.SLICE:
-            return (Wild.ANY, *path[1:])
+        if key is Wildcard.SLICE:
+            return (Wildcard.ANY, *path[1:])
         return path[1:] if containers.may_match(path[0], key) else None
 
     def _spread(self, use: Use, starred: ast.Starred) -> bool:
-        inner = self.inside(use.path, Wild.EACH)
+        inner = self.inside(use.path, Wildcard.EACH)
         if inner is None:
             return bool(use.path)
         if (passed := passed_to(starred)) is None:
             display = parent(starred)
             assert display
-            self.push(use.at(display, (Wild.ANY, *inner)))
+            self.push(use.at(display, (Wildcard.ANY, *inner)))
             return True
         call, slot = passed
         if origins.api(call, use.frame) == "builtins.zip" and (inner or self.tensor):
-            inner = inner or (Wild.ANY,)
+            inner = inner or (Wildcard.ANY,)
             column = inner[0].index if isinstance(inner[0], Field) else inner[0]
-            self.push(use.at(call, (Wild.ANY if column is None else column, Wild.ANY, *inner[1:])))
+            self.push(
+                use.at(call, (Wildcard.ANY if column is None else column, Wildcard.ANY, *inner[1:]))
+            )
             return True
         offset = use.path[0] if use.path else None
         offset = offset.index if isinstance(offset, Field) else offset
@@ -267,7 +269,7 @@ class Flow:
             case ast.Tuple() | ast.List():
                 for element in target.elts:
                     starred = isinstance(element, ast.Starred)
-                    key = Wild.SLICE if starred else containers.position_in(target, element)
+                    key = Wildcard.SLICE if starred else containers.position_in(target, element)
                     if (inner := self.inside(use.path, key)) is not None:
                         self.bind(
                             use.at(
@@ -281,7 +283,7 @@ class Flow:
             case ast.Subscript():
                 wholes = origins.origin(target.value, use.frame)
                 key = containers.key_of(target.slice, use.frame)
-                keys = self.keys.under(target.slice) if key is Wild.ANY else [key]
+                keys = self.keys.under(target.slice) if key is Wildcard.ANY else [key]
                 held = isinstance(keys[0], str) or any(map(containers.is_container, wholes))
                 for kept in keys if held or not self.tensor else ():
                     self.store(use.at(target.value, (kept, *use.path)))
@@ -345,10 +347,10 @@ class Flow:
                 for binding in definitions(holder):
                     self.bind(use.at(binding))
         for value in origins.origin(holder, use.frame):
-            if isinstance(value, Made) and containers.is_container(value):
+            if isinstance(value, AllocationSite) and containers.is_container(value):
                 self.push(Use(value.node, use.path, value.frame, use.mark))
 
-    def give_back(self, use: Use) -> None:
+    def follow_return(self, use: Use) -> None:
         """Follow the value out of the function that returns it."""
         function = function_of(use.node)
         if function is None or (self.within and function is self.within.function):

@@ -1,4 +1,4 @@
-"""Keras' modules as values: a library that runs on several Keras lines hands them round.
+"""Keras' modules as values: a library that runs on several Keras lines passes them around.
 
 `api` looks at no callers, which keeps it cheap. In such a repository it has to.
 """

@@ -35,7 +35,7 @@ from ampfix.analysis.values.abstract import (
     Path,
     Use,
     Value,
-    Wild,
+    Wildcard,
 )
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def through_attribute(walk: Flow, use: Use, attribute: ast.Attribute) -> bool:
     elif call and name in ("values", "items"):
         pair = (1,) if name == "items" else ()
         walk.keys.iterated(call, path)
-        walk.push(use.at(call, (Wild.ANY, *pair, *path[1:])))
+        walk.push(use.at(call, (Wildcard.ANY, *pair, *path[1:])))
     elif call and (name == "copy" or name in SAME_OBJECT_METHODS):
         walk.push(use.at(call))
     return True
@@ -87,7 +87,7 @@ def through_call(walk: Flow, use: Use, call: ast.Call, slot: int | str, callee: 
         return False
     if callee.name == "functools.partial" and slot != 0:
         shifted = slot - 1 if isinstance(slot, int) else slot
-        return walk.enter_all(use, _runs_of(argument(call, 0), use), shifted)
+        return walk.enter_all(use, _frames_of(argument(call, 0), use), shifted)
     if callee.name == DATA_LOADER and slot in (0, "dataset") and use.path:
         return _through_loader(walk, use, call)
     if callee.name.endswith(".Compose") and not walk.tensor and _is_last(use):
@@ -95,7 +95,7 @@ def through_call(walk: Flow, use: Use, call: ast.Call, slot: int | str, callee: 
         walk.push(use.at(call, ()))
         return True
     if callee.name == "builtins.map" and slot == 1 and use.path:
-        return walk.enter_all(use.at(use.node, use.path[1:]), _runs_of(argument(call, 0), use), 0)
+        return walk.enter_all(use.at(use.node, use.path[1:]), _frames_of(argument(call, 0), use), 0)
     path = _path_after(callee.name, slot, use.path, walk.tensor)
     if path is not None:
         walk.push(use.at(call, path))
@@ -117,18 +117,18 @@ def _path_after(api: str, slot: int | str, path: Path, tensor: bool) -> Path | N
             path if slot == 0 and api in (*ORDER_KEPT, "torch.utils.data.ConcatDataset") else None
         )
     if api in ("builtins.zip", "torch.utils.data.TensorDataset"):
-        return (Wild.ANY, slot, *path[1:])
+        return (Wildcard.ANY, slot, *path[1:])
     if slot != 0:
         return None
     if api in MAPPINGS:
-        return (Wild.ANY, *path[2:]) if path[:2] == (Wild.ANY, 1) else path
+        return (Wildcard.ANY, *path[2:]) if path[:2] == (Wildcard.ANY, 1) else path
     if api in SEQUENCES:
-        return path if path and api in ORDER_KEPT else (Wild.ANY, *path[1:])
+        return path if path and api in ORDER_KEPT else (Wildcard.ANY, *path[1:])
     return {
-        "builtins.enumerate": (Wild.ANY, 1, *path[1:]),
+        "builtins.enumerate": (Wildcard.ANY, 1, *path[1:]),
         "builtins.next": path[1:],
         "random.choice": path[1:],
-        "torch.utils.data.random_split": (Wild.ANY, *path),
+        "torch.utils.data.random_split": (Wildcard.ANY, *path),
         "torch.utils.data.ConcatDataset": path[1:],
         "torch.utils.data.default_collate": path[1:],
     }.get(api)
@@ -141,11 +141,11 @@ def _through_method(
     if holder is None:
         return False
     if ADDERS.get(name) == slot:
-        walk.store(use.at(holder, (Wild.ANY, *use.path)))
+        walk.store(use.at(holder, (Wildcard.ANY, *use.path)))
     elif name in ("extend", "update") and use.path and containers.is_container(owner):
-        walk.store(use.at(holder, use.path if name == "update" else (Wild.ANY, *use.path[1:])))
+        walk.store(use.at(holder, use.path if name == "update" else (Wildcard.ANY, *use.path[1:])))
     elif name == "extend" and walk.tensor:
-        walk.store(use.at(holder, (Wild.ANY, *use.path[1:])))
+        walk.store(use.at(holder, (Wildcard.ANY, *use.path[1:])))
     elif name in members.REGISTERS and slot == 1 and isinstance(owner, Instance):
         if not isinstance(member := literal(call.args[0]), str):
             return False
@@ -160,8 +160,8 @@ def _through_method(
     return True
 
 
-def _runs_of(function: ast.expr | None, use: Use) -> list[Frame]:
-    """The runs of a function that a library is going to call."""
+def _frames_of(function: ast.expr | None, use: Use) -> list[Frame]:
+    """The frames of a function that a library is going to call."""
     values = origins.origin(function, use.frame)
     return [frame for value in values for frame in calls.frames_into(value, None, None)]
 
@@ -174,7 +174,7 @@ def _through_loader(walk: Flow, use: Use, loader: ast.Call) -> bool:
     if all(is_default):
         return True
     walk.custom_collates.append(loader)
-    return walk.enter_all(use, _runs_of(collate, use), 0)
+    return walk.enter_all(use, _frames_of(collate, use), 0)
 
 
 def through_protocol(walk: Flow, use: Use, function: Callable) -> bool:
@@ -192,7 +192,7 @@ def through_protocol(walk: Flow, use: Use, function: Callable) -> bool:
         return _into_steps(walk, use, [cls]) or _into_steps(walk, use, everywhere)
     if function.name not in ("__getitem__", "__iter__", "__next__"):
         return False
-    path = use.path if function.name == "__iter__" else (Wild.ANY, *use.path)
+    path = use.path if function.name == "__iter__" else (Wildcard.ANY, *use.path)
     family = (cls, *classes.subclasses(cls))
     made = [use for member in family for use in members.constructions(member)]
     for construction in made:
@@ -218,6 +218,6 @@ def through_callback(walk: Flow, use: Use, reference: ast.AST) -> bool:
         return False
     call, slot = passed
     if (origins.api(call, use.frame), slot) in ((DATA_LOADER, "collate_fn"), ("builtins.map", 0)):
-        walk.push(use.at(call, (Wild.ANY, *use.path)))
+        walk.push(use.at(call, (Wildcard.ANY, *use.path)))
         return True
     return False

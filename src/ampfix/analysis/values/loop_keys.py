@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import ancestors, parent
-from ampfix.analysis.values.abstract import Key, Path, Wild
+from ampfix.analysis.values.abstract import Key, Path, Wildcard
 
 _Loop = ast.For | ast.comprehension
 
@@ -21,7 +21,7 @@ def _loop_of(variable: ast.AST) -> ast.AST | None:
     return holder if isinstance(holder, _Loop) else None
 
 
-class KeptKeys:
+class LoopKeys:
     """The keys under which a followed value went into loops, and so comes out of them again."""
 
     def __init__(self) -> None:
@@ -39,9 +39,9 @@ class KeptKeys:
 
     def under(self, index: ast.AST) -> list[Key]:
         """The keys that a loop's variable `index` has when the followed value passes."""
-        return list(self._keys[_loop_of(index)]) or [Wild.ANY]
+        return list(self._keys[_loop_of(index)]) or [Wildcard.ANY]
 
     def within(self, listing: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> list[Key]:
         first, *others = listing.generators
         keys = [] if others or first.ifs else list(self._keys[first])
-        return keys if keys and all(isinstance(key, int) for key in keys) else [Wild.ANY]
+        return keys if keys and all(isinstance(key, int) for key in keys) else [Wildcard.ANY]

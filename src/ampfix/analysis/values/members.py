@@ -4,7 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from ampfix.analysis.queries import looking_forward, query, until_cut_off
+from ampfix.analysis.queries import interprocedural, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import always_precedes, loops_round, precedes
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import per_file
@@ -83,7 +83,7 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
         and (found or not classes.library_bases(cls))
         and _outside(cls, name, ast.Store)
     ):
-        everywhere = looking_forward(cls, accesses, name) or ()
+        everywhere = interprocedural(cls, accesses, name) or ()
         outside = [use for use in everywhere if is_store(use.node)]
         found += (value for use in outside for value in origins.bound(use.node, use.frame))
     return distinct(found, cls)
@@ -216,7 +216,7 @@ def constructions(cls: ast.ClassDef) -> tuple[Use, ...]:
 
 
 @query()
-def _made_uses(cls: ast.ClassDef) -> tuple[Use, ...]:
+def _instance_uses(cls: ast.ClassDef) -> tuple[Use, ...]:
     starts: list[ast.AST] = [use.node for use in constructions(cls)]
     starts += (a for r in references.readers(cls) if isinstance(a := parent(r), ast.arg))
     return tuple(
@@ -252,7 +252,7 @@ def object_uses(cls: ast.ClassDef, member: str = "") -> list[Use]:
     """Where the objects of a class end up, `self.name` aside. Subclasses count unless they
     override `member`."""
     family = _family(cls, member)
-    found = [use for one in until_cut_off(cls, family) for use in _made_uses(one)]
+    found = [use for one in until_cut_off(cls, family) for use in _instance_uses(one)]
     return found + [
         use for owner in until_cut_off(cls, _with_bases(family)) for use in _self_uses(owner)
     ]
@@ -289,7 +289,7 @@ def accesses(cls: ast.ClassDef, name: str) -> tuple[Use, ...]:
     found = self_accesses(cls, name)
     if _outside(cls, name, ast.expr_context):
         family = _family(cls, name)
-        outside = [(_made_uses, one) for one in family]
+        outside = [(_instance_uses, one) for one in family]
         outside += ((_self_uses, one) for one in _with_bases(family))
         for uses, one in until_cut_off(cls, outside):
             found += _by_attribute(one, uses).get(name, ())

@@ -131,10 +131,10 @@ def imported_names(module: Module) -> list[tuple[str, ast.AST]]:
 
 
 @per_file
-def without_analysis(node: ast.AST) -> tuple[bool, Values]:
+def resolved_import(node: ast.AST) -> tuple[bool, Values]:
     """Whether `node` can depend on a frame, and its value if it is a library's dotted name."""
     if isinstance(node, ast.Attribute):
-        needs_frame, settled = without_analysis(node.value)
+        needs_frame, settled = resolved_import(node.value)
         libraries = (value for value in settled if isinstance(value, Library))
         return needs_frame, tuple(library(f"{v.spelled}.{node.attr}") for v in libraries)
     if not isinstance(node, ast.Name):
@@ -147,4 +147,4 @@ def without_analysis(node: ast.AST) -> tuple[bool, Values]:
 
 def imported_name(node: ast.AST) -> str:
     """The library object that `node` names straight from an import, or nothing."""
-    return next((v.name for v in without_analysis(node)[1] if isinstance(v, Library)), "")
+    return next((v.name for v in resolved_import(node)[1] if isinstance(v, Library)), "")

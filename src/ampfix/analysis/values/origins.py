@@ -1,4 +1,4 @@
-"""`origin`: look back from an expression to what made its value, across functions and files."""
+"""`origin`: the allocation sites of an expression's value, across functions and files."""
 
 import ast
 from collections.abc import Iterator
@@ -16,11 +16,11 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.values import injection, names
 from ampfix.analysis.values.abstract import (
+    AllocationSite,
     Frame,
     Generator,
     Instance,
     Library,
-    Made,
     Unknown,
     Value,
     Values,
@@ -34,8 +34,8 @@ def origin(node: ast.AST | None, frame: Frame | None = None) -> Values:
     if node is None:
         return ()
     if type(node) is ast.Constant:
-        return (Made(node, None),)
-    needs_frame, settled = names.without_analysis(node)
+        return (AllocationSite(node, None),)
+    needs_frame, settled = names.resolved_import(node)
     return settled or PROVIDERS.evaluate(node, frame if needs_frame else None)
 
 
@@ -69,7 +69,8 @@ def api(call: ast.AST, frame: Frame | None = None) -> str:
 def constants(node: ast.AST | None, frame: Frame | None = None) -> list[object]:
     """The constants that `node` may be, with `...` for each value that is not one."""
     return [
-        literal(value.node) if isinstance(value, Made) else ... for value in origin(node, frame)
+        literal(value.node) if isinstance(value, AllocationSite) else ...
+        for value in origin(node, frame)
     ]
 
 
@@ -80,7 +81,7 @@ def constant(node: ast.AST | None, frame: Frame | None = None) -> object:
 
 
 def is_switched_off(node: ast.AST, frame: Frame | None) -> bool:
-    """Whether `node` lies in a branch that a flag passed to this run of its function turns off."""
+    """Whether `node` lies in a branch that a flag passed in `frame` turns off."""
     inner = node
     for above in enclosing(node) if frame and frame.call else ():
         if (
@@ -97,19 +98,19 @@ def is_switched_off(node: ast.AST, frame: Frame | None) -> bool:
 
 
 def is_none(value: Value) -> bool:
-    return isinstance(value, Made) and literal(value.node) is None
+    return isinstance(value, AllocationSite) and literal(value.node) is None
 
 
 def is_object(value: Value) -> bool:
     """Whether `value` is a network or other object, which `.to()` and `.eval()` hand back."""
-    if isinstance(value, Made):
+    if isinstance(value, AllocationSite):
         name = value.api.removeprefix("torch.nn.")
         layer = name[:1].isupper() and name != "Parameter"
         return layer or value.api.startswith("torchvision.models.")
     return isinstance(value, Instance)
 
 
-def injected(made: Made, index: int) -> Values:
+def injected(made: AllocationSite, index: int) -> Values:
     """The module at `index` of what a helper that hands out Keras' modules returns."""
     modules = INJECTED.get(made.api, ())
     return (names.library(modules[index]),) if 0 <= index < len(modules) else ()

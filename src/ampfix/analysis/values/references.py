@@ -46,10 +46,10 @@ def _candidates(tree: ast.Module, name: str) -> list[str]:
     mentions = set(project.mentioning(name)) - {module.path}
     if not mentions or module.source.is_notebook:
         return []
-    takers = project.imports.takers
+    name_importers = project.imports.name_importers
     # A star import can hand on the module itself, as in `utils.helper` after `from pkg import *`.
     holders = mentions & (project.imports.holders(stem) | project.imports.star_importers)
-    found = {*takers.get((stem, name), ()), *takers.get((stem, "*"), ())}
+    found = {*name_importers.get((stem, name), ()), *name_importers.get((stem, "*"), ())}
     return sorted(found.union(holders) - {module.path})
 
 
@@ -88,7 +88,7 @@ def _may_be_module(node: ast.expr) -> bool:
 
 
 @per_file
-def _taken_names(tree: ast.Module) -> dict[tuple[str, str], list[ast.alias]]:
+def _imported_names(tree: ast.Module) -> dict[tuple[str, str], list[ast.alias]]:
     """What a file imports from the repository's modules, by their stem and the name."""
     found = defaultdict(list)
     for statement in module_of(tree).all(ast.ImportFrom):
@@ -99,7 +99,7 @@ def _taken_names(tree: ast.Module) -> dict[tuple[str, str], list[ast.alias]]:
 
 
 def _reads_by(module: Module, stem: str, name: str) -> Iterator[ast.expr]:
-    taken = _taken_names(module.tree)
+    taken = _imported_names(module.tree)
     for alias in taken.get((stem, name), ()):
         yield from readers(alias)
     if (stem, "*") in taken and name not in module.scope.bindings:

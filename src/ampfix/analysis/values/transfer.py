@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.library.python import ARRAY_METHODS, SAME_OBJECT, SAME_OBJECT_METHODS
-from ampfix.analysis.queries import locally, looking_forward, query
+from ampfix.analysis.queries import interprocedural, locally, query
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -16,19 +16,19 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import calls, classes, containers, injection, members, names, references
 from ampfix.analysis.values.abstract import (
     APPLIED,
+    AllocationSite,
     Class,
     Field,
     Frame,
     Function,
     Instance,
     Library,
-    Made,
     Package,
     Part,
     Unknown,
     Value,
     Values,
-    Wild,
+    Wildcard,
     distinct,
     frame_of,
     unknown,
@@ -65,18 +65,18 @@ def _evaluate(node: ast.AST, frame: Frame | None) -> Iterator[Value]:
         case ast.NamedExpr() | ast.Await():
             yield from origin(node.value, frame)
         case ast.Starred():
-            yield from containers.items(origin(node.value, frame), Wild.EACH)
+            yield from containers.items(origin(node.value, frame), Wildcard.EACH)
         case ast.Lambda():
             yield Function(node, None, frame)
         case _:
-            yield Made(node, frame)
+            yield AllocationSite(node, frame)
 
 
 @query()
 def bound(binding: ast.AST, frame: Frame | None) -> Values:
     match binding:
         case ast.arg():
-            return distinct(calls.received(binding, frame), binding)
+            return distinct(calls.parameter_values(binding, frame), binding)
         case ast.alias():
             return names.imported(binding)
         case ast.ClassDef():
@@ -87,7 +87,7 @@ def bound(binding: ast.AST, frame: Frame | None) -> Values:
         case ast.Assign(value=ast.Constant(value=None)) if isinstance(binding, ast.Name):
             # A module's empty global is there to be set, perhaps by those that import it.
             is_global = isinstance(parent(above), ast.Module)
-            readers = looking_forward(binding, references.readers) if is_global else None
+            readers = interprocedural(binding, references.readers) if is_global else None
             given = (
                 v for node in readers or () if members.is_store(node) for v in bound(node, None)
             )
@@ -95,16 +95,16 @@ def bound(binding: ast.AST, frame: Frame | None) -> Values:
         case ast.Assign() | ast.AnnAssign() | ast.NamedExpr():
             return origin(above.value, frame)
         case ast.AugAssign():
-            return (Made(above, frame),)
+            return (AllocationSite(above, frame),)
         case ast.For() | ast.AsyncFor() | ast.comprehension():
-            return distinct(containers.items(origin(above.iter, frame), Wild.EACH), binding)
+            return distinct(containers.items(origin(above.iter, frame), Wildcard.EACH), binding)
         case ast.withitem():
             return origin(above.context_expr, frame)
         case ast.Tuple() | ast.List():
             key = containers.position_in(above, binding)
             return distinct(containers.items(bound(above, frame), key), binding)
         case ast.Starred() if whole := parent(above):
-            return distinct(containers.items(bound(whole, frame), Wild.SLICE), binding)
+            return distinct(containers.items(bound(whole, frame), Wildcard.SLICE), binding)
     return unknown(binding)
 
 
@@ -128,9 +128,9 @@ def attribute(owner: Value, name: str, node: ast.AST) -> Values:
             return names.member(owner, name) or unknown(node)
         case Instance() | Class():
             return members.attribute(owner, name) or (Part(owner, Field(name)),)
-        case Made() if is_none(owner):
+        case AllocationSite() if is_none(owner):
             return ()
-        case Made(api=".parse_args"):
+        case AllocationSite(api=".parse_args"):
             return (*origin(option_default(owner.node, name)), Unknown(node))
     return containers.item(owner, Field(name))
 
@@ -142,21 +142,21 @@ def _result(call: ast.Call, frame: Frame | None) -> Iterator[Value]:
         elif isinstance(callee, Library):
             yield from _library_result(callee.name, call, frame)
         elif isinstance(callee, Instance) and classes.is_keras(callee.cls):
-            yield Made(call, frame, APPLIED)
+            yield AllocationSite(call, frame, APPLIED)
         elif entered := calls.frames_into(callee, call, frame):
             yield from (value for inner in entered for value in returned(inner))
         elif isinstance(callee, Part) and isinstance(callee.key, Field):
             yield from _method_result(callee.whole, callee.key.name, call, frame)
         elif not is_none(callee):
-            yield Made(call, frame, APPLIED)
+            yield AllocationSite(call, frame, APPLIED)
 
 
 def _method_result(owner: Value, name: str, call: ast.Call, frame: Frame | None) -> Values:
     if name in SAME_OBJECT_METHODS and is_object(owner):
         return (owner,)
     if name in ("forward", "call", "__call__"):
-        return (Made(call, frame, APPLIED),)
-    return containers.taken(owner, name, call, frame) or (Made(call, frame, f".{name}"),)
+        return (AllocationSite(call, frame, APPLIED),)
+    return containers.taken(owner, name, call, frame) or (AllocationSite(call, frame, f".{name}"),)
 
 
 def _library_result(name: str, call: ast.Call, frame: Frame | None) -> Values:
@@ -164,7 +164,7 @@ def _library_result(name: str, call: ast.Call, frame: Frame | None) -> Values:
     if first and name in SAME_OBJECT and not (name == "functools.partial" and call.args[1:]):
         return origin(first, frame)
     if first and name in ("builtins.next", "random.choice"):
-        return tuple(containers.items(origin(first, frame), Wild.EACH))
+        return tuple(containers.items(origin(first, frame), Wildcard.EACH))
     if name == "builtins.getattr":
         keys = constants(argument(call, 1), frame)
         named = [key for key in keys if isinstance(key, str)]
@@ -175,4 +175,4 @@ def _library_result(name: str, call: ast.Call, frame: Frame | None) -> Values:
             for v in attribute(owner, key, call)
         )
         return (*found, *(unknown(call) if len(named) < len(keys) or not keys else ()))
-    return (Made(call, frame, name),)
+    return (AllocationSite(call, frame, name),)

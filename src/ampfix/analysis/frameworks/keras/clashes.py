@@ -29,7 +29,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, numbers
-from ampfix.analysis.values.abstract import Frame, Made
+from ampfix.analysis.values.abstract import AllocationSite, Frame
 from ampfix.analysis.values.origins import origin
 
 
@@ -217,7 +217,9 @@ def _averages(node: ast.AST, frame: Frame | None) -> bool:
     """Whether `node` divides a sum, which may have overflowed where its mean would not."""
     totals = (operations.operands(node, frame) or [])[:1] if operations.divides(node, frame) else []
     values = (value for total in totals for value in origin(total, frame))
-    return any(isinstance(value, Made) and is_sum(value.node, value.frame) for value in values)
+    return any(
+        isinstance(value, AllocationSite) and is_sum(value.node, value.frame) for value in values
+    )
 
 
 def _is_extent(node: ast.AST, given: list[Precision]) -> bool:

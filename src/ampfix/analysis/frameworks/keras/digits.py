@@ -19,7 +19,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.keras import graph, operations
 from ampfix.analysis.tensors.keras.loops import carrying_loop, first_value
 from ampfix.analysis.values import classes, members
-from ampfix.analysis.values.abstract import Frame, Instance, Library, Made, Value
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, Library, Value
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import is_opaque
 
@@ -47,14 +47,14 @@ class _InLayer(Flow):
         self.starts: list[ast.expr | None] = []
         self.cell: ast.ClassDef | None = None
 
-    def give_back(self, use: Use) -> None:
+    def follow_return(self, use: Use) -> None:
         function = function_of(use.node)
         if (cls := class_of(function)) and classes.is_keras_call(function):
             self.cell = cls if members.attribute(Instance(cls), "state_size") else self.cell
         elif function and (loop := carrying_loop(function)):
             self.starts += first_value(loop, use.path)
         else:
-            super().give_back(use)
+            super().follow_return(use)
 
 
 @query(bottom=Onward())
@@ -81,7 +81,7 @@ def _is_unseen(callee: Value) -> bool:
     """A function that was handed in, or that comes from code outside Keras."""
     if isinstance(callee, Library):
         return callee.name.partition(".")[0] not in ("keras", "tensorflow", *_PLAIN)
-    if isinstance(callee, Made) and isinstance(callee.node, ast.Call):
+    if isinstance(callee, AllocationSite) and isinstance(callee.node, ast.Call):
         return not callee.api.startswith(("keras.", "tensorflow."))
     return is_opaque(callee)
 

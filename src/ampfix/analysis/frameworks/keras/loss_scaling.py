@@ -28,14 +28,14 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.keras import graph, operations
 from ampfix.analysis.values import classes, containers
 from ampfix.analysis.values.abstract import (
+    AllocationSite,
     Field,
     Frame,
     Function,
     Instance,
-    Made,
     Part,
     Value,
-    Wild,
+    Wildcard,
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
@@ -149,7 +149,7 @@ def _from_autograd(module: Module) -> Iterator[Update]:
 def _differentiated(call: ast.Call) -> ast.Call | None:
     """The `jax.value_and_grad(loss)` that made the function which `call` calls."""
     for value in origin(call.func):
-        if isinstance(value, Made) and value.api in _JAX_GRADIENTS:
+        if isinstance(value, AllocationSite) and value.api in _JAX_GRADIENTS:
             return value.node if isinstance(value.node, ast.Call) and value.node.args else None
     return None
 
@@ -201,10 +201,12 @@ def _trains_layers(step: GradientStep) -> bool:
         item
         for value in sources
         for item in (
-            containers.item(value, Wild.ANY) if containers.is_container(value) else [value]
+            containers.item(value, Wildcard.ANY) if containers.is_container(value) else [value]
         )
     ]
-    is_raw = all(isinstance(item, Made) and item.api == "tensorflow.Variable" for item in items)
+    is_raw = all(
+        isinstance(item, AllocationSite) and item.api == "tensorflow.Variable" for item in items
+    )
     return not is_raw or any(graph.applies_layer(call, None) for call in reachable_calls(step.tape))
 
 
@@ -222,22 +224,22 @@ def _update(step: GradientStep, gradients: ast.AST | None = None) -> Update:
     walk = _UpToOptimizer([gradients or step.gradient], tensor=True)
     for use in walk:
         passed = passed_to(use.node)
-        taker = passed[0] if passed else parent(use.node)
-        name = last_name(taker.func) if isinstance(taker, ast.Call) else ""
-        if isinstance(taker, ast.Call) and name in APPLIERS and receiver(taker):
-            update.applied_by += [taker] if taker not in update.applied_by else []
-        elif isinstance(taker, ast.Call) and name == "get_unscaled_gradients":
-            update.unscaled_by += [taker] if taker not in update.unscaled_by else []
-            walk.push(use.at(taker))
-        elif taker and api(taker, use.frame) in _PASSING:
-            walk.push(use.at(taker, ()))
-        elif taker and name not in ("gradient", *SCALERS, "len") and not _is_none_test(taker):
-            update.touched_at = update.touched_at or taker
-            if isinstance(taker, ast.Call | ast.BinOp | ast.UnaryOp | ast.AugAssign):
-                walk.push(Use(taker, (), use.frame))
-                if name in ("assign", "assign_add") and (holder := receiver(taker)):  # type: ignore[arg-type]
+        consumer = passed[0] if passed else parent(use.node)
+        name = last_name(consumer.func) if isinstance(consumer, ast.Call) else ""
+        if isinstance(consumer, ast.Call) and name in APPLIERS and receiver(consumer):
+            update.applied_by += [consumer] if consumer not in update.applied_by else []
+        elif isinstance(consumer, ast.Call) and name == "get_unscaled_gradients":
+            update.unscaled_by += [consumer] if consumer not in update.unscaled_by else []
+            walk.push(use.at(consumer))
+        elif consumer and api(consumer, use.frame) in _PASSING:
+            walk.push(use.at(consumer, ()))
+        elif consumer and name not in ("gradient", *SCALERS, "len") and not _is_none_test(consumer):
+            update.touched_at = update.touched_at or consumer
+            if isinstance(consumer, ast.Call | ast.BinOp | ast.UnaryOp | ast.AugAssign):
+                walk.push(Use(consumer, (), use.frame))
+                if name in ("assign", "assign_add") and (holder := receiver(consumer)):  # type: ignore[arg-type]
                     for value in origin(holder):
-                        walk.push(Use(value.node if isinstance(value, Made) else holder))
+                        walk.push(Use(value.node if isinstance(value, AllocationSite) else holder))
     return update
 
 
@@ -247,7 +249,7 @@ def _is_none_test(node: ast.AST) -> bool:
 
 def _scalers(loss: ast.expr) -> Iterator[ast.Call]:
     for value in reachable(origin(loss), operations.operand_values):
-        call = value.node if isinstance(value, Made) else None
+        call = value.node if isinstance(value, AllocationSite) else None
         if isinstance(call, ast.Call) and last_name(call.func) in SCALERS:
             yield call
 
@@ -262,7 +264,7 @@ def _kind(value: Value) -> Kind:
         names = sorted(classes.library_bases(value.cls))
         if value.call is None or any(classes.method(value.cls, name) for name in APPLIERS):
             return "foreign"
-    elif isinstance(value, Made) and "." in value.api.lstrip("."):
+    elif isinstance(value, AllocationSite) and "." in value.api.lstrip("."):
         names = [value.api]
     else:
         return "unknown"

@@ -23,7 +23,7 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import Model
 from ampfix.analysis.tensors.keras.operations import operation_on
 from ampfix.analysis.values import calls, classes, members
-from ampfix.analysis.values.abstract import APPLIED, Made, Value, enter
+from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Value, enter
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use, uses
 from ampfix.analysis.values.origins import api, library_names, origin
@@ -160,18 +160,18 @@ def _is_symbolic(start: Use) -> bool:
     walk.push(start)
     for use in walk:
         passed = passed_to(use.node)
-        taker = passed[0] if passed else parent(use.node)
-        if isinstance(taker, ast.Call):
-            name = api(taker, use.frame)
-            if name == "keras.Model" or last_name(taker.func) == "__init__":
+        consumer = passed[0] if passed else parent(use.node)
+        if isinstance(consumer, ast.Call):
+            name = api(consumer, use.frame)
+            if name == "keras.Model" or last_name(consumer.func) == "__init__":
                 return True
-            is_step = graph.applies_layer(taker, use.frame) or name.startswith(
+            is_step = graph.applies_layer(consumer, use.frame) or name.startswith(
                 ("keras", "tensorflow")
             )
             if is_step:
-                walk.push(use.at(taker, ()))
-        elif isinstance(taker, ast.BinOp | ast.UnaryOp | ast.AugAssign):
-            walk.push(use.at(taker, ()))
+                walk.push(use.at(consumer, ()))
+        elif isinstance(consumer, ast.BinOp | ast.UnaryOp | ast.AugAssign):
+            walk.push(use.at(consumer, ()))
     return False
 
 
@@ -224,4 +224,4 @@ def _unknown_block(project: Project) -> ast.Call | None:
 
 def _is_chosen_at_run_time(value: Value) -> bool:
     """The result of calling something that a registry, `getattr` or `import_module` gave."""
-    return isinstance(value, Made) and (value.api == APPLIED or value.api.startswith("."))
+    return isinstance(value, AllocationSite) and (value.api == APPLIED or value.api.startswith("."))

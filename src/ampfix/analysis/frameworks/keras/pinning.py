@@ -26,25 +26,25 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.tensors.dtypes import of_values
 from ampfix.analysis.tensors.facts import INTEGERS, Facts, all_are, first_of
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.tensors.keras.graph import End
+from ampfix.analysis.tensors.keras.graph import ProducerLayer
 from ampfix.analysis.tensors.keras.operations import keeps_dtype, operation_on
 from ampfix.analysis.values import classes, containers
 from ampfix.analysis.values.abstract import (
+    AllocationSite,
     Class,
     Frame,
     Function,
     Instance,
-    Made,
     Unknown,
     Value,
-    Wild,
+    Wildcard,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import (
     argument_for,
     callers,
     frames_into,
-    is_handed_out,
+    function_escapes,
     spread,
 )
 from ampfix.analysis.values.flow import Flow, Use
@@ -61,9 +61,9 @@ from ampfix.analysis.values.origins import (
 APPEND = 'end the model with Activation("linear", dtype="float32")'
 
 
-def may_clash_with_options(end: End) -> bool:
+def may_clash_with_options(producer: ProducerLayer) -> bool:
     """Whether `**options` of unknown content could hold a second `dtype`."""
-    call, frame = end.constructor, end.layer and end.layer.frame
+    call, frame = producer.constructor, producer.layer and producer.layer.frame
     options = reachable(spread(call, frame) if call else (), _handed_down)
     return not all(containers.is_mapping(value) or _has_no_dtype(value) for value in options)
 
@@ -82,42 +82,54 @@ def _has_no_dtype(options: Value) -> bool:
         return False
     function = function_of(options.node)
     assert function
-    is_seen = callers(function) and not is_handed_out(function)
+    is_seen = callers(function) and not function_escapes(function)
     is_public = is_exported(class_of(function) or function)
     told = containers.item(Unknown(options.node), "dtype")
     return bool(is_seen) and not is_public and all(map(is_opaque, told))
 
 
-def companions(end: End) -> Iterator[End]:
+def companions(producer: ProducerLayer) -> Iterator[ProducerLayer]:
     """The layer objects that a layer is built round, and which need the pin with it."""
-    call = end.constructor
-    if call is None or end.layer is None:
+    call = producer.constructor
+    if call is None or producer.layer is None:
         return
-    given = (origin(node, end.layer.frame) for node in arguments(call))
+    given = (origin(node, producer.layer.frame) for node in arguments(call))
     for value in _unpacked(value for values in given for value in values):
-        for found in graph.layer_ends(value, End(None, end.site, end.frame, through=end.through)):
+        for found in graph.layer_producers(
+            value, ProducerLayer(None, producer.site, producer.frame, through=producer.through)
+        ):
             yield found
             yield from companions(found)
 
 
 def _unpacked(values: Iterable[Value]) -> Iterator[Value]:
     for value in values:
-        yield from containers.item(value, Wild.ANY) if containers.is_container(value) else [value]
+        yield from (
+            containers.item(value, Wildcard.ANY) if containers.is_container(value) else [value]
+        )
 
 
-def _is_wrapper(end: End) -> bool:
-    bases = classes.library_bases(end.layer.cls) if isinstance(end.layer, Instance) else [end.kind]
+def _is_wrapper(producer: ProducerLayer) -> bool:
+    bases = (
+        classes.library_bases(producer.layer.cls)
+        if isinstance(producer.layer, Instance)
+        else [producer.kind]
+    )
     return any(base.removeprefix("keras.layers.") in table.WRAPPERS for base in bases)
 
 
-def handed_on(end: End) -> list[End]:
+def handed_on(producer: ProducerLayer) -> list[ProducerLayer]:
     """The layers that give a layer which `passes_values` those values."""
-    if not isinstance(end.layer, Instance) or not isinstance(end.site, ast.Call) or end.stack:
-        return graph.before(end)
-    runs = frames_into(end.layer, end.site, end.frame)
+    if (
+        not isinstance(producer.layer, Instance)
+        or not isinstance(producer.site, ast.Call)
+        or producer.stack
+    ):
+        return graph.before(producer)
+    runs = frames_into(producer.layer, producer.site, producer.frame)
     given = (argument_for(run, p) for run in runs for p in _returned_inputs(run.function))
-    found = (other for node in given for other in graph.ends(node, end.frame))
-    return [replace(other, through=(*end.through, *other.through)) for other in found]
+    found = (other for node in given for other in graph.producers(node, producer.frame))
+    return [replace(other, through=(*producer.through, *other.through)) for other in found]
 
 
 def _returned_inputs(function: Callable) -> list[ast.arg]:
@@ -128,85 +140,87 @@ def _returned_inputs(function: Callable) -> list[ast.arg]:
     return found if found == bindings else []
 
 
-def passes_values(end: End) -> bool:
+def passes_values(producer: ProducerLayer) -> bool:
     """Whether the layer's result is its input, moved or scaled, and so no finer than that."""
-    call = end.constructor
-    if isinstance(end.layer, Instance):
-        method = classes.method(end.layer.cls, "call")
+    call = producer.constructor
+    if isinstance(producer.layer, Instance):
+        method = classes.method(producer.layer.cls, "call")
         return bool(method and _returned_inputs(method))
-    if end.kind == "Activation" and call and isinstance(end.layer, Made):
+    if producer.kind == "Activation" and call and isinstance(producer.layer, AllocationSite):
         activation = argument(call, 0, "activation")
-        named = [name.rpartition(".")[2] for name in library_names(activation, end.layer.frame)]
-        options = named or constants(activation, end.layer.frame)
+        named = [
+            name.rpartition(".")[2] for name in library_names(activation, producer.layer.frame)
+        ]
+        options = named or constants(activation, producer.layer.frame)
         return any(option in table.PASSING_ACTIVATIONS for option in options)
-    return table.PASSING_LAYER.fullmatch(end.kind) is not None
+    return table.PASSING_LAYER.fullmatch(producer.kind) is not None
 
 
-def needs_no_pin(end: End) -> bool:
+def needs_no_pin(producer: ProducerLayer) -> bool:
     """Whether a last layer prepares data, or gives integers."""
-    if end.kind == "Lambda" and end.constructor:
-        return all_are(_own_results(end), *INTEGERS)
-    if end.kind == "Pipeline":
-        return all(map(needs_no_pin, companions(end)))
-    return table.PREPROCESSING_LAYER.fullmatch(end.kind) is not None
+    if producer.kind == "Lambda" and producer.constructor:
+        return all_are(_own_results(producer), *INTEGERS)
+    if producer.kind == "Pipeline":
+        return all(map(needs_no_pin, companions(producer)))
+    return table.PREPROCESSING_LAYER.fullmatch(producer.kind) is not None
 
 
-def is_softmax(end: End) -> bool:
-    call, frame = end.constructor, end.layer and end.layer.frame
-    given = call and argument(call, 0 if end.kind == "Activation" else None, "activation")
-    return end.kind == "Softmax" or constants(given, frame) == ["softmax"]
+def is_softmax(producer: ProducerLayer) -> bool:
+    call, frame = producer.constructor, producer.layer and producer.layer.frame
+    given = call and argument(call, 0 if producer.kind == "Activation" else None, "activation")
+    return producer.kind == "Softmax" or constants(given, frame) == ["softmax"]
 
 
-def is_weighted(end: End) -> bool:
-    return table.WEIGHTED_LAYER.fullmatch(end.kind) is not None
+def is_weighted(producer: ProducerLayer) -> bool:
+    return table.WEIGHTED_LAYER.fullmatch(producer.kind) is not None
 
 
-def obstacle(end: End) -> str:
+def obstacle(producer: ProducerLayer) -> str:
     """Why `dtype="float32"` on this layer's constructor would not work, if it would not."""
-    call, layer = end.constructor, end.layer
+    call, layer = producer.constructor, producer.layer
     if call is None or layer is None:
         return f"its constructor is out of sight: {APPEND}"
-    if end.kind.startswith("keras.applications"):
+    if producer.kind.startswith("keras.applications"):
         return f"`{brief(call)}` is a ready-made model that takes no dtype: {APPEND}"
-    if end.kind == "Pipeline":
+    if producer.kind == "Pipeline":
         return f"`Pipeline` takes no dtype: pin the last layer inside it, or {APPEND}"
-    if _is_wrapper(end) and not any(companions(end)):
+    if _is_wrapper(producer) and not any(companions(producer)):
         return f"the layer inside it, which needs the pin too, is out of sight: {APPEND}"
-    if isinstance(end.site, ast.Call) and argument(end.site, None, "initial_state"):
+    if isinstance(producer.site, ast.Call) and argument(producer.site, None, "initial_state"):
         return "its `initial_state` is half, which tf_keras does not cast: cast it, then pin"
     if isinstance(layer, Instance):
-        if not can_take_dtype(end):
+        if not can_take_dtype(producer):
             return f"`{layer.cls.name}` does not pass a dtype on to its base: let it, then pin it"
-        if _owns_layers(layer.cls) or (any(companions(end)) and not _is_wrapper(end)):
+        if _owns_layers(layer.cls) or (any(companions(producer)) and not _is_wrapper(producer)):
             return (
                 f"`{layer.cls.name}` owns layers, which ignore its dtype: pin its last, or {APPEND}"
             )
         if any(map(_holds_half, classes.methods(layer.cls))):
             return f"`{layer.cls.name}` uses half tensors from outside: {APPEND}"
-    if first_of(_own_results(end), *GROUPS["half"]):
+    if first_of(_own_results(producer), *GROUPS["half"]):
         return f"it casts its result to half itself: remove that cast, or {APPEND}"
-    if end.kind == "Lambda":
+    if producer.kind == "Lambda":
         functions = origin(argument(call, 0, "function"), layer.frame)
         if any(_holds_half(value.node) for value in functions if isinstance(value, Function)):
             return f"its function uses half tensors or layers from outside: {APPEND}"
     return ""
 
 
-def _own_results(end: End) -> Facts:
+def _own_results(producer: ProducerLayer) -> Facts:
     """What the repository's code in a custom layer or a `Lambda` returns."""
-    code: Iterable[Value] = [end.layer] if isinstance(end.layer, Instance) else ()
-    if end.kind == "Lambda" and end.constructor:
-        code = origin(argument(end.constructor, 0, "function"))
+    code: Iterable[Value] = [producer.layer] if isinstance(producer.layer, Instance) else ()
+    if producer.kind == "Lambda" and producer.constructor:
+        code = origin(argument(producer.constructor, 0, "function"))
     frames = (frame for value in code for frame in frames_into(value, None, None))
     return of_values(value for frame in frames for value in returned(frame))
 
 
-def lacking_dtype(end: End) -> Iterator[tuple[Def, list[ast.Call]]]:
+def lacking_dtype(producer: ProducerLayer) -> Iterator[tuple[Def, list[ast.Call]]]:
     """The constructors at which `dtype=` would stop on its way to Keras' own, each with its calls
     of its base's."""
-    if not isinstance(end.layer, Instance):
+    if not isinstance(producer.layer, Instance):
         return
-    cls = end.layer.cls
+    cls = producer.layer.cls
     constructors = dict.fromkeys(classes.method(c, "__init__") for c in classes.lineage(cls))
     for constructor in filter(None, constructors):
         forwards = [c for c in graph.base_initialisers(cls) if c in own_calls(constructor)]
@@ -216,9 +230,9 @@ def lacking_dtype(end: End) -> Iterator[tuple[Def, list[ast.Call]]]:
             yield constructor, forwards
 
 
-def can_take_dtype(end: End) -> bool:
+def can_take_dtype(producer: ProducerLayer) -> bool:
     """Whether `dtype=` reaches Keras' constructor, or would with `**kwargs` added on the way."""
-    return all(_can_forward(*found) for found in lacking_dtype(end))
+    return all(_can_forward(*found) for found in lacking_dtype(producer))
 
 
 def _carrier(constructor: Def) -> ast.arg | None:
@@ -239,7 +253,7 @@ def _owns_layers(cls: ast.ClassDef) -> bool:
 
 
 def _makes_layer(call: ast.Call) -> bool:
-    return graph.is_layer(Made(call, None, api(call))) or any(
+    return graph.is_layer(AllocationSite(call, None, api(call))) or any(
         isinstance(value, Class) and classes.is_keras(value.node) for value in origin(call.func)
     )
 
@@ -250,12 +264,16 @@ def _holds_half(function: Callable) -> bool:
     own = inner_scope(function)
     names = (node for node in walk_running(function) if isinstance(node, ast.Name))
     outside = (name for name in names if own.owner(name.id) is not own and not call_of(name))
-    return any(not graph.is_pinned(end) for name in outside for end in graph.ends(name, None))
+    return any(
+        not graph.is_pinned(producer)
+        for name in outside
+        for producer in graph.producers(name, None)
+    )
 
 
-def builders(end: End) -> list[tuple[Callable, ast.Call]]:
+def builders(producer: ProducerLayer) -> list[tuple[Callable, ast.Call]]:
     """The functions through which the layer is made, each with the call that led there."""
-    frames = [end.layer.frame if end.layer else None]
+    frames = [producer.layer.frame if producer.layer else None]
     found = []
     for frame in frames:
         if frame is not None:
@@ -268,13 +286,15 @@ def builders(end: End) -> list[tuple[Callable, ast.Call]]:
 
 
 def _is_widened(node: ast.expr, frame: Frame | None) -> bool:
-    if not graph.ends(node, frame):
+    if not graph.producers(node, frame):
         return False
     found = precision(node, frame)
     return found.is_tensor and not found.half
 
 
-def meetings(starts: Iterable[Use], constructor: ast.Call) -> Iterator[tuple[ast.AST, End]]:
+def meetings(
+    starts: Iterable[Use], constructor: ast.Call
+) -> Iterator[tuple[ast.AST, ProducerLayer]]:
     """The raw operations in which tensors meet the results of layers, with those layers."""
     walk = Flow(tensor=True)
     for start in starts:
@@ -282,13 +302,15 @@ def meetings(starts: Iterable[Use], constructor: ast.Call) -> Iterator[tuple[ast
     for use in walk:
         if found := operation_on(use.node, use.frame):
             at, operands = found
-            own = () if use.path else graph.ends(use.node, use.frame)
-            if own and all(end.constructor is not constructor for end in own):
+            own = () if use.path else graph.producers(use.node, use.frame)
+            if own and all(producer.constructor is not constructor for producer in own):
                 # This is another output of the same model.
                 continue
             others = (node for node in operands if node is not use.node or use.path)
             # What is float32 once an earlier clash is settled has raised before it gets here.
             others = (node for node in others if not _is_widened(node, use.frame))
-            yield from ((at, end) for node in others for end in graph.ends(node, use.frame))
+            yield from (
+                (at, producer) for node in others for producer in graph.producers(node, use.frame)
+            )
             if keeps_dtype(at, use.frame):
                 walk.push(use.at(at, ()))

@@ -9,7 +9,7 @@ from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, module_of
-from ampfix.analysis.values.abstract import Frame, Made
+from ampfix.analysis.values.abstract import AllocationSite, Frame
 from ampfix.analysis.values.calls import library_calls
 from ampfix.analysis.values.origins import origin
 
@@ -30,11 +30,11 @@ def policy_names(call: ast.Call, frame: Frame | None = None) -> list[str]:
     found = []
     for value in origin(argument(call, 0, "policy", "name", "value"), frame):
         match value:
-            case Made(node=ast.Constant(value=str() as name)):
+            case AllocationSite(node=ast.Constant(value=str() as name)):
                 found.append(name)
-            case Made(node=ast.Call() as inner) if value.api in table.POLICY_CLASSES:
+            case AllocationSite(node=ast.Call() as inner) if value.api in table.POLICY_CLASSES:
                 found += policy_names(inner, value.frame)
-            case Made(api="keras.mixed_precision.global_policy"):
+            case AllocationSite(api="keras.mixed_precision.global_policy"):
                 pass  # It puts back what was set elsewhere.
             case _:
                 found.append("")

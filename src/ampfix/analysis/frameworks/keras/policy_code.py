@@ -10,7 +10,7 @@ from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library.tensorflow import STEP_METHODS
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import Gathered, query
+from ampfix.analysis.queries import AnswerIndex, query
 from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import Module, per_file
@@ -44,7 +44,7 @@ _ACTIVATIONS = ("activation", "recurrent_activation")
 class PolicyCode:
     starts: dict[Run, bool] = field(default_factory=dict)
     """Layers' bodies and steps, each with whether it is a layer's."""
-    helpers: Gathered[ast.AST, bool] = field(default_factory=Gathered)
+    helpers: AnswerIndex[ast.AST, bool] = field(default_factory=AnswerIndex)
     """Those and the functions that they call, with whether they then run as a part of a layer."""
     half_inputs: set[ast.arg] = field(default_factory=set)
     """The first parameters of `Lambda` and activation functions, and a metric's prediction."""

@@ -14,7 +14,7 @@ from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import all_are
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.operations import operation_of
-from ampfix.analysis.values.abstract import Frame, Made, Part, Value, whole_of
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value, whole_of
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import origin
 
@@ -40,7 +40,7 @@ class _Counts(Domain[bool]):
                 return False  # Positions times rates, on their way into a table of sines.
         return any(self.evaluate(operand, frame) for operand in inner)
 
-    def apply(self, call: ast.Call, made: Made) -> bool:
+    def apply(self, call: ast.Call, made: AllocationSite) -> bool:
         if made.api.startswith("numpy."):
             op = operation_of(made)
             given = call.args if op.name == "meshgrid" else op.tensors(*OPERANDS)
@@ -61,7 +61,7 @@ def _ingredients(node: ast.AST, frame: Frame | None) -> list[Value]:
     def inputs(value: Value) -> Iterator[Value]:
         if isinstance(value, Part) and value.subscript and _is_moved(value.subscript):
             yield value.whole
-        elif isinstance(value, Made):
+        elif isinstance(value, AllocationSite):
             op = operations.operation(value.node, value.frame)
             if op and op.has("cast"):
                 yield from (v for given in op.given("x") for v in origin(given, value.frame))
@@ -88,7 +88,7 @@ def is_fraction(node: ast.AST, frame: Frame | None) -> bool:
             limits = {
                 _spelling(size)
                 for made in _ingredients(positions, frame)
-                if isinstance(made, Made) and isinstance(made.node, ast.Call)
+                if isinstance(made, AllocationSite) and isinstance(made.node, ast.Call)
                 if operations.has_trait(made.node, made.frame, "range")
                 for limit in arguments(made.node)
                 for size in _ingredients(limit, made.frame)

@@ -38,15 +38,15 @@ from ampfix.analysis.tensors.operations import Operation, function_call
 from ampfix.analysis.values import calls, classes
 from ampfix.analysis.values.abstract import (
     APPLIED,
+    AllocationSite,
     Field,
     Frame,
     Function,
     Instance,
-    Made,
     Part,
     Unknown,
     Value,
-    Wild,
+    Wildcard,
 )
 from ampfix.analysis.values.origins import api, is_none, is_opaque, origin
 
@@ -73,7 +73,7 @@ class _Precisions(Domain[Precision]):
         return found
 
     def of_value(self, value: Value) -> Precision:
-        is_made_up = isinstance(value, Made) and is_in_test(value.node)
+        is_made_up = isinstance(value, AllocationSite) and is_in_test(value.node)
         return _UNKNOWN if is_made_up else super().of_value(value)
 
     def leaf(self, value: Value) -> Precision:
@@ -95,24 +95,28 @@ class _Precisions(Domain[Precision]):
         is_setting = isinstance(function, Def) and function.name == "__init__"
         return Precision(number=is_setting, unknown=True)
 
-    def container(self, made: Made) -> Precision:
+    def container(self, made: AllocationSite) -> Precision:
         return replace(super().container(made), held=True)
 
     def part(self, part: Part) -> Precision:
         whole, key = part.whole, part.key
         if isinstance(key, Field):
-            if key.name == "losses" and isinstance(whole, Made | Instance):
-                made = whole.node if isinstance(whole, Made) else whole.cls
+            if key.name == "losses" and isinstance(whole, AllocationSite | Instance):
+                made = whole.node if isinstance(whole, AllocationSite) else whole.cls
                 return Precision(single=made, need=Sensitivity.RANGE)
             if key.name in ("kernel", "bias") and isinstance(whole, Instance):
                 is_weight = classes.is_keras(whole.cls) and not sets_own_dtype(whole.cls)
                 return Precision(half=whole.cls, weight=True) if is_weight else _UNKNOWN
-            if key.name in table.WEIGHTS and isinstance(whole, Made) and graph.is_layer(whole):
+            if (
+                key.name in table.WEIGHTS
+                and isinstance(whole, AllocationSite)
+                and graph.is_layer(whole)
+            ):
                 return _of_weight(whole)
             if key.name in ("mean", "variance") and (found := _of_statistics(whole)):
                 return found
             return _NUMBER if key.name in ("shape", "ndim") else _of_facts(of_value(part))
-        if isinstance(whole, Made):
+        if isinstance(whole, AllocationSite):
             if isinstance(whole.node, ast.Call) and (carried := loop_result(whole.node, key)):
                 return self.of_values(carried)
             if whole.api in table.DATASET_METHODS or whole.api.startswith("tensorflow.data."):
@@ -121,15 +125,15 @@ class _Precisions(Domain[Precision]):
                 assert isinstance(whole.node, ast.Call)
                 return self.layer(whole.node, whole, key)
         found = self.of_value(whole)
-        return found if key is Wild.SLICE else replace(found, held=False)
+        return found if key is Wildcard.SLICE else replace(found, held=False)
 
     def operator(self, node: Operator | ast.Call, frame: Frame | None, api: str = "") -> Precision:
         operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
         if operands:
             return _CLASHES.result_of(node, operands, frame)
-        return _of_facts(of_value(Made(node, frame, api)))
+        return _of_facts(of_value(AllocationSite(node, frame, api)))
 
-    def apply(self, call: ast.Call, made: Made) -> Precision:
+    def apply(self, call: ast.Call, made: AllocationSite) -> Precision:
         frame = made.frame
         if loss := operations.builtin_loss(call, frame):
             return _of_loss(call, loss, frame)
@@ -159,7 +163,9 @@ class _Precisions(Domain[Precision]):
             return None
         return Precision(single=given.single, unknown=True)
 
-    def layer(self, call: ast.Call, made: Made, key: int | str | None = None) -> Precision:
+    def layer(
+        self, call: ast.Call, made: AllocationSite, key: int | str | None = None
+    ) -> Precision:
         frame = made.frame
         if loss := operations.builtin_loss(call, frame):
             return _of_loss(call, loss, frame)
@@ -217,9 +223,9 @@ def _of_facts(facts: Facts) -> Precision:
     return either(options)
 
 
-def _of_weight(layer: Made) -> Precision:
+def _of_weight(layer: AllocationSite) -> Precision:
     """A built-in layer's. Keras 2 reads the table of an `Embedding` as float32."""
-    if graph.is_pinned(graph.End(layer, layer.node)):
+    if graph.is_pinned(graph.ProducerLayer(layer, layer.node)):
         return _UNKNOWN
     may_stay = layer.api.endswith(".Embedding") and keras_generation(layer.node).number != 3
     return Precision(half=layer.node, single=layer.node if may_stay else None, weight=True)
@@ -234,7 +240,7 @@ def _of_statistics(owner: Value) -> Precision | None:
     return replace(found, need=Sensitivity.RANGE) if found.single else found
 
 
-def _is_drawn_by_generator(call: ast.Call, made: Made) -> bool:
+def _is_drawn_by_generator(call: ast.Call, made: AllocationSite) -> bool:
     op = function_call(call, f"tensorflow.random.Generator{made.api}")
     if not op.record or op.dtype_argument:
         return False
@@ -258,7 +264,7 @@ def _own_code(layer: Value) -> list[Frame]:
     if isinstance(layer, Instance) and classes.is_keras(layer.cls):
         is_pinned = layer.call and argument(layer.call, None, "dtype")
         return [] if is_pinned else calls.frames_into(Instance(layer.cls), None, None)[:1]
-    if isinstance(layer, Made) and layer.api == "keras.layers.Lambda":
+    if isinstance(layer, AllocationSite) and layer.api == "keras.layers.Lambda":
         assert isinstance(layer.node, ast.Call)
         if not argument(layer.node, None, "dtype"):
             given = origin(argument(layer.node, 0, "function"), layer.frame)

@@ -40,7 +40,7 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.calls import callers, is_handed_out, receiver, statement_call
+from ampfix.analysis.values.calls import callers, function_escapes, receiver, statement_call
 from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
@@ -66,7 +66,7 @@ class Plan:
     update: Update
     optimizer: str
     """As it can be written where the gradient is taken."""
-    taker: Def | None = None
+    consumer: Def | None = None
     """The function that takes the gradient, if it has to be handed the optimizer."""
     at_true_size: bool = False
     """Whether the gradients are unscaled as soon as they are taken, for other code to use."""
@@ -156,7 +156,7 @@ def _reach(update: Update) -> tuple[str, Def | None]:
     if isinstance(function, Def) and not (function.args.vararg or function.args.kwarg):
         calls = [frame.call for frame in callers(function)]
         has_signature = any("input_signature" in text(d) for d in function.decorator_list)
-        is_ours = calls and not (is_handed_out(function) or has_signature)
+        is_ours = calls and not (function_escapes(function) or has_signature)
         if is_ours and all(call and _is_at_hand(update.optimizer, call) for call in calls):
             return text(update.optimizer), function
     raise EditError(
@@ -293,8 +293,10 @@ def plans(update: Update, updates: list[Update]) -> list[Plan]:
     is_beside, found = _must_stay_plain(update, group), []
     for step in group:
         is_apart = reason or step.backend == "torch"
-        optimizer, taker = _reach(step) if is_apart else (text(step.optimizer), None)
-        found.append(Plan(step, optimizer, taker, at_true_size=bool(reason), is_beside=is_beside))
+        optimizer, consumer = _reach(step) if is_apart else (text(step.optimizer), None)
+        found.append(
+            Plan(step, optimizer, consumer, at_true_size=bool(reason), is_beside=is_beside)
+        )
     return found
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, statement_of
-from ampfix.analysis.values.abstract import Made
+from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.calls import method_calls, receiver
 from ampfix.analysis.values.origins import origin
 
@@ -24,6 +24,6 @@ def gradient_steps(module: Module) -> list[GradientStep]:
         tapes = [
             v for v in origin(receiver(call)) if getattr(v, "api", "") == "tensorflow.GradientTape"
         ]
-        if (loss := argument(call, 0, "target")) and tapes and isinstance(tapes[0], Made):
+        if (loss := argument(call, 0, "target")) and tapes and isinstance(tapes[0], AllocationSite):
             steps.append(GradientStep(statement_of(tapes[0].node), call, loss))
     return steps

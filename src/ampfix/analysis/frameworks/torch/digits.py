@@ -16,7 +16,7 @@ from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import FLOATS, all_are
 from ampfix.analysis.tensors.operations import operation_of
 from ampfix.analysis.tensors.torch.operations import is_forward
-from ampfix.analysis.values.abstract import Frame, Made, Part, Value, chain
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value, chain
 from ampfix.analysis.values.flow import Use
 
 _SMALL = 10
@@ -35,10 +35,10 @@ class _Small(Domain[bool]):
         return all(options)
 
     def leaf(self, value: Value) -> bool:
-        number = getattr(value.node, "value", None) if isinstance(value, Made) else None
+        number = getattr(value.node, "value", None) if isinstance(value, AllocationSite) else None
         return isinstance(number, int | float) and abs(number) <= _SMALL
 
-    def container(self, made: Made) -> bool:
+    def container(self, made: AllocationSite) -> bool:
         return bool(getattr(made.node, "elts", ())) and super().container(made)
 
     def part(self, part: Part) -> bool:
@@ -48,7 +48,7 @@ class _Small(Domain[bool]):
         grows = isinstance(getattr(node, "op", None), ast.Div | ast.Pow)
         return not grows and all(self.evaluate(side, frame) for side in _operands(node))
 
-    def apply(self, call: ast.Call, made: Made) -> bool:
+    def apply(self, call: ast.Call, made: AllocationSite) -> bool:
         op = operation_of(made)
         if op.has("random") and not op.given(*OPERANDS):
             others = op.given("shape", "dtype")
@@ -74,11 +74,11 @@ class _Predicted(Domain[bool]):
     def operator(self, node: Operator, frame: Frame | None) -> bool:
         return any(self.evaluate(side, frame) for side in _operands(node))
 
-    def apply(self, call: ast.Call, made: Made) -> bool:
+    def apply(self, call: ast.Call, made: AllocationSite) -> bool:
         op = operation_of(made)
         return any(self.evaluate(node, made.frame) for node in op.given(*OPERANDS))
 
-    def layer(self, call: ast.Call, made: Made) -> bool:
+    def layer(self, call: ast.Call, made: AllocationSite) -> bool:
         return True
 
 
@@ -116,7 +116,7 @@ def _place(roles: Roles, role: Role) -> ast.expr | None:
     assert role.use
     node, path, frame, mark = role.use
     facts = dtype_of(node, frame)
-    if all_are(facts, *FLOATS - {"float64"}) or any(fact.wide for fact in facts):
+    if all_are(facts, *FLOATS - {"float64"}) or any(fact.large_source for fact in facts):
         return None
     for run in reversed(list(chain(frame))):
         given = arguments(run.call) if run.call and is_forward(run.function) else []

@@ -6,7 +6,7 @@ from itertools import islice
 
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import Gathered, locally
+from ampfix.analysis.queries import AnswerIndex, locally
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
@@ -25,7 +25,7 @@ from ampfix.analysis.tensors.dtypes import cast_to, dtype_names, named_dtypes, o
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.operations import method_call
 from ampfix.analysis.tensors.torch.operations import has_weights, is_forward, is_module
-from ampfix.analysis.values.abstract import Made, enter
+from ampfix.analysis.values.abstract import AllocationSite, enter
 from ampfix.analysis.values.call_graph import entered_functions
 from ampfix.analysis.values.calls import (
     frames_into,
@@ -55,7 +55,7 @@ class ProgramSearch:
         self._project, self._find = project, find
         self._candidates = dict.fromkeys([*project.holding(words), *project.holding(_SIGNS)])
         self._searched: set[str] = set()
-        self._found: Gathered[str, ast.Call] = Gathered()
+        self._found: AnswerIndex[str, ast.Call] = AnswerIndex()
 
     def at(self, node: ast.AST) -> ast.Call | None:
         project, imports = self._project, self._project.imports
@@ -124,7 +124,9 @@ def _float64_evidence(module: Module) -> Iterator[ast.Call]:
             continue
         if keyword.arg == "precision":
             yield from [built] if {64, "64", "64-true"} & set(constants(keyword.value)) else []
-        elif has_weights(Made(built, None, api(built))) and "float64" in _told_dtypes(built):
+        elif has_weights(AllocationSite(built, None, api(built))) and "float64" in _told_dtypes(
+            built
+        ):
             yield built
 
 

@@ -70,9 +70,9 @@ def with_observed(facts: Facts, seen: frozenset[str] | None, at: ast.AST) -> Fac
     """Dtypes seen at run time settle what the source leaves open."""
     if not seen:
         return facts
-    wide = next((fact.wide for fact in facts if fact.wide), None)
+    wide = next((fact.large_source for fact in facts if fact.large_source), None)
     observed = tuple(
-        Fact("numpy", NAMES.get(name, "object"), at, wide=wide) for name in sorted(seen)
+        Fact("numpy", NAMES.get(name, "object"), at, large_source=wide) for name in sorted(seen)
     )
     return (*(fact for fact in facts if fact.dtype), *observed)
 
@@ -238,7 +238,7 @@ def _where_it_meets(trace: "_Trace", facts: Facts, roles: Roles, exact: Role) ->
     """For data whose digits count before, or beside, its use by the model."""
     places = meetings(roles, spreads=trace.source is not None)
     if not places:
-        if any(fact.wide for fact in facts):
+        if any(fact.large_source for fact in facts):
             return _by_producer(trace, facts, roles, roles.first(Need.FLOAT32, direct=True), False)
         advice = f"Cast it there: its digits may count at {cite(exact.node)}."
         return trace.verdict(None, advice, exact) if trace.source and _crashes(roles) else None
@@ -266,7 +266,7 @@ def _crashes(roles: Roles) -> bool:
 def _by_producer(
     trace: "_Trace", facts: Facts, roles: Roles, strict: Role | None, guess: bool
 ) -> Verdict | None:
-    if wide := next((fact.wide for fact in facts if fact.wide), None):
+    if wide := next((fact.large_source for fact in facts if fact.large_source), None):
         advice = (
             f"It holds epoch times ({cite(wide)}), which float32 rounds to two minutes: "
             "subtract an origin or scale them first, then cast."

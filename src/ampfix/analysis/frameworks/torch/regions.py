@@ -25,7 +25,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.values import calls
-from ampfix.analysis.values.abstract import APPLIED, Frame, Generator, Made, Value
+from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Frame, Generator, Value
 from ampfix.analysis.values.flow import Flow, Use, uses
 from ampfix.analysis.values.origins import (
     api,
@@ -121,7 +121,7 @@ def _switches(value: Value) -> Iterator[Region]:
         for pause in inner_scope(value.frame.function).yields:
             if found := enclosing_region(pause, value.frame):
                 yield found
-    if not isinstance(value, Made) or not isinstance(call := value.node, ast.Call):
+    if not isinstance(value, AllocationSite) or not isinstance(call := value.node, ast.Call):
         return
     if value.api in table.CONTEXTS:
         yield _configured(call, value.api, value.frame, *_partials(call.func))
@@ -129,7 +129,7 @@ def _switches(value: Value) -> Iterator[Region]:
         yield Region(call, call, "", True)
     elif value.api == APPLIED:
         for made in origin(call.func, value.frame):
-            if isinstance(made, Made) and made.api == "functools.partial":
+            if isinstance(made, AllocationSite) and made.api == "functools.partial":
                 assert isinstance(made.node, ast.Call)
                 for name in library_names(argument(made.node, 0), made.frame):
                     if name in table.CONTEXTS:

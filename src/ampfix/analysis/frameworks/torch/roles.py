@@ -21,7 +21,7 @@ from ampfix.analysis.tensors.torch.operations import (
     sequence,
 )
 from ampfix.analysis.values import calls, containers
-from ampfix.analysis.values.abstract import Frame, Instance, Made, Value, Wild
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, Value, Wildcard
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, is_none, is_switched_off, origin
 
@@ -31,7 +31,7 @@ _HARMLESS = {
     "builtins.isinstance",
     "builtins.type",
 }
-_ENDS = table.METADATA | {"is_tensor", "equal"}
+_PRODUCERS = table.METADATA | {"is_tensor", "equal"}
 _WRITE_NO_VALUES = ("squeeze_", "unsqueeze_", "requires_grad_", "share_memory_", "detach_")
 _COMPOSE = "torchvision.transforms.Compose"
 _BITWISE = ast.BitAnd | ast.BitOr | ast.BitXor | ast.LShift | ast.RShift
@@ -152,7 +152,7 @@ class Roles:
         name = op.name if op else api(call, use.frame)
         if _joins(op) or name.startswith("nn.utils.rnn.") or name == "builtins.sum":
             listed = origin(use.node, use.frame)
-            displays = [v.node for v in listed if isinstance(v, Made)]
+            displays = [v.node for v in listed if isinstance(v, AllocationSite)]
             others = [e for d in displays if isinstance(d, ast.List | ast.Tuple) for e in d.elts]
             self._meet(use, call, others, strict=False)
             self.flow.push(Use(call, use.path[1:], use.frame, _at_least_copied(use.mark)))
@@ -216,7 +216,10 @@ class Roles:
             facts = [f for part in parts if not _is_plain(part) for f in dtype_of(part, use.frame)]
             facts = [fact for fact in facts if fact.dtype in INTEGERS or fact.kind == "torch"]
             made = (
-                v.node for part in parts for v in origin(part, use.frame) if isinstance(v, Made)
+                v.node
+                for part in parts
+                for v in origin(part, use.frame)
+                if isinstance(v, AllocationSite)
             )
             by_list = bool(facts) and any(
                 isinstance(node, ast.List | ast.ListComp) for node in made
@@ -256,10 +259,10 @@ class Roles:
     def _layer(self, use: Use, layer: Value, call: ast.Call, slot: int | str) -> bool:
         """Note what a layer needs, and say whether that settles what becomes of the tensor."""
         name = library_name(layer)
-        at = layer.node if isinstance(layer, Made) else call
+        at = layer.node if isinstance(layer, AllocationSite) else call
         label, record = name.removeprefix("torch."), layer_record(layer)
         taken = record.parameter(slot) if record else None
-        if name == "torch.nn.Sequential" and isinstance(layer, Made):
+        if name == "torch.nn.Sequential" and isinstance(layer, AllocationSite):
             steps = sequence(layer)
             for alternatives in steps:
                 settled = [self._layer(use, value, call, 0) for value in alternatives]
@@ -268,7 +271,7 @@ class Roles:
             if not steps:
                 self._add(Need.UNKNOWN, use, call)
         elif name == _COMPOSE and isinstance(at, ast.Call) and at.args:
-            for step in containers.items(origin(at.args[0], use.frame), Wild.EACH):
+            for step in containers.items(origin(at.args[0], use.frame), Wildcard.EACH):
                 self._layer(use, step, call, 0)
         elif isinstance(layer, Instance) and (frames := calls.frames_into(layer, None, None)):
             for frame in frames:
@@ -399,7 +402,7 @@ class Roles:
             self._add(Need.NUMPY, use, call)
         elif name in ("is_floating_point", "is_complex", *table.RAW_MEMORY, *table.TEXT_METHODS):
             self._add(Need.DTYPE_TEST, use, call)
-        elif name not in _ENDS and not (record and record.dtype in ("int64", "bool")):
+        elif name not in _PRODUCERS and not (record and record.dtype in ("int64", "bool")):
             self._add(Need.UNKNOWN, use, call)
 
 

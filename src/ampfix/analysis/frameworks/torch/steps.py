@@ -34,7 +34,7 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import Instance, Made, Value, whole_of
+from ampfix.analysis.values.abstract import AllocationSite, Instance, Value, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import callers, function_uses, method_calls, receiver, targets
 from ampfix.analysis.values.origins import api, is_none, origin
@@ -97,7 +97,7 @@ def loss_of(backward: ast.Call) -> ast.expr | None:
 def _is_optimizer(value: Value) -> bool | None:
     if isinstance(value, Instance):
         names = list(classes.library_bases(value.cls))
-    elif isinstance(value, Made) and value.api[:1].isalpha():
+    elif isinstance(value, AllocationSite) and value.api[:1].isalpha():
         names = [value.api]
     else:
         return None

@@ -38,10 +38,10 @@ from ampfix.analysis.tensors.torch.operations import (
 from ampfix.analysis.values import calls, containers
 from ampfix.analysis.values.abstract import (
     APPLIED,
+    AllocationSite,
     Field,
     Frame,
     Instance,
-    Made,
     Part,
     Unknown,
     Value,
@@ -97,7 +97,7 @@ def _doubted(fact: Fact, **doubts: bool) -> Fact:
 
 def _is_widened_if_half(value: Value) -> bool:
     """Whether `value` is the cast in `x.float() if x.dtype in (float16, bfloat16) else x`."""
-    if not isinstance(value, Made) or value.api != ".float":
+    if not isinstance(value, AllocationSite) or value.api != ".float":
         return False
     match parent(value.node):
         case ast.IfExp(ast.Compare(ast.Attribute(attr="dtype"), [ast.In()], [listed]), body):
@@ -130,17 +130,19 @@ class _Autocast(Dtypes):
             return replace(found, autocast=_Half(other.region or one.region, sure, cpu_only))
         return found
 
-    def _region(self, made: Made) -> tuple[bool, Region | None]:
+    def _region(self, made: AllocationSite) -> tuple[bool, Region | None]:
         """Whether autocast is on where a value is made, and the region that is known to say so."""
         region = None if self._assume and made.frame is None else region_at(made.node, made.frame)
         return region.enabled if region else self._assume, None if self._assume else region
 
-    def _lowered(self, made: Made, sure: bool = True) -> Facts:
+    def _lowered(self, made: AllocationSite, sure: bool = True) -> Facts:
         """The result of an operation that autocast runs in half; nothing where it is off."""
         is_on, region = self._region(made)
         return (Fact("torch", COMPUTE, made.node, autocast=_Half(region, sure)),) if is_on else ()
 
-    def _autocast(self, record: Op | None, made: Made, plain: Callable[[], Facts]) -> Facts:
+    def _autocast(
+        self, record: Op | None, made: AllocationSite, plain: Callable[[], Facts]
+    ) -> Facts:
         """The result of an operation, where `plain` gives it with autocast off."""
         if record is None or not (record.autocast or "recurrent" in record.traits):
             return plain()
@@ -163,7 +165,7 @@ class _Autocast(Dtypes):
             return merged(_doubted(fact, cpu_only=True) for fact in plain())
         return merged(replace(single, scalar=f.scalar) if f.dtype in HALVES else f for f in plain())
 
-    def _agreed(self, made: Made, found: Facts) -> Facts:
+    def _agreed(self, made: AllocationSite, found: Facts) -> Facts:
         """With autocast off, the operands of a product have one dtype, or else it raises."""
         op = operation(made.node, made.frame) if first_of(found, COMPUTE) else None
         given = (self.evaluate(node, made.frame) for node in (op.given(*OPERANDS) if op else ()))
@@ -179,9 +181,9 @@ class _Autocast(Dtypes):
                 inverts = all(fact.kind == "python" for fact in self.evaluate(left, frame))
                 name = "reciprocal" if inverts else ""
         record = ops.method("torch", name)
-        return self._autocast(record, Made(node, frame), lambda: plain(node, frame))
+        return self._autocast(record, AllocationSite(node, frame), lambda: plain(node, frame))
 
-    def apply(self, call: ast.Call, made: Made) -> Facts:
+    def apply(self, call: ast.Call, made: AllocationSite) -> Facts:
         plain = cache(lambda: super(_Autocast, self).apply(call, made))
         op = operation(call, made.frame)
         if op is None or op.dtype_argument:
@@ -191,12 +193,16 @@ class _Autocast(Dtypes):
             return self._lowered(made, sure=op.name.startswith("forward")) or UNKNOWN
         return self._autocast(op.record, made, plain)
 
-    def layer(self, call: ast.Call, made: Made) -> Facts:
+    def layer(self, call: ast.Call, made: AllocationSite) -> Facts:
         layers = [layer for layer in origin(call.func, made.frame) if not is_none(layer)]
         return self._layers([layers], call, made, ())
 
     def _layers(
-        self, steps: list[list[Value]], call: ast.Call, made: Made, inside: tuple[Value, ...]
+        self,
+        steps: list[list[Value]],
+        call: ast.Call,
+        made: AllocationSite,
+        inside: tuple[Value, ...],
     ) -> Facts:
         """The result of a call that runs layers one after another, each with its alternatives."""
         if not steps:
@@ -204,14 +210,16 @@ class _Autocast(Dtypes):
         given = cache(lambda: self._layers(steps[:-1], call, made, inside))
         return self.join(
             self._layers([*steps[:-1], *sequence(layer)], call, made, (*inside, layer))
-            if isinstance(layer, Made)
+            if isinstance(layer, AllocationSite)
             and layer.api == "torch.nn.Sequential"
             and layer not in inside
             else self._layer(layer, call, made, given)
             for layer in steps[-1]
         )
 
-    def _layer(self, layer: Value, call: ast.Call, made: Made, given: Callable[[], Facts]) -> Facts:
+    def _layer(
+        self, layer: Value, call: ast.Call, made: AllocationSite, given: Callable[[], Facts]
+    ) -> Facts:
         single = (Fact("torch", "float32", call),)
         if record := layer_record(layer):
             if record.autocast.get("cuda") == "?" and "weights" in record.traits:
@@ -236,7 +244,9 @@ class _Autocast(Dtypes):
         found = super().part(part)
         match whole:
             # The further results of a model that cannot be seen may be anything, such as indices.
-            case Made(ast.Call() as call) if whole.api == APPLIED and isinstance(key, int) and key:
+            case AllocationSite(ast.Call() as call) if (
+                whole.api == APPLIED and isinstance(key, int) and key
+            ):
                 if any(map(_is_unseen_model, origin(call.func))):
                     return merged(_doubted(fact, sure=False) for fact in found)
         return found
@@ -316,7 +326,7 @@ def kinds(found: Widths) -> set[Kind]:
 def is_tensor_like(node: ast.expr) -> bool:
     """Whether anything shows that a value of unknown dtype is a torch tensor."""
     for value in origin(node):
-        if isinstance(value, Made) and value.api.startswith(".new_"):
+        if isinstance(value, AllocationSite) and value.api.startswith(".new_"):
             return True
         declared = getattr(value.node, "annotation", None) if isinstance(value, Unknown) else None
         if any(re.fullmatch(r"torch\.(Float)?Tensor", name) for name in library_names(declared)):

@@ -10,7 +10,7 @@ from ampfix.analysis.tensors.dtype_names import spelled_dtypes
 from ampfix.analysis.tensors.facts import COMPUTE, UNKNOWN, Fact, Facts
 from ampfix.analysis.tensors.keras import graph, operations
 from ampfix.analysis.values import calls, classes, members
-from ampfix.analysis.values.abstract import Frame, Instance, Made, Value
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, Value
 from ampfix.analysis.values.origins import origin
 
 
@@ -19,7 +19,7 @@ def _tensor(dtype: str, at: ast.AST) -> Facts:
 
 
 def own_dtype(domain: Arrays, call: ast.Call, frame: Frame | None, usual: str = COMPUTE) -> Facts:
-    return domain.told("tf", argument(call, None, "dtype"), frame, call) or _tensor(usual, call)
+    return domain.explicit("tf", argument(call, None, "dtype"), frame, call) or _tensor(usual, call)
 
 
 def of_function(domain: Arrays, call: ast.Call, api: str, frame: Frame | None) -> Facts:
@@ -43,7 +43,7 @@ def of_layer(domain: Arrays, layer: Value, key: int | None = None) -> Facts:
         if layer.call and (not entered or argument(layer.call, None, "dtype")):
             return own_dtype(domain, layer.call, layer.frame)
         return domain.of_results(entered, key)
-    if not isinstance(layer, Made) or not isinstance(layer.node, ast.Call):
+    if not isinstance(layer, AllocationSite) or not isinstance(layer.node, ast.Call):
         return ()
     if layer.api in graph.MODELS:
         made = (end.constructor for end in graph.outputs(layer.node, key))
@@ -57,8 +57,8 @@ def of_weight(domain: Arrays, call: ast.Call, frame: Frame | None) -> Facts:
     """`add_weight` makes a variable that is read in the compute dtype, unless told otherwise."""
     if argument(call, None, "autocast", "experimental_autocast"):
         return _tensor("", call)
-    told = domain.told("tf", argument(call, None, "dtype"), frame, call)
-    return _tensor(COMPUTE if all(fact.dtype == "float32" for fact in told) else "", call)
+    explicit = domain.explicit("tf", argument(call, None, "dtype"), frame, call)
+    return _tensor(COMPUTE if all(fact.dtype == "float32" for fact in explicit) else "", call)
 
 
 def of_input(parameter: ast.arg) -> Facts:
@@ -82,8 +82,8 @@ def sets_own_dtype(cls: ast.ClassDef) -> bool:
 
 def is_given_dtype(construction: ast.AST) -> bool:
     """Whether a layer is made with a dtype, as opposed to its owner's policy."""
-    told = argument(construction, None, "dtype") if isinstance(construction, ast.Call) else None
-    return told is not None and last_name(told) != "dtype_policy"
+    explicit = argument(construction, None, "dtype") if isinstance(construction, ast.Call) else None
+    return explicit is not None and last_name(explicit) != "dtype_policy"
 
 
 def _is_passed_on(dtype: ast.expr) -> bool:

@@ -18,16 +18,16 @@ from ampfix.analysis.values import calls, classes, containers
 from ampfix.analysis.values.abstract import (
     APPLIED,
     AUTOCAST,
+    AllocationSite,
     Class,
     Field,
     Frame,
     Instance,
     Key,
     Library,
-    Made,
     Part,
     Value,
-    Wild,
+    Wildcard,
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls
@@ -45,16 +45,16 @@ Model = ast.Call | ast.ClassDef
 
 
 @dataclass(frozen=True, slots=True)
-class End:
+class ProducerLayer:
     """A layer whose dtype a tensor has. With no layer, the tensor is half and cannot be pinned."""
 
-    layer: Made | Instance | None
+    layer: AllocationSite | Instance | None
     site: ast.AST
     """The call that applies the layer, or the expression that puts it into a stack."""
     frame: Frame | None = None
     stack: tuple[Model, stacks.Entry] | None = None
     through: tuple[tuple[Model, ast.AST], ...] = ()
-    """The nested models that it ends, each with the call that made that one."""
+    """The nested models whose last layer it is, each with the call that builds it."""
     merged: bool = False
     """Whether it meets other layers' results in raw arithmetic on the way."""
     aside: bool = False
@@ -70,7 +70,11 @@ class End:
     @property
     def kind(self) -> str:
         """The name of a built-in layer's class."""
-        return self.layer.api.removeprefix("keras.layers.") if isinstance(self.layer, Made) else ""
+        return (
+            self.layer.api.removeprefix("keras.layers.")
+            if isinstance(self.layer, AllocationSite)
+            else ""
+        )
 
 
 def is_model_class(cls: ast.ClassDef) -> bool:
@@ -88,7 +92,7 @@ def is_layer(value: Value) -> bool:
     """Whether `value` is a Keras layer or model."""
     if isinstance(value, Instance):
         return classes.is_keras(value.cls)
-    if not isinstance(value, Made) or value.api in table.MERGE_FUNCTIONS:
+    if not isinstance(value, AllocationSite) or value.api in table.MERGE_FUNCTIONS:
         return False
     name = value.api.removeprefix("keras.layers.")
     built_in = value.api.startswith(("keras.layers.", "keras.applications.")) or value.api in MODELS
@@ -96,7 +100,7 @@ def is_layer(value: Value) -> bool:
 
 
 def is_model(value: Value) -> bool:
-    ready_made = isinstance(value, Made) and value.api.startswith("keras.applications.")
+    ready_made = isinstance(value, AllocationSite) and value.api.startswith("keras.applications.")
     return ready_made or _model_of(value) is not None
 
 
@@ -107,34 +111,40 @@ def callees(call: ast.Call, frame: Frame | None) -> list[Value]:
 
 def layers_behind(value: Value) -> list[Value]:
     """The layers that `value` fetches from a model, or else `value` itself."""
-    return [end.layer for end in _fetched(value) if end.layer] or [value]
+    return [producer.layer for producer in _fetched(value) if producer.layer] or [value]
 
 
-def _fetched(value: Value) -> tuple[End, ...]:
+def _fetched(value: Value) -> tuple[ProducerLayer, ...]:
     """The layer that `model.get_layer(name)` or `sequential.layers[index]` gives."""
     match value:
         case Part(Part(owner, Field("layers")), int() as index):
             owners, name = [owner], None
-        case Made(api=".get_layer", node=ast.Call() as call):
+        case AllocationSite(api=".get_layer", node=ast.Call() as call):
             owners = list(origin(calls.receiver(call), value.frame))
             name = constant(argument(call, 0, "name"), value.frame)
             place = constant(argument(call, 1, "index"), value.frame)
             if isinstance(place, int):
                 listed = (Part(Part(owner, Field("layers")), place) for owner in owners)
-                return tuple(end for layer in listed for end in _fetched(layer))
+                return tuple(producer for layer in listed for producer in _fetched(layer))
         case _:
             return ()
     models = (found[0] for found in map(_model_of, owners) if found)
     if not isinstance(value, Part):
-        members = (end for model in models for end in _members(model)) if name is not ... else ()
-        return tuple(end for end in members if name == _name_of(end))
+        members = (
+            (producer for model in models for producer in _members(model))
+            if name is not ...
+            else ()
+        )
+        return tuple(producer for producer in members if name == _name_of(producer))
     stacked = (_members(model) for model in models if _is_fixed_stack(model))
-    return tuple(ends[index] for ends in stacked if -len(ends) <= index < len(ends))
+    return tuple(
+        producers[index] for producers in stacked if -len(producers) <= index < len(producers)
+    )
 
 
-def _name_of(end: End) -> object:
-    call = end.constructor
-    return call and constant(argument(call, None, "name"), end.layer and end.layer.frame)
+def _name_of(producer: ProducerLayer) -> object:
+    call = producer.constructor
+    return call and constant(argument(call, None, "name"), producer.layer and producer.layer.frame)
 
 
 def _is_fixed_stack(model: Model) -> bool:
@@ -150,19 +160,21 @@ def _is_fixed_stack(model: Model) -> bool:
 
 
 @query()
-def _members(model: Model) -> tuple[End, ...]:
+def _members(model: Model) -> tuple[ProducerLayer, ...]:
     """A model's own layers and nested models; for a `Sequential`, in order."""
     if is_stack(model):
         entries = ((entry, entry.layer) for entry in stack_entries(model) if entry.layer)
-        sites = [(End(None, node, e.frame, (model, e)), node) for e, node in entries]
+        sites = [(ProducerLayer(None, node, e.frame, (model, e)), node) for e, node in entries]
     else:
         nodes = (n for node, frame in output_expressions(model) for n in upstream(node, frame))
-        sites = [(End(None, node), node.func) for node in nodes if isinstance(node, ast.Call)]
+        sites = [
+            (ProducerLayer(None, node), node.func) for node in nodes if isinstance(node, ast.Call)
+        ]
     return tuple(
         replace(at, layer=layer)
         for at, node in sites
         for layer in origin(node, at.frame)
-        if isinstance(layer, Made | Instance) and is_layer(layer)
+        if isinstance(layer, AllocationSite | Instance) and is_layer(layer)
     )
 
 
@@ -203,40 +215,42 @@ def output_expressions(model: Model) -> list[tuple[ast.expr, Frame | None]]:
     return [(node, None) for call in makers if (node := argument(call, 1, "outputs", "output"))]
 
 
-def outputs(model: Model, key: Key | None = None) -> tuple[End, ...]:
+def outputs(model: Model, key: Key | None = None) -> tuple[ProducerLayer, ...]:
     """The layers behind a model's outputs, or behind the one at `key`."""
     return _outputs(model, key)
 
 
 @query()
-def _outputs(model: Model, key: Key | None) -> tuple[End, ...]:
+def _outputs(model: Model, key: Key | None) -> tuple[ProducerLayer, ...]:
     if isinstance(model, ast.Call) and (name := api(model)).startswith("keras.applications."):
-        return (End(Made(model, None, name), model),)
+        return (ProducerLayer(AllocationSite(model, None, name), model),)
     if is_stack(model):
         return tuple(_stacked(model, stacks.last_entries(stack_entries(model))))
-    found: list[End] = []
+    found: list[ProducerLayer] = []
     for node, frame in output_expressions(model):
         values = origin(node, frame)
         held = [value for value in values if containers.is_container(value)]
         if key is not None and held:
             values = tuple(containers.items(held, key))
-        found += _ENDS.of_values(values)
+        found += _PRODUCERS.of_values(values)
     return tuple(dict.fromkeys(found))
 
 
-def _stacked(model: Model, entries: Iterable[stacks.Entry]) -> Iterator[End]:
+def _stacked(model: Model, entries: Iterable[stacks.Entry]) -> Iterator[ProducerLayer]:
     for entry in entries:
         for layer in origin(entry.layer, entry.frame):
             assert entry.layer
-            yield from layer_ends(layer, End(None, entry.layer, entry.frame, (model, entry)), None)
+            yield from layer_producers(
+                layer, ProducerLayer(None, entry.layer, entry.frame, (model, entry)), None
+            )
 
 
-class _Ends(Alternatives[End]):
+class _Producers(Alternatives[ProducerLayer]):
     unknown = ()
 
-    def leaf(self, value: Value) -> tuple[End, ...]:
-        if isinstance(value, Made) and value.api == AUTOCAST:
-            return (End(None, value.node),)
+    def leaf(self, value: Value) -> tuple[ProducerLayer, ...]:
+        if isinstance(value, AllocationSite) and value.api == AUTOCAST:
+            return (ProducerLayer(None, value.node),)
         if (
             isinstance(value, Instance)
             and value.call
@@ -245,53 +259,63 @@ class _Ends(Alternatives[End]):
             return self.join(self.evaluate(given, value.frame) for given in arguments(value.call))
         return ()
 
-    def part(self, part: Part) -> tuple[End, ...]:
+    def part(self, part: Part) -> tuple[ProducerLayer, ...]:
         whole, key = part.whole, part.key
         if isinstance(key, Field):
             if key.name in ("output", "outputs") and (nested := _model_of(whole)):
-                return tuple(layer_ends(whole, End(None, nested[0])))
-            if key.name == "output" and isinstance(whole, Made) and whole.api == ".get_layer":
+                return tuple(layer_producers(whole, ProducerLayer(None, nested[0])))
+            if (
+                key.name == "output"
+                and isinstance(whole, AllocationSite)
+                and whole.api == ".get_layer"
+            ):
                 # Within a stack or a nested model, the layer is a hidden one.
                 own = [e for e in _fetched(whole) if e.layer and not (e.stack or is_model(e.layer))]
-                return tuple(own) or (End(None, whole.node),)
+                return tuple(own) or (ProducerLayer(None, whole.node),)
             return ()
-        if isinstance(whole, Made) and whole.api == APPLIED and isinstance(key, int | str):
+        if (
+            isinstance(whole, AllocationSite)
+            and whole.api == APPLIED
+            and isinstance(key, int | str)
+        ):
             assert isinstance(whole.node, ast.Call)
             return self.layer(whole.node, whole, key)
-        return self.of_value(whole) if isinstance(whole, Made | Part) else ()
+        return self.of_value(whole) if isinstance(whole, AllocationSite | Part) else ()
 
-    def operator(self, node: Operator | ast.Call, frame: Frame | None) -> tuple[End, ...]:
+    def operator(self, node: Operator | ast.Call, frame: Frame | None) -> tuple[ProducerLayer, ...]:
         operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
         groups = [found for operand in operands or () if (found := self.evaluate(operand, frame))]
         found = self.join(groups)
         return self.join([tuple(replace(e, merged=True) for e in found)]) if groups[1:] else found
 
-    def apply(self, call: ast.Call, made: Made) -> tuple[End, ...]:
+    def apply(self, call: ast.Call, made: AllocationSite) -> tuple[ProducerLayer, ...]:
         if made.api in table.MERGE_FUNCTIONS:
-            return (End(made, call, made.frame),)
+            return (ProducerLayer(made, call, made.frame),)
         if not (dtype := operations.dtype_argument(call, made.frame)):
             return self.operator(call, made.frame)
         values = origin(dtype, made.frame)
         if likes := [like for value in values for like in dtype_source(value) or ()]:
             return self.of_values(likes)
         named = (name for value in values for name in spelled_dtypes(value))
-        return () if HALVES.isdisjoint(named) else (End(None, dtype),)
+        return () if HALVES.isdisjoint(named) else (ProducerLayer(None, dtype),)
 
-    def layer(self, call: ast.Call, made: Made, key: Key | None = None) -> tuple[End, ...]:
+    def layer(
+        self, call: ast.Call, made: AllocationSite, key: Key | None = None
+    ) -> tuple[ProducerLayer, ...]:
         if operations.builtin_loss(call, made.frame):
             return self.operator(call, made.frame)
         if is_switched_off(call, made.frame):
             return ()
-        at = End(None, call, made.frame, aside=isinstance(key, int) and key > 0)
-        return self.join(tuple(layer_ends(v, at, key)) for v in _applied(call, made.frame))
+        at = ProducerLayer(None, call, made.frame, aside=isinstance(key, int) and key > 0)
+        return self.join(tuple(layer_producers(v, at, key)) for v in _applied(call, made.frame))
 
 
-_ENDS = _Ends("ends")
+_PRODUCERS = _Producers("producers")
 
 
-def ends(node: ast.AST | None, frame: Frame | None) -> tuple[End, ...]:
+def producers(node: ast.AST | None, frame: Frame | None) -> tuple[ProducerLayer, ...]:
     """The layers whose dtype the tensor `node` has, looking through raw operations."""
-    return _ENDS.evaluate(node, frame)
+    return _PRODUCERS.evaluate(node, frame)
 
 
 def _applied(call: ast.Call, frame: Frame | None) -> Iterable[Value]:
@@ -311,22 +335,24 @@ def is_chained(call: ast.AST) -> bool:
 
 
 @query()
-def _inputs(node: ast.AST, frame: Frame | None) -> tuple[Made, ...]:
+def _inputs(node: ast.AST, frame: Frame | None) -> tuple[AllocationSite, ...]:
     """The calls and operations that directly make a tensor."""
 
     def items(value: Value) -> Iterable[Value]:
         return map(
-            whole_of, containers.item(value, Wild.ANY) if containers.is_container(value) else ()
+            whole_of, containers.item(value, Wildcard.ANY) if containers.is_container(value) else ()
         )
 
     found = reachable(map(whole_of, origin(node, frame)), items)
-    return tuple(v for v in found if isinstance(v, Made) and not containers.is_container(v))
+    return tuple(
+        v for v in found if isinstance(v, AllocationSite) and not containers.is_container(v)
+    )
 
 
 def upstream(node: ast.AST, frame: Frame | None) -> Iterator[ast.AST]:
     """Every call and operation that goes into making a tensor, nearest first."""
 
-    def makers(made: Made) -> Iterable[Made]:
+    def makers(made: AllocationSite) -> Iterable[AllocationSite]:
         given = operations.operands(made.node, made.frame)
         if given is None and isinstance(made.node, ast.Call):
             given = arguments(made.node)
@@ -340,60 +366,76 @@ def _model_of(layer: Value) -> tuple[Model, ast.AST] | None:
         if layer.call and is_given_graph(layer.cls):
             return layer.call, (layer.frame and layer.frame.call) or layer.call
         return layer.cls, layer.call or layer.cls
-    if isinstance(layer, Made) and layer.api in MODELS and isinstance(layer.node, ast.Call):
+    if (
+        isinstance(layer, AllocationSite)
+        and layer.api in MODELS
+        and isinstance(layer.node, ast.Call)
+    ):
         return layer.node, (layer.frame and layer.frame.call) or layer.node
     return None
 
 
-def layer_ends(layer: Value, at: End, key: Key | None = None) -> Iterator[End]:
+def layer_producers(
+    layer: Value, at: ProducerLayer, key: Key | None = None
+) -> Iterator[ProducerLayer]:
     if nested := _model_of(layer):
-        for end in outputs(nested[0], key):
-            yield replace(end, through=(nested, *end.through)) if end.layer else _given(at)
+        for producer in outputs(nested[0], key):
+            yield (
+                replace(producer, through=(nested, *producer.through))
+                if producer.layer
+                else _given(at)
+            )
     elif is_layer(layer):
-        assert isinstance(layer, Made | Instance)
+        assert isinstance(layer, AllocationSite | Instance)
         yield replace(at, layer=layer)
 
 
-def _given(at: End) -> End:
+def _given(at: ProducerLayer) -> ProducerLayer:
     """A nested model hands its own input on, which is half."""
-    return End(None, at.site, at.frame)
+    return ProducerLayer(None, at.site, at.frame)
 
 
-def before(end: End) -> list[End]:
-    """The layers that give `end` its input."""
-    if end.stack:
-        model, entry = end.stack
+def before(producer: ProducerLayer) -> list[ProducerLayer]:
+    """The layers that give `producer` its input."""
+    if producer.stack:
+        model, entry = producer.stack
         found = list(_stacked(model, stacks.last_entries(stack_entries(model), entry)))
     else:
         found = (
-            list(ends(argument(end.site, 0, "inputs"), end.frame))
-            if isinstance(end.site, ast.Call)
+            list(producers(argument(producer.site, 0, "inputs"), producer.frame))
+            if isinstance(producer.site, ast.Call)
             else []
         )
-    return [replace(other, through=(*end.through, *other.through)) for other in found]
+    return [replace(other, through=(*producer.through, *other.through)) for other in found]
 
 
-def alternatives(node: ast.expr, frame: Frame | None) -> list[End]:
+def alternatives(node: ast.expr, frame: Frame | None) -> list[ProducerLayer]:
     """The layers of which one, depending on a branch, gives the single tensor `node`."""
-    return list(_ENDS.of_values(v for v in origin(node, frame) if not containers.is_container(v)))
+    return list(
+        _PRODUCERS.of_values(v for v in origin(node, frame) if not containers.is_container(v))
+    )
 
 
-def is_pinned(end: End) -> bool:
+def is_pinned(producer: ProducerLayer) -> bool:
     """Whether the author has chosen the layer's dtype."""
-    call = end.constructor
+    call = producer.constructor
     if call is None:
         return False
-    if isinstance(end.layer, Instance):
-        given = (k for call in base_initialisers(end.layer.cls) for k in call.keywords)
+    if isinstance(producer.layer, Instance):
+        given = (k for call in base_initialisers(producer.layer.cls) for k in call.keywords)
         if any(k.arg == "dtype" and not isinstance(k.value, ast.Name) for k in given):
             return True
     spread = (
-        origin(k.value, end.layer and end.layer.frame) for k in call.keywords if k.arg is None
+        origin(k.value, producer.layer and producer.layer.frame)
+        for k in call.keywords
+        if k.arg is None
     )
     options = (v for values in spread for v in values if containers.is_mapping(v))
-    told = argument(call, None, "dtype")
-    return bool(told and constants(told) != [None]) or any(_has_dtype(v) for v in options)
+    explicit = argument(call, None, "dtype")
+    return bool(explicit and constants(explicit) != [None]) or any(_has_dtype(v) for v in options)
 
 
 def _has_dtype(mapping: Value) -> bool:
-    return any(isinstance(value, Made | Library) for value in containers.item(mapping, "dtype"))
+    return any(
+        isinstance(value, AllocationSite | Library) for value in containers.item(mapping, "dtype")
+    )

@@ -14,7 +14,7 @@ from ampfix.analysis.syntax.nodes import (
     passed_to,
 )
 from ampfix.analysis.tensors.operations import Operation, function_call
-from ampfix.analysis.values.abstract import Frame, Made, Value
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.classes import is_metric
 from ampfix.analysis.values.origins import api, constant, origin
@@ -60,7 +60,7 @@ def builtin_loss(call: ast.Call, frame: Frame | None) -> str:
     """The name of the Keras loss or metric, function or object, that `call` computes."""
     if table.LOSS_NAMES.fullmatch(name := api(call, frame)) and operation(call, frame):
         return name
-    made = (value.api for value in origin(call.func, frame) if isinstance(value, Made))
+    made = (value.api for value in origin(call.func, frame) if isinstance(value, AllocationSite))
     return next((name for name in made if table.LOSS_NAMES.fullmatch(name)), "")
 
 
@@ -70,13 +70,14 @@ def assigns_variable(node: ast.AST | None, frame: Frame | None) -> bool:
         case ast.Call(func=ast.Attribute(attr="assign" | "assign_add" | "assign_sub", value=owner)):
             values = origin(owner, frame)
             return bool(values) and all(
-                isinstance(v, Made) and (v.api == "tensorflow.Variable" or is_metric_state(v))
+                isinstance(v, AllocationSite)
+                and (v.api == "tensorflow.Variable" or is_metric_state(v))
                 for v in values
             )
     return False
 
 
-def is_metric_state(made: Made) -> bool:
+def is_metric_state(made: AllocationSite) -> bool:
     """Whether a value is a variable of a `Metric`, which no policy makes half."""
     cls = class_of(function_of(made.node)) if made.api in _ADDS_VARIABLE else None
     return cls is not None and is_metric(cls)
@@ -138,12 +139,12 @@ def picks_nearest(op: Operation, frame: Frame | None) -> bool:
 def operation_on(node: ast.AST, frame: Frame | None) -> tuple[ast.AST, list[ast.expr]] | None:
     """The operation that takes `node` (or, for a list, its items) as an operand, with them all."""
     passed = passed_to(node)
-    taker = passed[0] if passed else parent(node)
-    found = operands(taker, frame) if taker else None
-    if found and (op := operation(taker, frame)):
+    consumer = passed[0] if passed else parent(node)
+    found = operands(consumer, frame) if consumer else None
+    if found and (op := operation(consumer, frame)):
         found = [*found, *op.given("any")]  # Such as labels, which it converts.
-    if taker and found and (node in found or parent(found[0]) is node):
-        return taker, found
+    if consumer and found and (node in found or parent(found[0]) is node):
+        return consumer, found
     return None
 
 
@@ -157,7 +158,7 @@ def operations_home(code: ast.AST) -> str:
 
 def operand_values(value: Value) -> list[Value]:
     """What goes into the operation that made `value`."""
-    if not isinstance(value, Made):
+    if not isinstance(value, AllocationSite):
         return []
     given = operands(value.node, value.frame) or ()
     return [inner for operand in given for inner in origin(operand, value.frame)]

@@ -17,7 +17,7 @@ from ampfix.analysis.syntax.nodes import (
     position,
 )
 from ampfix.analysis.values import containers, members
-from ampfix.analysis.values.abstract import Frame, Made, chain
+from ampfix.analysis.values.abstract import AllocationSite, Frame, chain
 from ampfix.analysis.values.flow import Use, uses
 from ampfix.analysis.values.origins import origin
 
@@ -46,7 +46,7 @@ def entries(model: ast.Call | ast.ClassDef, initial: Sequence[ast.expr]) -> list
 
 def listed_entries(listed: ast.expr, frame: Frame | None, at: ast.AST) -> Iterator[Entry]:
     for value in origin(listed, frame):
-        if not isinstance(value, Made) or not containers.is_container(value):
+        if not isinstance(value, AllocationSite) or not containers.is_container(value):
             yield Entry(None, frame, (at,))
             continue
         match node := value.node:

@@ -19,7 +19,7 @@ from ampfix.analysis.tensors.facts import (
 from ampfix.analysis.tensors.operations import Operation, function_call, method_call
 from ampfix.analysis.tensors.torch.operations import is_module, layer_record, library_name
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.abstract import Frame, Made, Value, Wild
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Value, Wildcard
 from ampfix.analysis.values.origins import library_names, origin
 
 
@@ -47,11 +47,13 @@ def of_cast(domain: Arrays, op: Operation, frame: Frame | None) -> Facts | None:
     first = op.argument(1, "other", "tensor")
     if op.name == "type_as":
         return domain.retyped("torch", domain.evaluate(first, frame), op.call)
-    if op.name in ("to", "type") and (told := op.argument(2 if op.name == "to" else 1, "dtype")):
-        return domain.told("torch", told, frame, op.call) or _tensor("", op.call)
+    if op.name in ("to", "type") and (
+        explicit := op.argument(2 if op.name == "to" else 1, "dtype")
+    ):
+        return domain.explicit("torch", explicit, frame, op.call) or _tensor("", op.call)
     if op.name != "to" or first is None or "device" in last_name(first).lower():
         return None
-    named = tuple(fact for fact in domain.told("torch", first, frame, op.call) if fact.dtype)
+    named = tuple(fact for fact in domain.explicit("torch", first, frame, op.call) if fact.dtype)
     is_promoted = isinstance(first, ast.Call) and "torch.promote_types" in library_names(first.func)
     if named or is_promoted or "dtype" in last_name(first).lower():
         return named or _tensor("", op.call)
@@ -76,27 +78,27 @@ def of_layer(domain: Arrays, call: ast.Call, layer: Value, frame: Frame | None) 
     if record and record.dtype == "same" and record.traits.isdisjoint(("weights", "loss")):
         return as_kind(domain.first_argument(call, frame), "torch")
     if library_name(layer).startswith("torchvision.transforms.") and _makes_tensor(layer):
-        wide = first_of(domain.first_argument(call, frame), "float64")
-        return as_kind((wide,), "torch") if wide else _tensor("float32", call)
-    if isinstance(layer, Made) and isinstance(layer.node, ast.Call) and is_module(layer):
-        told = domain.told("torch", argument(layer.node, None, "dtype"), layer.frame, call)
-        return told or _tensor("float32", layer.node)
+        large_source = first_of(domain.first_argument(call, frame), "float64")
+        return as_kind((large_source,), "torch") if large_source else _tensor("float32", call)
+    if isinstance(layer, AllocationSite) and isinstance(layer.node, ast.Call) and is_module(layer):
+        explicit = domain.explicit("torch", argument(layer.node, None, "dtype"), layer.frame, call)
+        return explicit or _tensor("float32", layer.node)
     return ()
 
 
 def _makes_tensor(transform: Value) -> bool:
     """Whether a transform scales an image to float32, as `ToTensor` does with all but float64."""
     name = library_name(transform)
-    if name.endswith(".Compose") and isinstance(transform, Made):
+    if name.endswith(".Compose") and isinstance(transform, AllocationSite):
         assert isinstance(transform.node, ast.Call)
         steps = origin(argument(transform.node, 0, "transforms"), transform.frame)
-        return any(map(_makes_tensor, containers.items(steps, Wild.EACH)))
+        return any(map(_makes_tensor, containers.items(steps, Wildcard.EACH)))
     return name.endswith((".ToTensor", ".to_tensor", ".Normalize", ".ConvertImageDtype"))
 
 
 def of_distribution(domain: Arrays, call: ast.Call, owner: Value) -> Facts:
     """A method of a distribution; nothing for any other."""
-    if not isinstance(owner, Made) or not owner.api.startswith("torch.distributions."):
+    if not isinstance(owner, AllocationSite) or not owner.api.startswith("torch.distributions."):
         return ()
     if owner.api.endswith(".Categorical") and method_call(call).name == "sample":
         return _tensor("int64", call)

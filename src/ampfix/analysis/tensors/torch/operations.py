@@ -10,15 +10,15 @@ from ampfix.analysis.syntax.nodes import Def, arguments, class_of, module_of
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.values import calls, classes, containers
 from ampfix.analysis.values.abstract import (
+    AllocationSite,
     Class,
     Field,
     Frame,
     Instance,
     Library,
-    Made,
     Part,
     Value,
-    Wild,
+    Wildcard,
 )
 from ampfix.analysis.values.origins import api, bound, origin
 
@@ -42,7 +42,7 @@ def is_module(value: Value) -> bool:
     if isinstance(value, Instance):
         bases = classes.library_bases(value.cls)
         return any(base.startswith("torch.nn.") or "Lightning" in base for base in bases)
-    if not isinstance(value, Made):
+    if not isinstance(value, AllocationSite):
         return False
     name = value.api.removeprefix("torch.nn.")
     layer = name[:1].isupper() and name not in ("Parameter", "Buffer")
@@ -67,43 +67,43 @@ def has_weights(layer: Value) -> bool:
     return READY_MADE_MODEL.fullmatch(library_name(layer)) is not None
 
 
-def sequence(sequential: Made) -> list[list[Value]]:
+def sequence(sequential: AllocationSite) -> list[list[Value]]:
     """The layers of an `nn.Sequential`, in order; each with its alternatives."""
     assert isinstance(sequential.node, ast.Call)
     steps: list[list[Value]] = []
     for given in sequential.node.args:
         source = given.value if isinstance(given, ast.Starred) else given
         for value in origin(source, sequential.frame):
-            if containers.is_container(value) and isinstance(value, Made):
+            if containers.is_container(value) and isinstance(value, AllocationSite):
                 steps += _listed(value)
             elif isinstance(given, ast.Starred):
-                steps.append([Part(value, Wild.EACH)])
+                steps.append([Part(value, Wildcard.EACH)])
             else:
                 steps.append(list(origin(given, sequential.frame)))
                 break
     return steps
 
 
-def _listed(listed: Made) -> Iterator[list[Value]]:
+def _listed(listed: AllocationSite) -> Iterator[list[Value]]:
     node = listed.node
     if isinstance(node, ast.List | ast.Tuple) and node.elts:
         yield from (list(origin(element, listed.frame)) for element in node.elts)
     elif stores := containers.stores(node):
         yield from (list(store.values()) for store in stores)
     else:
-        yield list(containers.item(listed, Wild.ANY))
+        yield list(containers.item(listed, Wildcard.ANY))
 
 
 def holds_slices(index: ast.expr, frame: Frame | None = None) -> bool:
     """Whether an index is a `slice`, or a list or tuple of them, and so gives a view."""
     values = origin(index, frame)
-    items = containers.items(filter(containers.is_container, values), Wild.ANY)
+    items = containers.items(filter(containers.is_container, values), Wildcard.ANY)
     return any(library_name(value) == "builtins.slice" for value in (*values, *items))
 
 
 def library_name(value: Value) -> str:
     """`torch.nn.Linear`, for the class and for an object of it."""
-    if isinstance(value, Made):
+    if isinstance(value, AllocationSite):
         return value.api
     return value.name if isinstance(value, Library) else ""
 
