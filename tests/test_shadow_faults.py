@@ -86,6 +86,8 @@ TORCH = """
         kelvin = (scores / 4 + 290).float().numpy()  # kelvin
         ids = torch.arange(5000, 5064).to(scores.dtype)
         torch.stack([ids, scores[:, 0]]).tolist()  # ids
+        large = torch.ones(4000, dtype=torch.float16).index_fill(0, torch.arange(9), 400)
+        (large * large).clamp(max=65504).tolist()  # clamp
         total = scores.new_zeros(())
         for _ in range(600):
             total += 1  # total
@@ -117,7 +119,14 @@ def test_a_fault_is_named_where_it_is_rounded_and_where_it_grows(run, fault):
 
 
 def test_stored_state_and_a_logged_total_are_named_and_nothing_else_is(run):
-    marks = [*(f"# {fault} grow" for fault in FAULTS), "# state", "# total", "# kelvin", "# ids"]
+    marks = [
+        *(f"# {fault} grow" for fault in FAULTS),
+        "# state",
+        "# total",
+        "# kelvin",
+        "# ids",
+        "# clamp",
+    ]
     assert sorted(grown(run)) == sorted(line_of(TORCH, mark) for mark in marks)
 
 

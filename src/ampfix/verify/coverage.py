@@ -7,6 +7,8 @@ from ampfix.results import Place
 from ampfix.verify import comparison
 from ampfix.verify.runs import HALF, Run
 
+_RESULTS = ("loss", "result", "state", "choice", "integer")
+
 
 @dataclass(frozen=True, slots=True)
 class Coverage:
@@ -33,9 +35,7 @@ class Coverage:
     def of(cls, run: Run, reference: Run) -> "Coverage":
         shadowed, compared = run.shadowed, comparison.layer_errors(run)
         halves = [layer.name for layer in run.layers if set(layer.outputs) & set(HALF)]
-        results = {
-            r.series for r in shadowed.readings if r.kind not in ("layer", "argument", "spread")
-        }
+        results = {r.series for r in shadowed.readings if r.kind in _RESULTS}
         return cls(
             len(run.steps),
             shadowed.steps,

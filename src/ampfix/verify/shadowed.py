@@ -46,7 +46,16 @@ class Reading:
     """How far one value is from its shadow."""
 
     kind: Literal[
-        "layer", "argument", "loss", "result", "spread", "state", "choice", "integer", "cache"
+        "layer",
+        "argument",
+        "loss",
+        "result",
+        "spread",
+        "overflow",
+        "state",
+        "choice",
+        "integer",
+        "cache",
     ]
     name: str | None
     """The layer that returned, passed on or stores it, or else the operator that made it."""

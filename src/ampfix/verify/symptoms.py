@@ -15,7 +15,7 @@ from ampfix.verify.wording import percent
 
 LAYER_LIMIT = WRONG
 _LIMITS = {
-    **dict.fromkeys(("layer", "argument", "result"), LAYER_LIMIT),
+    **dict.fromkeys(("layer", "argument", "result", "overflow"), LAYER_LIMIT),
     "state": 0.25,
     "cache": 0.0,
     "choice": 0.5,
@@ -88,6 +88,7 @@ def _describe(reading: Reading) -> str:
         "argument": f"an argument of the call{at} {how}",
         "result": f"a number that leaves the framework{at} {how}",
         "spread": f"the numbers that leave the framework{at} are off by {error} of their spread",
+        "overflow": f"values that overflowed are made finite{at}, and end up {error} off",
         "state": f"layer {name} stores a value that has been through half, and loses its updates",
         "cache": f"autocast's cache gives the code{at} weights from before their last update",
         "choice": f"the choices that are made{at} are not those of float32",

@@ -141,6 +141,16 @@ class Shadows:
             if call.role == "sum" and self._is_noise(provenance, call.parents, real):
                 exact, provenance = self.widened(real), Provenance(provenance.result, 0.0, ())
             self.store(real, Shadow(exact, provenance))
+            if math.isfinite(provenance.error) and not call.operation.is_backward:
+                self._judge_clamp(call, real, exact)
+
+    def _judge_clamp(self, call: Call, real: Any, exact: Any) -> None:
+        """A few values that overflowed and were made finite again would slip through a sample."""
+        for overflowed in (parent for parent in call.parents if parent.overflows):
+            error, expected = self.tensors.distance(real, exact)
+            share = error / expected if 0 < expected < math.inf and math.isfinite(error) else 0.0
+            key = ("overflow", call.operation.layer, call.operation.at)
+            self.readings.take(key, share, share, overflowed)
 
     def _is_noise(self, grown: Provenance, parents: Sequence[Provenance], real: Any) -> bool:
         """Whether a difference that cancels is no more right in the shadows than in the run."""
