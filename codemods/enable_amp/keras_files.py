@@ -208,6 +208,21 @@ def _is_stacking(call: ast.Call) -> bool:
     return is_added or api(call) == "keras.Sequential"
 
 
+def _new_head(loader: ast.Call, program: Program) -> list[Edit]:
+    """Pin the last layer that is added to a loaded model, whose outputs `pin-output` cannot see."""
+    added = [
+        call.args[0]
+        for call in program.all_calls
+        if last_name(call.func) == "add"
+        and call.args
+        and any(getattr(value, "node", None) is loader for value in origin(receiver(call)))
+    ]
+    head = added[-1] if added else None
+    if not isinstance(head, ast.Call) or not api(head) or argument(head, None, "dtype"):
+        return []
+    return edits.set_keyword(head, "dtype", edits.quoted(head, "float32"))
+
+
 def _loaded(program: Program) -> Iterator[Edit]:
     """A loaded model that only predicts, or that teaches another, stays float32."""
     trained = _owners(program, "fit", "train_on_batch")
@@ -226,6 +241,7 @@ def _loaded(program: Program) -> Iterator[Edit]:
                         "with --target keras=3, or build the model anew and load the weights"
                     )
                 yield from saved_models.with_policy(call, is_backbone)
+                yield from () if is_backbone else _new_head(call, program)
 
 
 def _is_compiled_optimizer(value: Value) -> bool:
