@@ -11,7 +11,7 @@ from ampfix.analysis.frameworks.keras.clashes import Clash
 from ampfix.analysis.frameworks.keras.generations import has_compute_dtype, keras_generation
 from ampfix.analysis.frameworks.keras.intent import following_layer, unpinned_layer
 from ampfix.analysis.frameworks.keras.policy import other_precision, serves_float64
-from ampfix.analysis.frameworks.keras.policy_code import Run, helper_runs, policy_code
+from ampfix.analysis.frameworks.keras.policy_code import Run, policy_code
 from ampfix.analysis.frameworks.keras.positions import is_sum
 from ampfix.analysis.frameworks.keras.precision import (
     clash,
@@ -19,11 +19,11 @@ from ampfix.analysis.frameworks.keras.precision import (
     precision,
     tensor_in,
 )
+from ampfix.analysis.frameworks.keras.summaries import Helpers
 from ampfix.analysis.frameworks.libraries import is_exported
-from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
-from ampfix.analysis.queries import AnswerIndex, query
+from ampfix.analysis.queries import AnswerIndex
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -33,11 +33,12 @@ from ampfix.analysis.syntax.nodes import (
     module_of,
     statement_of,
     text,
+    walk,
 )
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large
-from ampfix.analysis.values.abstract import Frame, Instance, Part
+from ampfix.analysis.values.abstract import Frame, Part
 from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import origin
 from ampfix.codemods.keras.layer_dtype.places import (
@@ -73,45 +74,28 @@ def layer_runs(project: Project) -> AnswerIndex[str, Run]:
     Of a helper's runs, one stands for all that are given the same kinds of arguments.
     """
     found: AnswerIndex[str, Run] = AnswerIndex()
-    summarised: dict[Hashable, Run] = {}
-
-    def helpers(run: Run) -> Iterator[Run]:
-        for signature, frame in _signed_helpers(*run):
-            yield summarised.setdefault(signature, (frame.function, frame))
+    helpers = Helpers(_abstract_argument)
 
     def runs_from(start: Run) -> Iterator[tuple[str, Run]]:
-        return ((module_of(run[0]).path, run) for run in reachable([start], helpers))
+        return ((module_of(run[0]).path, run) for run in helpers.reachable_from(start))
 
     for start in project.once(policy_code).starts:
         found.search(start[0], partial(runs_from, start))
     return found
 
 
-@query()
-def _signed_helpers(code: ast.AST, frame: Frame | None) -> tuple[tuple[Hashable, Frame], ...]:
-    return tuple((_signature(inner), inner) for inner in helper_runs((code, frame)))
-
-
-def _signature(frame: Frame) -> Hashable:
-    if frame.call is None:
-        return frame
-
-    def kind(given: ast.expr) -> Hashable:
-        found = precision(given, frame.caller)
-        plain = replace(
-            found, half=found.half and frame.function, single=found.single and frame.function
-        )
-        return plain, is_large(given, frame.caller), tuple(named_dtypes(given, frame.caller))
-
-    names = tuple(keyword.arg for keyword in frame.call.keywords)
-    owner = frame.receiver.cls if isinstance(frame.receiver, Instance) else None
-    return frame.function, owner, names, tuple(map(kind, arguments(frame.call)))
+def _abstract_argument(given: ast.expr, frame: Frame) -> Hashable:
+    found = precision(given, frame.caller)
+    plain = replace(
+        found, half=found.half and frame.function, single=found.single and frame.function
+    )
+    return plain, is_large(given, frame.caller), tuple(named_dtypes(given, frame.caller))
 
 
 def remedies(module: Module) -> Iterator[Remedy]:
     runs: dict[ast.AST, Frames] = defaultdict(list)
     for code, frame in module.project.once(layer_runs)[module.path]:
-        for node in ast.walk(code):
+        for node in walk(code):
             if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
                 runs[node].append(frame)
     for node, frames in runs.items():

@@ -1,12 +1,12 @@
 """The layers that need their input in float32."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
 from ampfix.analysis.frameworks.keras.digits import onward, subtracts
-from ampfix.analysis.frameworks.keras.policy_code import functions_of_layers, helper_runs
+from ampfix.analysis.frameworks.keras.policy_code import functions_of_layers
 from ampfix.analysis.frameworks.keras.positions import (
     PERIODIC,
     becomes_angle,
@@ -14,10 +14,10 @@ from ampfix.analysis.frameworks.keras.positions import (
     takes_sines,
 )
 from ampfix.analysis.frameworks.keras.precision import precision
-from ampfix.analysis.graphs import reachable
+from ampfix.analysis.frameworks.keras.summaries import Helpers
 from ampfix.analysis.library.tensorflow import CONVERTERS
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters
+from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters, walk
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.keras.graph import ProducerLayer, producers
 from ampfix.analysis.tensors.keras.operations import divides, operands, operation_name
@@ -94,8 +94,9 @@ def _own_layers(module: Module) -> Iterator[Sensitive]:
                 yield Sensitive(call, AllocationSite(call, None, api(call)), *found)
     for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
         method = classes.method(cls, "call")
-        if method and (found := _spoiled_input(enter(method, receiver=Instance(cls)))):
-            for use in members.constructions(cls):
+        made = members.constructions(cls) if method else ()
+        if method and made and (found := _spoiled_input(enter(method, receiver=Instance(cls)))):
+            for use in made:
                 if isinstance(use.node, ast.Call):
                     yield Sensitive(use.node, Instance(cls, use.node, use.frame), *found)
 
@@ -103,9 +104,10 @@ def _own_layers(module: Module) -> Iterator[Sensitive]:
 def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
     """Why and where a layer's own input needs more than half precision."""
     inputs = parameters(start.function)
-    for run in reachable([start], lambda frame: helper_runs((frame.function, frame))):
+    for _, run in Helpers(_abstract_argument).reachable_from((start.function, start)):
+        assert run
         has_sines = takes_sines(module_of(run.function))
-        for node in ast.walk(run.function):
+        for node in walk(run.function):
             pair = (operands(node, run) or []) if has_sines or subtracts(node) else []
             for given, other in (pair, pair[::-1]) if len(pair) == 2 else ():
                 found = precision(given, run)
@@ -116,6 +118,10 @@ def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
                 if subtracts(node) and _is_offset(other, node, run):
                     return _STATISTICS, node
     return None
+
+
+def _abstract_argument(given: ast.expr, frame: Frame) -> Hashable:
+    return precision(given, frame.caller), tuple(numbers_in(given, frame.caller))
 
 
 def _follows_layer(node: ast.expr, frame: Frame) -> bool:
