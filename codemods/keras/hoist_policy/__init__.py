@@ -38,7 +38,7 @@ from ampfix.analysis.library.tensorflow import POLICY_CLASSES
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.control_flow import loops_round, statements_before
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import brief, function_of, statement_of
+from ampfix.analysis.syntax.nodes import brief, function_of, module_of, statement_of
 from ampfix.analysis.values.calls import library_calls
 from ampfix.codemods.keras.hoist_policy import hoisting, reach
 from ampfix.codemods.keras.hoist_policy.moves import Move, plan_move
@@ -64,7 +64,9 @@ def _judge(call: ast.Call) -> Proposal | None:
         if hoisting.is_deliberately_looped(unit, loop)
         else hoisting.model_built_before(loop or unit)
     )
-    if model:
+    early = reach.built_at_import(call, model)
+    # A move above the model would still leave the layers that another file has built.
+    if model and not (early and module_of(early) is not module_of(call)):
         late = f"The policy is set after the model is built ({cite(model)}), too late to count."
         if move := plan_move(unit, model):
             return _moved(call, f"{late} Moved above, it takes effect.", move, _BUILT, True)
@@ -75,7 +77,7 @@ def _judge(call: ast.Call) -> Proposal | None:
             f"The model already exists ({cite(built)}) when this runs: set the policy before it."
         )
         return Proposal(call, message, None, [(built, _BUILT)])
-    if early := reach.built_at_import(call):
+    if early:
         late = f"`{brief(early)}` ({cite(early)}) is built before the policy is set, in float32."
         top = statement_of(early)
         is_near = top in statements_before(unit) and not function_of(call)

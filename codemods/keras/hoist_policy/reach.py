@@ -127,9 +127,9 @@ def _computes(producer: graph.ProducerLayer) -> bool:
     return not is_frame and not table.PREPROCESSING_LAYER.fullmatch(producer.kind)
 
 
-def built_at_import(policy: ast.Call) -> ast.Call | None:
+def built_at_import(policy: ast.Call, model: ast.stmt | None) -> ast.Call | None:
     """A layer or model that top-level code has built by the time of the call, and that the code
-    after the call uses."""
+    after the call uses, or the statement that builds its `model` too early."""
     if is_in_test(policy):
         return None
     before = [statement for site in _sites(policy) for statement in statements_before(site)]
@@ -148,7 +148,7 @@ def built_at_import(policy: ast.Call) -> ast.Call | None:
         )
         if is_governed and all(map(graph.is_layer, origin(call))):
             holders = {above for use in uses(call) for above in ancestors(use.node)}
-            if not holders.isdisjoint(_later_code(policy)):
+            if model in holders or not holders.isdisjoint(_later_code(policy)):
                 return call
     return None
 

@@ -27,14 +27,18 @@ Declines:
     cannot be found, and when moving it would change the order in which things run.
 """
 
+import ast
 from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.frameworks.torch.autocast import autocast_at, in_sight, region_at
+from ampfix.analysis.frameworks.torch.scripting import may_be_traced
 from ampfix.analysis.frameworks.torch.widths import autocast_half, widths
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import text
+from ampfix.analysis.syntax.nodes import function_of, text
+from ampfix.analysis.tensors.torch.operations import is_forward
+from ampfix.analysis.values.call_graph import calling_functions
 from ampfix.codemods.torch.bce_autocast import bce
 from ampfix.codemods.torch.bce_autocast.fences import fence_losses, widen
 from ampfix.edits.temporaries import lift, unname
@@ -53,6 +57,10 @@ _CHOICES = (
 )
 _FROM_LOGITS = (
     "From the logits, float32 results differ by rounding and where the sigmoid saturates."
+)
+_TRACED = (
+    "A graph that torch.fx traces keeps no `with`, and would still raise: pass logits to"
+    " BCEWithLogitsLoss, or compute the loss outside the traced module."
 )
 _SATURATION = (
     "In float32 it runs, but a half sigmoid still saturates (from a logit of about 6 to 9), giving"
@@ -73,7 +81,9 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
                 if from_logits:
                     yield Proposal(call, f"{_REFUSED} {_FROM_LOGITS}", from_logits, evidence)
                 elif fenced := fence_losses(call, region):
-                    yield Proposal(call, f"{_REFUSED} {_SATURATION}", Fix.of(fenced), evidence)
+                    is_lost = may_be_traced(call) and _runs_in_network(call)
+                    message = f"{_REFUSED} {_TRACED if is_lost else _SATURATION}"
+                    yield Proposal(call, message, Fix.of(fenced, safe=not is_lost), evidence)
                 else:
                     yield Proposal(call, f"{_REFUSED} {_CHOICES}", None, evidence)
             elif given and (half := autocast_half(widths(given[0]))):
@@ -83,6 +93,11 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             elif not region_at(call) and not in_sight(call):
                 message = f"{_REFUSED} Before switching autocast on: {_CHOICES[0].lower()}"
                 yield Proposal(call, message + _CHOICES[1:], None, [made])
+
+
+def _runs_in_network(call: ast.Call) -> bool:
+    function = function_of(call)
+    return function is not None and any(map(is_forward, calling_functions(function)))
 
 
 def _from_logits(loss: bce.BceLoss) -> Fix | None:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ampfix.analysis.frameworks.dtype_options import may_hide_dtype
 from ampfix.analysis.frameworks.torch.narrowing import Verdict, judge, with_observed
 from ampfix.analysis.frameworks.torch.needs import COPIED, Need
 from ampfix.analysis.frameworks.torch.roles import Roles
@@ -24,8 +25,9 @@ from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
 from ampfix.analysis.tensors.facts import Facts, all_are, first_of, merged
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import library_name
+from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import Frame, Wildcard, enter
-from ampfix.analysis.values.calls import callers, library_calls
+from ampfix.analysis.values.calls import callers, library_calls, spread
 from ampfix.analysis.values.flow import Use, uses
 from ampfix.analysis.values.origins import api, constant, is_none, origin
 from ampfix.analysis.values.references import library_references
@@ -42,6 +44,13 @@ def _is_cast_at_once(call: ast.Call) -> bool:
     return False
 
 
+def _may_be_told_dtype(call: ast.Call) -> bool:
+    if all(keyword.arg for keyword in call.keywords):
+        return False
+    shown = (containers.item(v, "dtype") for v in spread(call, None) if containers.is_mapping(v))
+    return may_hide_dtype(call) or any(shown)
+
+
 def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, Verdict]]:
     """Each call to cast, and whether that is done with a `dtype` argument.
 
@@ -51,7 +60,7 @@ def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, Verdict]]:
         data, dtype = argument(call, 0, "data", "obj"), argument(call, 1, "dtype")
         if data is None or (dtype and constant(dtype) is not None) or _is_cast_at_once(call):
             continue
-        if any(keyword.arg is None for keyword in call.keywords):
+        if _may_be_told_dtype(call):
             continue
         verdict = _judge_conversion(call, name, data, None)
         by_caller = {

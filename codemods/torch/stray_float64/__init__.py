@@ -43,7 +43,9 @@ _NARROWER = {"float64": "float32", "double": "float32", "DoubleTensor": "FloatTe
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, spelled, verdict in stray_float64(module):
         is_tensor = all(fact.kind == "torch" for fact in dtype_of(call))
-        if verdict.dtype and spelled is None:
+        if verdict.late or not verdict.level:
+            yield proposal(call, verdict, [])
+        elif verdict.dtype and spelled is None:
             yield proposal(call, verdict, recast(call, verdict.dtype))
         elif verdict.dtype and spelled and is_tensor and last_name(spelled) != "DoubleTensor":
             yield proposal(call, verdict, edits.replace(spelled, verdict.dtype))

@@ -2,12 +2,15 @@
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ampfix.analysis.frameworks.torch.float64 import explicit_float64
+from ampfix.analysis.frameworks.torch.digits import meetings
+from ampfix.analysis.frameworks.torch.float64 import WORDS, explicit_float64
 from ampfix.analysis.frameworks.torch.narrowing import Verdict, judge
 from ampfix.analysis.frameworks.torch.needs import COPIED, Need
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.torch import CONVERSIONS
+from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import passed_to
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -26,9 +29,25 @@ def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, V
             continue
         roles = Roles([Use(start, mark=COPIED) for start in starts], own_float64=True)
         verdict = judge(call, facts, roles) if roles.first(Need.FLOAT32) else None
+        if verdict and isinstance(spelled, ast.Name) and not _is_imported_dtype(spelled):
+            verdict = _leaving_variable(verdict, roles, spelled) if is_tensor else None
         # What stands against narrowing an array is told at its conversion, by `from-numpy`.
         if verdict and (is_tensor or verdict.level == "safe"):
             yield call, spelled, verdict
+
+
+def _is_imported_dtype(name: ast.Name) -> bool:
+    return name.id in WORDS and all(isinstance(made, ast.alias) for made in definitions(name))
+
+
+def _leaving_variable(verdict: Verdict, roles: Roles, name: ast.Name) -> Verdict:
+    """A default or a global may serve other code too, so the cast goes where the layer is."""
+    if verdict.late or not verdict.level:
+        return verdict
+    places = tuple(meetings(roles, spreads=True))
+    if not places or verdict.dtype:
+        return verdict.lowered(None, f"Change `{name.id}`, or cast the tensor there.")
+    return replace(verdict, late=places)
 
 
 def _only_converted(array: ast.Call) -> list[ast.Call]:

@@ -4,9 +4,8 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ampfix.analysis.frameworks.dtype_options import may_hide_dtype
 from ampfix.analysis.frameworks.keras.precision import precision
-from ampfix.analysis.frameworks.libraries import is_exported
-from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import GROUPS
 from ampfix.analysis.syntax.definitions import definitions, reads
@@ -17,8 +16,6 @@ from ampfix.analysis.syntax.nodes import (
     arguments,
     brief,
     call_of,
-    class_of,
-    function_of,
     inner_scope,
     parameters,
     walk_running,
@@ -35,24 +32,18 @@ from ampfix.analysis.values.abstract import (
     Frame,
     Function,
     Instance,
-    Unknown,
     Value,
     Wildcard,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import (
     argument_for,
-    callers,
     frames_into,
-    function_escapes,
-    spread,
 )
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import (
     api,
     constants,
-    is_keywords,
-    is_opaque,
     library_names,
     origin,
     returned,
@@ -64,28 +55,7 @@ APPEND = 'end the model with Activation("linear", dtype="float32")'
 def may_clash_with_options(producer: ProducerLayer) -> bool:
     """Whether `**options` of unknown content could hold a second `dtype`."""
     call, frame = producer.constructor, producer.layer and producer.layer.frame
-    options = reachable(spread(call, frame) if call else (), _handed_down)
-    return not all(containers.is_mapping(value) or _has_no_dtype(value) for value in options)
-
-
-def _handed_down(options: Value) -> Iterator[Value]:
-    """The `**options` with which a function that takes `**kwargs` is called."""
-    function = function_of(options.node) if isinstance(options, Unknown) else None
-    for run in callers(function) if function and is_keywords(options) else ():
-        assert run.call
-        yield from spread(run.call, run.caller)
-
-
-def _has_no_dtype(options: Value) -> bool:
-    """Whether every call that fills a `**kwargs` can be seen, and none names a dtype."""
-    if not isinstance(options, Unknown) or not is_keywords(options):
-        return False
-    function = function_of(options.node)
-    assert function
-    is_seen = callers(function) and not function_escapes(function)
-    is_public = is_exported(class_of(function) or function)
-    told = containers.item(Unknown(options.node), "dtype")
-    return bool(is_seen) and not is_public and all(map(is_opaque, told))
+    return call is not None and may_hide_dtype(call, frame)
 
 
 def companions(producer: ProducerLayer) -> Iterator[ProducerLayer]:

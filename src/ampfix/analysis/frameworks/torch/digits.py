@@ -96,6 +96,12 @@ def need_of_digits(roles: Roles) -> Role | None:
     return None
 
 
+def leaves_torch(roles: Roles) -> Role | None:
+    """Where the data goes on as an array or as Python numbers, whose uses are not followed."""
+    exports = (role for role in roles.found if role.need is Need.NUMPY)
+    return next((r for r in exports if r.use and not _is_predicted(r.use.node, r.use.frame)), None)
+
+
 def meetings(roles: Roles, *, spreads: bool) -> dict[ast.expr, Role]:
     """The expressions to cast, so that float32 code gets the data narrowed and no other code does.
     There is one on each path. Float32 arithmetic is such code only with `spreads`."""

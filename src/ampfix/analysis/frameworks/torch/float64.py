@@ -211,5 +211,5 @@ def explicit_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None
             or getattr(given, "value", None)
             or getattr(given, "id", "")
         )
-        if name in WORDS and named_dtypes(given) == ["float64"]:
+        if (name in WORDS or isinstance(given, ast.Name)) and named_dtypes(given) == ["float64"]:
             yield call, given

@@ -7,7 +7,12 @@ from functools import partial
 from typing import Literal
 
 from ampfix.analysis.frameworks.libraries import is_exported
-from ampfix.analysis.frameworks.torch.digits import is_small, meetings, need_of_digits
+from ampfix.analysis.frameworks.torch.digits import (
+    is_small,
+    leaves_torch,
+    meetings,
+    need_of_digits,
+)
 from ampfix.analysis.frameworks.torch.float64 import (
     float64_programs,
     float64_test,
@@ -107,7 +112,8 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
             return None
         advice = f"It also meets float64 ({cite(partner.node)}): cast a copy for the layer."
         return trace.verdict(None, advice, partner)
-    if (exact := need_of_digits(roles)) and not first_of(facts, "uint8") and not is_small(at):
+    exact = need_of_digits(roles) or (leaves_torch(roles) if consumer else None)
+    if exact and not first_of(facts, "uint8") and not is_small(at):
         verdict = _where_it_meets(trace, facts, roles, exact)
     elif conflict := roles.first(Need.INTEGER) or _rival_cast(roles, strict):
         later = roles.first(Need.FLOAT32)
@@ -243,9 +249,10 @@ def _where_it_meets(trace: "_Trace", facts: Facts, roles: Roles, exact: Role) ->
         advice = f"Cast it there: its digits may count at {cite(exact.node)}."
         return trace.verdict(None, advice, exact) if trace.source and _crashes(roles) else None
     consumer = min(places.values(), key=lambda role: role.need is not Need.FLOAT32)
+    use = "leaves torch" if exact.need is Need.NUMPY else "is subtracted, compared or counted"
     advice = (
-        f"It is also subtracted, compared or counted ({cite(exact.node)}), which may take all its "
-        "digits, so it is cast where it meets float32."
+        f"It also {use} ({cite(exact.node)}), which may take all its digits, so it is cast where "
+        "it meets float32."
     )
     verdict = replace(trace, consumer=consumer).verdict("safe", advice, exact)
     return replace(verdict, late=tuple(places))

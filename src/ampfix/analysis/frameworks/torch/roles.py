@@ -31,6 +31,7 @@ _HARMLESS = {
     "builtins.isinstance",
     "builtins.type",
 }
+_TELL_APART = ("builtins.int", "builtins.round", "builtins.sorted")
 _PRODUCERS = table.METADATA | {"is_tensor", "equal"}
 _WRITE_NO_VALUES = ("squeeze_", "unsqueeze_", "requires_grad_", "share_memory_", "detach_")
 _COMPOSE = "torchvision.transforms.Compose"
@@ -66,6 +67,8 @@ class Roles:
             self._in_container(use) if use.path else self._classify(use)
         for node in self.flow.escapes:
             self.found.append(Role(Need.UNKNOWN, node, brief(node), COPIED))
+            if (passed := passed_to(node)) and passed[1] == "key":  # Of `sorted`, `min` or `max`.
+                self._compared(Use(node, mark=COPIED), passed[0])
 
     def first(self, *needs: Need, direct: bool = False) -> Role | None:
         """The first role with one of `needs`; with `direct`, of the tensor's own values."""
@@ -242,6 +245,8 @@ class Roles:
         name = api(call, use.frame)
         if name in _HARMLESS:
             return
+        if name in _TELL_APART:
+            self._compared(use, call)
         if name.startswith("numpy.") or name in ("builtins.float", "builtins.int"):
             self._add(Need.INTEGER if name == "builtins.int" else Need.NUMPY, use, call)
         elif name in ("builtins.abs", "builtins.sum", "builtins.max", "builtins.min"):
@@ -326,7 +331,7 @@ class Roles:
         taken = record.parameter(slot) if record else None
         role = taken.role if taken else ""
         own = slot in (0, "input", "data")
-        if name in table.COMPARISONS:
+        if name in table.COMPARISONS or (name in ("add", "add_") and op.argument(None, "alpha")):
             self._compared(use, call, op.operands[:2])
         elif own and name in table.NEED_DIGITS:
             self._compared(use, call)

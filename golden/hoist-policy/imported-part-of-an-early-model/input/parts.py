@@ -1,0 +1,3 @@
+import keras
+
+encoder = keras.Sequential([keras.layers.Dense(4)])
