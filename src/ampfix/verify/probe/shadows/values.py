@@ -149,6 +149,13 @@ class Shadows:
         for overflowed in (parent for parent in call.parents if parent.overflows):
             error, expected = self.tensors.distance(real, exact)
             share = error / expected if 0 < expected < math.inf and math.isfinite(error) else 0.0
+            # The shadow is clamped alike, also where the limit is the dtype's own.
+            limit, largest = (
+                _LARGEST[overflowed.result.dtype],
+                arrays.largest(self.tensors.read(real)),
+            )
+            if 0.9 * limit < largest <= limit:
+                share = max(share, 1 - largest / overflowed.result.largest)
             key = ("overflow", call.operation.layer, call.operation.at)
             self.readings.take(key, share, share, overflowed)
 
