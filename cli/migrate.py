@@ -57,11 +57,8 @@ def migrate(
 
 
 def warn_of_branch(run: Run) -> None:
-    from ampfix.git.applying import merge_warnings
-
-    if run.branch:
-        for said in (*run.branch.warnings, *merge_warnings(run.workspace.root, run.result.files)):
-            terminal.warn(said)
+    for said in run.branch.warnings if run.branch else ():
+        terminal.warn(said)
 
 
 def show_branch(branch: "Branch") -> None:

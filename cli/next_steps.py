@@ -5,7 +5,7 @@ import shlex
 from ampfix.api import Run
 from ampfix.cli.running import again
 from ampfix.cli.summary import Tally
-from ampfix.git.applying import clean_filters, merge_warnings
+from ampfix.git.applying import clean_filters
 from ampfix.sources.discovery import work_tree_of
 
 _VERIFY = "ampfix verify -- SCRIPT"
@@ -34,9 +34,7 @@ def after_migrate(run: Run) -> list[str]:
     if run.branch:
         name = shlex.quote(run.branch.name)
         rest = _for_the_rest(run) if run.result.remaining else []
-        loses = any(merge_warnings(run.workspace.root, run.result.files))
-        take = again("migrate", "--in-place") if loses else f"git merge {name}"
-        return [f"git log -p HEAD..{name}", take, *rest]
+        return [f"git log -p HEAD..{name}", f"git merge {name}", *rest]
     is_in_git = run.result.change_sets and work_tree_of(run.workspace.root)
     return ["git diff"] * bool(is_in_git) + _for_the_rest(run)
 

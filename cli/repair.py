@@ -14,6 +14,7 @@ from ampfix import api
 from ampfix.cli import terminal, verify_options
 from ampfix.cli.verify_options import Job
 from ampfix.errors import AmpfixError
+from ampfix.git.applying import require_mergeable
 from ampfix.sources import discovery
 
 if TYPE_CHECKING:
@@ -72,6 +73,8 @@ class _Head:
                 f"the program loads {self.job.show_path(dirty[0])}, which has uncommitted changes; "
                 "commit them, or use --in-place"
             )
+        sources = self._files.sources
+        require_mergeable(self.repository.path, {p: sources[p].data for p in paths if p in sources})
 
     def build(self, repair: Repair) -> Branch:
         from ampfix.git.branch import build_branch

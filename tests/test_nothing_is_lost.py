@@ -74,9 +74,11 @@ def test_no_route_drops_what_a_clean_filter_strips(tmp_path):
     assert "the filter strip on a.ipynb" in done.stderr and "use --in-place" in done.stderr
     assert subprocess.run(["git", "apply"], cwd=tmp_path, input=done.patch).returncode == 1
     made = ampfix(tmp_path, "migrate")
-    assert "the filter strip" in made.stderr and "git merge" not in made.stdout
+    assert "the filter strip" in made.stderr and "use --in-place" in made.stderr
+    assert made.returncode == 2 and not git(tmp_path, "branch", "--list", BRANCH)
     assert (tmp_path / "a.ipynb").read_text() == text
     write(tmp_path, {"a.ipynb": text.replace("RESULT", "")})
+    assert api.migrate([tmp_path]).branch
     git(tmp_path, "apply", stdin=ampfix(tmp_path, "diff").patch)
     assert ".float()" in (tmp_path / "a.ipynb").read_text()
 

@@ -260,6 +260,7 @@ def migrate(
     The work tree, the index and HEAD are left alone.
     """
     from ampfix.git import snapshot
+    from ampfix.git.applying import require_mergeable
     from ampfix.git.branch import build_branch, check_movable, starting_commit
     from ampfix.git.repository import Repository
 
@@ -281,6 +282,7 @@ def migrate(
         run = replace(run, warnings=(*run.warnings, warning))
     if not run.result.change_sets:
         return run
+    require_mergeable(repository.path, {p: change.before for p, change in run.result.files.items()})
     return replace(run, branch=build_branch(repository, branch, head, run.result.change_sets))
 
 

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
+from ampfix.errors import AmpfixError
 from ampfix.git.patch import patch
 from ampfix.git.repository import QUIET
 from ampfix.results import FileChange
@@ -35,17 +36,21 @@ def patch_warnings(root: Path, paths: Collection[str]) -> Iterator[str]:
         yield f"`git apply` skips files outside the current folder; use `git -C {folder} apply`"
 
 
-def merge_warnings(root: Path, files: Mapping[str, FileChange]) -> Iterator[str]:
-    """`files` are the changes to a commit's own bytes."""
+def require_mergeable(root: Path, committed: Mapping[str, bytes]) -> None:
+    """Refuse a branch that changes these files, if git would drop a notebook's outputs to merge it.
+
+    Git sees a work file only through its clean filter, and so overwrites it with no warning.
+    """
+    notebooks = [path for path in committed if path.endswith(".ipynb") and (root / path).is_file()]
     filters = {
         path: name
-        for path, name in clean_filters(root, files).items()
-        if (root / path).is_file() and (root / path).read_bytes() != files[path].before
+        for path, name in clean_filters(root, notebooks).items()
+        if (root / path).read_bytes().splitlines() != committed[path].splitlines()
     }
     if filters:
-        yield (
-            f"{_filtered(root, filters)}. Merging the branch, or switching to it, drops what the "
-            "filter strips, such as notebook outputs; use --in-place to keep them"
+        raise AmpfixError(
+            f"{_filtered(root, filters)}, so merging a branch would drop the only copy of what "
+            "the filter strips, such as outputs; use --in-place, which keeps them"
         )
 
 
