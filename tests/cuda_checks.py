@@ -178,6 +178,14 @@ def check_tensors_say_that_they_are_on_the_gpu():
     assert torch.ones(1, device="meta").device.type == "meta"
 
 
+def check_what_is_fetched_from_the_gpu_is_a_copy():
+    layer = nn.Linear(2, 2).cuda()
+    weight = layer.weight
+    best = weight.detach().cpu()
+    nn.init.zeros_(weight)
+    assert best.all() and layer.cpu().weight is weight
+
+
 def check_ways_to_name_the_gpu():
     x, gpu = torch.ones(2), torch.device("cuda:0")
     generator = torch.Generator(device="cuda").manual_seed(0)

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 from . import large_files
 from .databases import Databases
 from .mirror import Mirror
-from .patching import Function, ImportWatcher, around
+from .patching import Alias, Function, ImportWatcher, around
 from .redirection import Redirection, direct, is_path
+from .torch.functions import around_builtin
 
 READ, WRITE, UPDATE, CREATE, REMOVE = "read", "write", "update", "create", "remove"
 FOLDER, CHECKPOINT = "folder", "checkpoint"
@@ -37,7 +38,7 @@ class _Path(NamedTuple):
 _TF = "tensorflow.python"
 _PATHS: dict[str, list[_Path]] = {
     "torch.serialization": [_Path("_open_zipfile_writer_file.__init__", 1, "name", WRITE)],
-    "torch.storage": [_Path("UntypedStorage.from_file", 0, "filename", READ)],
+    "torch.autograd.profiler": [_Path("profile.export_chrome_trace", 1, "path", WRITE)],
     "torch.jit._script": [
         _Path("RecursiveScriptModule.save", 1, "f", WRITE),
         _Path("RecursiveScriptModule._save_for_lite_interpreter", 1, "f", WRITE),
@@ -151,16 +152,31 @@ class _Libraries:
     def install(self) -> None:
         hooks: dict[str, Function] = dict.fromkeys(_PATHS, self._patch)
         hooks["numpy"] = functools.partial(large_files.patch_memmap, self._is_unwritten)
+        hooks["torch"] = self._patch_mappings
         ImportWatcher(hooks).install()
+
+    def _patch_mappings(self, torch: Any) -> None:
+        """A shared mapping opens its file for update. That of a large one stays private."""
+
+        def map_file(
+            original: Function, filename: Any, shared: Any = False, *a: Any, **k: Any
+        ) -> Any:
+            shared = bool(shared) and not self._is_unwritten(filename)
+            return original(self._locate(filename, UPDATE if shared else READ), shared, *a, **k)
+
+        around_builtin(torch, "from_file")(map_file)
+        around(torch.UntypedStorage, "from_file")(map_file)
 
     def _patch(self, module: Any) -> None:
         for path in _PATHS[module.__name__]:
             *way, name = path.function.split(".")
             owner = functools.reduce(lambda outer, part: getattr(outer, part, None), way, module)
             original = getattr(owner, name, None)
-            patched = around(owner, name)(functools.partial(self._call, path))
+            call = functools.partial(self._call, path)
             if isinstance(original, type):
-                setattr(owner, name, _stand_in(original, patched))
+                setattr(owner, name, Alias(name, (), {"real": original, "construct": call}))
+            else:
+                around(owner, name)(call)
         # TensorFlow's own would follow the placeholders, and be refused.
         around(module, "DeleteRecursively")(_remove_tree)
 
@@ -188,16 +204,6 @@ class _Libraries:
         if found == name or (is_relative and self._mirror.holds(found)):
             return given
         return os.fsencode(found) if isinstance(path, bytes) else found
-
-
-def _stand_in(native: type, construct: Function) -> type:
-    """A native class cannot be patched, and a function would fail in `isinstance` or `X | None`."""
-    members = {
-        "__call__": lambda _kind, *args, **kwargs: construct(*args, **kwargs),
-        "__instancecheck__": lambda _kind, value: isinstance(value, native),
-    }
-    kind: type = type("StandIn", (type,), members)(native.__name__, (), {})
-    return kind
 
 
 def _remove_tree(original: Function, path: bytes) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from ..patching import Function, around
+from ..patching import Alias, Function, around
 from ..torch.functions import around_builtin, see_through_wrappers
 from . import aliases
 from .dispatch import Tensor, operators_at, register, torch
@@ -81,7 +81,7 @@ class Placement:
             return self._construct(real, *args, **kwargs)
 
         def tensor_type(kind: Any) -> Any:
-            if isinstance(kind, aliases.Alias) or (isinstance(kind, str) and ".cuda." in kind):
+            if isinstance(kind, Alias) or (isinstance(kind, str) and ".cuda." in kind):
                 self.on_use()
                 return kind.replace(".cuda.", ".") if isinstance(kind, str) else kind.real
             return kind
@@ -141,6 +141,12 @@ def show_as_gpu() -> None:
     for name, on_gpu in (("device", GPU), ("is_cuda", True)):
         setattr(Tensor, name, property(answer(getattr(base, name).__get__, on_gpu)))
     Tensor.get_device = answer(base.get_device, GPU.index)
+
+    @around(Tensor, "cpu")
+    def download(original: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        """A copy, as from a GPU: a program keeps its best weights so, and then trains on."""
+        result = original(tensor, *args, **kwargs)
+        return tensor.clone() if result is tensor and _is_told_gpu(sys._getframe(2)) else result
 
     @around(Tensor, "type")
     def name_type(original: Function, *args: Any, **kwargs: Any) -> Any:
