@@ -192,7 +192,7 @@ def _verdict(done: Verification) -> Iterator[str]:
     if done.ok:
         text = f"Passed: {agreement(done.mixed, done.limits.tolerance)}."
     elif (done.reference or done.migrated).status != "ok":
-        text = "Failed: the program does not work in float32 either."
+        text = f"Failed: {done.problems[0].partition(': ')[0]}."
     elif failed := [run for run in done.runs[1:] if run.status in verbs]:
         text = f"Failed: {' and '.join(f'{run.name} {verbs[run.status]}' for run in failed)}."
     else:

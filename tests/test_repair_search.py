@@ -36,13 +36,15 @@ class Scripted:
     observed = Observations()
     precision = "bfloat16"
     refused = ()
+    failed_commands = {}  # noqa: RUF012
 
     def __init__(self, folder, blame, half_work):
         write(folder, {"a.py": SOURCE, "other.py": SOURCE})
         self.workspace, self.blame, self.half_work = discover([folder]), blame, half_work
 
-    def reference(self, _sources):
-        run = Run("float32", trains=True, loaded=frozenset(["a.py"]))
+    def reference(self, sources):
+        crash = Crash("KeyError", "") if b"# Harm" in sources.get("a.py", b"") else None
+        run = Run("float32", trains=True, loaded=frozenset(["a.py"]), crash=crash)
         return Reference(run, run, Plan(1))
 
     def heal(self, _sources, _wide, _float32):
@@ -54,6 +56,8 @@ class Scripted:
         half = self.half_work if "float()" in text else 100
         work = {"bfloat16": half, "float32": 100 - half}
         run = Run("mixed", half=("bfloat16",), shadowed=Shadowed(work=work))
+        if "# Harm" in text:
+            return Verdict(replace(run, crash=Crash("KeyError", "")), ("it crashes",))
         if (word := self.blame(text)) is None:
             return Verdict(run, gain=Gain(run.half_share))
         line = next(n for n, each in enumerate(text.splitlines(), 1) if each.startswith(word))
@@ -127,6 +131,22 @@ def test_a_review_is_shown_the_lines_of_the_file_on_disk(tmp_path):
     places, rule = [], Rule("header", "Add a header.", add_header, triggers=("first",))
     assert repair(tmp_path, both_are_needed, review=review, rules=[rule])[0].ok
     assert places == ["a.py:1", "a.py:2", "a.py:3"]
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_rule_that_breaks_a_working_program_is_left_out(tmp_path, is_declared):
+    def adding(word, line):
+        def check(_project, module):
+            if word.encode() not in module.source.code:
+                at = module.tree.body[line]
+                fix = Fix.of(insert_before(at, [f"# {word}"]), changes_float32=is_declared)
+                yield Proposal(at, "It has none.", fix)
+
+        return Rule(word.lower(), "Add a comment.", check, triggers=("first",))
+
+    done, text = repair(tmp_path, lambda _text: None, rules=[adding("Harm", 1), adding("Help", 2)])
+    assert done.ok and "# Help" in text and "# Harm" not in text
+    assert any("fixes of harm were left out" in note for note in done.notes)
 
 
 def test_a_plain_bug_is_refused_and_nothing_is_written(tmp_path):

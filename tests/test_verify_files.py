@@ -109,6 +109,10 @@ PYTHON_WRITES = """
         subprocess.run(f"echo shell > {at}/new/said && rm {at}/cut", shell=True, check=True)
         subprocess.run(["cp", at / "new/said", at / "copied"], check=True)
         assert (real / "copied").read_text() == "shell\\n" and not (real / "cut").exists()
+        subprocess.run(["cp", "-p", at / "copied", at / "best"], check=True)
+        os.system(f"cp {at}/copied {at}/kept 2>&1 && echo new >> {at}/long")
+        assert (real / "best").read_text() == (real / "kept/copied").read_text() == "shell\\n"
+        assert (real / "long").read_text().endswith("oldnew\\n")
 
     class Raises:
         def __init__(self, kind):
@@ -135,7 +139,9 @@ PYTHON_WRITES = """
 
 def test_python_and_the_shell_write_to_the_runs_own_folder_by_every_kind_of_path(tmp_path):
     files = dict.fromkeys(["log", "target", "gone", "cut", "tree/a/b"], "old")
-    lay_out(tmp_path, PYTHON_WRITES, files | {"big": OLD})
+    lay_out(
+        tmp_path, PYTHON_WRITES, files | dict.fromkeys(["big", "best", "kept/copied", "long"], OLD)
+    )
     for folder in (tmp_path / name for name in FOLDERS):
         (folder / "alias").symlink_to("target")
         (folder / "hard").hardlink_to(folder / "big")
@@ -173,14 +179,15 @@ def test_each_run_starts_from_the_same_files_and_its_own_are_kept_apart(tmp_path
 def test_a_write_that_is_not_redirected_is_refused_and_named(tmp_path):
     program = """
         import ctypes, os
-        os.system("echo new > best.pt")
+        os.system("echo new | tee best.pt")
+        os.system("dd if=/dev/null of=last.pt 2> /dev/null")
         assert ctypes.CDLL(None).open(b"best.pt", os.O_WRONLY) == -1
     """
-    write(tmp_path, {"train.py": program, "best.pt": OLD})
+    write(tmp_path, {"train.py": program, "best.pt": OLD, "last.pt": OLD})
     report = verify(tmp_path, "--", "train.py")
     assert report["migrated"]["status"] == "ok"
-    assert [note for note in report["notes"] if "best.pt" in note and "--allow-write" in note]
-    assert (tmp_path / "best.pt").read_text() == OLD
+    assert all(word in str(report["notes"]) for word in ("best.pt", "last.pt", "--allow-write"))
+    assert (tmp_path / "best.pt").read_text() == (tmp_path / "last.pt").read_text() == OLD
 
 
 def test_an_allowed_folder_is_really_written_and_no_other(tmp_path):
@@ -319,6 +326,13 @@ TORCH_WRITES = """
         assert list(h5py.File(f"{real}/5")) == ["a", "w"]
         np.ones(2).tofile(f"{at}/6")
         assert np.fromfile(f"{real}/6").sum() == 2
+        torch.from_file(f"{at}/6", shared=True, size=2, dtype=torch.float64).zero_()
+        assert np.fromfile(f"{real}/6").sum() == 0
+        assert torch.from_file(f"{at}/a.keras", True, 1, dtype=torch.uint8) == ord("o")
+    with torch.profiler.profile() as profile:
+        model(torch.ones(2))
+    profile.export_chrome_trace(f"{top}/trace.json")
+    assert open(f"{top}/trace.json").read()
     assert len(list(torch.utils.data.DataLoader(torch.ones(4, 2), num_workers=1))) == 4
     torch.distributed.init_process_group("gloo", f"file://{top}/store", rank=0, world_size=1)
 """

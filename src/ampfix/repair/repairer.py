@@ -129,6 +129,7 @@ class Repairer:
         self._before = ""
         self._casts_late = False
         self._overruled: list[str] = []
+        self._dropped: list[str] = []
 
     def repair(self, timing: bool) -> Repair:
         with deep_recursion_without_gc():
@@ -138,6 +139,7 @@ class Repairer:
             try:
                 self._migrate()
                 self._take_turns()
+                self._drop_harmful_fixes(original)
                 self._try_late_casts(original)
                 if self._insist():
                     self._take_turns()
@@ -147,7 +149,7 @@ class Repairer:
                 limit = str(error)
         wide = self.reference.run
         if self.reference.is_broken:
-            self.verdict = broken(wide, False, ())
+            self.verdict = broken(wide, self.verifier.is_spoilt(self.reference), False, ())
         elif timing and self.verdict.ok:
             self.verdict = self.verifier.timed(self.verdict, texts_of(self.result), self.reference)
         rounds = tuple(self.budget.log)
@@ -160,6 +162,7 @@ class Repairer:
         return Repair(result, self.verdict, wide, rounds, notes, limit, is_refused)
 
     def _notes(self, original: Reference) -> Iterator[str]:
+        yield from self._dropped
         if self.reference.plan.served and not self.reference.is_broken:
             why = "fails without them" if original.is_broken else "computes otherwise with them"
             yield f"The float32 run has the edits too, since the program {why}."
@@ -198,6 +201,26 @@ class Repairer:
         self._migrate()
         self._overruled = [f.message for f in declined if "not switched on: " in f.message]
         return texts_of(self.result) != before
+
+    def _drop_harmful_fixes(self, original: Reference) -> None:
+        """A program that works in float32 is repaired without the rules that break it there."""
+        crash = self.verdict.run.crash
+        is_suspect = self.reference.is_broken or (crash and not crash.is_about_dtypes)
+        if original.is_broken or not is_suspect:
+            return
+        fixing = {f.rule for f in self.result.findings if f.applied}.difference(ENABLING_RULES)
+        for rule in [rule for rule in self.rules if rule.name in fixing]:
+            alone = engine.run(self.scope.workspace({}), [rule], self.settings, review=self.review)
+            if (tried := self._record(texts_of(alone))).is_broken:
+                self.rules = [other for other in self.rules if other is not rule]
+                self._dropped.append(
+                    f"The fixes of {rule.name} were left out, since with them the program "
+                    f"{what_went_wrong(tried.run)}"
+                )
+        if self._dropped:
+            self.reference = original
+            self._migrate()
+            self._take_turns()
 
     def _try_late_casts(self, original: Reference) -> None:
         """float64 that is cast where it enters may lose digits that its normalisation needs."""

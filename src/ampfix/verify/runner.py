@@ -22,6 +22,7 @@ __all__ = ["Limits", "Verification", "verify"]
 
 _ENABLING_RULE = "enable-amp"
 _MOST_REFUSALS = 5
+_SPOILT = "ampfix's own fixes break the program in float32"
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,7 +113,8 @@ def verify(
         is_same = texts_of(enabled) == texts_of(plain)
         migrated = wide
         if reference.is_broken:
-            verdict = broken(mended(wide, wide.name, plain.remaining), is_same, open_findings)
+            failed = mended(wide, wide.name, plain.remaining)
+            verdict = broken(failed, verifier.is_spoilt(reference), is_same, open_findings)
         else:
             verdict = verifier.check(texts_of(enabled), reference, open_findings)
             if is_apart:
@@ -149,12 +151,13 @@ def verify(
     return replace(done, notes=tuple(notes))
 
 
-def broken(wide: Run, is_same: bool, findings: Sequence[Finding]) -> Verdict:
+def broken(wide: Run, is_spoilt: bool, is_same: bool, findings: Sequence[Finding]) -> Verdict:
     """The verdict on a program that fails in float32. Its mixed run is not made."""
     not_run = Run("mixed", was_run=False, device=wide.device)
     mixed = replace(wide, name="mixed") if is_same else not_run
     name = "it" if wide.name == "float32" else wide.name
-    problem = f"the program does not work in float32 either: {name} {what_went_wrong(wide)}"
+    headline = _SPOILT if is_spoilt else "the program does not work in float32 either"
+    problem = f"{headline}: {name} {what_went_wrong(wide)}"
     return Verdict(mixed, (problem,), causes(wide, (), findings))
 
 
@@ -181,11 +184,7 @@ def shown(findings: Iterable[Finding], show_path: Callable[[str], str]) -> list[
 def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Iterator[str]:
     """What a reader should know, though it does not decide the verdict."""
     mixed, wide, precision = verdict.run, reference.run, verifier.precision
-    if verifier.refused:
-        yield (
-            "A run cannot write where ampfix cannot redirect it; --allow-write DIR opens a folder. "
-            f"The program was refused: {'; '.join(list(verifier.refused)[:_MOST_REFUSALS])}"
-        )
+    yield from _refusal_notes(verifier)
     yield from wide.device.notes()
     if wide.crash and wide.crash.may_be_from_the_cut:
         yield (
@@ -224,6 +223,21 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
         )
     if mixed.was_stopped and mixed.status == "ok":
         yield "A training loop could not be cut short, so what follows it was not run."
+
+
+def _refusal_notes(verifier: Verifier) -> Iterator[str]:
+    printed = list(verifier.refused)[:_MOST_REFUSALS]
+    unsaid = [
+        f"{command} on {path}"
+        for path, command in verifier.failed_commands.items()
+        if not any(Path(path).name in line for line in printed)
+    ][:_MOST_REFUSALS]
+    if printed or unsaid:
+        yield "A write that ampfix cannot redirect is refused; --allow-write DIR opens a folder."
+    if printed:
+        yield f"The program was refused: {'; '.join(printed)}"
+    if unsaid:
+        yield f"A command failed, perhaps because it may not write the file: {'; '.join(unsaid)}"
 
 
 def _migration_notes(

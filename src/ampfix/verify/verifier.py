@@ -113,6 +113,8 @@ class Verifier:
         self.choice = DeviceChoice(limits.device)
         self.refused: dict[str, None] = {}
         """What the runs printed about writes that the sandbox refused."""
+        self.failed_commands: dict[str, str] = {}
+        """By the user's files, a command that named one, could not have written it, and failed."""
         self.show_path = show_path
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
@@ -170,6 +172,13 @@ class Verifier:
         self._is_traced |= run.is_traced
         excuse = replace(run, crash=self._unedited_crash(run, plan))
         return Reference(run.excused_by(excuse), run, plan)
+
+    def is_spoilt(self, reference: Reference) -> bool:
+        """Whether the edits are why a float32 run fails, which does not without them."""
+        unedited = self._unedited.get(reference.plan.float32)
+        if unedited is None or not (reference.is_broken and reference.plan.served):
+            return False
+        return unedited.excused_by(unedited).status == "ok"
 
     def _unedited_crash(self, run: Run, plan: Plan) -> Crash | None:
         """Only a crash that the program has without any edit can be put down to the cut."""
@@ -274,6 +283,8 @@ class Verifier:
             shutil.rmtree(output, ignore_errors=True)
         outcome = self._launcher.run(replace(plan, gpu=self.choice.gpu), output, on_step)
         self.refused |= dict.fromkeys(outcome.refused)
+        failed = (event for event in outcome.events if event["event"] == "command-failed")
+        self.failed_commands |= {event["path"]: event["command"] for event in failed}
         files = RanFiles(self.workspace, plan.served, self.show_path)
         if is_kept:
             self._journals[name] = outcome.events, files

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import children, crashes, forking, seeds, starting, trackers
+from . import children, commands, crashes, forking, seeds, starting, trackers
 from .devices import Devices
 from .files import Files, serve_configs
 from .journal import Journal, leave
@@ -47,6 +47,7 @@ class _Session:
         self.devices.install()
         hooks = {"numpy.random": seeds.seed_numpy, **self.watch.install()}
         ImportWatcher({name: self._guarded(hook) for name, hook in hooks.items()}).install()
+        commands.watch(self.redirection.mirror, self.journal)
         children.follow(
             self.plan_file, self.journal, self.plan["paths"].values(), self.watch.finish
         )
