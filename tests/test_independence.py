@@ -317,6 +317,13 @@ def test_a_recursion_is_followed_through_every_level():
         assert len(migrate(HEAD + helper + gather, "scatter-rank").findings) == count
 
 
+def test_a_recursive_generator_is_followed():
+    helper = "def walk(x):\n    yield x\n    if more():\n        yield from walk(x + 1)\n"
+    loop = "for index in walk(torch.zeros(3).long()):\n    torch.zeros(3, 3).gather(1, index)\n"
+    result = migrate(HEAD + helper + loop, "scatter-rank")
+    assert ([f.fix for f in result.findings], result.skipped) == (["safe"], ())
+
+
 def test_a_recursive_helper_over_containers_meets_no_limit():
     source = f"""{HEAD}def move(x):
     return [move(item) for item in x] if isinstance(x, list) else x.cuda()

@@ -29,7 +29,7 @@ class Frame:
     depth: int = 0
     """How many of the calls that lead here are one of several calls of their function."""
     is_recursive: bool = False
-    """Whether this also stands for the calls that the function makes of itself, to any depth."""
+    """Whether this stands for the calls that the function makes of itself under `call`."""
 
 
 class Library(NamedTuple):
@@ -153,8 +153,9 @@ def enter(
     closure: Frame | None = None,
 ) -> Frame:
     """The frame of a call. Past the limit on depth it is a cut-off, and the frame of any call."""
-    if caller and call and caller.function is function and calls_by_name(call, function):
-        caller = _recursive(caller)
+    is_self_call = caller and call and caller.function is function and calls_by_name(call, function)
+    if is_self_call and caller and caller.call:
+        return with_recursion(caller, is_recursive=True)
     key = (function, call, caller, receiver, closure)
     module = module_of(function)
     frames: dict[Hashable, Frame] = module.project.frames
@@ -185,15 +186,15 @@ def calls_by_name(call: ast.Call, function: Callable) -> bool:
     return last_name(call.func) == getattr(function, "name", None)
 
 
-def _recursive(frame: Frame) -> Frame:
-    """The one frame for the outermost call of a recursion and all the calls inside it."""
-    outer = frame.caller
-    if frame.is_recursive or frame.call is None:
-        return frame
-    if outer and outer.function is frame.function and calls_by_name(frame.call, frame.function):
-        return outer
-    key = (frame.function, frame.call, outer, frame.receiver, frame.closure)
-    return _interned(key, frame.depth, is_recursive=True)
+def frame_of_self_call(call: ast.Call, caller: Frame | None, callee: Function) -> Frame:
+    """Binds the arguments of one call inside a recursion. No code is evaluated in it."""
+    return _interned((callee.node, call, caller, callee.receiver, callee.closure), _depth(caller))
+
+
+def with_recursion(frame: Frame, *, is_recursive: bool) -> Frame:
+    """A recursion has two frames: that of its outermost call, and one for all the calls inside."""
+    key = (frame.function, frame.call, frame.caller, frame.receiver, frame.closure)
+    return _interned(key, frame.depth, is_recursive=is_recursive)
 
 
 @per_file

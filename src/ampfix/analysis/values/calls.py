@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ampfix.analysis.queries import interprocedural, locally, query
-from ampfix.analysis.syntax.module import Module
+from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
@@ -36,6 +36,7 @@ from ampfix.analysis.values.abstract import (
     calls_by_name,
     distinct,
     enter,
+    frame_of_self_call,
     unknown,
 )
 from ampfix.analysis.values.providers import PROVIDERS
@@ -86,14 +87,18 @@ def targets(call: ast.Call, frame: Frame | None = None) -> list[Frame]:
     return [inner for callee in callees for inner in frames_into(callee, call, frame)]
 
 
-def recursive_calls(frame: Frame | None) -> list[Frame]:
-    """The calls of its own function that a recursive frame stands for."""
-    if frame is None or not frame.is_recursive:
-        return []
-    function = frame.function
+def self_calls(frame: Frame) -> Iterator[tuple[ast.Call, Function]]:
+    """The calls that a frame's function makes of itself."""
+    for call in _calls_of_own_name(frame.function):
+        for callee in origins.origin(call.func, frame):
+            if isinstance(callee, Function) and callee.node is frame.function:
+                yield call, callee
+
+
+@per_file
+def _calls_of_own_name(function: Callable) -> list[ast.Call]:
     own = (node for node in walk_running(function) if isinstance(node, ast.Call))
-    named = (call for call in own if calls_by_name(call, function))
-    return [inner for call in named for inner in targets(call, frame) if inner.function is function]
+    return [call for call in own if calls_by_name(call, function)]
 
 
 def explicit_parameters(frame: Frame) -> list[ast.arg]:
@@ -135,7 +140,8 @@ def parameter_values(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]
     function = function_of(parameter)
     assert function
     cls = class_of(function)
-    for inner in recursive_calls(frame):
+    for call, callee in self_calls(frame) if frame and frame.is_recursive else ():
+        inner = frame_of_self_call(call, frame, callee)
         yield from origins.bound(parameter, inner)
     if frame and frame.receiver and parameters(function)[:1] == [parameter]:
         yield frame.receiver

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ampfix.analysis.library.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENCES, TAKERS
 from ampfix.analysis.queries import interprocedural, locally, query
 from ampfix.analysis.syntax.nodes import (
+    Callable,
     argument,
     inner_scope,
     last_name,
@@ -155,7 +156,7 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
             if key is Wildcard.SLICE:
                 return (whole,)
             if isinstance(whole, Generator):
-                return tuple(_yielded(whole.frame))
+                return _yielded(whole.frame.function, whole.frame)
             return _contents(whole.node, whole, key)
         case AllocationSite(node=ast.Call() as call):
             if whole.api == APPLIED:
@@ -177,10 +178,13 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
     return found or _part(whole, key, subscript)
 
 
-def _yielded(frame: Frame) -> Iterator[Value]:
-    for node in inner_scope(frame.function).yields:
+@query()
+def _yielded(function: Callable, frame: Frame) -> Values:
+    found: list[Value] = []
+    for node in inner_scope(function).yields:
         values = origins.origin(node.value, frame)
-        yield from values if isinstance(node, ast.Yield) else items(values, Wildcard.EACH)
+        found += values if isinstance(node, ast.Yield) else items(values, Wildcard.EACH)
+    return distinct(found, function)
 
 
 def _part(whole: Value, key: Key, subscript: ast.Subscript | None) -> Values:

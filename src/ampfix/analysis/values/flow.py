@@ -40,6 +40,7 @@ from ampfix.analysis.values.abstract import (
     Path,
     Wildcard,
     frame_of,
+    with_recursion,
 )
 from ampfix.analysis.values.abstract import Use as Use
 from ampfix.analysis.values.loop_keys import LoopKeys
@@ -356,10 +357,12 @@ class Flow:
         if function is None or (self.within and function is self.within.function):
             return
         frame = frame_of(function, use.frame)
-        if frame and frame.call:
-            for returning in (frame, *calls.recursive_calls(frame)):
-                assert returning.call
-                self.push(Use(returning.call, use.path, returning.caller, use.mark))
+        if frame and frame.is_recursive:
+            for caller in (frame, with_recursion(frame, is_recursive=False)):
+                for call, _ in calls.self_calls(frame):
+                    self.push(Use(call, use.path, caller, use.mark))
+        elif frame and frame.call:
+            self.push(Use(frame.call, use.path, frame.caller, use.mark))
         elif not library_flow.through_protocol(self, use, function):
             self._return_to_all(use, function, frame)
 
