@@ -194,3 +194,18 @@ def test_black_gets_the_parentheses_that_ruff_leaves_out(tmp_path):
     text = f"{HEAD}\n\ndef f():\n    return {CALL}, 1\n"
     files = {"a.py": text, "pyproject.toml": "[tool.black]\nline-length = 64\n"}
     assert migrated(tmp_path, files)["a.py"].endswith(".float()),\n        1,\n    )\n")
+
+
+@pytest.mark.parametrize(
+    ("head", "user", "kept"),
+    [
+        ("", "", "import torch\nfrom torch import nn\n"),
+        ("import os\n", "", "import os\nimport torch\nfrom torch import float64, nn\n"),
+        ("", "from train import float64\n", "import torch\nfrom torch import float64, nn\n"),
+    ],
+)
+def test_an_import_goes_with_its_last_use(tmp_path, head, user, kept):
+    body = "\nout = nn.Linear(4, 2)(torch.ones(4, dtype={}))\n"
+    text = f"{head}import torch\nfrom torch import float64, nn\n{body.format('float64')}"
+    files = migrated(tmp_path, {"train.py": text, "user.py": user})
+    assert files["train.py"] == kept + body.format("torch.float32")

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from functools import partial
 
+from ampfix.analysis.frameworks.start_up import loaded
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
@@ -55,19 +56,6 @@ def entry_files(project: Project, *words: str) -> list[str]:
     named = {path for word in words for path in project.mentioning(word)}
     users = closure(named, project.imports.importers)
     return sorted(path for path in users if may_be_run(project, path))
-
-
-def loaded(statement: ast.Import | ast.ImportFrom) -> Iterator[Module]:
-    """The repository's modules that an import runs."""
-    module = module_of(statement)
-    imports = module.project.imports
-    names = [alias.name for alias in statement.names]
-    if isinstance(statement, ast.ImportFrom):
-        base = imports.find(module.path, statement.module or "", statement.level)
-        stems = [] if base is None else [base, *(f"{base}/{name}".lstrip("/") for name in names)]
-    else:
-        stems = [stem for name in names if (stem := imports.find(module.path, name)) is not None]
-    return module.project.modules(imports.files[stem] for stem in stems if stem in imports.files)
 
 
 def _bound_methods(project: Project) -> dict[str, list[ast.expr]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ampfix.analysis.frameworks import gpu_choice
+from ampfix.analysis.frameworks.start_up import loaded
 from ampfix.analysis.syntax.control_flow import branches_to, precedes
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.nodes import (
@@ -20,7 +21,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.values.names import imported_names
 from ampfix.codemods.enable_amp import keras_programs, switches
-from ampfix.codemods.enable_amp.entry_points import entered, loaded, running_calls
+from ampfix.codemods.enable_amp.entry_points import entered, running_calls
 from ampfix.codemods.enable_amp.keras_programs import Program
 from ampfix.codemods.enable_amp.switches import Switch
 from ampfix.edits.helpers import first_code, helper

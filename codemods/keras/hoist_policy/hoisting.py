@@ -1,7 +1,7 @@
 """Where a policy call belongs: outside which loops, and above which model."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from ampfix.analysis.frameworks.keras.policy import mixed_policy, policy_names
 from ampfix.analysis.library import tensorflow as table
@@ -90,7 +90,7 @@ def _is_probe(loop: Loop) -> bool:
     return False
 
 
-def _running(statements: Iterator[ast.stmt]) -> list[ast.stmt]:
+def running(statements: Iterable[ast.stmt]) -> list[ast.stmt]:
     return [s for s in statements if not isinstance(s, Def | ast.ClassDef)]
 
 
@@ -102,14 +102,14 @@ def _mentions(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
 
 def model_built_before(start: ast.stmt) -> ast.stmt | None:
     """The first statement of a model that is built before `start` and is the one used after it."""
-    later = [start, *_running(statements_after(start))]
+    later = [start, *running(statements_after(start))]
     made = [value for statement in later for value in _layers_made(statement)]
     wholes = [value for value in made if graph.is_model(value)]
     if wholes and any(getattr(value, "api", "") not in graph.MODELS for value in made):
         return None
     needed = {name for statement in later for name in _mentions(statement, ast.Load)}
     first = None
-    for statement in _running(statements_before(start)):
+    for statement in running(statements_before(start)):
         if _changes_policy(statement, start):
             break
         written = _mentions(statement, ast.Store)
@@ -123,7 +123,7 @@ def model_built_before(start: ast.stmt) -> ast.stmt | None:
 def built_by_caller(call: ast.Call) -> ast.stmt | None:
     """A model that exists before the function that sets the policy is even called."""
     function = function_of(call)
-    if function is None or any(map(builds_model, _running(statements_after(call)))):
+    if function is None or any(map(builds_model, running(statements_after(call)))):
         return None
     found = [model_built_before(statement_of(f.call)) for f in calls.callers(function) if f.call]
     return found[0] if found and all(found) else None
@@ -150,7 +150,7 @@ def is_dropped(made: ast.Call) -> bool:
 
 def only_model_is_loaded(call: ast.Call) -> ast.Call | None:
     """The call that loads the model, if the code round a policy call builds none of its own."""
-    around = _running(statements_before(call)) + _running(statements_after(call))
+    around = running(statements_before(call)) + running(statements_after(call))
     if any(map(builds_model, around)):
         return None
     return next(filter(None, map(_loads_model, around)), None)

@@ -2,9 +2,10 @@
 
 import ast
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.keras.generations import keras_line
+from ampfix.analysis.frameworks.start_up import loaded
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.names import words
@@ -19,7 +20,6 @@ from ampfix.analysis.syntax.control_flow import (
 )
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
-    Def,
     ancestors,
     children,
     function_of,
@@ -31,7 +31,7 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.values import calls, classes, containers, names
+from ampfix.analysis.values import calls, classes, containers
 from ampfix.analysis.values.abstract import (
     APPLIED,
     AllocationSite,
@@ -39,7 +39,6 @@ from ampfix.analysis.values.abstract import (
     Function,
     Instance,
     Library,
-    Package,
     Part,
     Value,
     Wildcard,
@@ -48,6 +47,7 @@ from ampfix.analysis.values.abstract import (
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.origins import api, is_none, origin
+from ampfix.codemods.keras.hoist_policy.hoisting import running
 
 _RUNS = table.MODEL_RUNS | table.MODEL_PREDICTS | {"GradientTape"}
 _REBUILDERS = words("from_config deserialize deserialize_keras_object eval exec import_module")
@@ -69,19 +69,11 @@ def _sites(policy: ast.Call) -> list[ast.Call]:
 
 def _imported(statement: ast.AST) -> Iterator[Module]:
     imports = (n for n in walk_running(statement) if isinstance(n, ast.Import | ast.ImportFrom))
-    for node in filter(exists_at_run_time, imports):
-        values: list[Value] = [value for alias in node.names for value in names.imported(alias)]
-        values += [names.import_source(node)] if isinstance(node, ast.ImportFrom) else []
-        packages = (value for value in values if isinstance(value, Package))
-        yield from filter(None, map(names.module_behind, packages))
+    return (module for node in filter(exists_at_run_time, imports) for module in loaded(node))
 
 
 def _top_level(module: Module) -> list[ast.stmt]:
     return [statement for statement in module.tree.body if not is_main_guard(statement)]
-
-
-def _running(statements: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
-    return (statement for statement in statements if not isinstance(statement, Def | ast.ClassDef))
 
 
 @query()
@@ -93,10 +85,10 @@ def _later_code(policy: ast.Call) -> tuple[ast.AST, ...]:
         statement_of(site) for site in sites if not isinstance(parent(site), ast.Expr | ast.Assign)
     ]
     starts += filter(None, map(outermost_loop, sites))
-    starts += (statement for site in sites for statement in _running(statements_after(site)))
+    starts += (statement for site in sites for statement in running(statements_after(site)))
 
     def successors(code: ast.AST) -> Iterator[ast.AST]:
-        yield from (s for module in _imported(code) for s in _running(_top_level(module)))
+        yield from (s for module in _imported(code) for s in running(_top_level(module)))
         named = (n for n in walk_running(code) if isinstance(n, ast.Name | ast.Attribute))
         values = [v for node in named if isinstance(node.ctx, ast.Load) for v in origin(node)]
         values += containers.items([*filter(containers.is_container, values)], Wildcard.ANY)

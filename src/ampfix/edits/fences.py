@@ -22,15 +22,15 @@ from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.origins import api
 from ampfix.edits.spelling import quoted, spell
 from ampfix.errors import EditError
+from ampfix.sources.passage import spliced
 from ampfix.sources.source import Edit
 
 
 def edited_text(node: ast.AST, changes: list[Edit]) -> str:
-    code, at, parts = module_of(node).source.code, start_of(node), []
-    for edit in sorted(changes, key=lambda edit: (edit.start, edit.end)):
-        parts += [code[at : edit.start].decode(), edit.text]
-        at = edit.end
-    return "".join([*parts, code[at : end_of(node)].decode()])
+    code, at = module_of(node).source.code, start_of(node)
+    ordered = sorted(changes, key=lambda edit: (edit.start, edit.end))
+    splices = ((edit.start - at, edit.end - at, edit.text.encode()) for edit in ordered)
+    return spliced(code[at : end_of(node)], splices).decode()
 
 
 def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, tuple[Edit, ...]]:

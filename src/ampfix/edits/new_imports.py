@@ -3,7 +3,7 @@
 import ast
 import re
 
-from ampfix.analysis.frameworks.start_up import choosing_files, makes_choice
+from ampfix.analysis.frameworks.start_up import choosing_files, loaded, makes_choice
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
@@ -16,8 +16,6 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
     text,
 )
-from ampfix.analysis.values import names
-from ampfix.analysis.values.abstract import Package
 from ampfix.edits.arguments import insert_item_after, insert_item_before
 from ampfix.edits.statements import begins_line, insert_after, insert_before
 from ampfix.sources.source import Edit
@@ -99,9 +97,10 @@ def _first_safe_place(module: Module, earlier: list[ast.stmt], package: str) -> 
     own = [statement for statement in module.tree.body if _chooses(statement)]
     pending = choosers - users - {module.path}
     for statement in (s for s in earlier if pending and isinstance(s, _Import)):
-        if loaded := pending & closure(_files_of(statement), project.imports.imported):
+        files = [module.path for module in loaded(statement)]
+        if reached := pending & closure(files, project.imports.imported):
             own.append(statement)
-            pending -= loaded
+            pending -= reached
     may_choose_late = any(
         _is_deferred(other) for other in project.modules(sorted(choosers - users))
     )
@@ -116,19 +115,12 @@ def _is_deferred(module: Module) -> bool:
     return any(_chooses(s) for s in module.tree.body if isinstance(s, Def | ast.ClassDef))
 
 
-def _files_of(statement: ast.Import | ast.ImportFrom) -> list[str]:
-    values = [value for alias in statement.names for value in names.imported(alias)]
-    values += [names.import_source(statement)] if isinstance(statement, ast.ImportFrom) else []
-    files = module_of(statement).project.imports.files
-    return [files[v.stem] for v in values if isinstance(v, Package) and v.stem in files]
-
-
 def _chooses_first(module: Module) -> bool:
     """Whether a file has made its choices by the time that it imports any of the repository."""
     body = module.tree.body
     last = max((number for number, s in enumerate(body) if _chooses(s)), default=0)
     imports = (node for s in body[:last] for node in ast.walk(s) if isinstance(node, _Import))
-    return not _is_deferred(module) and not any(map(_files_of, imports))
+    return not _is_deferred(module) and not any(m for node in imports for m in loaded(node))
 
 
 def add_local_import(at: ast.AST, line: str) -> list[Edit]:

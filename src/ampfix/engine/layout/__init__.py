@@ -5,11 +5,13 @@ finding depends on it. Only statements that differ from the user's own text can 
 """
 
 import re
+from collections import Counter
 from contextlib import suppress
 from functools import cache, cached_property
 
 from ampfix.analysis.frameworks.start_up import imports_a_choice
 from ampfix.analysis.project import Repository
+from ampfix.analysis.syntax.imports import closure
 from ampfix.engine.layout import ruff, wrapping
 from ampfix.engine.layout.drafts import Draft
 from ampfix.engine.layout.styles import BLACK_WIDTH, Style, style_of
@@ -26,6 +28,7 @@ _TELLING_LINES = 40
 """A shorter file may keep to a style by chance, so only a stated style holds for it."""
 _USUAL_LIMITS = (79, 80, BLACK_WIDTH, 100, 120)
 _MAX_WIDTH = 320
+_WORD = re.compile(rb"\w+")
 _IMPORT = re.compile(rb"\s*(?:import|from)\s+([\w.]+)")
 
 
@@ -45,13 +48,22 @@ class Layout:
         if self._repository.workspace.sources.get(edited.path, edited) is edited:
             return edited.data
         file = self._file(edited.path)
-        for step in (file.sort_imports, file.lay_out):
+        for step in (file.drop_imports, file.sort_imports, file.lay_out):
             # What a magic or an odd encoding keeps from being laid out stays as the rule wrote it.
             with suppress(EditError, UnreadableError):
                 edits = [Edit(edited.path, a, b, text.decode()) for a, b, text in step(edited)]
                 result = edited.apply(edits)
                 edited = edited if edits and result.compile_error() else result
         return edited.data
+
+
+def _changed_lines(source: Source, code: bytes) -> list[Splice]:
+    old, rows = source.code.splitlines(keepends=True), code.splitlines(keepends=True)
+    return [
+        (source.offset(gone.start + 1, 0), source.offset(gone.stop + 1, 0), text)
+        for gone, added in runs(old, rows, equal=False)
+        for text in [b"".join(rows[added.start : added.stop])]
+    ]
 
 
 class _File:
@@ -103,6 +115,23 @@ class _File:
         fitting = (n for n in _USUAL_LIMITS if not wrapping.long_lines(self.source.python, n))
         return next(fitting, None)
 
+    def drop_imports(self, edited: Source) -> list[Splice]:
+        """If the file had no unused import, it loses those whose last use a fix has replaced."""
+        if edited.is_notebook or edited.path.endswith("__init__.py"):
+            return []
+        original, repository = self.source.code, self._repository
+        before, after = (Counter(_WORD.findall(code)) for code in (original, edited.code))
+        imports = (line.text for line in self.lines if _IMPORT.match(line.text))
+        imported = Counter(word for text in imports for word in _WORD.findall(text))
+        idle = [word for word, count in imported.items() if after[word] <= count < before[word]]
+        users = closure([edited.path], repository.imports.importers) - {edited.path} if idle else ()
+        sources = repository.workspace.sources
+        if not idle or any(word in sources[path].code for path in users for word in idle):
+            return []
+        if ruff.without_unused_imports(original) != original:
+            return []
+        return _changed_lines(edited, ruff.without_unused_imports(edited.code) or edited.code)
+
     def sort_imports(self, edited: Source) -> list[Splice]:
         """If the file's imports were in order, new ones take their places among them."""
         if edited.is_notebook or not (self.style.sorts_imports or self.formatting):
@@ -120,13 +149,7 @@ class _File:
             tops = (line for line in new if not indentation(line.text))
             late = (n for n in tops if n.text.split()[1].partition(b".")[0] not in loaded)
             code = spliced(code, [(line.end, line.end, b"  # isort: skip") for line in late])
-        old = edited.code.splitlines(keepends=True)
-        rows = (ruff.with_sorted_imports(code, options) or code).splitlines(keepends=True)
-        return [
-            (edited.offset(gone.start + 1, 0), edited.offset(gone.stop + 1, 0), text)
-            for gone, added in runs(old, rows, equal=False)
-            for text in [b"".join(rows[added.start : added.stop])]
-        ]
+        return _changed_lines(edited, ruff.with_sorted_imports(code, options) or code)
 
     def lay_out(self, edited: Source) -> list[Splice]:
         if self.limit is None:

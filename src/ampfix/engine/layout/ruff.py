@@ -49,3 +49,7 @@ def formatted(code: bytes, options: Options) -> bytes | None:
 
 def with_sorted_imports(code: bytes, options: Options) -> bytes | None:
     return _run(code, "check", "--select=I001", "--fix-only", *_arguments(options))
+
+
+def without_unused_imports(code: bytes) -> bytes | None:
+    return _run(code, "check", "--select=F401", "--fix-only")
