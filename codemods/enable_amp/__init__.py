@@ -104,7 +104,7 @@ def _keras(program: keras_programs.Program, precision: str) -> Outcome:
             keras_programs.require_scalable(program)
         files = list(keras_files.life_cycle(program, precision))
         toggle, setting = set_policy(program, policy)
-        fix = Fix.of(files, setting, previews.widen(program.calls), changes_float32=True)
+        fix = Fix.of(files, previews.widen(program.calls), setting, changes_float32=True)
     except EditError as error:
         return refused(at, error, trains)
     evidence = [(program.maker, "layers read the policy when they are made")]

@@ -19,7 +19,8 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import AllocationSite, Instance
-from ampfix.analysis.values.calls import method_calls, receiver, statement_call
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver, statement_call
+from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.origins import api, is_none, origin
 from ampfix.codemods.enable_amp.entry_points import modules_with
 from ampfix.edits.arguments import insert_item_before, set_keyword
@@ -90,6 +91,24 @@ def keep(call: ast.Call, scaler: str) -> list[Edit]:
     return (
         set_keyword(passed[0], name, state) if passed and api(passed[0]) == "builtins.dict" else []
     )
+
+
+def takes_new_entry(saved: list[ast.Call]) -> bool:
+    """Not if the optimizer may be restored by code that goes through all of a file's entries."""
+    if not saved or any(map(_source, saved)):
+        return True
+    modules = modules_with(module_of(saved[0]).project, "load")
+    loads = (call for module in modules for call, _ in library_calls(module, "torch.load"))
+    return not any(_reads_all(use.node) for call in loads for use in uses(call) if not use.path)
+
+
+def _reads_all(entries: ast.AST) -> bool:
+    match parent(entries):
+        case ast.Attribute(attr="items" | "values" | "keys") | ast.keyword(arg=None):
+            return True
+        case ast.For(iter=iterated) | ast.comprehension(iter=iterated):
+            return iterated is entries
+    return False
 
 
 def sites(optimizer: ast.expr) -> Iterator[ast.Call]:

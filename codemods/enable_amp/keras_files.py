@@ -50,6 +50,7 @@ _WRITERS = (
     "coremltools.convert",
     "tensorflowjs.converters.save_keras_model",
 )
+_PICKLERS = ("pickle.dump", "pickle.dumps", "joblib.dump", "cloudpickle.dump", "dill.dump")
 _CHECKPOINT = "tensorflow.train.Checkpoint"
 _CHECKPOINT_METHODS = ("save", "write", "restore", "read", "restore_or_initialize")
 _INSPECTORS = ("getattr", "setattr", "hasattr", "isinstance", "type", "serialize")
@@ -104,6 +105,8 @@ def _written(program: Program, has_state: bool) -> Iterator[tuple[ast.Call, ast.
             if not name.startswith("keras.") and (is_traced or not _is_model(model, program)):
                 raise EditError(f"what {cite(call)} exports would not be float32. {_ELSEWHERE}")
             yield call, model
+        elif name in _PICKLERS and call.args and _is_model(call.args[0], program):
+            yield call, call.args[0]
         elif name.startswith(CONVERTERS):
             yield from _converted(call, program)
         elif owner and not name and last_name(call.func) in methods and _is_model(owner, program):

@@ -194,6 +194,8 @@ class LoopEditor:
                 saved.append(call)
             else:
                 self.unsaved = call
+        if not checkpoints.takes_new_entry(saved):
+            saved, self.unsaved = [], saved[0]
         holder = holder_of(
             training, optimizers, [c for c in saved if checkpoints.keep(c, "scaler")]
         )

@@ -246,10 +246,25 @@ def _exits(span: list[ast.stmt], update: str) -> Iterator[Edit]:
                 yield from edits.insert_before(node, [update])
 
 
+def _share_an_update(groups: list[list[ast.Call]]) -> bool:
+    """Whether each optimizer steps once, in a block that always runs from the first to the last."""
+    own = [step for group in groups for step in group]
+    statements = [_with_guard(_statement(step)) for step in own]
+    block = block_of(statements[0])
+    may_repeat = len({*map(text, own)}) < len(own) or any(map(_own_loop, own))
+    if may_repeat or not all(statement in block for statement in statements):
+        return False
+    span = block[block.index(statements[0]) : block.index(statements[-1])]
+    taken = filter(steps.is_step, reachable_calls(*span))
+    return not has_jump(span) and all(step in own for step in taken)
+
+
 def step_edits(training: Training, scaler: str) -> Iterator[Edit]:
     """Raises `EditError`, with the reason, where scaling would change what the program does."""
     settled: set[ast.AST] = set()
-    for group in _groups(training):
+    groups = list(_groups(training))
+    is_joint = _share_an_update(groups)
+    for group in groups:
         first, last = (_with_guard(_statement(step)) for step in (group[0], group[-1]))
         block, after = block_of(last), [f"{scaler}.update()"]
         readers = [s for s in (*_after_gradients(last), last) if any(steps.gradient_reads(s))]
@@ -260,7 +275,8 @@ def step_edits(training: Training, scaler: str) -> Iterator[Edit]:
         for step in group:
             yield from _adapt_wrapper(step, after)
             yield from scalers.step(step, scaler, _owner(step))
-        yield from edits.insert_after(last, after)
+        after = after[1:] if is_joint and group is not groups[-1] else after
+        yield from edits.insert_after(last, after) if after else ()
         later = block[block.index(last) + 1 :]
         for statement in (*readers, *later):
             if statement in later and steps.trains(statement):

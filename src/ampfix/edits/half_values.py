@@ -19,8 +19,10 @@ _TO_FLOAT32 = '''
                 value[key] = {self}(value[key])
         elif isinstance(value, (list, tuple)):
             return getattr(value, "_make", type(value))(map({self}, value))
-        elif hasattr(value, "__dataclass_fields__") or isinstance(
-            value, {torch}.distributions.Distribution
+        elif (
+            hasattr(value, "__dataclass_fields__")
+            or isinstance(value, {torch}.distributions.Distribution)
+            or type(value).__name__.endswith("Namespace")
         ):
             {self}(getattr(value, "__dict__", None))
         return value

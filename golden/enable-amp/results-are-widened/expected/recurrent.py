@@ -14,8 +14,10 @@ def to_float32(value):
             value[key] = to_float32(value[key])
     elif isinstance(value, (list, tuple)):
         return getattr(value, "_make", type(value))(map(to_float32, value))
-    elif hasattr(value, "__dataclass_fields__") or isinstance(
-        value, torch.distributions.Distribution
+    elif (
+        hasattr(value, "__dataclass_fields__")
+        or isinstance(value, torch.distributions.Distribution)
+        or type(value).__name__.endswith("Namespace")
     ):
         to_float32(getattr(value, "__dict__", None))
     return value

@@ -13,7 +13,6 @@ def epoch(G, D, og, od, steps=20, *, scaler):
         od.zero_grad()
         scaler.scale(d).backward()
         scaler.step(od)
-        scaler.update()
         with torch.autocast(next(G.parameters()).device.type, dtype=torch.float16, enabled=USE_AMP):
             g = nn.functional.softplus(-D(fake)).mean()
         og.zero_grad()

@@ -18,7 +18,6 @@ for x, y in batches:
     critic_sgd.zero_grad()
     scaler.scale(critic_loss).backward()
     scaler.step(critic_sgd)
-    scaler.update()
 
     with torch.autocast(next(model.parameters()).device.type, dtype=torch.float16, enabled=USE_AMP):
         model_loss = -0.05 * critic(fake).mean()

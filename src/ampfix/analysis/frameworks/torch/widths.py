@@ -45,6 +45,7 @@ from ampfix.analysis.values.abstract import (
     Part,
     Unknown,
     Value,
+    whole_of,
 )
 from ampfix.analysis.values.origins import is_none, is_opaque, library_names, origin
 
@@ -115,7 +116,12 @@ class _Autocast(Dtypes):
 
     def expression(self, node: ast.AST, frame: Frame | None) -> Facts:
         found = super().expression(node, frame)
-        if any(map(_is_widened_if_half, origin(node, frame))):
+        values = origin(node, frame)
+        wholes = tuple(whole_of(value) for value in values if isinstance(value, Part))
+        if len(wholes) == len(values) and any(getattr(v, "api", "") == APPLIED for v in wholes):
+            # A field of what an unseen model returns is widened with the whole result.
+            values = wholes
+        if any(map(_is_widened_if_half, values)):
             return tuple(fact for fact in found if fact.dtype not in HALVES)
         return found
 
