@@ -2,12 +2,15 @@
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.control_flow import in_order, precedes
+from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import (
+    ancestors,
     argument,
     block_of,
     call_of,
@@ -73,7 +76,7 @@ def _named(given: ast.expr | None) -> Device | None:
 
 
 def _moved_to(call: ast.Call, at: ast.stmt) -> Device | None:
-    is_sure = any(contains(statement, at) for statement in block_of(statement_of(call)))
+    is_sure = not {at, *ancestors(at)}.isdisjoint(block_of(statement_of(call)))
     if last_name(call.func) == "cuda":
         plain = not any(isinstance(n, ast.IfExp) for n in ast.walk(statement_of(call)))
         return Device('"cuda"') if is_sure and plain else None
@@ -111,16 +114,32 @@ def is_visible(node: ast.expr, at: ast.stmt) -> bool:
 
 def _is_bound_for(binding: ast.AST, at: ast.stmt) -> bool:
     """A name that is bound under the main guard is not there for the rest of the file."""
-    tops = module_of(at).tree.body
-    top = next(statement for statement in tops if contains(statement, binding))
+    top = next(n for n in (binding, *ancestors(binding)) if isinstance(parent(n), ast.Module))
     return contains(top, at) or "__main__" not in text(getattr(top, "test", binding))
+
+
+@per_file
+def _marked_networks(home: ast.AST) -> set[str]:
+    """What a function, or a file outside its functions, treats as a network."""
+    module = module_of(home)
+    marks = (n for name in ("parameters", "train", "eval") for n in module.attributes.get(name, ()))
+    return {text(mark.value) for mark in marks if (function_of(mark) or module.tree) is home}
+
+
+@per_file
+def _moves(tree: ast.Module) -> dict[str, list[ast.Call]]:
+    """The calls of `.to()` and `.cuda()`, by the text of their receivers and targets."""
+    found = defaultdict(list)
+    for call in method_calls(module_of(tree), "to", "cuda"):
+        targets = getattr(statement_of(call), "targets", ())
+        for node in filter(None, (receiver(call), *targets)):
+            found[text(node)].append(call)
+    return found
 
 
 def _network_of(call: ast.Call) -> ast.expr | None:
     """`model`, for `model(x)` and `model.encode(x)`, if it is known to be a module."""
-    module = module_of(call)
-    marks = (n for name in ("parameters", "train", "eval") for n in module.attributes.get(name, ()))
-    marked = {text(mark.value) for mark in marks if function_of(mark) is function_of(call)}
+    marked = _marked_networks(function_of(call) or module_of(call).tree)
     for node in (call.func, receiver(call)):
         if node and is_simple(node):
             values = origin(node)
@@ -160,11 +179,10 @@ def _candidates(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device | None
     applied = list(filter(applies_network, calls))
     models = [model for call in applied if (model := _network_of(call))]
     yield from (_moved_to(call, at) for call in calls)
-    wanted = {text(model) for model in models}
-    for call in method_calls(module_of(at), "to", "cuda"):
+    moves = _moves(module_of(at).tree)
+    for call in in_order(dict.fromkeys(c for model in models for c in moves.get(text(model), ()))):
         targets = getattr(statement_of(call), "targets", ())
-        named = {text(node) for node in (receiver(call), *targets) if node}
-        if named & wanted and all(is_visible(node, at) for node in targets or [call.func]):
+        if all(is_visible(node, at) for node in targets or [call.func]):
             yield _moved_to(call, at)
     yield from _in_scope(at)
     yield from (Device("next({}.parameters()).device.type", model) for model in models)

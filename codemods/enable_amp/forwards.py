@@ -10,6 +10,7 @@ from ampfix.analysis.syntax.definitions import reads_in
 from ampfix.analysis.syntax.nodes import (
     Def,
     Loop,
+    ancestors,
     block_of,
     call_of,
     enclosing,
@@ -230,7 +231,9 @@ def _regions(block: list[ast.stmt], feeding: list[ast.stmt]) -> Iterator[Block]:
     run: list[ast.stmt] = []
     length = 0
     source = module_of(block[0]).source
-    for statement in block:
+    holders = {node for statement in feeding for node in (statement, *ancestors(statement))}
+    held = [number for number, statement in enumerate(block) if statement in holders]
+    for statement in block[held[0] : held[-1] + 1] if held else ():
         fed = [leaf for leaf in leaves(statement) if leaf in feeding]
         joins = (run or fed) and _may_join(statement, feeding, {n for s in run for n in _stores(s)})
         cells = {source.cell_at(source.offset(s.lineno, 0)) for s in (*run[:1], statement)}

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -235,7 +236,8 @@ def _flushes(loop: ast.AST) -> Iterator[ast.Call]:
 
 def trainings(module: Module) -> list[Training]:
     """A lone backward pass, as for a saliency map, is no training."""
-    found: list[Training] = []
+    found: dict[Training, None] = {}
+    touching: dict[ast.AST, list[Training]] = defaultdict(list)
     for backward in filter(is_backward, method_calls(module, "backward")):
         home = home_of(backward)
         is_foreign = any(last_name(call.func) in LOOKALIKE_METHODS for call in own_calls(home))
@@ -245,9 +247,12 @@ def trainings(module: Module) -> list[Training]:
         if not steps and not _updates_by_hand(home):
             continue
         backwards = {backward}
-        for other in [t for t in found if home in t.homes or steps & {*t.steps}]:
-            found.remove(other)
+        for other in {t for node in (home, *steps) for t in touching[node] if t in found}:
+            del found[other]
             backwards |= {*other.backwards}
             steps |= {*other.steps}
-        found.append(Training(tuple(in_order(backwards)), tuple(in_order(steps))))
+        training = Training(tuple(in_order(backwards)), tuple(in_order(steps)))
+        found[training] = None
+        for node in (*training.homes, *steps):
+            touching[node].append(training)
     return sorted(found, key=lambda training: position(training.backwards[0]))
