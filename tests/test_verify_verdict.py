@@ -92,6 +92,9 @@ def test_what_is_off_fails(run, said):
 @pytest.mark.parametrize(
     "run",
     [
+        pytest.param(
+            trained(readings=[Reading("state", "a", 1, 1, step=21)]), id="rounded after training"
+        ),
         pytest.param(trained(bias=(1e-4, 1e-9)), id="a gradient that is zero but for rounding"),
         pytest.param(trained(change=0.3, skipped=[1]), id="an update from another batch"),
         pytest.param(trained(readings=series("layer", [0.01, 0.5, 0.01])), id="one odd call"),

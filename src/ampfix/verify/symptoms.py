@@ -73,6 +73,8 @@ def missing_updates(run: Run, wide: Run) -> Iterator[Symptom]:
 def wrong_readings(run: Run) -> list[Reading]:
     """The values that are usually too far off, in the order in which they were first made."""
     typical = [r for r in comparison.typical(run.shadowed.readings) if r.kind != "loss"]
+    if run.steps:  # Once the training is over, weights may be rounded for good.
+        typical = [r for r in typical if r.kind != "state" or r.step <= len(run.steps)]
     # An untrained model's scores all tie, so its choices say nothing once there are later ones.
     latest = {reading.series: reading.phase for reading in typical}
     kept = (r for r in typical if r.kind not in ("choice", "spread") or r.phase == latest[r.series])

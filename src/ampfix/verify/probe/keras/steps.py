@@ -67,10 +67,12 @@ class KerasSteps(OptimizerWatcher):
         weights = [w if hasattr(w, "grad") else owner for w, owner in zip(weights, owners)]
         for weight, grad in zip(weights, grads):
             self.checks.gradient(weight, grad.values if hasattr(grad, "dense_shape") else grad)
-        errors = self.checks.gradients(weights)
-        if self.tensors.sums_in_half() and any(len(owner.shape) > 1 for owner in owners):
-            return [error if len(w.shape) > 1 else None for w, error in zip(owners, errors)]
-        return errors
+        return self.checks.gradients(weights)
+
+    def _left_out(self, owners: Sequence[Any]) -> set[int]:
+        """The biases, where their gradients are summed in half and so are off in any model."""
+        vectors = {n for n, owner in enumerate(owners) if len(owner.shape) < 2}
+        return vectors if self.tensors.sums_in_half() and len(vectors) < len(owners) else set()
 
     def _begin(
         self, optimizer: Any, owners: Sequence[Any], grads: Any, weights: Any, scale: Any
@@ -78,7 +80,8 @@ class KerasSteps(OptimizerWatcher):
         """Returns a function that takes the weights after the step."""
         inner, count = inner_optimizer(optimizer), len(weights)
         known = self.updates.optimizer(inner, type(inner).__name__, owners)
-        layers, errors = self.updates.layers(owners), self._errors(owners, grads)
+        layers, left_out = self.updates.layers(owners), self._left_out(owners)
+        errors = [None if n in left_out else e for n, e in enumerate(self._errors(owners, grads))]
         at = next(iter(self.tensors.stack()), None)
         # Keras 3 unscales the gradients itself; in tf_keras the caller has.
         fixed = getattr(optimizer, "initial_scale", getattr(optimizer, "loss_scale_factor", None))
@@ -93,13 +96,15 @@ class KerasSteps(OptimizerWatcher):
             update.before = [arrays.sample(weight, SAMPLE) for weight in values[:count]]
             update.scale, update.errors = fixed if scale is None else float(values[-1]), errors
             sizes = dict(zip(present, map(arrays.norm, values[count:])))
+            sizes.update({n: 0 * size for n, size in sizes.items() if n in left_out})  # NaN stays.
             update.sizes = [sizes.get(n, 0.0) / (update.scale or 1) for n in range(count)]
             update.skipped = skips and not math.isfinite(sum(update.sizes))
             begun.append(update)
 
         def end(*values: Any) -> None:
             update = begun.popleft()
-            update.after = [arrays.sample(weight, SAMPLE) for weight in values]
+            after = (arrays.sample(weight, SAMPLE) for weight in values)
+            update.after = [update.before[n] if n in left_out else x for n, x in enumerate(after)]
             self.updates.take(known, update)
 
         self.tensors.when_computed(begin, list(map(self.as_tensor, given)))

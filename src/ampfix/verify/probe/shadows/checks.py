@@ -161,7 +161,7 @@ class Checks:
             return
         provenance = shadow.provenance
         if state in provenance.states:
-            lost = 1.0
+            lost = float(self.schedule.steps.has_optimizer)
             if (old := provenance.states[state]) is not None:
                 ours, theirs = (self.tensors.sample(x, SAMPLE) for x in (tensor, shadow.values))
                 lost = min(arrays.norm(ours - theirs) / (arrays.norm(theirs - old) or math.inf), 1)
