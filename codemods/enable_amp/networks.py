@@ -30,7 +30,7 @@ from ampfix.analysis.values.abstract import (
     whole_of,
 )
 from ampfix.analysis.values.call_graph import entered_functions, own_calls
-from ampfix.analysis.values.calls import frames_into, receiver, statement_call
+from ampfix.analysis.values.calls import frames_into, receiver, statement_call, targets
 from ampfix.analysis.values.origins import api, is_none, origin
 from ampfix.codemods.enable_amp.observed import calls_model
 
@@ -99,7 +99,7 @@ def applies_network(node: ast.AST) -> bool:
         return isinstance(node.op, ast.MatMult)
     if not isinstance(node, ast.Call):
         return False
-    if not origin(node.func) and calls_model(node):
+    if calls_model(node) and isinstance(node.func, ast.Name) and not (api(node) or targets(node)):
         return True  # Reading cannot see a class that comes from a registry.
     callees = list(filter(_is_network, origin(node.func)))
     if all(isinstance(callee, Part) and isinstance(callee.key, Field) for callee in callees):

@@ -169,8 +169,8 @@ class Repairer:
         left = {finding.message for finding in self.result.remaining}
         for refusal in (m for m in self._overruled if self.verdict.ok and m not in left):
             yield (
-                f"Reading alone would refuse the switch: {refusal.partition(': ')[2]} This run had "
-                "no such trouble; one that takes other branches may need the switch off."
+                f"Reading alone refuses the switch: {refusal.partition(': ')[2]} The run passes "
+                "with it, on the branches that it takes."
             )
         if self.verdict.ok and _has_little_half(self.verdict):
             share = percent(self.verdict.gain.half_share or 0)

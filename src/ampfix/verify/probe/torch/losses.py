@@ -27,8 +27,8 @@ class TorchLosses:
         self.by_hand: Callable[[Sequence[Any], Sequence[Any]], None] = lambda _w, _g: None
         """Takes the weights and gradients of a program that has no optimizer."""
         self.arrived = ByIdentity()
-        """The length of each weight's latest gradient, as its hooks left it."""
-        self._scale = 1.0
+        """The length of each weight's latest unscaled gradient, as its hooks left it."""
+        self._scale = self._pass_scale = 1.0
         self._unscaled: tuple[int, Any] | None = None
         self._in_backward = self._uses_backward = False
         self._graphs = 0
@@ -53,6 +53,7 @@ class TorchLosses:
         return [loss.detach() for loss in tensors_in(losses, self.torch.Tensor)]
 
     def _note_loss(self, losses: Any) -> None:
+        self._pass_scale = self._scale
         # An optimizer may call its closure many times in a step. The first loss is the step's.
         if self.in_step and self.closure_ran:
             return
@@ -87,7 +88,7 @@ class TorchLosses:
         def take(weight: Any, gradients: Any) -> None:
             self.checks.gradient(weight, gradients[0])
             with self.checks.schedule.paused(), contextlib.suppress(Exception):
-                self.arrived.put(weight, self.tensors.norm(gradients[0]))
+                self.arrived.put(weight, self.tensors.norm(gradients[0]) / self._pass_scale)
 
         # Inside a checkpoint, its inputs are leaves too, and their gradients go on from there.
         hooks = [

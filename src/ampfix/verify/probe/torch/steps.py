@@ -129,7 +129,6 @@ class TorchSteps:
         with self.checks.schedule.paused():
             update.sizes = [0.0 if g is None else self.tensors.norm(g) for g in gradients]
         update.layers = self.updates.layers(weights)  # A closure may hold the first call.
-        arrived = math.hypot(*(self.losses.arrived.pop(id(weight), 0.0) for weight in weights))
-        update.after_hooks = arrived / (update.scale or 1)
+        update.after_hooks = math.hypot(*(self.losses.arrived.pop(id(w), 0.0) for w in weights))
         update.errors = self.checks.gradients(weights)
         self.updates.take(self.updates.optimizer(owner, kind, weights), update)
