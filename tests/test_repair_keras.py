@@ -113,3 +113,32 @@ def test_a_handed_tape_is_scaled_with_its_clip_and_a_metric_gets_float32(tmp_pat
     ):
         assert edit in report["patch"]
     assert report["gain"]["half_share"] == 1
+
+
+RESCALED = """
+    import keras
+    import numpy as np
+    from keras import ops
+
+
+    class Bounded(keras.Layer):
+        def build(self, shape):
+            self.kernel = self.add_weight(shape=(shape[-1], 8))
+
+        def call(self, x):
+            self.kernel.assign(self.kernel * 0.9999)
+            return ops.matmul(x, self.kernel)
+
+
+    model = keras.Sequential([keras.Input((8,)), Bounded(), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(np.random.rand(64, 8), np.random.rand(64, 1), batch_size=8, verbose=0)
+"""
+
+
+def test_a_kernel_that_is_written_back_stays_float32_and_its_layer_stays_in_half(tmp_path):
+    need("keras", "tensorflow")
+    write(tmp_path, {"train.py": RESCALED})
+    report = repair(tmp_path, "--dry-run")
+    assert "self.add_weight(shape=(shape[-1], 8), autocast=False)" in report["patch"]
+    assert report["gain"]["half_share"] > 0.8

@@ -18,6 +18,7 @@ from ampfix.repair.layers import Layers
 from ampfix.repair.regions import Regions
 from ampfix.repair.remedies import Remedy, combined, edited
 from ampfix.repair.slices import Slice
+from ampfix.repair.variables import read_in_float32
 from ampfix.verify.causes import Cause
 from ampfix.verify.operations import Seen
 from ampfix.verify.runs import Run
@@ -107,7 +108,10 @@ class Float32:
 
     def of_slice(self, found: Slice) -> Iterator[Remedy]:
         """The slice itself. Should its fault outlast that, more of the code round it."""
-        words = self._words(found.cause)
+        cause, words = found.cause, self._words(found.cause)
+        statement = self.code.statement_at(cause.site, self.ran)
+        if cause.symptom == "state" and cause.layer and statement:
+            yield from read_in_float32(self.code, self.regions.seen, cause.layer, statement, *words)
         calls = {
             layer: {
                 s

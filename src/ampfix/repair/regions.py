@@ -1,6 +1,7 @@
 """Float32 regions round a statement that goes wrong in half, from the smallest up."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -40,6 +41,8 @@ _DEPTH = 3
 """How many assignments a region reaches back, before it takes in all that lead to the fault."""
 
 _CONVERSIONS = ("cast", "to", "type", "type_as", "astype", "half", "bfloat16")
+
+_IN_PLACE = re.compile(r"^assign|[a-z]_$")
 
 _Use = tuple[ast.expr, Operand, Seen]
 """An operand's expression, what it was, and all the runs of its operation."""
@@ -201,6 +204,8 @@ def _half_operands(node: ast.AST, inside: Mapping[ast.AST, Seen]) -> Iterator[_U
         sides = filter(None, (operand_node(node, o) for o in operands if o.library == "torch"))
         if any(all(m in inside and not inside[m].is_scalar for m in _makers(s)) for s in sides):
             return
+    if isinstance(node, ast.Call) and _IN_PLACE.search(last_name(node.func)):
+        operands = [o for o in operands if o.slot != RECEIVER]  # A cast would change a copy.
     for operand in () if _is_conversion(node) else operands:
         given = operand_node(node, operand)
         if given and operand.dtype in HALF and not _comes_from(given, inside):

@@ -93,6 +93,7 @@ def _layers(events: list[Event], files: RanFiles) -> tuple[Layer, ...]:
         layers[known.name] = replace(
             known,
             is_keras=event["is_keras"],
+            is_keras_3=event["is_keras_3"],
             has_weights=known.has_weights or event["has_weights"],
             inputs=tuple(dict.fromkeys([*known.inputs, *event["inputs"]])),
             outputs=tuple(dict.fromkeys([*known.outputs, *event["outputs"]])),

@@ -46,6 +46,7 @@ class Layer:
     """Each distinct dtype. A layer that raised has no outputs."""
 
     is_keras: bool = False
+    is_keras_3: bool = False
 
     @property
     def place(self) -> Place | None:

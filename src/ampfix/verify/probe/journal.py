@@ -31,7 +31,7 @@ class Layer:
         self.built = built[0] if built else None
         self.has_weights = has_weights
         self.body = body
-        self.is_keras = False
+        self.is_keras = self.is_keras_3 = False
         self.signatures: set[Any] = set()
 
 
@@ -89,6 +89,7 @@ class Journal:
             body=layer.body,
             has_weights=layer.has_weights,
             is_keras=layer.is_keras,
+            is_keras_3=layer.is_keras_3,
             inputs=inputs,
             outputs=outputs,
         )

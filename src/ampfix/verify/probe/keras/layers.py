@@ -163,7 +163,7 @@ class KerasLayers:
             function = layer.function if type(layer).__name__ == "Lambda" else type(layer).call
             built, body = self.built.get(id(layer), ()), self.journal.files.definition(function)
             known = Layer(name, type(layer).__name__, built, bool(weights), body)
-            known.is_keras = True
+            known.is_keras, known.is_keras_3 = True, hasattr(self.keras, "ops")
             if outputs:
                 self.layers.put(layer, known)
             for weight in weights:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..journal import ByIdentity
@@ -150,16 +150,23 @@ class TensorFlowShadows(Shadows):
             for _ in range(attrs.get(argument.number_attr, 1))
         ]
         gates = _GATES.get(definition.name, ())
-        twins = [
-            (self.widened if index in gates else self.twin)(value)
-            if isinstance(value, tf.Tensor)
-            else tf.convert_to_tensor(value, dtypes[index])
-            for index, value in enumerate(inputs)
-        ]
         flat = tuple(part for pair in attrs.items() for part in pair)
-        exact = self._execute.quick_execute(
-            definition.name.encode(), len(outputs), twins, flat, self._context.context()
-        )
+
+        def run(operand: Callable[[int, Any], Any]) -> tuple[list[Any], list[Any]]:
+            given = [
+                operand(n, x) if isinstance(x, tf.Tensor) else tf.convert_to_tensor(x, dtypes[n])
+                for n, x in enumerate(inputs)
+            ]
+            name, context = definition.name.encode(), self._context.context()
+            return given, self._execute.quick_execute(name, len(outputs), given, flat, context)
+
+        twins, exact = run(lambda n, x: self.widened(x) if n in gates else self.twin(x))
+        real = outputs[0]
+        if "Conv" in definition.name and real.dtype in self._halves and self.tensors.sums_in_half():
+            # Only the CPU's kernels add up in half, so the shadow is given that error too.
+            [as_on_gpu] = run(lambda _, x: self.widened(x))[1]
+            excess = self.widened(real) - self.widened(tf.cast(as_on_gpu, real.dtype))
+            exact = [exact[0] + tf.where(tf.math.is_finite(excess), excess, 0.0)]
         axis = int(twins[1]) if definition.name in ("ArgMax", "ArgMin") else -1
         for real, value in zip(outputs, exact):
             if real.dtype.is_numeric or real.dtype.is_bool:
