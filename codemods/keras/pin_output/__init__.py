@@ -5,7 +5,8 @@ overflow above 65504 (float16) or keep only two or three digits (bfloat16), and 
 that. `dtype="float32"` on the output layers keeps predictions and losses accurate while the hidden
 layers stay fast. It changes nothing in a float32 run, and saved weights still load. A custom
 layer that only lacks `**kwargs` gets them. Where a model's `call` also uses the layer as a hidden
-one, or ties its result to another layer's weights, the result is cast instead.
+one, runs hidden layers that the same line has built, or ties its result to another layer's weights,
+the result is cast instead.
 
 Before:
     from tensorflow import keras
@@ -26,9 +27,9 @@ After:
 Declines:
     It leaves inner blocks, backbones, layers that already have a dtype, and programs that are
     float64, wholly half or written for Keras 1. It reports a constructor that also builds hidden
-    layers, a result that meets a half tensor in raw arithmetic, a custom layer that drops its dtype
-    or owns layers, a recurrent layer with an initial state, a `Pipeline`, and a
-    `keras.applications` model.
+    layers of a functional or sequential model, a result that meets a half tensor in raw arithmetic,
+    a custom layer that drops its dtype or owns layers, a recurrent layer with an initial state, a
+    `Pipeline`, and a `keras.applications` model.
 """
 
 import ast

@@ -180,21 +180,22 @@ class _Planner:
 
     def check_sharing(self, pin: Pin) -> None:
         self.touched.append(pin)
-        for producer in self.producers[pin.constructor]:
-            if reason := self._shared(pin, producer):
-                _refuse([pin], f"{reason}: give the output a layer of its own, or {pinning.APPEND}")
         producers = self.producers[pin.constructor]
-        if reason := next(filter(None, (self._tied(pin, producer) for producer in producers)), ""):
-            casts = [results_to_cast(self.model_of[producer], producer) for producer in producers]
-            if (
-                pin.needed
-                and all(casts)
-                and not any(self._shared(pin, producer) for producer in producers)
-            ):
-                pin.casts = list(dict.fromkeys(node for nodes in casts for node in nodes))
-                pin.refusal = ""
-            else:
-                _refuse([pin], f"{reason}: cast the model's result to float32")
+        if reason := next(filter(None, (self._shared(pin, p) for p in producers)), ""):
+            refusal = f"{reason}: give the output a layer of its own, or {pinning.APPEND}"
+        elif reason := next(filter(None, (self._tied(pin, p) for p in producers)), ""):
+            refusal = f"{reason}: cast the model's result to float32"
+        else:
+            return
+        casts = [results_to_cast(self.model_of[producer], producer) for producer in producers]
+        is_inner = any(
+            self._inner_block(pin, p) or (p.merged and self._shared(pin, p)) for p in producers
+        )
+        if pin.needed and all(casts) and not is_inner:
+            pin.casts = list(dict.fromkeys(node for nodes in casts for node in nodes))
+            pin.refusal = ""
+        else:
+            _refuse([pin], refusal)
 
     def _tied(self, pin: Pin, producer: ProducerLayer) -> str:
         """Why the layer has to stay half for the sake of its own model's `call`."""
@@ -208,11 +209,16 @@ class _Planner:
         at = tied_weight(producer)
         return f"its result meets a half weight ({cite(at)})" if at else ""
 
-    def _shared(self, pin: Pin, producer: ProducerLayer) -> str:
+    def _inner_block(self, pin: Pin, producer: ProducerLayer) -> str:
         for model, _ in ((pin.model, None), *producer.through):
             for usage in models.model_uses(model):
                 if usage.site not in self.outputs and model not in self.outputs:
                     return f"the same code also builds an inner block ({cite(usage.site)})"
+        return ""
+
+    def _shared(self, pin: Pin, producer: ProducerLayer) -> str:
+        if reason := self._inner_block(pin, producer):
+            return reason
         for function, call in pinning.builders(producer):
             for frame in calls.callers(function):
                 if frame.call and frame.call not in self.outputs and not is_in_test(frame.call):

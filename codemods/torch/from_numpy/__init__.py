@@ -4,7 +4,8 @@ NumPy, pandas and scikit-learn make float64 by default, and torch keeps it. Auto
 float64, so such a tensor either raises in the first float32 layer or drags everything after it
 into double precision. The value is followed to its consumers: only data that a layer or a loss
 needs as float32, or that is provably float64 with nothing against a cast, is narrowed. Data that is
-subtracted, compared or counted may hold times or ids, so it is cast where it meets the model.
+subtracted, compared or counted, or that goes back to NumPy or Python, may hold times or ids, so it
+is cast where it meets the model.
 
 Before:
     import numpy as np

@@ -3,7 +3,8 @@
 One tensor made with `dtype=torch.float64` or `.double()` promotes everything that it is added to,
 and the next layer raises, with or without autocast. In the `forward` of a network that the
 repository never builds, the weights' dtype is used, so that its users can still call `double()`.
-In the rest of such a network's code, if it is a package's, the fix is unsafe.
+In the rest of such a network's code, if it is a package's, the fix is unsafe. A default or a
+global that holds the dtype stays, and the tensor is cast where it meets the layer.
 
 Before:
     import torch
