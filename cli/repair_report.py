@@ -13,8 +13,8 @@ from ampfix.cli import diff_view, terminal, verify_json, verify_report
 from ampfix.cli.diff import print_patch
 from ampfix.cli.migrate import show_branch, warn_of_branch
 from ampfix.cli.verify_options import Job
-from ampfix.repair.remedies import RULE
 from ampfix.repair.repairer import Repair
+from ampfix.repair.run_fixes import RULE
 from ampfix.results import Finding
 from ampfix.verify.runner import shown
 from ampfix.verify.wording import agreement

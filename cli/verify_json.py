@@ -88,11 +88,11 @@ def gain_json(gain: Gain) -> dict[str, Any]:
     }
 
 
-def run_json(run: Run, wide: Run | None = None) -> dict[str, Any]:
+def run_json(run: Run, baseline: Run | None = None) -> dict[str, Any]:
     crash, first = run.crash, next(iter(run.non_finite), None)
     errors, gradients = comparison.layer_errors(run), comparison.layer_gradient_errors(run)
     wholes = {key: each.whole for key, each in comparison.gradient_errors(run).items()}
-    theirs = comparison.by_optimizer(wide.updates if wide else ())
+    theirs = comparison.by_optimizer(baseline.updates if baseline else ())
 
     def update_size(updates: list[Update]) -> float | None:
         ratios = comparison.size_ratios(updates, theirs.get(updates[0].key, ()), lambda u: u.change)
@@ -111,7 +111,7 @@ def run_json(run: Run, wide: Run | None = None) -> dict[str, Any]:
         | place_json(crash.place),
         "non_finite": first
         and {"in": first.what, "layer": first.name, "step": first.step} | place_json(first.place),
-        "mend": _finding(run.mend),
+        "mend": _finding(run.matching),
         "step_seconds": median(run.step_times) if run.step_times else None,
         "peak_gpu_bytes": run.peak_memory,
         "optimizers": [

@@ -112,7 +112,7 @@ def layer_lines(runs: Sequence[Run], all_layers: bool) -> Iterator[str]:
         yield terminal.style(f"and {more} like these; --all-layers lists them", dim=True)
 
 
-def _mend(finding: Finding) -> str:
+def _what_it_does(finding: Finding) -> str:
     if finding.applied:
         how = "mends this, and the migration applies it"
     elif finding.fix:
@@ -133,8 +133,8 @@ def _trouble(run: Run) -> Iterator[str]:
         details += [f"called from {place}" for place in callers]
     if run.non_finite and run.status != "non-finite":
         details.append(f"Before that it gave {first_non_finite(run)}.")
-    if run.mend:
-        details.append(_mend(run.mend))
+    if run.matching:
+        details.append(_what_it_does(run.matching))
     for detail in details:
         yield from terminal.wrap(detail, "  ", "    ")
     # Where there is no exception to show, what it printed last is the best clue.
@@ -151,7 +151,7 @@ def cause_lines(causes: Sequence[Cause]) -> Iterator[str]:
     for cause in causes[:count]:
         yield from terminal.wrap(f"{cause.place}: {cause.message}", "  ", "    ")
         if cause.finding:
-            yield from terminal.wrap(_mend(cause.finding), "    ", "      ")
+            yield from terminal.wrap(_what_it_does(cause.finding), "    ", "      ")
 
 
 def coverage_lines(verdict: Verdict) -> Iterator[str]:

@@ -15,13 +15,13 @@ from ampfix.repair.clashes import Clashes
 from ampfix.repair.code import Code
 from ampfix.repair.layers import Layers
 from ampfix.repair.regions import Regions
-from ampfix.repair.remedies import Change, as_rule
+from ampfix.repair.run_fixes import Change, as_rule
 from ampfix.results import Place
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover
-from ampfix.verify.operations import Heal, Operand, Seen
+from ampfix.verify.operations import Operand, Retry, Seen
 from ampfix.verify.positions import Site
-from ampfix.verify.probe.healing import NAME, Healer
+from ampfix.verify.probe.retrying import NAME, Retrier
 from ampfix.verify.runs import Layer, Run
 
 HALF = "bfloat16"
@@ -39,8 +39,8 @@ class Program:
     def statement(self, code):
         return statement_of(self.code.nodes[self.number(code)])
 
-    def after(self, remedies):
-        result = engine.run(self.code.workspace, [as_rule(remedies)], self.code.settings)
+    def after(self, fixes):
+        result = engine.run(self.code.workspace, [as_rule(fixes)], self.code.settings)
         assert not result.skipped
         return result.files["a.py"].after.decode() if result.files else None
 
@@ -91,7 +91,7 @@ def test_numbered_operations_compute_the_same_on_the_same_lines(program, monkeyp
     """
     numbered = program(source).numbered
     monkeypatch.setattr(builtins, NAME, None, raising=False)
-    Healer(SimpleNamespace(files=SimpleNamespace(definition=lambda _: None)), ()).install()
+    Retrier(SimpleNamespace(files=SimpleNamespace(definition=lambda _: None)), ()).install()
     plain, watched = {"__name__": "a"}, {"__name__": "a"}
     exec(dedent(source), plain)
     exec(numbered, watched)
@@ -116,12 +116,12 @@ LAYER = """
 
 def narrowed(made, largest):
     numbers = made.number("x * self.b"), made.number("self.a + x * self.b")
-    heals, seen = [], {}
+    retries, seen = [], {}
     for number, (wide, half) in zip(numbers, [(0, "."), (".", 0)], strict=True):
         operand = Operand(wide, None, "float32", "tensorflow")
-        heals.append(Heal(number, "cast", HALF, (operand,), "TypeError", "types", largest))
+        retries.append(Retry(number, "cast", HALF, (operand,), "TypeError", "types", largest))
         seen[number] = Seen([operand, Operand(half, None, HALF, "tensorflow")])
-    return Clashes(made.code, Run("healing", heals=tuple(heals), operations=seen))
+    return Clashes(made.code, Run("retrying", retries=tuple(retries), operations=seen))
 
 
 def test_a_narrowed_operand_follows_its_partner_or_its_layer(program):
@@ -129,7 +129,7 @@ def test_a_narrowed_operand_follows_its_partner_or_its_layer(program):
     clashes = narrowed(made, 2.0)
     assert not clashes.wrongly_narrowed()
     wanted = "x * (tf.cast(self.a, self.compute_dtype) + x * tf.cast(self.b, x.dtype))"
-    assert wanted in made.after(clashes.remedies((), {}))
+    assert wanted in made.after(clashes.fixes((), {}))
 
 
 def test_a_large_operand_is_not_fit_for_half(program):
@@ -138,17 +138,17 @@ def test_a_large_operand_is_not_fit_for_half(program):
 
 def test_an_ignore_comment_holds_for_a_run_too(program):
     made = program(LAYER.replace("self.b)", "self.b)  # ampfix: ignore[repair]"))
-    assert made.after(narrowed(made, 2.0).remedies((), {})) is None
+    assert made.after(narrowed(made, 2.0).fixes((), {})) is None
 
 
 def test_wraps_that_end_together_nest(program):
     made = program("import tensorflow as tf\ny = tf.exp(a * b)\n")
-    heals = tuple(
-        Heal(made.number(code), "cast", "float32", (Operand(0, None, HALF, "tensorflow"),), "", "")
+    retries = tuple(
+        Retry(made.number(code), "cast", "float32", (Operand(0, None, HALF, "tensorflow"),), "", "")
         for code in ("tf.exp(a * b)", "a * b")
     )
-    remedies = Clashes(made.code, Run("healing", heals=heals)).remedies((), {})
-    assert "tf.exp(tf.cast(a * tf.cast(b, tf.float32), tf.float32))" in made.after(remedies)
+    fixes = Clashes(made.code, Run("retrying", retries=retries)).fixes((), {})
+    assert "tf.exp(tf.cast(a * tf.cast(b, tf.float32), tf.float32))" in made.after(fixes)
 
 
 def test_a_region_grows_back_from_the_fault_and_casts_only_what_enters_it(program):
@@ -161,8 +161,8 @@ def test_a_region_grows_back_from_the_fault_and_casts_only_what_enters_it(progra
             return 1 - soft
     """)
     seen = made.seen({"q @ k": [".", 0], "torch.tanh(scores)": [0], "1 - soft": [0]})
-    remedies = Regions(made.code, seen).around(made.statement("1 - soft"), "why", "seen")
-    bodies = [made.after([remedy]).partition("k):\n")[2] for remedy in dict.fromkeys(remedies)]
+    fixes = Regions(made.code, seen).around(made.statement("1 - soft"), "why", "seen")
+    bodies = [made.after([fix]).partition("k):\n")[2] for fix in dict.fromkeys(fixes)]
     assert [" ".join(body.split()) for body in bodies] == [
         "scores = q @ k soft = torch.tanh(scores) # float32: why return 1 - soft.float()",
         "scores = q @ k # float32: why soft = torch.tanh(scores.float()) return 1 - soft",
@@ -180,15 +180,15 @@ def test_a_region_asks_for_no_half_inside_but_keeps_its_last_cast(program):
     """)
     inner, sine = "tf.cast(steps, x.dtype)", "tf.sin(tf.cast(steps, x.dtype))"
     seen = made.seen({inner: [], sine: [0], f"tf.cast({sine}, x.dtype)": [0]}, "tensorflow")
-    remedy = next(Regions(made.code, seen).around(made.statement(inner), "why", "seen"))
-    assert "tf.cast(tf.sin(tf.cast(steps, tf.float32)), x.dtype)" in made.after([remedy])
+    fix = next(Regions(made.code, seen).around(made.statement(inner), "why", "seen"))
+    assert "tf.cast(tf.sin(tf.cast(steps, tf.float32)), x.dtype)" in made.after([fix])
 
 
 def test_a_name_cannot_break_out_of_a_comment(program):
     made = program("import torch\ny = 1 - x\n")
     regions = Regions(made.code, made.seen({"1 - x": [0]}))
-    remedy = next(regions.around(made.statement("1 - x"), "a\nimport os\r" * 40, "seen"))
-    assert len(ast.parse(made.after([remedy])).body) == 2
+    fix = next(regions.around(made.statement("1 - x"), "a\nimport os\r" * 40, "seen"))
+    assert len(ast.parse(made.after([fix])).body) == 2
 
 
 LOOP = """
@@ -243,9 +243,9 @@ def test_a_step_that_ignores_the_loss_scale(program, source, at, wanted):
 def test_a_cast_uses_the_parentheses_that_are_there(program, library, wanted):
     made = program("import tensorflow as tf\ny = (a + b) * c\n")
     regions = Regions(made.code, made.seen({"(a + b) * c": ["."]}, library))
-    remedy = next(regions.around(made.statement("a + b"), "why", "seen"))
-    assert made.after([remedy]).endswith(f"y = {wanted}\n")
-    numbered = made.code.numbered(remedy.change, ["a.py"])["a.py"]
+    fix = next(regions.around(made.statement("a + b"), "why", "seen"))
+    assert made.after([fix]).endswith(f"y = {wanted}\n")
+    numbered = made.code.numbered(fix.change, ["a.py"])["a.py"]
     product = ast.parse(numbered).body[-1].value
     assert ast.unparse(product.left.func).endswith(".left")
     assert "float" in ast.unparse(product.left.args[0])
@@ -256,8 +256,8 @@ def test_a_cast_uses_the_parentheses_that_are_there(program, library, wanted):
 )
 def test_items_of_unknown_source_are_cast_in_a_list_and_a_dict_is_not_cast(program, index, wanted):
     made = program("plot(data)\n")
-    heal = Heal(0, "cast", "float32", (Operand(0, index, HALF, "torch"),), "TypeError", "")
-    assert made.after(Clashes(made.code, Run("healing", heals=(heal,))).remedies((), {})) == wanted
+    retry = Retry(0, "cast", "float32", (Operand(0, index, HALF, "torch"),), "TypeError", "")
+    assert made.after(Clashes(made.code, Run("retrying", retries=(retry,))).fixes((), {})) == wanted
 
 
 def test_a_sum_that_clashes_is_cast_before_it_is_taken(program):
@@ -266,9 +266,9 @@ def test_a_sum_that_clashes_is_cast_before_it_is_taken(program):
     total = f"tf.reduce_sum({square})"
     seen = made.seen({square: [0], total: [0], f"2 * {total}": [0]}, "tensorflow")
     operand = Operand(".", None, HALF, "tensorflow")
-    heal = Heal(made.number(f"2 * {total} / count"), "cast", "float32", (operand,), "", "")
-    remedies = Clashes(made.code, Run("healing", heals=(heal,), operations=seen)).remedies((), {})
-    assert "2 * tf.reduce_sum(tf.square(tf.cast(x[1:], tf.float32))) / c" in made.after(remedies)
+    retry = Retry(made.number(f"2 * {total} / count"), "cast", "float32", (operand,), "", "")
+    fixes = Clashes(made.code, Run("retrying", retries=(retry,), operations=seen)).fixes((), {})
+    assert "2 * tf.reduce_sum(tf.square(tf.cast(x[1:], tf.float32))) / c" in made.after(fixes)
 
 
 @pytest.mark.parametrize(
@@ -307,9 +307,9 @@ def test_a_helper_that_also_runs_wholly_in_half_follows_the_other_operand(progra
         each.operands.append(Operand(0, None, "float32", "tensorflow"))
         each.gave.add("float32")
     operand = Operand(".", None, HALF, "tensorflow")
-    heal = Heal(made.number(product), "cast", "float32", (operand,), "", "")
-    remedies = Clashes(made.code, Run("healing", heals=(heal,), operations=seen)).remedies((), {})
-    assert "tf.cast(rate, data.dtype) * (" in made.after(remedies)
+    retry = Retry(made.number(product), "cast", "float32", (operand,), "", "")
+    fixes = Clashes(made.code, Run("retrying", retries=(retry,), operations=seen)).fixes((), {})
+    assert "tf.cast(rate, data.dtype) * (" in made.after(fixes)
 
 
 def test_a_slice_has_the_source_of_its_array(program, monkeypatch):
@@ -318,11 +318,11 @@ def test_a_slice_has_the_source_of_its_array(program, monkeypatch):
             return Array()
 
     monkeypatch.setattr(builtins, NAME, None, raising=False)
-    healer, names = Healer(None, ()), {"x": Array()}
-    healer.install()
-    healer.makers.put(names["x"], (7,))
+    retrier, names = Retrier(None, ()), {"x": Array()}
+    retrier.install()
+    retrier.makers.put(names["x"], (7,))
     exec(program("part = x[:, 1:]\nrest = [1, 2][1:]\n").numbered, names)
-    assert (healer.makers[id(names["part"])], names["rest"]) == ((7,), [2])
+    assert (retrier.makers[id(names["part"])], names["rest"]) == ((7,), [2])
 
 
 @pytest.mark.parametrize(
@@ -349,8 +349,8 @@ def test_a_model_hands_its_inputs_uncast_to_a_first_layer_in_float32(program, ki
     model = Layer("net", kind, built, body, inputs=("float32",), is_keras=True)
     run = Run("mixed", layers=(first, model))
     for layer in run.layers:
-        (remedy,) = Layers(made.code, {}, run, {}).pins(layer, "why", "seen")
-        assert wanted in made.after([remedy])
+        (fix,) = Layers(made.code, {}, run, {}).pins(layer, "why", "seen")
+        assert wanted in made.after([fix])
 
 
 @pytest.mark.parametrize(
@@ -388,8 +388,8 @@ def test_a_torch_layer_is_reached_through_the_function_that_builds_its_model(pro
     """)
     first = Layer("Sequential.0", "Linear")
     model = Layer("Sequential", "Sequential", Site(Place("a.py", 4), "a.py", (4, 0, 4, 1), 4))
-    (remedy,) = Layers(made.code, {}, Run("mixed", layers=(first, model)), {}).pins(first, "", "")
-    assert made.after([remedy]).endswith(
+    (fix,) = Layers(made.code, {}, Run("mixed", layers=(first, model)), {}).pins(first, "", "")
+    assert made.after([fix]).endswith(
         "for layer in model.modules():\n"
         '    if layer.__class__.__name__ == "Linear":\n'
         "        keep_in_float32(layer)\n"
@@ -404,5 +404,5 @@ def test_a_region_does_not_narrow_the_float64_of_another_caller(program, library
     made = program("import torch\ny = 1 - x\n")
     seen = made.seen({"1 - x": [0]}, library)
     seen[0].operands.append(Operand(0, None, "float64", library))
-    remedies = set(Regions(made.code, seen).around(made.statement("1 - x"), "why", "seen"))
-    assert [made.after([each]).partition("\ny = ")[2].strip() for each in remedies] == wanted
+    fixes = set(Regions(made.code, seen).around(made.statement("1 - x"), "why", "seen"))
+    assert [made.after([each]).partition("\ny = ")[2].strip() for each in fixes] == wanted

@@ -19,7 +19,7 @@ from ampfix.settings import Observations, Settings
 from ampfix.sources.discovery import discover
 from ampfix.verify.causes import Cause
 from ampfix.verify.gain import Gain
-from ampfix.verify.operations import Heal, Operand, Seen
+from ampfix.verify.operations import Operand, Retry, Seen
 from ampfix.verify.positions import Site
 from ampfix.verify.process import Plan
 from ampfix.verify.runs import Crash, Layer, Run
@@ -47,9 +47,9 @@ class Scripted:
         run = Run("float32", trains=True, loaded=frozenset(["a.py"]), crash=crash)
         return Reference(run, run, Plan(1))
 
-    def heal(self, _sources, _wide, _float32):
+    def run_instrumented(self, _sources, _wide, _float32):
         seen = Seen([Operand(0, None, "bfloat16", "torch")], {"bfloat16"})
-        return Run("healing", operations={0: seen, 1: seen})
+        return Run("retrying", operations={0: seen, 1: seen})
 
     def check(self, sources, _reference, _findings=()):
         text = sources.get("a.py", SOURCE.encode()).decode()
@@ -93,7 +93,7 @@ def test_an_edit_that_a_later_one_overtakes_is_dropped(tmp_path):
     assert "b.float()" in text
 
 
-def test_a_remedy_that_does_not_help_is_not_kept(tmp_path):
+def test_a_fix_that_does_not_help_is_not_kept(tmp_path):
     done, text = repair(tmp_path, lambda _text: "first")
     assert (done.ok, done.limit, text) == (False, None, SOURCE)
     assert done.rounds[-1] == "with edits at a.py:2: it drifts"
@@ -207,11 +207,13 @@ def test_a_cast_goes_again_if_the_program_catches_the_error_itself(tmp_path, cra
         return Verdict(Run("mixed", crash=Crash("TypeError", "")), ("it crashes",))
 
     operands = (Operand(0, None, "bfloat16", "torch"),)
-    heals = tuple(Heal(number, "cast", "float32", operands, "TypeError", "") for number in (0, 1))
+    retries = tuple(
+        Retry(number, "cast", "float32", operands, "TypeError", "") for number in (0, 1)
+    )
     verifier = Scripted(tmp_path, None, 100)
     write(tmp_path, {"a.py": "f(a)\ntry:\n    g(b)\nexcept TypeError:\n    pass\n"})
     verifier.workspace, verifier.check = discover([tmp_path]), check
-    verifier.heal = lambda *_: Run("healing", heals=heals)
+    verifier.run_instrumented = lambda *_: Run("retrying", retries=retries)
     done = Repairer(verifier, (), Settings(), Budget(30, 60)).repair(timing=False)
     assert (done.ok, len(done.result.findings)) == (True, casts)
 

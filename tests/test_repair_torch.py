@@ -8,9 +8,9 @@ from ampfix import api
 from ampfix.repair import casts, gradients
 from ampfix.repair.clashes import Clashes
 from ampfix.repair.regions import Regions
-from ampfix.repair.remedies import Remedy
+from ampfix.repair.run_fixes import RunFix
 from ampfix.settings import Settings
-from ampfix.verify.operations import Heal, Operand, Seen
+from ampfix.verify.operations import Operand, Retry, Seen
 from ampfix.verify.runs import Run
 
 
@@ -44,8 +44,8 @@ def test_a_librarys_function_leaves_autocast_without_the_layer_beside_it(tmp_pat
     made = Program(tmp_path, "import lib, torch\ny = head(h) * lib.spread(h)\n")
     seen = made.seen({"head(h)": [0], "lib.spread(h)": [0]})
     seen[made.number("head(h)")].layers.add("head")
-    remedies = Regions(made.code, seen).around(made.statement("head(h)"), "why", "seen")
-    assert [made.after([remedy]).splitlines()[-1] for remedy in remedies] == [
+    fixes = Regions(made.code, seen).around(made.statement("head(h)"), "why", "seen")
+    assert [made.after([fix]).splitlines()[-1] for fix in fixes] == [
         "y = head(h) * lib.spread(h.float())",
         "y = head(h) * torch.autocast(h.device.type, enabled=False)(lib.spread)(h.float())",
         "    y = head(h.float()) * lib.spread(h.float())",
@@ -56,8 +56,8 @@ def test_float64_is_cast_where_it_enters_and_not_at_each_use(tmp_path):
     made = Program(tmp_path, "def f(x):\n    return a(x) + b(x)\n\nrows = table[key]\nf(rows)\n")
     operands = (Operand(0, None, "float64", "torch"),)
     numbers = map(made.number, ("a(x)", "b(x)"))
-    heals = tuple(Heal(number, "cast", "float32", operands, "Error", "") for number in numbers)
-    text = made.after(Clashes(made.code, Run("healing", heals=heals)).remedies((), {}))
+    retries = tuple(Retry(number, "cast", "float32", operands, "Error", "") for number in numbers)
+    text = made.after(Clashes(made.code, Run("retrying", retries=retries)).fixes((), {}))
     assert (text.count(".float()"), "rows = table[key].float()" in text) == (1, True)
 
 
@@ -69,9 +69,9 @@ def test_a_fence_names_the_files_own_device_unless_only_the_cpu_lacks_a_kernel(
 ):
     made = Program(tmp_path, "import torch\nwith torch.autocast(kind):\n    y = rnn(x)\n")
     number, operand = made.number("rnn(x)"), Operand(0, None, "float32", "torch")
-    heal = Heal(number, "fence", "float32", (), "RuntimeError", error)
-    run = Run("healing", heals=(heal,), operations={number: Seen([operand], device="cpu")})
-    text = made.after(Clashes(made.code, run).remedies((), {}))
+    retry = Retry(number, "fence", "float32", (), "RuntimeError", error)
+    run = Run("retrying", retries=(retry,), operations={number: Seen([operand], device="cpu")})
+    text = made.after(Clashes(made.code, run).fixes((), {}))
     assert f"with torch.autocast({device}, enabled=False):" in text
 
 
@@ -95,7 +95,7 @@ def test_a_fence_never_names_a_device_because_the_run_had_it(tmp_path, seen, set
     made = Program(tmp_path, source if setup else source.replace("x.to(device)", ""))
     fence = casts.fenced([made.statement("table() @ speeds()")], [], seen)
     assert f"with {managers}:" in made.after(
-        [Remedy(fence, made.statement("table() @ speeds()"), "")]
+        [RunFix(fence, made.statement("table() @ speeds()"), "")]
     )
 
 
@@ -162,14 +162,14 @@ def edited(folder, source, **settings):
 def test_a_programs_own_switch_is_turned_on_only_if_repair_insists(tmp_path, setup, switch, wanted):
     source = LOOP.format(setup=setup, switch=switch)
     assert not edited(tmp_path, source)
-    text = edited(tmp_path, source, insists=True)
+    text = edited(tmp_path, source, forces_switch=True)
     assert wanted in text
     assert "dtype=torch.bfloat16" in text
 
 
 def test_the_precision_behind_a_trainers_own_switch_becomes_the_one_asked_for(tmp_path):
     assert not edited(tmp_path, TRAINER)
-    assert 'amp=True, kind="bf16"' in edited(tmp_path, TRAINER, insists=True)
+    assert 'amp=True, kind="bf16"' in edited(tmp_path, TRAINER, forces_switch=True)
 
 
 def test_the_switch_before_a_keras_policy_is_turned_on_too(tmp_path):
@@ -182,7 +182,7 @@ def test_the_switch_before_a_keras_policy_is_turned_on_too(tmp_path):
         model = keras.Sequential([keras.layers.Dense(1, dtype="float32")])
         model.fit(x, y)
     """
-    assert "MIXED = True" in edited(tmp_path, source, insists=True)
+    assert "MIXED = True" in edited(tmp_path, source, forces_switch=True)
 
 
 def test_a_hook_is_left_for_the_run_to_judge_if_repair_insists(tmp_path):
@@ -198,7 +198,7 @@ def test_a_hook_is_left_for_the_run_to_judge_if_repair_insists(tmp_path):
             optimizer.step()
     """
     assert not edited(tmp_path, source, enable="float16")
-    assert "GradScaler" in edited(tmp_path, source, enable="float16", insists=True)
+    assert "GradScaler" in edited(tmp_path, source, enable="float16", forces_switch=True)
 
 
 def test_the_switch_is_written_in_spite_of_a_clash_that_a_run_can_mend(tmp_path):
@@ -273,5 +273,5 @@ def test_batches_may_be_padded_for_half_and_a_part_called_alone_is_no_further_wo
 def test_a_conversion_to_half_in_a_slice_becomes_one_to_float32(tmp_path, written, slots, wanted):
     made = Program(tmp_path, f"import torch\nlevel = {written}\n")
     regions = Regions(made.code, made.seen({written: slots}))
-    remedies = regions.of([made.statement(written)], (), "why", "seen", ends=())
-    assert made.after(list(remedies)).endswith(f"level = {wanted}\n")
+    fixes = regions.of([made.statement(written)], (), "why", "seen", ends=())
+    assert made.after(list(fixes)).endswith(f"level = {wanted}\n")

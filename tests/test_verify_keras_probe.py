@@ -175,11 +175,11 @@ def test_an_error_in_converted_code_is_placed_on_the_users_line(run):
 
 
 def test_every_kind_of_loop_is_compared_also_after_skipped_steps(runs):
-    wide, run = runs
+    baseline, run = runs
     steady = len(WAYS) * STEPS
     assert {steady + 1, steady + 13} <= set(run.skipped)
-    assert (len(run.steps), len(wide.steps)) == (steady + 24, steady + 24)
-    assert (run.half, wide.half, wide.skipped) == (("float16",), (), ())
+    assert (len(run.steps), len(baseline.steps)) == (steady + 24, steady + 24)
+    assert (run.half, baseline.half, baseline.skipped) == (("float16",), (), ())
     assert 0 < comparison.loss_error(run).error < 0.01
     errors = comparison.gradient_errors(run).values()
     assert len(errors) == len(WAYS) + 2

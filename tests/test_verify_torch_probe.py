@@ -137,9 +137,9 @@ def test_layers_have_their_dtypes_and_lines(loops):
 
 
 def test_every_kind_of_loop_is_compared_also_after_skipped_steps(loops):
-    wide, verdict = loops
+    baseline, verdict = loops
     assert verdict.ok, verdict.problems
-    assert (wide.half, wide.held, wide.skipped) == ((), ("float16",), ())
+    assert (baseline.half, baseline.held, baseline.skipped) == ((), ("float16",), ())
     assert verdict.run.skipped[:2] == (9, 10)
     assert 0 < verdict.run.deviation < 0.01
     errors = comparison.gradient_errors(verdict.run).values()

@@ -9,7 +9,7 @@ from ampfix.results import Evidence, Finding, Place
 from ampfix.verify import symptoms
 from ampfix.verify.comparison import distance, loss_deviation
 from ampfix.verify.gain import Gain, StepTime
-from ampfix.verify.mending import mend_for
+from ampfix.verify.matching import matching_finding
 from ampfix.verify.positions import Site
 from ampfix.verify.program import Program
 from ampfix.verify.runs import Crash, NonFinite, Run, Step, Update
@@ -140,12 +140,12 @@ def test_a_loss_scaler_may_skip_the_first_steps_only(run, said):
 
 def test_a_mask_is_excused_only_where_float32_has_it_too():
     mask, other = (NonFinite("layer", name, None, 1, True) for name in ("mask", "other"))
-    wide = Run("float32", non_finite=(mask,))
-    assert wide.excused_by(wide).status == "ok"
+    baseline = Run("float32", non_finite=(mask,))
+    assert baseline.excused_by(baseline).status == "ok"
     for entry in (other, replace(mask, is_low=False)):
-        assert Run("mixed", non_finite=(entry,)).excused_by(wide).status == "non-finite"
+        assert Run("mixed", non_finite=(entry,)).excused_by(baseline).status == "non-finite"
     harmed = Run("float32", non_finite=(mask, NonFinite("loss", None, None, 1)))
-    assert wide.excused_by(harmed).status == "non-finite"
+    assert baseline.excused_by(harmed).status == "non-finite"
 
 
 def test_a_crash_is_excused_only_if_the_shortened_float32_run_shares_it():
@@ -169,8 +169,8 @@ def test_a_crash_is_excused_only_if_the_shortened_float32_run_shares_it():
 
 
 def test_a_speedup_is_claimed_only_beyond_the_spread():
-    def speedup(wide, mixed):
-        times = (StepTime.of([99] * 3 + times * 5) for times in (wide, mixed))
+    def speedup(baseline, mixed):
+        times = (StepTime.of([99] * 3 + times * 5) for times in (baseline, mixed))
         return Gain(None, None, None, *times).speedup
 
     assert speedup([1.9, 2.1], [0.9, 1.1]) == 2
@@ -185,7 +185,9 @@ def test_the_mend_fits_the_symptom_and_lies_nearest_to_the_error():
 
     def mend(message, *findings):
         crash = Crash("RuntimeError", message, (site(30),))
-        return mend_for(Run("", crash=crash, loaded=frozenset({"train.py", "data.py"})), findings)
+        return matching_finding(
+            Run("", crash=crash, loaded=frozenset({"train.py", "data.py"})), findings
+        )
 
     assert mend("got Double and Float", *unrelated, far, near) is near
     assert mend("got Double and Float", *unrelated) is None

@@ -215,6 +215,6 @@ def require_scalable(at: ast.AST) -> None:
     ):
         # A run shows whether the scale matters to a hook, and `repair` then mends that.
         if (node := project.once(survey).at(at)) and not (
-            survey is _hooks and project.settings.insists
+            survey is _hooks and project.settings.forces_switch
         ):
             raise EditError(reason.format(cite(node)))

@@ -25,7 +25,7 @@ def _in_parser(option: ast.Call) -> list[Edit]:
 def turned_on(switch: ast.expr) -> list[Edit]:
     """Nothing unless the settings insist, and the switch is a plain yes or no."""
     module, values = module_of(switch), origin(switch)
-    if not module.project.settings.insists:
+    if not module.project.settings.forces_switch:
         return []
     if key := switches.key_for(switch):
         if option := switches.option_named(switch, key):

@@ -136,7 +136,7 @@ def master_weights(module: Module, files: list[Module], switch: str = "") -> Ite
         is_half = constant(given) in ("auto", "float16", "bfloat16") or not {
             *named_dtypes(given)
         }.isdisjoint(("float16", "bfloat16"))
-        if is_half and not module.project.settings.insists:
+        if is_half and not module.project.settings.forces_switch:
             raise EditError(
                 f"the weights are loaded in half ({cite(call)}), so small updates are lost. "
                 "Load them as torch.float32"

@@ -56,7 +56,7 @@ class Settings:
     trusted: tuple[str, ...] = ()
     """The rules whose unsafe fixes are made even without `unsafe`, since a run will judge them."""
 
-    insists: bool = False
+    forces_switch: bool = False
     """Whether `enable` also turns a program's own switch on, and takes the risks that a run can
     judge. `repair` sets it once a run has shown that the program stays in float32.
     """

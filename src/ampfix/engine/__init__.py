@@ -53,7 +53,7 @@ def run(
             repository.cited.update(cited)
             result = attempt(rules)
             unsound = {} if review else dict(attempt.unsound_fixes(result))
-            is_judged_later = review or settings.trusted or settings.insists
+            is_judged_later = review or settings.trusted or settings.forces_switch
             crashing = {} if is_judged_later else dict(_crashing_programs(result))
             unsound = {place: why for place, why in unsound.items() if place not in crashing}
             if unsound.keys() <= doubted.keys():

@@ -23,7 +23,7 @@ from ampfix.edits.fences import disabling_managers
 from ampfix.edits.spelling import quoted, spell
 from ampfix.edits.statements import enclose, indentation, insert_before
 from ampfix.errors import EditError
-from ampfix.repair.remedies import Change, edited, wrapped
+from ampfix.repair.run_fixes import Change, edited, wrapped
 from ampfix.sources.source import Edit
 from ampfix.verify.operations import Operand, Seen
 

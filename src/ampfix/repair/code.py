@@ -19,14 +19,14 @@ from ampfix.analysis.values.calls import receiver
 from ampfix.edits.expressions import outer_span, splice
 from ampfix.errors import EditError
 from ampfix.overlay import Overlay, by_file
-from ampfix.repair.remedies import Change, Wrap, edited, wrapped
+from ampfix.repair.run_fixes import Change, Wrap, edited, wrapped
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
 from ampfix.verify.operations import Operand
 from ampfix.verify.positions import RanFile, Site
-from ampfix.verify.probe.cures import RECEIVER
-from ampfix.verify.probe.healing import DEEPER, NAME
 from ampfix.verify.probe.loops import is_compiled
+from ampfix.verify.probe.retrying import DEEPER, NAME
+from ampfix.verify.probe.variants import RECEIVER
 
 _ARITHMETIC: dict[type, tuple[str, str]] = {
     ast.Add: ("+", "iadd"),
@@ -139,7 +139,7 @@ def _numbered(node: ast.AST, number: int) -> Change:
 
 
 class Code:
-    """The sources after the rules' fixes. Every remedy is an edit of these."""
+    """The sources after the rules' fixes. Every fix is an edit of these."""
 
     def __init__(self, workspace: Workspace, settings: Settings) -> None:
         self.workspace = workspace

@@ -16,7 +16,7 @@ from ampfix.repair import gradients
 from ampfix.repair.code import Code
 from ampfix.repair.layers import Layers
 from ampfix.repair.regions import Regions
-from ampfix.repair.remedies import Remedy, combined, edited
+from ampfix.repair.run_fixes import RunFix, combined, edited
 from ampfix.repair.slices import Slice
 from ampfix.repair.variables import read_in_float32
 from ampfix.verify.causes import Cause
@@ -64,9 +64,9 @@ def _evidence(cause: Cause) -> str:
     return f"{when}, {cause.message.rstrip('. ')}"
 
 
-def loss_scale_remedies(
+def loss_scale_fixes(
     code: Code, causes: Sequence[Cause], ran: Mapping[str, bytes]
-) -> Iterator[Remedy]:
+) -> Iterator[RunFix]:
     scaled = [cause for cause in causes if cause.kind == "loss-scale"]
     for cause in scaled:
         if statement := code.statement_at(cause.site, ran):
@@ -74,7 +74,7 @@ def loss_scale_remedies(
                 yield from gradients.loss_scale(statement, scaled[-1].message.partition(";")[0])
 
 
-def cache_remedies(code: Code, paths: Sequence[str], cause: Cause) -> Iterator[Remedy]:
+def cache_fixes(code: Code, paths: Sequence[str], cause: Cause) -> Iterator[RunFix]:
     """Autocast casts each weight once for its outermost region, whatever happens in between."""
     regions = (
         region for module in code.project.modules(paths) for region in autocast_regions(module)
@@ -87,7 +87,7 @@ def cache_remedies(code: Code, paths: Sequence[str], cause: Cause) -> Iterator[R
     ]
     if calls:
         change = edited(*(set_keyword(call, "cache_enabled", "False") for call in calls))
-        yield Remedy(change, calls[0], f"{_evidence(cause)}. Autocast's cache of weights is off.")
+        yield RunFix(change, calls[0], f"{_evidence(cause)}. Autocast's cache of weights is off.")
 
 
 class Float32:
@@ -106,7 +106,7 @@ class Float32:
         statement = self.code.statement_at(cause.site, self.ran)
         return _why(cause, statement, self.code.settings.enable or "bfloat16"), _evidence(cause)
 
-    def of_slice(self, found: Slice) -> Iterator[Remedy]:
+    def of_slice(self, found: Slice) -> Iterator[RunFix]:
         """The slice itself. Should its fault outlast that, more of the code round it."""
         cause, words = found.cause, self._words(found.cause)
         statement = self.code.statement_at(cause.site, self.ran)
@@ -133,8 +133,8 @@ class Float32:
         if layer := found.cause.layer:
             yield from self.layers.pins(layer, *words)
 
-    def of_causes(self, causes: Sequence[Cause]) -> Iterator[Remedy]:
-        """For a fault with no slice, such as a crash that no cast heals: the smallest first."""
+    def of_causes(self, causes: Sequence[Cause]) -> Iterator[RunFix]:
+        """For a fault with no slice, such as a crash that no cast fixes: the smallest first."""
         for cause in causes[:_CAUSES]:
             words = self._words(cause)
             layer, statement = cause.layer, self.code.statement_at(cause.site, self.ran)

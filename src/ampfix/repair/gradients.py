@@ -31,11 +31,11 @@ from ampfix.edits.custom_functions import carry_autocast
 from ampfix.edits.expressions import as_operand, replace, wrap
 from ampfix.edits.scalers import unscale
 from ampfix.errors import EditError
-from ampfix.repair.remedies import Change, Remedy, edited, joined, wrapped
+from ampfix.repair.run_fixes import Change, RunFix, edited, joined, wrapped
 from ampfix.verify.operations import Seen
 
 
-def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[Remedy]:
+def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[RunFix]:
     """For a fault in the `backward` of an `autograd.Function`, which runs outside autocast."""
     backward = function_of(node)
     cls = class_of(backward)
@@ -54,7 +54,7 @@ def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[Remedy
         f"`{cls.name}.backward` ran outside autocast ({evidence}). It now runs as `forward` did."
     )
     if change:
-        yield Remedy(change, backward, message)
+        yield RunFix(change, backward, message)
 
 
 def _scaler_steps(at: ast.AST) -> Iterator[tuple[ast.Call, ast.expr, ast.expr]]:
@@ -77,7 +77,7 @@ def _is_in_reach(scaler: ast.expr, at: ast.AST) -> bool:
     return scope_of(name).owner(name.id) is scope_of(at).owner(name.id)
 
 
-def _hooks(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
+def _hooks(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
     calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     for call in (call for call in calls if last_name(call.func) == "register_hook" and call.args):
         scalers = (scaler for _, scaler, _ in _scaler_steps(call) if _is_in_reach(scaler, call))
@@ -98,10 +98,10 @@ def _hooks(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
         else:
             continue
         message = f"This hook saw scaled gradients: {evidence}. It now sees their true size."
-        yield Remedy(change, call, message)
+        yield RunFix(change, call, message)
 
 
-def _unscaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
+def _unscaling(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
     """Unscale before whatever stands between the backward pass and the step."""
     unscaled = {
         text(given) for c in method_calls(module_of(statement), "unscale_") for given in c.args
@@ -115,10 +115,10 @@ def _unscaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
         )
         if text(optimizer) not in unscaled and (between := before[last + 1 :]):
             message = f"This code saw scaled gradients: {evidence}. They are unscaled first."
-            yield Remedy(edited(unscale(between[0], text(scaler), optimizer)), between[0], message)
+            yield RunFix(edited(unscale(between[0], text(scaler), optimizer)), between[0], message)
 
 
-def _scaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
+def _scaling(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
     """A Keras 3 optimizer unscales what it is given, so the loss has to be scaled."""
     calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     applied = next((c for c in calls if last_name(c.func) in ("apply", "apply_gradients")), None)
@@ -144,10 +144,10 @@ def _scaling(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
         later = (clip for clip in clips if precedes(call, clip) or contains(clip, call))
         limits = joined(scaled(limit) for clip in later for limit in loss_scales.limits(clip))
         also = " So are the limits of its clipping." * bool(limits)
-        yield Remedy(change + limits, call, message + also)
+        yield RunFix(change + limits, call, message + also)
 
 
-def loss_scale(statement: ast.stmt, evidence: str) -> Iterator[Remedy]:
+def loss_scale(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
     """For gradients or updates of the wrong size, at a hook, a clip or an optimizer's step."""
-    for remedies in (_hooks, _unscaling, _scaling):
-        yield from remedies(statement, evidence)
+    for fixes in (_hooks, _unscaling, _scaling):
+        yield from fixes(statement, evidence)

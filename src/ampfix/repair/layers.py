@@ -36,7 +36,7 @@ from ampfix.errors import EditError
 from ampfix.repair import casts
 from ampfix.repair.code import Code
 from ampfix.repair.regions import Regions
-from ampfix.repair.remedies import Change, Remedy, edited, joined, wrapped
+from ampfix.repair.run_fixes import Change, RunFix, edited, joined, wrapped
 from ampfix.verify.operations import Seen
 from ampfix.verify.runs import HALF, Layer, Run
 
@@ -79,19 +79,19 @@ class Layers:
         self.run = run
         self.ran = ran
 
-    def pins(self, layer: Layer, why: str, evidence: str) -> Iterator[Remedy]:
+    def pins(self, layer: Layer, why: str, evidence: str) -> Iterator[RunFix]:
         message = f"{evidence}. The layer is kept in float32."
         with suppress(EditError):
             if layer.is_keras and self._is_whole_model(layer):
                 at, change = self._uncast(layer, why)
                 if at and self._casts_inputs(layer):
-                    yield Remedy(change, at, f"{evidence}. {_UNCAST}")
+                    yield RunFix(change, at, f"{evidence}. {_UNCAST}")
             elif layer.is_keras:
                 yield from self._with_inputs(layer, evidence, self._keras(layer, why, message))
             else:
                 yield from self._torch(layer, why, evidence, message)
 
-    def results(self, layer: Layer, evidence: str) -> Iterator[Remedy]:
+    def results(self, layer: Layer, evidence: str) -> Iterator[RunFix]:
         """For a library that fails on a model's half result: a cast, or a pin of its last layer."""
         if not set(layer.outputs) & set(HALF):
             return
@@ -104,7 +104,7 @@ class Layers:
             ):
                 change = joined(casts.cast(value, library) for value in returned)
                 message = f"{evidence}. The result of {layer.kind} is cast to float32."
-                yield Remedy(change, returned[0], message)
+                yield RunFix(change, returned[0], message)
         if layer.is_keras and self._is_whole_model(layer):
             before = self.run.layers[: self.run.layers.index(layer)]
             for last in [each for each in before if not self._is_whole_model(each)][-1:]:
@@ -118,7 +118,7 @@ class Layers:
         is_plain = isinstance(statement, Simple) and not layer.is_keras
         return is_plain and kinds == {(layer.built, layer.kind)}
 
-    def _torch(self, layer: Layer, why: str, evidence: str, message: str) -> Iterator[Remedy]:
+    def _torch(self, layer: Layer, why: str, evidence: str, message: str) -> Iterator[RunFix]:
         calls = (self.code.nodes[n] for n, seen in self.seen.items() if layer.name in seen.layers)
         statements = in_order(set(map(statement_of, calls)))
         if statements and all(self.is_called_alone(layer, each) for each in statements):
@@ -126,7 +126,7 @@ class Layers:
         for call in self._constructors(layer)[:1]:
             keep = keep_in_float32(call)
             change = wrapped(call, wrap(call, f"{keep.text}(", ")"), keep.edits)
-            yield Remedy(change + casts.commented(call, why), call, message)
+            yield RunFix(change + casts.commented(call, why), call, message)
             return
         for statement, parts in self._holders(layer):
             keep = keep_in_float32(statement)
@@ -134,7 +134,7 @@ class Layers:
                 casts.comment(statement, why),
                 *self._reach(statement, layer, parts, keep.text),
             ]
-            yield Remedy(edited(keep.edits, insert_after(statement, lines)), statement, message)
+            yield RunFix(edited(keep.edits, insert_after(statement, lines)), statement, message)
             return
 
     def _reach(self, holder: ast.Assign, layer: Layer, parts: list[str], keep: str) -> list[str]:
@@ -179,7 +179,7 @@ class Layers:
                     if owner.kind in built or not (built or depth > 1):
                         yield statement, parts[depth:]
 
-    def _with_inputs(self, layer: Layer, evidence: str, pins: Iterator[Remedy]) -> Iterator[Remedy]:
+    def _with_inputs(self, layer: Layer, evidence: str, pins: Iterator[RunFix]) -> Iterator[RunFix]:
         """A model or block casts its inputs to half before its first layer can keep them."""
         outers = [outer for outer in self.run.layers if self._hands_inputs(outer, layer)]
         why = f"{layer.kind} needs its inputs as they are"
@@ -190,10 +190,10 @@ class Layers:
             return
         change = joined(change for _, change in uncast)
         if layer.outputs == ("float32",):
-            yield Remedy(change, uncast[0][0], f"{evidence}. {_UNCAST}")
+            yield RunFix(change, uncast[0][0], f"{evidence}. {_UNCAST}")
         for pin in pins:
             yield pin
-            yield Remedy(pin.change + change, pin.at, f"{pin.message} {_UNCAST}")
+            yield RunFix(pin.change + change, pin.at, f"{pin.message} {_UNCAST}")
 
     def _hands_inputs(self, outer: Layer, layer: Layer) -> bool:
         """Whether `outer` is given float32, casts it, and calls `layer` before any other."""
@@ -227,21 +227,21 @@ class Layers:
         cls = self._class(layer)
         return base_initialisers(cls)[:1] if cls else []
 
-    def _keras(self, layer: Layer, why: str, message: str) -> Iterator[Remedy]:
+    def _keras(self, layer: Layer, why: str, message: str) -> Iterator[RunFix]:
         statement = self.code.statement_at(layer.built, self.ran)
         calls, named = self._calls_at(layer), self._constructors(layer)
         for call in named[:1]:
             if pin := _pinned(call):
-                yield Remedy(pin + casts.commented(call, why), call, message)
+                yield RunFix(pin + casts.commented(call, why), call, message)
         for call in self._base_initialisers(layer):
             spread = next((k.value for k in call.keywords if k.arg is None), None)
             float32, note = quoted(call, "float32"), casts.commented(statement_of(call), why)
             if spread is None:
-                yield Remedy(note + edited(set_keyword(call, "dtype", float32)), call, message)
+                yield RunFix(note + edited(set_keyword(call, "dtype", float32)), call, message)
             elif isinstance(spread, ast.Name):
                 default = f"{spread.id}.setdefault({quoted(call, 'dtype')}, {float32})"
                 lines = [casts.comment(statement_of(call), why), default]
-                yield Remedy(edited(insert_before(statement_of(call), lines)), call, message)
+                yield RunFix(edited(insert_before(statement_of(call), lines)), call, message)
         makers = (
             c
             for c in calls
@@ -249,4 +249,4 @@ class Layers:
         )
         for call in [] if named or statement is None else list(makers)[:1]:
             keep = pin_keras_kind(call, layer.kind, why)
-            yield Remedy(wrapped(call, wrap(call, f"{keep.text}(", ")"), keep.edits), call, message)
+            yield RunFix(wrapped(call, wrap(call, f"{keep.text}(", ")"), keep.edits), call, message)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 
-from ampfix.repair.remedies import Remedy
+from ampfix.repair.run_fixes import RunFix
 from ampfix.repair.slices import Slice
 
 
@@ -14,32 +14,34 @@ class Fault:
     parts: frozenset[Hashable]
     """What a later round knows it by: its statements and its layers."""
 
-    options: Iterator[Remedy]
+    options: Iterator[RunFix]
     """The edits that have not been tried, the smallest first."""
 
     slice: Slice | None = None
-    remedy: Remedy | None = None
+    fix: RunFix | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    casts: tuple[Remedy, ...] = ()
-    """For the clashes that a run has healed."""
+    casts: tuple[RunFix, ...] = ()
+    """For the clashes that a run has retried."""
 
     faults: tuple[Fault, ...] = ()
 
     @property
-    def remedies(self) -> tuple[Remedy, ...]:
+    def fixes(self) -> tuple[RunFix, ...]:
         """A cast to half gives way to a float32 region round its operation."""
-        own = [fault.remedy for fault in self.faults if fault.remedy]
-        wide = frozenset[int]().union(*(remedy.keeps_wide for remedy in own))
-        return tuple(dict.fromkeys([*(r for r in self.casts if r.narrows not in wide), *own]))
+        own = [fault.fix for fault in self.faults if fault.fix]
+        float32_operations = frozenset[int]().union(*(fix.float32_operations for fix in own))
+        return tuple(
+            dict.fromkeys([*(r for r in self.casts if r.narrows not in float32_operations), *own])
+        )
 
     def with_next(
         self,
         new: Fault,
         of_slice: Callable[[Slice], Fault],
-        is_untried: Callable[[Sequence[Remedy]], bool],
+        is_untried: Callable[[Sequence[RunFix]], bool],
     ) -> "Plan":
         """A fault that is back gets a longer slice if it shows one, or else its next option."""
         same = [old for old in self.faults if old.parts & new.parts]
@@ -48,13 +50,13 @@ class Plan:
             new, others = same[0], others + same[1:]
         elif same and new.slice:
             new = of_slice(reduce(or_, filter(None, (old.slice for old in same)), new.slice))
-        plans = (replace(self, faults=(*others, replace(new, remedy=r))) for r in new.options)
-        return next((plan for plan in plans if is_untried(plan.remedies)), self)
+        plans = (replace(self, faults=(*others, replace(new, fix=r))) for r in new.options)
+        return next((plan for plan in plans if is_untried(plan.fixes)), self)
 
     def back_to(self, earlier: "Plan") -> "Plan":
         """With the edits of an earlier plan, but knowing which options have been tried since."""
 
-        def remedy(fault: Fault) -> Remedy | None:
-            return next((old.remedy for old in earlier.faults if old.parts & fault.parts), None)
+        def fix(fault: Fault) -> RunFix | None:
+            return next((old.fix for old in earlier.faults if old.parts & fault.parts), None)
 
-        return Plan(earlier.casts, tuple(replace(f, remedy=remedy(f)) for f in self.faults))
+        return Plan(earlier.casts, tuple(replace(f, fix=fix(f)) for f in self.faults))

@@ -32,9 +32,9 @@ from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
 from ampfix.repair import casts
 from ampfix.repair.code import Code, operand_node
-from ampfix.repair.remedies import Change, Remedy, edited, joined
+from ampfix.repair.run_fixes import Change, RunFix, edited, joined
 from ampfix.verify.operations import Operand, Seen
-from ampfix.verify.probe.cures import RECEIVER
+from ampfix.verify.probe.variants import RECEIVER
 from ampfix.verify.runs import HALF
 
 _DEPTH = 3
@@ -66,7 +66,7 @@ class Regions:
         self.code = code
         self.seen = seen
 
-    def around(self, statement: ast.stmt, why: str, evidence: str) -> Iterator[Remedy]:
+    def around(self, statement: ast.stmt, why: str, evidence: str) -> Iterator[RunFix]:
         """For a simple statement, or else for all that a function or a block holds."""
         if isinstance(statement, Simple):
             regions: list[list[ast.stmt]] = [[statement]]
@@ -90,7 +90,7 @@ class Regions:
         evidence: str,
         with_calls: bool = False,
         ends: Collection[ast.stmt] | None = None,
-    ) -> Iterator[Remedy]:
+    ) -> Iterator[RunFix]:
         """It takes in the calls of the torch `layers`, and with `with_calls` those of other
         libraries' functions, which may hold a matmul.
 
@@ -135,11 +135,11 @@ class Regions:
             device = inside[own[0]].device or "cpu"
             change += casts.fenced(block, tensors, device, why if block[0] is touched[0] else "")
         count = f"{len(touched)} statements are" if touched[1:] else "This statement is"
-        yield Remedy(
+        yield RunFix(
             change + joined(changes.values()),
             touched[0],
             f"{evidence}. {count} kept in float32.",
-            keeps_wide=frozenset(self.code.numbers[node] for node in inside),
+            float32_operations=frozenset(self.code.numbers[node] for node in inside),
         )
 
     def _beside_layers(self, lowered: Sequence[ast.AST]) -> list[ast.Call]:

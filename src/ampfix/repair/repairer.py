@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ampfix import engine
 from ampfix.engine import Offer, Reply, Reviewer
 from ampfix.repair.code import Code
-from ampfix.repair.remedies import Remedy
+from ampfix.repair.run_fixes import RunFix
 from ampfix.repair.search import Budget, LimitError, Search
 from ampfix.results import Finding, Place, Result
 from ampfix.rule import Rule
@@ -16,7 +16,7 @@ from ampfix.runtime import deep_recursion_without_gc
 from ampfix.settings import Line, Settings
 from ampfix.verify import comparison
 from ampfix.verify.device import Device
-from ampfix.verify.mending import FLOAT64_ERROR, FLOAT64_RULES
+from ampfix.verify.matching import FLOAT64_ERROR, FLOAT64_RULES
 from ampfix.verify.positions import RanFile, Site
 from ampfix.verify.runner import broken, run_notes, shown, texts_of
 from ampfix.verify.runs import Run
@@ -141,25 +141,25 @@ class Repairer:
                 self._take_turns()
                 self._drop_harmful_fixes(original)
                 self._try_late_casts(original)
-                if self._insist():
+                if self._force_switch_on():
                     self._take_turns()
                 self._try_without_pins()
                 self._try_without_casts()
             except LimitError as error:
                 limit = str(error)
-        wide = self.reference.run
+        baseline = self.reference.run
         if self.reference.is_broken:
-            self.verdict = broken(wide, self.verifier.is_spoilt(self.reference), False, ())
+            self.verdict = broken(baseline, self.verifier.is_spoilt(self.reference), False, ())
         elif timing and self.verdict.ok:
             self.verdict = self.verifier.timed(self.verdict, texts_of(self.result), self.reference)
         rounds = tuple(self.budget.log)
         is_refused = self.reference.is_broken and limit is None
         # Where the reference has the repair's edits, the switch in it is not the program's own.
-        told = replace(wide, held=()) if self.reference.plan.served else wide
+        told = replace(baseline, held=()) if self.reference.plan.served else baseline
         notes = tuple(run_notes(self.verifier, self.verdict, replace(self.reference, run=told)))
         notes += tuple(self._notes(original))
-        result = _with_device(self.result, wide.device)
-        return Repair(result, self.verdict, wide, rounds, notes, limit, is_refused)
+        result = _with_device(self.result, baseline.device)
+        return Repair(result, self.verdict, baseline, rounds, notes, limit, is_refused)
 
     def _notes(self, original: Reference) -> Iterator[str]:
         yield from self._dropped
@@ -190,13 +190,13 @@ class Repairer:
             if passed and not self.verdict.ok:
                 self.result, self.verdict = passed
 
-    def _insist(self) -> bool:
+    def _force_switch_on(self) -> bool:
         """Whether the rules can do more for a program that a run showed to stay in float32."""
         run = self.verdict.run
         declined = [finding for finding in self.result.remaining if finding.rule in ENABLING_RULES]
         if run.status != "ok" or run.half or not declined:
             return False
-        self.settings, self._before = replace(self.settings, insists=True), ""
+        self.settings, self._before = replace(self.settings, forces_switch=True), ""
         before = texts_of(self.result)
         self._migrate()
         self._overruled = [f.message for f in declined if "not switched on: " in f.message]
@@ -227,7 +227,7 @@ class Repairer:
         crash = original.run.crash
         if self.reference.is_broken or not (crash and re.search(FLOAT64_ERROR, crash.summary)):
             return
-        late = self._new_search({}).heal((), True)
+        late = self._new_search({}).run_instrumented((), True)
         apart = comparison.deviation(late, self.reference.run, _FIRST_STEPS)
         if (apart or 0) > _LOST_DIGITS:
             self.rules = [rule for rule in self.rules if rule.name not in FLOAT64_RULES]
@@ -298,7 +298,7 @@ class Repairer:
         dtypes = {dtype for layer in run.layers if layer.has_weights for dtype in layer.outputs}
         known = replace(known, is_float32=bool(dtypes) and "float64" not in dtypes)
         known = replace(known, model_calls=_lines(run.model_calls))
-        if self.settings.insists:
+        if self.settings.forces_switch:
             known = replace(known, untaken=_lines(run.untaken))
         inference = self.settings.inference or not run.trains
         return replace(self.settings, observed=known, inference=inference)
@@ -330,8 +330,8 @@ class Repairer:
     def _new_search(self, base: Sources) -> Search:
         code = Code(self.scope.workspace(base), self.settings)
 
-        def name(remedy: Remedy) -> str:
-            place = self._on_disk(code.project.place(remedy.at), base)
+        def name(fix: RunFix) -> str:
+            place = self._on_disk(code.project.place(fix.at), base)
             return str(replace(place, path=self.verifier.show_path(place.path)))
 
         search = Search(self.verifier, code, base, self.budget, name)
@@ -342,28 +342,28 @@ class Repairer:
     def _search(self, what: str) -> bool:
         """Add what the runs call for, and say whether there was anything."""
         search = self._new_search(base := texts_of(self.result))
-        remedies: tuple[Remedy, ...] = ()
-        while self.reference.run.crash and (more := search.healed(remedies, True)) != remedies:
-            remedies = more
-            self.reference = self._record(search.texts(remedies) or base)
+        fixes: tuple[RunFix, ...] = ()
+        while self.reference.run.crash and (more := search.retried(fixes, True)) != fixes:
+            fixes = more
+            self.reference = self._record(search.texts(fixes) or base)
         if self.reference.is_broken:
             return False
         search.reference = self.reference
         try:
-            search.run(remedies, what)
+            search.run(fixes, what)
         finally:
             self._take(search, base)
-        return bool(search.best and search.best.remedies)
+        return bool(search.best and search.best.fixes)
 
     def _take(self, search: Search, base: Sources) -> None:
         if not (search.best and search.first):
             return
-        self.verdict, remedies = search.best.verdict, search.best.remedies
+        self.verdict, fixes = search.best.verdict, search.best.fixes
         self._before = self._before or _figures(search.first.verdict)
-        if not remedies:
+        if not fixes:
             return
         why = f"Before: {self._before.rstrip('.')}.\n\nAfter: {_figures(self.verdict)}."
-        self._add(search.made(remedies, why, self._reviewer_of(base)), base)
+        self._add(search.made(fixes, why, self._reviewer_of(base)), base)
         if (texts := texts_of(self.result)) != search.best.texts:
             self.verdict = self.verifier.check(texts, self.reference)
 

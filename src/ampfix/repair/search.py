@@ -13,22 +13,22 @@ from ampfix.repair import casts, faults
 from ampfix.repair.clashes import Clashes
 from ampfix.repair.code import Code
 from ampfix.repair.planning import Fault, Plan
-from ampfix.repair.remedies import Remedy, as_rule, joined
+from ampfix.repair.run_fixes import RunFix, as_rule, joined
 from ampfix.repair.slices import Slice, merged, slice_of
 from ampfix.results import Finding, Result
 from ampfix.verify import symptoms
 from ampfix.verify.causes import Cause, causes
-from ampfix.verify.operations import Heal, Seen
+from ampfix.verify.operations import Retry, Seen
 from ampfix.verify.runner import texts_of
 from ampfix.verify.runs import Run
 from ampfix.verify.verifier import Reference, Sources, Verdict, Verifier
 from ampfix.verify.wording import percent
 
 LEAST_HALF_SHARE = 0.1
-"""A remedy that leaves less of the matmul and convolution work in half is no repair."""
+"""A fix that leaves less of the matmul and convolution work in half is no repair."""
 
-_HEALINGS = 3
-"""How often a healing run is repeated because the values chose the other side to cast."""
+_PASSES = 3
+"""How often a instrumented run is repeated because the values chose the other side to cast."""
 
 
 class LimitError(Exception):
@@ -57,7 +57,7 @@ class Budget:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    remedies: tuple[Remedy, ...]
+    fixes: tuple[RunFix, ...]
     texts: Sources
     verdict: Verdict
 
@@ -72,7 +72,7 @@ class Trial:
         run, earlier = self.verdict.run, before.verdict.run.half_share
         least = LEAST_HALF_SHARE if earlier is None else min(LEAST_HALF_SHARE, earlier)
         is_enough = run.half_share is None or run.half_share >= least
-        only_casts = all(remedy.heals and not remedy.keeps_wide for remedy in self.remedies)
+        only_casts = all(fix.retries and not fix.float32_operations for fix in self.fixes)
         return only_casts or bool(run.crash) or (bool(run.half) and is_enough)
 
 
@@ -83,9 +83,9 @@ class Search:
         code: Code,
         base: Sources,
         budget: Budget,
-        name: Callable[[Remedy], str],
+        name: Callable[[RunFix], str],
     ) -> None:
-        """`base` has the texts of `code` that differ from the disk. `name` places a remedy."""
+        """`base` has the texts of `code` that differ from the disk. `name` places a fix."""
         self.verifier = verifier
         self.code = code
         self.base = base
@@ -98,11 +98,11 @@ class Search:
         self.reference: Reference | None = None
         self.first: Trial | None = None
         self.best: Trial | None = None
-        self._unfit: dict[int, Heal] = {}
+        self._unfit: dict[int, Retry] = {}
         self._seen: dict[int, Seen] = {}
         """Each operation as it first ran."""
         self._watched: Run | None = None
-        self._rounds: dict[Remedy, int] = {}
+        self._rounds: dict[RunFix, int] = {}
         """In which each edit was first made."""
         self._tried: set[tuple[bytes, ...]] = set()
 
@@ -111,49 +111,49 @@ class Search:
         return sorted(self.loaded.intersection(self.code.workspace.sources))
 
     def made(
-        self, remedies: Sequence[Remedy], why: str = "", review: Reviewer | None = None
+        self, fixes: Sequence[RunFix], why: str = "", review: Reviewer | None = None
     ) -> Result:
-        rule = as_rule(remedies, why)
+        rule = as_rule(fixes, why)
         return engine.run(self.code.workspace, [rule], self.code.settings, review=review)
 
-    def texts(self, remedies: Sequence[Remedy]) -> Sources | None:
+    def texts(self, fixes: Sequence[RunFix]) -> Sources | None:
         """None if the engine refuses one of them, as for an ignore comment or a broken edit."""
-        result = self.made(remedies) if remedies else Result((), (), (), 0)
-        places = {self.code.project.place(remedy.at) for remedy in remedies}
+        result = self.made(fixes) if fixes else Result((), (), (), 0)
+        places = {self.code.project.place(fix.at) for fix in fixes}
         is_whole = places <= {finding.place for finding in result.findings if finding.applied}
         return {**self.base, **texts_of(result)} if is_whole else None
 
-    def heal(self, remedies: Sequence[Remedy], float32: bool) -> Run:
+    def run_instrumented(self, fixes: Sequence[RunFix], float32: bool) -> Run:
         self.budget.check()
-        change = joined(remedy.change for remedy in remedies)
-        texts = {**(self.texts(remedies) or {}), **self.code.numbered(change, self._paths)}
-        wide = set(self._unfit).union(*(remedy.keeps_wide for remedy in remedies))
-        run = self.verifier.heal(texts, wide, float32)
+        change = joined(fix.change for fix in fixes)
+        texts = {**(self.texts(fixes) or {}), **self.code.numbered(change, self._paths)}
+        float32_operations = set(self._unfit).union(*(fix.float32_operations for fix in fixes))
+        run = self.verifier.run_instrumented(texts, float32_operations, float32)
         self._seen, self._watched = {**run.operations, **self._seen}, run
-        count = len({heal.number for heal in run.heals})
-        self.budget.spend("watching each operation", f"{count} healed in flight")
+        count = len({retry.number for retry in run.retries})
+        self.budget.spend("watching each operation", f"{count} retried with other dtypes")
         return run
 
-    def healed(self, remedies: tuple[Remedy, ...], float32: bool = False) -> tuple[Remedy, ...]:
-        """With the casts for all the clashes that one run can heal."""
-        for _ in range(_HEALINGS):
-            clashes = Clashes(self.code, self.heal(remedies, float32), self.casts_late)
+    def retried(self, fixes: tuple[RunFix, ...], float32: bool = False) -> tuple[RunFix, ...]:
+        """With the casts for all the clashes that one run can retry."""
+        for _ in range(_PASSES):
+            clashes = Clashes(self.code, self.run_instrumented(fixes, float32), self.casts_late)
             unfit = clashes.wrongly_narrowed()
             if unfit.keys() <= self._unfit.keys():
                 break
             self._unfit |= unfit
-        for remedy in clashes.remedies(remedies, self._unfit):
-            if self.texts((*remedies, remedy)):
-                remedies += (remedy,)
-        return remedies
+        for fix in clashes.fixes(fixes, self._unfit):
+            if self.texts((*fixes, fix)):
+                fixes += (fix,)
+        return fixes
 
-    def judge(self, remedies: tuple[Remedy, ...], texts: Sources, what: str) -> Trial:
+    def judge(self, fixes: tuple[RunFix, ...], texts: Sources, what: str) -> Trial:
         self.budget.check()
         assert self.reference
         verdict = self.verifier.check(texts, self.reference, self.findings)
-        trial = Trial(remedies, texts, verdict)
-        for remedy in remedies:
-            self._rounds.setdefault(remedy, len(self.budget.log))
+        trial = Trial(fixes, texts, verdict)
+        for fix in fixes:
+            self._rounds.setdefault(fix, len(self.budget.log))
         outcome = "passes" if verdict.ok else verdict.problems[0]
         if (
             verdict.ok
@@ -166,29 +166,29 @@ class Search:
         self._tried.add(_without_notes(texts))
         return trial
 
-    def _is_untried(self, remedies: Sequence[Remedy]) -> bool:
-        texts = self.texts(remedies)
+    def _is_untried(self, fixes: Sequence[RunFix]) -> bool:
+        texts = self.texts(fixes)
         return texts is not None and _without_notes(texts) not in self._tried
 
     def _float32(self, trial: Trial, run: Run, statements: Iterable[ast.stmt]) -> faults.Float32:
         """An edit needs each operand's dtype, so a run watches them if none has reached them."""
         numbers = [number for number, _ in self.code.operations_in(statements)]
         if self._watched is None or (numbers and self._seen.keys().isdisjoint(numbers)):
-            self.heal(trial.remedies, False)
+            self.run_instrumented(trial.fixes, False)
         return faults.Float32(self.code, run, trial.texts, self._seen)
 
     def _unsliced(self, trial: Trial, run: Run, found: Sequence[Cause]) -> Fault:
         """A fault of the loss scale or of autocast's cache, or one that shadows do not place."""
         if any(cause.kind == "loss-scale" for cause in found):
-            scaling = faults.loss_scale_remedies(self.code, found, trial.texts)
+            scaling = faults.loss_scale_fixes(self.code, found, trial.texts)
             return Fault(frozenset(["loss-scale"]), scaling)
         first = next((cause for cause in found if cause.symptom == "cache"), found[0])
 
-        def options() -> Iterator[Remedy]:
+        def options() -> Iterator[RunFix]:
             # The cache also upsets a checkpoint, and may keep a weight from its gradient.
             in_backward = run.crash and run.crash.forward and not run.crash.is_about_dtypes
             if in_backward or first.symptom in ("cache", "size"):
-                yield from faults.cache_remedies(self.code, self._paths, first)
+                yield from faults.cache_fixes(self.code, self._paths, first)
             yield from self._float32(trial, run, ()).of_causes(found)
 
         place = self.code.statement_at(first.site, trial.texts)
@@ -197,14 +197,14 @@ class Search:
     def _planned(self, trial: Trial, plan: Plan) -> Plan:
         """With an edit for each fault that the trial shows."""
         run, found = trial.verdict.run, list(trial.verdict.causes)
-        healed = self.healed(trial.remedies)[len(trial.remedies) :] if run.crash else ()
-        if healed and self._watched:
+        retried = self.retried(trial.fixes)[len(trial.fixes) :] if run.crash else ()
+        if retried and self._watched:
             # That run went on past the crashes, and its shadows show what else is wrong.
-            run, plan = self._watched, replace(plan, casts=plan.casts + healed)
+            run, plan = self._watched, replace(plan, casts=plan.casts + retried)
             found = [c for c in causes(run, list(symptoms.wrong_values(run)), ()) if c.growth]
 
         def of_slice(each: Slice) -> Fault:
-            def options() -> Iterator[Remedy]:
+            def options() -> Iterator[RunFix]:
                 yield from self._float32(trial, run, each.statements).of_slice(each)
 
             return Fault(each.parts or frozenset([each.cause.layer]), options(), each)
@@ -217,18 +217,18 @@ class Search:
             plan = plan.with_next(fault, of_slice, self._is_untried)
         return plan
 
-    def run(self, casts: tuple[Remedy, ...], what: str) -> Trial:
+    def run(self, casts: tuple[RunFix, ...], what: str) -> Trial:
         """Raises `LimitError` if the budget is spent first; `best` is then how far it got."""
         trial = self.best = self.judge(casts, self.texts(casts) or self.base, what)
         plan, retreat = Plan(casts), None
         while not trial.verdict.ok:
             planned = self._planned(trial, plan)
-            if self._is_untried(remedies := planned.remedies):
-                added = dict.fromkeys(self.name(r) for r in remedies if r not in trial.remedies)
+            if self._is_untried(fixes := planned.fixes):
+                added = dict.fromkeys(self.name(r) for r in fixes if r not in trial.fixes)
                 new = self.judge(
-                    remedies, self.texts(remedies) or {}, f"with edits at {', '.join(added)}"
+                    fixes, self.texts(fixes) or {}, f"with edits at {', '.join(added)}"
                 )
-                # An edit may bring a clash of its own. If no cast heals that, the edit has to go.
+                # An edit may bring a clash of its own. If no cast fixes that, the edit has to go.
                 if new.progress < trial.progress or not new.keeps_half(self.best):
                     retreat = retreat or (trial, planned.back_to(plan))
                 if new.keeps_half(self.best):
@@ -256,16 +256,16 @@ class Search:
         return bool(places(self.best) - places(new))
 
     def _drop_needless(self) -> None:
-        """A remedy may have been overtaken by a later one, or the program may catch the error."""
+        """A fix may have been overtaken by a later one, or the program may catch the error."""
         assert self.best
-        for remedy in self.best.remedies if self.best.verdict.ok else ():
-            remedies = self.best.remedies
-            later = [other for other in remedies if self._rounds[other] > self._rounds[remedy]]
-            if not (remedy.may_be_caught or any(_may_overtake(other, remedy) for other in later)):
+        for fix in self.best.fixes if self.best.verdict.ok else ():
+            fixes = self.best.fixes
+            later = [other for other in fixes if self._rounds[other] > self._rounds[fix]]
+            if not (fix.may_be_caught or any(_may_overtake(other, fix) for other in later)):
                 continue
-            rest = tuple(other for other in remedies if other != remedy)
+            rest = tuple(other for other in fixes if other != fix)
             if texts := self.texts(rest):
-                trial = self.judge(rest, texts, f"without the edit at {self.name(remedy)}")
+                trial = self.judge(rest, texts, f"without the edit at {self.name(fix)}")
                 self.best = trial if trial.verdict.ok else self.best
 
 
@@ -275,11 +275,11 @@ def _without_notes(texts: Sources) -> tuple[bytes, ...]:
     return tuple(line for line in lines if casts.NOTE.encode() not in line)
 
 
-def _may_overtake(later: Remedy, earlier: Remedy) -> bool:
+def _may_overtake(later: RunFix, earlier: RunFix) -> bool:
     """A float32 region bears on the casts of its own function; a layer's pin, on any."""
-    if later.heals is not None:
-        return later.heals == earlier.heals
+    if later.retries is not None:
+        return later.retries == earlier.retries
     if earlier.changes_float32:
         return False
     is_near = function_of(later.at) is function_of(earlier.at)
-    return earlier.heals is None or is_near or not later.keeps_wide
+    return earlier.retries is None or is_near or not later.float32_operations

@@ -11,9 +11,9 @@ from ampfix.edits.arguments import set_keyword
 from ampfix.repair import casts
 from ampfix.repair.code import Code, operand_node
 from ampfix.repair.regions import Regions
-from ampfix.repair.remedies import Remedy, edited, joined
+from ampfix.repair.run_fixes import RunFix, edited, joined
 from ampfix.verify.operations import Seen
-from ampfix.verify.probe.cures import RECEIVER
+from ampfix.verify.probe.variants import RECEIVER
 from ampfix.verify.runs import HALF, Layer
 
 
@@ -29,7 +29,7 @@ def _is_assign(node: ast.AST) -> bool:
 
 def read_in_float32(
     code: Code, seen: Mapping[int, Seen], layer: Layer, statement: ast.stmt, why: str, evidence: str
-) -> Iterator[Remedy]:
+) -> Iterator[RunFix]:
     """The statement that assigns it computes in float32, and its other uses cast it to half."""
     calls = (n for n in ast.walk(statement) if isinstance(n, ast.Call) and _is_assign(n))
     weights = set[ast.Call]().union(*(_weights(receiver(call)) for call in calls))
@@ -54,5 +54,5 @@ def read_in_float32(
             change += joined(casts.cast(reads[o], o.library, dtype) for o in kept)
     region = next(Regions(code, after).of([statement], (), why, evidence), None)
     change += region.change if region else casts.commented(first, why)
-    kept_wide = frozenset(number for number, _ in code.operations_in([statement]))
-    yield Remedy(change, first, f"{evidence}. The variable is read in float32.", None, kept_wide)
+    inside = frozenset(number for number, _ in code.operations_in([statement]))
+    yield RunFix(change, first, f"{evidence}. The variable is read in float32.", None, inside)

@@ -41,7 +41,11 @@ class Gain:
     @property
     def speedup(self) -> float | None:
         """Below 1 for a slow-down. None unless the difference exceeds both spreads."""
-        wide, mixed = self.float32_time, self.mixed_time
-        if wide and mixed and abs(wide.median - mixed.median) > max(wide.spread, mixed.spread):
-            return wide.median / mixed.median
+        float32, mixed = self.float32_time, self.mixed_time
+        if (
+            float32
+            and mixed
+            and abs(float32.median - mixed.median) > max(float32.spread, mixed.spread)
+        ):
+            return float32.median / mixed.median
         return None

@@ -1,4 +1,4 @@
-"""What a run with numbered operations saw of each, and which of them it healed in flight."""
+"""What a run with numbered operations saw of each, and which ones it had to retry."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,10 @@ from ampfix.verify.process import Event
 @dataclass(frozen=True, slots=True)
 class Operand:
     slot: int | str
-    """A position, a keyword, or `cures.RECEIVER`."""
+    """A position, a keyword, or `variants.RECEIVER`."""
 
     index: int | None
-    """Its place in the list that the slot holds, if that is one, or `healing.DEEPER`."""
+    """Its place in the list that the slot holds, if that is one, or `retrying.DEEPER`."""
 
     dtype: str
     library: str
@@ -46,7 +46,7 @@ class Seen:
 
 
 @dataclass(frozen=True, slots=True)
-class Heal:
+class Retry:
     number: int
     kind: Literal["cast", "fence", "axis"]
     to: str | int
@@ -77,15 +77,15 @@ def seen(events: Mapping[str, Sequence[Event]]) -> dict[int, Seen]:
     return dict(found)
 
 
-def heals(events: Mapping[str, Sequence[Event]]) -> tuple[Heal, ...]:
+def retries(events: Mapping[str, Sequence[Event]]) -> tuple[Retry, ...]:
     def largest(number: int) -> float | None:
         sizes = (event["largest"] for event in events["narrowed"] if event["number"] == number)
         return max(sizes, default=None)
 
     return tuple(
-        Heal(
+        Retry(
             *(e["number"], e["kind"], e["to"], tuple(Operand(*each) for each in e["operands"])),
             *(e["type"], e["message"], largest(e["number"])),
         )
-        for e in events["healed"]
+        for e in events["retried"]
     )

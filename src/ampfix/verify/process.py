@@ -64,7 +64,7 @@ class Plan:
     autocast: Precision | None = None
     """The dtype of an autocast region to put round each torch model."""
 
-    healing: tuple[int, ...] | None = None
+    retrying: tuple[int, ...] | None = None
     """Given if the served text has numbered operations: those that are not to be cast to half."""
 
     gpu: Gpu = "offered"
@@ -216,7 +216,7 @@ class Launcher:
 
     def _edited(self, plan: Plan) -> dict[str, list[int]]:
         sources = self.workspace.sources
-        served = {} if plan.float32 or plan.healing is not None else plan.served
+        served = {} if plan.float32 or plan.retrying is not None else plan.served
         return {
             p: RanFile(sources[p], text).edited_lines for p, text in served.items() if p in sources
         }

@@ -80,7 +80,7 @@ def read_run(name: str, outcome: Outcome, files: RanFiles, steps: int) -> Run:
         peak_memory=max((event["peak"] for event in beats if event.get("peak")), default=None),
         loaded=frozenset(files.show_path(event["path"]) for event in every["loaded"]),
         operations=operations.seen(every),
-        heals=operations.heals(every),
+        retries=operations.retries(every),
         printed=_COLOUR.sub("", outcome.output),
     )
 

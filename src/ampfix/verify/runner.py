@@ -11,7 +11,7 @@ from ampfix.settings import Observations, Precision, Settings
 from ampfix.sources.workspace import Workspace
 from ampfix.verify import symptoms
 from ampfix.verify.causes import causes
-from ampfix.verify.mending import mend_for
+from ampfix.verify.matching import matching_finding
 from ampfix.verify.program import Program
 from ampfix.verify.runs import Run
 from ampfix.verify.scope import Scope
@@ -85,8 +85,8 @@ def verify(
         loaded, asked = scope.workspace({}), replace(settings, enable=enable)
         return engine.run(loaded, chosen, asked, progress=progress)
 
-    def mended(run: Run, name: str, findings: Iterable[Finding]) -> Run:
-        return replace(run, name=name, mend=mend_for(run, shown(findings, show_path)))
+    def with_finding(run: Run, name: str, findings: Iterable[Finding]) -> Run:
+        return replace(run, name=name, matching=matching_finding(run, shown(findings, show_path)))
 
     with Verifier(
         program,
@@ -109,11 +109,11 @@ def verify(
         is_apart = bool(reference.run.held)
         name = "float32" if is_apart else "migrated"
         reference = replace(reference, run=replace(reference.run, name=name))
-        wide, open_findings = reference.run, shown(enabled.remaining, show_path)
+        baseline, open_findings = reference.run, shown(enabled.remaining, show_path)
         is_same = texts_of(enabled) == texts_of(plain)
-        migrated = wide
+        migrated = baseline
         if reference.is_broken:
-            failed = mended(wide, wide.name, plain.remaining)
+            failed = with_finding(baseline, baseline.name, plain.remaining)
             verdict = broken(failed, verifier.is_spoilt(reference), is_same, open_findings)
         else:
             verdict = verifier.check(texts_of(enabled), reference, open_findings)
@@ -136,10 +136,10 @@ def verify(
             program,
             limits,
             precision,
-            mended(original, "original", plain.findings),
-            mended(migrated, "migrated", plain.remaining),
+            with_finding(original, "original", plain.findings),
+            with_finding(migrated, "migrated", plain.remaining),
             verdict,
-            reference=wide if is_apart else None,
+            reference=baseline if is_apart else None,
             notes=(),
             observed=verifier.observed,
             output=verifier.output,
@@ -151,14 +151,14 @@ def verify(
     return replace(done, notes=tuple(notes))
 
 
-def broken(wide: Run, is_spoilt: bool, is_same: bool, findings: Sequence[Finding]) -> Verdict:
+def broken(baseline: Run, is_spoilt: bool, is_same: bool, findings: Sequence[Finding]) -> Verdict:
     """The verdict on a program that fails in float32. Its mixed run is not made."""
-    not_run = Run("mixed", was_run=False, device=wide.device)
-    mixed = replace(wide, name="mixed") if is_same else not_run
-    name = "it" if wide.name == "float32" else wide.name
+    not_run = Run("mixed", was_run=False, device=baseline.device)
+    mixed = replace(baseline, name="mixed") if is_same else not_run
+    name = "it" if baseline.name == "float32" else baseline.name
     headline = _SPOILT if is_spoilt else "the program does not work in float32 either"
-    problem = f"{headline}: {name} {what_went_wrong(wide)}"
-    return Verdict(mixed, (problem,), causes(wide, (), findings))
+    problem = f"{headline}: {name} {what_went_wrong(baseline)}"
+    return Verdict(mixed, (problem,), causes(baseline, (), findings))
 
 
 def texts_of(result: Result) -> Sources:
@@ -183,23 +183,26 @@ def shown(findings: Iterable[Finding], show_path: Callable[[str], str]) -> list[
 
 def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Iterator[str]:
     """What a reader should know, though it does not decide the verdict."""
-    mixed, wide, precision = verdict.run, reference.run, verifier.precision
+    mixed, baseline, precision = verdict.run, reference.run, verifier.precision
     yield from _refusal_notes(verifier)
-    yield from wide.device.notes()
-    if wide.crash and wide.crash.may_be_from_the_cut:
+    yield from baseline.device.notes()
+    if baseline.crash and baseline.crash.may_be_from_the_cut:
         yield (
             "The unedited program did not have this crash, so an edit may be its cause. If the "
             "program fails only because its training was cut short, raise --steps."
         )
     if reference.is_broken:
         return
-    if wide.held:
+    if baseline.held:
         yield (
-            f"The program switches {' and '.join(wide.held)} on by itself. float32 is a further "
-            "run of the migrated program, held in float32 and with no loss scaler."
+            f"The program switches {' and '.join(baseline.held)} on by itself. float32 is a "
+            "further run of the migrated program, held in float32 and with no loss scaler."
         )
-    if wide.half:
-        yield f"The program could not be held wholly in float32, so {wide.name} is partly in half."
+    if baseline.half:
+        yield (
+            f"The program could not be held wholly in float32, so {baseline.name} "
+            "is partly in half."
+        )
     if mixed.half and precision not in mixed.half:
         yield f"mixed computed in {mixed.half[0]}, the program's choice, not in {precision}."
     if mixed.was_wrapped:

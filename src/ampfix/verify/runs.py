@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ampfix.results import Finding, Place
 from ampfix.verify.device import Device
-from ampfix.verify.operations import Heal, Seen
+from ampfix.verify.operations import Retry, Seen
 from ampfix.verify.positions import Site
 from ampfix.verify.shadowed import Shadowed
 
@@ -232,12 +232,12 @@ class Run:
     """The user's files that it imported."""
 
     operations: Mapping[int, Seen] = field(default_factory=dict)
-    heals: tuple[Heal, ...] = ()
+    retries: tuple[Retry, ...] = ()
     """Both are empty unless the text that ran had numbered operations."""
 
     device: Device = field(default_factory=Device)
     printed: str = ""
-    mend: Finding | None = None
+    matching: Finding | None = None
     deviation: float | None = None
     compared_with: str | None = None
 
@@ -264,15 +264,15 @@ class Run:
     def layer(self, name: str | None) -> Layer | None:
         return next((layer for layer in self.layers if layer.name == name), None)
 
-    def excused_by(self, wide: "Run") -> "Run":
+    def excused_by(self, baseline: "Run") -> "Run":
         """Without the faults that the float32 run has too, and comes to no harm by.
 
         Those are a layer's inf, as in a mask, and a crash that cutting the training may cause.
         """
-        is_harmless = all(entry.what == "layer" for entry in wide.non_finite)
-        shared = {(e.name, e.is_low) for e in wide.non_finite if is_harmless}
+        is_harmless = all(entry.what == "layer" for entry in baseline.non_finite)
+        shared = {(e.name, e.is_low) for e in baseline.non_finite if is_harmless}
         kept = tuple(e for e in self.non_finite if (e.name, e.is_low) not in shared)
-        ours, theirs = self.crash, wide.crash
+        ours, theirs = self.crash, baseline.crash
         if ours and theirs and theirs.may_be_from_the_cut and ours.is_like(theirs):
             ours = None
         return replace(self, non_finite=kept, crash=ours)

@@ -47,10 +47,10 @@ class Symptom:
     growths: tuple[Growth, ...] = ()
 
 
-def missing_updates(run: Run, wide: Run) -> Iterator[Symptom]:
+def missing_updates(run: Run, baseline: Run) -> Iterator[Symptom]:
     """Optimizers that step in float32, and here never or seldom."""
     ours = comparison.by_optimizer(run.updates)
-    for key, theirs in comparison.by_optimizer(wide.updates).items():
+    for key, theirs in comparison.by_optimizer(baseline.updates).items():
         attempts, name = ours.get(key, []), f"optimizer {theirs[0].optimizer}"
         if not attempts:
             if run.steps or not ours:
@@ -127,11 +127,11 @@ def gathered(run: Run) -> float:
     return max((error for name, error in errors.items() if name not in wrong), default=0)
 
 
-def drift(run: Run, wide: Run, tolerance: float) -> Iterator[Symptom]:
+def drift(run: Run, baseline: Run, tolerance: float) -> Iterator[Symptom]:
     values = list(wrong_values(run))
     yield from values
     named = frozenset().union(*(_places(symptom.growths) for symptom in values))
-    sizes = list(_wrong_sizes(run, wide))
+    sizes = list(_wrong_sizes(run, baseline))
     yield from sizes
     for symptom in _wrong_gradients(run):
         # After a wrong value, the gradients at its line are no news.
@@ -148,11 +148,11 @@ def drift(run: Run, wide: Run, tolerance: float) -> Iterator[Symptom]:
         )
 
 
-def _wrong_sizes(run: Run, wide: Run) -> Iterator[Symptom]:
+def _wrong_sizes(run: Run, baseline: Run) -> Iterator[Symptom]:
     """Both sides of a run share its loss scale, so only the float32 run shows a wrong one."""
-    is_alike = comparison.start_alike(run, wide) and not run.skipped
+    is_alike = comparison.start_alike(run, baseline) and not run.skipped
     factor = SIZE_FACTOR if is_alike else LOOSE_SIZE_FACTOR
-    theirs, errors = comparison.by_optimizer(wide.updates), comparison.gradient_errors(run)
+    theirs, errors = comparison.by_optimizer(baseline.updates), comparison.gradient_errors(run)
     for key, ours in comparison.by_optimizer(run.updates).items():
         usual, name = theirs.get(key, []), f"optimizer {ours[0].optimizer}"
         measures: list[tuple[str, float, Callable[[Update], float]]] = [
@@ -167,7 +167,7 @@ def _wrong_sizes(run: Run, wide: Run) -> Iterator[Symptom]:
             for n in shared
         ]
         checks = [(what, limit, ours, size) for what, limit, size in measures]
-        if comparison.start_alike(run, wide) and ours[0].step == 1:
+        if comparison.start_alike(run, baseline) and ours[0].step == 1:
             # At the same weights and batch, only rounding may set the first gradients apart.
             limit = FIRST_SIZE_FACTOR + 2 * (errors[key].whole if key in errors else 0)
             checks += [(f"first gradients of {name}", limit, ours[:1], measures[0][2])]

@@ -25,7 +25,7 @@ from ampfix.verify.causes import Cause, causes
 from ampfix.verify.coverage import Coverage
 from ampfix.verify.device import DeviceChoice, Request
 from ampfix.verify.gain import WARM_UP, Gain, StepTime
-from ampfix.verify.mending import mend_for
+from ampfix.verify.matching import matching_finding
 from ampfix.verify.observing import observations
 from ampfix.verify.positions import RanFiles
 from ampfix.verify.probe.launch import FRAMEWORKS
@@ -193,11 +193,15 @@ class Verifier:
     def run(self, sources: Sources, reference: Reference, name: str) -> Run:
         return reference.beside(self._run(name, Plan(self.limits.steps, sources)))
 
-    def heal(self, sources: Sources, wide: Collection[int], float32: bool) -> Run:
-        """Run text with numbered operations (see `probe/healing.py`), apart from any reference."""
+    def run_instrumented(
+        self, sources: Sources, float32_operations: Collection[int], float32: bool
+    ) -> Run:
+        """Run text with numbered operations (see `probe/retrying.py`), apart from any reference."""
         shadows = not (float32 or self._is_traced)
-        plan = Plan(self.limits.steps, sources, float32, shadows, healing=tuple(wide))
-        return self._run("healing", plan)
+        plan = Plan(
+            self.limits.steps, sources, float32, shadows, retrying=tuple(float32_operations)
+        )
+        return self._run("retrying", plan)
 
     def check(
         self,
@@ -210,18 +214,24 @@ class Verifier:
 
         `findings` are those still open, with their paths as reported.
         """
-        wide = reference.run
+        baseline = reference.run
         # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
-        only_infers = not self.is_repairing and bool(wide.outputs) and not (wide.held or wide.half)
+        only_infers = (
+            not self.is_repairing
+            and bool(baseline.outputs)
+            and not (baseline.held or baseline.half)
+        )
         autocast = self.precision if only_infers else None
-        plan = Plan(self.limits.steps, sources, shadows=not wide.is_traced, autocast=autocast)
+        plan = Plan(self.limits.steps, sources, shadows=not baseline.is_traced, autocast=autocast)
         run = self._run(name, plan).excused_by(reference.whole)
-        if wide.is_traced and run.half and not (run.crash or run.timed_out):
+        if baseline.is_traced and run.half and not (run.crash or run.timed_out):
             run = self._with_shadows(run, plan, reference)
         worst = comparison.loss_error(run)
-        is_alike = comparison.start_alike(run, wide) or not run.trains
+        is_alike = comparison.start_alike(run, baseline) or not run.trains
         apart = (
-            comparison.deviation(run, wide) if is_alike and not run.shadowed.draws_in_half else None
+            comparison.deviation(run, baseline)
+            if is_alike and not run.shadowed.draws_in_half
+            else None
         )
         errors = [error for error in (worst.error if worst else None, apart) if error is not None]
         return self.judge(
@@ -238,7 +248,7 @@ class Verifier:
         return replace(run, shadowed=replace(eager.shadowed, ended_early=ended), edits_not_run=idle)
 
     def judge(self, run: Run, reference: Reference, findings: Sequence[Finding] = ()) -> Verdict:
-        run, wide = replace(run, mend=mend_for(run, findings)), reference.run
+        run, baseline = replace(run, matching=matching_finding(run, findings)), reference.run
         found: list[Symptom] = []
         if run.status != "ok":
             # What went wrong before a crash is worth a place among the causes.
@@ -247,11 +257,11 @@ class Verifier:
         elif reason := _why_no_half(run, findings):
             problems = [f"mixed precision never took effect: {reason}"]
         else:
-            found += symptoms.missing_updates(run, wide)
-            found += symptoms.drift(run, wide, self.limits.tolerance)
+            found += symptoms.missing_updates(run, baseline)
+            found += symptoms.drift(run, baseline, self.limits.tolerance)
             problems = [symptom.text for symptom in found] or _nothing_compared(run)
-        gain = Gain(run.half_share, wide.kept_bytes, run.kept_bytes)
-        coverage = Coverage.of(run, wide)
+        gain = Gain(run.half_share, baseline.kept_bytes, run.kept_bytes)
+        coverage = Coverage.of(run, baseline)
         return Verdict(run, tuple(problems), causes(run, found, findings), gain, coverage)
 
     def timed(self, verdict: Verdict, sources: Sources, reference: Reference) -> Verdict:
@@ -260,12 +270,12 @@ class Verifier:
             return verdict
         steps = max(self.limits.steps, 10)
         plan = Plan(steps + WARM_UP, reference.plan.served, reference.plan.float32, times=True)
-        wide = self._run("timing float32", plan)
+        baseline = self._run("timing float32", plan)
         mixed = self._run("timing mixed", replace(plan, served=sources, float32=False))
-        if mixed.crash and not wide.crash:
+        if mixed.crash and not baseline.crash:
             problem = f"with its compiler on, mixed {what_went_wrong(mixed)}"
             return replace(verdict, problems=(problem,), causes=causes(mixed, (), ()))
-        times = StepTime.of(wide.step_times), StepTime.of(mixed.step_times)
+        times = StepTime.of(baseline.step_times), StepTime.of(mixed.step_times)
         return replace(
             verdict, gain=replace(verdict.gain, float32_time=times[0], mixed_time=times[1])
         )
@@ -277,7 +287,7 @@ class Verifier:
             self._progress(name if plan.times else f"running {name}", min(1, steps / plan.steps))
 
         on_step(0)
-        is_kept = not (plan.times or name.endswith("with shadows") or plan.healing is not None)
+        is_kept = not (plan.times or name.endswith("with shadows") or plan.retrying is not None)
         output = self._output / name if is_kept else None
         if output:
             shutil.rmtree(output, ignore_errors=True)

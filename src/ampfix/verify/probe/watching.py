@@ -9,7 +9,6 @@ from typing import Any
 
 from . import float32, seeds, trainers
 from .clock import Clock
-from .healing import Healer
 from .jax import memory as jax_memory
 from .jax.graphs import JaxGraphs
 from .jax.shadows import JaxShadows
@@ -19,6 +18,7 @@ from .keras.memory import Memory
 from .keras.steps import KerasSteps
 from .loops import Loops, with_cuts
 from .reached import Reached
+from .retrying import Retrier
 from .shadows.readings import Readings
 from .shadows.schedule import Schedule
 from .steps import Steps
@@ -53,14 +53,14 @@ class Watch:
         self.updates = Updates(self.steps)
         self.schedule = Schedule(self.steps, plan["shadows"])
         self.readings = Readings(self.schedule)
-        self.healer = Healer(journal, plan["healing"] or ())
+        self.retrier = Retrier(journal, plan["retrying"] or ())
         self._memories: list[Memory] = []
 
     def install(self) -> Hooks:
         steps = self.steps
         Loops(steps).install()
-        if self.plan["healing"] is not None:
-            self.healer.install()
+        if self.plan["retrying"] is not None:
+            self.retrier.install()
         marks = Reached(self.plan["edited"], self.plan["float32"], self.journal)
         marks.install()
         self.journal.files.transform = lambda tree, name: marks.marked(with_cuts(tree, name), name)
@@ -100,10 +100,10 @@ class Watch:
         torch.manual_seed(seeds.SEED)
         watch_conversions(torch, self.journal)
         watch_datasets(torch, self.journal)
-        tensors = self.healer.frameworks["torch"] = TorchTensors(torch, self.journal.files)
+        tensors = self.retrier.frameworks["torch"] = TorchTensors(torch, self.journal.files)
         self.shadowing = Shadowing(TorchShadows(tensors, self.readings))
         layers = TorchLayers(self.shadowing, self.updates, self.plan["autocast"])
-        self.healer.layers.append(layers.layers)
+        self.retrier.layers.append(layers.layers)
         self.torch_losses = TorchLosses(tensors, self.shadowing.checks)
         self.torch_steps = TorchSteps(tensors, self.torch_losses, self.updates)
         for part in (layers, self.torch_losses, self.torch_steps):
@@ -115,7 +115,7 @@ class Watch:
 
     def _tensorflow(self, tf: Any) -> None:
         tf.random.set_seed(seeds.SEED)
-        graphs = self.healer.frameworks["tensorflow"] = Graphs(tf, self.journal)
+        graphs = self.retrier.frameworks["tensorflow"] = Graphs(tf, self.journal)
         graphs.install()
         shadows = TensorFlowShadows(graphs, self.readings)
         if self.plan["shadows"]:
@@ -137,7 +137,7 @@ class Watch:
             self._memories.append(memory := Memory(steps.tensors, self.journal, measure))
         layers = KerasLayers(keras, steps.checks, self.updates, memory)
         layers.install()
-        self.healer.layers.append(layers.layers)
+        self.retrier.layers.append(layers.layers)
         if isinstance(steps.tensors, Graphs):
             # A nested function reports its own layers, so those before it must come first.
             steps.tensors.before_function.append(layers.report_so_far)

@@ -31,7 +31,7 @@ _SYMPTOMS = {
 _NON_FINITE = ("mask-overflow", "eps-underflow", "pin-output", "cast-loss", "pure-half")
 
 
-def mend_for(run: Run, findings: Iterable[Finding]) -> Finding | None:
+def matching_finding(run: Run, findings: Iterable[Finding]) -> Finding | None:
     """The finding of a rule that fits the symptom, in a file that ran, nearest to the fault."""
     if run.crash:
         text, trace = f"{run.crash.type}: {run.crash.message}", list(run.crash.trace)

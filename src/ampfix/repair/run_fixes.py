@@ -58,7 +58,7 @@ def joined(changes: Iterable[Change]) -> Change:
 
 
 @dataclass(frozen=True, slots=True)
-class Remedy:
+class RunFix:
     change: Change
     at: ast.AST = field(compare=False)
     message: str = field(compare=False)
@@ -67,10 +67,10 @@ class Remedy:
     narrows: int | None = field(default=None, compare=False)
     """The operation for whose sake it casts to half, if it does."""
 
-    keeps_wide: frozenset[int] = field(default=frozenset(), compare=False)
+    float32_operations: frozenset[int] = field(default=frozenset(), compare=False)
     """The operations of the float32 region that it makes."""
 
-    heals: Hashable | None = field(default=None, compare=False)
+    retries: Hashable | None = field(default=None, compare=False)
     """The operand whose operation was seen to fail without it, if there is one."""
 
     may_be_caught: bool = field(default=False, compare=False)
@@ -79,45 +79,45 @@ class Remedy:
     changes_float32: bool = field(default=False, compare=False)
 
 
-def combined(parts: Sequence[Remedy]) -> Remedy:
+def combined(parts: Sequence[RunFix]) -> RunFix:
     """One edit of several parts, which are of use only together."""
     evidence = parts[0].message.rpartition(". ")[0]
     rest = dict.fromkeys(part.message.removeprefix(f"{evidence}. ") for part in parts)
-    return Remedy(
+    return RunFix(
         joined(part.change for part in parts),
         parts[0].at,
         " ".join([f"{evidence}.", *rest]),
-        keeps_wide=frozenset[int]().union(*(part.keeps_wide for part in parts)),
+        float32_operations=frozenset[int]().union(*(part.float32_operations for part in parts)),
     )
 
 
-def _decisions(remedies: Sequence[Remedy]) -> list[list[Remedy]]:
-    """Remedies that wrap parts of one statement are made together, so that the wraps nest."""
-    groups: list[tuple[set[ast.AST], list[Remedy]]] = []
-    for remedy in remedies:
-        statements: set[ast.AST] = {statement_of(wrap.node) for wrap in remedy.change.wraps}
+def _decisions(fixes: Sequence[RunFix]) -> list[list[RunFix]]:
+    """Fixes that wrap parts of one statement are made together, so that the wraps nest."""
+    groups: list[tuple[set[ast.AST], list[RunFix]]] = []
+    for fix in fixes:
+        statements: set[ast.AST] = {statement_of(wrap.node) for wrap in fix.change.wraps}
         near = [group for group in groups if group[0] & statements]
         groups = [group for group in groups if group not in near]
         members = [member for group in near for member in group[1]]
-        groups.append((statements.union(*(group[0] for group in near)), [*members, remedy]))
+        groups.append((statements.union(*(group[0] for group in near)), [*members, fix]))
     return [members for _, members in groups]
 
 
-def as_rule(remedies: Sequence[Remedy], why: str = "") -> Rule:
-    """The engine must run it on the text that the remedies were made for."""
+def as_rule(fixes: Sequence[RunFix], why: str = "") -> Rule:
+    """The engine must run it on the text that the fixes were made for."""
 
     def proposals(_project: Project) -> Iterator[Proposal]:
         messages: dict[Site, dict[str, None]] = {}
-        fixes: dict[Site, list[Remedy]] = {}
-        for group in _decisions(remedies):
-            for remedy in group:
-                site = Site(module_of(remedy.at).path, start_of(remedy.at))
-                messages.setdefault(site, {})[remedy.message] = None
-                fixes.setdefault(site, []).extend(group)
-        for site, group in fixes.items():
-            edits = joined(remedy.change for remedy in group).spliced()
-            fix = Fix.of(edits, changes_float32=any(remedy.changes_float32 for remedy in group))
-            yield Proposal(site, " ".join(messages[site]), fix)
+        groups_at: dict[Site, list[RunFix]] = {}
+        for group in _decisions(fixes):
+            for fix in group:
+                site = Site(module_of(fix.at).path, start_of(fix.at))
+                messages.setdefault(site, {})[fix.message] = None
+                groups_at.setdefault(site, []).extend(group)
+        for site, group in groups_at.items():
+            edits = joined(fix.change for fix in group).spliced()
+            whole = Fix.of(edits, changes_float32=any(fix.changes_float32 for fix in group))
+            yield Proposal(site, " ".join(messages[site]), whole)
 
     return Rule(
         RULE,

@@ -1,4 +1,4 @@
-"""Watches the user's operations one by one, and heals a dtype clash so that the run can go on.
+"""Watches the user's operations one by one, and retries a dtype clash so that the run can go on.
 
 The text that is served has each operation's number written into it, on the same line:
 
@@ -21,12 +21,12 @@ from collections.abc import Collection
 from typing import Any
 
 from . import arrays, operands
-from .cures import RECEIVER, Cure, Slots, autocasts, cures, floats_in
 from .journal import ByIdentity, Journal
 from .nesting import tensors_in
 from .operands import HALF, Array
 from .patching import Function
 from .tensors import Tensors
+from .variants import RECEIVER, Slots, Variant, autocasts, floats_in, variants
 
 NAME = "__ampfix_op__"
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul lt le gt ge eq ne setitem".split()  # noqa: SIM905
@@ -34,7 +34,7 @@ DEEPER = -1
 """The index of an array that lies in a dictionary, or in a list within a list."""
 
 _MEASURED = 8
-"""How often the values of a healed operand are read."""
+"""How often the values of a retried operand are read."""
 
 
 def _unconverted(function: Function) -> Function:
@@ -74,8 +74,8 @@ class _Whole:
 
 
 class _Operation:
-    def __init__(self, healer: Healer, number: int) -> None:
-        self.healer = healer
+    def __init__(self, retrier: Retrier, number: int) -> None:
+        self.retrier = retrier
         self.number = number
 
     @_unconverted
@@ -84,7 +84,7 @@ class _Operation:
 
     @_unconverted
     def whole(self, value: Any) -> Any:
-        makers = self.healer.makers
+        makers = self.retrier.makers
         return _Whole(makers, value) if id(value) in makers else value
 
     @_unconverted
@@ -94,7 +94,7 @@ class _Operation:
 
         def update(*others: Any) -> Any:
             slots: Slots = {RECEIVER: left, **dict(enumerate(others))}
-            return self.healer.run(self.number, name, None, apply, slots)
+            return self.retrier.run(self.number, name, None, apply, slots)
 
         return _unconverted(update)
 
@@ -108,7 +108,7 @@ class _Operation:
     def call(self, function: Any) -> Any:
         """The user's own functions are watched from inside, and AutoGraph has to see them."""
         owner = getattr(function, "__self__", None) if inspect.isroutine(function) else None
-        if self.healer.journal.files.definition(function) or _is_builtin(function):
+        if self.retrier.journal.files.definition(function) or _is_builtin(function):
             return function
         name = function.__name__ if inspect.isroutine(function) else ""
         receiver: Slots = {RECEIVER: owner} if operands.library(owner) else {}
@@ -121,7 +121,7 @@ class _Operation:
 
         def call(*args: Any, **kwargs: Any) -> Any:
             slots: Slots = {**receiver, **dict(enumerate(args)), **kwargs}
-            return self.healer.run(self.number, name, function, apply, slots)
+            return self.retrier.run(self.number, name, function, apply, slots)
 
         return _unconverted(call)
 
@@ -134,14 +134,14 @@ def _is_layer(value: Any) -> bool:
     return hasattr(type(value), "named_modules") or hasattr(type(value), "dtype_policy")
 
 
-class Healer:
-    def __init__(self, journal: Journal, wide: Collection[int]) -> None:
-        """The operations numbered in `wide` are never healed by a cast to half."""
+class Retrier:
+    def __init__(self, journal: Journal, float32_operations: Collection[int]) -> None:
+        """The operations numbered in `float32_operations` are never retried with a cast to half."""
         self.journal = journal
         self.frameworks: dict[str, Tensors] = {}
         self.layers: list[ByIdentity] = []
         """Each framework's layers."""
-        self._wide = set(wide)
+        self._float32_operations = set(float32_operations)
         self.makers = ByIdentity()
         """For each half or float64 tensor, the operations that led to it in that dtype."""
         self._seen: set[Any] = set()
@@ -154,26 +154,26 @@ class Healer:
         try:
             result = apply(slots)
         except Exception as error:
-            healed = self._heal(number, name, apply, slots, error)
-            if healed is None:
+            retried = self._retry(number, name, apply, slots, error)
+            if retried is None:
                 with contextlib.suppress(Exception):
                     self._note(number, callee, slots, None)
                 raise
-            result = healed[0]
+            result = retried[0]
         with contextlib.suppress(Exception):
             self._note(number, callee, slots, result)
         return result
 
-    def _heal(
+    def _retry(
         self, number: int, name: str, apply: Function, slots: Slots, error: Exception
     ) -> tuple[Any] | None:
         with contextlib.suppress(Exception):
-            for cure in cures(name, slots, error, number in self._wide):
+            for variant in variants(name, slots, error, number in self._float32_operations):
                 with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
-                    for device in autocasts() if cure.kind == "fence" else ():
+                    for device in autocasts() if variant.kind == "fence" else ():
                         stack.enter_context(sys.modules["torch"].autocast(device, enabled=False))
-                    result = apply({**slots, **cure.slots})
-                    self._report(number, cure, slots, error)
+                    result = apply({**slots, **variant.slots})
+                    self._report(number, variant, slots, error)
                     return (result,)
         return None
 
@@ -223,28 +223,28 @@ class Healer:
     def _history(self, array: Any, without: int = -1) -> tuple[int, ...]:
         return tuple(number for number in self.makers.get(id(array), ()) if number != without)
 
-    def _report(self, number: int, cure: Cure, slots: Slots, error: Exception) -> None:
-        is_cast = cure.kind != "axis"
-        found = self._operands({slot: slots[slot] for slot in cure.slots}, is_cast)
-        found = [each for each in found if not is_cast or operands.dtype(each[2]) != cure.to]
+    def _report(self, number: int, variant: Variant, slots: Slots, error: Exception) -> None:
+        is_cast = variant.kind != "axis"
+        found = self._operands({slot: slots[slot] for slot in variant.slots}, is_cast)
+        found = [each for each in found if not is_cast or operands.dtype(each[2]) != variant.to]
         facts = tuple(
             (slot, index, operands.dtype(x), operands.library(x), self._history(x))
             if operands.library(x)
             else (slot, None, "int", "", ())
             for slot, index, x in found
         )
-        if (key := (number, cure.kind, cure.to, facts)) not in self._seen:
+        if (key := (number, variant.kind, variant.to, facts)) not in self._seen:
             self._seen.add(key)
             self.journal.write(
-                "healed",
+                "retried",
                 number=number,
-                kind=cure.kind,
-                to=cure.to,
+                kind=variant.kind,
+                to=variant.to,
                 operands=facts,
                 type=type(error).__name__,
                 message=str(error),
             )
-        if cure.to in HALF and self._measured.get(number, 0) < _MEASURED:
+        if variant.to in HALF and self._measured.get(number, 0) < _MEASURED:
             for _, _, array in found:
                 with contextlib.suppress(Exception):
                     self._measure(number, array)

@@ -24,7 +24,7 @@ _INDEXED = re.compile(r"scatter|gather_nd")
 _CALLS = ("__call__", "call", "compute_output_spec", "symbolic_call")
 
 
-class Cure(NamedTuple):
+class Variant(NamedTuple):
     kind: str
     """`cast`, `fence` for a cast with autocast off, or `axis`."""
 
@@ -54,7 +54,9 @@ def _is_in_keras_layer() -> bool:
     return False
 
 
-def _casts(slots: Slots, sources: tuple[str, ...], to: str, kind: str = "cast") -> Iterator[Cure]:
+def _casts(
+    slots: Slots, sources: tuple[str, ...], to: str, kind: str = "cast"
+) -> Iterator[Variant]:
     def cast(array: Any) -> Any:
         is_source = floats_in(array) and operands.dtype(array) in sources
         return operands.cast(array, to) if is_source else array
@@ -65,23 +67,23 @@ def _casts(slots: Slots, sources: tuple[str, ...], to: str, kind: str = "cast") 
         if any(operands.dtype(x) in sources for x in floats_in(value))
     }
     if new or kind == "fence":
-        yield Cure(kind, to, new)
+        yield Variant(kind, to, new)
 
 
-def _axes(slots: Slots) -> Iterator[Cure]:
+def _axes(slots: Slots) -> Iterator[Variant]:
     """TensorFlow's index ends in an axis of coordinates. torch's has the rank of its tensor."""
     dim = slots.get("dim", next((value for value in slots.values() if type(value) is int), -1))
     for slot, value in slots.items():
         is_list = type(value) is list and value and all(type(item) is int for item in value)
         if is_list:
-            yield Cure("axis", -1, {slot: [[item] for item in value]})
+            yield Variant("axis", -1, {slot: [[item] for item in value]})
         elif operands.library(value) and "int" in operands.dtype(value):
             axis = 0 if operands.library(value) == "torch" and dim == 0 else -1
-            yield Cure("axis", axis, {slot: value[None] if axis == 0 else value[..., None]})
+            yield Variant("axis", axis, {slot: value[None] if axis == 0 else value[..., None]})
 
 
-def cures(name: str, slots: Slots, error: Exception, keeps_wide: bool) -> Iterator[Cure]:
-    """The most fitting first. With `keeps_wide`, no float32 operand is cast to half."""
+def variants(name: str, slots: Slots, error: Exception, stays_float32: bool) -> Iterator[Variant]:
+    """The most fitting first. With `stays_float32`, no float32 operand is cast to half."""
     dtypes = [operands.dtype(x) for value in slots.values() for x in floats_in(value)]
     is_in_place = name == "setitem" or name.endswith("_")
     if _ABOUT_DTYPES.search(str(error)):
@@ -91,7 +93,7 @@ def cures(name: str, slots: Slots, error: Exception, keeps_wide: bool) -> Iterat
                 yield from _casts(slots, tuple(set(dtypes) - {own}), own)
         else:
             half = next((dtype for dtype in dtypes if dtype in HALF), None)
-            if half and not keeps_wide and _is_in_keras_layer():
+            if half and not stays_float32 and _is_in_keras_layer():
                 yield from _casts(slots, ("float32", "float64"), half)
             yield from _casts(slots, ("float64",), "float32")
             yield from _casts(slots, (*HALF, "float64"), "float32") if half else ()
