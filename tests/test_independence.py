@@ -317,6 +317,29 @@ def test_a_recursion_is_followed_through_every_level():
         assert len(migrate(HEAD + helper + gather, "scatter-rank").findings) == count
 
 
+def test_a_layer_with_very_many_helpers_is_listed():
+    source = "import keras\n" + "".join(
+        f"def f{n}(x):\n    return x - {n}.0 / 999\n" for n in range(5)
+    )
+    source += "class Shift(keras.layers.Layer):\n    def call(self, x):\n"
+    source += "        return f0(x), f1(x), f2(x), f3(x), f4(x)\nShift()\n"
+    rules = api.choose_rules(Settings(("pin-input",)))
+    for most, count in ((3, 1), (5, 0)):
+        result = engine.run(workspace(source), rules, Settings(), limits=Limits(helpers=most))
+        assert len(result.skipped) == count
+
+
+def test_a_helper_checked_alone_is_still_reached_from_a_layer(tmp_path):
+    files = {
+        "helper.py": b"import tensorflow as tf\ndef shift(x):\n    return x + tf.ones(3)\n",
+        "layer.py": b"import keras\nfrom helper import shift\nclass Shift(keras.layers.Layer):\n"
+        b"    def call(self, x):\n        return shift(x)\n",
+    }
+    (write_tree(tmp_path, files) / ".git").mkdir()
+    (finding,) = api.analyse([tmp_path / "helper.py"]).result.findings
+    assert (finding.rule, finding.place.path) == ("layer-dtype", "helper.py")
+
+
 def test_a_recursive_generator_is_followed():
     helper = "def walk(x):\n    yield x\n    if more():\n        yield from walk(x + 1)\n"
     loop = "for index in walk(torch.zeros(3).long()):\n    torch.zeros(3, 3).gather(1, index)\n"

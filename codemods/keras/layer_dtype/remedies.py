@@ -11,7 +11,7 @@ from ampfix.analysis.frameworks.keras.clashes import Clash
 from ampfix.analysis.frameworks.keras.generations import has_compute_dtype, keras_generation
 from ampfix.analysis.frameworks.keras.intent import following_layer, unpinned_layer
 from ampfix.analysis.frameworks.keras.policy import other_precision, serves_float64
-from ampfix.analysis.frameworks.keras.policy_code import Run, policy_code
+from ampfix.analysis.frameworks.keras.policy_code import Run, policy_code, reaches_editable_file
 from ampfix.analysis.frameworks.keras.positions import is_sum
 from ampfix.analysis.frameworks.keras.precision import (
     clash,
@@ -80,7 +80,8 @@ def layer_runs(project: Project) -> AnswerIndex[str, Run]:
         return ((module_of(run[0]).path, run) for run in helpers.reachable_from(start))
 
     for start in project.once(policy_code).starts:
-        found.search(start[0], partial(runs_from, start))
+        if reaches_editable_file(start[0]):
+            found.search(start[0], partial(runs_from, start))
     return found
 
 

@@ -16,6 +16,7 @@ from ampfix.analysis.frameworks.keras.positions import (
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.frameworks.keras.summaries import Helpers
 from ampfix.analysis.library.tensorflow import CONVERTERS
+from ampfix.analysis.queries import cut_off, limits
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters, walk
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -88,13 +89,15 @@ def _fits_half(node: ast.expr | None) -> bool:
 def _own_layers(module: Module) -> Iterator[Sensitive]:
     project = module.project
     users = [module.path, *sorted(project.imports.importers.get(module.path, ()))]
-    for other in project.modules(users):
+    editable = project.workspace.editable
+    for other in project.modules(filter(editable.__contains__, users)):
         for call, run in functions_of_layers(other):
             if last_name(call.func) == "Lambda" and (found := _spoiled_input(run)):
                 yield Sensitive(call, AllocationSite(call, None, api(call)), *found)
     for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
         method = classes.method(cls, "call")
         made = members.constructions(cls) if method else ()
+        made = tuple(use for use in made if module_of(use.node).path in editable)
         if method and made and (found := _spoiled_input(enter(method, receiver=Instance(cls)))):
             for use in made:
                 if isinstance(use.node, ast.Call):
@@ -104,7 +107,12 @@ def _own_layers(module: Module) -> Iterator[Sensitive]:
 def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
     """Why and where a layer's own input needs more than half precision."""
     inputs = parameters(start.function)
-    for _, run in Helpers(_abstract_argument).reachable_from((start.function, start)):
+    most = limits(start.function).helpers
+    runs = Helpers(_abstract_argument, exact=4).reachable_from((start.function, start))
+    for number, (_, run) in enumerate(runs):
+        if number > most:
+            cut_off(start.function, f"this leads to more than {most:,} calls of helpers")
+            break
         assert run
         has_sines = takes_sines(module_of(run.function))
         for node in walk(run.function):

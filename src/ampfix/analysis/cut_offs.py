@@ -17,6 +17,8 @@ class Limits:
     """To how many places one value is followed."""
     calls: int = 8
     """How deep the calls of functions that have several callers are followed."""
+    helpers: int = 200
+    """Into how many calls of helpers one layer's input is followed."""
     nesting: int = 8
     """How deep inside containers a value is followed."""
     rounds: int = 16

@@ -72,8 +72,16 @@ def _evaluate(node: ast.AST, frame: Frame | None) -> Iterator[Value]:
             yield AllocationSite(node, frame)
 
 
-@query()
 def bound(binding: ast.AST, frame: Frame | None) -> Values:
+    """Most bindings are plain assignments, which need no answer of their own."""
+    above = parent(binding)
+    if type(above) is ast.Assign and type(above.value) is not ast.Constant:
+        return origin(above.value, frame)
+    return _bound(binding, frame)
+
+
+@query()
+def _bound(binding: ast.AST, frame: Frame | None) -> Values:
     match binding:
         case ast.arg():
             return distinct(calls.parameter_values(binding, frame), binding)

@@ -22,6 +22,7 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     function_of,
     last_name,
+    module_of,
     parameters,
     parent,
     statement_of,
@@ -96,6 +97,12 @@ def _calls_in(code: ast.AST) -> list[ast.Call]:
 @query()
 def _helpers(code: ast.AST) -> tuple[ast.AST, ...]:
     return tuple(dict.fromkeys(frame.function for frame in helper_runs((code, None))))
+
+
+def reaches_editable_file(code: ast.AST) -> bool:
+    """Whether `code`, or a helper of it, is in a file whose findings are wanted."""
+    editable = module_of(code).project.workspace.editable
+    return any(module_of(helper).path in editable for helper in reachable([code], _helpers))
 
 
 def _files(project: Project) -> list[str]:

@@ -4,6 +4,7 @@ A rule that visits every helper of a layer would otherwise visit one frame for e
 """
 
 import ast
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
 from ampfix.analysis.frameworks.keras.policy_code import Run, helper_runs
@@ -17,29 +18,33 @@ Abstraction = Callable[[ast.expr, Frame], Hashable]
 
 
 class Helpers:
-    def __init__(self, abstraction: Abstraction) -> None:
-        self._abstraction = abstraction
+    def __init__(self, abstraction: Abstraction, *, exact: int = 0) -> None:
+        """A function's first `exact` frames are all visited, which costs less than comparing."""
+        self._abstraction, self._exact = abstraction, exact
+        self._visits: Counter[ast.AST] = Counter()
         self._representatives: dict[Hashable, Run] = {}
 
     def reachable_from(self, start: Run) -> Iterator[Run]:
         return reachable([start], self._called)
 
     def _called(self, run: Run) -> Iterator[Run]:
-        for key, frame in _keyed_helpers(*run, self._abstraction):
+        for frame in _helper_frames(*run):
+            self._visits[frame.function] += 1
+            is_rare = self._visits[frame.function] <= self._exact
+            key = frame if is_rare else _key(frame.function, frame, self._abstraction)
             yield self._representatives.setdefault(key, (frame.function, frame))
 
 
 @query()
-def _keyed_helpers(
-    code: ast.AST, frame: Frame | None, abstraction: Abstraction
-) -> tuple[tuple[Hashable, Frame], ...]:
-    return tuple((_key(inner, abstraction), inner) for inner in helper_runs((code, frame)))
+def _helper_frames(code: ast.AST, frame: Frame | None) -> tuple[Frame, ...]:
+    return tuple(helper_runs((code, frame)))
 
 
-def _key(frame: Frame, abstraction: Abstraction) -> Hashable:
+@query(bottom=None)
+def _key(function: ast.AST, frame: Frame, abstraction: Abstraction) -> Hashable:
     if frame.call is None:
         return frame
     names = tuple(keyword.arg for keyword in frame.call.keywords)
     owner = frame.receiver.cls if isinstance(frame.receiver, Instance) else None
     given = tuple(abstraction(node, frame) for node in arguments(frame.call))
-    return frame.function, owner, names, given
+    return function, owner, names, given
