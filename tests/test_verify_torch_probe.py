@@ -89,6 +89,7 @@ LOOPS = """
 
     scripted(x)
     torch.jit.trace(nn.Linear(4, 1), x)(x)
+    torch.jit.save(torch.jit.trace(lambda x: (x * 0.5 + 1) * 0.5 + 1, x), "traced.pt")
     torch.save(Net(), "whole.pt")
     print("clean", json.dumps(b"ampfix" not in open("whole.pt", "rb").read()))
     torch.vmap(nn.Linear(4, 1))(x)

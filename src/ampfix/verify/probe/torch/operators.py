@@ -47,6 +47,8 @@ class Operator(NamedTuple):
     """Whether it cannot run a second time in float32, as a collective or a custom one cannot."""
     has_values: bool
     """False for views and allocations: a shadow belongs to the storage, and needs no rule."""
+    needs_tensors: tuple[int, ...]
+    """The arguments that cannot be given as the Python numbers that a mode is handed for them."""
 
 
 @functools.cache
@@ -56,6 +58,7 @@ def describe(torch: Any, op: Any) -> Operator:
     is_attention = plain.startswith("_scaled_dot_product")
     is_fused = plain.removesuffix("_backward") in _FUSED_ON_GPU
     is_view = op.is_view or torch.Tag.inplace_view in op.tags
+    tensors = (n for n, argument in enumerate(schema.arguments) if str(argument.type) == "Tensor")
     return Operator(
         plain,
         "product" if is_product(plain) or is_fused else _ROLE.get(plain, ""),
@@ -66,6 +69,7 @@ def describe(torch: Any, op: Any) -> Operator:
         torch.Tag.nondeterministic_seeded in op.tags and not is_attention,
         op.namespace != "aten" or is_fused,
         not (is_view or plain in _ALLOCATIONS or plain.startswith(("empty", "new_empty", "is_"))),
+        () if torch._C._should_allow_numbers_as_tensors(name) else tuple(tensors),
     )
 
 

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from .. import arrays
 from ..patching import Function, around
 from ..shadows.checks import Checks
 from ..shadows.provenance import Operation, Provenance, Result
@@ -126,10 +127,17 @@ class Shadowing:
 
     def _dispatch(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, torch, shadows = kwargs or {}, self.torch, self.shadows
-        is_plain = all(kind is torch.Tensor or kind is torch.nn.Parameter for kind in types)
-        if self.schedule.thread.is_paused or not (is_plain and hasattr(op, "overloadpacket")):
+        if not hasattr(op, "overloadpacket"):
             return op(*args, **kwargs)
         operator, node = operators.describe(torch, op), torch._C._current_autograd_node()
+        # TorchScript's passes call operators on the tensors that stand for Python's numbers.
+        for index in operator.needs_tensors:
+            if index < len(args) and isinstance(number := args[index], (int, float)):
+                tensor = torch.from_numpy(arrays.numpy().array(number))
+                args = (*args[:index], tensor, *args[index + 1 :])
+        is_plain = all(kind is torch.Tensor or kind is torch.nn.Parameter for kind in types)
+        if self.schedule.thread.is_paused or not is_plain:
+            return op(*args, **kwargs)
         if is_backward := node is not None:
             self._node = node._sequence_nr()
         is_active = self.schedule.is_active(is_backward)
