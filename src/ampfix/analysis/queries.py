@@ -115,10 +115,6 @@ class Solver:
         self._searches = _Search(), _Search()
         self._depth = 0
 
-    @property
-    def is_in_query(self) -> bool:
-        return bool(self._searches[self.is_local].open)
-
     def invalidate(self, changed: int) -> None:
         """Drop the answers that have read one of the `changed` inputs."""
         self.settled, *by_mode = (
@@ -317,12 +313,6 @@ def interprocedural(node: Any, function: Callable[..., T], *args: Any) -> T | No
     solver = _solver_of(node)
     solver.depends_on_mode = True
     return None if solver.is_local else locally(node, function, *args)
-
-
-def has_given_up(node: ast.AST) -> bool:
-    """Whether a query is running and has met a limit, so that more work would prove nothing."""
-    solver = _solver_of(node)
-    return solver.cut_off is not None and solver.is_in_query
 
 
 def until_cut_off(node: ast.AST, items: Iterable[T]) -> Iterator[T]:

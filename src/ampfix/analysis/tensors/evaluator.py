@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from ampfix.analysis.queries import has_given_up, query
+from ampfix.analysis.queries import query
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import (
     APPLIED,
@@ -49,14 +49,7 @@ class Domain(ABC, Generic[T]):
         return self._expression(node, frame) if node else self.unknown
 
     def of_values(self, values: Iterable[Value]) -> T:
-        options: list[T] = []
-        for value in values:
-            if is_none(value):
-                continue
-            if options and (node := getattr(whole_of(value), "node", None)) and has_given_up(node):
-                return self.join([*options, self.unknown])
-            options.append(self.of_value(value))
-        return self.join(options)
+        return self.join(self.of_value(value) for value in values if not is_none(value))
 
     def of_value(self, value: Value) -> T:
         match value:
