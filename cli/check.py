@@ -89,6 +89,6 @@ def check(form: str, reports: tuple[tuple[str, Path], ...], **shared: Any) -> No
     summary.show(run, next_steps.after_check(run), every_skip=True, err=form != "text")
     if run.unread:
         files = terminal.plural(len(run.unread), "file")
-        hint = f"{files} could not be read, which fails the check; mend or --exclude it."
+        hint = f"{files} could not be read, which fails the check; fix or --exclude it."
         terminal.echo("\n".join(terminal.wrap(hint, err=form != "text")), err=form != "text")
     click.get_current_context().exit(1 if run.result.findings or run.unread else 0)

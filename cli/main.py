@@ -17,7 +17,7 @@ _COMMANDS = {
     "migrate": "Commit the fixes to a new branch, or make them in place.",
     "pr": "Push the fixes and open or update a pull request.",
     "verify": "Run a program in float32 and in mixed precision, and compare.",
-    "repair": "Switch mixed precision on, and mend the program until it verifies.",
+    "repair": "Switch mixed precision on, and fix the program until it verifies.",
     "rules": "List the rules, or explain one.",
 }
 _INTERRUPTED = 130

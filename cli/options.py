@@ -41,7 +41,8 @@ target = click.option(
     "--target",
     multiple=True,
     metavar="NAME=VERSION",
-    help="Write for this version of keras, tensorflow or torch, such as keras=3. Repeatable.",
+    help="Write for this version of keras, tensorflow, torch, lightning or transformers, such as "
+    "keras=3. Repeatable.",
 )
 observed = click.option(
     "--observed",

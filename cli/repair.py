@@ -1,4 +1,4 @@
-"""`ampfix repair`: run the program, mend what the run shows, and prove it."""
+"""`ampfix repair`: run the program, fix what the run shows, and prove it."""
 
 from __future__ import annotations
 
@@ -168,10 +168,10 @@ def repair(
     time_limit: float,
     **given: Any,
 ) -> None:
-    """Switch mixed precision on, run the program, and mend it until `ampfix verify` passes.
+    """Switch mixed precision on, run the program, and fix it until `ampfix verify` passes.
 
     It makes the rules' fixes, then casts where the run meets a dtype clash, and keeps the smallest
-    region in float32 that cures an overflow or a drift. The edits go to a new branch from HEAD.
+    region in float32 that fixes an overflow or a drift. The edits go to a new branch from HEAD.
 
     The program really runs, several times and cut short, as under `ampfix verify`.
 

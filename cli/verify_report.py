@@ -114,12 +114,12 @@ def layer_lines(runs: Sequence[Run], all_layers: bool) -> Iterator[str]:
 
 def _what_it_does(finding: Finding) -> str:
     if finding.applied:
-        how = "mends this, and the migration applies it"
+        how = "fixes this, and the migration applies it"
     elif finding.fix:
         by_record = finding.rule in ("from-numpy", "dataset-float")
-        how = "would mend this with --unsafe" + ", or with --record and --observed" * by_record
+        how = "would fix this with --unsafe" + ", or with --record and --observed" * by_record
     else:
-        how = "reports this, and leaves the cure to you"
+        how = "reports this, and leaves the fix to you"
     return f"{finding.rule} {how}. {finding.place}: {finding.message}"
 
 

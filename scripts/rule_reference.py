@@ -21,7 +21,7 @@ run every example on this page.
 |---|---|---|
 | safe | The source shows the hazard, and nothing in it needs the old dtype or shape | by default |
 | unsafe | Probably right, but a fact is unknown, such as a data file's dtype | with `--unsafe` |
-| report | A real hazard whose cure is the owner's choice; the message gives the choices | never |
+| report | A real hazard whose fix is the owner's choice; the message gives the choices | never |
 
 | Rule | Does | Kind |
 |---|---|---|"""

@@ -26,7 +26,7 @@ def test_a_float64_crash_that_the_migration_repairs_passes(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     text = " ".join(done.stdout.split())
     assert "original failed at train.py:22: RuntimeError: mat1 and mat2 must have the same" in text
-    assert "from-numpy mends this, and the migration applies it. train.py:14:" in text
+    assert "from-numpy fixes this, and the migration applies it. train.py:14:" in text
     assert "migrated ok float32 20 " in text
     assert "mixed ok bfloat16 20 " in text
     assert "Sequential.0 Linear float64 -> - float32 -> float32 float32 -> bfloat16" in text

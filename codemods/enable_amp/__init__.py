@@ -71,7 +71,7 @@ from ampfix.codemods.enable_amp.outcomes import (
 )
 from ampfix.codemods.enable_amp.own_switches import turned_on
 from ampfix.codemods.enable_amp.policy_edits import own_option, own_switch, set_policy
-from ampfix.codemods.enable_amp.switches import cure_for
+from ampfix.codemods.enable_amp.switches import instruction_for
 from ampfix.errors import EditError
 from ampfix.results import Program
 from ampfix.rule import Fix, Proposal, Rule, Site
@@ -89,12 +89,12 @@ def _keras(program: keras_programs.Program, precision: str) -> Outcome:
                 return already_on(at)
             if changes := turned_on(switch):
                 return switched_on(at, switch, Fix.of(changes, changes_float32=True))
-            return needs_flag(at, cure_for(switch), call)
+            return needs_flag(at, instruction_for(switch), call)
     if own:
         return refused(at, f"it chooses its own policy ({cite(own[0])}); make that `{policy}`")
     if rewrite := keras_programs.graph_rewrite(program):
         if switch := own_switch(rewrite) or own_option(rewrite):
-            return needs_flag(at, cure_for(switch), rewrite)
+            return needs_flag(at, instruction_for(switch), rewrite)
         return refused(
             at, f"a graph rewriter ({cite(rewrite)}) inserts casts already; take that out first"
         )

@@ -278,7 +278,7 @@ class LoopEditor:
             edits += (edit for call in inner_results(forward) for edit in in_place(call))
             casts += inner_distributions(forward.code)
         name = self.switch.name * (self.switch.name == switches.NAME)
-        return [*self.needs, *edits, *casts, *torch_models.mends(self.module, self.dtype, name)]
+        return [*self.needs, *edits, *casts, *torch_models.fixes(self.module, self.dtype, name)]
 
     def call_edits(self, calls: list[ast.Call]) -> list[Edit]:
         """Autocast for the networks that one statement calls. Their results are widened at once."""

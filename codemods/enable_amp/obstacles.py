@@ -213,7 +213,7 @@ def require_scalable(at: ast.AST) -> None:
         (_complex_weights, "a scaler cannot unscale the gradient of a complex parameter ({})"),
         (_anomaly_checks, "anomaly detection ({}) raises on the overflows that a scaler causes"),
     ):
-        # A run shows whether the scale matters to a hook, and `repair` then mends that.
+        # A run shows whether the scale matters to a hook, and `repair` then fixes that.
         if (node := project.once(survey).at(at)) and not (
             survey is _hooks and project.settings.forces_switch
         ):

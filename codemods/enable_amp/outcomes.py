@@ -33,8 +33,8 @@ def refused(at: ast.AST, reason: object, trains: bool = True) -> Outcome:
     return Outcome(at, "refused", message, None, [(at, "this stays in float32")], trains)
 
 
-def needs_flag(at: ast.AST, cure: str, switch: ast.AST | None = None) -> Outcome:
-    message = f"The program has its own switch for mixed precision: {cure}."
+def needs_flag(at: ast.AST, instruction: str, switch: ast.AST | None = None) -> Outcome:
+    message = f"The program has its own switch for mixed precision: {instruction}."
     return Outcome(at, "flag", message, None, [(switch or at, "the precision is chosen here")])
 
 

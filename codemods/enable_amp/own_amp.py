@@ -100,13 +100,13 @@ def outcome_with(at: ast.Call, own: ast.Call, precision: str) -> Outcome:
     tests = (test.test for test, is_taken in branches_to(own) if is_taken)
     guards = [test for test in tests if switches.ABOUT_PRECISION.search(text(test))]
     for switch in (None if is_scaling else _switch_of(own), *guards):
-        if switch and (cure := switches.cure_for(switch)):
+        if switch and (instruction := switches.instruction_for(switch)):
             if not is_scaling and (changes := turned_on(switch)):
                 fix = Fix.of(changes, _in_precision(own, precision), changes_float32=True)
                 return switched_on(at, switch, fix)
             other = _dtypes_of(own).isdisjoint({precision, ""})
             change = f", and give its autocast `dtype=torch.{precision}`" * other
-            return needs_flag(at, cure + change, own)
+            return needs_flag(at, instruction + change, own)
     if is_scaling:
         return refused(at, f"it scales its own loss ({cite(own)}); put autocast round its forward")
     if _dtypes_of(own).isdisjoint({precision, ""}):

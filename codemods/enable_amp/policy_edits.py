@@ -161,7 +161,7 @@ def own_switch(setter: ast.AST) -> ast.expr | None:
     """The condition that keeps a program's own policy from being set."""
     tests = [branch.test for branch, is_taken in branches_to(setter) if is_taken]
     tests += (given.test for given in getattr(setter, "args", ()) if isinstance(given, ast.IfExp))
-    return next(filter(switches.cure_for, tests), None)
+    return next(filter(switches.instruction_for, tests), None)
 
 
 def own_option(key: ast.AST) -> ast.expr | None:
@@ -170,7 +170,7 @@ def own_option(key: ast.AST) -> ast.expr | None:
         node for node in ast.walk(statement_of(key)) if isinstance(node, ast.Attribute | ast.Name)
     )
     return next(
-        (node for node in parts if switches.key_for(node) and switches.cure_for(node)), None
+        (node for node in parts if switches.key_for(node) and switches.instruction_for(node)), None
     )
 
 

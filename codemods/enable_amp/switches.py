@@ -54,7 +54,7 @@ ABOUT_PRECISION = re.compile(r"(?i)(?<![a-z])amp(?![a-z])|autocast|precision|mix
 class Switch:
     text: str
     edits: tuple[Edit, ...] = ()
-    cure: str = ""
+    instruction: str = ""
     """What the user has to do, if it is off."""
 
     @property
@@ -63,11 +63,15 @@ class Switch:
 
     @property
     def state(self) -> State:
-        return "flag" if self.cure else "enabled"
+        return "flag" if self.instruction else "enabled"
 
     @property
     def advice(self) -> str:
-        return f"To switch it on, {self.cure}." if self.cure else f"`{self.name}` is the switch."
+        return (
+            f"To switch it on, {self.instruction}."
+            if self.instruction
+            else f"`{self.name}` is the switch."
+        )
 
 
 def _destination(option: ast.Call) -> str:
@@ -91,7 +95,7 @@ def flag_of(option: ast.Call) -> str:
     return max((str(literal(flag)) for flag in option.args), key=len)
 
 
-def _cure_for_key(at: ast.AST, key: str) -> str:
+def _instruction_for_key(at: ast.AST, key: str) -> str:
     if option := option_named(at, key):
         action, default = (
             argument(option, None, "action"),
@@ -136,11 +140,11 @@ def _variables(nodes: list[ast.AST]) -> Iterator[tuple[str, object]]:
             yield str(literal(node.left)), None
 
 
-def cure_for(switch: ast.expr) -> str:
+def instruction_for(switch: ast.expr) -> str:
     """How to make a condition true; nothing if it is so wherever the hardware allows."""
     values = origin(switch)
     if key := key_for(switch):
-        return _cure_for_key(switch, key)
+        return _instruction_for_key(switch, key)
     nodes = [value.node for value in values if isinstance(value, AllocationSite)]
     for name, default in _variables([switch, *nodes]):
         if ABOUT_PRECISION.search(f"{name} {text(switch)}"):
@@ -150,8 +154,8 @@ def cure_for(switch: ast.expr) -> str:
         if isinstance(node, ast.Compare) and ABOUT_PRECISION.search(text(node.left)):
             option = option_named(node, last_name(node.left))
             return f"make `{text(node)}` true" + (f" with {flag_of(option)}" if option else "")
-        if cure := next(filter(None, map(cure_for, _scaler_switches(node))), ""):
-            return cure
+        if instruction := next(filter(None, map(instruction_for, _scaler_switches(node))), ""):
+            return instruction
     if ABOUT_PRECISION.search(text(switch)) and values and all(map(is_opaque, values)):
         return f"make `{text(switch)}` true"
     off = next((node for node in nodes if literal(node) in (False, None)), None)
@@ -197,8 +201,8 @@ def _own_switches(at: ast.stmt) -> Iterator[Switch]:
             )
             if is_data and not any(isinstance(value, str) for value in constants(node)):
                 stored = getattr(parent(node), "value", None) if is_store(node) else None
-                cure = cure_for(node) or (cure_for(stored) if stored else "")
-                yield Switch(text(node), cure=cure)
+                instruction = instruction_for(node) or (instruction_for(stored) if stored else "")
+                yield Switch(text(node), instruction=instruction)
     options = (
         c for f in program_files(module, "add_argument") for c in method_calls(f, "add_argument")
     )
@@ -207,7 +211,7 @@ def _own_switches(at: ast.stmt) -> Iterator[Switch]:
         if _SWITCH.fullmatch(key) and argument(option, None, "action"):
             for owner in _namespaces(module, module_of(option)):
                 if is_simple(owner) and is_visible(owner, at):
-                    yield Switch(f"{text(owner)}.{key}", cure=_cure_for_key(at, key))
+                    yield Switch(f"{text(owner)}.{key}", instruction=_instruction_for_key(at, key))
 
 
 def _namespaces(module: Module, parser: Module) -> Iterator[ast.expr]:

@@ -156,7 +156,7 @@ def master_weights(module: Module, files: list[Module], switch: str = "") -> Ite
                 yield from edits.set_keyword(call, "torch_dtype" if is_old else "dtype", value)
 
 
-def mends(module: Module, precision: str, switch: str = "", by_name: bool = False) -> list[Edit]:
+def fixes(module: Module, precision: str, switch: str = "", by_name: bool = False) -> list[Edit]:
     """With `by_name`, a config may name any of the repository's models."""
     words = ("from_pretrained", "LSTM", "GRU", "RNN", "rnn")
     files = program_files(module, *words, anywhere=by_name)

@@ -132,14 +132,14 @@ class Option:
     def in_value(self, given: ast.expr) -> list[Edit]:
         values = origin(given)
         if isinstance(given, ast.IfExp):
-            cure = switches.cure_for(given.test)
-            if cure and (changes := turned_on(given.test)):
+            instruction = switches.instruction_for(given.test)
+            if instruction and (changes := turned_on(given.test)):
                 return [*changes, *replace(self, overrides=True).in_value(given.body)]
             chosen = {str(value) for value in constants(given.body) if value is not ...}
-            if cure and chosen - {*map(str, self.values)}:
-                cure += f", and make `{text(given.body)}` `{self.values[0]}`"
-            if cure:
-                raise OwnSwitch(cure)
+            if instruction and chosen - {*map(str, self.values)}:
+                instruction += f", and make `{text(given.body)}` `{self.values[0]}`"
+            if instruction:
+                raise OwnSwitch(instruction)
             return []
         if key := next(filter(None, map(configs.key_of, values)), ""):
             return self._under_key(given, key)
@@ -147,7 +147,7 @@ class Option:
         if len(values) == 1 and nodes and isinstance(nodes[0], ast.Constant):
             return self._replace(nodes[0])
         is_on = self.condition or any(literal(node) in self.values for node in nodes)
-        if is_on and len(nodes) == len(values) and not switches.cure_for(given):
+        if is_on and len(nodes) == len(values) and not switches.instruction_for(given):
             return []
         raise OwnSwitch(f"make `{text(given)}` `{self.values[0]}` ({cite(given)})")
 

@@ -123,7 +123,7 @@ def _resumptions(module: Module) -> Iterator[Edit]:
                 yield from load_without_scaler(call, owner)
 
 
-def mends(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
+def fixes(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
     """What else has to change. Raises `EditError` if the program would not learn."""
     call, kind, module = trainer.call, trainer.kind, module_of(trainer.call)
     project = module.project.repository
@@ -146,7 +146,7 @@ def mends(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
                 f"it also exports the model ({cite(export)}), which the trainer leaves under "
                 "autocast. Move that to a script that loads the weights"
             )
-    found += torch_models.mends(module, precision, switch, bool(by_name))
+    found += torch_models.fixes(module, precision, switch, bool(by_name))
     if precision == "float16":
         try:
             for at in (call, *(other.tree for other in modules)):

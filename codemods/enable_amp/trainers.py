@@ -31,7 +31,7 @@ from ampfix.codemods.enable_amp.outcomes import (
 )
 from ampfix.codemods.enable_amp.switches import HAS_GPU, NAME, has_bfloat16
 from ampfix.codemods.enable_amp.trainer_options import Option, OwnSwitch
-from ampfix.codemods.enable_amp.trainer_steps import is_trained, mends
+from ampfix.codemods.enable_amp.trainer_steps import fixes, is_trained
 from ampfix.codemods.enable_amp.versions import require_version
 from ampfix.errors import EditError
 from ampfix.rule import Fix
@@ -139,13 +139,13 @@ def _outcome(trainer: Trainer, precision: str) -> Outcome:
                 changes = option.in_sections(call, built)
             else:
                 changes = setter(call, option)
-        except OwnSwitch as cure:
-            mends(trainer, precision)
-            return needs_flag(call, str(cure))
+        except OwnSwitch as instruction:
+            fixes(trainer, precision)
+            return needs_flag(call, str(instruction))
         if not changes:
             return already_on(call)
         has_switch = any(edit.path == module.path and NAME in edit.text for edit in changes)
-        changes += mends(trainer, precision, NAME * has_switch)
+        changes += fixes(trainer, precision, NAME * has_switch)
     except EditError as error:
         return refused(call, error)
     files = sorted(

@@ -2,7 +2,7 @@
 
 `tensor_scatter_nd_update` and its relatives want one row of coordinates for each update, and
 torch's `scatter` and `gather` want an index with as many axes as the tensor. A flat index raises,
-or, once an axis is added in the wrong place, runs and writes to the wrong rows. The fix mends the
+or, once an axis is added in the wrong place, runs and writes to the wrong rows. The fix changes the
 indices and the updates together, and holds in graph mode. Indices that number columns get a
 transposition round the call. An axis too many, as on what `tf.where` gives, is taken away.
 
@@ -78,22 +78,22 @@ def _keras_fix(scatter: keras_scatters.Scatter) -> Fix | None:
         return Fix.of(_through(indices, reshape, "[-1, 1]"), updates)
     if scatter.fault is Fault.FLATTENED and scatter.coordinates:
         if scatter.owns_indices:
-            mended = edits.unwrap(scatter.maker, scatter.coordinates)
+            fixed = edits.unwrap(scatter.maker, scatter.coordinates)
             rows = text(indices if isinstance(indices, ast.Name) else scatter.coordinates)
         elif scatter.target and is_simple(scatter.target):
             rank = edits.spell(indices, "tensorflow.rank")
             shape = f"[-1, {rank_of(scatter.target) or f'{rank.text}({text(scatter.target)})'}]"
-            mended = _through(indices, reshape, shape)
+            fixed = _through(indices, reshape, shape)
             rows = f"{edits.spell(indices, reshape).text}({text(indices)}, {shape})"
         else:
             return None
     else:
-        mended = _through(indices, reshape, "[-1, 1]")
+        fixed = _through(indices, reshape, "[-1, 1]")
         rows = f"{edits.spell(indices, reshape).text}({text(indices)}, [-1, 1])"
     source = scatter.full_size_source
     if source and home == "keras.ops":
-        return Fix.of(mended, _through(source, "keras.ops.take", text(indices), "axis=0"))
-    return Fix.of(mended, _through(source, "tensorflow.gather_nd", rows) if source else [])
+        return Fix.of(fixed, _through(source, "keras.ops.take", text(indices), "axis=0"))
+    return Fix.of(fixed, _through(source, "tensorflow.gather_nd", rows) if source else [])
 
 
 def _keras_squeeze(scatter: keras_scatters.Scatter) -> Fix | None:
@@ -101,13 +101,13 @@ def _keras_squeeze(scatter: keras_scatters.Scatter) -> Fix | None:
     if (added := unit_axis(indices)) is None or (source and scatter.home == "keras.ops"):
         return None
     if added.inner and scatter.owns_indices:
-        mended = edits.unwrap(added.maker, added.inner)
+        fixed = edits.unwrap(added.maker, added.inner)
         rows = text(indices if isinstance(indices, ast.Name) else added.inner)
     else:
         squeeze, axis = f"{scatter.home}.squeeze", f"axis={added.axis}"
-        mended = _through(indices, squeeze, axis)
+        fixed = _through(indices, squeeze, axis)
         rows = f"{edits.spell(indices, squeeze).text}({text(indices)}, {axis})"
-    return Fix.of(mended, _through(source, "tensorflow.gather_nd", rows) if source else [])
+    return Fix.of(fixed, _through(source, "tensorflow.gather_nd", rows) if source else [])
 
 
 def _squeezed(tensor: ast.expr, added: UnitAxis | None) -> list[Edit]:

@@ -1,6 +1,6 @@
 """Fits a curve with a small MLP. As written it crashes: NumPy makes float64, the model is float32.
 
-See that the migration mends it, and that it then trains alike in bfloat16:
+See that the migration fixes it, and that it then trains alike in bfloat16:
 
     ampfix verify -- train.py
 """

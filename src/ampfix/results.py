@@ -40,7 +40,7 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """One hazard. `fix` is None when its cure is left to a person."""
+    """One hazard. `fix` is None when fixing it is left to a person."""
 
     rule: str
     place: Place

@@ -20,16 +20,16 @@ from ampfix.codemods.torch.dataset_float.datasets import ItemField
 def dataset_fields(module: Module) -> Iterator[tuple[ItemField, bool, Verdict]]:
     """Each field that the default collate would leave in float64, and whether it has to stay a
     NumPy array."""
-    mended_inside: set[tuple[ast.AST | None, ast.AST | None]] = set()
+    fixed_inside: set[tuple[ast.AST | None, ast.AST | None]] = set()
     for field in datasets.item_fields(module):
         known = dtype_of(field.node)
         sources = [fact.witness for fact in known if fact.dtype == "float64"]
-        if sources and all((field.method, source) in mended_inside for source in sources):
+        if sources and all((field.method, source) in fixed_inside for source in sources):
             continue
         verdict, users = _judge_field(field, known)
         if verdict and users:
             wrappers = {function_of(user) for user in users} - {field.method}
-            mended_inside.update((method, source) for method in wrappers for source in sources)
+            fixed_inside.update((method, source) for method in wrappers for source in sources)
             yield from _kept_as_array(field, known, users, verdict)
         elif verdict:
             yield field, False, verdict

@@ -170,18 +170,18 @@ class _Run:
     def _read_again(self, rules: Sequence[Rule], done: float) -> None:
         """Give rules further turns on the edited code, so that a second run finds nothing more.
 
-        A rule returns to where it mended a clash, to complete the fix, and to where it declined in
-        a file that a later rule has mended. If it edits, the rules after it return there too.
+        A rule returns to where it fixed a clash, to complete the fix, and to where it declined in
+        a file that a later rule has fixed. If it edits, the rules after it return there too.
         """
         pending: dict[str, set[str]] = defaultdict(set)
-        mended: set[str] = set()
+        fixed: set[str] = set()
         for rule in reversed(rules):
             found = self.findings[rule.name]
             for finding in found if rule.fixes else ():
-                is_freed = finding.fix is None and any(p.path in mended for p in _places(finding))
+                is_freed = finding.fix is None and any(p.path in fixed for p in _places(finding))
                 if is_freed or (finding.applied and rule.severity == "crash"):
                     pending[rule.name].add(self._start_of(finding))
-            mended.update(place.path for f in found if f.applied for place in _places(f))
+            fixed.update(place.path for f in found if f.applied for place in _places(f))
         changed: set[str] = set()
         for rule in rules:
             scope = pending[rule.name] | changed

@@ -63,7 +63,7 @@ def check_replaceable(root: Path, paths: Iterable[str]) -> None:
     blocked = [f"{os.path.relpath(file)} {why}" for file in files if (why := obstacle(file))]
     if blocked:
         listed = "; ".join(blocked[:5]) + (f"; and {len(blocked) - 5} more" if blocked[5:] else "")
-        raise AmpfixError(f"{listed}. Nothing was changed; mend that, or use --exclude")
+        raise AmpfixError(f"{listed}. Nothing was changed; fix that, or use --exclude")
 
 
 def write_files(root: Path, files: Mapping[str, FileChange]) -> None:
