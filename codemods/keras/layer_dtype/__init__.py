@@ -39,7 +39,7 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, position, statement_of, text
 from ampfix.analysis.tensors.keras.operations import dtype_argument
 from ampfix.analysis.values.members import is_store
-from ampfix.codemods.keras.layer_dtype.remedies import Remedy, layer_runs, remedies
+from ampfix.codemods.keras.layer_dtype.clash_fixes import ClashFix, clash_fixes, layer_runs
 from ampfix.edits.nesting import nested
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
@@ -54,34 +54,30 @@ def _retyped(call: ast.Call, dtype: str) -> list[Edit]:
     return edits.replace(told, dtype) if told else edits.set_keyword(call, "dtype", dtype)
 
 
-def _fix(group: list[Remedy]) -> Fix:
+def _fix(group: list[ClashFix]) -> Fix:
     cast = edits.caster(group[0].at)
     to_cast = edits.spell(group[0].at, "tensorflow.cast")
-    recast = [call for remedy in group for call in remedy.recast]
+    recast = [call for part in group for call in part.recast]
     before, wraps = [], []
-    for remedy in sorted(group, key=lambda remedy: len(text(remedy.at))):
-        for operand in remedy.wrap:
+    for part in sorted(group, key=lambda part: len(text(part.at))):
+        for operand in part.wrap:
             if is_store(operand):
-                before.append(f"{text(operand)} = {cast.text(text(operand), remedy.dtype)}")
+                before.append(f"{text(operand)} = {cast.text(text(operand), part.dtype)}")
             else:
-                around = f"{cast.function}(", f", {remedy.dtype or cast.float32})"
+                around = f"{cast.function}(", f", {part.dtype or cast.float32})"
                 wraps.append(edits.wrap(operand, *around))
     return Fix.of(
-        *(
-            _retyped(call, remedy.dtype or cast.float32)
-            for remedy in group
-            for call in remedy.retype
-        ),
+        *(_retyped(call, part.dtype or cast.float32) for part in group for call in part.retype),
         edits.insert_before(statement_of(group[0].at), before) if before else (),
         *(edits.replace(call.func, to_cast.text) for call in recast),
         to_cast.edits if recast else (),
         nested([wrap for n, wrap in enumerate(wraps) if wrap not in wraps[:n]]),
         cast.imports if before or wraps or any(r.retype and not r.dtype for r in group) else (),
-        safe=not any(remedy.late for remedy in group),
+        safe=not any(part.late for part in group),
     )
 
 
-def _proposal(at: ast.AST, group: list[Remedy], fix: Fix | None) -> Proposal:
+def _proposal(at: ast.AST, group: list[ClashFix], fix: Fix | None) -> Proposal:
     half, single = group[0].clash.half, group[0].clash.single
     message = (
         f"float32 from `{brief(single)}` ({cite(single)}) meets a half tensor from "
@@ -92,18 +88,18 @@ def _proposal(at: ast.AST, group: list[Remedy], fix: Fix | None) -> Proposal:
         message += f" {group[0].clash.obstacle or usual}"
     elif fix.level == "unsafe":
         message += " The half side is a sum, which may overflow before this cast."
-    evidence = [(remedy.clash.single, "this is float32 under any policy") for remedy in group]
-    evidence += ((remedy.clash.half, "this follows the policy") for remedy in group)
+    evidence = [(part.clash.single, "this is float32 under any policy") for part in group]
+    evidence += ((part.clash.half, "this follows the policy") for part in group)
     return Proposal(at, message, fix, evidence)
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     by_statement = defaultdict(list)
-    for remedy in remedies(module):
-        if remedy.wrap or remedy.retype or remedy.recast:
-            by_statement[statement_of(remedy.at)].append(remedy)
+    for part in clash_fixes(module):
+        if part.wrap or part.retype or part.recast:
+            by_statement[statement_of(part.at)].append(part)
         else:
-            yield _proposal(remedy.at, [remedy], None)
+            yield _proposal(part.at, [part], None)
     for group in by_statement.values():
         edited = (node for r in group for node in (*r.retype, *r.wrap, *r.recast))
         yield _proposal(min(edited, key=position), group, _fix(group))

@@ -53,7 +53,7 @@ from ampfix.edits.spelling import available
 
 
 @dataclass(frozen=True, slots=True)
-class Remedy:
+class ClashFix:
     """Casts `wrap`, tells the calls in `retype` a dtype, and turns the conversion `recast` into a
     cast. With none of them, nothing is safe."""
 
@@ -93,20 +93,20 @@ def _abstract_argument(given: ast.expr, frame: Frame) -> Hashable:
     return plain, is_large(given, frame.caller), tuple(named_dtypes(given, frame.caller))
 
 
-def remedies(module: Module) -> Iterator[Remedy]:
+def clash_fixes(module: Module) -> Iterator[ClashFix]:
     runs: dict[ast.AST, Frames] = defaultdict(list)
     for code, frame in module.project.once(layer_runs)[module.path]:
         for node in walk(code):
             if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
                 runs[node].append(frame)
     for node, frames in runs.items():
-        if remedy := _remedy(node, frames) or _noise_remedy(node, frames) or _recast(node, frames):
-            yield remedy
-            if (back := remedy.clash.back) and remedy.wrap:
-                yield Remedy(back, remedy.clash, _dtype_like(back, None), (back,))
+        if fix := _clash_fix(node, frames) or _noise_fix(node, frames) or _recast(node, frames):
+            yield fix
+            if (back := fix.clash.back) and fix.wrap:
+                yield ClashFix(back, fix.clash, _dtype_like(back, None), (back,))
 
 
-def _recast(node: ast.AST, frames: Frames) -> Remedy | None:
+def _recast(node: ast.AST, frames: Frames) -> ClashFix | None:
     """A conversion to float32 of what is already a half tensor."""
     op = operations.operation(node, frames[0])
     if not op or op.library != "tensorflow" or op.name not in table.CONVERTERS:
@@ -116,11 +116,11 @@ def _recast(node: ast.AST, frames: Frames) -> Remedy | None:
         if half and named_dtypes(op.dtype_argument, frame) == ["float32"]:
             is_plain = len(arguments(op.call)) == 2 + bool(argument(op.call, None, "name"))
             found = Clash(half, node, (), False, None)
-            return Remedy(node, found, recast=(op.call,) if is_plain else ())
+            return ClashFix(node, found, recast=(op.call,) if is_plain else ())
     return None
 
 
-def _noise_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
+def _noise_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
     """Float32 noise that is drawn round a half mean, or with a half spread."""
     if not operations.is_noise(node, frames[0]) or not isinstance(node, ast.Call):
         return None
@@ -130,7 +130,7 @@ def _noise_remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     like = tensor_in(setting, frames[0])
     found = Clash(precision(setting, frames[0]).half or setting, node, (), True, like)
     dtype = _dtype_like(node, like)
-    return Remedy(node, found, dtype, retype=(node,) if dtype else ())
+    return ClashFix(node, found, dtype, retype=(node,) if dtype else ())
 
 
 def _dtype_like(at: ast.AST, like: ast.expr | None) -> str:
@@ -165,7 +165,7 @@ def _is_neutral(at: ast.AST) -> bool:
     return home in ("", "keras.ops") and is_portable(at) and not operations.is_product(at)
 
 
-def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
+def _clash_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
     clashes = [(found, frame) for frame in frames if (found := clash(node, frame))]
     if not clashes:
         return None
@@ -173,7 +173,7 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     # On torch, a weight that is cast to its own dtype is the parameter, which refuses `+=`.
     updates_weight = any(is_store(o) and precision(o, frame).weight for o in first.to_cast)
     if first.obstacle or (updates_weight and _is_neutral(node)):
-        return Remedy(node, first)
+        return ClashFix(node, first)
     agree = all((c.to_cast, c.downwards) == (first.to_cast, first.downwards) for c, _ in clashes)
     like = first.like
     if like and any(precision(like, other).number for other in (*frames, None)):
@@ -182,18 +182,18 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
         varies = bool(first.like and precision(first.like, frame).single)
         dtype = "" if varies and not like else _dtype_like(node, like)
         if not agree or not dtype:
-            return Remedy(node, first)
+            return ClashFix(node, first)
         if sources := sources_of(node, first, frames):
             at_source = like if like and all(is_ready(like, s) for s in sources) else None
             if (at_source or not varies) and (told := _dtype_like(node, at_source)):
-                return Remedy(node, first, told, retype=sources)
+                return ClashFix(node, first, told, retype=sources)
         # What several operations narrow is made half once, in a dtype that they all agree on.
         shared = () if varies else sources_of(node, first, frames, alone=False)
         if shared and (told := _dtype_like(node, None)):
-            return Remedy(node, first, told, retype=shared)
+            return ClashFix(node, first, told, retype=shared)
         casts = [o for o in first.to_cast if operations.operation_name(o, frame) == "cast"]
         direct = tuple(cast for cast in casts if isinstance(cast, ast.Call))
-        return Remedy(
+        return ClashFix(
             node, first, dtype, tuple(o for o in first.to_cast if o not in direct), direct
         )
     calm = [other for other in frames if not clash(node, other)]
@@ -202,17 +202,17 @@ def _remedy(node: ast.AST, frames: Frames) -> Remedy | None:
     if _is_promoted_weight(node, first, frame):
         return None
     if not agree or (stays_half and not like):
-        return Remedy(node, first)
+        return ClashFix(node, first)
     dtype = _dtype_like(node, like) if stays_half else _wide_dtype(node, first.single, like)
     if not dtype and other_precision(node):
-        return Remedy(node, first)
+        return ClashFix(node, first)
     if not dtype and (made := half_constants(node, first, frames)):
-        return Remedy(node, first, retype=made)
+        return ClashFix(node, first, retype=made)
     # A dtype that is read from a variable may not be at hand in an earlier statement.
     goal = None if dtype.endswith("dtype") else node
     wrap = tuple(found for o in first.to_cast for found in innermost(o, frames, goal))
     late = any(makers(operand, frame, is_sum) for operand in wrap)
-    return Remedy(node, first, dtype, wrap, late=late)
+    return ClashFix(node, first, dtype, wrap, late=late)
 
 
 def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> bool:
