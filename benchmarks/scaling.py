@@ -126,7 +126,7 @@ CASES = {
         ("migrate", "--in-place", "--interactive"),
         "a",
     ),
-    "base": Case("`diff`, by Keras models with one base class", shared_base, 100),
+    "base": Case("`diff`, by Keras models with one base class", shared_base, 300),
     "helper": Case("`diff`, by calls of one `from_numpy` helper", one_helper, 200),
     "layer": Case("`diff`, by clashes in one Keras `call`", one_layer, 150),
     "loops": Case(
