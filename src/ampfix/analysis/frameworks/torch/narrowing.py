@@ -14,6 +14,7 @@ from ampfix.analysis.frameworks.torch.digits import (
     need_of_digits,
 )
 from ampfix.analysis.frameworks.torch.float64 import (
+    ProgramSearch,
     float64_programs,
     float64_test,
     half_programs,
@@ -53,7 +54,7 @@ _WEIGHTED = re.compile(r"torch\.nn\.(Linear|Embedding|Conv\w+)")
 @dataclass(frozen=True, slots=True)
 class Verdict:
     level: Literal["safe", "unsafe"] | None
-    """None when the hazard is real but a cast is not the cure."""
+    """None when the hazard is real but a cast is not the fix."""
     message: str
     evidence: tuple[tuple[ast.AST, str], ...]
     narrows: bool
@@ -116,6 +117,8 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     if exact and not first_of(facts, "uint8") and not is_small(at):
         verdict = _where_it_meets(trace, facts, roles, exact)
     elif conflict := roles.first(Need.INTEGER) or _rival_cast(roles, strict):
+        if programs().at(at) and not _layer_outside(programs(), roles):
+            return None
         later = roles.first(Need.FLOAT32)
         if later and conflict.need is Need.INTEGER and not roles.first(Need.INTEGER, direct=True):
             advice = (
@@ -135,8 +138,7 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     if verdict is None:
         return None
     if double := programs().at(at):
-        layers = (role for role in roles.found if role.need is Need.FLOAT32)
-        single = next((role for role in layers if not programs().at(role.node)), None)
+        single = _layer_outside(programs(), roles)
         if not (source and single):
             return None
         advice = f"It also serves a float64 program ({cite(double)}): cast it at the consumer."
@@ -161,6 +163,12 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Ver
     return found
 
 
+def _layer_outside(programs: ProgramSearch, roles: Roles) -> Role | None:
+    """A layer that gets the data, and belongs to none of these programs."""
+    layers = (role for role in roles.found if role.need is Need.FLOAT32)
+    return next((role for role in layers if not programs.at(role.node)), None)
+
+
 @query(bottom=None)
 def _library_network(at: ast.AST) -> ast.ClassDef | None:
     """A package's public network that runs `at`, and that nothing in the repository builds."""
@@ -180,7 +188,7 @@ def _is_chosen(fact: Fact) -> bool:
 
 
 def _rival_cast(roles: Roles, strict: Role | None) -> Role | None:
-    """A cast elsewhere that may be the author's own cure. That of a later result is none, if a
+    """A cast elsewhere that may be the author's own fix. That of a later result is none, if a
     layer gets the data as it is or the cast widens."""
     casts = (role for role in roles.found if role.need is Need.CAST)
     if not roles.first(Need.FLOAT32):

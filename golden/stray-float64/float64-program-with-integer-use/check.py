@@ -1,0 +1,4 @@
+import torch
+from main import chosen, values
+
+assert values.dtype == chosen.dtype == torch.float64
