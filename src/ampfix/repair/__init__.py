@@ -1,1 +1,1 @@
-"""Runs a program, mends the source where the run goes wrong, and repeats until `verify` passes."""
+"""Runs a program, fixes the source where the run goes wrong, and repeats until `verify` passes."""

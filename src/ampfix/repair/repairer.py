@@ -56,7 +56,7 @@ class Repair:
     """The limit that ended the search, if one did."""
 
     is_refused: bool = False
-    """Whether the program fails in float32, for a reason that no edit here mends."""
+    """Whether the program fails in float32, for a reason that no edit here fixes."""
 
     @property
     def ok(self) -> bool:

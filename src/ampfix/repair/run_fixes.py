@@ -11,7 +11,7 @@ from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.sources.source import Edit
 
 RULE = "repair"
-_SUMMARY = "Mend what a run in mixed precision showed."
+_SUMMARY = "Fix what a run in mixed precision showed."
 
 
 @dataclass(frozen=True, slots=True)
