@@ -129,8 +129,9 @@ def test_documented_queries_answer_a_plugin(tmp_path):
 
 def test_the_example_plugins_after_the_changelogs_upgrade_step(tmp_path, tmp_path_factory):
     pytest.importorskip("bowler")
-    imports = "import numpy as np\nfrom torch.utils.data import DataLoader\n"
-    write(tmp_path, {"a.py": f"{imports}model.fit_generator(DataLoader(np.float(1)))\n"})
+    imports = "from torch.utils.data import DataLoader\n"
+    call = "model.fit_generator(DataLoader(np.float(1)))\n"
+    write(tmp_path, {"a.py": f"import numpy as np\n{imports}{call}"})
     upgraded = tmp_path_factory.mktemp("plugins")
     for file in (RELEASED / "plugins").glob("*.py"):
         text = file.read_text()
