@@ -317,13 +317,14 @@ def test_a_recursion_is_followed_through_every_level():
         assert len(migrate(HEAD + helper + gather, "scatter-rank").findings) == count
 
 
-def test_a_layer_with_very_many_helpers_is_listed():
+@pytest.mark.parametrize("rule", ["pin-input", "layer-dtype"])
+def test_a_layer_with_very_many_helpers_is_listed(rule):
     source = "import keras\n" + "".join(
         f"def f{n}(x):\n    return x - {n}.0 / 999\n" for n in range(5)
     )
     source += "class Shift(keras.layers.Layer):\n    def call(self, x):\n"
     source += "        return f0(x), f1(x), f2(x), f3(x), f4(x)\nShift()\n"
-    rules = api.choose_rules(Settings(("pin-input",)))
+    rules = api.choose_rules(Settings((rule,)))
     for most, count in ((3, 1), (5, 0)):
         result = engine.run(workspace(source), rules, Settings(), limits=Limits(helpers=most))
         assert len(result.skipped) == count

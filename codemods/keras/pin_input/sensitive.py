@@ -16,7 +16,6 @@ from ampfix.analysis.frameworks.keras.positions import (
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.frameworks.keras.summaries import Helpers
 from ampfix.analysis.library.tensorflow import CONVERTERS
-from ampfix.analysis.queries import cut_off, limits
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters, walk
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -107,12 +106,8 @@ def _own_layers(module: Module) -> Iterator[Sensitive]:
 def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
     """Why and where a layer's own input needs more than half precision."""
     inputs = parameters(start.function)
-    most = limits(start.function).helpers
     runs = Helpers(_abstract_argument, exact=4).reachable_from((start.function, start))
-    for number, (_, run) in enumerate(runs):
-        if number > most:
-            cut_off(start.function, f"this leads to more than {most:,} calls of helpers")
-            break
+    for _, run in runs:
         assert run
         has_sines = takes_sines(module_of(run.function))
         for node in walk(run.function):

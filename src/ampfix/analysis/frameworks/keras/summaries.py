@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from ampfix.analysis.frameworks.keras.policy_code import Run, helper_runs
 from ampfix.analysis.graphs import reachable
-from ampfix.analysis.queries import query
+from ampfix.analysis.queries import cut_off, limits, query
 from ampfix.analysis.syntax.nodes import arguments
 from ampfix.analysis.values.abstract import Frame, Instance
 
@@ -25,7 +25,12 @@ class Helpers:
         self._representatives: dict[Hashable, Run] = {}
 
     def reachable_from(self, start: Run) -> Iterator[Run]:
-        return reachable([start], self._called)
+        most = limits(start[0]).helpers
+        for number, run in enumerate(reachable([start], self._called)):
+            if number > most:
+                cut_off(start[0], f"this leads to more than {most:,} calls of helpers")
+                return
+            yield run
 
     def _called(self, run: Run) -> Iterator[Run]:
         for frame in _helper_frames(*run):
