@@ -15,6 +15,7 @@ from ampfix.analysis.syntax.nodes import (
     call_of,
     enclosing,
     function_of,
+    is_store,
     last_name,
     module_of,
     scope_of,
@@ -71,7 +72,7 @@ def reads(node: ast.AST) -> set[str]:
 
 
 def _stores(node: ast.AST) -> set[str]:
-    stores = (n for n in walk_running(node) if isinstance(getattr(n, "ctx", None), ast.Store))
+    stores = (n for n in walk_running(node) if is_store(n))
     fills = (calls.receiver(call) for call in map(fill, walk_running(node)) if call)
     return set(map(place_of, (*stores, *fills))) - {""}
 

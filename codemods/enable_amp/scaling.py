@@ -20,6 +20,7 @@ from ampfix.analysis.syntax.nodes import (
     contains,
     function_of,
     is_simple,
+    is_store,
     last_name,
     literal,
     module_of,
@@ -131,7 +132,7 @@ def _freezes(training: Training) -> ast.AST | None:
         return None
     attributes = module_of(training.backwards[0]).attributes
     calls = filter(None, map(call_of, attributes.get("requires_grad_", ())))
-    stores = (parent(node) for node in attributes.get("requires_grad", ()) if _is_store(node))
+    stores = (parent(node) for node in attributes.get("requires_grad", ()) if is_store(node))
     settings = [*(argument(c, 0) for c in calls), *(getattr(s, "value", None) for s in stores)]
     return next((s for s in settings if s and literal(s) is ...), None)
 
@@ -202,12 +203,8 @@ def _is_of_weights(read: ast.AST) -> bool:
 def _judges_gradients(test: ast.expr, at: ast.stmt) -> bool:
     """Whether a test looks at the gradients, or at what was read off them before `at`."""
     readers = (s for s in _after_gradients(at) if any(steps.gradient_reads(s)))
-    names = {last_name(n) for s in readers for n in walk_running(s) if _is_store(n)}
+    names = {last_name(n) for s in readers for n in walk_running(s) if is_store(n)}
     return bool(names & reads(test)) or any(steps.gradient_reads(test))
-
-
-def _is_store(node: ast.AST) -> bool:
-    return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
 def _with_guard(step: ast.stmt) -> ast.stmt:

@@ -16,6 +16,7 @@ from ampfix.analysis.syntax.nodes import (
     argument,
     call_of,
     is_simple,
+    is_store,
     last_name,
     literal,
     module_of,
@@ -26,7 +27,6 @@ from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.values import names
 from ampfix.analysis.values.abstract import AllocationSite, Package, Part, Unknown
 from ampfix.analysis.values.calls import method_calls
-from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, constants, is_opaque, library_names, origin
 from ampfix.codemods.enable_amp.devices import is_visible
 from ampfix.codemods.enable_amp.entry_points import program_files

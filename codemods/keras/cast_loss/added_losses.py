@@ -13,6 +13,7 @@ from ampfix.analysis.syntax.nodes import (
     arguments,
     class_of,
     function_of,
+    is_store,
     last_name,
     parent,
     passed_to,
@@ -33,7 +34,6 @@ from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value, enter
 from ampfix.analysis.values.calls import targets
 from ampfix.analysis.values.flow import Flow
-from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import origin
 
 

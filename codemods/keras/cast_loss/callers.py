@@ -8,7 +8,7 @@ from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.definitions import definitions
-from ampfix.analysis.syntax.nodes import call_of, class_of, function_of, module_of
+from ampfix.analysis.syntax.nodes import call_of, class_of, function_of, is_store, module_of
 from ampfix.analysis.tensors.dtype_names import dtype_source, spelled_dtypes
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import all_are
@@ -163,7 +163,7 @@ def _met_by_result(run: Frame) -> Iterator[ast.expr]:
             others += met[1]
             walk.push(use.at(met[0]))
     near = (node for node in others if function_of(node) is caller and node not in wide)
-    return (node for node in near if not members.is_store(node) and not _is_loss_result(node))
+    return (node for node in near if not is_store(node) and not _is_loss_result(node))
 
 
 def _is_loss_result(node: ast.expr) -> bool:

@@ -14,6 +14,7 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     contains,
     inner_scope,
+    is_store,
     last_name,
     literal,
     parameters,
@@ -37,7 +38,6 @@ from ampfix.analysis.values import calls, containers
 from ampfix.analysis.values.abstract import Frame, Unknown, chain, enter, whole_of
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.keras.cast_loss.losses import Loss
 

@@ -18,6 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     block_of,
     contains,
     enclosing,
+    is_store,
     last_name,
     literal,
     module_of,
@@ -27,7 +28,7 @@ from ampfix.analysis.syntax.nodes import (
     text,
     walk_running,
 )
-from ampfix.analysis.values import calls, members
+from ampfix.analysis.values import calls
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.origins import api, library_names
 
@@ -142,7 +143,7 @@ def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
     if not all(api(call) in _PURE | {*table.POLICY_SETTERS} for call in own_calls(node)):
         return False
     read = [n for n in walk_running(node) if isinstance(n, ast.Attribute | ast.Subscript)]
-    read = [n for n in read if not library_names(n) and not members.is_store(n)]
+    read = [n for n in read if not library_names(n) and not is_store(n)]
     if not read:
         return True
     block = block_of(before)
@@ -150,10 +151,7 @@ def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
     made = [call for statement in span for call in reachable_calls(statement)]
     code = {*span, *(frame.function for call in made for frame in calls.targets(call))}
     stored = {
-        _member(n)
-        for c in code
-        for n in walk_running(c)
-        if members.is_store(n) and not contains(node, n)
+        _member(n) for c in code for n in walk_running(c) if is_store(n) and not contains(node, n)
     }
     changed = {text(r) for c in made if last_name(c.func) in _MUTATORS and (r := calls.receiver(c))}
     return not any(_member(n) in stored or text(n.value) in changed for n in read)

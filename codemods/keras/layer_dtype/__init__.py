@@ -36,9 +36,8 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import brief, position, statement_of, text
+from ampfix.analysis.syntax.nodes import brief, is_store, position, statement_of, text
 from ampfix.analysis.tensors.keras.operations import dtype_argument
-from ampfix.analysis.values.members import is_store
 from ampfix.codemods.keras.layer_dtype.clash_fixes import ClashFix, clash_fixes, layer_runs
 from ampfix.edits.nesting import nested
 from ampfix.rule import Fix, Proposal, Rule

@@ -30,6 +30,7 @@ from ampfix.analysis.syntax.nodes import (
     arguments,
     class_of,
     function_of,
+    is_store,
     module_of,
     statement_of,
     text,
@@ -39,7 +40,6 @@ from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large
 from ampfix.analysis.values.abstract import Frame, Part
-from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import origin
 from ampfix.codemods.keras.layer_dtype.places import (
     Frames,

@@ -20,6 +20,7 @@ from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
     contains,
     function_of,
+    is_store,
     module_of,
     parent,
     statement_of,
@@ -30,7 +31,6 @@ from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, is_tiny
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Value, whole_of
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
 
 _RETYPABLE = ("zeros", "ones", "zeros_like", "ones_like", "cast")

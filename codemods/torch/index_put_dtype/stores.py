@@ -16,7 +16,7 @@ from ampfix.analysis.library import ops
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import function_of, literal, method_call_on, parent
+from ampfix.analysis.syntax.nodes import function_of, is_store, literal, method_call_on, parent
 from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
 from ampfix.analysis.tensors.torch.operations import holds_slices, operation
 from ampfix.analysis.values.abstract import AllocationSite, Part, Value
@@ -115,7 +115,7 @@ def half_total(store: Store) -> ast.Call | None:
         return None
     others = (read for binding in bindings for read in reads(binding) if read is not store.buffer)
     for read in others:
-        is_stored = isinstance(getattr(parent(read), "ctx", None), ast.Store)
+        is_stored = is_store(parent(read))
         if is_stored or (method_call_on(read) or ("",))[0] in TYPED_STORES:
             return None
     return zeros.call

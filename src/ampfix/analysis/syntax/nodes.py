@@ -114,6 +114,10 @@ def brief(node: ast.AST, width: int = 40) -> str:
     return words if len(words) <= width else f"{words[: width - 3]}..."
 
 
+def is_store(node: ast.AST | None) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
 def last_name(node: ast.AST | None) -> str:
     """`c` for `c` and for `a.b.c`."""
     if isinstance(node, ast.Attribute):

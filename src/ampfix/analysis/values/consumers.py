@@ -4,6 +4,7 @@ import ast
 from collections.abc import Callable, Iterator
 
 from ampfix.analysis.syntax.nodes import (
+    is_store,
     parent,
     passed_to,
 )
@@ -29,7 +30,7 @@ def transitive_consumers(
 ) -> Iterator[tuple[ast.AST, Use]]:
     """The first operations that take a tensor, and those after the ones that `passes` accepts."""
     walk = Flow(tensor=True)
-    if isinstance(getattr(start, "ctx", None), ast.Store):
+    if is_store(start):
         walk.bind(Use(start))
     else:
         walk.push(Use(start))

@@ -10,6 +10,7 @@ from ampfix.analysis.syntax.nodes import (
     Callable,
     argument,
     inner_scope,
+    is_store,
     last_name,
     literal,
     method_call_on,
@@ -306,7 +307,7 @@ class Store:
     spread: bool = False
 
     def values(self) -> Values:
-        if isinstance(getattr(self.node, "ctx", None), ast.Store):
+        if is_store(self.node):
             return origins.bound(self.node, self.frame)
         return origins.origin(self.node, self.frame)
 

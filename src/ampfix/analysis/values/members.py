@@ -14,6 +14,7 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     contains,
     function_of,
+    is_store,
     literal,
     module_of,
     parent,
@@ -105,10 +106,6 @@ def _outside_accesses(first: ast.Module, name: str, context: type[ast.expr_conte
         for module in project.modules(project.mentioning(name))
         for node in module.attributes.get(name, ())
     )
-
-
-def is_store(node: ast.AST) -> bool:
-    return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
 def _stores(cls: ast.ClassDef, name: str) -> Iterator[ast.expr]:

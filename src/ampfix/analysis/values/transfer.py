@@ -10,6 +10,7 @@ from ampfix.analysis.syntax.nodes import (
     argument,
     call_of,
     function_of,
+    is_store,
     last_name,
     parent,
 )
@@ -96,9 +97,7 @@ def _bound(binding: ast.AST, frame: Frame | None) -> Values:
             # A module's empty global is there to be set, perhaps by those that import it.
             is_global = isinstance(parent(above), ast.Module)
             readers = interprocedural(binding, references.readers) if is_global else None
-            given = (
-                v for node in readers or () if members.is_store(node) for v in bound(node, None)
-            )
+            given = (v for node in readers or () if is_store(node) for v in bound(node, None))
             return distinct((*origin(above.value), *given), binding)
         case ast.Assign() | ast.AnnAssign() | ast.NamedExpr():
             return origin(above.value, frame)

@@ -30,6 +30,7 @@ from ampfix.analysis.syntax.nodes import (
     function_of,
     is_main_guard,
     is_simple,
+    is_store,
     last_name,
     method_call_on,
     module_of,
@@ -42,7 +43,6 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.calls import callers, function_escapes, receiver, statement_call
 from ampfix.analysis.values.flow import uses
-from ampfix.analysis.values.members import is_store
 from ampfix.analysis.values.origins import api, origin
 from ampfix.errors import EditError
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from ampfix.analysis.frameworks.torch.needs import Need, Role
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.ops import OPERANDS
-from ampfix.analysis.syntax.nodes import arguments
+from ampfix.analysis.syntax.nodes import arguments, is_store
 from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
 from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import FLOATS, all_are
@@ -129,7 +129,7 @@ def _place(roles: Roles, role: Role) -> ast.expr | None:
         carriers = [node for node in given if roles.flow.passes(node, run.caller)]
         if len(carriers) == 1 and _only_feeds_layers(Use(carriers[0], (), run.caller, mark)):
             return carriers[0]
-    if path or not isinstance(node, ast.expr) or isinstance(getattr(node, "ctx", 0), ast.Store):
+    if path or not isinstance(node, ast.expr) or is_store(node):
         return None
     if role.need is not Need.SPREADS:
         return node
