@@ -73,7 +73,7 @@ def check(form: str, reports: tuple[tuple[str, Path], ...], **shared: Any) -> No
 
     Changes no code. Exits 1 if there are findings or a file cannot be read, and 2 on an error.
     """
-    run = running.run(**shared)
+    run = running.run(**shared, lays_out=False)
     show_path = partial(terminal.show_path, run.workspace.root)
     if form == "text":
         for line in report.as_text(run.result.findings, show_path):

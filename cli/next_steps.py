@@ -5,7 +5,6 @@ import shlex
 from ampfix.api import Run
 from ampfix.cli.running import again
 from ampfix.cli.summary import Tally
-from ampfix.git.applying import clean_filters
 from ampfix.sources.discovery import work_tree_of
 
 _VERIFY = "ampfix verify -- SCRIPT"
@@ -23,6 +22,8 @@ def after_check(run: Run) -> list[str]:
 
 
 def after_diff(run: Run) -> list[str]:
+    from ampfix.git.applying import clean_filters
+
     if not run.result.change_sets:
         return _for_the_rest(run)
     root = run.workspace.root

@@ -6,6 +6,7 @@ import gc
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ import click
 
 from ampfix import api
 from ampfix.cli import terminal
-from ampfix.cli.review import reviewer
 
 _CARRIED = ("select", "ignore", "exclude", "target", "enable", "observed", "plugins")
 
@@ -27,14 +27,19 @@ def run(
     in_place: bool = False,
     interactive: bool = False,
     since: str | None = None,
+    lays_out: bool = True,
     **settings: Any,
 ) -> api.Run:
     """Analyse the files on disk or, given `branch`, migrate HEAD to it."""
-    chosen = api.load_settings(paths, **settings)
+    chosen = replace(api.load_settings(paths, **settings), lays_out=lays_out)
     for said in api.recover(paths) if in_place else ():
         terminal.warn(said)
     with _without_collection(), terminal.ProgressBar() as progress:
-        review = reviewer(paths, progress, in_place) if interactive else None
+        review = None
+        if interactive:
+            from ampfix.cli.review import reviewer
+
+            review = reviewer(paths, progress, in_place)
         options: dict[str, Any] = {
             "plugins": api.load_plugins(plugins),
             "observed": observed,

@@ -1,7 +1,6 @@
 """Every built-in rule, in the order in which they run and are committed."""
 
 from ampfix.codemods import (
-    enable_amp,
     eps_underflow,
     float32_only_op,
     mask_overflow,
@@ -36,11 +35,9 @@ from ampfix.codemods.torch import (
 )
 from ampfix.rule import Rule
 
-RULES: tuple[Rule, ...] = (
-    # What switches mixed precision on comes first, so that the rest see the code as it will run.
-    policy_api.RULE,
-    hoist_policy.RULE,
-    enable_amp.RULE,
+# What switches mixed precision on comes first, so that the rest see the code as it will run.
+_BEFORE_ENABLING = (policy_api.RULE, hoist_policy.RULE)
+_AFTER_ENABLING = (
     # A pin settles many a clash that `layer-dtype` would otherwise cast.
     pin_input.RULE,
     pin_output.RULE,
@@ -69,3 +66,12 @@ RULES: tuple[Rule, ...] = (
     sum_overflow.RULE,
     kernel_dispatch.RULE,
 )
+
+
+def rules(*, enabling: bool = True) -> tuple[Rule, ...]:
+    """Only a run that is `enabling` mixed precision pays for importing `enable-amp`."""
+    if not enabling:
+        return (*_BEFORE_ENABLING, *_AFTER_ENABLING)
+    from ampfix.codemods import enable_amp
+
+    return (*_BEFORE_ENABLING, enable_amp.RULE, *_AFTER_ENABLING)

@@ -261,7 +261,8 @@ def test_rules_lists_every_rule_and_explains_one(tmp_path):
     [
         (["--help"], {"ampfix.api", "rich", "git", "libcst"}),
         (["diff", "--select", "from-numpy"], {"rich", "git", "libcst", "httpx", "pathspec"}),
-        (["check"], {"rich", "git", "httpx", "pathspec"}),
+        (["check"], {"rich", "git", "httpx", "pathspec", "libcst", "rapidfuzz"}),
+        (["check"], {"ampfix.codemods.enable_amp", "ampfix.engine.layout.ruff", "ampfix.verify"}),
     ],
 )
 def test_heavy_libraries_are_imported_only_when_needed(folder, command, unwanted):
@@ -284,9 +285,8 @@ class TestChoosingRules:
     @pytest.fixture(autouse=True)
     def rules(self, monkeypatch):
         rules = [Rule(name, "", None) for name in ("enable-amp", "one", "two")]
-        monkeypatch.setattr(
-            api, "built_in_rules", lambda: (*rules, Rule("rare", "", None, default=False))
-        )
+        rules.append(Rule("rare", "", None, default=False))
+        monkeypatch.setattr(api, "built_in_rules", lambda enabling: rules[not enabling :])
 
     @pytest.mark.parametrize(
         ("settings", "names"),

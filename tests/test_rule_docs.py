@@ -12,9 +12,10 @@ from support import after, migrate
 
 import ampfix.codemods
 from ampfix import api
-from ampfix.codemods.registry import RULES
+from ampfix.api import built_in_rules
 
 ROOT = Path(__file__).resolve().parent.parent
+RULES = built_in_rules()
 each_rule = pytest.mark.parametrize("rule", RULES, ids=[rule.name for rule in RULES])
 
 

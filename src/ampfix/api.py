@@ -90,27 +90,27 @@ class Run:
         writing.write_files(self.workspace.root, files)
 
 
-def built_in_rules() -> tuple[Rule, ...]:
-    from ampfix.codemods.registry import RULES
+def built_in_rules(*, enabling: bool = True) -> tuple[Rule, ...]:
+    """In the order in which they run. `enable-amp` is among them only if `enabling`."""
+    from ampfix.codemods import registry
 
-    return RULES
+    return registry.rules(enabling=enabling)
 
 
 def load_plugins(files: Paths) -> tuple[Rule, ...]:
     """Run Python files, and return the rules, transformers and queries in them as rules."""
     if not files:
         return ()
-    from ampfix import plugins
+    from ampfix.plugins.loading import load
 
-    return plugins.load([Path(file) for file in files])
+    return load([Path(file) for file in files])
 
 
 def choose_rules(settings: Settings, plugins: Sequence[Rule] = ()) -> tuple[Rule, ...]:
     """The rules that `settings` ask for, in order: the built-in ones, then `plugins`."""
     from ampfix.plugins.containment import contained
 
-    built_in = built_in_rules()
-    known = [rule.name for rule in (*built_in, *plugins)]
+    known = _rule_names(plugins)
     for rule in plugins:
         if known.count(rule.name) > 1:
             raise AmpfixError(f"two rules are named '{rule.name}'; rename the plug-in's")
@@ -133,6 +133,7 @@ def choose_rules(settings: Settings, plugins: Sequence[Rule] = ()) -> tuple[Rule
 
     # Naming a plug-in's file asks for its rules, unless `select` picks among them.
     picked = [rule.name for rule in plugins if rule.name in settings.select]
+    built_in = built_in_rules(enabling=settings.enable is not None)
     return (
         *(rule for rule in built_in if is_chosen(rule, settings.select)),
         *(contained(rule) for rule in plugins if is_chosen(rule, picked)),
@@ -140,7 +141,11 @@ def choose_rules(settings: Settings, plugins: Sequence[Rule] = ()) -> tuple[Rule
 
 
 def known_rules(plugins: Sequence[Rule] = ()) -> frozenset[str]:
-    return frozenset(rule.name for rule in (*built_in_rules(), *plugins))
+    return frozenset(_rule_names(plugins))
+
+
+def _rule_names(plugins: Sequence[Rule]) -> list[str]:
+    return [ENABLE_RULE, *(rule.name for rule in (*built_in_rules(enabling=False), *plugins))]
 
 
 def load_settings(

@@ -1,6 +1,5 @@
 """`ampfix.toml` and `[tool.ampfix]`, and how they combine with the command line."""
 
-import difflib
 import glob
 import os
 import re
@@ -41,6 +40,8 @@ _PRECISIONS: dict[str, Precision] = {
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """A message about a name that is not known, with the nearest that is."""
+    import difflib
+
     known = list(known)
     nearest = difflib.get_close_matches(name.lower().replace("_", "-"), known, 1, 0.5)
     if nearest:

@@ -53,6 +53,9 @@ class Settings:
     inference: bool = False
     """Whether `enable` also covers code that only evaluates or predicts."""
 
+    lays_out: bool = True
+    """Whether edited code is laid out in the project's style. No finding depends on it."""
+
     trusted: tuple[str, ...] = ()
     """The rules whose unsafe fixes are made even without `unsafe`, since a run will judge them."""
 

@@ -12,7 +12,7 @@ from ampfix.analysis.syntax.nodes import statement_of
 from ampfix.errors import UnreadableError
 from ampfix.results import Place
 from ampfix.sources.lexing import tokens
-from ampfix.sources.logical_lines import Line, logical_lines
+from ampfix.sources.logical_lines import logical_lines
 from ampfix.sources.source import Source
 from ampfix.sources.workspace import Workspace
 
@@ -71,14 +71,9 @@ def skips_file(source: Source) -> bool:
     return _WHOLE_FILE in _directives(source.code)
 
 
-@lru_cache(maxsize=64)
-def _statement_lines(code: bytes) -> list[Line]:
-    return logical_lines(code)
-
-
 def _logical_line(code: bytes, offset: int) -> tuple[int, int]:
     """The numbers of the first and last physical line of the statement or header at `offset`."""
-    lines = _statement_lines(code)
+    lines = logical_lines(code)
     line = lines[max(bisect_right(lines, offset, key=lambda line: line.start) - 1, 0)]
     start, end = (line.start, line.end) if line.start <= offset <= line.end else (offset, offset)
     first = code.count(b"\n", 0, start) + 1

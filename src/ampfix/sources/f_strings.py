@@ -1,8 +1,9 @@
 """Keeps an edit inside an f-string within what Python allowed there before 3.12."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from ampfix.errors import EditError
 from ampfix.sources.lexing import Token, tokens
@@ -11,9 +12,10 @@ from ampfix.sources.source import Edit
 _SWAP = str.maketrans("'\"", "\"'")
 
 
-def fitted(code: bytes, edits: Iterable[Edit]) -> Iterator[Edit]:
+def fitted(code: bytes, edits: Sequence[Edit]) -> Iterator[Edit]:
     """The edits, in the other kind of quotes where theirs would end an f-string."""
-    strings = [token for token in tokens(code) if token.fields]
+    last = max((edit.start for edit in edits), default=0)
+    strings = [t for t in takewhile(lambda token: token.start <= last, tokens(code)) if t.fields]
     for edit in edits:
         index = bisect_right(strings, edit.start, key=lambda token: token.start)
         quotes = list(_quotes_round(code, strings[index - 1], edit)) if index else []

@@ -20,30 +20,32 @@ class Token(NamedTuple):
 
 
 _TOKEN = re.compile(
-    rb"""(?x) (?P<comment>\#[^\n]*)
-    | (?P<string>(?P<prefix>(?<![\w\x80-\xff])(?i:[bft]r|r[bft]|[rbuft]))?
-                 (?P<quote>\"\"\"|'''|"|'))
+    rb"""(?x) [^\#"'()\[\]{}\n\\=!<>:]*+ (?:
+      (?P<comment>\#[^\n]*) | (?P<string>\"\"\"|'''|"|')
     | (?P<open>[(\[{]) | (?P<close>[)\]}]) | (?P<newline>\n)
-    | \\\n | [=!<>]= | (?P<mark>[!:=])"""
+    | \\\n? | [=!<>]= | [<>] | (?P<mark>[!:=]) )"""
 )
+_PREFIX = re.compile(rb"(?<![\w\x80-\xff])(?i:[bft]r|r[bft]|[rbuft])\Z")
 _IN_STRING = re.compile(rb"""\\N\{[\w -]+\}|\\[^{]|\{\{?|\"\"\"|'''|["'\n]""")
 _BRACE = re.compile(rb"[{}]")
 
 
 def tokens(code: bytes, position: int = 0) -> Iterator[Token]:
     """The comments, strings, brackets, line ends and `!`, `:` and `=` from `position` on."""
-    while match := _TOKEN.search(code, position):
-        position = match.end()
-        if match.lastgroup == "string":
+    while match := _TOKEN.match(code, position):
+        position, kind = match.end(), match.lastgroup
+        if kind == "string":
             token = _string(code, match)
             position = token.end
             yield token
-        elif match.lastgroup:
-            yield Token(cast(Kind, match.lastgroup), match.start(), position)
+        elif kind:
+            yield Token(cast(Kind, kind), match.start(kind), position)
 
 
 def _string(code: bytes, opening: re.Match[bytes]) -> Token:
-    prefix, quote = (opening["prefix"] or b"").lower(), opening["quote"]
+    quote, start = opening["string"], opening.start("string")
+    letters = _PREFIX.search(code, max(opening.start(), start - 2), start)
+    prefix = letters[0].lower() if letters else b""
     has_fields = b"f" in prefix or b"t" in prefix
     fields: list[Span] = []
     position, end = opening.end(), len(code)
@@ -57,7 +59,7 @@ def _string(code: bytes, opening: re.Match[bytes]) -> Token:
             break
         if match[0] == b"{" and has_fields:
             position = _field(code, position, fields)
-    return Token("string", opening.start(), end, tuple(fields) if has_fields else None)
+    return Token("string", start - len(prefix), end, tuple(fields) if has_fields else None)
 
 
 def _field(code: bytes, start: int, fields: list[Span]) -> int:

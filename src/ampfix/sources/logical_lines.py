@@ -1,16 +1,16 @@
 """Code as logical lines: a simple statement, the header of a compound one, or a lone comment."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from ampfix.sources.lexing import Span, tokens
 
 _WORD = re.compile(rb"[\w\x80-\xff]+")
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     start: int
     text: bytes
     """With its indentation and comments, and without its last line end."""
@@ -24,13 +24,14 @@ class Line:
         return self.text.lstrip().startswith(b"#")
 
 
-def logical_lines(code: bytes) -> list[Line]:
+@lru_cache(maxsize=64)
+def logical_lines(code: bytes) -> Sequence[Line]:
     """Blank lines are left out."""
     ends, depth = [], 0
-    for token in tokens(code):
-        depth += (token.kind == "open") - (token.kind == "close")
-        if token.kind == "newline" and depth <= 0:
-            ends.append(token.start)
+    for kind, start, _, _ in tokens(code):
+        depth += (kind == "open") - (kind == "close")
+        if kind == "newline" and depth <= 0:
+            ends.append(start)
             depth = 0
     starts = [0, *(end + 1 for end in ends)]
     spans = zip(starts, [*ends, len(code)], strict=True)

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ampfix.errors import EditError, UnreadableError
@@ -80,13 +81,23 @@ def _is_python(language: str | None) -> bool:
     return not language or any(name in language.lower() for name in ("python", "pyspark"))
 
 
+# After each edit a notebook is read again, and most of its cells are as they were.
+@lru_cache(maxsize=10_000)
+def _is_plain_python(code: bytes) -> bool:
+    try:
+        parsing.parse(code)
+    except UnreadableError:
+        return False
+    return True
+
+
 class Notebook:
     def __init__(self, data: bytes, limited: bool = True) -> None:
         self.data = data
         self.cells: list[Cell] = []
         self.unread: list[str] = []
-        self.has_syntax_error = False
         """Why each cell that may hold Python was left out."""
+        self.has_syntax_error = False
 
         if limited:
             limits.check_json(data)
@@ -114,9 +125,7 @@ class Notebook:
             return
         passage = Passage.of_cell(raw[length:], newline)
         masked = magics.Masked(passage.code)
-        try:
-            parsing.parse(masked.code)
-        except UnreadableError:
+        if not _is_plain_python(masked.code):
             with parsing.guarded():
                 masked = magics.mask(passage.code)
             try:

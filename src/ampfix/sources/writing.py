@@ -6,7 +6,6 @@ the backups: by this process, or after a kill by the next one that finds the jou
 """
 
 import contextlib
-import hashlib
 import json
 import os
 import shutil
@@ -45,6 +44,8 @@ class _Swap:
 
 
 def _digest(data: bytes) -> str:
+    import hashlib
+
     return hashlib.sha256(data).hexdigest()
 
 

@@ -159,6 +159,12 @@ class Op:
         return None
 
 
+@cache
+def _signature(listed: str) -> tuple[Parameter, ...]:
+    """Many records have the same one."""
+    return tuple(_parameters(listed))
+
+
 def _parameters(listed: str) -> Iterator[Parameter]:
     texts = listed.split(", ") if listed else []
     position: int | None = 0
@@ -191,7 +197,7 @@ def parse(home: str, line: str) -> Op:
     on_cuda = settings.get("cuda_refuses")
     return Op(
         _full_name(home, name),
-        tuple(_parameters(listed)),
+        _signature(listed),
         dtype,
         {old: new for olds, new in changes for old in _dtypes(olds)},
         rank,

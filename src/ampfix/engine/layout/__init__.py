@@ -4,48 +4,45 @@ Rules and the analysis never see this: it is applied to the text that leaves the
 finding depends on it. Only statements that differ from the user's own text can change.
 """
 
-import re
-from collections import Counter
+from __future__ import annotations
+
 from contextlib import suppress
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
-from ampfix.analysis.frameworks.start_up import imports_a_choice
 from ampfix.analysis.project import Repository
-from ampfix.analysis.syntax.imports import closure
-from ampfix.engine.layout import ruff, wrapping
-from ampfix.engine.layout.drafts import Draft
-from ampfix.engine.layout.styles import BLACK_WIDTH, Style, style_of
-from ampfix.engine.layout.tools import Table, Tools
 from ampfix.errors import EditError, UnreadableError
-from ampfix.sources.comparing import runs
-from ampfix.sources.logical_lines import indentation, logical_lines
-from ampfix.sources.passage import Splice, spliced
 from ampfix.sources.source import Edit, Source
 
-_UNFORMATTED_SHARE = 0.2
-"""How much of a formatted file ruff may disagree with: formatters and their versions differ."""
-_TELLING_LINES = 40
-"""A shorter file may keep to a style by chance, so only a stated style holds for it."""
-_USUAL_LIMITS = (79, 80, BLACK_WIDTH, 100, 120)
-_MAX_WIDTH = 320
-_WORD = re.compile(rb"\w+")
-_IMPORT = re.compile(rb"\s*(?:import|from)\s+([\w.]+)")
+# The rest of the package is imported for the first edited file. Many runs have none.
+if TYPE_CHECKING:
+    from ampfix.engine.layout.files import StyledFile
+    from ampfix.engine.layout.tools import Tools
 
 
 class Layout:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
-        self._tools = Tools(repository.workspace.support)
         self._file = cache(self._read)
         self.tidied = cache(self._tidied)
 
-    def _read(self, path: str) -> "_File":
+    @cached_property
+    def _tools(self) -> Tools:
+        from ampfix.engine.layout.tools import Tools
+
+        return Tools(self._repository.workspace.support)
+
+    def _read(self, path: str) -> StyledFile:
+        from ampfix.engine.layout.files import StyledFile
+        from ampfix.engine.layout.styles import style_of
+
         style = style_of(path, self._tools, self._repository.imports.stems)
-        return _File(self._repository, self._repository.workspace.sources[path], style)
+        return StyledFile(self._repository, self._repository.workspace.sources[path], style)
 
     def _tidied(self, edited: Source) -> bytes:
         """The bytes of an edited file, laid out."""
-        if self._repository.workspace.sources.get(edited.path, edited) is edited:
+        original = self._repository.workspace.sources.get(edited.path, edited)
+        if original is edited or not self._repository.settings.lays_out:
             return edited.data
         file = self._file(edited.path)
         for step in (file.drop_imports, file.sort_imports, file.lay_out):
@@ -55,110 +52,3 @@ class Layout:
                 result = edited.apply(edits)
                 edited = edited if edits and result.compile_error() else result
         return edited.data
-
-
-def _changed_lines(source: Source, code: bytes) -> list[Splice]:
-    old, rows = source.code.splitlines(keepends=True), code.splitlines(keepends=True)
-    return [
-        (source.offset(gone.start + 1, 0), source.offset(gone.stop + 1, 0), text)
-        for gone, added in runs(old, rows, equal=False)
-        for text in [b"".join(rows[added.start : added.stop])]
-    ]
-
-
-class _File:
-    """A file as the user has it, and the style that it keeps to."""
-
-    def __init__(self, repository: Repository, source: Source, style: Style) -> None:
-        self._repository = repository
-        self.source = source
-        self.style = style
-        self.lines = logical_lines(source.python)
-        self.is_telling = sum(not line.is_comment for line in self.lines) >= _TELLING_LINES
-
-    @cached_property
-    def _indents(self) -> Table:
-        statements = (line.text for line in self.lines if not line.is_comment)
-        step = next(filter(None, map(indentation, statements)), b"")
-        if not step:
-            return {}
-        return {"format.indent-style": "tab"} if b"\t" in step else {"indent-width": len(step)}
-
-    def _options(self, width: int) -> Table:
-        return self._indents | self.style.formatting | {"line-length": min(width, _MAX_WIDTH)}
-
-    @cached_property
-    def formatting(self) -> Table | None:
-        """The options under which the formatter leaves the file as it is, if there are any."""
-        style = self.style
-        if not (style.limit or self.is_telling):
-            return None
-        widths = [style.width] if style.width else [style.limit or BLACK_WIDTH, BLACK_WIDTH]
-        options = min(map(self._options, widths), key=lambda o: len(self._unformatted(o)))
-        allowed = _UNFORMATTED_SHARE * len(self.lines) if style.width else 0
-        return options if len(self._unformatted(options)) <= allowed else None
-
-    def _unformatted(self, options: Table) -> list[bytes]:
-        """The statements that the formatter would change."""
-        formatted = ruff.formatted(self.source.python, options)
-        if formatted == self.source.python:
-            return []
-        kept = {line.text for line in logical_lines(formatted or b"")}
-        return [line.text for line in self.lines if line.text not in kept]
-
-    @cached_property
-    def limit(self) -> int | None:
-        if self.style.limit or not self.is_telling:
-            return self.style.limit
-        if self.formatting:
-            return BLACK_WIDTH
-        fitting = (n for n in _USUAL_LIMITS if not wrapping.long_lines(self.source.python, n))
-        return next(fitting, None)
-
-    def drop_imports(self, edited: Source) -> list[Splice]:
-        """If the file had no unused import, it loses those whose last use a fix has replaced."""
-        if edited.is_notebook or edited.path.endswith("__init__.py"):
-            return []
-        original, repository = self.source.code, self._repository
-        before, after = (Counter(_WORD.findall(code)) for code in (original, edited.code))
-        imports = (line.text for line in self.lines if _IMPORT.match(line.text))
-        imported = Counter(word for text in imports for word in _WORD.findall(text))
-        idle = [word for word, count in imported.items() if after[word] <= count < before[word]]
-        users = closure([edited.path], repository.imports.importers) - {edited.path} if idle else ()
-        sources = repository.workspace.sources
-        if not idle or any(word in sources[path].code for path in users for word in idle):
-            return []
-        if ruff.without_unused_imports(original) != original:
-            return []
-        return _changed_lines(edited, ruff.without_unused_imports(edited.code) or edited.code)
-
-    def sort_imports(self, edited: Source) -> list[Splice]:
-        """If the file's imports were in order, new ones take their places among them."""
-        if edited.is_notebook or not (self.style.sorts_imports or self.formatting):
-            return []
-        own = {line.text.strip(): m[1] for line in self.lines if (m := _IMPORT.match(line.text))}
-        lines = logical_lines(edited.code)
-        new = [line for line in lines if _IMPORT.match(line.text) and line.text.strip() not in own]
-        options, original = self.style.sorting, self.source.code
-        if not new or ruff.with_sorted_imports(original, options) != original:
-            return []
-        code = edited.code
-        if imports_a_choice(self._repository, edited.path):
-            # Sorted, a framework would be imported before the module that configures it.
-            loaded = {name.partition(b".")[0] for name in own.values()}
-            tops = (line for line in new if not indentation(line.text))
-            late = (n for n in tops if n.text.split()[1].partition(b".")[0] not in loaded)
-            code = spliced(code, [(line.end, line.end, b"  # isort: skip") for line in late])
-        return _changed_lines(edited, ruff.with_sorted_imports(code, options) or code)
-
-    def lay_out(self, edited: Source) -> list[Splice]:
-        if self.limit is None:
-            return []
-        draft = Draft(self.lines, edited, self.limit)
-        by_hand, splices = set(draft.replaced), list[Splice]()
-        if self.formatting:
-            by_hand = draft.edits_of(set(self._unformatted(self.formatting)))
-            splices += draft.formatted(self.formatting, by_hand, self.style.uses_black)
-        options = self._options(self.limit) | {"format.quote-style": "preserve"}
-        splices += draft.wrapped(options, by_hand)
-        return sorted(s for s in splices if edited.code[s[0] : s[1]] != s[2])
