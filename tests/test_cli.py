@@ -261,7 +261,7 @@ def test_rules_lists_every_rule_and_explains_one(tmp_path):
     [
         (["--help"], {"ampfix.api", "rich", "git", "libcst"}),
         (["diff", "--select", "from-numpy"], {"rich", "git", "libcst", "httpx", "pathspec"}),
-        (["check"], {"rich", "git", "httpx", "pathspec", "libcst", "rapidfuzz"}),
+        (["check"], {"rich", "git", "httpx", "pathspec", "rapidfuzz"}),
         (["check"], {"ampfix.codemods.enable_amp", "ampfix.engine.layout.ruff", "ampfix.verify"}),
     ],
 )
