@@ -1,6 +1,7 @@
 """The list of programs that --enable gives, and its edits to config files as people save them."""
 
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -15,7 +16,7 @@ HYDRA = b"from hydra.utils import instantiate\n\ninstantiate(load().trainer).fit
 TARGET = "_target_: lightning.Trainer"
 
 
-def test_every_program_is_listed_with_its_cure(tmp_path, monkeypatch):
+def test_every_program_is_listed_with_what_to_do(tmp_path, monkeypatch):
     monkeypatch.chdir(write_tree(tmp_path, read_tree(GOLDEN / "enable-amp/own-switches/input")))
     command = ["check", "--enable", "bfloat16"]
     printed = " ".join(CliRunner().invoke(main, command).stdout.split())
@@ -35,6 +36,25 @@ def test_a_program_whose_config_is_left_out_is_not_called_enabled(tmp_path):
     [program] = result.programs
     assert (program.state, result.files) == ("refused", {})
     assert "a.yaml, which is ignored or left out" in program.message
+
+
+def test_scalers_get_other_names_only_where_they_would_shadow_each_other(tmp_path):
+    loop = (
+        "model{0} = torch.nn.Linear(3, 1).cuda()",
+        "optimizer{0} = torch.optim.SGD(model{0}.parameters(), 0.1)",
+        "for x in torch.rand(4, 3).cuda():",
+        "    loss = model{0}(x).sum()",
+        "    loss.backward()",
+        "    optimizer{0}.step()",
+    )
+    lines = ["import torch"]
+    for number in range(5):
+        own = [line.format(number) for line in loop]
+        lines += [f"def train{number}():", *(f"    {line}" for line in own)] if number < 2 else own
+    write_tree(tmp_path, {"train.py": "\n".join([*lines, ""]).encode()})
+    result = api.analyse([tmp_path], Settings(enable="float16")).result
+    names = re.findall(r"(\w+) = torch.amp.GradScaler", result.files["train.py"].after.decode())
+    assert names == ["scaler", "scaler", "grad_scaler", "scaler_2", "scaler_3"]
 
 
 def test_inference_needs_a_precision():

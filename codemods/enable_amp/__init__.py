@@ -53,14 +53,16 @@ from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of
 from ampfix.codemods.enable_amp import (
-    account,
-    keras_files,
+    keras_preconditions,
     keras_programs,
+    keras_saving,
+    keras_upcasts,
     loops,
-    previews,
+    program_states,
     trainers,
 )
 from ampfix.codemods.enable_amp.entry_points import entry_files
+from ampfix.codemods.enable_amp.existing_switches import instruction_for, turn_on
 from ampfix.codemods.enable_amp.outcomes import (
     Outcome,
     already_on,
@@ -69,29 +71,27 @@ from ampfix.codemods.enable_amp.outcomes import (
     refused,
     switched_on,
 )
-from ampfix.codemods.enable_amp.own_switches import turned_on
 from ampfix.codemods.enable_amp.policy_edits import own_option, own_switch, set_policy
-from ampfix.codemods.enable_amp.switches import instruction_for
 from ampfix.errors import EditError
 from ampfix.results import Program
 from ampfix.rule import Fix, Proposal, Rule, Site
 
 
-def _keras(program: keras_programs.Program, precision: str) -> Outcome:
+def _keras_outcome(program: keras_programs.Program, precision: str) -> Outcome:
     at, policy, trains = program.first, f"mixed_{precision}", keras_programs.trains(program)
     if not trains and keras_programs.exports(program):
         return not_training(at, "it exports the model")
     if not trains and not program.module.project.settings.inference:
         return not_training(at)
-    for call in (own := keras_programs.own_policies(program)):
+    for call in (setters := keras_programs.own_policies(program)):
         if policy in policy_names(call):
             if (switch := own_switch(call)) is None:
                 return already_on(at)
-            if changes := turned_on(switch):
+            if changes := turn_on(switch):
                 return switched_on(at, switch, Fix.of(changes, changes_float32=True))
             return needs_flag(at, instruction_for(switch), call)
-    if own:
-        return refused(at, f"it chooses its own policy ({cite(own[0])}); make that `{policy}`")
+    if setters:
+        return refused(at, f"it chooses its own policy ({cite(setters[0])}); make that `{policy}`")
     if rewrite := keras_programs.graph_rewrite(program):
         if switch := own_switch(rewrite) or own_option(rewrite):
             return needs_flag(at, instruction_for(switch), rewrite)
@@ -99,35 +99,37 @@ def _keras(program: keras_programs.Program, precision: str) -> Outcome:
             at, f"a graph rewriter ({cite(rewrite)}) inserts casts already; take that out first"
         )
     try:
-        keras_programs.require_policies(program)
+        keras_preconditions.require_policies(program)
         if precision == "float16":
-            keras_programs.require_scalable(program)
-        files = list(keras_files.life_cycle(program, precision))
-        toggle, setting = set_policy(program, policy)
-        fix = Fix.of(files, previews.widen(program.calls), setting, changes_float32=True)
+            keras_preconditions.require_scalable(program)
+        saving_edits = list(keras_saving.saving_and_loading_edits(program, precision))
+        new_switch, policy_edits = set_policy(program, policy)
+        fix = Fix.of(
+            saving_edits, keras_upcasts.upcasts(program.calls), policy_edits, changes_float32=True
+        )
     except EditError as error:
         return refused(at, error, trains)
-    evidence = [(program.maker, "layers read the policy when they are made")]
+    evidence = [(program.layer_constructor, "layers read the policy when they are made")]
     evidence += ((c, "on Keras 3 this resets the policy") for c in keras_programs.resets(program))
     message = f"The policy is set to {policy} first, so that the layers compute in {precision}."
-    return Outcome(at, toggle.state, f"{message} {toggle.advice}", fix, evidence, trains)
+    return Outcome(at, new_switch.state, f"{message} {new_switch.advice}", fix, evidence, trains)
 
 
-def _files(project: Project) -> tuple[set[str], set[str], set[str]]:
-    """Those that may hold a Keras program, a torch loop and a trainer."""
+def _candidate_files(project: Project) -> tuple[set[str], set[str], set[str]]:
+    """The files that may hold a Keras program, a torch training loop, and a trainer."""
     with_torch = closure(project.mentioning("torch"), project.imports.importers)
     words = ("backward", "eval", "no_grad", "inference_mode")
-    named = project.holding(words if project.settings.inference else words[:1])
-    rivals = {path for name in LOOKALIKES for path in project.mentioning(name)}
+    with_keyword = project.holding(words if project.settings.inference else words[:1])
+    lookalikes = {path for name in LOOKALIKES for path in project.mentioning(name)}
     return (
         {*entry_files(project, "keras", "tf_keras")},
-        {*named} & with_torch - (rivals - {*project.mentioning("torch")}),
+        {*with_keyword} & with_torch - (lookalikes - {*project.mentioning("torch")}),
         {*project.holding(NAMES)},
     )
 
 
 def starts_in(project: Project) -> list[str]:
-    paths = {path for group in project.once(_files) for path in group}
+    paths = {path for group in project.once(_candidate_files) for path in group}
     return sorted(path for path in paths if not project.is_test(path))
 
 
@@ -136,9 +138,9 @@ def _outcomes(tree: ast.Module) -> tuple[Outcome, ...]:
     module = module_of(tree)
     project, found = module.project, []
     precision = project.settings.enable or "bfloat16"
-    programs, with_loop, with_trainer = project.once(_files)
+    programs, with_loop, with_trainer = project.once(_candidate_files)
     if module.path in programs and (program := keras_programs.program_of(module)):
-        found.append(_keras(program, precision))
+        found.append(_keras_outcome(program, precision))
     if module.path in with_loop:
         found += loops.outcomes(module, precision)
     if module.path in with_trainer:
@@ -154,7 +156,9 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
 
 def _programs(project: Project) -> Iterator[Program]:
     modules = project.modules(starts_in(project))
-    return account.programs(project, [o for module in modules for o in _outcomes(module.tree)])
+    return program_states.programs(
+        project, [o for module in modules for o in _outcomes(module.tree)]
+    )
 
 
 def survey(project: Project) -> Iterator[Proposal]:

@@ -29,7 +29,7 @@ from ampfix.edits.statements import indent_step, insert_after
 from ampfix.sources.source import Edit
 
 
-def _makers(node: ast.expr) -> set[ast.AST | None]:
+def _constructors(node: ast.expr) -> set[ast.AST | None]:
     values = (value for value in origin(node) if not is_none(value))
     return {
         v.call if isinstance(v, Instance) else v.node
@@ -39,20 +39,20 @@ def _makers(node: ast.expr) -> set[ast.AST | None]:
 
 
 def same_object(first: ast.AST, second: ast.AST) -> bool:
-    """Whether two pieces of code are in methods of one class, or of it and its bases."""
+    """Whether two nodes are in methods of one class, or of a class and its base."""
     own, other = class_of(function_of(first)), class_of(function_of(second))
     return bool(own and other and (other in classes.lineage(own) or own in classes.lineage(other)))
 
 
-def _is_same(optimizer: ast.expr, other: ast.expr) -> bool:
+def _is_same_optimizer(optimizer: ast.expr, other: ast.expr) -> bool:
     if text(optimizer).startswith("self.") and text(other).startswith("self."):
         return text(optimizer) == text(other) and same_object(optimizer, other)
-    if (own := _makers(optimizer)) and (theirs := _makers(other)):
-        return bool(own & theirs)
+    if (own := _constructors(optimizer)) and (others := _constructors(other)):
+        return bool(own & others)
     return module_of(optimizer) is module_of(other) and text(optimizer) == text(other)
 
 
-def _source(call: ast.Call) -> tuple[ast.expr, ast.stmt] | None:
+def _restored_from(call: ast.Call) -> tuple[ast.expr, ast.stmt] | None:
     """The dictionary that an optimizer is restored from, and the statement that does it."""
     loop = next(iter(loops_round(call)), None)
     places: list[tuple[ast.AST | None, ast.stmt]] = [(argument(call, 0), statement_of(call))]
@@ -70,12 +70,12 @@ def _source(call: ast.Call) -> tuple[ast.expr, ast.stmt] | None:
     return None
 
 
-def keep(call: ast.Call, scaler: str) -> list[Edit]:
-    """Nothing, unless the optimizer's state is an entry of a dictionary."""
+def scaler_state_edits(call: ast.Call, scaler: str) -> list[Edit]:
+    """The edits that save or restore the scaler too, if the optimizer's state is in a dict."""
     name = scaler.rpartition(".")[2]
     key, state = quoted(call, name), f"{scaler}.state_dict()"
     if last_name(call.func) == "load_state_dict":
-        if not (source := _source(call)):
+        if not (source := _restored_from(call)):
             return []
         # An older checkpoint has no scaler, and one that was switched off saves an empty state.
         entries, statement = text(source[0]), source[1]
@@ -83,8 +83,8 @@ def keep(call: ast.Call, scaler: str) -> list[Edit]:
         return insert_after(statement, [f"if {entries}.get({key}):", load])
     value = above if isinstance(above := parent(call), ast.ListComp | ast.DictComp) else call
     match parent(value):
-        case ast.Assign(targets=[ast.Subscript(value=holder)]):
-            return insert_after(statement_of(call), [f"{text(holder)}[{key}] = {state}"])
+        case ast.Assign(targets=[ast.Subscript(value=checkpoint)]):
+            return insert_after(statement_of(call), [f"{text(checkpoint)}[{key}] = {state}"])
         case ast.Dict(keys=keys, values=values):
             return insert_item_before(keys[values.index(value)] or value, f"{key}: {state}")
     passed = passed_to(value)
@@ -93,16 +93,16 @@ def keep(call: ast.Call, scaler: str) -> list[Edit]:
     )
 
 
-def takes_new_entry(saved: list[ast.Call]) -> bool:
-    """Not if the optimizer may be restored by code that goes through all of a file's entries."""
-    if not saved or any(map(_source, saved)):
+def can_add_key(saved: list[ast.Call]) -> bool:
+    """False if the code that restores the optimizer may iterate over every checkpoint key."""
+    if not saved or any(map(_restored_from, saved)):
         return True
     modules = modules_with(module_of(saved[0]).project, "load")
     loads = (call for module in modules for call, _ in library_calls(module, "torch.load"))
-    return not any(_reads_all(use.node) for call in loads for use in uses(call) if not use.path)
+    return not any(_iterates_over(use.node) for call in loads for use in uses(call) if not use.path)
 
 
-def _reads_all(entries: ast.AST) -> bool:
+def _iterates_over(entries: ast.AST) -> bool:
     match parent(entries):
         case ast.Attribute(attr="items" | "values" | "keys") | ast.keyword(arg=None):
             return True
@@ -111,9 +111,9 @@ def _reads_all(entries: ast.AST) -> bool:
     return False
 
 
-def sites(optimizer: ast.expr) -> Iterator[ast.Call]:
+def state_dict_calls(optimizer: ast.expr) -> Iterator[ast.Call]:
     """The `state_dict()` and `load_state_dict()` calls on an optimizer."""
     for module in modules_with(module_of(optimizer).project, "state_dict", "load_state_dict"):
         for call in method_calls(module, "state_dict", "load_state_dict"):
-            if (owner := receiver(call)) and _is_same(optimizer, owner):
+            if (owner := receiver(call)) and _is_same_optimizer(optimizer, owner):
                 yield call

@@ -1,4 +1,4 @@
-"""How to write down the type of the device that a training step runs on."""
+"""Finds an expression for the device type of a training step, for `torch.autocast`."""
 
 import ast
 import re
@@ -32,61 +32,69 @@ from ampfix.analysis.values.abstract import AllocationSite, Instance, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import api, is_none, origin
-from ampfix.codemods.enable_amp.networks import applies_network
+from ampfix.codemods.enable_amp.call_kinds import applies_network
 
 _DEVICE = re.compile(r"(cuda|cpu|mps|xpu)(:\d*)?")
-_NAMED = re.compile(r"(?i)(\w*_)?device|dev")
-_OWNERS = re.compile(r"(?i)self|args|opts?|cfg|conf(ig)?")
+_DEVICE_VARIABLE = re.compile(r"(?i)(\w*_)?device|dev")
+_CONFIG_OBJECTS = re.compile(r"(?i)self|args|opts?|cfg|conf(ig)?")
 
 
 @dataclass(frozen=True, slots=True)
 class Device:
-    """`form` gives the device's type, with `{}` for `subject` and `{torch}` for the package."""
+    """`form` is a template: `{}` stands for `subject`, and `{torch}` for the package's name."""
 
     form: str
     subject: ast.expr | None = None
 
 
-def _string(value: Value) -> str:
+def _device_string(value: Value) -> str:
     node = value.node if isinstance(value, AllocationSite) else None
     word = literal(node.values[0] if isinstance(node, ast.JoinedStr) and node.values else node)
     return word if isinstance(word, str) and _DEVICE.fullmatch(word) else ""
 
 
-def _is_object(value: Value) -> bool:
+def _is_torch_device(value: Value) -> bool:
     return isinstance(value, AllocationSite) and value.api == "torch.device"
 
 
-def _named(given: ast.expr | None) -> Device | None:
+def _device_of_argument(given: ast.expr | None) -> Device | None:
     """The device that an argument of `.to()` or `device=` names, if it names one."""
     values = origin(given)
     if given is None or not values or any(map(is_none, values)):
         return None
     if isinstance(given, ast.Constant):
-        return Device(f'"{word.partition(":")[0]}"') if (word := _string(values[0])) else None
+        return (
+            Device(f'"{word.partition(":")[0]}"') if (word := _device_string(values[0])) else None
+        )
     if not is_simple(given):
         return None
-    if all(map(_is_object, values)):
+    if all(map(_is_torch_device, values)):
         return Device("{}.type", given)
-    if all(_string(value).isalpha() for value in values):
+    if all(_device_string(value).isalpha() for value in values):
         return Device("{}", given)
-    if any(_is_object(v) or _string(v) for v in values) or _NAMED.fullmatch(last_name(given)):
+    if any(_is_torch_device(v) or _device_string(v) for v in values) or _DEVICE_VARIABLE.fullmatch(
+        last_name(given)
+    ):
         return Device("{torch}.device({}).type", given)
     return None
 
 
 def _moved_to(call: ast.Call, at: ast.stmt) -> Device | None:
-    is_sure = not {at, *ancestors(at)}.isdisjoint(block_of(statement_of(call)))
+    always_runs = not {at, *ancestors(at)}.isdisjoint(block_of(statement_of(call)))
     if last_name(call.func) == "cuda":
         plain = not any(isinstance(n, ast.IfExp) for n in ast.walk(statement_of(call)))
-        return Device('"cuda"') if is_sure and plain else None
-    device = _named(argument(call, 0 if last_name(call.func) == "to" else None, "device"))
+        return Device('"cuda"') if always_runs and plain else None
+    device = _device_of_argument(
+        argument(call, 0 if last_name(call.func) == "to" else None, "device")
+    )
     # `.to("cpu")` mostly takes a result off the device.
-    return device if device and (device.subject or (is_sure and device.form != '"cpu"')) else None
+    return (
+        device if device and (device.subject or (always_runs and device.form != '"cpu"')) else None
+    )
 
 
 def is_visible(node: ast.expr, at: ast.stmt) -> bool:
-    """Whether `node`, written just before `at`, would mean what it means where it stands."""
+    """Whether a copy of `node` just before `at` would refer to the same variables."""
     if module_of(node) is not module_of(at):
         return False
     for name in (inner for inner in ast.walk(node) if isinstance(inner, ast.Name)):
@@ -113,17 +121,17 @@ def is_visible(node: ast.expr, at: ast.stmt) -> bool:
 
 
 def _is_bound_for(binding: ast.AST, at: ast.stmt) -> bool:
-    """A name that is bound under the main guard is not there for the rest of the file."""
+    """False for a binding under the main guard, if `at` is outside that guard."""
     top = next(n for n in (binding, *ancestors(binding)) if isinstance(parent(n), ast.Module))
     return contains(top, at) or "__main__" not in text(getattr(top, "test", binding))
 
 
 @per_file
-def _marked_networks(home: ast.AST) -> set[str]:
-    """What a function, or a file outside its functions, treats as a network."""
-    module = module_of(home)
+def _network_names(scope: ast.AST) -> set[str]:
+    """The names on which a function, or top-level code, calls `train`, `eval` or the like."""
+    module = module_of(scope)
     marks = (n for name in ("parameters", "train", "eval") for n in module.attributes.get(name, ()))
-    return {text(mark.value) for mark in marks if (function_of(mark) or module.tree) is home}
+    return {text(mark.value) for mark in marks if (function_of(mark) or module.tree) is scope}
 
 
 @per_file
@@ -139,11 +147,11 @@ def _moves(tree: ast.Module) -> dict[str, list[ast.Call]]:
 
 def _network_of(call: ast.Call) -> ast.expr | None:
     """`model`, for `model(x)` and `model.encode(x)`, if it is known to be a module."""
-    marked = _marked_networks(function_of(call) or module_of(call).tree)
+    known_networks = _network_names(function_of(call) or module_of(call).tree)
     for node in (call.func, receiver(call)):
         if node and is_simple(node):
             values = origin(node)
-            if (values and all(map(_holds_weights, values))) or text(node) in marked:
+            if (values and all(map(_holds_weights, values))) or text(node) in known_networks:
                 return node
     return None
 
@@ -157,21 +165,25 @@ def _holds_weights(value: Value) -> bool:
     return has_weights(value)
 
 
-def _in_scope(at: ast.stmt) -> Iterator[Device | None]:
-    """What the file calls a device or assigns a `torch.device` to, in this function first."""
+def _device_variables(at: ast.stmt) -> Iterator[Device | None]:
+    """The variables named like a device or assigned a `torch.device`, local ones first."""
     module = module_of(at)
     indexes = (module.names, module.attributes)
     nodes = [
-        n for index in indexes for name in index if _NAMED.fullmatch(name) for n in index[name]
+        n
+        for index in indexes
+        for name in index
+        if _DEVICE_VARIABLE.fullmatch(name)
+        for n in index[name]
     ]
     for call, _ in library_calls(module, "torch.device"):
         targets = getattr(parent(call), "targets", ())
         nodes += (n for t in targets if isinstance(t, ast.Name) for n in module.names.get(t.id, ()))
     for node in sorted(nodes, key=lambda node: function_of(node) is not function_of(at)):
         is_read = not call_of(node)
-        is_own = isinstance(node, ast.Name) or _OWNERS.fullmatch(last_name(node.value))
+        is_own = isinstance(node, ast.Name) or _CONFIG_OBJECTS.fullmatch(last_name(node.value))
         if is_read and is_own and is_visible(node, at):
-            yield _named(node)
+            yield _device_of_argument(node)
 
 
 def _candidates(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device | None]:
@@ -184,7 +196,7 @@ def _candidates(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device | None
         targets = getattr(statement_of(call), "targets", ())
         if all(is_visible(node, at) for node in targets or [call.func]):
             yield _moved_to(call, at)
-    yield from _in_scope(at)
+    yield from _device_variables(at)
     yield from (Device("next({}.parameters()).device.type", model) for model in models)
     for given in (call.args[0] for call in applied if call.args and is_simple(call.args[0])):
         facts = locally(given, dtype_of)
@@ -196,8 +208,8 @@ def _candidates(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device | None
             yield Device("next({}.parameters()).device.type", owner)
 
 
-def stays_put(model: ast.expr, at: ast.stmt) -> bool:
-    """Whether a variable is a network, and is not moved after `at`."""
+def stays_on_device(model: ast.expr, at: ast.stmt) -> bool:
+    """Whether a variable holds a network that is not moved to another device after `at`."""
     values, project = origin(model), module_of(at).project
     if not (isinstance(model, ast.Name) and values and all(map(_holds_weights, values))):
         return False
@@ -208,7 +220,7 @@ def stays_put(model: ast.expr, at: ast.stmt) -> bool:
 
 
 def devices_at(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device]:
-    """The program's own name for the device of `code`; then where its model or data is."""
+    """Expressions for the device of `code`: the program's own, then its model's or data's."""
     found = filter(None, _candidates(code, at))
     yield from (d for d in found if d.subject is None or is_visible(d.subject, at))
     yield Device('"cuda" if {torch}.cuda.is_available() else "cpu"')

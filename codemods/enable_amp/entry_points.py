@@ -1,4 +1,4 @@
-"""The files that are run as programs, and what running them does."""
+"""Finds the files that are run as programs, and the code that each of them may execute."""
 
 import ast
 from collections.abc import Iterator
@@ -22,8 +22,9 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Class, Function
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.calls import library_calls, receiver, targets
+from ampfix.analysis.values.calls import library_calls, method_calls, receiver, targets
 from ampfix.analysis.values.origins import origin
+from ampfix.codemods.enable_amp.lookups import unless_cut_off
 
 
 def may_be_run(project: Project, path: str) -> bool:
@@ -40,7 +41,10 @@ def modules_with(project: Project, *names: str) -> list[Module]:
 
 
 def program_files(module: Module, *names: str, anywhere: bool = False) -> list[Module]:
-    """The files that run with this one, or `anywhere`, and hold one of `names` if any are given."""
+    """The non-test files of the programs that include `module`.
+
+    With `names`, only those that mention one of them. With `anywhere`, of the whole repository.
+    """
     project = module.project.repository if anywhere else module.project
     together = module.project.imports.together(module.path)
     paths = (
@@ -51,8 +55,13 @@ def program_files(module: Module, *names: str, anywhere: bool = False) -> list[M
     return list(project.modules(path for path in paths if not project.is_test(path)))
 
 
+def program_method_calls(module: Module, name: str) -> list[ast.Call]:
+    """The calls of a method in the programs that include `module`."""
+    return [call for file in program_files(module, name) for call in method_calls(file, name)]
+
+
 def entry_files(project: Project, *words: str) -> list[str]:
-    """The programs that hold, or import, one of these words."""
+    """The programs that mention one of these words, or import a file that does."""
     named = {path for word in words for path in project.mentioning(word)}
     users = closure(named, project.imports.importers)
     return sorted(path for path in users if may_be_run(project, path))
@@ -69,17 +78,17 @@ def _bound_methods(project: Project) -> dict[str, list[ast.expr]]:
 
 
 def _callees(call: ast.Call) -> list[ast.AST]:
-    """A function that is handed over is taken to run; one bound as a method, where it is called."""
+    """The functions that a call runs, including those that are passed to it as callbacks."""
     is_bound = last_name(call.func) == "MethodType" and isinstance(parent(call), ast.Assign)
     bound = module_of(call).project.once(_bound_methods).get(last_name(call.func), [])
     named = filter(last_name, [] if is_bound else [*arguments(call), *bound])
-    handed = (value for given in named for value in origin(given))
-    functions = (value.node for value in handed if isinstance(value, Function))
+    passed = (value for given in named for value in origin(given))
+    functions = (value.node for value in passed if isinstance(value, Function))
     return [*(frame.function for frame in targets(call)), *functions]
 
 
-def _namesakes(call: ast.Call) -> list[ast.AST]:
-    """Where the analysis stops short: whatever the file imports under a name in the call."""
+def _callees_by_name(call: ast.Call) -> list[ast.AST]:
+    """The imported functions that match a call by name. A fallback for a cut-off."""
     module, names = module_of(call), set(map(last_name, (call.func, *arguments(call))))
     files = module.project.modules(sorted(closure([module.path], module.project.imports.imported)))
     return [
@@ -92,25 +101,27 @@ def _namesakes(call: ast.Call) -> list[ast.AST]:
 
 @query()
 def entered(node: ast.AST) -> tuple[ast.AST, ...]:
-    """The code that `node` starts: what it calls, hands to a library to call, and imports."""
+    """The code that `node` executes: its callees, its callbacks and the files that it imports."""
     found: list[ast.AST] = []
     for inner in walk_running(node):
         if isinstance(inner, ast.Import | ast.ImportFrom):
             bodies = (module.tree.body for module in loaded(inner))
-            found += (s for body in bodies for s in body if runs(s) and not is_main_guard(s))
+            found += (
+                s for body in bodies for s in body if _is_executed(s) and not is_main_guard(s)
+            )
         elif isinstance(inner, ast.Call):
-            answer = module_of(inner).solver.answer(partial(_callees, inner))
-            found += _namesakes(inner) if answer.cut_off else answer.read()
+            callees = unless_cut_off(inner, partial(_callees, inner))
+            found += _callees_by_name(inner) if callees is None else callees
     return tuple(found)
 
 
-def runs(statement: ast.stmt) -> bool:
+def _is_executed(statement: ast.stmt) -> bool:
     return not isinstance(statement, Def)
 
 
 def running_calls(*statements: ast.stmt) -> list[ast.Call]:
-    """The calls that statements may lead to, through imports and `app.run(main)` too."""
-    starts: list[ast.AST] = [statement for statement in statements if runs(statement)]
+    """The calls that the statements may lead to, also through imports and `app.run(main)`."""
+    starts: list[ast.AST] = [statement for statement in statements if _is_executed(statement)]
     return [call for node in reachable(starts, entered) for call in own_calls(node)]
 
 
@@ -118,14 +129,12 @@ def _entered_or_called_back(node: ast.AST) -> Iterator[ast.AST]:
     yield from entered(node)
     for call in own_calls(node):
         named = receiver(call) if last_name(call.func) == "apply" else call.func
-        answer = module_of(call).solver.answer(partial(origin, named))
-        for callee in () if answer.cut_off else answer.read():
+        for callee in unless_cut_off(call, partial(origin, named)) or ():
             if isinstance(callee, Class) and classes.library_bases(callee.node):
                 yield from (m for cls in classes.lineage(callee.node) for m in classes.methods(cls))
 
 
 def running_code(module: Module) -> list[ast.AST]:
-    """The statements and functions that a program may run, with the methods that a library calls
-    on the objects that it makes."""
-    starts: list[ast.AST] = [statement for statement in module.tree.body if runs(statement)]
+    """The code that a program may execute, including methods that libraries call back."""
+    starts: list[ast.AST] = [statement for statement in module.tree.body if _is_executed(statement)]
     return list(reachable(starts, _entered_or_called_back))

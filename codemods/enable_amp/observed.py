@@ -1,4 +1,4 @@
-"""What a run of the program has shown, where `repair` has made one."""
+"""Facts from a real run of the program. Only `repair` supplies them."""
 
 import ast
 
@@ -12,6 +12,7 @@ def _line(node: ast.AST) -> Line:
 
 
 def calls_model(call: ast.Call) -> bool:
+    """Whether the run called a model with weights on this call's line."""
     seen = module_of(call).project.settings.observed.model_calls
     return bool(seen) and _line(call) in seen
 

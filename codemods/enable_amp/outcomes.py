@@ -1,4 +1,4 @@
-"""What becomes of one loop, trainer or Keras program."""
+"""What the rule did, or declined to do, for one loop, trainer or Keras program."""
 
 import ast
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What a PyTorch program's models need beside autocast, to train as they would on a GPU."""
+"""The edits that PyTorch models need besides autocast: float32 weights, and recurrent layers."""
 
 import ast
 import re
@@ -27,6 +27,7 @@ from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.origins import api, constant, library_names, origin
 from ampfix.codemods.enable_amp.entry_points import program_files
+from ampfix.codemods.enable_amp.third_party import ADAPTER_WORDS
 from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than
 from ampfix.edits.casts import TORCH
 from ampfix.edits.half_values import recurrent_in_float32
@@ -34,8 +35,7 @@ from ampfix.errors import EditError
 from ampfix.sources.source import Edit
 
 _PRETRAINED_MODEL = re.compile(r"transformers\.(\w+\.)*(?!TF|Flax)\w*(Model\w*|For[A-Z]\w+)\.")
-_ADAPTERS = ("peft", "bitsandbytes", "quantization_config", "load_in_4bit", "load_in_8bit")
-_LATE_KERNELS = {
+_BFLOAT16_SINCE = {
     (2, 3): ("torch.nn.LSTMCell", "torch.nn.GRUCell"),
     (2, 1): ("torch.nn.Upsample", "torch.nn.functional.interpolate"),
 }
@@ -43,7 +43,7 @@ _LATE_KERNELS = {
 
 
 def program_calls(module: Module, *apis: str) -> list[ast.Call]:
-    """The calls of library functions in the programs that run a file."""
+    """The calls of these library functions in the programs that include `module`."""
     files = program_files(module, *(name.rpartition(".")[2] for name in apis))
     return [call for file in files for call, _ in library_calls(file, *apis)]
 
@@ -53,8 +53,8 @@ def has_replicas(module: Module) -> bool:
 
 
 def bfloat16_version(module: Module) -> str:
-    """The torch that the program's layers need for bfloat16, if it may be run with an older one."""
-    for version, apis in _LATE_KERNELS.items():
+    """The torch version that the layers need for bfloat16. Empty if no older one is allowed."""
+    for version, apis in _BFLOAT16_SINCE.items():
         if may_be_older_than(module, "torch", version) and (found := program_calls(module, *apis)):
             needed = ".".join(map(str, version))
             if is_older_than(module, "torch", version):
@@ -66,7 +66,7 @@ def bfloat16_version(module: Module) -> str:
     return ""
 
 
-def _recurrent(file: Module) -> Iterator[ast.Call]:
+def _recurrent_constructors(file: Module) -> Iterator[ast.Call]:
     """The calls that may make a recurrent layer, as `self.rnn = getattr(nn, kind)(...)` does."""
     names = {name for name, op in ops.mentioning("recurrent").items() if op.library == "torch"}
     for call in file.all(ast.Call):
@@ -80,8 +80,8 @@ def _recurrent(file: Module) -> Iterator[ast.Call]:
 
 
 def recurrent_layers(module: Module, files: list[Module]) -> Iterator[Edit]:
-    """Under autocast of any type, cuDNN runs them in float16, and bfloat16 has no loss scaling."""
-    for layer in (call for file in files for call in _recurrent(file)):
+    """Keep these in float32: under any autocast cuDNN uses float16, with no loss scale here."""
+    for layer in (call for file in files for call in _recurrent_constructors(file)):
         places = [use.node for use in uses(layer) if not use.path]
         forwards = (up for up in map(parent, places) if up and last_name(up) == "forward")
         calls = [call for call in dict.fromkeys(map(call_of, (*places, *forwards))) if call]
@@ -107,8 +107,8 @@ def recurrent_layers(module: Module, files: list[Module]) -> Iterator[Edit]:
 
 def _is_frozen(loader: ast.Call) -> bool:
     """Whether a model is only evaluated, as a teacher is."""
-    asked = {last_name(call.func) for call in _method_calls_on(loader)}
-    return not asked.isdisjoint(("eval", "requires_grad_")) and asked.isdisjoint(
+    methods = {last_name(call.func) for call in _method_calls_on(loader)}
+    return not methods.isdisjoint(("eval", "requires_grad_")) and methods.isdisjoint(
         ("train", "parameters", "named_parameters", "save_pretrained")
     )
 
@@ -120,11 +120,11 @@ def _method_calls_on(model: ast.Call) -> Iterator[ast.Call]:
 
 
 def master_weights(module: Module, files: list[Module], switch: str = "") -> Iterator[Edit]:
-    """Have `from_pretrained` give float32 weights: transformers 5 keeps the checkpoint's dtype.
+    """Make `from_pretrained` load float32 weights; transformers 5 keeps the saved dtype.
 
     `switch` is a global of `module`. Adapters keep their own weights in float32.
     """
-    if program_files(module, *_ADAPTERS):
+    if program_files(module, *ADAPTER_WORDS):
         return
     for call in (call for file in files for call in method_calls(file, "from_pretrained")):
         if not any(map(_PRETRAINED_MODEL.match, [api(call), *library_names(call.func)])):
@@ -157,7 +157,7 @@ def master_weights(module: Module, files: list[Module], switch: str = "") -> Ite
 
 
 def fixes(module: Module, precision: str, switch: str = "", by_name: bool = False) -> list[Edit]:
-    """With `by_name`, a config may name any of the repository's models."""
+    """All of these edits. With `by_name`, a config may select any model in the repository."""
     words = ("from_pretrained", "LSTM", "GRU", "RNN", "rnn")
     files = program_files(module, *words, anywhere=by_name)
     found = list(master_weights(module, files, switch))

@@ -1,4 +1,4 @@
-"""Setting a trainer's precision where its value is written: in the call, a default or a config."""
+"""Sets a trainer's precision option where its value is written: a call, a default or a config."""
 
 import ast
 from collections.abc import Iterator
@@ -18,7 +18,13 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.origins import constants, origin
 from ampfix.codemods.enable_amp import switches
-from ampfix.codemods.enable_amp.own_switches import turned_on
+from ampfix.codemods.enable_amp.existing_switches import (
+    flag_of,
+    instruction_for,
+    option_named,
+    turn_on,
+)
+from ampfix.codemods.enable_amp.lookups import origin_nodes
 from ampfix.edits.arguments import insert_item_before
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
@@ -26,31 +32,33 @@ from ampfix.sources.source import Edit
 _OFF = ("32", "32-true", "no", "none", "null", "~", "false", "off", "")
 
 
-class OwnSwitch(EditError):
+class UserMustSetError(EditError):
     """The user has to set the option; the message says how."""
 
 
 @dataclass(frozen=True, slots=True)
 class Option:
-    """Each method gives no edits if the option is set already."""
+    """A trainer's precision option. Each method returns no edits if it is already set."""
 
     keyword: str
     values: tuple[str | int | bool, ...]
     """The spellings of the precision, the best first."""
     condition: str = ""
-    """For a yes-or-no option that raises on some machines: where it may be true."""
+    """For a boolean option that raises on some machines, code that tests for support."""
 
     overrides: bool = False
-    """Whether another precision gives way, as one does that a switch has kept from any use."""
+    """Whether to replace another precision, because a switch had kept it from being used."""
 
     @property
-    def rival(self) -> str:
-        """The yes-or-no option that may not be true at the same time."""
+    def exclusive_option(self) -> str:
+        """The boolean option that must not be true at the same time."""
         return {"bf16": "fp16", "fp16": "bf16"}.get(self.keyword, "")
 
-    def require_no_rival(self, current: object, where: object) -> None:
+    def require_exclusive_off(self, current: object, where: object) -> None:
         if str(current).lower() not in _OFF:
-            raise EditError(f"the trainer has its own `{self.rival}` ({where}); change that")
+            raise EditError(
+                f"the trainer has its own `{self.exclusive_option}` ({where}); change that"
+            )
 
     def _is_set(self, current: object, where: object) -> bool:
         word = str(current).lower()
@@ -73,12 +81,12 @@ class Option:
     def _replace(self, old: ast.expr, value: object = None) -> list[Edit]:
         if self._is_set(literal(old), cite(old)):
             return []
-        new, needs = self.written(old, value)
-        return [*needs, *edits.replace(old, new)]
+        new, definitions = self.written(old, value)
+        return [*definitions, *edits.replace(old, new)]
 
     def add_to(self, call: ast.Call, keyword: str = "", value: object = None) -> list[Edit]:
-        new, needs = self.written(call, value)
-        return [*needs, *edits.set_keyword(call, keyword or self.keyword, new)]
+        new, definitions = self.written(call, value)
+        return [*definitions, *edits.set_keyword(call, keyword or self.keyword, new)]
 
     def in_sections(self, at: ast.AST, sections: list[Section], key: str = "") -> list[Edit]:
         key, found = key or self.keyword, []
@@ -88,21 +96,23 @@ class Option:
                 name = current.strip("${}").rpartition(".")[2]
                 others = (s for s in configs.sections(module_of(at), name) if s.get(name))
                 if not (sources := [s for s in others if not str(s.get(name)).startswith("${")]):
-                    raise OwnSwitch(f"make `{current}` `{self.values[0]}` ({place})")
+                    raise UserMustSetError(f"make `{current}` `{self.values[0]}` ({place})")
                 found += self.in_sections(at, sources, name)
             elif not self._is_set(current, place):
-                self.require_no_rival(section.get(self.rival), section.path)
+                self.require_exclusive_off(section.get(self.exclusive_option), section.path)
                 if self.keyword == "bf16" and str(section.get("use_cpu")).lower() != "true":
-                    raise OwnSwitch(f"set `{key}` to true in {place}, on a GPU that has bfloat16")
+                    raise UserMustSetError(
+                        f"set `{key}` to true in {place}, on a GPU that has bfloat16"
+                    )
                 found.append(section.set(key, self.values[0]))
         return found
 
     def _in_parser(self, option: ast.Call) -> list[Edit]:
-        flag, default = switches.flag_of(option), argument(option, None, "default")
+        flag, default = flag_of(option), argument(option, None, "default")
         if argument(option, None, "action"):
             if literal(default) is True:
                 return []
-            raise OwnSwitch(f"pass {flag}")
+            raise UserMustSetError(f"pass {flag}")
         choices, kind = argument(option, None, "choices"), argument(option, None, "type")
         allowed = list(map(literal, getattr(choices, "elts", ())))
         fitting = [value for value in self.values if not choices or value in allowed]
@@ -121,25 +131,25 @@ class Option:
 
     def _under_key(self, at: ast.AST, key: str) -> list[Edit]:
         module = module_of(at)
-        if option := switches.option_named(at, key):
+        if option := option_named(at, key):
             return self._in_parser(option)
         if found := [s for s in configs.sections(module, key) if s.get(key) is not None]:
             return self.in_sections(at, found, key)
         for default in _field_defaults(at, key):
             return self.in_value(default)
-        raise OwnSwitch(f"set `{key}` to `{self.values[0]}` in its options")
+        raise UserMustSetError(f"set `{key}` to `{self.values[0]}` in its options")
 
     def in_value(self, given: ast.expr) -> list[Edit]:
         values = origin(given)
         if isinstance(given, ast.IfExp):
-            instruction = switches.instruction_for(given.test)
-            if instruction and (changes := turned_on(given.test)):
+            instruction = instruction_for(given.test)
+            if instruction and (changes := turn_on(given.test)):
                 return [*changes, *replace(self, overrides=True).in_value(given.body)]
             chosen = {str(value) for value in constants(given.body) if value is not ...}
             if instruction and chosen - {*map(str, self.values)}:
                 instruction += f", and make `{text(given.body)}` `{self.values[0]}`"
             if instruction:
-                raise OwnSwitch(instruction)
+                raise UserMustSetError(instruction)
             return []
         if key := next(filter(None, map(configs.key_of, values)), ""):
             return self._under_key(given, key)
@@ -147,22 +157,22 @@ class Option:
         if len(values) == 1 and nodes and isinstance(nodes[0], ast.Constant):
             return self._replace(nodes[0])
         is_on = self.condition or any(literal(node) in self.values for node in nodes)
-        if is_on and len(nodes) == len(values) and not switches.instruction_for(given):
+        if is_on and len(nodes) == len(values) and not instruction_for(given):
             return []
-        raise OwnSwitch(f"make `{text(given)}` `{self.values[0]}` ({cite(given)})")
+        raise UserMustSetError(f"make `{text(given)}` `{self.values[0]}` ({cite(given)})")
 
     def in_dictionary(self, display: ast.Dict) -> list[Edit]:
         entries = dict(zip(map(literal, display.keys), display.values, strict=True))
-        if self.rival in entries:
-            self.require_no_rival(literal(entries[self.rival]), cite(display))
+        if self.exclusive_option in entries:
+            self.require_exclusive_off(literal(entries[self.exclusive_option]), cite(display))
         if self.keyword in entries:
             return self.in_value(entries[self.keyword])
-        new, needs = self.written(display)
+        new, definitions = self.written(display)
         entry = f"{edits.quoted(display, self.keyword)}: {new}"
         if display.keys and display.keys[0]:
-            return [*needs, *insert_item_before(display.keys[0], entry)]
+            return [*definitions, *insert_item_before(display.keys[0], entry)]
         return [
-            *needs,
+            *definitions,
             *edits.replace(display, f"{{{entry}{', ' * bool(display.keys)}{text(display)[1:]}"),
         ]
 
@@ -170,26 +180,24 @@ class Option:
         if given := argument(call, None, self.keyword):
             return self.in_value(given)
         for packed in (keyword.value for keyword in call.keywords if keyword.arg is None):
-            nodes = [getattr(value, "node", None) for value in origin(packed)]
+            nodes = origin_nodes(packed)
             if len(nodes) == 1 and isinstance(nodes[0], ast.Dict):
                 return self.in_dictionary(nodes[0])
-            if (
-                len(nodes) == 1
-                and isinstance(made := nodes[0], ast.Call)
-                and text(made.func) == "dict"
-            ):
-                return self.in_call(made)
+            if len(nodes) == 1 and isinstance(nodes[0], ast.Call) and text(nodes[0].func) == "dict":
+                return self.in_call(nodes[0])
             found = configs.sections_for(packed)
-            if not found and switches.option_named(call, self.keyword):
+            if not found and option_named(call, self.keyword):
                 return self._under_key(call, self.keyword)
             if not found:
-                raise OwnSwitch(f"set `{self.keyword}` to `{self.values[0]}` in `{text(packed)}`")
+                raise UserMustSetError(
+                    f"set `{self.keyword}` to `{self.values[0]}` in `{text(packed)}`"
+                )
             if self.condition and all(section.get(self.keyword) is None for section in found):
                 for section in found:
-                    self.require_no_rival(section.get(self.rival), section.path)
-                new, needs = self.written(call)  # A config cannot ask what the machine has.
+                    self.require_exclusive_off(section.get(self.exclusive_option), section.path)
+                new, definitions = self.written(call)  # A config cannot ask what the machine has.
                 return [
-                    *needs,
+                    *definitions,
                     *edits.wrap(packed, f"{{{edits.quoted(call, self.keyword)}: {new}, **", "}"),
                 ]
             return self.in_sections(call, found)

@@ -1,4 +1,4 @@
-"""The user's code that a trainer runs: whether it trains, and what in it has to change."""
+"""Checks and edits the user's code that a trainer library runs."""
 
 import ast
 from collections.abc import Iterator
@@ -26,9 +26,13 @@ from ampfix.analysis.values.calls import (
     targets,
 )
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp import obstacles, torch_models
-from ampfix.codemods.enable_amp.entry_points import modules_with, program_files
-from ampfix.codemods.enable_amp.widening import Boundary
+from ampfix.codemods.enable_amp import torch_models, torch_preconditions
+from ampfix.codemods.enable_amp.entry_points import (
+    modules_with,
+    program_files,
+    program_method_calls,
+)
+from ampfix.codemods.enable_amp.torch_upcasts import Boundary
 from ampfix.edits.half_values import nested_caster
 from ampfix.edits.scalers import load_without_scaler
 from ampfix.errors import EditError
@@ -37,19 +41,14 @@ from ampfix.sources.source import Edit
 _UNSET = ("", "none", "null", "~", "0", "0.0")
 
 
-def _driven(module: Module) -> list[steps.Training]:
+def _trainer_driven_loops(module: Module) -> list[steps.Training]:
     found = (t for other in program_files(module, "backward") for t in steps.trainings(other))
     return [training for training in found if is_driven(training.backwards[0])]
 
 
 def is_trained(module: Module, kind: str) -> bool:
     if kind in ("accelerate", "fabric", "deepspeed"):
-        calls = (
-            c
-            for other in program_files(module, "backward")
-            for c in method_calls(other, "backward")
-        )
-        return any(map(is_driven, calls))
+        return any(map(is_driven, program_method_calls(module, "backward")))
     others = method_calls(module, "test", "validate", "evaluate", "predict")
     return bool(method_calls(module, "fit" if kind == "lightning" else "train")) or not others
 
@@ -58,25 +57,27 @@ def _lightning_steps(modules: list[Module], *names: str) -> list[ast.FunctionDef
     return [f for module in modules for f in module.all(ast.FunctionDef) if f.name in names]
 
 
-def _widen_results(module: Module, modules: list[Module]) -> Iterator[Edit]:
-    """Lightning's steps run under autocast, and `predict` hands their results on as they are."""
+def _upcast_results(module: Module, modules: list[Module]) -> Iterator[Edit]:
+    """Cast to float32 what Lightning's steps store or predict, since they run under autocast."""
     for step in _lightning_steps(modules, *LIGHTNING_STEPS):
-        yield from Boundary(list(step.body)).kept_edits(step.body, step.name == "predict_step")
+        yield from Boundary(list(step.body)).escaping_casts(step.body, step.name == "predict_step")
     for call in (
         () if _lightning_steps(modules, "predict_step") else method_calls(module, "predict")
     ):
-        makers = (getattr(value, "api", "") for value in origin(receiver(call)))
-        is_trainer = any(kind_of(n) == "lightning" or n.endswith(".instantiate") for n in makers)
+        constructors = (getattr(value, "api", "") for value in origin(receiver(call)))
+        is_trainer = any(
+            kind_of(n) == "lightning" or n.endswith(".instantiate") for n in constructors
+        )
         if is_trainer and not statement_call(call):
             yield from nested_caster(call).around(call)
 
 
 def _unscale_clips(module: Module, kind: str, modules: list[Module]) -> Iterator[Edit]:
-    """In float16 the library scales the gradients, and only its own clips unscale them."""
+    """Clip through the library's own function, which unscales the float16 gradients first."""
     hooks = _lightning_steps(modules, "training_step", "on_after_backward")
     for read in (read for hook in hooks for read in steps.gradient_reads(hook) if api(read)):
         raise EditError(f"{cite(read)} would clip scaled gradients; use `gradient_clip_val`")
-    for training in _driven(module) if kind in ("accelerate", "fabric") else ():
+    for training in _trainer_driven_loops(module) if kind in ("accelerate", "fabric") else ():
         driver = text(receiver(training.backwards[0]) or training.backwards[0])
         for read in (read for home in training.homes for read in steps.gradient_reads(home)):
             name = api(read).rpartition(".")[2]
@@ -100,7 +101,7 @@ def _unscale_clips(module: Module, kind: str, modules: list[Module]) -> Iterator
 
 
 def _require_clippable(trainer: Trainer, modules: list[Module]) -> None:
-    """A fused optimizer unscales as it steps, and Lightning raises rather than clip before that."""
+    """Raise if Lightning would clip for a fused optimizer, which it refuses under AMP."""
     module = module_of(trainer.call)
     if all(str(value).lower() in _UNSET for value in option_values(trainer, "gradient_clip_val")):
         return
@@ -117,31 +118,35 @@ def _require_clippable(trainer: Trainer, modules: list[Module]) -> None:
 
 
 def _resumptions(module: Module) -> Iterator[Edit]:
-    for file in program_files(module, "load_state"):
-        for call in method_calls(file, "load_state"):
-            if (owner := receiver(call)) and steps.is_driver(owner) and not targets(call):
-                yield from load_without_scaler(call, owner)
+    """Let Accelerate resume from a checkpoint that has no scaler."""
+    for call in program_method_calls(module, "load_state"):
+        if (owner := receiver(call)) and steps.is_driver(owner) and not targets(call):
+            yield from load_without_scaler(call, owner)
 
 
 def fixes(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
-    """What else has to change. Raises `EditError` if the program would not learn."""
+    """The edits besides the option itself. Raises `EditError` if the program would not learn."""
     call, kind, module = trainer.call, trainer.kind, module_of(trainer.call)
     project = module.project.repository
-    obstacles.require_float32(call)
+    torch_preconditions.require_float32(call)
     for section in configs.sections(module, "LBFGS") if trainer.built else ():
         if section.get("_target_") == "torch.optim.LBFGS":
-            raise EditError(f"the optimizer ({section.path}) {obstacles.SEARCHES}")
+            raise EditError(
+                f"the optimizer ({section.path}) {torch_preconditions.LINE_SEARCH_REASON}"
+            )
     for other in program_files(module, "LBFGS"):
-        for search, _ in library_calls(other, "torch.optim.LBFGS"):
-            raise EditError(f"the optimizer ({cite(search)}) {obstacles.SEARCHES}")
+        for lbfgs, _ in library_calls(other, "torch.optim.LBFGS"):
+            raise EditError(
+                f"the optimizer ({cite(lbfgs)}) {torch_preconditions.LINE_SEARCH_REASON}"
+            )
     hooks = [*LIGHTNING_STEPS, "on_after_backward"] if kind == "lightning" else []
     by_name = trainer.built  # Hydra names the module in a config too.
     modules = modules_with(project, *hooks) if by_name else program_files(module, *hooks)
-    found = list(_widen_results(module, modules)) if kind == "lightning" else []
+    found = list(_upcast_results(module, modules)) if kind == "lightning" else []
     if kind == "lightning":
         _require_clippable(trainer, modules)
     elif not program_files(module, "keep_fp32_wrapper"):
-        for export in torch_models.program_calls(module, *obstacles.EXPORTS):
+        for export in torch_models.program_calls(module, *torch_preconditions.EXPORTS):
             raise EditError(
                 f"it also exports the model ({cite(export)}), which the trainer leaves under "
                 "autocast. Move that to a script that loads the weights"
@@ -150,7 +155,7 @@ def fixes(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
     if precision == "float16":
         try:
             for at in (call, *(other.tree for other in modules)):
-                obstacles.require_scalable(at)
+                torch_preconditions.require_scalable(at)
             found += _unscale_clips(module, kind, modules)
             found += _resumptions(module) if kind == "accelerate" else ()
         except EditError as error:

@@ -1,4 +1,4 @@
-"""Libraries that run the training step themselves, and have their own option for precision."""
+"""Sets the precision option of Lightning, Fabric, Accelerate and the Hugging Face Trainer."""
 
 import ast
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of, takes_arguments, trainers
-from ampfix.analysis.frameworks.versions import requirements
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
@@ -30,9 +29,10 @@ from ampfix.codemods.enable_amp.outcomes import (
     refused,
 )
 from ampfix.codemods.enable_amp.switches import HAS_GPU, NAME, has_bfloat16
-from ampfix.codemods.enable_amp.trainer_options import Option, OwnSwitch
+from ampfix.codemods.enable_amp.third_party import ARGUMENT_BUILDERS
+from ampfix.codemods.enable_amp.trainer_options import Option, UserMustSetError
 from ampfix.codemods.enable_amp.trainer_steps import fixes, is_trained
-from ampfix.codemods.enable_amp.versions import require_version
+from ampfix.codemods.enable_amp.versions import may_be_older_than, require_version
 from ampfix.errors import EditError
 from ampfix.rule import Fix
 from ampfix.sources.source import Edit
@@ -51,8 +51,7 @@ def _option(call: ast.Call, kind: str, precision: str) -> Option:
         return Option(word, (True,), has_bf16 if is_bf16 else HAS_GPU)
     values: tuple[str | int, ...] = ("bf16-mixed", "bf16") if is_bf16 else ("16-mixed", 16, "16")
     # Lightning 2 still takes the old values, with a warning; Lightning 1 takes no others.
-    stated = requirements(module.project, "lightning", module.path)
-    is_old = any(requirement.allows_older_than((2,)) for requirement in stated)
+    is_old = may_be_older_than(module, "lightning", (2,))
     return Option("precision", (*values[1:], values[0]) if is_old else values)
 
 
@@ -61,7 +60,7 @@ def _lightning(call: ast.Call, option: Option) -> list[Edit]:
     if "Precision" in text(argument(call, None, "plugins") or call.func):
         raise EditError("a plug-in sets the trainer's precision; change that")
     if name == "from_argparse_args" and not argument(call, None, "precision"):
-        raise OwnSwitch(f"pass --precision {option.values[0]}")
+        raise UserMustSetError(f"pass --precision {option.values[0]}")
     if not api(call).endswith("LightningCLI"):
         return option.in_call(call)
     found = configs.sections(module_of(call), "trainer", "trainer")
@@ -71,55 +70,57 @@ def _lightning(call: ast.Call, option: Option) -> list[Edit]:
     if isinstance(defaults, ast.Dict):
         return option.in_dictionary(defaults)
     if defaults:
-        raise OwnSwitch(f"pass --trainer.precision {option.values[0]}")
+        raise UserMustSetError(f"pass --trainer.precision {option.values[0]}")
     entry = f"{{{edits.quoted(call, 'precision')}: {option.written(call)[0]}}}"
     return edits.set_keyword(call, "trainer_defaults", entry)
 
 
 def _deepspeed_file(launch: configs.Section) -> str | None:
-    """Accelerate rejects a `mixed_precision` beside it."""
+    """The DeepSpeed config of a launch file. Accelerate rejects `mixed_precision` beside it."""
     inner = launch.section("deepspeed_config")
     return inner.get("deepspeed_config_file") if inner else None
 
 
 def _accelerate(call: ast.Call, option: Option) -> list[Edit]:
-    """An argument would override the file that `accelerate launch` reads."""
+    """Edit the file that `accelerate launch` reads, if any: an argument would override it."""
     launched = configs.sections(module_of(call), "distributed_type")
     found = [section for section in launched if section.get("distributed_type")]
     if len(found) == 1 and (own := _deepspeed_file(found[0])):
-        raise OwnSwitch(f"set `{option.values[0]}.enabled` to true in {own}")
+        raise UserMustSetError(f"set `{option.values[0]}.enabled` to true in {own}")
     if found and not argument(call, None, option.keyword):
         if found[1:]:
-            raise OwnSwitch(f"pass --mixed_precision {option.values[0]} to `accelerate launch`")
+            raise UserMustSetError(
+                f"pass --mixed_precision {option.values[0]} to `accelerate launch`"
+            )
         return option.in_sections(call, found)
     return option.in_call(call)
 
 
 def _hugging_face(call: ast.Call, option: Option) -> list[Edit]:
     module, flag = module_of(call), f"--{option.keyword}"
-    other = option.rival
+    other = option.exclusive_option
     if takes_arguments(api(call)):
-        raise OwnSwitch(f"give the trainer `TrainingArguments({option.keyword}=True)`")
+        raise UserMustSetError(f"give the trainer `TrainingArguments({option.keyword}=True)`")
     if not api(call).endswith("Parser"):
-        changes, rival = option.in_call(call), argument(call, None, other)
-        if changes and rival:
-            option.require_no_rival(literal(rival), cite(rival))
+        changes, exclusive_option = option.in_call(call), argument(call, None, other)
+        if changes and exclusive_option:
+            option.require_exclusive_off(literal(exclusive_option), cite(exclusive_option))
         return changes
     if any(argument(c, None, option.keyword) for c in method_calls(module, "set_defaults")):
         return []
     if not method_calls(module, "parse_args_into_dataclasses", "parse_args_and_config"):
         if found := [s for s in configs.sections(module, "output_dir") if s.get("output_dir")]:
             return option.in_sections(call, found)
-        raise OwnSwitch(f"set `{option.keyword}` to true in its config")
+        raise UserMustSetError(f"set `{option.keyword}` to true in its config")
     scripts = module.project.workspace.support.values()
     statement = parent(call)
     if not isinstance(statement, ast.Assign) or any(
         f"--{other}".encode() in s.code for s in scripts
     ):
-        raise OwnSwitch(f"pass {flag}, and not --{other}")
-    value, needs = option.written(call)
+        raise UserMustSetError(f"pass {flag}, and not --{other}")
+    value, definitions = option.written(call)
     line = f"{text(statement.targets[0])}.set_defaults({option.keyword}={value})"
-    return [*needs, *edits.insert_after(statement, [line])]
+    return [*definitions, *edits.insert_after(statement, [line])]
 
 
 def _outcome(trainer: Trainer, precision: str) -> Outcome:
@@ -139,7 +140,7 @@ def _outcome(trainer: Trainer, precision: str) -> Outcome:
                 changes = option.in_sections(call, built)
             else:
                 changes = setter(call, option)
-        except OwnSwitch as instruction:
+        except UserMustSetError as instruction:
             fixes(trainer, precision)
             return needs_flag(call, str(instruction))
         if not changes:
@@ -159,8 +160,11 @@ def _outcome(trainer: Trainer, precision: str) -> Outcome:
     )
 
 
-def _is_settled_elsewhere(call: ast.Call, name: str) -> bool:
-    """A Hugging Face Trainer takes its precision from its arguments; a parser may have none."""
+def _is_configured_elsewhere(call: ast.Call, name: str) -> bool:
+    """Whether to skip a Hugging Face call that does not decide the precision.
+
+    A `Trainer` takes it from `TrainingArguments`, and a parser may not build those at all.
+    """
     if name.endswith("Parser"):
         given = (
             v
@@ -176,12 +180,15 @@ def _is_settled_elsewhere(call: ast.Call, name: str) -> bool:
         return not any(kind_of(name) and not name.endswith("Parser") for name in names)
     if not takes_arguments(name):
         return False
-    made = (whole_of(value) for value in origin(argument(call, 1, "args")))
-    makers = (value.api for value in made if isinstance(value, AllocationSite))
-    return any(kind_of(maker) or maker.startswith((".parse_", "hydra.")) for maker in makers)
+    arguments = (whole_of(value) for value in origin(argument(call, 1, "args")))
+    constructors = (value.api for value in arguments if isinstance(value, AllocationSite))
+    return any(
+        kind_of(constructor) or constructor.startswith(ARGUMENT_BUILDERS)
+        for constructor in constructors
+    )
 
 
 def outcomes(module: Module, precision: str) -> Iterator[Outcome]:
     for trainer in trainers(module):
-        if not _is_settled_elsewhere(trainer.call, api(trainer.call)):
+        if not _is_configured_elsewhere(trainer.call, api(trainer.call)):
             yield _outcome(trainer, precision)

@@ -1,4 +1,4 @@
-"""Refusing a library that is too old for what would be written."""
+"""Compares the library versions that a repository allows with those that an edit needs."""
 
 from ampfix.analysis.frameworks.versions import Version, requirements
 from ampfix.analysis.syntax.module import Module
@@ -6,7 +6,7 @@ from ampfix.errors import EditError
 
 
 def is_older_than(module: Module, package: str, version: Version) -> bool:
-    """Whether every version that may run a file is."""
+    """Whether every version of `package` that is allowed for this file is older."""
     stated = requirements(module.project, package, module.path)
     return bool(stated) and all(requirement.is_older_than(version) for requirement in stated)
 

@@ -1,4 +1,4 @@
-"""The verbs with which rules edit code. Each gives byte ranges to splice; none prints a file."""
+"""The edits that rules are built from. Each returns byte ranges to replace; none writes a file."""
 
 from ampfix.edits.arguments import insert_first_argument, remove_argument, set_keyword
 from ampfix.edits.casts import Caster, caster

@@ -28,6 +28,7 @@ def _shared_start(first: str, second: str) -> str:
 
 
 def _reshape(call: ast.Call, change: Callable[[cst.Call], cst.Call]) -> list[Edit]:
+    """Apply a LibCST change to a call, and return the one edit that makes it."""
     import libcst as cst
 
     start = start_of(call)
@@ -53,7 +54,8 @@ def _own_line_indent(node: ast.AST) -> str | None:
     return None if lead.strip(b" \t*(") else lead.rstrip(b"*(").decode()
 
 
-def _in_order(call: ast.Call) -> list[ast.AST]:
+def _arguments_in_order(call: ast.Call) -> list[ast.AST]:
+    """A call's arguments in source order."""
     return sorted([*call.args, *call.keywords], key=position)
 
 
@@ -71,7 +73,7 @@ def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
     """Pass `name=value`: in the keyword's place if it is there, else last but before `**kwargs`."""
     if existing := argument(call, None, name):
         return replace(existing, value)
-    given = _in_order(call)
+    given = _arguments_in_order(call)
     if not given:
         return [splice(call, end_of(call) - 1, end_of(call) - 1, f"{name}={value}")]
     if isinstance(given[0], ast.GeneratorExp) and end_of(given[0]) == end_of(call):
@@ -127,7 +129,7 @@ def insert_item_after(item: ast.AST, new: str) -> list[Edit]:
 
 
 def insert_first_argument(call: ast.Call, value: str) -> list[Edit]:
-    given = _in_order(call)
+    given = _arguments_in_order(call)
     if not given:
         return [splice(call, end_of(call) - 1, end_of(call) - 1, value)]
 
@@ -141,14 +143,16 @@ def insert_first_argument(call: ast.Call, value: str) -> list[Edit]:
 
 
 def remove_argument(call: ast.Call, value: ast.expr) -> list[Edit]:
-    given = [node.value if isinstance(node, ast.keyword) else node for node in _in_order(call)]
+    given = [
+        node.value if isinstance(node, ast.keyword) else node for node in _arguments_in_order(call)
+    ]
     index = given.index(value)
 
     def change(parsed: cst.Call) -> cst.Call:
         args = list(parsed.args)
-        gone = args.pop(index)
+        removed = args.pop(index)
         if args and index == len(args):
-            layout = {"comma": gone.comma, "whitespace_after_arg": gone.whitespace_after_arg}
+            layout = {"comma": removed.comma, "whitespace_after_arg": removed.whitespace_after_arg}
             args[-1] = args[-1].with_changes(**layout)
         return parsed.with_changes(args=args)
 

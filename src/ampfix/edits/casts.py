@@ -1,4 +1,4 @@
-"""Casts, as each library and each file writes them. No other module spells one."""
+"""Writes casts in each library's syntax and each file's import names. No other module does."""
 
 import ast
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from ampfix.sources.source import Edit
 
 @dataclass(frozen=True, slots=True)
 class Caster:
-    """Writes casts to a `dtype`, which is code, or else to float32."""
+    """Writes casts to float32, or to `dtype` if that is given as source code."""
 
     function: str
     """Such as `tf.cast`. Empty where a cast is a method."""
     float32: str
-    """Empty where the cast gives float32 without being told."""
+    """The dtype argument for float32. Empty if the cast needs none."""
     float16: str
     imports: tuple[Edit, ...] = ()
     method: str = ""
@@ -28,7 +28,7 @@ class Caster:
     """The module of `function`, by its canonical name."""
 
     def affixes(self, dtype: str = "") -> tuple[str, str]:
-        """What goes before a value, and what goes after it."""
+        """The text that goes before a value, and the text that goes after it."""
         dtype = dtype or self.float32
         if self.function:
             return f"{self.function}(", f", {dtype})" if dtype else ")"
@@ -39,6 +39,7 @@ class Caster:
         return f"{before}{value}{after}"
 
     def around(self, node: ast.AST, dtype: str = "") -> list[Edit]:
+        """The edits that cast `node`, with the imports that they need."""
         return [*self.wrap(node, dtype), *self.imports]
 
     def wrap(self, node: ast.AST, dtype: str = "") -> list[Edit]:
@@ -47,7 +48,7 @@ class Caster:
         return wrap(node, before, after) if before else append(node, after)
 
     def wrap_operand(self, node: ast.AST, dtype: str = "") -> list[Edit]:
-        """`wrap`, where the parentheses that an operator needs serve for the cast too."""
+        """Like `wrap`, but reuses the parentheses that are already around an operand."""
         start, end = outer_span(node)
         if start == start_of(node):
             return self.wrap(node, dtype)
@@ -62,7 +63,7 @@ TORCH = Caster("", "", "", method="to")
 
 
 def recast(tensor: ast.expr, dtype: str) -> list[Edit]:
-    """`.to(dtype)`, in the place of the author's `.float()` or `.double()` if there is one."""
+    """Append `.to(dtype)`, or replace a trailing `.float()` or `.double()` with it."""
     match tensor:
         case ast.Call(ast.Attribute(attr="float" | "double") as method, [], []):
             return [*rename(method, {method.attr: "to"}), *insert_first_argument(tensor, dtype)]
@@ -70,8 +71,10 @@ def recast(tensor: ast.expr, dtype: str) -> list[Edit]:
 
 
 def caster(at: ast.AST, library: str = "") -> Caster:
-    """The cast for a Keras or TensorFlow tensor at `at`, or for an array that a run has shown to
-    be of `library`: `torch`, `tensorflow`, `keras`, or one that has `astype`.
+    """The `Caster` to use at `at`. By default it is for a Keras or TensorFlow tensor.
+
+    `library` is the array's library, if a run has shown it: `torch`, `tensorflow`, `keras`, or any
+    other whose arrays have `astype`.
     """
     used = operations_home(function_of(at) or statement_of(at))
     names = quoted(at, "float32"), quoted(at, "float16")
@@ -95,7 +98,7 @@ def float32_name(at: ast.AST, library: str) -> Spelling:
 
 
 def dtype_name(at: ast.AST, dtype: str) -> Spelling:
-    """A Keras tensor's `dtype`, such that it compares with a name, which torch's does not."""
+    """Code for a Keras tensor's dtype that can be compared with a string on every backend."""
     if not (is_portable(at) and caster(at).home == "keras.ops"):
         return Spelling(dtype)
     function = spell(at, "keras.backend.standardize_dtype")
@@ -103,20 +106,20 @@ def dtype_name(at: ast.AST, dtype: str) -> Spelling:
 
 
 def wide_dtype(at: ast.AST, tensor: str) -> Spelling:
-    """float32, or float64 for a Keras tensor that is float64."""
+    """Code that gives `"float64"` if a Keras tensor is float64, and otherwise `"float32"`."""
     double, single = (quoted(at, name) for name in ("float64", "float32"))
     name = dtype_name(at, f"{tensor}.dtype")
     return Spelling(f"{double} if {name.text} == {double} else {single}", name.edits)
 
 
 def _of_tensorflow(at: ast.AST, used: str) -> Caster:
-    """`tf.cast`, or `K.cast` where the code computes with `K` or the file has nothing else."""
+    """`tf.cast`, or `K.cast` if the code computes with `K` or the file imports only that."""
     backend = available(at, "keras.backend.cast")
-    # Only `tensorflow.keras` has `backend.cast` on both lines of Keras.
-    is_lasting = backend and backend.imported_as.startswith(("tensorflow", "tf_keras"))
-    is_only = is_lasting and not available(at, "tensorflow.cast")
+    # Only `tensorflow.keras` has `backend.cast` in both Keras 2 and Keras 3.
+    works_in_both = backend and backend.imported_as.startswith(("tensorflow", "tf_keras"))
+    is_only_choice = works_in_both and not available(at, "tensorflow.cast")
     names = quoted(at, "float32"), quoted(at, "float16")
-    if backend and (used == "keras.backend" or is_only):
+    if backend and (used == "keras.backend" or is_only_choice):
         return Caster(backend.text, *names, home="keras.backend")
     cast, float32, float16 = (
         spell(at, f"tensorflow.{name}") for name in ("cast", "float32", "float16")

@@ -1,4 +1,4 @@
-"""Having the backward pass of an `autograd.Function` run under the forward pass's autocast."""
+"""Makes the backward pass of an `autograd.Function` run under the forward pass's autocast."""
 
 import ast
 
@@ -15,23 +15,23 @@ from ampfix.sources.source import Edit
 
 
 def carry_autocast(cls: ast.ClassDef, device: str) -> list[Edit]:
-    """Add `custom_fwd` and `custom_bwd`. With no `device`, they name CUDA where there is one."""
+    """Add `custom_fwd` and `custom_bwd`. With no `device`, they use CUDA if it is available."""
     forward, backward = (classes.method(cls, name) for name in ("forward", "backward"))
     if not (forward and backward) or classes.method(cls, "setup_context"):
         raise EditError("`forward` gets no context for `custom_fwd` to write to")
     module, edits = module_of(cls), list[Edit]()
     device = device or "cuda" * chooses_gpu_after(cls)
-    stated = requirements(module.project, "torch", module.path)
-    home, call = "torch.amp", f"(device_type={quoted(backward, device)})"
-    if device != "cpu" and any(requirement.allows_older_than((2, 4)) for requirement in stated):
-        home, call = "torch.cuda.amp", ""
+    allowed = requirements(module.project, "torch", module.path)
+    package, call = "torch.amp", f"(device_type={quoted(backward, device)})"
+    if device != "cpu" and any(requirement.allows_older_than((2, 4)) for requirement in allowed):
+        package, call = "torch.cuda.amp", ""
     elif not device:
         has_gpu = spell(backward, "torch.cuda.is_available")
         cuda, cpu = quoted(backward, "cuda"), quoted(backward, "cpu")
         call, edits = f"(device_type={cuda} if {has_gpu.text}() else {cpu})", [*has_gpu.edits]
     for method, name in ((forward, "custom_fwd"), (backward, "custom_bwd")):
         if not is_decorated(method, name):
-            decorator, at = spell(method, f"{home}.{name}"), start_of(method)
+            decorator, at = spell(method, f"{package}.{name}"), start_of(method)
             line = f"@{decorator.text}{call}\n{indentation(method)}"
             edits += [*decorator.edits, splice(method, at, at, line)]
     return edits

@@ -1,4 +1,4 @@
-"""Edits to one expression. Wraps are insertions, so that nested ones compose."""
+"""Edits to one expression. A wrap only inserts text, so nested wraps do not conflict."""
 
 import ast
 
@@ -23,20 +23,20 @@ def wrap(node: ast.AST, before: str, after: str) -> list[Edit]:
 
 
 def stands_alone(node: ast.AST) -> bool:
-    """Whether `node` is all that a pair of parentheses holds."""
+    """Whether `node` is directly enclosed in parentheses."""
     code = module_of(node).source.code
     return code[start_of(node) - 1 : start_of(node)] == b"(" and code.startswith(b")", end_of(node))
 
 
 def outer_span(node: ast.AST) -> tuple[int, int]:
-    """The offsets of an operand, with the parentheses that an operator makes it need."""
+    """The start and end offsets of an operand, including its parentheses."""
     is_operand = isinstance(parent(node), ast.BinOp | ast.Compare | ast.Attribute)
     extra = is_operand and stands_alone(node)
     return start_of(node) - extra, end_of(node) + extra
 
 
 def append(node: ast.AST, trailer: str) -> list[Edit]:
-    """`node.float()`, with the parentheses that it needs."""
+    """Add a trailer such as `.float()`, with parentheses around `node` if it needs them."""
     return wrap(node, "", trailer) if isinstance(node, _ATOMS) else wrap(node, "(", f"){trailer}")
 
 
@@ -46,7 +46,7 @@ def as_operand(node: ast.AST) -> str:
 
 
 def unwrap(outer: ast.AST, inner: ast.AST) -> list[Edit]:
-    """Leave `inner` in the place of `outer`, which contains it."""
+    """Replace `outer` with `inner`, which is a part of it."""
     bare = isinstance(inner, _ATOMS) and ("\n" not in text(inner) or stands_alone(outer))
     bare = bare or (isinstance(inner, ast.Call) and "\n" not in text(inner.func))
     before, after = ("", "") if bare else ("(", ")")

@@ -1,4 +1,4 @@
-"""The pieces of a block that sets torch's autocast off."""
+"""Writes the `with` line of a block in which torch's autocast is off."""
 
 import ast
 
@@ -27,6 +27,7 @@ from ampfix.sources.source import Edit
 
 
 def edited_text(node: ast.AST, changes: list[Edit]) -> str:
+    """The text of `node` with the given edits applied."""
     code, at = module_of(node).source.code, start_of(node)
     ordered = sorted(changes, key=lambda edit: (edit.start, edit.end))
     splices = ((edit.start - at, edit.end - at, edit.text.encode()) for edit in ordered)
@@ -34,17 +35,23 @@ def edited_text(node: ast.AST, changes: list[Edit]) -> str:
 
 
 def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, tuple[Edit, ...]]:
-    """The `with` line, spelled like the one that switches `region` on, and the imports for it."""
+    """The `with` line, written like the one that opens `region`, and the imports for it."""
     managers, imports = disabling_managers(at, region, tensor)
     return f"with {', '.join(managers)}:", imports
 
 
 def disabling_managers(
-    at: ast.AST, region: Region | None, tensor: str, seen: str = "", named: str = ""
+    at: ast.AST,
+    region: Region | None,
+    tensor: str,
+    observed_device: str = "",
+    device_code: str = "",
 ) -> tuple[list[str], tuple[Edit, ...]]:
-    """For want of a `tensor`, `named` is the program's own expression for the device's type.
+    """The context managers that switch autocast off at `at`, and the imports for them.
 
-    `seen` is the type that a run showed. It never stands alone: the program may run on others.
+    The device type comes from the variable `tensor`, or else from the expression `device_code`.
+    `observed_device` is the type that a run showed. It is only added to CUDA and the CPU, since the
+    program may run on other devices too.
     """
     if region and contains(region.node, at) and contains(region.node, region.call):
         opener, device = region.call.func, argument(region.call, 0, "device_type")
@@ -55,18 +62,20 @@ def disabling_managers(
     if region and region.api in OF_ONE_DEVICE:
         old = spell(at, region.api)
         return [f"{old.text}(enabled=False)"], old.edits
-    if not (tensor or seen):
+    if not (tensor or observed_device):
         raise EditError("no variable shows the device")
-    devices = [f"{tensor}.device.type" if tensor else named]
+    devices = [f"{tensor}.device.type" if tensor else device_code]
     # Autocast refuses `meta`, and TorchScript and torch.fx need the device as a constant.
     if not devices[0] or may_be_scripted(at) or may_be_traced(at) or may_be_on_meta(at):
-        devices = [quoted(at, name) for name in dict.fromkeys(("cuda", "cpu", seen or "cpu"))]
+        devices = [
+            quoted(at, name) for name in dict.fromkeys(("cuda", "cpu", observed_device or "cpu"))
+        ]
     autocast = spell(at, "torch.autocast")
     return [f"{autocast.text}({device}, enabled=False)" for device in devices], autocast.edits
 
 
 def variable_in(node: ast.expr) -> str:
-    """A variable that holds a tensor on the device of `node`, or nothing."""
+    """A variable that holds a tensor on the same device as `node`. Empty if there is none."""
     while not is_simple(node):
         op = operation(node)
         inner = getattr(node, "value", None)

@@ -1,4 +1,4 @@
-"""Helper functions that keep PyTorch values out of a half type that would not suit them."""
+"""Helper functions that keep PyTorch values out of a half dtype that would harm them."""
 
 import ast
 
@@ -52,7 +52,7 @@ _REPLICAS = '''
 
 
 def nested_caster(at: ast.AST) -> Caster:
-    """The cast for a value that may be no float tensor, or may hold several."""
+    """A cast through `to_float32`, for a value that may be a container or no float tensor."""
     function = helper(at, _TO_FLOAT32)
     return Caster(function.text, "", "", function.edits)
 
@@ -60,7 +60,7 @@ def nested_caster(at: ast.AST) -> Caster:
 def recurrent_in_float32(
     call: ast.Call, device: str = "layer.weight_ih_l0.device.type"
 ) -> list[Edit]:
-    """`in_float32(self.lstm)(x)`."""
+    """Rewrite `self.lstm(x)` as `in_float32(self.lstm)(x)`."""
     function = helper(call, _RECURRENT, device=device)
     starts = (start_of(keyword) for keyword in call.keywords if keyword.arg == "input")
     renamed = [splice(call, start, start + len("input"), "x") for start in starts]
@@ -72,6 +72,6 @@ def recurrent_in_float32(
 
 
 def replicas_in_bfloat16(at: ast.AST, has_any_device: bool) -> Spelling:
-    """A context manager for a device type. Before torch 2.4, only CUDA's dtype can be set."""
+    """A context manager that takes a device type. Before torch 2.4 it only works for CUDA."""
     setter = "set_autocast_dtype(device_type, " if has_any_device else "set_autocast_gpu_dtype("
     return helper(at, _REPLICAS % f"{setter}{{torch}}.bfloat16)")

@@ -1,4 +1,4 @@
-"""Definitions that an edit adds below a file's imports: helper functions, and constants."""
+"""Adds helper functions and constants below a file's imports."""
 
 import ast
 import re
@@ -6,6 +6,7 @@ from string import Formatter
 from textwrap import dedent
 
 from ampfix.analysis.frameworks.keras.backends import keras_package
+from ampfix.analysis.syntax.control_flow import in_order
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Def, ancestors, end_of, module_of, parent, start_of
 from ampfix.analysis.values import names
@@ -24,14 +25,16 @@ _KERAS_IMPORTS = {
 
 
 def _imports(module: Module, *packages: str) -> list[ast.stmt]:
-    """The statements that import one of the packages whenever the file is run."""
+    """The top-level statements that import one of the packages."""
     found = {at for name, at in names.imported_names(module) if name.partition(".")[0] in packages}
-    return [statement for statement in module.tree.body if statement in found]
+    return in_order(s for s in found if isinstance(s, ast.stmt) and parent(s) is module.tree)
 
 
 def first_code(at: ast.AST) -> ast.stmt:
-    """The statement after the run of imports that brings in a framework, or else after the first
-    run. It is no later than `at`, if that runs as the file is read."""
+    """The first statement below the framework's imports, or else below the first imports.
+
+    It is never later than `at`, if `at` is executed when the file is imported.
+    """
     module = module_of(at)
     body = module.tree.body
     imports = _imports(module, *_FRAMEWORKS) or [s for s in body if isinstance(s, _Import)]
@@ -52,7 +55,7 @@ def define(at: ast.AST, lines: list[str], is_function: bool = False) -> list[Edi
     after = insert_after(last, [*gap, *lines])
     if source.cell_at(end_of(last) - 1) != source.cell_at(start_of(following)):
         return after
-    # As edits of their own, the blank lines that are lacking are made once for all additions.
+    # Missing blank lines are separate edits, so that several additions share them.
     end, below = after[0].end, source.code[after[0].end + 1 :]
     blank = below[: len(below) - len(below.lstrip())].count(b"\n")
     first = [splice(last, end + 1, end + 1, "\n")] * (blank < 1)
@@ -64,13 +67,13 @@ def define(at: ast.AST, lines: list[str], is_function: bool = False) -> list[Edi
 
 def _import_line(module: Module, word: str) -> str:
     if word == "keras":
-        home = keras_package(module) or "tensorflow.keras" * ("tf" in module.names)
-        return _KERAS_IMPORTS.get(home, "import keras")
+        package_name = keras_package(module) or "tensorflow.keras" * ("tf" in module.names)
+        return _KERAS_IMPORTS.get(package_name, "import keras")
     return f"import {_PACKAGES[word]}" + f" as {word}" * (word != _PACKAGES[word])
 
 
 def helper(at: ast.AST, template: str, **words: str) -> Spelling:
-    """The name of a function, with the edits that define it unless the file of `at` has it already.
+    """A helper function's name, and the edits that define it unless the file has it already.
 
     `template` is its source. In it, `{self}` is its own name, a package is written as `{torch}`,
     `{tf}`, `{keras}` or `{functools}`, and `words` fill the other fields. A framework that the file
@@ -106,15 +109,15 @@ def helper(at: ast.AST, template: str, **words: str) -> Spelling:
 
 
 def _summary(docstring: str | None) -> list[str]:
-    """The words of the first paragraph, whose lines may have been broken anew."""
+    """The words of a docstring's first paragraph, which a formatter may have rewrapped."""
     return (docstring or "").partition("\n\n")[0].split()
 
 
 def _is_loaded(first: ast.stmt, package: str) -> bool:
-    """Whether naming a framework at the top of the file costs no import that it does not make."""
+    """Whether the file has imported a framework unconditionally before `first`."""
     module = module_of(first)
-    homes = ("keras", "tf_keras", "tensorflow") if package == "keras" else (package,)
-    return any(start_of(statement) < start_of(first) for statement in _imports(module, *homes))
+    packages = ("keras", "tf_keras", "tensorflow") if package == "keras" else (package,)
+    return any(start_of(statement) < start_of(first) for statement in _imports(module, *packages))
 
 
 def is_optional(at: ast.AST, package: str) -> bool:

@@ -11,7 +11,7 @@ from ampfix.sources.source import Edit
 
 
 def set_source(statement: ast.ImportFrom, dotted: str) -> list[Edit]:
-    """Change what stands between `from` and `import`."""
+    """Change the module in `from module import ...`."""
     code = module_of(statement).source.code
     found = re.compile(rb"from[\s\\]+([\w.]+)").match(code, start_of(statement), end_of(statement))
     if found is None or found[1].decode() != statement.module:
@@ -20,13 +20,13 @@ def set_source(statement: ast.ImportFrom, dotted: str) -> list[Edit]:
 
 
 def import_instead(alias: ast.alias, name: str) -> list[Edit]:
-    """Import something else under the name that the file already uses."""
+    """Import `name` instead, under the alias that the file already uses."""
     bound = alias.asname or alias.name
     return replace(alias, name if bound == name else f"{name} as {bound}")
 
 
 def rename_imported(alias: ast.alias, name: str) -> list[Edit]:
-    """Import a renamed object by its new name, and read it so, unless other files read it too."""
+    """Import an object by its new name. Uses are renamed too, unless other files have some."""
     module, reads = module_of(alias), readers(alias)
     if alias.asname or name in module.names or any(module_of(r) is not module for r in reads):
         return import_instead(alias, name)

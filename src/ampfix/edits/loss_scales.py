@@ -1,4 +1,4 @@
-"""The edits that take a hand-written Keras step through a LossScaleOptimizer."""
+"""The edits that make a hand-written Keras step use a LossScaleOptimizer."""
 
 import ast
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ _SCALE = {
                 optimizer.build({tf}.nest.flatten(sources))
             scale = optimizer.scale_loss(1.0)""",
 }
-"""By Keras' major version. An optimizer that is not built would give `tf.function` a constant."""
+"""By Keras' major version, or 0 if unknown. Unbuilt, an optimizer gives a constant scale."""
 
 _APPLY = '''
     def apply_unscaled(optimizer, pairs):
@@ -53,7 +53,7 @@ _WRAP = '''
         """The optimizer, in a LossScaleOptimizer if it trains in float16."""
         %s
 '''
-_BESIDE = '''
+_CACHED_WRAP = '''
     @{functools}.lru_cache(maxsize=None)
     def loss_scaler(optimizer):
         """What takes an optimizer's steps in float16. Its state and settings stay its own."""
@@ -67,20 +67,20 @@ def scale_loss(value: ast.expr, optimizer: str) -> list[Edit]:
 
 
 def scale_seed(gradient: ast.Call, loss: ast.expr, optimizer: str) -> list[Edit]:
-    """For a tape that may have stopped recording, so that its loss can no longer be scaled."""
+    """Scale through `output_gradients`, since the tape may have stopped recording the loss."""
     ones = spell(gradient, "tensorflow.ones_like")
     seed = f"{optimizer}.scale_loss({ones.text}({text(loss)}))"
     return [*ones.edits, *set_keyword(gradient, "output_gradients", seed)]
 
 
 def limits(clip: ast.Call) -> Iterator[ast.expr]:
-    """What has to be scaled along with the gradients that a call clips."""
+    """The threshold arguments of a clipping call, which must be scaled like the gradients."""
     for index, name in enumerate(CLIPS.get(api(clip), ()), 1):
         yield from filter(None, [argument(clip, index, name)])
 
 
 def scaled_gradient(gradient: ast.Call, optimizer: str, generation: int) -> list[Edit]:
-    """Take a tape's gradient at the loss scale, and hand it on at its true size."""
+    """Compute a tape's gradient at the loss scale, and return it unscaled."""
     assert isinstance(gradient.func, ast.Attribute)
     function = helper(gradient, _GRADIENT % _SCALE[generation])
     return [
@@ -91,7 +91,7 @@ def scaled_gradient(gradient: ast.Call, optimizer: str, generation: int) -> list
 
 
 def apply_unscaled(applier: ast.Call, optimizer: str) -> list[Edit]:
-    """For `apply_gradients(pairs)` and `apply(gradients, variables)`."""
+    """Rewrite `apply_gradients(pairs)` or `apply(gradients, variables)` to rescale first."""
     function, (first, *rest) = helper(applier, _APPLY), applier.args
     edits = [*function.edits, *replace(applier.func, function.text)]
     edits += insert_first_argument(applier, optimizer)
@@ -102,11 +102,11 @@ def apply_unscaled(applier: ast.Call, optimizer: str) -> list[Edit]:
 
 
 def wrapping_function(at: ast.AST, condition: str, is_kept: bool) -> Spelling:
-    """A function that wraps an optimizer if `condition` holds, or always if there is none.
+    """A helper that wraps an optimizer if `condition` holds, or always if that is empty.
 
-    With `is_kept` it gives the same wrapper each time, and so can be called at each step.
+    With `is_kept` the helper caches the wrapper, so it can be called at each step.
     """
     body = f"return {_NEW}"
     if condition:
         body = f"if {condition}:\n            {body}\n        return optimizer"
-    return helper(at, (_BESIDE if is_kept else _WRAP) % body)
+    return helper(at, (_CACHED_WRAP if is_kept else _WRAP) % body)

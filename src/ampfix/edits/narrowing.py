@@ -1,4 +1,4 @@
-"""The fix that the rules on float64 data share."""
+"""The cast of float64 data to float32, which several rules share."""
 
 import ast
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ def _cast(node: ast.expr, dtype: str) -> list[Edit]:
 
 
 def proposal(at: ast.AST, verdict: Verdict, at_source: Iterable[Edit]) -> Proposal:
-    """The edits `at_source` narrow the data where it is made, unless it has to be cast later."""
+    """Cast with the edits `at_source`, unless the verdict says to cast later."""
     late = [edit for node in verdict.late for edit in _cast(node, verdict.dtype)]
     fix = Fix.of(late or at_source, safe=verdict.level == "safe", changes_float32=verdict.narrows)
     severity: Severity | None = "advisable" if verdict.narrows else None

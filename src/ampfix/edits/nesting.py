@@ -1,4 +1,4 @@
-"""Wraps that begin or end at the same place."""
+"""Combines nested wraps that begin or end at the same offset."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from ampfix.sources.source import Edit
 
 
 def nested(inner_first: Iterable[Iterable[Edit]]) -> list[Edit]:
-    """Join the insertions at each offset, which a fix would take for one if their text is equal."""
+    """Join the insertions at each offset. A `Fix` would drop one of two that are equal."""
     joined: dict[tuple[str, int, int], Edit] = {}
     for edit in (edit for wrap in inner_first for edit in wrap):
         key = edit.path, edit.start, edit.end

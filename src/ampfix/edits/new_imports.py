@@ -1,4 +1,4 @@
-"""Where a new import goes: with the others, and never before the program has configured it."""
+"""Places a new import with the others, but never before the program has set its environment."""
 
 import ast
 import re
@@ -27,11 +27,11 @@ _CONFIGURED = {
     "tf_keras": ("tf_keras",),
     "torch": ("torch",),
 }
-"""The packages that read the environment when imported, each with the imports that load it."""
+"""The packages that read the environment on import, each with the imports that load it."""
 _LATE_IMPORT = re.compile(rb"[ \t]*#\s*noqa(?::\s*E402)?(?=[ \t]*\n)")
 
 
-def _source(statement: ast.stmt) -> str:
+def _imported_module(statement: ast.stmt) -> str:
     """The module that an absolute import begins with."""
     match statement:
         case ast.Import(names=[first, *_]):
@@ -42,19 +42,19 @@ def _source(statement: ast.stmt) -> str:
 
 
 def add_import(at: ast.AST, line: str, package: str) -> list[Edit]:
-    """Put an import beside the others of its package, or else in the first run that can take it."""
+    """Add an import beside others of its package, or else to the first safe import block."""
     module = module_of(at)
     body = module.tree.body
     top = next((s for s in (at, *ancestors(at)) if parent(s) is module.tree), body[0])
     earlier = body[: body.index(top)] if isinstance(top, ast.stmt) else []
     for statement in earlier:
-        if _source(statement).partition(".")[0] == package:
-            return insert_before(statement, [line + _excuse(statement)])
+        if _imported_module(statement).partition(".")[0] == package:
+            return insert_before(statement, [line + _noqa_of(statement)])
     if (first := _first_safe_place(module, earlier, package)) is None:
         return add_local_import(at, line)
-    if run := _first_run(earlier[first:]):
-        plain = [statement for statement in run if isinstance(statement, ast.Import)]
-        return insert_after((plain or run)[-1], [line + _excuse(run[-1])])
+    if imports := _first_import_block(earlier[first:]):
+        plain = [statement for statement in imports if isinstance(statement, ast.Import)]
+        return insert_after((plain or imports)[-1], [line + _noqa_of(imports[-1])])
     if first:
         return _after_or_before(earlier[:first], body[first], line)
     if earlier and ast.get_docstring(module.tree, clean=False) is not None:
@@ -62,69 +62,75 @@ def add_import(at: ast.AST, line: str, package: str) -> list[Edit]:
     return insert_before(body[0], [line, ""])
 
 
-def _excuse(neighbour: ast.stmt) -> str:
-    """The `# noqa: E402` of an import that stands below other code."""
+def _noqa_of(neighbour: ast.stmt) -> str:
+    """The `# noqa: E402` comment of a neighbouring import, if it has one."""
     found = _LATE_IMPORT.match(module_of(neighbour).source.code, end_of(neighbour))
     return found[0].decode() if found else ""
 
 
-def _first_run(statements: list[ast.stmt]) -> list[ast.stmt]:
-    run: list[ast.stmt] = []
+def _first_import_block(statements: list[ast.stmt]) -> list[ast.stmt]:
+    imports: list[ast.stmt] = []
     for statement in statements:
         if isinstance(statement, _Import):
-            run.append(statement)
-        elif run:
+            imports.append(statement)
+        elif imports:
             break
-    return run
+    return imports
 
 
-def _chooses(statement: ast.stmt) -> bool:
+def _sets_environment(statement: ast.stmt) -> bool:
+    """Whether a statement sets a variable such as `KERAS_BACKEND` or `CUDA_VISIBLE_DEVICES`."""
     return makes_choice(text(statement).encode())
 
 
 def _first_safe_place(module: Module, earlier: list[ast.stmt], package: str) -> int | None:
-    """From which of the `earlier` statements on the package may be imported; None if from none."""
+    """The index in `earlier` from which the package may be imported, or None if none is safe."""
     project = module.project
-    choosers = project.once(choosing_files) if package in _CONFIGURED else set()
-    if not (choosers := choosers and choosers & project.imports.together(module.path)):
+    setters = project.once(choosing_files) if package in _CONFIGURED else set()
+    if not (setters := setters and setters & project.imports.together(module.path)):
         return 0
     for number, statement in enumerate(earlier):
-        if any(f"{_source(statement)}.".startswith(f"{name}.") for name in _CONFIGURED[package]):
+        if any(
+            f"{_imported_module(statement)}.".startswith(f"{name}.")
+            for name in _CONFIGURED[package]
+        ):
             return number
-    users = closure([module.path], project.imports.importers) - {module.path}
-    if not all(map(_chooses_first, project.modules(sorted(choosers & users)))):
+    importers = closure([module.path], project.imports.importers) - {module.path}
+    if not all(map(_sets_environment_first, project.modules(sorted(setters & importers)))):
         return None
-    own = [statement for statement in module.tree.body if _chooses(statement)]
-    pending = choosers - users - {module.path}
+    own = [statement for statement in module.tree.body if _sets_environment(statement)]
+    pending = setters - importers - {module.path}
     for statement in (s for s in earlier if pending and isinstance(s, _Import)):
         files = [module.path for module in loaded(statement)]
         if reached := pending & closure(files, project.imports.imported):
             own.append(statement)
             pending -= reached
-    may_choose_late = any(
-        _is_deferred(other) for other in project.modules(sorted(choosers - users))
+    may_set_late = any(
+        _sets_environment_late(other) for other in project.modules(sorted(setters - importers))
     )
-    if pending or may_choose_late or not set(own) <= set(earlier):
+    if pending or may_set_late or not set(own) <= set(earlier):
         return None
     last = max((earlier.index(statement) for statement in own), default=-1)
     return last + 1
 
 
-def _is_deferred(module: Module) -> bool:
-    """Whether a file makes a choice in a function, at a time that its place does not show."""
-    return any(_chooses(s) for s in module.tree.body if isinstance(s, Def | ast.ClassDef))
+def _sets_environment_late(module: Module) -> bool:
+    """Whether a file sets the environment inside a function, so at an unknown time."""
+    return any(_sets_environment(s) for s in module.tree.body if isinstance(s, Def | ast.ClassDef))
 
 
-def _chooses_first(module: Module) -> bool:
-    """Whether a file has made its choices by the time that it imports any of the repository."""
+def _sets_environment_first(module: Module) -> bool:
+    """Whether a file sets the environment before it imports any file of the repository."""
     body = module.tree.body
-    last = max((number for number, s in enumerate(body) if _chooses(s)), default=0)
+    last = max((number for number, s in enumerate(body) if _sets_environment(s)), default=0)
     imports = (node for s in body[:last] for node in ast.walk(s) if isinstance(node, _Import))
-    return not _is_deferred(module) and not any(m for node in imports for m in loaded(node))
+    return not _sets_environment_late(module) and not any(
+        m for node in imports for m in loaded(node)
+    )
 
 
 def add_local_import(at: ast.AST, line: str) -> list[Edit]:
-    """At the head of the function or branch of `at`, but after any choice that is made there."""
+    """Import at the top of the function or branch of `at`, after any environment setting."""
     statement = statement_of(at)
     while True:
         block, above = block_of(statement), parent(statement)
@@ -141,31 +147,31 @@ def add_local_import(at: ast.AST, line: str) -> list[Edit]:
 
 
 def _after_or_before(earlier: list[ast.stmt], statement: ast.stmt, line: str) -> list[Edit]:
-    """Ahead of whatever else is put between `statement` and the one before it."""
+    """Insert a line before `statement`, and before anything else that is inserted there."""
     if not earlier:
         return insert_before(statement, [line, ""])
     last = earlier[-1]
-    return insert_after(last, [line + _excuse(last)] if isinstance(last, _Import) else ["", line])
+    return insert_after(last, [line + _noqa_of(last)] if isinstance(last, _Import) else ["", line])
 
 
 def _must_stay_ahead(statement: ast.stmt) -> bool:
-    """A docstring, a declaration, a choice, or a guard that leaves before the package is needed."""
+    """Whether it is a docstring, a declaration, an environment setting or an early exit."""
     match statement:
         case ast.Expr(ast.Constant()) | ast.Global() | ast.Nonlocal():
             return True
         case ast.If(body=[*_, ast.Return() | ast.Raise()]):
             return True
-    return _chooses(statement)
+    return _sets_environment(statement)
 
 
 def add_imported_name(statement: ast.ImportFrom, name: str) -> list[Edit]:
-    """Take one more name from a module, in the statement that takes the others if it can."""
+    """Add a name to a `from` import, or add a new statement beside a star import."""
     if statement.names[0].name == "*":
         dotted = "." * statement.level + (statement.module or "")
         return insert_before(statement, [f"from {dotted} import {name}"])
 
     def order(name: str) -> tuple[bool, bool, str]:
-        """isort's: constants, classes, and the rest."""
+        """isort's order: constants, classes, and then the rest."""
         return not name.isupper(), not name[0].isupper(), name.lower()
 
     later = [alias for alias in statement.names if order(alias.name) > order(name)]

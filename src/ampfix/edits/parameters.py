@@ -1,4 +1,4 @@
-"""Handing one more value to a function."""
+"""Adds a parameter to a function, and an argument to its calls."""
 
 import ast
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ def can_take_more(function: ast.AST | None) -> bool:
 
 
 def hand_over(function: Def, name: str, value: str) -> Iterator[Edit]:
-    """Give a function a further parameter, and have each of its callers pass `value` for it."""
+    """Add the parameter `name`, and make every caller pass `value` for it."""
     signature = function.args
     defaults = [*signature.defaults, *filter(None, signature.kw_defaults)]
     if parts := [*parameters(function), *signature.kwonlyargs, *defaults]:

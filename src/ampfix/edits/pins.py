@@ -1,4 +1,4 @@
-"""The edits that keep one Keras layer out of half precision."""
+"""The edits that keep one layer in float32."""
 
 import ast
 from collections.abc import Sequence
@@ -16,10 +16,10 @@ from ampfix.edits.spelling import Spelling, fresh_name, quoted, spell
 from ampfix.sources.source import Edit
 
 
-def pin_layer(end: ProducerLayer) -> list[Edit]:
-    call = end.constructor
+def pin_layer(producer: ProducerLayer) -> list[Edit]:
+    call = producer.constructor
     assert call
-    opened = [edit for found in lacking_dtype(end) for edit in _forward_keywords(*found)]
+    opened = [edit for found in lacking_dtype(producer) for edit in _forward_keywords(*found)]
     if (setter := other_precision(call)) is None:
         return [*opened, *set_keyword(call, "dtype", quoted(call, "float32"))]
     # Another program runs the same layer in float64, and must go on doing so.
@@ -84,11 +84,11 @@ _KERAS_PIN = '''
 
 
 def keep_in_float32(at: ast.AST) -> Spelling:
-    """A function that pins a torch layer which the user's code does not call itself."""
+    """A helper that keeps a torch layer in float32, when a library's code calls it."""
     return helper(at, _TORCH_PIN)
 
 
 def pin_keras_kind(at: ast.AST, kind: str, why: str) -> Spelling:
-    """A function that pins the Keras layers of one class, for those that a factory makes."""
+    """A helper that keeps Keras layers of one class in float32, when a factory creates them."""
     template = _KERAS_PIN.replace("NAME", kind.lower())
     return helper(at, template, kind=kind, why=why, name=quoted(at, kind))

@@ -1,4 +1,4 @@
-"""Edits with which a Keras model's files are the same whatever its policy."""
+"""Edits that keep a Keras model's saved files the same under any policy."""
 
 import ast
 
@@ -96,7 +96,7 @@ _WITH_POLICY = '''
 
 
 def _setting(at: ast.AST, policy: str) -> Spelling:
-    """The statement that gives `layer` a policy."""
+    """The statement that sets the policy of `layer`."""
     if keras_generation(at).number == 3:
         return Spelling(f"layer.dtype_policy = {policy}")
     function = helper(at, _SET_POLICY)
@@ -104,7 +104,7 @@ def _setting(at: ast.AST, policy: str) -> Spelling:
 
 
 def as_float32(at: ast.AST) -> Spelling:
-    """A context manager, within which a model has float32 layers and its own optimizer."""
+    """A context manager in which a model has float32 layers and its unwrapped optimizer."""
     first, second = _setting(at, quoted(at, "float32")), _setting(at, "policy")
     manager = helper(at, _AS_FLOAT32, to_float32=first.text, to_policy=second.text)
     return Spelling(manager.text, (*first.edits, *manager.edits))
@@ -117,8 +117,12 @@ def saving_float32(callback: ast.Call) -> list[Edit]:
 
 
 def with_policy(loader: ast.Call, is_backbone: bool) -> list[Edit]:
-    """For Keras 3. The weights that Keras 2 has built in float32 are never cast."""
-    consumer = helper(loader, _TAKE_POLICY)
-    function = helper(loader, _WITH_POLICY, take_policy=consumer.text)
+    """Give a loaded model the global policy. Keras 2 never casts its weights, so needs 3."""
+    take_policy = helper(loader, _TAKE_POLICY)
+    function = helper(loader, _WITH_POLICY, take_policy=take_policy.text)
     closing = ", is_backbone=True)" if is_backbone else ")"
-    return [*consumer.edits, *function.edits, *wrap(loader, f"{function.text}(lambda: ", closing)]
+    return [
+        *take_policy.edits,
+        *function.edits,
+        *wrap(loader, f"{function.text}(lambda: ", closing),
+    ]

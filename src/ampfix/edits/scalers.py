@@ -1,4 +1,4 @@
-"""The edits that take a PyTorch training step through a GradScaler."""
+"""The edits that make a PyTorch training step use a GradScaler."""
 
 import ast
 
@@ -26,7 +26,7 @@ _LOAD_STATE = '''
 
 
 def scale(backward: ast.Call, scaler: str) -> list[Edit]:
-    """`scaler.scale(loss).backward()`."""
+    """Rewrite `loss.backward()` as `scaler.scale(loss).backward()`."""
     assert isinstance(backward.func, ast.Attribute)
     loss = backward.func.value
     if start_of(loss) > start_of(backward):
@@ -37,7 +37,7 @@ def scale(backward: ast.Call, scaler: str) -> list[Edit]:
 def unscale(
     before: ast.stmt, scaler: str, optimizer: ast.expr, loop: ast.For | None = None
 ) -> list[Edit]:
-    """`loop` is the one in which `optimizer` stands for each of several."""
+    """Insert `unscale_`. If `optimizer` is the variable of `loop`, that loop is repeated."""
     lines = [f"{scaler}.unscale_({text(optimizer)})"]
     if loop:
         lines = [f"for {text(loop.target)} in {text(loop.iter)}:", indent_step(loop) + lines[0]]
@@ -49,7 +49,7 @@ def step(call: ast.Call, scaler: str, optimizer: ast.expr) -> list[Edit]:
 
 
 def load_without_scaler(call: ast.Call, accelerator: ast.expr) -> list[Edit]:
-    """For Accelerate's `load_state`."""
+    """Let Accelerate's `load_state` read a checkpoint that has no scaler."""
     function = helper(call, _LOAD_STATE)
     renamed = replace(call.func, function.text)
     return [*function.edits, *renamed, *insert_first_argument(call, text(accelerator))]

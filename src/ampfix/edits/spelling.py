@@ -1,4 +1,4 @@
-"""Writing new code in a file's own import names and quotes."""
+"""Writes new code with a file's own import names and quotes."""
 
 import ast
 import builtins
@@ -71,7 +71,7 @@ def spell(at: ast.AST, dotted: str) -> Spelling:
 
 
 def imported(at: ast.AST, package: str, rest: str) -> Spelling:
-    """A name within a package, by way of a new import."""
+    """A name within a package, with a new import of that package."""
     name = _ALIASES.get(package, package)
     bindings = scope_of(at).owner(name).bindings.get(name, ())
     exported = overwritten_by_star(module_of(at), name)
@@ -79,7 +79,7 @@ def imported(at: ast.AST, package: str, rest: str) -> Spelling:
         not bindings and is_starred_in(module_of(at), name)
     ):
         name, bindings = fresh_name(at, name), ()
-    # Where the file keeps its own import of the package from running, so does the new one.
+    # If the file imports the package only conditionally, the new import is local too.
     is_guarded = any(
         scope_of(b).parent or parent(statement_of(b)) is not module_of(at).tree for b in bindings
     )
@@ -96,14 +96,14 @@ def _is_import_of(package: str, binding: ast.AST) -> bool:
 
 
 def _is_read_in_function(at: ast.AST, name: str) -> bool:
-    """A local import makes the name local, also for the code that runs before it."""
+    """Whether the function reads `name` before `at`, which a local import would break."""
     function = function_of(at)
     reads = (read for read in module_of(at).names.get(name, ()) if function_of(read) is function)
     return function is not None and any(position(read) < position(at) for read in reads)
 
 
 def with_builtins(at: ast.AST, code: str) -> Spelling:
-    """New code whose built-ins are Python's own at `at`, even if the file has taken their names."""
+    """Rewrite new code to use `builtins.name` for each built-in that is shadowed at `at`."""
     rows = [bytearray(row) for row in code.encode().split(b"\n")]
     edits: tuple[Edit, ...] = ()
     found = (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name))
@@ -157,6 +157,6 @@ def rename(node: ast.expr, new_names: Mapping[str, str]) -> list[Edit]:
         return [splice(node, end - len(node.attr.encode()), end, new_names[node.attr])]
     if isinstance(node, ast.Constant):
         return replace(node, quoted(node, new_names[str(node.value)]))
-    home, _, old = library_names(node)[0].rpartition(".")
-    new = spell(node, f"{home}.{new_names[old]}")
+    package, _, old = library_names(node)[0].rpartition(".")
+    new = spell(node, f"{package}.{new_names[old]}")
     return [*replace(node, new.text), *new.edits]

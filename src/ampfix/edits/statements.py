@@ -1,4 +1,4 @@
-"""Adding, moving and indenting statements, in the indentation of their neighbours."""
+"""Adds, moves and indents statements, with the indentation of their neighbours."""
 
 import ast
 import re
@@ -31,13 +31,13 @@ def _line_end(statement: ast.stmt) -> int:
     return len(_code(statement)) if end < 0 else end
 
 
-def _lead(statement: ast.stmt) -> bytes:
+def _line_prefix(statement: ast.stmt) -> bytes:
     offset = _first_offset(statement)
     return _code(statement)[_line_start(statement, offset) : offset]
 
 
 def begins_line(statement: ast.stmt) -> bool:
-    return not _lead(statement).strip()
+    return not _line_prefix(statement).strip()
 
 
 def _ends_line(statement: ast.stmt) -> bool:
@@ -46,7 +46,7 @@ def _ends_line(statement: ast.stmt) -> bool:
 
 
 def indentation(statement: ast.stmt) -> str:
-    lead = _lead(statement)
+    lead = _line_prefix(statement)
     return lead[: len(lead) - len(lead.lstrip())].decode()
 
 
@@ -70,7 +70,7 @@ def _with_comments(statement: ast.stmt) -> int:
         above = _line_start(statement, start - 1)
         line = source.code[above:start]
         same_cell = source.cell_at(above) == source.cell_at(start)
-        aligned = line.startswith(_lead(statement) + b"#")
+        aligned = line.startswith(_line_prefix(statement) + b"#")
         if above < floor or not (_OWN_COMMENT.match(line) and same_cell and aligned):
             break
         start = above
@@ -84,7 +84,7 @@ def _inline(lines: Sequence[str]) -> str:
 
 
 def insert_before(statement: ast.stmt, lines: Sequence[str]) -> list[Edit]:
-    """Above a statement and its comments."""
+    """Insert lines above a statement and its comments."""
     if not begins_line(statement):
         return [splice(statement, start_of(statement), start_of(statement), f"{_inline(lines)}; ")]
     at, indent = _with_comments(statement), indentation(statement)
@@ -108,11 +108,11 @@ def first_in_body(function: Def) -> ast.stmt | None:
 
 
 def prepend_to_body(function: Def, lines: Sequence[str]) -> list[Edit]:
-    """Before the first statement of a function that does any work."""
+    """Insert lines before `first_in_body`."""
     first = first_in_body(function)
     if first is function.body[0] and not begins_line(first):
         start = start_of(first)
-        gap = len(_lead(first)) - len(_lead(first).rstrip())
+        gap = len(_line_prefix(first)) - len(_line_prefix(first).rstrip())
         indent = f"\n{indentation(function)}{indent_step(function)}"
         return [splice(first, start - gap, start, "".join(indent + line for line in [*lines, ""]))]
     return insert_before(first, lines) if first else insert_after(function.body[-1], lines)
@@ -138,7 +138,7 @@ def _require_own_lines(statements: Sequence[ast.stmt]) -> None:
 
 
 def lines_of(statement: ast.stmt) -> list[str]:
-    """A statement with its comments, less its indentation."""
+    """The lines of a statement and its comments, without their indentation."""
     _require_own_lines([statement])
     if _in_strings([statement]):
         raise EditError("the statement holds a string of several lines")
@@ -147,7 +147,7 @@ def lines_of(statement: ast.stmt) -> list[str]:
 
 
 def remove(statements: Sequence[ast.stmt]) -> list[Edit]:
-    """Take statements out, with their comments. A block that would be empty gets `pass`."""
+    """Remove statements and their comments. A block that would be empty gets `pass`."""
     edits = []
     for statement in statements:
         _require_own_lines([statement])
@@ -175,7 +175,7 @@ def move(
 
 
 def enclose(statements: Sequence[ast.stmt], header: str) -> list[Edit]:
-    """Indent neighbouring statements under a line such as `with ...:`."""
+    """Indent consecutive statements under a line such as `with ...:`."""
     _require_own_lines(statements)
     first, source = statements[0], module_of(statements[0]).source
     start, end = _with_comments(first), _line_end(statements[-1])

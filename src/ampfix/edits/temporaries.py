@@ -1,4 +1,4 @@
-"""Giving part of a statement a name on a line of its own."""
+"""Extracts part of a statement into a variable, and removes such a variable."""
 
 import ast
 from collections.abc import Collection
@@ -23,14 +23,14 @@ _CONDITIONAL = ast.IfExp | ast.BoolOp | ast.Lambda | Comprehension
 
 
 def always_runs(node: ast.AST) -> bool:
-    """Whether `node` runs exactly once each time that its one-line statement does."""
+    """Whether `node` is evaluated exactly once each time that its simple statement runs."""
     statement = statement_of(node)
     between = (above for above in ancestors(node) if contains(statement, above))
     return isinstance(statement, Simple) and not any(isinstance(n, _CONDITIONAL) for n in between)
 
 
 def can_lift(node: ast.AST, harmless: Collection[ast.AST] = ()) -> bool:
-    """Whether running `node` first changes nothing: no call but the `harmless` comes before it."""
+    """Whether `node` can be evaluated first: no call precedes it, except the `harmless` ones."""
     return always_runs(node) and not any(
         isinstance(other, ast.Call | ast.NamedExpr)
         and other not in harmless
@@ -54,7 +54,7 @@ def lift(node: ast.AST, name: str) -> list[Edit]:
 
 
 def unname(value: ast.expr, instead: tuple[str, ast.expr] | None = None) -> list[Edit]:
-    """Drop the assignment of `value`, or make it that of a part of `value` to another name."""
+    """Remove the assignment of `value`. With `instead`, assign that part to that name."""
     statement = statement_of(value)
     assert isinstance(statement, ast.Assign)
     if instead:
@@ -63,7 +63,7 @@ def unname(value: ast.expr, instead: tuple[str, ast.expr] | None = None) -> list
 
 
 def drop(statement: ast.stmt) -> list[Edit]:
-    """Take a statement out, but not the comments round it."""
+    """Remove a statement, and keep the comments around it."""
     code, start, end = module_of(statement).source.code, start_of(statement), end_of(statement)
     line_start, line_end = code.rfind(b"\n", 0, start) + 1, code.find(b"\n", end)
     rest = code[end:line_end].lstrip()

@@ -1,4 +1,4 @@
-"""What a name would mean at run time, if an edit wrote it at some place."""
+"""What a name would refer to at run time, if an edit wrote it at a given place."""
 
 import ast
 import sys
@@ -37,8 +37,8 @@ _REDEFINED_BY_LIBRARIES = words("abs all any bool complex float int max min pow 
 
 
 def meaning(at: ast.AST, name: str) -> Values:
-    """Nothing if the name may be unbound there."""
-    # What is written for the head of a function goes after its imports.
+    """The values that `name` may have at `at`. Empty if it may be unbound there."""
+    # Code for the start of a function is inserted after its imports.
     if isinstance(function := parent(at), Def) and at is function.body[0]:
         at = first_in_body(function) or at
     module, owner = module_of(at), scope_of(at).owner(name)
@@ -58,11 +58,11 @@ def meaning(at: ast.AST, name: str) -> Values:
 
 
 def _is_imported(at: ast.AST, name: str, owner: Scope) -> bool:
-    """Whether every way to `at` binds the name. Only an import can be shown not to."""
+    """Whether the name is bound on every path to `at`. Only imports are checked."""
     bindings = [b for b in owner.bindings[name] if exists_at_run_time(b) and not _is_placeholder(b)]
     if not all(isinstance(binding, ast.alias) for binding in bindings):
         return True
-    # In the owner's own code, this is `at`; or else the definition that `at` is a part of.
+    # This is `at` in the owner's own code, or else the definition that contains `at`.
     place = next(n for n in (at, *ancestors(at)) if scope_of(n).running is owner.running)
     earlier = list(statements_before(place))
     if place is not at:
@@ -75,7 +75,7 @@ def _is_placeholder(binding: ast.AST) -> bool:
 
 
 def _before_any_use(definition: ast.stmt) -> Iterator[ast.stmt]:
-    """The statements that follow a definition, up to one that may run it."""
+    """The statements after a definition, up to the first that may call it."""
     block, defined = block_of(definition), {getattr(definition, "name", "")}
     for statement in block[block.index(definition) + 1 :]:
         if isinstance(statement, Def | ast.ClassDef):
@@ -87,8 +87,8 @@ def _before_any_use(definition: ast.stmt) -> Iterator[ast.stmt]:
 
 def _binds(statement: ast.stmt, bindings: list[ast.AST]) -> bool:
     def all_do(*blocks: list[ast.stmt]) -> bool:
-        ways = [block for block in blocks if not (block and isinstance(block[-1], ast.Raise))]
-        return bool(ways) and all(any(_binds(s, bindings) for s in block) for block in ways)
+        paths = [block for block in blocks if not (block and isinstance(block[-1], ast.Raise))]
+        return bool(paths) and all(any(_binds(s, bindings) for s in block) for block in paths)
 
     match statement:
         case ast.Import(names=aliases) | ast.ImportFrom(names=aliases):
@@ -98,13 +98,13 @@ def _binds(statement: ast.stmt, bindings: list[ast.AST]) -> bool:
         case ast.With(body=body):
             return all_do(body)
         case ast.Try(body=body, handlers=handlers):
-            # An optional library is there if its tensors are, unless another import fails first.
+            # If a library's tensors exist, so does the library, unless an earlier import failed.
             return all_do(body[:1]) or all_do(body, *(handler.body for handler in handlers))
     return False
 
 
 def _is_relied_on(at: ast.AST, name: str) -> bool:
-    """Whether the code reads the name already, whenever it runs `at`."""
+    """Whether the existing code always reads the name when it executes `at`."""
     own = statement_of(at)
     around = {own, *statements_before(at), *enclosing(own)}
     return any(
@@ -116,7 +116,7 @@ def _is_relied_on(at: ast.AST, name: str) -> bool:
 
 
 def _is_evaluated(read: ast.Name) -> bool:
-    """Whether a read needs a module: `torch.x`, and not in an annotation."""
+    """Whether a read needs the module at run time: `torch.x` outside an annotation."""
     hints = (
         getattr(a, field, None) for a in ancestors(read) for field in ("annotation", "returns")
     )
@@ -148,13 +148,13 @@ def is_starred_in(module: Module, name: str) -> bool:
 
 
 def is_builtin(at: ast.AST, name: str) -> bool:
-    """Whether `name`, written at `at`, would mean Python's own."""
+    """Whether `name`, written at `at`, would refer to Python's built-in."""
     is_bound = name in scope_of(at).owner(name).bindings
     return not is_bound and not is_starred_in(module_of(at), name)
 
 
 def overwritten_by_star(module: Module, name: str) -> Iterator[ast.AST]:
-    """The bindings in other files that a new global would replace, by way of a star import."""
+    """The bindings in other files that a new global would replace through a star import."""
     project, imports = module.project, module.project.imports
     users = closure([module.path], imports.importers) if imports.star_importers else set()
     for other in project.modules(sorted(users & imports.star_importers - {module.path})):

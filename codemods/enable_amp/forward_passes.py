@@ -1,4 +1,4 @@
-"""The statements that compute a loss, and the runs of them that belong under autocast."""
+"""Finds the statements that compute a loss, and groups them into regions for autocast."""
 
 import ast
 from collections.abc import Iterator
@@ -27,28 +27,28 @@ from ampfix.analysis.tensors.torch.operations import is_forward
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.origins import api
-from ampfix.codemods.enable_amp.entry_points import modules_with
-from ampfix.codemods.enable_amp.networks import (
-    acts,
-    fill,
+from ampfix.codemods.enable_amp.call_kinds import (
+    container_add,
+    has_side_effects,
     leaves_torch,
     only_computes,
     runs_network,
 )
+from ampfix.codemods.enable_amp.entry_points import modules_with
 
 Block = tuple[ast.stmt, ...]
 
 
 @dataclass(slots=True)
 class Forward:
-    """What leads up to the backward passes of one training."""
+    """The forward pass of one training loop."""
 
     regions: list[Block] = field(default_factory=list)
     inline: list[ast.Call] = field(default_factory=list)
-    """The backward passes that hold their own forward pass, as `loss(model(x)).backward()`."""
+    """The backward calls that contain their forward pass, as `loss(model(x)).backward()` does."""
     feeding: list[ast.stmt] = field(default_factory=list)
     """Every simple statement that the loss depends on."""
-    unseen: list[ast.Call] = field(default_factory=list)
+    unresolved: list[ast.Call] = field(default_factory=list)
     """The backward passes whose forward pass was not found."""
 
     @property
@@ -57,7 +57,7 @@ class Forward:
         return wrapped + [loss for call in self.inline if (loss := steps.loss_of(call))]
 
 
-def place_of(node: ast.AST | None) -> str:
+def _variable_of(node: ast.AST | None) -> str:
     """The variable, or attribute of `self`, that `x`, `x[0]`, `x.y` or `self.x[0]` belongs to."""
     while isinstance(node, ast.Subscript | ast.Attribute):
         if isinstance(node, ast.Attribute) and last_name(node.value) == "self":
@@ -68,17 +68,19 @@ def place_of(node: ast.AST | None) -> str:
 
 def reads(node: ast.AST) -> set[str]:
     places = (n for n in walk_running(node) if isinstance(n, ast.Name | ast.Attribute))
-    return {place_of(n) for n in places if isinstance(n.ctx, ast.Load) and not call_of(n)} - {""}
+    return {_variable_of(n) for n in places if isinstance(n.ctx, ast.Load) and not call_of(n)} - {
+        ""
+    }
 
 
 def _stores(node: ast.AST) -> set[str]:
     stores = (n for n in walk_running(node) if is_store(n))
-    fills = (calls.receiver(call) for call in map(fill, walk_running(node)) if call)
-    return set(map(place_of, (*stores, *fills))) - {""}
+    fills = (calls.receiver(call) for call in map(container_add, walk_running(node)) if call)
+    return set(map(_variable_of, (*stores, *fills))) - {""}
 
 
 def _writes(statement: ast.stmt) -> set[str]:
-    """With the attributes that a method of the same object sets."""
+    """The variables that a statement stores, and the attributes set by its calls on `self`."""
     own = (call for call in own_calls(statement) if last_name(calls.receiver(call)) == "self")
     methods = (frame.function for call in own for frame in calls.targets(call))
     inner = (name for m in methods if not is_forward(m) for name in _stores(m))
@@ -88,23 +90,25 @@ def _writes(statement: ast.stmt) -> set[str]:
 def _blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
     """The bodies of a compound statement, unless its own header applies a network."""
     header = getattr(statement, "iter", None) or getattr(statement, "test", None)
-    if header and runs_network(header) and not acts(statement):
+    if header and runs_network(header) and not has_side_effects(statement):
         return []
     clauses = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
     names = ("body", "orelse", "finalbody")
     return [block for c in clauses for name in names if (block := getattr(c, name, None))]
 
 
-def leaves(statement: ast.stmt) -> Iterator[ast.stmt]:
+def _simple_statements(statement: ast.stmt) -> Iterator[ast.stmt]:
     """The simple statements in a statement."""
     if not isinstance(statement, Def | ast.ClassDef):
         blocks = _blocks(statement)
-        yield from (leaf for block in blocks for inner in block for leaf in leaves(inner))
+        yield from (
+            leaf for block in blocks for inner in block for leaf in _simple_statements(inner)
+        )
         yield from () if blocks else [statement]
 
 
 class _Slice:
-    """Walks back from a loss, along what a gradient can pass through."""
+    """A backward slice from a loss, along the data flow that carries gradients."""
 
     def __init__(self) -> None:
         self.feeding: dict[ast.stmt, None] = {}
@@ -120,7 +124,7 @@ class _Slice:
         return is_new
 
     def _scan(self, block: list[ast.stmt], needed: set[str], returns: bool = False) -> set[str]:
-        """Collect what feeds `needed`, and say what is needed ahead of the block."""
+        """Collect the statements that define the `needed` variables; return those needed before."""
         for statement in reversed(block):
             if isinstance(statement, Def | ast.ClassDef):
                 continue
@@ -132,21 +136,21 @@ class _Slice:
                 if isinstance(statement, ast.For) and needed & _stores(statement.target):
                     needed |= reads(statement.iter)
             elif (returns and isinstance(statement, ast.Return)) or needed & _writes(statement):
-                inputs = self._take(statement, needed)
+                inputs = self._add(statement, needed)
                 targets = statement.targets if isinstance(statement, ast.Assign) else []
                 if targets and all(isinstance(t, ast.Name | ast.Tuple) for t in targets):
                     needed = needed - _stores(statement)
                 needed = needed | inputs
         return needed
 
-    def _take(self, statement: ast.stmt, needed: set[str]) -> set[str]:
-        """Add a statement, or what feeds it in the function that it calls. Gives its inputs."""
+    def _add(self, statement: ast.stmt, needed: set[str]) -> set[str]:
+        """Add a statement, or the slice of the function that it calls, and return its inputs."""
         value = getattr(statement, "value", None)
         if isinstance(value, ast.Call) and (
             last_name(value.func) in ("item", "sample") or leaves_torch(value)
         ):
             return set()
-        if not acts(statement):
+        if not has_side_effects(statement):
             self.feeding[statement] = None
             return reads(statement)
         attributes = {name for name in needed if "." in name}
@@ -158,7 +162,7 @@ class _Slice:
         return set()
 
     def trace(self, start: ast.stmt, needed: set[str]) -> None:
-        """Through the same turn of the loop round `start`, and then through its callers."""
+        """Slice back from `start` through one iteration of its loop, then through the callers."""
         if not self._is_new(start, needed):
             return
         for above in (start, *enclosing(start)):
@@ -186,7 +190,7 @@ class _Slice:
                 self.trace(statement_of(frame.call), outer)
 
     def trace_collected(self, loss: ast.expr) -> None:
-        """To wherever the attributes and global lists that the loss reads are filled."""
+        """Slice back from each `append` to an attribute or a list that the loss reads."""
         nodes = [node for code in (loss, *self.feeding) for node in walk_running(code)]
         loops = (
             above for s in self.feeding for above in enclosing(s) if isinstance(above, ast.For)
@@ -200,24 +204,25 @@ class _Slice:
                 places += reads_in(scope_of(node).owner(node.id), node.id)
             for place in places:
                 statement = statement_of(place)
-                if (call := fill(statement)) and calls.receiver(call) is place:
-                    self.trace(statement, self._take(statement, set()))
+                if (call := container_add(statement)) and calls.receiver(call) is place:
+                    self.trace(statement, self._add(statement, set()))
 
 
 def _may_join(statement: ast.stmt, feeding: list[ast.stmt], written: set[str]) -> bool:
-    """Whether a statement may stand in a region that has computed `written`."""
-    if isinstance(statement, Def | ast.ClassDef) or acts(statement):
+    """Whether a statement may be added to a region that has assigned the `written` variables."""
+    if isinstance(statement, Def | ast.ClassDef) or has_side_effects(statement):
         return False
     if _blocks(statement):
         inner = written | _stores(statement)
         fits = (
-            _may_join(s, feeding, inner) or (fill(s) and s in feeding) for s in leaves(statement)
+            _may_join(s, feeding, inner) or (container_add(s) and s in feeding)
+            for s in _simple_statements(statement)
         )
         return all(fits) and not has_jump([statement])
     if statement in feeding and runs_network(statement):
         return True
     names = map(api, own_calls(statement))
-    if fill(statement) or any(
+    if container_add(statement) or any(
         name.startswith(("torch.distributions.", "numpy.")) for name in names
     ):
         return False
@@ -228,26 +233,28 @@ def _may_join(statement: ast.stmt, feeding: list[ast.stmt], written: set[str]) -
 
 
 def _regions(block: list[ast.stmt], feeding: list[ast.stmt]) -> Iterator[Block]:
-    """Each runs from a network to the last statement that feeds the loss, if nothing intervenes."""
-    run: list[ast.stmt] = []
+    """The unbroken sequences from a network call to the last statement that feeds the loss."""
+    region: list[ast.stmt] = []
     length = 0
     source = module_of(block[0]).source
-    holders = {node for statement in feeding for node in (statement, *ancestors(statement))}
-    held = [number for number, statement in enumerate(block) if statement in holders]
+    containing = {node for statement in feeding for node in (statement, *ancestors(statement))}
+    held = [number for number, statement in enumerate(block) if statement in containing]
     for statement in block[held[0] : held[-1] + 1] if held else ():
-        fed = [leaf for leaf in leaves(statement) if leaf in feeding]
-        joins = (run or fed) and _may_join(statement, feeding, {n for s in run for n in _stores(s)})
-        cells = {source.cell_at(source.offset(s.lineno, 0)) for s in (*run[:1], statement)}
-        if run and (not joins or len(cells) > 1):
-            yield tuple(run[:length])
-            run = []
-        if joins and (run or any(map(runs_network, fed))):
-            run.append(statement)
-            length = len(run) if fed else length
+        fed = [leaf for leaf in _simple_statements(statement) if leaf in feeding]
+        joins = (region or fed) and _may_join(
+            statement, feeding, {n for s in region for n in _stores(s)}
+        )
+        cells = {source.cell_at(source.offset(s.lineno, 0)) for s in (*region[:1], statement)}
+        if region and (not joins or len(cells) > 1):
+            yield tuple(region[:length])
+            region = []
+        if joins and (region or any(map(runs_network, fed))):
+            region.append(statement)
+            length = len(region) if fed else length
         elif fed:
             yield from (r for inner in _blocks(statement) for r in _regions(inner, feeding))
-    if run:
-        yield tuple(run[:length])
+    if region:
+        yield tuple(region[:length])
 
 
 def forward_of(training: steps.Training) -> Forward:
@@ -261,9 +268,9 @@ def forward_of(training: steps.Training) -> Forward:
             walk.trace(statement_of(backward), reads(loss))
             if not walk.has_network:
                 walk.trace_collected(loss)
-        forward.unseen += [] if walk.has_network else [backward]
+        forward.unresolved += [] if walk.has_network else [backward]
         forward.feeding += (s for s in in_order(walk.feeding) if s not in forward.feeding)
-    for home in dict.fromkeys(function_of(s) or module_of(s).tree for s in forward.feeding):
-        if isinstance(home.body, list):
-            forward.regions += _regions(home.body, forward.feeding)
+    for scope in dict.fromkeys(function_of(s) or module_of(s).tree for s in forward.feeding):
+        if isinstance(scope.body, list):
+            forward.regions += _regions(scope.body, forward.feeding)
     return forward

@@ -1,4 +1,4 @@
-"""Loops that have an autocast or a scaler already, and what their user has to do."""
+"""The outcome for a loop that already uses autocast or a scaler."""
 
 import ast
 from collections.abc import Iterator
@@ -23,7 +23,12 @@ from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.call_graph import reachable_calls
 from ampfix.analysis.values.calls import callers, targets
 from ampfix.analysis.values.origins import api, constant, origin
-from ampfix.codemods.enable_amp import forwards, switches
+from ampfix.codemods.enable_amp import forward_passes
+from ampfix.codemods.enable_amp.existing_switches import (
+    ABOUT_PRECISION,
+    instruction_for,
+    turn_on,
+)
 from ampfix.codemods.enable_amp.outcomes import (
     Outcome,
     already_on,
@@ -31,20 +36,19 @@ from ampfix.codemods.enable_amp.outcomes import (
     refused,
     switched_on,
 )
-from ampfix.codemods.enable_amp.own_switches import turned_on
 from ampfix.rule import Fix
 from ampfix.sources.source import Edit
 
 
 def _autocasts(node: ast.AST) -> Iterator[ast.Call]:
-    """The calls that make the context managers and decorators of a statement, if autocast."""
+    """The autocast calls among a statement's context managers and decorators."""
     items = [item.context_expr for item in getattr(node, "items", ())]
     for given in (*items, *getattr(node, "decorator_list", ())):
-        made = [
+        constructors = [
             v.node for v in origin(given) if isinstance(v, AllocationSite) and "autocast" in v.api
         ]
-        for call in made or [given]:
-            named = made or "autocast" in last_name(getattr(call, "func", None))
+        for call in constructors or [given]:
+            named = constructors or "autocast" in last_name(getattr(call, "func", None))
             if named and isinstance(call, ast.Call) and literal(_switch_of(call)) is not False:
                 yield call
 
@@ -61,13 +65,13 @@ def _dtypes_of(autocast: ast.Call) -> set[str]:
     return {"float16" if on_cuda else ""}
 
 
-def own_amp(training: Training, forward: forwards.Forward) -> ast.Call | None:
-    """The autocast, or else the scaling, that the loop already has."""
+def existing_amp_call(training: Training, forward: forward_passes.Forward) -> ast.Call | None:
+    """The autocast call, or else the loss scaling call, that the loop already has."""
     around: list[ast.AST] = []
     for backward in training.backwards:
         function = function_of(backward)
-        sites = [frame.call for frame in callers(function) if frame.call] if function else []
-        around += (up for node in (backward, *sites) for up in enclosing(node))
+        call_sites = [frame.call for frame in callers(function) if frame.call] if function else []
+        around += (up for node in (backward, *call_sites) for up in enclosing(node))
         around += [function] if function else []
     code = (*forward.feeding, *forward.code)
     around += (up for node in code for up in enclosing(node))
@@ -75,17 +79,19 @@ def own_amp(training: Training, forward: forwards.Forward) -> ast.Call | None:
     around += (inner for node in (*code, *dict.fromkeys(entered)) for inner in walk_running(node))
     blocks = (node for node in around if isinstance(node, ast.With | Def))
     losses = (loss for call in training.backwards if (loss := steps.loss_of(call)))
-    made = (v.node for loss in losses for v in origin(loss) if isinstance(v, AllocationSite))
+    loss_sources = (
+        v.node for loss in losses for v in origin(loss) if isinstance(v, AllocationSite)
+    )
     scalings = (
         node
-        for node in made
+        for node in loss_sources
         if isinstance(node, ast.Call) and last_name(node.func) in ("scale", "scale_loss")
     )
     return next((call for block in blocks for call in _autocasts(block)), next(scalings, None))
 
 
 def _in_precision(autocast: ast.Call, precision: str) -> list[Edit]:
-    """With no dtype, autocast takes float16 on CUDA and bfloat16 on a CPU."""
+    """Set an autocast's dtype. By default it is float16 on CUDA and bfloat16 on a CPU."""
     dtypes, given = _dtypes_of(autocast), argument(autocast, 1, "dtype")
     if not api(autocast).startswith("torch.") or precision in dtypes or (given and "" in dtypes):
         return []
@@ -95,22 +101,24 @@ def _in_precision(autocast: ast.Call, precision: str) -> list[Edit]:
     return [*dtype.edits, *edits.set_keyword(autocast, "dtype", dtype.text)]
 
 
-def outcome_with(at: ast.Call, own: ast.Call, precision: str) -> Outcome:
-    is_scaling = last_name(own.func).startswith("scale")
-    tests = (test.test for test, is_taken in branches_to(own) if is_taken)
-    guards = [test for test in tests if switches.ABOUT_PRECISION.search(text(test))]
-    for switch in (None if is_scaling else _switch_of(own), *guards):
-        if switch and (instruction := switches.instruction_for(switch)):
-            if not is_scaling and (changes := turned_on(switch)):
-                fix = Fix.of(changes, _in_precision(own, precision), changes_float32=True)
+def outcome_with(at: ast.Call, existing: ast.Call, precision: str) -> Outcome:
+    is_scaling = last_name(existing.func).startswith("scale")
+    tests = (test.test for test, is_taken in branches_to(existing) if is_taken)
+    guards = [test for test in tests if ABOUT_PRECISION.search(text(test))]
+    for switch in (None if is_scaling else _switch_of(existing), *guards):
+        if switch and (instruction := instruction_for(switch)):
+            if not is_scaling and (changes := turn_on(switch)):
+                fix = Fix.of(changes, _in_precision(existing, precision), changes_float32=True)
                 return switched_on(at, switch, fix)
-            other = _dtypes_of(own).isdisjoint({precision, ""})
+            other = _dtypes_of(existing).isdisjoint({precision, ""})
             change = f", and give its autocast `dtype=torch.{precision}`" * other
-            return needs_flag(at, instruction + change, own)
+            return needs_flag(at, instruction + change, existing)
     if is_scaling:
-        return refused(at, f"it scales its own loss ({cite(own)}); put autocast round its forward")
-    if _dtypes_of(own).isdisjoint({precision, ""}):
         return refused(
-            at, f"its autocast ({cite(own)}) has another type; make it torch.{precision}"
+            at, f"it scales its own loss ({cite(existing)}); put autocast round its forward"
+        )
+    if _dtypes_of(existing).isdisjoint({precision, ""}):
+        return refused(
+            at, f"its autocast ({cite(existing)}) has another type; make it torch.{precision}"
         )
     return already_on(at)

@@ -1,4 +1,4 @@
-"""Keeping half values inside their region: whatever is used afterwards is cast to float32."""
+"""Casts to float32 the half values that are used after their autocast region."""
 
 import ast
 import re
@@ -34,14 +34,15 @@ from ampfix.analysis.values.abstract import AllocationSite, Value
 from ampfix.analysis.values.call_graph import entered_functions, own_calls
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp.forwards import Block
-from ampfix.codemods.enable_amp.networks import (
+from ampfix.codemods.enable_amp.call_kinds import (
     applies_network,
-    fill,
+    container_add,
     is_loss_call,
     is_tensor_method,
     makes_distribution,
 )
+from ampfix.codemods.enable_amp.forward_passes import Block
+from ampfix.codemods.enable_amp.lookups import unless_cut_off
 from ampfix.edits.casts import TORCH, Caster
 from ampfix.edits.half_values import nested_caster
 from ampfix.edits.statements import indent_step, insert_after
@@ -49,34 +50,35 @@ from ampfix.sources.source import Edit
 
 _NO_FLOATS = words("item tolist shape size dim ndim numel device float int len print isnan")
 _TENSOR_FIELDS = _NO_FLOATS | words("data T dtype numpy backward requires_grad")
-_SEVERAL = re.compile(
+_RETURNS_TUPLE = re.compile(
     r"LSTM|GRU$|RNN$|Attention|models\.|\.(split|chunk|unbind|max|min|topk|sort)$"
 )
-_PASSING = words("detach data cpu")
+_DTYPE_PRESERVING = words("detach data cpu")
 
 
-def _ends_half(name: str) -> bool:
-    """Whether an operation gives the same result, and no half one, for half as for float32."""
+def _never_gives_half(name: str) -> bool:
+    """Whether an attribute or operation gives an integer or a Python value, never a half one."""
     record = ops.method("torch", name)
     return name in _NO_FLOATS or (record is not None and record.dtype in INTEGERS)
 
 
 def _is_harmless(read: ast.AST) -> bool:
+    """Whether a use works the same with a half value, so that it needs no cast."""
     above, passed = parent(read), passed_to(read)
-    if isinstance(above, ast.Attribute) and above.attr in _PASSING:
+    if isinstance(above, ast.Attribute) and above.attr in _DTYPE_PRESERVING:
         return _is_harmless(call_of(above) or above)
     is_item = isinstance(above, ast.Subscript) and above.value is read
-    if above and (is_item or (_shows_container(read) and not call_of(above))):
+    if above and (is_item or (_implies_container(read) and not call_of(above))):
         return _is_harmless(above)
     statement = statement_of(read)
     if isinstance(statement, ast.Expr) and any(map(steps.is_backward, own_calls(statement))):
         return True
     name = last_name(passed[0].func) if passed else getattr(above, "attr", "")
-    return _ends_half(name) or isinstance(above, ast.Compare | ast.FormattedValue)
+    return _never_gives_half(name) or isinstance(above, ast.Compare | ast.FormattedValue)
 
 
-def _shows_float(read: ast.AST, is_whole: bool) -> bool:
-    """Whether a use shows a float tensor. A network's whole result is one if it is any tensor."""
+def _implies_float(read: ast.AST, is_whole: bool) -> bool:
+    """Whether a use implies a float tensor. `is_whole` means a network's entire result."""
     above, passed = parent(read), passed_to(read)
     name = above.attr if isinstance(above, ast.Attribute) and call_of(above) else ""
     if passed and passed[1] == 0:
@@ -89,8 +91,8 @@ def _shows_float(read: ast.AST, is_whole: bool) -> bool:
     return is_whole and (isinstance(above, ast.BinOp | ast.AugAssign) or is_tensor_method(name))
 
 
-def _shows_container(read: ast.AST) -> bool:
-    """Whether a use is one that no tensor has, as `outputs.logits` and `losses["total"]` are."""
+def _implies_container(read: ast.AST) -> bool:
+    """Whether a use rules out a tensor, as `outputs.logits` and `losses["total"]` do."""
     match parent(read):
         case ast.Attribute(attr=name):
             return name == "values" or not (is_tensor_method(name) or name in _TENSOR_FIELDS)
@@ -112,124 +114,134 @@ def _is_float_tensor(value: Value) -> bool:
 def _is_float_result(value: Value) -> bool:
     name = getattr(value, "api", "")
     record = ops.find(name) if name.startswith("torch.") else None
-    if record is None or record.dtype != "same" or _SEVERAL.search(name):
+    if record is None or record.dtype != "same" or _RETURNS_TUPLE.search(name):
         return False
     return "int64" in record.refuses or record.exceptions.get("int64") in FLOATS
 
 
-def _may_be_several(value: Value) -> bool:
-    """Whether what has a tensor's dtype may be a tuple of them, as a recurrent layer's state is."""
+def _may_be_tuple(value: Value) -> bool:
+    """Whether a value may be a tuple of tensors, as a recurrent layer's state is."""
     if not (isinstance(value, AllocationSite) and isinstance(value.node, ast.Call)):
         return not isinstance(value, AllocationSite)
     names = [value.api, *map(library_name, origin(value.node.func, value.frame))]
-    return any(_SEVERAL.search(name) for name in names)
+    return any(_RETURNS_TUPLE.search(name) for name in names)
 
 
-def cast(uses: list[ast.expr], value: ast.expr | None) -> Caster | None:
-    """`.float()` for a float tensor, nothing for what holds no floats, or else the helper.
+def _caster_for(uses: list[ast.expr], value: ast.expr | None) -> Caster | None:
+    """`.float()` for a float tensor, None for integers, and otherwise the `to_float32` helper.
 
     `value` is the expression that was assigned, unless it was unpacked.
     """
-    answer = module_of(uses[0]).solver.answer(lambda: (dtype_of(uses[0]), origin(uses[0])))
-    facts, values = ((), ()) if answer.cut_off else answer.read()
-    if any(map(containers.is_container, values)) or any(map(_shows_container, uses)):
+    answer = unless_cut_off(uses[0], lambda: (dtype_of(uses[0]), origin(uses[0])))
+    facts, values = answer or ((), ())
+    if any(map(containers.is_container, values)) or any(map(_implies_container, uses)):
         return nested_caster(uses[0])
     if facts and all(fact.dtype in INTEGERS for fact in facts):
         return None
     is_known = (
         facts
-        and not any(map(_may_be_several, values))
+        and not any(map(_may_be_tuple, values))
         and all(f.kind == "torch" and f.dtype in FLOATS and not f.listed for f in facts)
     )
-    is_shown = any(_shows_float(use, value is not None) for use in uses)
-    is_made = values and all(map(_is_float_tensor, values))
-    if is_known or is_made or is_shown or isinstance(value, ast.BinOp):
+    is_implied = any(_implies_float(use, value is not None) for use in uses)
+    is_always_float = values and all(map(_is_float_tensor, values))
+    if is_known or is_always_float or is_implied or isinstance(value, ast.BinOp):
         return TORCH
     return nested_caster(uses[0])
 
 
-def in_place(value: ast.expr) -> list[Edit]:
-    """Widen an expression where it stands."""
-    how = cast([value], value)
-    return how.around(value) if how else []
+def upcast_in_place(value: ast.expr) -> list[Edit]:
+    """Cast an expression to float32 where it stands."""
+    caster = _caster_for([value], value)
+    return caster.around(value) if caster else []
 
 
 class Boundary:
-    """The casts for some regions, whose results may pass from one to another as they are."""
+    """Finds the casts for a set of regions. A value that passes between them needs none."""
 
     def __init__(self, code: list[ast.AST]) -> None:
         self.code = code
         self.values: dict[str, list[ast.expr]] = defaultdict(list)
         for target, value in _assignments(code):
             self.values[text(target)].append(value)
-        for call in filter(None, (fill(n) for node in code for n in walk_running(node))):
+        for call in filter(None, (container_add(n) for node in code for n in walk_running(node))):
             self.values[text(receiver(call) or call)] += call.args
 
     def _operands(self, node: ast.AST) -> Iterable[ast.AST]:
         if isinstance(node, ast.Name | ast.Attribute) and text(node) in self.values:
             return self.values[text(node)]
-        if isinstance(node, ast.Call) and (is_loss_call(node) or _ends_half(last_name(node.func))):
+        if isinstance(node, ast.Call) and (
+            is_loss_call(node) or _never_gives_half(last_name(node.func))
+        ):
             return ()
         if (
             isinstance(node, ast.Compare)
             or makes_distribution(node)
-            or _ends_half(getattr(node, "attr", ""))
+            or _never_gives_half(getattr(node, "attr", ""))
         ):
             return ()
         return (inner for inner in ast.iter_child_nodes(node) if hasattr(inner, "scope"))
 
     def may_be_half(self, value: ast.AST) -> bool:
-        made = reachable([value], self._operands)
-        answer = module_of(value).solver.answer(lambda: any(map(applies_network, made)))
-        return bool(answer.cut_off or answer.read())
+        sources = reachable([value], self._operands)
+        return unless_cut_off(value, lambda: any(map(applies_network, sources))) is not False
 
-    def _leaks(self, uses: Iterable[ast.expr]) -> bool:
+    def _is_used_outside(self, uses: Iterable[ast.expr]) -> bool:
         outside = (use for use in uses if not any(contains(node, use) for node in self.code))
         return not all(map(_is_harmless, outside))
 
-    def _kept(self, statement: ast.AST) -> list[ast.expr]:
-        """What a statement returns, or puts in a distribution or a container that outlives it."""
-        holder: ast.expr | None = None
+    def _escaping_values(self, statement: ast.AST) -> list[ast.expr]:
+        """The values that a statement returns, or puts in a distribution or a lasting container."""
+        container: ast.expr | None = None
         values: list[ast.expr] = []
         match statement:
             case ast.Return(value=ast.expr() as value):
                 return [value]
-            case ast.Assign(targets=[ast.Subscript(value=holder)]):
-                is_container = any(map(containers.is_container, origin(holder)))
+            case ast.Assign(targets=[ast.Subscript(value=container)]):
+                is_container = any(map(containers.is_container, origin(container)))
                 values = [statement.value] if is_container else []
             case ast.Call() if makes_distribution(statement):
                 return arguments(statement)
-            case _ if call := fill(statement):
-                holder, values = receiver(call), arguments(call)
-        if isinstance(holder, ast.Name):
+            case _ if call := container_add(statement):
+                container, values = receiver(call), arguments(call)
+        if isinstance(container, ast.Name):
             return (
                 values
-                if self._leaks(reads_in(scope_of(holder).owner(holder.id), holder.id))
+                if self._is_used_outside(
+                    reads_in(scope_of(container).owner(container.id), container.id)
+                )
                 else []
             )
         return values
 
-    def kept_edits(self, code: Iterable[ast.AST], returns: bool = True) -> list[Edit]:
+    def escaping_casts(self, code: Iterable[ast.AST], returns: bool = True) -> list[Edit]:
         nodes = (
             n for s in code for n in walk_running(s) if returns or not isinstance(n, ast.Return)
         )
-        kept = (item for node in nodes for value in self._kept(node) for item in _items(value))
-        return [edit for value in filter(self.may_be_half, kept) for edit in in_place(value)]
+        escaping = (
+            item
+            for node in nodes
+            for value in self._escaping_values(node)
+            for item in _items(value)
+        )
+        return [
+            edit for value in filter(self.may_be_half, escaping) for edit in upcast_in_place(value)
+        ]
 
     def edits(self, region: Block) -> list[Edit]:
-        edits = self.kept_edits(region)
+        edits = self.escaping_casts(region)
         lines: dict[str, None] = {}
         for target, value in _assignments(region):
             statement, name = statement_of(target), text(target)
             uses = _uses(target)
             if isinstance(statement, ast.For) or not (
-                self._leaks(uses) and self.may_be_half(value)
+                self._is_used_outside(uses) and self.may_be_half(value)
             ):
                 continue
-            if not (how := cast(uses, value if parent(target) is statement else None)):
+            if not (caster := _caster_for(uses, value if parent(target) is statement else None)):
                 continue
-            line = f"{name} = {how.text(name)}"
-            edits += how.imports
+            line = f"{name} = {caster.text(name)}"
+            edits += caster.imports
             inner = (
                 above for above in enclosing(statement) if any(contains(s, above) for s in region)
             )
@@ -266,7 +278,7 @@ def _uses(target: ast.expr) -> list[ast.expr]:
 
 
 def inner_distributions(code: Iterable[ast.AST]) -> list[Edit]:
-    """Have the distributions that a network makes itself sample and score in float32."""
+    """Cast the parameters of the distributions that a network creates itself."""
     functions = reachable(code, entered_functions)
     found: list[Edit] = []
     for function in (inner for inner in functions if isinstance(inner, Def)):
@@ -274,5 +286,7 @@ def inner_distributions(code: Iterable[ast.AST]) -> list[Edit]:
         given = (
             a for call in own_calls(function) if makes_distribution(call) for a in arguments(call)
         )
-        found += (edit for value in filter(boundary.may_be_half, given) for edit in in_place(value))
+        found += (
+            edit for value in filter(boundary.may_be_half, given) for edit in upcast_in_place(value)
+        )
     return found

@@ -1,7 +1,8 @@
-"""What a Keras program saves, exports and loads, and what it asks of a compiled optimizer.
+"""Keeps a Keras program's saved, exported and loaded models as they are in float32.
 
-A policy is saved with each layer, and in float16 `compile` puts the optimizer inside a wrapper that
-has other members and another layout on disk. Neither may show outside the training step.
+Keras saves the policy with each layer. In float16, `compile` also wraps the optimizer in a
+`LossScaleOptimizer`, which has other attributes and another layout on disk. These edits keep both
+from showing outside the training step.
 """
 
 import ast
@@ -36,7 +37,9 @@ from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.devices import is_visible
-from ampfix.codemods.enable_amp.keras_programs import CONVERTERS, Program, named_api
+from ampfix.codemods.enable_amp.keras_programs import Program, named_api
+from ampfix.codemods.enable_amp.lookups import origin_nodes
+from ampfix.codemods.enable_amp.third_party import KERAS_CONVERTERS, KERAS_EXPORTERS, PICKLERS
 from ampfix.codemods.enable_amp.versions import may_be_older_than
 from ampfix.edits import saved_models
 from ampfix.errors import EditError
@@ -46,23 +49,20 @@ _WRITERS = (
     "keras.saving.save_model",
     "keras.models.save_model",
     "tensorflow.saved_model.save",
-    "tf2onnx.convert.from_keras",
-    "coremltools.convert",
-    "tensorflowjs.converters.save_keras_model",
+    *KERAS_EXPORTERS,
 )
-_PICKLERS = ("pickle.dump", "pickle.dumps", "joblib.dump", "cloudpickle.dump", "dill.dump")
 _CHECKPOINT = "tensorflow.train.Checkpoint"
 _CHECKPOINT_METHODS = ("save", "write", "restore", "read", "restore_or_initialize")
 _INSPECTORS = ("getattr", "setattr", "hasattr", "isinstance", "type", "serialize")
-_ELSEWHERE = "Move that to a script that builds the model anew and loads the weights"
+_EXPORT_ADVICE = "Move that to a script that builds the model anew and loads the weights"
 
 
-def _owners(program: Program, *methods: str) -> list[ast.expr]:
+def _receivers(program: Program, *methods: str) -> list[ast.expr]:
     calls = (call for call in program.all_calls if last_name(call.func) in methods)
     return [owner for call in calls if not api(call) and (owner := receiver(call))]
 
 
-def _is_among(node: ast.expr | None, others: list[ast.expr]) -> bool:
+def _may_alias(node: ast.expr | None, others: list[ast.expr]) -> bool:
     values = {*origin(node)}
     return any(not values.isdisjoint(origin(other)) for other in others)
 
@@ -71,7 +71,7 @@ def _is_model(node: ast.expr, program: Program) -> bool:
     values = origin(node)
     is_loaded = any(getattr(value, "api", "") in table.MODEL_LOADERS for value in values)
     is_known = is_loaded or any(map(graph.is_model, values)) or _is_callbacks_model(node)
-    return is_known or _is_among(node, _owners(program, "compile"))
+    return is_known or _may_alias(node, _receivers(program, "compile"))
 
 
 def _is_callbacks_model(node: ast.expr) -> bool:
@@ -80,35 +80,36 @@ def _is_callbacks_model(node: ast.expr) -> bool:
     return text(node) == "self.model" and any(b.startswith("keras.callbacks.") for b in bases)
 
 
-def _converted(call: ast.Call, program: Program) -> Iterator[tuple[ast.Call, ast.expr]]:
-    """TensorFlow Lite traces the model not when its converter is made, but in `convert()`."""
+def _conversions(call: ast.Call, program: Program) -> Iterator[tuple[ast.Call, ast.expr]]:
+    """The `convert()` calls of a TensorFlow Lite converter, which is when it traces the model."""
     name, model = last_name(call.func), argument(call, 0, "model")
-    runs = [
-        run
-        for run in program.all_calls
-        if last_name(run.func) == "convert"
-        and any(getattr(value, "node", None) is call for value in origin(receiver(run)))
+    converts = [
+        convert
+        for convert in program.all_calls
+        if last_name(convert.func) == "convert" and call in origin_nodes(receiver(convert))
     ]
-    if name == "from_keras_model" and model and runs:
-        yield from ((run, model) for run in runs)
+    if name == "from_keras_model" and model and converts:
+        yield from ((convert, model) for convert in converts)
     elif not any(word in name for word in ("saved_model", "file", "Model")):
-        raise EditError(f"it converts the model ({cite(call)}), which needs float32. {_ELSEWHERE}")
+        raise EditError(
+            f"it converts the model ({cite(call)}), which needs float32. {_EXPORT_ADVICE}"
+        )
 
 
-def _written(program: Program, has_state: bool) -> Iterator[tuple[ast.Call, ast.expr]]:
-    """Each call that writes a model, with that model. `has_state` adds its files of weights."""
+def _saving_calls(program: Program, has_state: bool) -> Iterator[tuple[ast.Call, ast.expr]]:
+    """Each call that writes a model, with that model. `has_state` adds the calls on weights."""
     methods = ("save", "export", "to_json", *("save_weights", "load_weights") * has_state)
     for call in program.all_calls:
         name, owner = named_api(call), receiver(call)
         if name in _WRITERS and (model := argument(call, 0, "model", "obj")):
             is_traced = argument(call, None, "signatures")
             if not name.startswith("keras.") and (is_traced or not _is_model(model, program)):
-                raise EditError(f"what {cite(call)} exports would not be float32. {_ELSEWHERE}")
+                raise EditError(f"what {cite(call)} exports would not be float32. {_EXPORT_ADVICE}")
             yield call, model
-        elif name in _PICKLERS and call.args and _is_model(call.args[0], program):
+        elif name in PICKLERS and call.args and _is_model(call.args[0], program):
             yield call, call.args[0]
-        elif name.startswith(CONVERTERS):
-            yield from _converted(call, program)
+        elif name.startswith(KERAS_CONVERTERS):
+            yield from _conversions(call, program)
         elif owner and not name and last_name(call.func) in methods and _is_model(owner, program):
             is_weights = last_name(call.func).endswith("_weights")
             if (
@@ -130,10 +131,12 @@ def _checkpoint_of(value: Value) -> Iterator[ast.Call]:
 
 def _checkpointed(program: Program) -> Iterator[tuple[ast.Call, ast.expr]]:
     """The calls that save or restore a `tf.train.Checkpoint`, and each compiled model in it."""
-    compiled = _owners(program, "compile")
+    compiled = _receivers(program, "compile")
     for call in (c for c in program.all_calls if last_name(c.func) in _CHECKPOINT_METHODS):
-        made = (c for value in origin(receiver(call)) for c in _checkpoint_of(value))
-        for model in (given for c in made for given in arguments(c) if _is_among(given, compiled)):
+        checkpoints = (c for value in origin(receiver(call)) for c in _checkpoint_of(value))
+        for model in (
+            given for c in checkpoints for given in arguments(c) if _may_alias(given, compiled)
+        ):
             if _is_before_compile(call, model, compiled):
                 raise EditError(
                     f"the optimizer's state is restored ({cite(call)}) before `compile` wraps it. "
@@ -143,13 +146,13 @@ def _checkpointed(program: Program) -> Iterator[tuple[ast.Call, ast.expr]]:
 
 
 def _is_before_compile(call: ast.Call, model: ast.expr, compiled: list[ast.expr]) -> bool:
-    own = [owner for owner in compiled if _is_among(model, [owner])]
+    own = [owner for owner in compiled if _may_alias(model, [owner])]
     return all(function_of(o) is function_of(call) and precedes(call, o) for o in own)
 
 
 def _may_be_compiled(call: ast.Call, model: ast.expr, program: Program) -> bool:
     is_own = text(model) == "self"
-    return is_own or not _is_before_compile(call, model, _owners(program, "compile"))
+    return is_own or not _is_before_compile(call, model, _receivers(program, "compile"))
 
 
 def _reads_state(program: Program) -> bool:
@@ -198,8 +201,8 @@ def _feeds_layer(loader: ast.Call) -> bool:
         if call_of(use.node) and classes.is_keras_call(function_of(use.node)):
             return True
         is_part = isinstance(above, ast.Attribute) and above.attr not in table.MODEL_PREDICTS
-        is_made = isinstance(above, ast.Subscript | ast.BinOp) or call_of(use.node)
-        if above and (is_part or is_made):
+        is_derived = isinstance(above, ast.Subscript | ast.BinOp) or call_of(use.node)
+        if above and (is_part or is_derived):
             walk.push(use.at(above, ()))
         elif passed and api(passed[0]).startswith(("keras.Model", "keras.ops.", "tensorflow.nn.")):
             walk.push(use.at(passed[0], ()))
@@ -211,14 +214,12 @@ def _is_stacking(call: ast.Call) -> bool:
     return is_added or api(call) == "keras.Sequential"
 
 
-def _new_head(loader: ast.Call, program: Program) -> list[Edit]:
+def _pin_new_head(loader: ast.Call, program: Program) -> list[Edit]:
     """Pin the last layer that is added to a loaded model, whose outputs `pin-output` cannot see."""
     added = [
         call.args[0]
         for call in program.all_calls
-        if last_name(call.func) == "add"
-        and call.args
-        and any(getattr(value, "node", None) is loader for value in origin(receiver(call)))
+        if last_name(call.func) == "add" and call.args and loader in origin_nodes(receiver(call))
     ]
     head = added[-1] if added else None
     if not isinstance(head, ast.Call) or not api(head) or argument(head, None, "dtype"):
@@ -226,17 +227,15 @@ def _new_head(loader: ast.Call, program: Program) -> list[Edit]:
     return edits.set_keyword(head, "dtype", edits.quoted(head, "float32"))
 
 
-def _loaded(program: Program) -> Iterator[Edit]:
-    """A loaded model that only predicts, or that teaches another, stays float32."""
-    trained = _owners(program, "fit", "train_on_batch")
+def _loaded_model_edits(program: Program) -> Iterator[Edit]:
+    """Give the policy to each loaded model that is trained or built on. Others stay float32."""
+    trained = _receivers(program, "fit", "train_on_batch")
     for module in dict.fromkeys(map(module_of, program.all_calls)):
         for name in ("trainable_variables", "trainable_weights"):
             trained += (node.value for node in module.attributes.get(name, ()))
     for call in (call for call in program.all_calls if named_api(call) in table.MODEL_LOADERS):
         if last_name(call.func) != "clone_model":
-            is_trained = any(
-                getattr(value, "node", None) is call for owner in trained for value in origin(owner)
-            )
+            is_trained = any(call in origin_nodes(owner) for owner in trained)
             if (is_backbone := _feeds_layer(call)) or is_trained:
                 if keras_generation(call).number != 3:
                     raise EditError(
@@ -244,7 +243,7 @@ def _loaded(program: Program) -> Iterator[Edit]:
                         "with --target keras=3, or build the model anew and load the weights"
                     )
                 yield from saved_models.with_policy(call, is_backbone)
-                yield from () if is_backbone else _new_head(call, program)
+                yield from () if is_backbone else _pin_new_head(call, program)
 
 
 def _is_compiled_optimizer(value: Value) -> bool:
@@ -254,12 +253,12 @@ def _is_compiled_optimizer(value: Value) -> bool:
 
 
 def _inner_optimizers(program: Program) -> Iterator[Edit]:
-    """Whatever the wrapper does not pass on is asked of the optimizer inside it."""
+    """Read from `inner_optimizer` the attributes that the wrapper does not forward."""
     for module in dict.fromkeys(map(module_of, program.all_calls)):
-        kept = {*FORWARDED, "inner_optimizer", "minimize", "built", "compute_gradients"}
-        kept |= {"variables"} if "stateless_apply" in module.attributes else set()
+        forwarded = {*FORWARDED, "inner_optimizer", "minimize", "built", "compute_gradients"}
+        forwarded |= {"variables"} if "stateless_apply" in module.attributes else set()
         if may_be_older_than(module, "keras", (3, 10)):
-            kept.remove("iterations")  # The wrapper counted no steps.
+            forwarded.remove("iterations")  # The wrapper counted no steps.
         starts = module.attributes.get("optimizer", ())
         compiled = [n for n in starts if any(map(_is_compiled_optimizer, origin(n)))]
         models = [
@@ -268,22 +267,24 @@ def _inner_optimizers(program: Program) -> Iterator[Edit]:
         for node in dict.fromkeys(use.node for use in Flow(models) if not use.path):
             above, passed = parent(node), passed_to(node)
             if passed and "inner_optimizer" not in text(passed[0]):
-                is_asked = last_name(passed[0].func) in _INSPECTORS or api(passed[0]) == _CHECKPOINT
-                is_asked = is_asked and "LossScaleOptimizer" not in text(passed[0])
+                needs_inner = (
+                    last_name(passed[0].func) in _INSPECTORS or api(passed[0]) == _CHECKPOINT
+                )
+                needs_inner = needs_inner and "LossScaleOptimizer" not in text(passed[0])
             else:
-                is_asked = isinstance(above, ast.Attribute) and above.attr not in kept
-            if is_asked:
+                needs_inner = isinstance(above, ast.Attribute) and above.attr not in forwarded
+            if needs_inner:
                 function, name = edits.spell(node, "builtins.getattr"), "inner_optimizer"
                 closing = f", {edits.quoted(node, name)}, {text(node)})"
                 yield from (*function.edits, *edits.wrap(node, f"{function.text}(", closing))
 
 
-def life_cycle(program: Program, precision: str) -> Iterator[Edit]:
-    """Raises `EditError`, with the reason, if a file would differ from the float32 program's."""
-    wraps = precision == "float16" and bool(_owners(program, "compile"))
-    has_layout = wraps and keras_generation(program.maker).number != 2
+def saving_and_loading_edits(program: Program, precision: str) -> Iterator[Edit]:
+    """All of these edits. Raises `EditError` if a saved file could not be kept as it was."""
+    wraps = precision == "float16" and bool(_receivers(program, "compile"))
+    has_layout = wraps and keras_generation(program.layer_constructor).number != 2
     has_state = has_layout and _reads_state(program)
-    uses = [*_written(program, has_state), *(_checkpointed(program) if has_layout else ())]
+    uses = [*_saving_calls(program, has_state), *(_checkpointed(program) if has_layout else ())]
     yield from _in_float32(uses)
     for call in program.all_calls:
         kind = _callback_kind(call)
@@ -291,6 +292,6 @@ def life_cycle(program: Program, precision: str) -> Iterator[Edit]:
         is_whole = kind == "ModelCheckpoint" and literal(weights_only) is not True
         if is_whole or (has_state and kind in ("ModelCheckpoint", "BackupAndRestore")):
             yield from saved_models.saving_float32(call)
-    yield from _loaded(program)
+    yield from _loaded_model_edits(program)
     if precision == "float16":
         yield from _inner_optimizers(program)

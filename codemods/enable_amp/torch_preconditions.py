@@ -1,4 +1,4 @@
-"""What keeps a training loop from being put under autocast."""
+"""Checks that a PyTorch training loop can go under autocast, and raises with the reason if not."""
 
 import ast
 import re
@@ -27,9 +27,9 @@ from ampfix.analysis.values.abstract import AllocationSite, Function, Value, who
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver, targets
 from ampfix.analysis.values.origins import api, origin
-from ampfix.codemods.enable_amp import forwards
+from ampfix.codemods.enable_amp import forward_passes
+from ampfix.codemods.enable_amp.call_kinds import applies_network
 from ampfix.codemods.enable_amp.entry_points import modules_with
-from ampfix.codemods.enable_amp.networks import applies_network
 from ampfix.codemods.enable_amp.observed import may_run
 from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.errors import EditError
@@ -37,7 +37,7 @@ from ampfix.errors import EditError
 _BCE = ("torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy")
 EXPORTS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")
 NO_GRAD = ("no_grad", "inference_mode", "set_grad_enabled")
-SEARCHES = (
+LINE_SEARCH_REASON = (
     "evaluates the loss itself, and such searches are thrown off by rounding. "
     "Keep it in float32, or use a first-order optimizer"
 )
@@ -66,22 +66,22 @@ def _half_weights(code: Sequence[ast.AST]) -> ast.Call | None:
     ):
         for call in method_calls(module, "half", "bfloat16", "to"):
             given = argument(call, None, "dtype") or next(reversed(call.args), None)
-            halves = last_name(call.func) != "to" or {*named_dtypes(given)} & {
+            casts_to_half = last_name(call.func) != "to" or {*named_dtypes(given)} & {
                 "float16",
                 "bfloat16",
             }
-            if halves and may_run(call) and models & {*origin(receiver(call))}:
+            if casts_to_half and may_run(call) and models & {*origin(receiver(call))}:
                 return call
     return None
 
 
-def binary_cross_entropy(forward: forwards.Forward) -> ast.Call | None:
+def binary_cross_entropy(forward: forward_passes.Forward) -> ast.Call | None:
     calls = (call for node in forward.code for call in reachable_calls(node))
     return next((c for c in calls if any(library_name(v) in _BCE for v in origin(c.func))), None)
 
 
 def pauses_gradients(code: Sequence[ast.AST]) -> bool:
-    """Weights that are first cast under `no_grad` would be cached, and reused, with no gradient."""
+    """Whether the code uses `no_grad`, where autocast would cache a weight with no gradient."""
     calls = [call for node in code for call in reachable_calls(node)]
     decorators = (
         getattr(decorator, "func", decorator)
@@ -97,19 +97,24 @@ def _differentiates(value: Value) -> bool:
 
 
 def inputs_of(value: Value) -> Iterator[Value]:
-    """What goes into a value, whatever the operation."""
-    made = whole_of(value)
+    """The operands of the expression that creates a value. The search stops at a derivative."""
+    whole = whole_of(value)
     if (
-        isinstance(made, AllocationSite)
-        and isinstance(made.node, ast.expr)
-        and not _differentiates(made)
+        isinstance(whole, AllocationSite)
+        and isinstance(whole.node, ast.expr)
+        and not _differentiates(whole)
     ):
-        names = (node for node in ast.walk(made.node) if isinstance(node, ast.Name | ast.Call))
-        yield from (v for node in names if node is not made.node for v in origin(node, made.frame))
+        names = (node for node in ast.walk(whole.node) if isinstance(node, ast.Name | ast.Call))
+        yield from (
+            v for node in names if node is not whole.node for v in origin(node, whole.frame)
+        )
 
 
 def _takes_second_derivative(call: ast.Call) -> bool:
-    """With respect to an input. A step differentiates a gradient penalty too, but for weights."""
+    """Whether a call differentiates a derivative with respect to an input.
+
+    A gradient penalty does not count: its second derivative is with respect to the weights.
+    """
     name = api(call) or f".{last_name(call.func)}"
     given, sources = (
         argument(call, 0, "outputs", "target", "ys"),
@@ -119,9 +124,9 @@ def _takes_second_derivative(call: ast.Call) -> bool:
         return any(getattr(value, "api", "") in FUNCTION_DERIVATIVES for value in origin(given))
     if name not in DERIVATIVES or not (given and sources):
         return name in SECOND_DERIVATIVES
-    made = (getattr(whole_of(value), "node", sources) for value in origin(sources))
+    source_nodes = (getattr(whole_of(value), "node", sources) for value in origin(sources))
     keys = (getattr(getattr(value, "key", None), "name", "") for value in origin(sources))
-    if _WEIGHTS.search(" ".join([text(sources), *map(text, made), *keys])):
+    if _WEIGHTS.search(" ".join([text(sources), *map(text, source_nodes), *keys])):
         return False
     return any(map(_differentiates, reachable(origin(given), inputs_of)))
 
@@ -148,17 +153,21 @@ def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
         raise EditError(f"the weights are half ({cite(half)}); keep them in float32")
 
 
-def require_wrappable(training: Training, forward: forwards.Forward) -> None:
+def require_wrappable(training: Training, forward: forward_passes.Forward) -> None:
     """Raise `EditError` with the reason if autocast would break the loop, or do nothing."""
     for step in filter(may_run, training.steps):
-        made = (value for value in origin(receiver(step)) if isinstance(value, AllocationSite))
-        searches = any("LBFGS" in library_name(value) and may_run(value.node) for value in made)
-        if searches or any(isinstance(v, Function) for a in arguments(step) for v in origin(a)):
-            raise EditError(f"the optimizer ({cite(step)}) {SEARCHES}")
+        optimizers = (
+            value for value in origin(receiver(step)) if isinstance(value, AllocationSite)
+        )
+        is_lbfgs = any(
+            "LBFGS" in library_name(value) and may_run(value.node) for value in optimizers
+        )
+        if is_lbfgs or any(isinstance(v, Function) for a in arguments(step) for v in origin(a)):
+            raise EditError(f"the optimizer ({cite(step)}) {LINE_SEARCH_REASON}")
     require_float32(training.backwards[0], forward.code)
-    if forward.unseen and not forward.code:
+    if forward.unresolved and not forward.code:
         raise EditError(
-            f"nothing that leads to {cite(forward.unseen[0])} is seen to apply layers. "
+            f"nothing that leads to {cite(forward.unresolved[0])} is seen to apply layers. "
             "If something does, put `torch.autocast` round it by hand"
         )
     for node in forward.code:
@@ -178,7 +187,7 @@ def _is_linear(hook: ast.expr | None) -> bool:
     return False
 
 
-def _hooks(project: Project) -> Programs:
+def _nonlinear_hooks(project: Project) -> Programs:
     modules = modules_with(project, *_HOOKS)
     found = (call for module in modules for call in method_calls(module, *_HOOKS))
     return Programs.holding(
@@ -209,12 +218,15 @@ def require_scalable(at: ast.AST) -> None:
     """Raise `EditError` if something in the program would go wrong under any loss scaler."""
     project = module_of(at).project
     for survey, reason in (
-        (_hooks, "a hook ({}) would see scaled gradients; do its work just before the step"),
+        (
+            _nonlinear_hooks,
+            "a hook ({}) would see scaled gradients; do its work just before the step",
+        ),
         (_complex_weights, "a scaler cannot unscale the gradient of a complex parameter ({})"),
         (_anomaly_checks, "anomaly detection ({}) raises on the overflows that a scaler causes"),
     ):
         # A run shows whether the scale matters to a hook, and `repair` then fixes that.
         if (node := project.once(survey).at(at)) and not (
-            survey is _hooks and project.settings.forces_switch
+            survey is _nonlinear_hooks and project.settings.forces_switch
         ):
             raise EditError(reason.format(cite(node)))

@@ -1,4 +1,4 @@
-"""Results of hidden Keras layers that go to a plot or to NumPy, where half floats do not serve."""
+"""Casts to float32 the outputs of hidden Keras layers that go to a plot or to NumPy."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from ampfix import edits
 from ampfix.analysis.frameworks.keras import models
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.definitions import definitions
-from ampfix.analysis.syntax.nodes import argument, last_name, module_of, statement_of
+from ampfix.analysis.syntax.nodes import argument, last_name, statement_of
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import COMPUTE, all_are
 from ampfix.analysis.tensors.keras import graph
@@ -16,10 +16,11 @@ from ampfix.analysis.tensors.keras.operations import operand_values
 from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Use, Value, whole_of
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api, origin
+from ampfix.codemods.enable_amp.lookups import unless_cut_off
 from ampfix.edits.helpers import helper
 from ampfix.sources.source import Edit
 
-_SHOWS = (
+_PLOTS = (
     "imshow",
     "matshow",
     "imsave",
@@ -30,7 +31,7 @@ _SHOWS = (
     "scatter",
     "hist",
 )
-_KEEPS = ("numpy", "squeeze", "array", "asarray", "convert_to_numpy", "reshape")
+_DTYPE_PRESERVING = ("numpy", "squeeze", "array", "asarray", "convert_to_numpy", "reshape")
 _FLOAT32_ARRAYS = '''
     def float32_arrays(value):
         """A hidden layer's results, for NumPy, which can neither save bfloat16 nor sum float16."""
@@ -42,10 +43,10 @@ _FLOAT32_ARRAYS = '''
 '''
 
 
-def _tensor(shown: ast.expr) -> ast.expr:
-    while isinstance(shown, ast.Call) and last_name(shown.func) in _KEEPS:
-        shown = (argument(shown, 0) if api(shown) else receiver(shown)) or shown.func
-    return shown
+def _tensor(plotted: ast.expr) -> ast.expr:
+    while isinstance(plotted, ast.Call) and last_name(plotted.func) in _DTYPE_PRESERVING:
+        plotted = (argument(plotted, 0) if api(plotted) else receiver(plotted)) or plotted.func
+    return plotted
 
 
 def _inputs(value: Value) -> Iterable[Value]:
@@ -53,7 +54,7 @@ def _inputs(value: Value) -> Iterable[Value]:
 
 
 def _is_preprocessed(tensor: ast.expr) -> bool:
-    """A model that has weights gets a float32 output from `pin-output`."""
+    """False for the output of a model with weights, which `pin-output` makes float32."""
     for value in map(whole_of, reachable(origin(tensor), _inputs)):
         if (
             isinstance(value, AllocationSite)
@@ -68,20 +69,24 @@ def _is_preprocessed(tensor: ast.expr) -> bool:
     return True
 
 
-def _is_half(shown: ast.expr) -> bool:
-    return all_are(dtype_of(_tensor(shown)), COMPUTE) and _is_preprocessed(_tensor(shown))
+def _is_half(plotted: ast.expr) -> bool:
+    return all_are(dtype_of(_tensor(plotted)), COMPUTE) and _is_preprocessed(_tensor(plotted))
 
 
-def _is_tap(model: Value) -> bool:
-    """Whether a model ends at a hidden layer of another, which `pin-output` leaves half."""
+def _is_feature_extractor(model: Value) -> bool:
+    """Whether a model outputs a hidden layer of another, which `pin-output` leaves in half."""
     if not (isinstance(model, AllocationSite) and isinstance(model.node, ast.Call)):
         return False
     if model.api not in graph.MODELS or not (given := argument(model.node, 1, "outputs")):
         return False
     if any(isinstance(n, ast.Attribute) and n.attr == "output" for n in _sources(given)):
         return True
-    ends = (end for end in graph.outputs(model.node) if end.layer and not graph.is_pinned(end))
-    return any(any(models.layers_fed([Use(end.site, (), end.frame)])) for end in ends)
+    outputs = (
+        output
+        for output in graph.outputs(model.node)
+        if output.layer and not graph.is_pinned(output)
+    )
+    return any(any(models.layers_fed([Use(output.site, (), output.frame)])) for output in outputs)
 
 
 def _sources(given: ast.expr) -> Iterator[ast.AST]:
@@ -91,19 +96,18 @@ def _sources(given: ast.expr) -> Iterator[ast.AST]:
 
 
 def _predicts_half(call: ast.Call) -> bool:
-    return any(map(_is_tap, origin(receiver(call))))
+    return any(map(_is_feature_extractor, origin(receiver(call))))
 
 
-def widen(calls: Iterable[ast.Call]) -> Iterator[Edit]:
-    """Where the analysis stops short, nothing is cast, and the run lists the place."""
+def upcasts(calls: Iterable[ast.Call]) -> Iterator[Edit]:
+    """The casts for these calls. There is none where the analysis hits a limit."""
     for call in calls:
         name = last_name(call.func)
-        if name in ("predict", "predict_on_batch"):
-            answer = module_of(call).solver.answer(partial(_predicts_half, call))
-            if not answer.cut_off and answer.read():
-                function = helper(call, _FLOAT32_ARRAYS)
-                yield from (*function.edits, *edits.wrap(call, f"{function.text}(", ")"))
-        for shown in call.args[:2] if name in _SHOWS else ():
-            answer = module_of(call).solver.answer(partial(_is_half, shown))
-            if not answer.cut_off and answer.read():
-                yield from edits.caster(shown).around(_tensor(shown))
+        if name in ("predict", "predict_on_batch") and unless_cut_off(
+            call, partial(_predicts_half, call)
+        ):
+            function = helper(call, _FLOAT32_ARRAYS)
+            yield from (*function.edits, *edits.wrap(call, f"{function.text}(", ")"))
+        for plotted in call.args[:2] if name in _PLOTS else ():
+            if unless_cut_off(call, partial(_is_half, plotted)):
+                yield from edits.caster(plotted).around(_tensor(plotted))

@@ -1,0 +1,27 @@
+"""What this rule knows of libraries other than the frameworks. A final dot marks a prefix."""
+
+TRAINERS = ("lightning", "pytorch_lightning", "transformers", "hydra")
+"""A file that names one of these may start a training without naming a framework."""
+UNSUPPORTED_TRAINERS = ("fastai", "skorch", "stable_baselines3", "sentence_transformers")
+UNSUPPORTED_TRAINER_METHODS = ("fit", "fit_one_cycle", "fine_tune", "learn")
+"""These run a training loop that the rule cannot edit, so the program is only reported."""
+NON_KERAS_FITTERS = ("sklearn.", "scipy.", "xgboost.", "lightgbm.", "keras.preprocessing.")
+"""Their `fit` trains no Keras model."""
+NOT_NETWORKS = ("torchvision.transforms.", "numpy.", "sklearn.", "gym")
+"""Calling one of their objects applies no layer."""
+ADAPTER_WORDS = ("peft", "bitsandbytes", "quantization_config", "load_in_4bit", "load_in_8bit")
+"""A program with one of these trains adapters, which have float32 weights of their own."""
+KERAS_CONVERTERS = ("tensorflow.lite.TFLiteConverter", "tf2onnx.", "coremltools.", "tensorflowjs.")
+KERAS_EXPORTERS = (
+    "tf2onnx.convert.from_keras",
+    "coremltools.convert",
+    "tensorflowjs.converters.save_keras_model",
+)
+"""The converters' functions that take the model as their first argument and write it at once."""
+PICKLERS = ("pickle.dump", "pickle.dumps", "joblib.dump", "cloudpickle.dump", "dill.dump")
+CLOSED_BASES = ("pydantic.", "msgspec.")
+"""An instance of a subclass rejects an attribute that its class does not declare."""
+SLOTTED_DECORATORS = ("define", "mutable", "frozen")
+"""The class decorators of attrs, which add `__slots__` by default."""
+ARGUMENT_BUILDERS = (".parse_", "hydra.")
+"""What builds `TrainingArguments` from a command line or a config."""
