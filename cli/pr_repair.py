@@ -33,7 +33,7 @@ _MOST_CAUSES = 3
 def repair_job(
     line: str, options: Mapping[str, Any], targets: Sequence[str], settings: object
 ) -> RepairJob:
-    """`options` are those of the runs, and `settings` all else that shapes the edits."""
+    """`options` are those for the runs. `settings` is everything else that affects the edits."""
     credentials = Credentials(os.environ, targets, options["pass_env"])
     if credentials.are_in(line):
         raise AmpfixError("--repair holds a forge token, which the program must not get")
@@ -61,8 +61,8 @@ class _Runner:
     def run(
         self, workspace: Workspace, settings: Settings, rules: Sequence[Rule]
     ) -> tuple[Result, Proof]:
-        def tidy(text: str) -> str:
-            """The program's words may name the temporary checkout, or a token that it found."""
+        def redact(text: str) -> str:
+            """Remove the temporary checkout's path, and any token, from the program's output."""
             return self.credentials.hide(text.replace(f"{workspace.root}{os.sep}", ""))
 
         options = self.options
@@ -70,23 +70,23 @@ class _Runner:
             try:
                 job = self._job(workspace, settings, rules)
                 done, _, output = run_repair(
-                    job, workspace, options["rounds"], options["time_limit"], hide=tidy
+                    job, workspace, options["rounds"], options["time_limit"], hide=redact
                 )
             except AmpfixError as error:
-                raise AmpfixError(tidy(str(error))) from None
+                raise AmpfixError(redact(str(error))) from None
         if output:
             shutil.rmtree(output, ignore_errors=True)
         if not done.ok:
-            raise AmpfixError(tidy(self._failure(done, workspace)))
+            raise AmpfixError(redact(self._failure(done, workspace)))
         proof = Proof(
             shlex.join(self.command),
-            tidy(f"Passed: {agreement(done.verdict.run, job.limits.tolerance)}."),
+            redact(f"Passed: {agreement(done.verdict.run, job.limits.tolerance)}."),
             f"Judged by {done.reference.device.rules}.",
-            tuple(map(tidy, done.verdict.coverage.sentences())),
+            tuple(map(redact, done.verdict.coverage.sentences())),
             tuple(verify_report.gain_rows(done.verdict.gain)),
-            tuple(map(tidy, done.notes)),
+            tuple(map(redact, done.notes)),
         )
-        return _reworded(done.result, tidy), proof
+        return _reworded(done.result, redact), proof
 
     def _job(
         self, workspace: Workspace, settings: Settings, rules: Sequence[Rule]
@@ -116,14 +116,14 @@ class _Runner:
         )
 
     def _failure(self, done: Repair, workspace: Workspace) -> str:
-        said = [f"not repaired, so nothing was pushed: {repair_report.why_not(done)}"]
-        said += [f"{c.place}: {c.message}" for c in done.verdict.causes[:_MOST_CAUSES]]
-        said += [*done.notes, f"Judged by {done.reference.device.rules}"]
+        sentences = [f"not repaired, so nothing was pushed: {repair_report.why_not(done)}"]
+        sentences += [f"{c.place}: {c.message}" for c in done.verdict.causes[:_MOST_CAUSES]]
+        sentences += [*done.notes, f"Judged by {done.reference.device.rules}"]
         if done.is_refused and _lacks_files(workspace.root):
-            said.append("Submodules and Git LFS files are not fetched")
+            sentences.append("Submodules and Git LFS files are not fetched")
         if done.is_refused and (withheld := self.credentials.withheld):
-            said.append(f"The program did not get {', '.join(withheld)}; see --pass-env")
-        return ". ".join(sentence.rstrip(".") for sentence in said)
+            sentences.append(f"The program did not get {', '.join(withheld)}; see --pass-env")
+        return ". ".join(sentence.rstrip(".") for sentence in sentences)
 
 
 def _lacks_files(root: Path) -> bool:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class _Head:
-    """The commit that the branch starts from. What would waste the runs is refused first."""
+    """The commit that the branch starts from. It raises before the runs if none can be made."""
 
     def __init__(self, job: Job, branch: str) -> None:
         from ampfix.git import snapshot
@@ -58,7 +58,7 @@ class _Head:
 
     @property
     def workspace(self) -> Workspace:
-        """The commit's own bytes, which a filter may have made differ from the work files."""
+        """The commit's own bytes, which may differ from the work tree's because of a git filter."""
         disk, head = self.job.workspace, self._files
         sources = {
             path: source if path in self._dirty else head.sources.get(path, source)
@@ -93,9 +93,9 @@ def run_repair(
     on_loaded: Callable[[Collection[str]], None] = lambda _paths: None,
     hide: Callable[[str], str] = str,
 ) -> tuple[Repair, Observations, Path | None]:
-    """The repair, the dtypes that its runs saw, and the folder with what the program wrote.
+    """Return the repair, the dtypes that its runs saw, and the folder with what they wrote.
 
-    Each round is told on standard error, by way of `hide`.
+    Each round is reported on standard error, after `hide` has removed any secrets.
     """
     from ampfix.repair.repairer import Repairer
     from ampfix.repair.search import Budget
@@ -109,14 +109,20 @@ def run_repair(
 
         progress = None if job.show_output else bar
         with Verifier(
-            *(job.program, workspace, job.limits, job.settings.enable or "bfloat16"),
+            job.program,
+            workspace,
+            job.limits,
+            job.settings.enable or "bfloat16",
             show_path=job.show_path,
             progress=progress,
             on_output=job.on_output,
             is_repairing=True,
         ) as verifier:
             done = Repairer(
-                *(verifier, job.rules, job.settings, Budget(rounds, time_limit, report)),
+                verifier,
+                job.rules,
+                job.settings,
+                Budget(rounds, time_limit, report),
                 review=review(bar) if review else None,
                 progress=progress,
                 on_loaded=on_loaded,
@@ -125,7 +131,7 @@ def run_repair(
 
 
 def _write(run: api.Run) -> None:
-    """The runs may have taken an hour, so their result outlives a file that cannot be written."""
+    """Write the files. If that fails, save a patch, since the runs may have taken an hour."""
     try:
         run.write()
     except AmpfixError as error:
@@ -185,10 +191,10 @@ def repair(
         raise AmpfixError("give only one of --in-place, --dry-run and --branch")
     if interactive and (dry_run or given["form"] == "json"):
         raise AmpfixError("-i asks its questions on standard output; drop --dry-run and --format")
-    for said in (
+    for warning in (
         api.recover(Program.of(given["command"], given["python"]).paths) if in_place else ()
     ):
-        terminal.warn(said)
+        terminal.warn(warning)
     job = Job.of(**given)
     head = (
         None
@@ -197,7 +203,10 @@ def repair(
     )
     workspace = head.workspace if head else job.workspace
     done, observed, output = run_repair(
-        *(job, workspace, rounds, time_limit),
+        job,
+        workspace,
+        rounds,
+        time_limit,
         review=(lambda bar: reviewer([workspace.root], bar, in_place)) if interactive else None,
         on_loaded=head.require_committed if head else lambda _paths: None,
     )

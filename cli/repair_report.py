@@ -16,7 +16,7 @@ from ampfix.cli.verify_options import Job
 from ampfix.repair.repairer import Repair
 from ampfix.repair.run_fixes import RULE
 from ampfix.results import Finding
-from ampfix.verify.runner import shown
+from ampfix.verify.runner import with_shown_paths
 from ampfix.verify.wording import agreement
 
 
@@ -26,14 +26,16 @@ class Outcome:
     repair: Repair
     run: api.Run
     is_kept: bool
-    """Whether the edits are handed over."""
+    """Whether the edits are written, committed or printed."""
 
     is_dry: bool
     output: Path | None
 
     @property
     def fixes(self) -> list[Finding]:
-        return shown((f for f in self.repair.result.findings if f.applied), self.job.show_path)
+        return with_shown_paths(
+            (f for f in self.repair.result.findings if f.applied), self.job.show_path
+        )
 
 
 def show(done: Outcome) -> None:
@@ -72,7 +74,7 @@ def show(done: Outcome) -> None:
 
 
 def _edits(done: Outcome) -> Iterator[str]:
-    """The rules' fixes by their places, and the run's own with their evidence."""
+    """The places of the rules' fixes, and then the search's fixes with their evidence."""
     if done.repair.is_refused or not done.fixes:
         return
     yield terminal.style("Edits" if done.is_kept else "Edits that were tried", bold=True)

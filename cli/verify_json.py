@@ -13,7 +13,7 @@ from ampfix.verify.coverage import Coverage
 from ampfix.verify.device import Device
 from ampfix.verify.gain import Gain
 from ampfix.verify.runner import Verification
-from ampfix.verify.runs import Run, Update
+from ampfix.verify.runs import OptimizerStep, Run
 
 
 def as_json(done: Verification) -> str:
@@ -91,11 +91,13 @@ def gain_json(gain: Gain) -> dict[str, Any]:
 def run_json(run: Run, baseline: Run | None = None) -> dict[str, Any]:
     crash, first = run.crash, next(iter(run.non_finite), None)
     errors, gradients = comparison.layer_errors(run), comparison.layer_gradient_errors(run)
-    wholes = {key: each.whole for key, each in comparison.gradient_errors(run).items()}
-    theirs = comparison.by_optimizer(baseline.updates if baseline else ())
+    totals = {key: each.total for key, each in comparison.gradient_errors(run).items()}
+    baseline_updates = comparison.by_optimizer(baseline.updates if baseline else ())
 
-    def update_size(updates: list[Update]) -> float | None:
-        ratios = comparison.size_ratios(updates, theirs.get(updates[0].key, ()), lambda u: u.change)
+    def update_size(updates: list[OptimizerStep]) -> float | None:
+        ratios = comparison.size_ratios(
+            updates, baseline_updates.get(updates[0].key, ()), lambda u: u.change
+        )
         return median(ratios) if ratios else None
 
     return {
@@ -111,14 +113,14 @@ def run_json(run: Run, baseline: Run | None = None) -> dict[str, Any]:
         | place_json(crash.place),
         "non_finite": first
         and {"in": first.what, "layer": first.name, "step": first.step} | place_json(first.place),
-        "mend": _finding(run.matching),
+        "mend": _finding(run.related_finding),
         "step_seconds": median(run.step_times) if run.step_times else None,
         "peak_gpu_bytes": run.peak_memory,
         "optimizers": [
             {
                 "name": updates[0].optimizer,
                 "updates": sum(not update.skipped for update in updates),
-                "gradient_error": _number(wholes.get(key)),
+                "gradient_error": _number(totals.get(key)),
                 "update_size": update_size(updates),
             }
             for key, updates in comparison.by_optimizer(run.updates).items()

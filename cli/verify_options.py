@@ -1,4 +1,4 @@
-"""The options of the commands that run the user's program, and what they come to."""
+"""The options that the commands which run the user's program share."""
 
 from __future__ import annotations
 
@@ -130,7 +130,7 @@ _OPTIONS = (
 
 
 def shared(command: options.Command) -> options.Command:
-    """They arrive as the keywords of `Job.of`."""
+    """Add these options to a command. Their values are the keywords of `Job.of`."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
@@ -178,7 +178,7 @@ class Job:
         from ampfix.verify.program import Program
         from ampfix.verify.verifier import Limits
 
-        report = {name: given.pop(name) for name in _OF_THE_REPORT}
+        report = {name: given.pop(name) for name in _REPORT_OPTIONS}
         program = Program.of(command, python)
         program = replace(program, writable=allow_write, is_sandboxed=not no_sandbox)
         for file in filter(None, (report["record_file"], report["plot_file"])):
@@ -221,7 +221,7 @@ class Job:
             plot.draw(runs, mixed, self.plot_file)
 
 
-_OF_THE_REPORT = ("form", "record_file", "plot_file", "no_timing", "all_layers", "show_output")
+_REPORT_OPTIONS = ("form", "record_file", "plot_file", "no_timing", "all_layers", "show_output")
 
 
 def _copy_output(text: str) -> None:
@@ -229,7 +229,7 @@ def _copy_output(text: str) -> None:
 
 
 def _check_writable(file: Path) -> None:
-    """The runs may take minutes; what would lose their results is refused first."""
+    """Raise now, so that the results of runs that take minutes are not lost afterwards."""
     if file.is_dir():
         raise AmpfixError(f"cannot write {file}: it is a folder")
     if file.suffix in (".py", ".ipynb"):

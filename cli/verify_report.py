@@ -21,9 +21,9 @@ _LAST_LINES = 8
 
 def as_text(done: Verification, all_layers: bool) -> Iterator[str]:
     yield terminal.style(shlex.join([done.program.python, *done.program.command]), dim=True)
-    # Runs that failed in the same way are told of once, under the name that counts most.
+    # Runs that failed in the same way are reported once, under the last one's name.
     failed = [run for run in done.runs if run.status not in ("ok", "not-run")]
-    troubles = {what_went_wrong(run): run for run in failed}
+    failures = {what_went_wrong(run): run for run in failed}
     notes = [
         *done.notes,
         *([f"What the program wrote is in {done.output}."] if done.output else []),
@@ -31,7 +31,7 @@ def as_text(done: Verification, all_layers: bool) -> Iterator[str]:
     sections = [
         list(_summary(done.every_run)),
         list(layer_lines(done.runs, all_layers)),
-        *(list(_trouble(run)) for run in troubles.values()),
+        *(list(_failure_lines(run)) for run in failures.values()),
         list(cause_lines(done.verdict.causes)),
         list(gain_lines(done.verdict.gain)) if done.ok else [],
         list(coverage_lines(done.verdict)),
@@ -44,7 +44,7 @@ def as_text(done: Verification, all_layers: bool) -> Iterator[str]:
 
 
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Columns that are empty below their heading are left out."""
+    """The lines of a table, without the columns that have only a heading."""
     columns = [list(map(printable, column)) for column in zip(*rows, strict=True)]
     columns = [column for column in columns if any(column[1:])]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
@@ -112,7 +112,7 @@ def layer_lines(runs: Sequence[Run], all_layers: bool) -> Iterator[str]:
         yield terminal.style(f"and {more} like these; --all-layers lists them", dim=True)
 
 
-def _what_it_does(finding: Finding) -> str:
+def _describe_finding(finding: Finding) -> str:
     if finding.applied:
         how = "fixes this, and the migration applies it"
     elif finding.fix:
@@ -123,7 +123,7 @@ def _what_it_does(finding: Finding) -> str:
     return f"{finding.rule} {how}. {finding.place}: {finding.message}"
 
 
-def _trouble(run: Run) -> Iterator[str]:
+def _failure_lines(run: Run) -> Iterator[str]:
     first, *rest = terminal.wrap(f"{run.name} {what_went_wrong(run)}", hang="    ")
     yield terminal.style(run.name, "red", bold=True) + first.removeprefix(run.name)
     yield from rest
@@ -133,11 +133,11 @@ def _trouble(run: Run) -> Iterator[str]:
         details += [f"called from {place}" for place in callers]
     if run.non_finite and run.status != "non-finite":
         details.append(f"Before that it gave {first_non_finite(run)}.")
-    if run.matching:
-        details.append(_what_it_does(run.matching))
+    if run.related_finding:
+        details.append(_describe_finding(run.related_finding))
     for detail in details:
         yield from terminal.wrap(detail, "  ", "    ")
-    # Where there is no exception to show, what it printed last is the best clue.
+    # With no exception to show, the program's last output is the best clue.
     if run.timed_out or (run.crash and run.crash.type in ("SystemExit", "Signal")):
         for line in run.printed.strip().splitlines()[-_LAST_LINES:]:
             yield terminal.style(f"  | {line}", dim=True)
@@ -146,12 +146,12 @@ def _trouble(run: Run) -> Iterator[str]:
 def cause_lines(causes: Sequence[Cause]) -> Iterator[str]:
     if causes:
         yield terminal.style("Where, most likely first", bold=True)
-    # The places where an error grew come first, and none of those is left out.
-    count = max([_MOST_CAUSES, *(n for n, cause in enumerate(causes, 1) if cause.growth)])
+    # The places where an error was amplified come first, and are all shown.
+    count = max([_MOST_CAUSES, *(n for n, cause in enumerate(causes, 1) if cause.amplification)])
     for cause in causes[:count]:
         yield from terminal.wrap(f"{cause.place}: {cause.message}", "  ", "    ")
         if cause.finding:
-            yield from terminal.wrap(_what_it_does(cause.finding), "    ", "      ")
+            yield from terminal.wrap(_describe_finding(cause.finding), "    ", "      ")
 
 
 def coverage_lines(verdict: Verdict) -> Iterator[str]:

@@ -19,7 +19,7 @@ from ampfix.repair.run_fixes import Change, as_rule
 from ampfix.results import Place
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover
-from ampfix.verify.operations import Operand, Retry, Seen
+from ampfix.verify.operations import Operand, OperationTrace, Retry
 from ampfix.verify.positions import Site
 from ampfix.verify.probe.retrying import NAME, Retrier
 from ampfix.verify.runs import Layer, Run
@@ -47,7 +47,7 @@ class Program:
     def seen(self, facts, library="torch"):
         """From the slots that are half in each operation. Every one of them gives half."""
         return {
-            self.number(code): Seen(
+            self.number(code): OperationTrace(
                 [Operand(slot, None, HALF, library) for slot in slots],
                 {HALF},
                 library,
@@ -120,20 +120,20 @@ def narrowed(made, largest):
     for number, (wide, half) in zip(numbers, [(0, "."), (".", 0)], strict=True):
         operand = Operand(wide, None, "float32", "tensorflow")
         retries.append(Retry(number, "cast", HALF, (operand,), "TypeError", "types", largest))
-        seen[number] = Seen([operand, Operand(half, None, HALF, "tensorflow")])
+        seen[number] = OperationTrace([operand, Operand(half, None, HALF, "tensorflow")])
     return Clashes(made.code, Run("retrying", retries=tuple(retries), operations=seen))
 
 
 def test_a_narrowed_operand_follows_its_partner_or_its_layer(program):
     made = program(LAYER)
     clashes = narrowed(made, 2.0)
-    assert not clashes.wrongly_narrowed()
+    assert not clashes.bad_downcasts()
     wanted = "x * (tf.cast(self.a, self.compute_dtype) + x * tf.cast(self.b, x.dtype))"
     assert wanted in made.after(clashes.fixes((), {}))
 
 
 def test_a_large_operand_is_not_fit_for_half(program):
-    assert len(narrowed(program(LAYER), 6000.0).wrongly_narrowed()) == 2
+    assert len(narrowed(program(LAYER), 6000.0).bad_downcasts()) == 2
 
 
 def test_an_ignore_comment_holds_for_a_run_too(program):
@@ -305,7 +305,7 @@ def test_a_helper_that_also_runs_wholly_in_half_follows_the_other_operand(progra
     seen = made.seen({product: [".", 0], difference: [".", 0]}, "tensorflow")
     for each in seen.values():
         each.operands.append(Operand(0, None, "float32", "tensorflow"))
-        each.gave.add("float32")
+        each.result_dtypes.add("float32")
     operand = Operand(".", None, HALF, "tensorflow")
     retry = Retry(made.number(product), "cast", "float32", (operand,), "", "")
     fixes = Clashes(made.code, Run("retrying", retries=(retry,), operations=seen)).fixes((), {})
@@ -320,9 +320,9 @@ def test_a_slice_has_the_source_of_its_array(program, monkeypatch):
     monkeypatch.setattr(builtins, NAME, None, raising=False)
     retrier, names = Retrier(None, ()), {"x": Array()}
     retrier.install()
-    retrier.makers.put(names["x"], (7,))
+    retrier.producers.put(names["x"], (7,))
     exec(program("part = x[:, 1:]\nrest = [1, 2][1:]\n").numbered, names)
-    assert (retrier.makers[id(names["part"])], names["rest"]) == ((7,), [2])
+    assert (retrier.producers[id(names["part"])], names["rest"]) == ((7,), [2])
 
 
 @pytest.mark.parametrize(

@@ -26,12 +26,15 @@ def test_the_readme_shows_what_becomes_of_its_example(tmp_path):
     need("torch")
     folder = shutil.copytree(ROOT / "examples" / "repair", tmp_path / "example")
     report = repair(folder, "--in-place", "--enable", "float16")
-    shown = re.search(r"```diff\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    with_shown_paths = re.search(r"```diff\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[
+        1
+    ]
     # The figure in the comment depends on the number of steps.
-    shown, made = (
-        re.sub(r"\d{3},\d{3}", "N", text).splitlines() for text in (shown, report["patch"])
+    with_shown_paths, made = (
+        re.sub(r"\d{3},\d{3}", "N", text).splitlines()
+        for text in (with_shown_paths, report["patch"])
     )
-    edits = [line for line in shown if line.startswith(("+", "-"))]
+    edits = [line for line in with_shown_paths if line.startswith(("+", "-"))]
     assert edits
     assert [line for line in edits if line not in made] == []
     assert report["gain"]["half_share"] > 0.8

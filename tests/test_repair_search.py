@@ -19,11 +19,11 @@ from ampfix.settings import Observations, Settings
 from ampfix.sources.discovery import discover
 from ampfix.verify.causes import Cause
 from ampfix.verify.gain import Gain
-from ampfix.verify.operations import Operand, Retry, Seen
+from ampfix.verify.launcher import RunPlan
+from ampfix.verify.operations import Operand, OperationTrace, Retry
 from ampfix.verify.positions import Site
-from ampfix.verify.process import Plan
 from ampfix.verify.runs import Crash, Layer, Run
-from ampfix.verify.shadowed import Shadowed
+from ampfix.verify.shadow_results import ShadowResults
 from ampfix.verify.verifier import Reference, Verdict
 
 SOURCE = "import torch\nfirst = 1 - a\nsecond = 1 - b\n"
@@ -45,17 +45,17 @@ class Scripted:
     def reference(self, sources):
         crash = Crash("KeyError", "") if b"# Harm" in sources.get("a.py", b"") else None
         run = Run("float32", trains=True, loaded=frozenset(["a.py"]), crash=crash)
-        return Reference(run, run, Plan(1))
+        return Reference(run, run, RunPlan(1))
 
     def run_instrumented(self, _sources, _wide, _float32):
-        seen = Seen([Operand(0, None, "bfloat16", "torch")], {"bfloat16"})
+        seen = OperationTrace([Operand(0, None, "bfloat16", "torch")], {"bfloat16"})
         return Run("retrying", operations={0: seen, 1: seen})
 
     def check(self, sources, _reference, _findings=()):
         text = sources.get("a.py", SOURCE.encode()).decode()
         half = self.half_work if "float()" in text else 100
         work = {"bfloat16": half, "float32": 100 - half}
-        run = Run("mixed", half=("bfloat16",), shadowed=Shadowed(work=work))
+        run = Run("mixed", half=("bfloat16",), shadows=ShadowResults(work=work))
         if "# Harm" in text:
             return Verdict(replace(run, crash=Crash("KeyError", "")), ("it crashes",))
         if (word := self.blame(text)) is None:
@@ -298,7 +298,7 @@ def enabled_in_float16(folder, other):
     write(folder, {"a.py": CALLER, "engine.py": EPOCH, "other.py": other})
     run = Run("float32", trains=True, loaded=frozenset(["a.py", "engine.py"]))
     verifier.workspace = discover([folder])
-    verifier.reference = lambda _sources: Reference(run, run, Plan(1))
+    verifier.reference = lambda _sources: Reference(run, run, RunPlan(1))
     repairer = Repairer(verifier, [enable_amp.RULE], Settings(enable="float16"), Budget(30, 60))
     result = repairer.repair(timing=False).result
     texts = {path: change.after.decode() for path, change in result.files.items()}

@@ -5,12 +5,12 @@ from test_repair_edits import HALF, Program
 from verify_support import encoded, need, probe, verifier, write
 
 from ampfix import api
-from ampfix.repair import casts, gradients
+from ampfix.repair import autocast_off, gradients
 from ampfix.repair.clashes import Clashes
 from ampfix.repair.regions import Regions
 from ampfix.repair.run_fixes import RunFix
 from ampfix.settings import Settings
-from ampfix.verify.operations import Operand, Retry, Seen
+from ampfix.verify.operations import Operand, OperationTrace, Retry
 from ampfix.verify.runs import Run
 
 
@@ -69,8 +69,10 @@ def test_a_fence_names_the_files_own_device_unless_only_the_cpu_lacks_a_kernel(
 ):
     made = Program(tmp_path, "import torch\nwith torch.autocast(kind):\n    y = rnn(x)\n")
     number, operand = made.number("rnn(x)"), Operand(0, None, "float32", "torch")
-    retry = Retry(number, "fence", "float32", (), "RuntimeError", error)
-    run = Run("retrying", retries=(retry,), operations={number: Seen([operand], device="cpu")})
+    retry = Retry(number, "autocast-off", "float32", (), "RuntimeError", error)
+    run = Run(
+        "retrying", retries=(retry,), operations={number: OperationTrace([operand], device="cpu")}
+    )
     text = made.after(Clashes(made.code, run).fixes((), {}))
     assert f"with torch.autocast({device}, enabled=False):" in text
 
@@ -90,17 +92,17 @@ BOTH_DEVICES = 'torch.autocast("cuda", enabled=False), torch.autocast("cpu", ena
         ("", BOTH_DEVICES),
     ],
 )
-def test_a_fence_never_names_a_device_because_the_run_had_it(tmp_path, seen, setup, managers):
+def test_autocast_off_never_names_a_device_because_the_run_had_it(tmp_path, seen, setup, managers):
     source = f"import torch\n{setup}\nx.to(device)\ndef f():\n    return table() @ speeds()\n"
     made = Program(tmp_path, source if setup else source.replace("x.to(device)", ""))
-    fence = casts.fenced([made.statement("table() @ speeds()")], [], seen)
+    block = autocast_off.for_statements([made.statement("table() @ speeds()")], [], seen)
     assert f"with {managers}:" in made.after(
-        [RunFix(fence, made.statement("table() @ speeds()"), "")]
+        [RunFix(block, made.statement("table() @ speeds()"), "")]
     )
 
 
 @pytest.mark.parametrize("seen", ["cpu", "cuda"])
-def test_a_function_that_was_mended_on_one_device_serves_the_other_too(tmp_path, seen):
+def test_a_function_that_was_fixed_on_one_device_serves_the_other_too(tmp_path, seen):
     source = """
         import torch
 
@@ -113,7 +115,7 @@ def test_a_function_that_was_mended_on_one_device_serves_the_other_too(tmp_path,
     """
     made = Program(tmp_path, source)
     node = made.code.nodes[made.number("grad @ ctx.weight")]
-    text = made.after(list(gradients.custom_function(node, Seen(device=seen), "seen")))
+    text = made.after(list(gradients.custom_function(node, OperationTrace(device=seen), "seen")))
     assert text.count('(device_type="cuda" if torch.cuda.is_available() else "cpu")') == 2
 
 
@@ -230,7 +232,7 @@ def test_the_switch_is_written_in_spite_of_a_clash_that_a_run_can_mend(tmp_path)
 def test_an_edited_config_is_served_and_left_alone_on_disk(tmp_path):
     script = "import pathlib\nprint(open('c.yaml').read(), pathlib.Path('c.yaml').read_text())"
     write(tmp_path, {"train.py": script, "c.yaml": "disk"})
-    run, _ = probe(tmp_path, "train.py", served={"c.yaml": "new"})
+    run, _ = probe(tmp_path, "train.py", overrides={"c.yaml": "new"})
     assert (run.printed.split(), (tmp_path / "c.yaml").read_text()) == (["new", "new"], "disk")
 
 

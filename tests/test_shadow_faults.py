@@ -103,13 +103,13 @@ def run(tmp_path_factory):
     write(folder, {"train.py": TORCH})
     with verifier(folder, "train.py") as opened:
         run = shadowed(opened)
-    assert (run.crash, run.shadowed.operators_left_out) == (None, ()), run.printed
+    assert (run.crash, run.shadows.operators_left_out) == (None, ()), run.printed
     return run
 
 
 def grown(run):
     found = causes(run, list(symptoms.wrong_values(run)), ())
-    return {cause.place.line: cause for cause in found if cause.growth}
+    return {cause.place.line: cause for cause in found if cause.amplification}
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -131,7 +131,7 @@ def test_stored_state_and_a_logged_total_are_named_and_nothing_else_is(run):
 
 
 def test_a_layer_behind_a_fault_has_only_its_own_error(run):
-    errors = comparison.layer_errors(run, own=False)
+    errors = comparison.layer_errors(run, added_only=False)
     assert errors["Sequential.1"] > 0.3
     assert 0 < errors["Sequential.5.conv"] < 0.01
 

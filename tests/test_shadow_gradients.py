@@ -108,14 +108,14 @@ def run(tmp_path_factory):
     write(folder, {"train.py": PROGRAM})
     with verifier(folder, "train.py", steps=1000) as opened:
         run = shadowed(opened)
-    assert (run.crash, run.shadowed.operators_left_out) == (None, ()), run.printed
+    assert (run.crash, run.shadows.operators_left_out) == (None, ()), run.printed
     return run
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_the_shadow_gradients_are_those_of_a_true_float32_pass(run, name):
     """They are as long, and as far from the real ones."""
-    layers = run.shadowed.gradients[NAMES.index(name)].layers.values()
+    layers = run.shadows.gradients[NAMES.index(name)].layers.values()
     error, expected = (math.hypot(*lengths) for lengths in zip(*layers, strict=True))
     true_error, true = printed(run, "lengths")[NAMES.index(name)]
     assert true_error > 1e-4 * true

@@ -24,5 +24,5 @@ def test_a_late_crash_is_excused_only_if_the_unedited_program_has_it(tmp_path):
         spoilt = opened.reference(encoded({"train.py": TRAINS.replace("[:1]", "[:0]")}))
         harmless = opened.reference(encoded({"train.py": TRAINS.replace("[:1]", "[:2]")}))
     assert spoilt.is_broken and spoilt.run.crash.is_after_cut
-    assert not harmless.is_broken and harmless.whole.crash.type == "IndexError"
-    assert opened.is_spoilt(spoilt) and not opened.is_spoilt(harmless)
+    assert not harmless.is_broken and harmless.unfiltered.crash.type == "IndexError"
+    assert opened.is_broken_by_edits(spoilt) and not opened.is_broken_by_edits(harmless)

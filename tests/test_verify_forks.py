@@ -15,7 +15,7 @@ import pytest
 from verify_support import contents, need, write
 
 from ampfix.sources.discovery import discover
-from ampfix.verify.process import Launcher, Plan
+from ampfix.verify.launcher import Launcher, RunPlan
 from ampfix.verify.program import Program
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks runs")
@@ -53,7 +53,7 @@ def launch(tmp_path, monkeypatch):
 
 
 def report(launcher, script=None, **plan):
-    outcome = launcher.run(Plan(5, {"train.py": script.encode()} if script else {}, **plan))
+    outcome = launcher.run(RunPlan(5, {"train.py": script.encode()} if script else {}, **plan))
     assert outcome.status == 0, outcome.output
     return json.loads(outcome.output.splitlines()[-1])
 
@@ -153,11 +153,11 @@ print(os.getpid(), subprocess.Popen(["sleep", "120"], start_new_session=True).pi
     with launch({"train.py": REPORT % 0}) as launcher:
         server = report(launcher)["importer"]
         for end, status in [("", 0), ("os._exit(3)", 3), ("os.kill(os.getpid(), 11)", 139)]:
-            outcome = launcher.run(Plan(5, {"train.py": (breeds + end).encode()}))
+            outcome = launcher.run(RunPlan(5, {"train.py": (breeds + end).encode()}))
             assert outcome.status == status
             assert not any(psutil.pid_exists(int(pid)) for pid in outcome.output.split())
         launcher.timeout = 2
-        outcome = launcher.run(Plan(5, {"train.py": f"{breeds}time.sleep(120)".encode()}))
+        outcome = launcher.run(RunPlan(5, {"train.py": f"{breeds}time.sleep(120)".encode()}))
         assert outcome.timed_out
         assert not any(psutil.pid_exists(int(pid)) for pid in outcome.output.split())
         launcher.timeout = 120
@@ -168,7 +168,7 @@ print(os.getpid(), subprocess.Popen(["sleep", "120"], start_new_session=True).pi
 
 def test_a_timeout_ends_an_import_that_hangs(launch):
     with launch({"train.py": "import jax"}, "import time; time.sleep(120)", timeout=2) as launcher:
-        assert launcher.run(Plan(5)).timed_out
+        assert launcher.run(RunPlan(5)).timed_out
 
 
 def test_torch_draws_the_same_numbers_in_a_fork_and_is_timed_with_its_compiler(launch):

@@ -130,7 +130,7 @@ def runs(tmp_path_factory):
     with verifier(folder, "train.py", precision="float16", steps=1000) as opened:
         reference = opened.reference({})
         assert not reference.is_broken, reference.run.printed
-        mixed = replace(opened.run({}, reference, "mixed"), shadowed=shadowed(opened).shadowed)
+        mixed = replace(opened.run({}, reference, "mixed"), shadowed=shadowed(opened).shadows)
     assert [path.name for path in folder.iterdir()] == ["train.py"]
     return reference.run, mixed
 
@@ -183,4 +183,4 @@ def test_every_kind_of_loop_is_compared_also_after_skipped_steps(runs):
     assert 0 < comparison.loss_error(run).error < 0.01
     errors = comparison.gradient_errors(run).values()
     assert len(errors) == len(WAYS) + 2
-    assert all(0 < each.whole < 0.02 for each in errors)
+    assert all(0 < each.total < 0.02 for each in errors)

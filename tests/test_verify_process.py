@@ -56,9 +56,9 @@ def test_served_text_wins_over_the_disk_and_its_caches_and_nothing_is_written(tm
     unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
     py_compile.compile(str(tmp_path / "helper.py"), invalidation_mode=unchecked)
     before = contents(tmp_path)
-    served = {"train.py": main, "helper.py": helper}
+    overrides = {"train.py": main, "helper.py": helper}
     run, _ = probe(
-        tmp_path, "train.py", served={k: v.replace("disk", "new") for k, v in served.items()}
+        tmp_path, "train.py", overrides={k: v.replace("disk", "new") for k, v in overrides.items()}
     )
     assert " ".join(run.printed.split()) == "new new new def word(): return 'new' new"
     assert run.loaded == {"train.py", "helper.py", "plain.py"}
@@ -67,8 +67,8 @@ def test_served_text_wins_over_the_disk_and_its_caches_and_nothing_is_written(tm
 
 def test_an_error_in_served_text_is_placed_in_the_file_on_disk(tmp_path):
     write(tmp_path, {"train.py": "import lib\nlib.f(1)\n", "lib.py": "def f(x):\n    x / 0\n"})
-    served = {"lib.py": "import os\n\ndef f(x):\n    if os:\n        float(x) / 0\n"}
-    run, _ = probe(tmp_path, "train.py", served=served)
+    overrides = {"lib.py": "import os\n\ndef f(x):\n    if os:\n        float(x) / 0\n"}
+    run, _ = probe(tmp_path, "train.py", overrides=overrides)
     assert list(map(str, run.crash.trace)) == ["train.py:2", "lib.py:2"]
 
 
@@ -85,7 +85,7 @@ def test_a_script_that_starts_without_the_probe_is_reported(tmp_path):
     files = dict.fromkeys([*names, "followed.py"], "") | {"run.sh": "PYTHONPATH=. $1 plot.py"}
     write(tmp_path, files | {"train.py": script})
     run, _ = probe(tmp_path, "train.py")
-    assert list(run.unwatched) == names
+    assert list(run.unprobed_scripts) == names
     assert f"names {', '.join(names)}." in " ".join(Coverage.of(run, run).sentences())
 
 
@@ -122,8 +122,11 @@ def test_a_program_without_a_model_fails_and_its_output_stays_out_of_the_json(tm
     report = verify(tmp_path, "--", "train.py")
     assert [run["status"] for run in report["runs"]] == ["ok"] * 3
     assert "never took effect" in report["problems"][0]
-    shown = ampfix(tmp_path, "verify", "--format=json", "--show-output", "train.py")
-    assert (json.loads(shown.stdout)["ok"], shown.stderr) == (False, "{\n}\n" * 2)
+    with_shown_paths = ampfix(tmp_path, "verify", "--format=json", "--show-output", "train.py")
+    assert (json.loads(with_shown_paths.stdout)["ok"], with_shown_paths.stderr) == (
+        False,
+        "{\n}\n" * 2,
+    )
 
 
 def test_the_programs_text_cannot_act_on_the_terminal(tmp_path):

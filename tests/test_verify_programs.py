@@ -183,4 +183,4 @@ def test_replicas_in_threads_pass_with_the_scaler_of_fsdp(tmp_path, monkeypatch)
     verdict = passing(tmp_path, "train.py", precision="float16", steps=3)
     assert verdict.coverage.layers_compared == 4
     assert all(loss < 5 for loss in verdict.run.losses)
-    assert [0 < e.whole < 0.01 for e in comparison.gradient_errors(verdict.run).values()] == [True]
+    assert [0 < e.total < 0.01 for e in comparison.gradient_errors(verdict.run).values()] == [True]

@@ -12,8 +12,8 @@ from ampfix.settings import Observations
 from ampfix.sources.discovery import discover
 from ampfix.sources.source import Source
 from ampfix.verify import record
-from ampfix.verify.observing import observations
-from ampfix.verify.positions import RanFile, RanFiles
+from ampfix.verify.observed_dtypes import observations
+from ampfix.verify.positions import ExecutedFile, ExecutedFiles
 
 OBSERVED = Observations(
     {("src/a.py", 1, 5): frozenset({"float64", "int64"}), ("src/b.py", 1, 1): frozenset({"bool"})},
@@ -106,7 +106,7 @@ for x in data:
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_lines_map_back_through_moves_wraps_and_rewrites(ran, on_disk, ending):
     before, after = (text.replace("\n", ending).encode() for text in (BEFORE, AFTER))
-    assert RanFile(Source("a.py", before), after).line_on_disk(ran) == on_disk
+    assert ExecutedFile(Source("a.py", before), after).line_on_disk(ran) == on_disk
 
 
 def test_a_later_run_adds_what_the_original_missed_but_not_what_its_fixes_made(tmp_path):
@@ -128,8 +128,8 @@ def test_a_later_run_adds_what_the_original_missed_but_not_what_its_fixes_made(t
     migrated += [field(1, "float32"), field(2, "float64")]
     seen = observations(
         [
-            (original, RanFiles(workspace, {})),
-            (migrated, RanFiles(workspace, {"a.py": after.encode()})),
+            (original, ExecutedFiles(workspace, {})),
+            (migrated, ExecutedFiles(workspace, {"a.py": after.encode()})),
         ]
     )
     assert seen.conversions == {("a.py", 4, 5): {"float64", "int64"}, ("a.py", 3, 12): {"float32"}}

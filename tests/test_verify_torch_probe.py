@@ -140,12 +140,12 @@ def test_layers_have_their_dtypes_and_lines(loops):
 def test_every_kind_of_loop_is_compared_also_after_skipped_steps(loops):
     baseline, verdict = loops
     assert verdict.ok, verdict.problems
-    assert (baseline.half, baseline.held, baseline.skipped) == ((), ("float16",), ())
+    assert (baseline.half, baseline.suppressed_half, baseline.skipped) == ((), ("float16",), ())
     assert verdict.run.skipped[:2] == (9, 10)
     assert 0 < verdict.run.deviation < 0.01
     errors = comparison.gradient_errors(verdict.run).values()
     assert len(errors) == 5  # The closure's model stays in float32.
-    assert all(0 < each.whole < 0.01 for each in errors)
+    assert all(0 < each.total < 0.01 for each in errors)
 
 
 DATA = """
@@ -197,10 +197,12 @@ LOADING = """
 def test_dtypes_are_recorded_by_their_places_on_disk_from_migrated_code_in_workers(tmp_path):
     need("torch")
     write(tmp_path, {"data.py": DATA, "train.py": LOADING})
-    served = DATA.replace("import functools", "import functools\n    import os\n    import sys")
-    served = served.replace("from_numpy(np.zeros(2))", "from_numpy(np.zeros(2)).float()")
-    served = served.replace("return np.zeros(2),", "return torch.as_tensor(np.zeros(2)).int(),")
-    run, seen = probe(tmp_path, "train.py", served={"data.py": served})
+    overrides = DATA.replace("import functools", "import functools\n    import os\n    import sys")
+    overrides = overrides.replace("from_numpy(np.zeros(2))", "from_numpy(np.zeros(2)).float()")
+    overrides = overrides.replace(
+        "return np.zeros(2),", "return torch.as_tensor(np.zeros(2)).int(),"
+    )
+    run, seen = probe(tmp_path, "train.py", overrides={"data.py": overrides})
     assert seen.conversions == CONVERSIONS
     assert seen.fields == {
         ("data.py", 13, (0,)): {"int32"},

@@ -9,11 +9,11 @@ from ampfix.results import Evidence, Finding, Place
 from ampfix.verify import symptoms
 from ampfix.verify.comparison import distance, loss_deviation
 from ampfix.verify.gain import Gain, StepTime
-from ampfix.verify.matching import matching_finding
 from ampfix.verify.positions import Site
 from ampfix.verify.program import Program
-from ampfix.verify.runs import Crash, NonFinite, Run, Step, Update
-from ampfix.verify.shadowed import Distance, Gradients, Reading, Shadowed
+from ampfix.verify.related_findings import find_related
+from ampfix.verify.runs import Crash, NonFinite, OptimizerStep, Run, Step
+from ampfix.verify.shadow_results import Distance, Gradients, Measurement, ShadowResults
 from ampfix.verify.verifier import Limits, Reference, Verifier
 
 
@@ -21,22 +21,22 @@ def site(line):
     return Site(Place("train.py", line), "train.py", (line, 0, line, 1), line)
 
 
-def trained(error=0.01, gradient=1, change=1, skipped=(), readings=(), head=0.1, **layers):
+def trained(error=0.01, gradient=1, change=1, skipped=(), measurements=(), head=0.1, **layers):
     """A run whose every step has this error in one big layer, and `layers` beside it."""
     lengths = {name: Distance(*each) for name, each in {"big": (error, 1), **layers}.items()}
     sizes = {"big": gradient, "head": head * gradient}
     updates = tuple(
-        Update("SGD 1", 1, n, skipped=n in skipped, gradients=sizes, change=change)
+        OptimizerStep("SGD 1", 1, n, skipped=n in skipped, gradients=sizes, change=change)
         for n in range(1, 21)
     )
     steps = tuple(Step(1.0, update.skipped) for update in updates)
-    shadowed = Shadowed(tuple(readings), (Gradients("SGD 1", 1, lengths),) * 6, 6)
-    return Run("mixed", steps, updates=updates, shadowed=shadowed, start=((1.0,),))
+    shadowed = ShadowResults(tuple(measurements), (Gradients("SGD 1", 1, lengths),) * 6, 6)
+    return Run("mixed", steps, updates=updates, shadows=shadowed, first_step_samples=((1.0,),))
 
 
 def series(kind, errors, phase=1, own=None):
     return [
-        Reading(kind, "a", e, e if own is None else own, phase=phase, round=n)
+        Measurement(kind, "a", e, e if own is None else own, phase=phase, round=n)
         for n, e in enumerate(errors)
     ]
 
@@ -80,9 +80,9 @@ def test_the_tolerance_bounds_the_losses():
         (trained(gradient=0.6), "first gradients of optimizer SGD 1 are 0.6 times"),
         (trained(head=0), "gradients of layer head are 0.01 times"),
         (trained(small=(0.02, 0.02)), "gradient of layer small is 100% off"),
-        (trained(readings=series("layer", [0.5, 0.01, 0.3])), "layer a is 30% off"),
-        (trained(readings=series("choice", [0.01]) + series("choice", [1], 2)), "choices"),
-        (trained(readings=series("layer", [0.01] * 9) + series("layer", [1], 2)), "layer a"),
+        (trained(measurements=series("layer", [0.5, 0.01, 0.3])), "layer a is 30% off"),
+        (trained(measurements=series("choice", [0.01]) + series("choice", [1], 2)), "choices"),
+        (trained(measurements=series("layer", [0.01] * 9) + series("layer", [1], 2)), "layer a"),
     ],
 )
 def test_what_is_off_fails(run, said):
@@ -93,16 +93,17 @@ def test_what_is_off_fails(run, said):
     "run",
     [
         pytest.param(
-            trained(readings=[Reading("state", "a", 1, 1, step=21)]), id="rounded after training"
+            trained(measurements=[Measurement("state", "a", 1, 1, step=21)]),
+            id="rounded after training",
         ),
         pytest.param(trained(bias=(1e-4, 1e-9)), id="a gradient that is zero but for rounding"),
         pytest.param(trained(change=0.3, skipped=[1]), id="an update from another batch"),
-        pytest.param(trained(readings=series("layer", [0.01, 0.5, 0.01])), id="one odd call"),
+        pytest.param(trained(measurements=series("layer", [0.01, 0.5, 0.01])), id="one odd call"),
         pytest.param(
-            trained(error=0.3, readings=series("layer", [0.1], own=0.005)), id="a deep network"
+            trained(error=0.3, measurements=series("layer", [0.1], own=0.005)), id="a deep network"
         ),
         pytest.param(
-            trained(readings=series("choice", [1], 0) + series("choice", [0.01], 2)),
+            trained(measurements=series("choice", [1], 0) + series("choice", [0.01], 2)),
             id="ties in an untrained model",
         ),
     ],
@@ -114,12 +115,12 @@ def test_what_is_no_fault_passes(run):
 @pytest.mark.parametrize(
     ("shadowed", "said"),
     [
-        (Shadowed(), "no value that had been through half precision was compared"),
-        (Shadowed(tuple(series("layer", [0.01]))), "no training step was compared"),
+        (ShadowResults(), "no value that had been through half precision was compared"),
+        (ShadowResults(tuple(series("layer", [0.01]))), "no training step was compared"),
     ],
 )
 def test_a_check_that_compared_nothing_has_not_passed(shadowed, said):
-    run = replace(trained(), shadowed=shadowed, half=("bfloat16",), trains=True)
+    run = replace(trained(), shadows=shadowed, half=("bfloat16",), trains=True)
     verifier = Verifier(Program("python", "train.py"), None, Limits(), "bfloat16")
     assert verifier.judge(run, Reference(trained(), trained(), None)).problems == (said,)
 
@@ -141,18 +142,18 @@ def test_a_loss_scaler_may_skip_the_first_steps_only(run, said):
 def test_a_mask_is_excused_only_where_float32_has_it_too():
     mask, other = (NonFinite("layer", name, None, 1, True) for name in ("mask", "other"))
     baseline = Run("float32", non_finite=(mask,))
-    assert baseline.excused_by(baseline).status == "ok"
-    for entry in (other, replace(mask, is_low=False)):
-        assert Run("mixed", non_finite=(entry,)).excused_by(baseline).status == "non-finite"
+    assert baseline.without_faults_of(baseline).status == "ok"
+    for entry in (other, replace(mask, is_negative_inf=False)):
+        assert Run("mixed", non_finite=(entry,)).without_faults_of(baseline).status == "non-finite"
     harmed = Run("float32", non_finite=(mask, NonFinite("loss", None, None, 1)))
-    assert baseline.excused_by(harmed).status == "non-finite"
+    assert baseline.without_faults_of(harmed).status == "non-finite"
 
 
 def test_a_crash_is_excused_only_if_the_shortened_float32_run_shares_it():
     crash = Crash("ValueError", "too few points", (site(9),), is_after_cut=True)
 
     def status(ours, theirs):
-        return Run("mixed", crash=ours).excused_by(Run("float32", crash=theirs)).status
+        return Run("mixed", crash=ours).without_faults_of(Run("float32", crash=theirs)).status
 
     assert status(crash, crash) == "ok"
     assert status(crash, replace(crash, is_after_cut=False)) == "error"
@@ -185,7 +186,7 @@ def test_the_mend_fits_the_symptom_and_lies_nearest_to_the_error():
 
     def mend(message, *findings):
         crash = Crash("RuntimeError", message, (site(30),))
-        return matching_finding(
+        return find_related(
             Run("", crash=crash, loaded=frozenset({"train.py", "data.py"})), findings
         )
 

@@ -15,11 +15,11 @@ from textwrap import dedent
 import pytest
 
 from ampfix.sources.discovery import discover
-from ampfix.verify.observing import observations
-from ampfix.verify.positions import RanFiles
-from ampfix.verify.process import Launcher, Plan
+from ampfix.verify.journal_reader import read_run
+from ampfix.verify.launcher import Launcher, RunPlan
+from ampfix.verify.observed_dtypes import observations
+from ampfix.verify.positions import ExecutedFiles
 from ampfix.verify.program import Program
-from ampfix.verify.reading import read_run
 from ampfix.verify.verifier import Limits, Verifier
 
 AMPFIX = [sys.executable, "-c", "from ampfix.cli.main import main; main()"]
@@ -79,18 +79,20 @@ def verifier(folder, *command, precision="bfloat16", **limits):
 
 def shadowed(opened):
     """One run with shadows, and no float32 run beside it."""
-    return opened._run("mixed", Plan(opened.limits.steps, shadows=True))
+    return opened._run("mixed", RunPlan(opened.limits.steps, shadows=True))
 
 
-def probe(folder, *command, python=sys.executable, timeout=300, steps=1000, served=None, **program):
+def probe(
+    folder, *command, python=sys.executable, timeout=300, steps=1000, overrides=None, **program
+):
     """One run from `folder`, and the dtypes that it saw."""
-    workspace, served = discover([folder]), encoded(served or {})
+    workspace, overrides = discover([folder]), encoded(overrides or {})
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as scratch:
         patch.chdir(folder)
         chosen = replace(Program.of(command, python), **program)
         with Launcher(chosen, workspace, Path(scratch), timeout) as launcher:
-            outcome = launcher.run(Plan(steps, served))
-    files = RanFiles(workspace, served)
+            outcome = launcher.run(RunPlan(steps, overrides))
+    files = ExecutedFiles(workspace, overrides)
     return read_run("run", outcome, files, steps), observations([(outcome.events, files)])
 
 

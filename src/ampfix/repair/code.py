@@ -1,4 +1,4 @@
-"""The code under repair: its operations by number, and the way from a run back to its nodes."""
+"""The code under repair: numbers its operations, and maps a run's sites back to syntax nodes."""
 
 import ast
 from collections.abc import Iterable, Iterator, Mapping
@@ -22,8 +22,8 @@ from ampfix.overlay import Overlay, by_file
 from ampfix.repair.run_fixes import Change, Wrap, edited, wrapped
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
-from ampfix.verify.operations import Operand
-from ampfix.verify.positions import RanFile, Site
+from ampfix.verify.operations import Operand, OperationTrace
+from ampfix.verify.positions import ExecutedFile, Site
 from ampfix.verify.probe.loops import is_compiled
 from ampfix.verify.probe.retrying import DEEPER, NAME
 from ampfix.verify.probe.variants import RECEIVER
@@ -65,7 +65,7 @@ def _slots(node: ast.AST) -> dict[int | str, ast.expr]:
 
 
 def operand_node(operation: ast.AST, operand: Operand) -> ast.expr | None:
-    """The expression that is the operand itself, and not a list that holds it."""
+    """The expression of the operand itself. None if only the list that holds it is written."""
     node = _slots(operation).get(operand.slot)
     if operand.index is None:
         return node
@@ -82,7 +82,7 @@ def list_node(operation: ast.AST, operand: Operand) -> ast.expr | None:
 
 
 def _has_true_position(node: ast.expr) -> bool:
-    """Before Python 3.12, what stands in an f-string may be misplaced."""
+    """False if `ast` has misplaced a node in an f-string, as it may before Python 3.12."""
     if not any(isinstance(above, ast.JoinedStr) for above in ancestors(node)):
         return True
     try:
@@ -91,8 +91,8 @@ def _has_true_position(node: ast.expr) -> bool:
         return False
 
 
-def _is_watched(node: ast.AST) -> bool:
-    """A compiler that reads a function would not know the probe's calls. AutoGraph does."""
+def _can_instrument(node: ast.AST) -> bool:
+    """False in a pattern, a decorator, or a function for any compiler but AutoGraph."""
     below = node
     for above in ancestors(node):
         if isinstance(above, ast.pattern) or below in getattr(above, "decorator_list", ()):
@@ -104,7 +104,7 @@ def _is_watched(node: ast.AST) -> bool:
 
 
 def _numbered(node: ast.AST, number: int) -> Change:
-    """What sends an operation through the probe, if it is one."""
+    """The change that sends an operation through the probe. Empty for other nodes."""
     probe = f"{NAME}({number})"
 
     def through(part: ast.expr, method: str) -> Change:
@@ -139,7 +139,7 @@ def _numbered(node: ast.AST, number: int) -> Change:
 
 
 class Code:
-    """The sources after the rules' fixes. Every fix is an edit of these."""
+    """The sources after the rules' fixes. Every fix of the search is an edit of these."""
 
     def __init__(self, workspace: Workspace, settings: Settings) -> None:
         self.workspace = workspace
@@ -154,7 +154,7 @@ class Code:
         kinds = ast.Call, ast.BinOp, ast.Compare, ast.Assign, ast.AugAssign, ast.Subscript
         changes = []
         for node in (node for kind in kinds for node in module.all(kind)):
-            if _is_watched(node) and (change := _numbered(node, len(self.nodes))):
+            if _can_instrument(node) and (change := _numbered(node, len(self.nodes))):
                 self.numbers[node] = len(self.nodes)
                 self.nodes.append(node)
                 changes.append(change)
@@ -162,7 +162,7 @@ class Code:
         return Change(wraps, tuple(edit for change in changes for edit in change.edits))
 
     def numbered(self, change: Change, paths: Iterable[str]) -> dict[str, bytes]:
-        """The text of `paths` with the change made, and each operation sent through the probe."""
+        """The text of `paths` with `change` applied, and each operation sent through the probe."""
         texts = {}
         for module in self.project.modules(paths):
             if module.path not in self._numbering:
@@ -174,16 +174,16 @@ class Code:
                 continue
         return texts
 
-    def line_at(self, site: Site, ran: Mapping[str, bytes]) -> int:
-        file = RanFile(self.workspace.sources[site.path], ran.get(site.path))
+    def line_at(self, site: Site, executed: Mapping[str, bytes]) -> int:
+        file = ExecutedFile(self.workspace.sources[site.path], executed.get(site.path))
         return file.line_on_disk(site.span[0])
 
-    def statement_at(self, site: Site | None, ran: Mapping[str, bytes]) -> ast.stmt | None:
+    def statement_at(self, site: Site | None, executed: Mapping[str, bytes]) -> ast.stmt | None:
         """The innermost statement at a site of a run. A function begins at its first decorator."""
         module = self.project.module(site.path) if site else None
         if not (site and module):
             return None
-        line, found = self.line_at(site, ran), None
+        line, found = self.line_at(site, executed), None
         for node in ast.walk(module.tree):
             if isinstance(node, ast.stmt):
                 first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
@@ -193,3 +193,23 @@ class Code:
     def operations_in(self, statements: Iterable[ast.AST]) -> Iterator[tuple[int, ast.AST]]:
         nodes = (node for statement in statements for node in ast.walk(statement))
         return ((self.numbers[node], node) for node in nodes if node in self.numbers)
+
+
+class Traces(dict[int, OperationTrace]):
+    """The traces by operation number. An operation that no run reached has an empty one."""
+
+    def __init__(self, code: Code, traces: Mapping[int, OperationTrace]) -> None:
+        super().__init__(traces)
+        self._code = code
+
+    def __missing__(self, _number: int) -> OperationTrace:
+        return OperationTrace()
+
+    def of(self, node: ast.AST) -> OperationTrace:
+        return self[self._code.numbers.get(node, -1)]
+
+    def within(self, statement: ast.stmt) -> list[OperationTrace]:
+        return [self[number] for number, _ in self._code.operations_in([statement])]
+
+    def layers_called_in(self, statement: ast.stmt) -> list[str]:
+        return [name for trace in self.within(statement) for name in trace.layers]

@@ -1,4 +1,4 @@
-"""From the causes of a failed verdict to the edits that remove them."""
+"""Turns the causes of a failed verdict into candidate fixes."""
 
 import ast
 import math
@@ -20,12 +20,12 @@ from ampfix.repair.run_fixes import RunFix, combined, edited
 from ampfix.repair.slices import Slice
 from ampfix.repair.variables import read_in_float32
 from ampfix.verify.causes import Cause
-from ampfix.verify.operations import Seen
+from ampfix.verify.operations import OperationTrace
 from ampfix.verify.runs import Run
 from ampfix.verify.wording import magnitude, percent
 
-_CAUSES = 4
-_WRONG = {
+_MOST_CAUSES = 4
+_REASONS = {
     "state": "small updates are lost in {}",
     "spread": "{} rounds away what tells these values apart",
     "choice": "the scores tie in {}",
@@ -34,15 +34,15 @@ _WRONG = {
 
 
 def _why(cause: Cause, statement: ast.stmt | None, precision: str) -> str:
-    """For a comment in the code. It names an operator only as the code does."""
-    grown = cause.growth.operation if cause.growth else None
+    """The reason to give in a code comment. It names an operator only if the code does."""
+    operation = cause.amplification.operation if cause.amplification else None
     name = cause.variable or "the result"
-    if grown and grown.name == "cast" and not cause.variable:
+    if operation and operation.name == "cast" and not cause.variable:
         name = "an input"
-    elif grown and statement and f".{grown.name.lower()}(" in text(statement):
-        name = grown.name.lower()
-    if cause.symptom in _WRONG:
-        return _WRONG[cause.symptom].format(precision)
+    elif operation and statement and f".{operation.name.lower()}(" in text(statement):
+        name = operation.name.lower()
+    if cause.symptom in _REASONS:
+        return _REASONS[cause.symptom].format(precision)
     if cause.kind == "gradient":
         return f"the gradients go wrong in {precision}"
     if precision == "float16":
@@ -65,17 +65,17 @@ def _evidence(cause: Cause) -> str:
 
 
 def loss_scale_fixes(
-    code: Code, causes: Sequence[Cause], ran: Mapping[str, bytes]
+    code: Code, causes: Sequence[Cause], executed: Mapping[str, bytes]
 ) -> Iterator[RunFix]:
     scaled = [cause for cause in causes if cause.kind == "loss-scale"]
     for cause in scaled:
-        if statement := code.statement_at(cause.site, ran):
+        if statement := code.statement_at(cause.site, executed):
             with suppress(EditError):
                 yield from gradients.loss_scale(statement, scaled[-1].message.partition(";")[0])
 
 
 def cache_fixes(code: Code, paths: Sequence[str], cause: Cause) -> Iterator[RunFix]:
-    """Autocast casts each weight once for its outermost region, whatever happens in between."""
+    """Switch off autocast's cache, which keeps a weight's cast for the whole outermost region."""
     regions = (
         region for module in code.project.modules(paths) for region in autocast_regions(module)
     )
@@ -90,28 +90,34 @@ def cache_fixes(code: Code, paths: Sequence[str], cause: Cause) -> Iterator[RunF
         yield RunFix(change, calls[0], f"{_evidence(cause)}. Autocast's cache of weights is off.")
 
 
-class Float32:
-    """The edits that keep code in float32."""
+class Float32Fixes:
+    """Generates the fixes that keep code in float32, the smallest first."""
 
     def __init__(
-        self, code: Code, run: Run, ran: Mapping[str, bytes], seen: Mapping[int, Seen]
+        self,
+        code: Code,
+        run: Run,
+        executed: Mapping[str, bytes],
+        traces: Mapping[int, OperationTrace],
     ) -> None:
         self.code = code
         self.run = run
-        self.ran = ran
-        self.regions = Regions(code, seen)
-        self.layers = Layers(code, seen, run, ran)
+        self.executed = executed
+        self.regions = Regions(code, traces)
+        self.layers = Layers(code, traces, run, executed)
 
-    def _words(self, cause: Cause) -> tuple[str, str]:
-        statement = self.code.statement_at(cause.site, self.ran)
+    def _explanation(self, cause: Cause) -> tuple[str, str]:
+        statement = self.code.statement_at(cause.site, self.executed)
         return _why(cause, statement, self.code.settings.enable or "bfloat16"), _evidence(cause)
 
     def of_slice(self, found: Slice) -> Iterator[RunFix]:
-        """The slice itself. Should its fault outlast that, more of the code round it."""
-        cause, words = found.cause, self._words(found.cause)
-        statement = self.code.statement_at(cause.site, self.ran)
+        """First the slice itself, and then more of the code round it."""
+        cause, explanation = found.cause, self._explanation(found.cause)
+        statement = self.code.statement_at(cause.site, self.executed)
         if cause.symptom == "state" and cause.layer and statement:
-            yield from read_in_float32(self.code, self.regions.seen, cause.layer, statement, *words)
+            yield from read_in_float32(
+                self.code, self.regions.traces, cause.layer, statement, *explanation
+            )
         calls = {
             layer: {
                 s
@@ -122,27 +128,29 @@ class Float32:
         }
         statements = in_order(set(found.statements).union(*calls.values()))
         names = [layer.name for layer in calls if calls[layer]]
-        hidden = [layer for layer in calls if not calls[layer]]
-        pins = [pin for layer in hidden for pin in list(self.layers.pins(layer, *words))[:1]]
-        for with_calls in (True,) if found.has_product else (False, True):
+        in_library = [layer for layer in calls if not calls[layer]]
+        pins = [
+            pin for layer in in_library for pin in list(self.layers.pins(layer, *explanation))[:1]
+        ]
+        for with_calls in (True,) if found.has_matmul else (False, True):
             with suppress(EditError):
-                region = self.regions.of(statements, names, *words, with_calls, found.ends)
+                region = self.regions.of(statements, names, *explanation, with_calls, found.ends)
                 if parts := [*region, *pins]:
                     yield combined(parts)
         yield from self.of_causes([found.cause])
         if layer := found.cause.layer:
-            yield from self.layers.pins(layer, *words)
+            yield from self.layers.pins(layer, *explanation)
 
     def of_causes(self, causes: Sequence[Cause]) -> Iterator[RunFix]:
-        """For a fault with no slice, such as a crash that no cast fixes: the smallest first."""
-        for cause in causes[:_CAUSES]:
-            words = self._words(cause)
-            layer, statement = cause.layer, self.code.statement_at(cause.site, self.ran)
+        """The fixes for a fault with no slice, such as a crash that no cast resolves."""
+        for cause in causes[:_MOST_CAUSES]:
+            explanation = self._explanation(cause)
+            layer, statement = cause.layer, self.code.statement_at(cause.site, self.executed)
             if layer and cause.kind == "crash":
                 yield from self.layers.results(layer, _evidence(causes[0]))
-            if layer and cause.site == layer.built:
-                yield from self.layers.pins(layer, *words)
+            if layer and cause.site == layer.constructed_at:
+                yield from self.layers.pins(layer, *explanation)
             elif statement:
-                yield from self.regions.around(statement, *words)
+                yield from self.regions.around(statement, *explanation)
             if layer and isinstance(statement, ast.FunctionDef):
-                yield from self.layers.pins(layer, *words)
+                yield from self.layers.pins(layer, *explanation)

@@ -1,4 +1,4 @@
-"""Code round the gradients that ignores autocast or the loss scale."""
+"""Fixes for code that handles gradients without regard to autocast or the loss scale."""
 
 import ast
 from collections.abc import Iterator
@@ -32,22 +32,22 @@ from ampfix.edits.expressions import as_operand, replace, wrap
 from ampfix.edits.scalers import unscale
 from ampfix.errors import EditError
 from ampfix.repair.run_fixes import Change, RunFix, edited, joined, wrapped
-from ampfix.verify.operations import Seen
+from ampfix.verify.operations import OperationTrace
 
 
-def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[RunFix]:
-    """For a fault in the `backward` of an `autograd.Function`, which runs outside autocast."""
+def custom_function(node: ast.AST, trace: OperationTrace, evidence: str) -> Iterator[RunFix]:
+    """The fix for a fault in an `autograd.Function`'s `backward`, which has no autocast."""
     backward = function_of(node)
     cls = class_of(backward)
-    if not (cls and isinstance(backward, Def) and backward.name == "backward" and seen.device):
+    if not (cls and isinstance(backward, Def) and backward.name == "backward" and trace.device):
         return
     if not any(base.endswith("Function") for base in classes.library_bases(cls)):
         return
-    # The run saw one device, and the program, or a trainer of its, may choose the other.
-    names_gpu = seen.device == "cpu" and module_of(cls).project.mentioning("cuda")
-    may_have_gpu = seen.device == "cuda" or names_gpu
+    # The run used one device, but the program or its trainer may choose another.
+    names_gpu = trace.device == "cpu" and module_of(cls).project.mentioning("cuda")
+    may_have_gpu = trace.device == "cuda" or names_gpu
     try:
-        change = edited(carry_autocast(cls, "" if may_have_gpu else seen.device))
+        change = edited(carry_autocast(cls, "" if may_have_gpu else trace.device))
     except EditError:
         return
     message = (
@@ -58,7 +58,7 @@ def custom_function(node: ast.AST, seen: Seen, evidence: str) -> Iterator[RunFix
 
 
 def _scaler_steps(at: ast.AST) -> Iterator[tuple[ast.Call, ast.expr, ast.expr]]:
-    """Each `scaler.step(optimizer)` of the file, with those two."""
+    """Each `scaler.step(optimizer)` call of the file, with its scaler and its optimizer."""
     updated = {
         text(owner) for call in method_calls(module_of(at), "update") if (owner := receiver(call))
     }
@@ -68,8 +68,8 @@ def _scaler_steps(at: ast.AST) -> Iterator[tuple[ast.Call, ast.expr, ast.expr]]:
             yield call, scaler, optimizer
 
 
-def _is_in_reach(scaler: ast.expr, at: ast.AST) -> bool:
-    """Whether the scaler's name means the same in a function at `at`, which runs later."""
+def _is_in_scope(scaler: ast.expr, at: ast.AST) -> bool:
+    """Whether the scaler's name refers to the same object in a callback written at `at`."""
     name = next(node for node in ast.walk(scaler) if isinstance(node, ast.Name))
     if name.id == "self":
         methods = [function for function in (function_of(at), function_of(name)) if function]
@@ -77,10 +77,10 @@ def _is_in_reach(scaler: ast.expr, at: ast.AST) -> bool:
     return scope_of(name).owner(name.id) is scope_of(at).owner(name.id)
 
 
-def _hooks(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
+def _unscale_hooks(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
     calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     for call in (call for call in calls if last_name(call.func) == "register_hook" and call.args):
-        scalers = (scaler for _, scaler, _ in _scaler_steps(call) if _is_in_reach(scaler, call))
+        scalers = (scaler for _, scaler, _ in _scaler_steps(call) if _is_in_scope(scaler, call))
         if (scaler := next(scalers, None)) is None:
             continue
         hook, scale = call.args[0], f"{text(scaler)}.get_scale()"
@@ -101,8 +101,8 @@ def _hooks(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
         yield RunFix(change, call, message)
 
 
-def _unscaling(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
-    """Unscale before whatever stands between the backward pass and the step."""
+def _unscale_before_use(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
+    """Insert `unscale_` before the code between the backward pass and the step."""
     unscaled = {
         text(given) for c in method_calls(module_of(statement), "unscale_") for given in c.args
     }
@@ -118,8 +118,8 @@ def _unscaling(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
             yield RunFix(edited(unscale(between[0], text(scaler), optimizer)), between[0], message)
 
 
-def _scaling(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
-    """A Keras 3 optimizer unscales what it is given, so the loss has to be scaled."""
+def _scale_keras_loss(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
+    """Scale the loss, since a Keras 3 optimizer unscales the gradients that it is given."""
     calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     applied = next((c for c in calls if last_name(c.func) in ("apply", "apply_gradients")), None)
     optimizer = receiver(applied) if applied else None
@@ -148,6 +148,6 @@ def _scaling(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
 
 
 def loss_scale(statement: ast.stmt, evidence: str) -> Iterator[RunFix]:
-    """For gradients or updates of the wrong size, at a hook, a clip or an optimizer's step."""
-    for fixes in (_hooks, _unscaling, _scaling):
+    """The fixes for gradients or updates of the wrong size, at a hook, a clip or a step."""
+    for fixes in (_unscale_hooks, _unscale_before_use, _scale_keras_loss):
         yield from fixes(statement, evidence)

@@ -1,4 +1,4 @@
-"""Keeping one layer in float32, at the line that constructs it or calls it."""
+"""Keeps one layer in float32, at the line that constructs it or calls it."""
 
 import ast
 from collections.abc import Iterator, Mapping
@@ -33,36 +33,36 @@ from ampfix.edits.spelling import fresh_name, quoted
 from ampfix.edits.statements import indent_step, insert_after, insert_before
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError
-from ampfix.repair import casts
-from ampfix.repair.code import Code
+from ampfix.repair import casts, comments
+from ampfix.repair.code import Code, Traces
 from ampfix.repair.regions import Regions
 from ampfix.repair.run_fixes import Change, RunFix, edited, joined, wrapped
-from ampfix.verify.operations import Seen
+from ampfix.verify.operations import OperationTrace
 from ampfix.verify.runs import HALF, Layer, Run
 
-_UNCAST = "The model no longer casts its inputs."
-_BUILDERS = 3
-"""Through how many functions a new model is followed to its variable."""
+_INPUT_CAST_NOTE = "The model no longer casts its inputs."
+_MOST_RETURNS = 3
+"""Through how many `return` statements a new model is followed to its variable."""
 
 
 def _constructs(call: ast.Call, kind: str) -> bool:
-    """A function such as `concatenate` makes its layer too, and passes a dtype on to it."""
+    """Whether a call constructs such a layer. A function such as `concatenate` does too."""
     name = last_name(call.func)
     return name == kind or (name == kind.lower() and api(call) in MERGE_FUNCTIONS)
 
 
-def _pinned(constructor: ast.Call) -> Change:
-    """The pins of a Keras layer and of those that it is built round, if they can take them."""
-    made = (
+def _pin_with_companions(constructor: ast.Call) -> Change:
+    """Pin a Keras layer and the layers that it wraps, if they all accept a dtype."""
+    layers = (
         v for v in origin(constructor) if isinstance(v, AllocationSite | Instance) and is_layer(v)
     )
-    own = ProducerLayer(next(made, AllocationSite(constructor, None, "")), constructor)
+    own = ProducerLayer(next(layers, AllocationSite(constructor, None, "")), constructor)
     group = [own, *(producer for producer in companions(own) if producer.constructor)]
     return edited(*map(pin_layer, group)) if all(map(can_take_dtype, group)) else Change()
 
 
-def _assignments(statement: ast.stmt | None, depth: int = _BUILDERS) -> Iterator[ast.stmt]:
-    """The statement, or if it returns its value, those that take that from the function."""
+def _assignments(statement: ast.stmt | None, depth: int = _MOST_RETURNS) -> Iterator[ast.stmt]:
+    """The statement or, if it is a `return`, the callers' statements that get its value."""
     if isinstance(statement, ast.Return) and depth and (function := function_of(statement)):
         for call in filter(None, (frame.call for frame in callers(function))):
             yield from _assignments(statement_of(call), depth - 1)
@@ -72,33 +72,38 @@ def _assignments(statement: ast.stmt | None, depth: int = _BUILDERS) -> Iterator
 
 class Layers:
     def __init__(
-        self, code: Code, seen: Mapping[int, Seen], run: Run, ran: Mapping[str, bytes]
+        self,
+        code: Code,
+        traces: Mapping[int, OperationTrace],
+        run: Run,
+        executed: Mapping[str, bytes],
     ) -> None:
         self.code = code
-        self.seen = seen
+        self.traces = Traces(code, traces)
         self.run = run
-        self.ran = ran
+        self.executed = executed
 
     def pins(self, layer: Layer, why: str, evidence: str) -> Iterator[RunFix]:
         message = f"{evidence}. The layer is kept in float32."
         with suppress(EditError):
             if layer.is_keras and self._is_whole_model(layer):
-                at, change = self._uncast(layer, why)
+                at, change = self._disable_input_cast(layer, why)
                 if at and self._casts_inputs(layer):
-                    yield RunFix(change, at, f"{evidence}. {_UNCAST}")
+                    yield RunFix(change, at, f"{evidence}. {_INPUT_CAST_NOTE}")
             elif layer.is_keras:
-                yield from self._with_inputs(layer, evidence, self._keras(layer, why, message))
+                yield from self._with_float32_inputs(
+                    layer, evidence, self._keras_pins(layer, why, message)
+                )
             else:
-                yield from self._torch(layer, why, evidence, message)
+                yield from self._torch_pins(layer, why, evidence, message)
 
     def results(self, layer: Layer, evidence: str) -> Iterator[RunFix]:
-        """For a library that fails on a model's half result: a cast, or a pin of its last layer."""
+        """The fixes for a library that fails on a model's half result: a cast, or a last pin."""
         if not set(layer.outputs) & set(HALF):
             return
-        body = self.code.statement_at(layer.body, self.ran)
+        body = self.code.statement_at(layer.body, self.executed)
         if isinstance(body, Def) and (returned := inner_scope(body).returns):
-            numbers = (number for number, _ in self.code.operations_in([body]))
-            library = next(filter(None, (self.seen.get(n, Seen()).library for n in numbers)), "")
+            library = next((each.library for each in self.traces.within(body) if each.library), "")
             if library and not any(
                 isinstance(r, ast.Tuple | ast.List | ast.Dict) for r in returned
             ):
@@ -112,91 +117,106 @@ class Layers:
 
     def is_called_alone(self, layer: Layer, statement: ast.stmt) -> bool:
         """Whether a statement calls a torch layer itself, and no layer of another kind."""
-        numbers = (number for number, _ in self.code.operations_in([statement]))
-        called = (self.run.layer(name) for n in numbers for name in self.seen.get(n, Seen()).layers)
-        kinds = {each and (each.built, each.kind) for each in called}
+        called = map(self.run.layer, self.traces.layers_called_in(statement))
+        kinds = {each and (each.constructed_at, each.kind) for each in called}
         is_plain = isinstance(statement, Simple) and not layer.is_keras
-        return is_plain and kinds == {(layer.built, layer.kind)}
+        return is_plain and kinds == {(layer.constructed_at, layer.kind)}
 
-    def _torch(self, layer: Layer, why: str, evidence: str, message: str) -> Iterator[RunFix]:
-        calls = (self.code.nodes[n] for n, seen in self.seen.items() if layer.name in seen.layers)
+    def _torch_pins(self, layer: Layer, why: str, evidence: str, message: str) -> Iterator[RunFix]:
+        calls = (
+            self.code.nodes[n] for n, trace in self.traces.items() if layer.name in trace.layers
+        )
         statements = in_order(set(map(statement_of, calls)))
         if statements and all(self.is_called_alone(layer, each) for each in statements):
-            yield from Regions(self.code, self.seen).of(statements, [layer.name], why, evidence)
+            yield from Regions(self.code, self.traces).of(statements, [layer.name], why, evidence)
         for call in self._constructors(layer)[:1]:
             keep = keep_in_float32(call)
             change = wrapped(call, wrap(call, f"{keep.text}(", ")"), keep.edits)
-            yield RunFix(change + casts.commented(call, why), call, message)
+            yield RunFix(change + comments.commented(call, why), call, message)
             return
-        for statement, parts in self._holders(layer):
+        for statement, parts in self._owners(layer):
             keep = keep_in_float32(statement)
             lines = [
-                casts.comment(statement, why),
-                *self._reach(statement, layer, parts, keep.text),
+                comments.comment(statement, why),
+                *self._pin_lines(statement, layer, parts, keep.text),
             ]
             yield RunFix(edited(keep.edits, insert_after(statement, lines)), statement, message)
             return
 
-    def _reach(self, holder: ast.Assign, layer: Layer, parts: list[str], keep: str) -> list[str]:
-        """A block's number depends on the model's depth, so every block's layer is kept."""
-        model = text(holder.targets[0])
+    def _pin_lines(
+        self, assignment: ast.Assign, layer: Layer, parts: list[str], keep: str
+    ) -> list[str]:
+        """The lines that pin a layer inside a model: in every block, since the depth may vary."""
+        model = text(assignment.targets[0])
         if not any(part.isdigit() for part in parts):
             return [f"{keep}({'.'.join([model, *parts])})"]
-        name, each = fresh_name(holder, "name"), fresh_name(holder, "layer")
+        name, each = fresh_name(assignment, "name"), fresh_name(assignment, "layer")
         numbers = [n for n, part in enumerate(parts) if part.isdigit()]
         if tail := parts[numbers[-1] + 1 :]:
             loop = f"for {name}, {each} in {model}.named_modules():"
-            test = f"{name}.endswith({quoted(holder, '.'.join(['', *tail]))})"
+            test = f"{name}.endswith({quoted(assignment, '.'.join(['', *tail]))})"
         else:
             loop = f"for {each} in {model}.modules():"
-            test = f"{each}.__class__.__name__ == {quoted(holder, layer.kind)}"
-        step = indent_step(holder)
+            test = f"{each}.__class__.__name__ == {quoted(assignment, layer.kind)}"
+        step = indent_step(assignment)
         return [loop, f"{step}if {test}:", f"{step * 2}{keep}({each})"]
 
     def _calls_at(self, layer: Layer) -> list[ast.Call]:
-        """Those of the statement that constructs a layer, the nearest to its line first."""
-        statement = self.code.statement_at(layer.built, self.ran)
-        line = self.code.line_at(layer.built, self.ran) if layer.built and statement else 0
+        """The calls in the statement that constructs a layer, the nearest to its line first."""
+        statement = self.code.statement_at(layer.constructed_at, self.executed)
+        line = (
+            self.code.line_at(layer.constructed_at, self.executed)
+            if layer.constructed_at and statement
+            else 0
+        )
         calls = [n for n in ast.walk(statement) if isinstance(n, ast.Call)] if statement else []
         return sorted(calls, key=lambda call: (abs(call.lineno - line), call.col_offset))
 
     def _constructors(self, layer: Layer) -> list[ast.Call]:
-        """Of several on one line, the one that is as far along as the layer is in the run."""
+        """The calls that construct a layer. Several on one line are matched by their order."""
         named = [call for call in self._calls_at(layer) if _constructs(call, layer.kind)]
-        twins = [o for o in self.run.layers if (o.built, o.kind) == (layer.built, layer.kind)]
+        siblings = [
+            o
+            for o in self.run.layers
+            if (o.constructed_at, o.kind) == (layer.constructed_at, layer.kind)
+        ]
         on_line = [call for call in named if call.lineno == named[0].lineno]
-        return [on_line[twins.index(layer)]] if len(on_line) == len(twins) > 1 else named
+        return [on_line[siblings.index(layer)]] if len(on_line) == len(siblings) > 1 else named
 
-    def _holders(self, layer: Layer) -> Iterator[tuple[ast.Assign, list[str]]]:
-        """Each assignment of a module that holds the layer, and the way from there to the layer."""
+    def _owners(self, layer: Layer) -> Iterator[tuple[ast.Assign, list[str]]]:
+        """Each assignment of a module that contains the layer, with the attribute path to it."""
         parts = layer.name.split(".")
         for depth in range(len(parts), 0, -1):
             owner = self.run.layer(".".join(parts[:depth]))
-            made = self.code.statement_at(owner.built, self.ran) if owner else None
-            for statement in _assignments(made):
+            creation = (
+                self.code.statement_at(owner.constructed_at, self.executed) if owner else None
+            )
+            for statement in _assignments(creation):
                 if owner and isinstance(statement, ast.Assign) and is_simple(statement.targets[0]):
-                    built = self.seen.get(self.code.numbers.get(statement.value, -1), Seen()).built
-                    if owner.kind in built or not (built or depth > 1):
+                    constructed = self.traces.of(statement.value).constructed
+                    if owner.kind in constructed or not (constructed or depth > 1):
                         yield statement, parts[depth:]
 
-    def _with_inputs(self, layer: Layer, evidence: str, pins: Iterator[RunFix]) -> Iterator[RunFix]:
-        """A model or block casts its inputs to half before its first layer can keep them."""
-        outers = [outer for outer in self.run.layers if self._hands_inputs(outer, layer)]
+    def _with_float32_inputs(
+        self, layer: Layer, evidence: str, pins: Iterator[RunFix]
+    ) -> Iterator[RunFix]:
+        """The pins, and variants that stop the enclosing model from casting its inputs to half."""
+        outers = [outer for outer in self.run.layers if self._passes_inputs_to(outer, layer)]
         why = f"{layer.kind} needs its inputs as they are"
-        found = (self._uncast(outer, why) for outer in outers)
-        uncast = [(at, change) for at, change in found if at]
-        if not uncast:
+        found = (self._disable_input_cast(outer, why) for outer in outers)
+        disabled = [(at, change) for at, change in found if at]
+        if not disabled:
             yield from pins
             return
-        change = joined(change for _, change in uncast)
+        change = joined(change for _, change in disabled)
         if layer.outputs == ("float32",):
-            yield RunFix(change, uncast[0][0], f"{evidence}. {_UNCAST}")
+            yield RunFix(change, disabled[0][0], f"{evidence}. {_INPUT_CAST_NOTE}")
         for pin in pins:
             yield pin
-            yield RunFix(pin.change + change, pin.at, f"{pin.message} {_UNCAST}")
+            yield RunFix(pin.change + change, pin.at, f"{pin.message} {_INPUT_CAST_NOTE}")
 
-    def _hands_inputs(self, outer: Layer, layer: Layer) -> bool:
-        """Whether `outer` is given float32, casts it, and calls `layer` before any other."""
+    def _passes_inputs_to(self, outer: Layer, layer: Layer) -> bool:
+        """Whether `outer` gets float32, casts it to half, and calls `layer` first."""
         inner = (each for each in self.run.layers if each.name.startswith(f"{outer.name}/"))
         return next(inner, None) == layer and self._casts_inputs(outer)
 
@@ -204,49 +224,46 @@ class Layers:
         return "float32" in layer.inputs and layer.kind != "Functional"
 
     def _is_whole_model(self, layer: Layer) -> bool:
-        """Its layers would ignore its dtype, and `compile` would no longer scale the loss."""
+        """Whether it is a model. Pinning one does not reach its layers, and ends loss scaling."""
         cls = self._class(layer)
         is_outermost = cls is not None and is_model_class(cls) and "/" not in layer.name
         return is_outermost or layer.kind in ("Functional", "Sequential")
 
-    def _uncast(self, outer: Layer, why: str) -> tuple[ast.AST | None, Change]:
+    def _disable_input_cast(self, outer: Layer, why: str) -> tuple[ast.AST | None, Change]:
+        """The place and the change that set `autocast=False` on a layer."""
         for call in self._base_initialisers(outer):
-            note = casts.commented(statement_of(call), why)
+            note = comments.commented(statement_of(call), why)
             return call, note + edited(set_keyword(call, "autocast", "False"))
-        statement = self.code.statement_at(outer.built, self.ran)
+        statement = self.code.statement_at(outer.constructed_at, self.executed)
         if isinstance(statement, ast.Assign) and is_simple(target := statement.targets[0]):
-            lines = [casts.comment(statement, why), f"{text(target)}.autocast = False"]
+            lines = [comments.comment(statement, why), f"{text(target)}.autocast = False"]
             return statement, edited(insert_after(statement, lines))
         return None, Change()
 
     def _class(self, layer: Layer) -> ast.ClassDef | None:
-        body = self.code.statement_at(layer.body, self.ran)
+        body = self.code.statement_at(layer.body, self.executed)
         return class_of(body) if isinstance(body, Def) else None
 
     def _base_initialisers(self, layer: Layer) -> list[ast.Call]:
         cls = self._class(layer)
         return base_initialisers(cls)[:1] if cls else []
 
-    def _keras(self, layer: Layer, why: str, message: str) -> Iterator[RunFix]:
-        statement = self.code.statement_at(layer.built, self.ran)
+    def _keras_pins(self, layer: Layer, why: str, message: str) -> Iterator[RunFix]:
+        statement = self.code.statement_at(layer.constructed_at, self.executed)
         calls, named = self._calls_at(layer), self._constructors(layer)
         for call in named[:1]:
-            if pin := _pinned(call):
-                yield RunFix(pin + casts.commented(call, why), call, message)
+            if pin := _pin_with_companions(call):
+                yield RunFix(pin + comments.commented(call, why), call, message)
         for call in self._base_initialisers(layer):
             spread = next((k.value for k in call.keywords if k.arg is None), None)
-            float32, note = quoted(call, "float32"), casts.commented(statement_of(call), why)
+            float32, note = quoted(call, "float32"), comments.commented(statement_of(call), why)
             if spread is None:
                 yield RunFix(note + edited(set_keyword(call, "dtype", float32)), call, message)
             elif isinstance(spread, ast.Name):
                 default = f"{spread.id}.setdefault({quoted(call, 'dtype')}, {float32})"
-                lines = [casts.comment(statement_of(call), why), default]
+                lines = [comments.comment(statement_of(call), why), default]
                 yield RunFix(edited(insert_before(statement_of(call), lines)), call, message)
-        makers = (
-            c
-            for c in calls
-            if layer.kind in self.seen.get(self.code.numbers.get(c, -1), Seen()).built
-        )
-        for call in [] if named or statement is None else list(makers)[:1]:
+        factories = (call for call in calls if layer.kind in self.traces.of(call).constructed)
+        for call in [] if named or statement is None else list(factories)[:1]:
             keep = pin_keras_kind(call, layer.kind, why)
             yield RunFix(wrapped(call, wrap(call, f"{keep.text}(", ")"), keep.edits), call, message)

@@ -1,4 +1,4 @@
-"""Which edit each fault has in a round, and which it gets next if it is still there."""
+"""Tracks which fix each fault has in a round, and which it gets next if it persists."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,29 +12,31 @@ from ampfix.repair.slices import Slice
 @dataclass(frozen=True, slots=True)
 class Fault:
     parts: frozenset[Hashable]
-    """What a later round knows it by: its statements and its layers."""
+    """What identifies it in a later round: its statements and its layers."""
 
     options: Iterator[RunFix]
-    """The edits that have not been tried, the smallest first."""
+    """The fixes that have not been tried, the smallest first."""
 
     slice: Slice | None = None
     fix: RunFix | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class FixPlan:
     casts: tuple[RunFix, ...] = ()
-    """For the clashes that a run has retried."""
+    """The fixes for the clashes that a run has retried."""
 
     faults: tuple[Fault, ...] = ()
 
     @property
     def fixes(self) -> tuple[RunFix, ...]:
-        """A cast to half gives way to a float32 region round its operation."""
+        """All the fixes, except casts to half for an operation that is now in a float32 region."""
         own = [fault.fix for fault in self.faults if fault.fix]
         float32_operations = frozenset[int]().union(*(fix.float32_operations for fix in own))
         return tuple(
-            dict.fromkeys([*(r for r in self.casts if r.narrows not in float32_operations), *own])
+            dict.fromkeys(
+                [*(r for r in self.casts if r.downcast_for not in float32_operations), *own]
+            )
         )
 
     def with_next(
@@ -42,8 +44,8 @@ class Plan:
         new: Fault,
         of_slice: Callable[[Slice], Fault],
         is_untried: Callable[[Sequence[RunFix]], bool],
-    ) -> "Plan":
-        """A fault that is back gets a longer slice if it shows one, or else its next option."""
+    ) -> "FixPlan":
+        """Add a fault. One that persists gets a longer slice if there is one, or its next fix."""
         same = [old for old in self.faults if old.parts & new.parts]
         others = [old for old in self.faults if old not in same]
         if same and new.parts <= frozenset[Hashable]().union(*(old.parts for old in same)):
@@ -53,10 +55,10 @@ class Plan:
         plans = (replace(self, faults=(*others, replace(new, fix=r))) for r in new.options)
         return next((plan for plan in plans if is_untried(plan.fixes)), self)
 
-    def back_to(self, earlier: "Plan") -> "Plan":
-        """With the edits of an earlier plan, but knowing which options have been tried since."""
+    def back_to(self, earlier: "FixPlan") -> "FixPlan":
+        """Return to an earlier plan's fixes, but remember which options have been tried since."""
 
         def fix(fault: Fault) -> RunFix | None:
             return next((old.fix for old in earlier.faults if old.parts & fault.parts), None)
 
-        return Plan(earlier.casts, tuple(replace(f, fix=fix(f)) for f in self.faults))
+        return FixPlan(earlier.casts, tuple(replace(f, fix=fix(f)) for f in self.faults))

@@ -1,4 +1,4 @@
-"""One edit that a run calls for, and the rule through which the engine makes a set of them."""
+"""A fix that a run calls for, and the rule through which the engine applies a set of them."""
 
 import ast
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -16,7 +16,7 @@ _SUMMARY = "Fix what a run in mixed precision showed."
 
 @dataclass(frozen=True, slots=True)
 class Wrap:
-    """Edits at the two ends of one expression. Wraps compose, inner within outer."""
+    """The edits at the two ends of one expression. Wraps can be nested."""
 
     node: ast.AST
     edits: tuple[Edit, ...]
@@ -24,9 +24,11 @@ class Wrap:
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """A set of edits that can be added to another without conflict."""
+
     wraps: tuple[Wrap, ...] = ()
     edits: tuple[Edit, ...] = ()
-    """The rest, of which equal ones are made once: imports, comments and whole statements."""
+    """All other edits: imports, comments and whole statements. Duplicates are dropped."""
 
     def __add__(self, other: "Change") -> "Change":
         wraps, edits = self.wraps + other.wraps, self.edits + other.edits
@@ -36,7 +38,7 @@ class Change:
         return bool(self.wraps or self.edits)
 
     def spliced(self) -> list[Edit]:
-        """Of two wraps round one expression, the later goes outside."""
+        """The edits in order. Of two wraps round one expression, the later goes outside."""
         inner_first = sorted(self.wraps, key=lambda wrap: end_of(wrap.node) - start_of(wrap.node))
         wraps = nested(wrap.edits for wrap in inner_first)
         # At one offset, a wrap closes before a new line, and opens after it.
@@ -62,25 +64,25 @@ class RunFix:
     change: Change
     at: ast.AST = field(compare=False)
     message: str = field(compare=False)
-    """What the run showed, and what is done about it."""
+    """What the run showed, and what the fix does about it."""
 
-    narrows: int | None = field(default=None, compare=False)
-    """The operation for whose sake it casts to half, if it does."""
+    downcast_for: int | None = field(default=None, compare=False)
+    """The number of the operation for which it casts to half, if it does."""
 
     float32_operations: frozenset[int] = field(default=frozenset(), compare=False)
-    """The operations of the float32 region that it makes."""
+    """The numbers of the operations in the float32 region that it creates."""
 
-    retries: Hashable | None = field(default=None, compare=False)
-    """The operand whose operation was seen to fail without it, if there is one."""
+    clash: Hashable | None = field(default=None, compare=False)
+    """Identifies the retried operand that it fixes, if it is the fix for a clash."""
 
     may_be_caught: bool = field(default=False, compare=False)
-    """Whether that operation stands in a `try`."""
+    """Whether that operation is inside a `try`."""
 
     changes_float32: bool = field(default=False, compare=False)
 
 
 def combined(parts: Sequence[RunFix]) -> RunFix:
-    """One edit of several parts, which are of use only together."""
+    """One fix from several parts that only work together."""
     evidence = parts[0].message.rpartition(". ")[0]
     rest = dict.fromkeys(part.message.removeprefix(f"{evidence}. ") for part in parts)
     return RunFix(
@@ -91,25 +93,25 @@ def combined(parts: Sequence[RunFix]) -> RunFix:
     )
 
 
-def _decisions(fixes: Sequence[RunFix]) -> list[list[RunFix]]:
-    """Fixes that wrap parts of one statement are made together, so that the wraps nest."""
+def _groups_by_statement(fixes: Sequence[RunFix]) -> list[list[RunFix]]:
+    """Group the fixes that wrap parts of one statement, so that their wraps nest."""
     groups: list[tuple[set[ast.AST], list[RunFix]]] = []
     for fix in fixes:
         statements: set[ast.AST] = {statement_of(wrap.node) for wrap in fix.change.wraps}
-        near = [group for group in groups if group[0] & statements]
-        groups = [group for group in groups if group not in near]
-        members = [member for group in near for member in group[1]]
-        groups.append((statements.union(*(group[0] for group in near)), [*members, fix]))
+        overlapping = [group for group in groups if group[0] & statements]
+        groups = [group for group in groups if group not in overlapping]
+        members = [member for group in overlapping for member in group[1]]
+        groups.append((statements.union(*(group[0] for group in overlapping)), [*members, fix]))
     return [members for _, members in groups]
 
 
 def as_rule(fixes: Sequence[RunFix], why: str = "") -> Rule:
-    """The engine must run it on the text that the fixes were made for."""
+    """A rule that proposes the fixes. It must run on the text that they were made for."""
 
     def proposals(_project: Project) -> Iterator[Proposal]:
         messages: dict[Site, dict[str, None]] = {}
         groups_at: dict[Site, list[RunFix]] = {}
-        for group in _decisions(fixes):
+        for group in _groups_by_statement(fixes):
             for fix in group:
                 site = Site(module_of(fix.at).path, start_of(fix.at))
                 messages.setdefault(site, {})[fix.message] = None

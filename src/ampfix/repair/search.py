@@ -1,4 +1,4 @@
-"""Makes the edits that a run calls for, all of a round together, until the verdict passes."""
+"""The search: each round applies a fix for every fault that a run shows, until `verify` passes."""
 
 import ast
 import time
@@ -9,30 +9,30 @@ from dataclasses import dataclass, field, replace
 from ampfix import engine
 from ampfix.analysis.syntax.nodes import function_of
 from ampfix.engine import Reviewer
-from ampfix.repair import casts, faults
+from ampfix.repair import comments, faults
 from ampfix.repair.clashes import Clashes
 from ampfix.repair.code import Code
-from ampfix.repair.planning import Fault, Plan
+from ampfix.repair.planning import Fault, FixPlan
 from ampfix.repair.run_fixes import RunFix, as_rule, joined
 from ampfix.repair.slices import Slice, merged, slice_of
 from ampfix.results import Finding, Result
 from ampfix.verify import symptoms
 from ampfix.verify.causes import Cause, causes
-from ampfix.verify.operations import Retry, Seen
+from ampfix.verify.operations import OperationTrace, Retry
 from ampfix.verify.runner import texts_of
 from ampfix.verify.runs import Run
 from ampfix.verify.verifier import Reference, Sources, Verdict, Verifier
 from ampfix.verify.wording import percent
 
 LEAST_HALF_SHARE = 0.1
-"""A fix that leaves less of the matmul and convolution work in half is no repair."""
+"""A fix is rejected if it leaves less of the matmul and convolution work in half."""
 
 _PASSES = 3
-"""How often a instrumented run is repeated because the values chose the other side to cast."""
+"""How often an instrumented run is repeated because it cast the wrong side of a clash."""
 
 
 class LimitError(Exception):
-    """The rounds or the time are spent."""
+    """The limit on rounds or on time has been reached."""
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ class Budget:
     seconds: float
     report: Callable[[str], None] = lambda _line: None
     log: list[str] = field(default_factory=list)
-    """What each round tried, and what came of it."""
+    """What each round tried, and its outcome."""
     started: float = field(default_factory=time.monotonic)
 
     def check(self) -> None:
@@ -57,22 +57,24 @@ class Budget:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """One set of fixes, the sources with them applied, and the verdict on those."""
+
     fixes: tuple[RunFix, ...]
     texts: Sources
     verdict: Verdict
 
     @property
     def progress(self) -> int:
-        """A crash hides an overflow, and that hides the rest."""
+        """From 0 to 3: a crash, inf or NaN, another fault, a pass. Each hides the later ones."""
         run = self.verdict.run
         return 0 if run.crash or run.timed_out else 1 if run.non_finite else 2 + self.verdict.ok
 
     def keeps_half(self, before: "Trial") -> bool:
-        """A backend may have had no half kernels on this device to begin with."""
+        """Whether enough work is still in half. Some backends have little to begin with."""
         run, earlier = self.verdict.run, before.verdict.run.half_share
         least = LEAST_HALF_SHARE if earlier is None else min(LEAST_HALF_SHARE, earlier)
         is_enough = run.half_share is None or run.half_share >= least
-        only_casts = all(fix.retries and not fix.float32_operations for fix in self.fixes)
+        only_casts = all(fix.clash and not fix.float32_operations for fix in self.fixes)
         return only_casts or bool(run.crash) or (bool(run.half) and is_enough)
 
 
@@ -85,7 +87,7 @@ class Search:
         budget: Budget,
         name: Callable[[RunFix], str],
     ) -> None:
-        """`base` has the texts of `code` that differ from the disk. `name` places a fix."""
+        """`base` has the texts of `code` that differ from the disk. `name` gives a fix's place."""
         self.verifier = verifier
         self.code = code
         self.base = base
@@ -94,55 +96,59 @@ class Search:
         self.findings: Sequence[Finding] = ()
         self.loaded: set[str] = set()
         self.casts_late = False
-        """Whether float64 is cast where it clashes, and not where it enters."""
+        """Whether float64 is cast where it clashes, and not at its source."""
         self.reference: Reference | None = None
         self.first: Trial | None = None
         self.best: Trial | None = None
-        self._unfit: dict[int, Retry] = {}
-        self._seen: dict[int, Seen] = {}
-        """Each operation as it first ran."""
-        self._watched: Run | None = None
+        self._bad_downcasts: dict[int, Retry] = {}
+        self._traces: dict[int, OperationTrace] = {}
+        """Each operation's trace from the first run that reached it."""
+        self._instrumented_run: Run | None = None
         self._rounds: dict[RunFix, int] = {}
-        """In which each edit was first made."""
+        """The round in which each fix was first applied."""
         self._tried: set[tuple[bytes, ...]] = set()
 
     @property
     def _paths(self) -> list[str]:
         return sorted(self.loaded.intersection(self.code.workspace.sources))
 
-    def made(
+    def apply(
         self, fixes: Sequence[RunFix], why: str = "", review: Reviewer | None = None
     ) -> Result:
         rule = as_rule(fixes, why)
         return engine.run(self.code.workspace, [rule], self.code.settings, review=review)
 
     def texts(self, fixes: Sequence[RunFix]) -> Sources | None:
-        """None if the engine refuses one of them, as for an ignore comment or a broken edit."""
-        result = self.made(fixes) if fixes else Result((), (), (), 0)
+        """The sources with the fixes applied. None if the engine rejects one, as for `ignore`."""
+        result = self.apply(fixes) if fixes else Result((), (), (), 0)
         places = {self.code.project.place(fix.at) for fix in fixes}
-        is_whole = places <= {finding.place for finding in result.findings if finding.applied}
-        return {**self.base, **texts_of(result)} if is_whole else None
+        is_complete = places <= {finding.place for finding in result.findings if finding.applied}
+        return {**self.base, **texts_of(result)} if is_complete else None
 
     def run_instrumented(self, fixes: Sequence[RunFix], float32: bool) -> Run:
         self.budget.check()
         change = joined(fix.change for fix in fixes)
         texts = {**(self.texts(fixes) or {}), **self.code.numbered(change, self._paths)}
-        float32_operations = set(self._unfit).union(*(fix.float32_operations for fix in fixes))
+        float32_operations = set(self._bad_downcasts).union(
+            *(fix.float32_operations for fix in fixes)
+        )
         run = self.verifier.run_instrumented(texts, float32_operations, float32)
-        self._seen, self._watched = {**run.operations, **self._seen}, run
+        self._traces, self._instrumented_run = {**run.operations, **self._traces}, run
         count = len({retry.number for retry in run.retries})
         self.budget.spend("watching each operation", f"{count} retried with other dtypes")
         return run
 
-    def retried(self, fixes: tuple[RunFix, ...], float32: bool = False) -> tuple[RunFix, ...]:
-        """With the casts for all the clashes that one run can retry."""
+    def with_clash_fixes(
+        self, fixes: tuple[RunFix, ...], float32: bool = False
+    ) -> tuple[RunFix, ...]:
+        """`fixes`, plus the casts for all the clashes that one instrumented run can retry."""
         for _ in range(_PASSES):
             clashes = Clashes(self.code, self.run_instrumented(fixes, float32), self.casts_late)
-            unfit = clashes.wrongly_narrowed()
-            if unfit.keys() <= self._unfit.keys():
+            bad_downcasts = clashes.bad_downcasts()
+            if bad_downcasts.keys() <= self._bad_downcasts.keys():
                 break
-            self._unfit |= unfit
-        for fix in clashes.fixes(fixes, self._unfit):
+            self._bad_downcasts |= bad_downcasts
+        for fix in clashes.fixes(fixes, self._bad_downcasts):
             if self.texts((*fixes, fix)):
                 fixes += (fix,)
         return fixes
@@ -163,92 +169,98 @@ class Search:
             outcome = f"passes, with only {percent(share)} of the work in half"
         self.budget.spend(what, outcome)
         self.first = self.first or trial
-        self._tried.add(_without_notes(texts))
+        self._tried.add(_without_comments(texts))
         return trial
 
     def _is_untried(self, fixes: Sequence[RunFix]) -> bool:
         texts = self.texts(fixes)
-        return texts is not None and _without_notes(texts) not in self._tried
+        return texts is not None and _without_comments(texts) not in self._tried
 
-    def _float32(self, trial: Trial, run: Run, statements: Iterable[ast.stmt]) -> faults.Float32:
-        """An edit needs each operand's dtype, so a run watches them if none has reached them."""
+    def _float32_fixes(
+        self, trial: Trial, run: Run, statements: Iterable[ast.stmt]
+    ) -> faults.Float32Fixes:
+        """Make an instrumented run if none has reached the statements: a fix needs their dtypes."""
         numbers = [number for number, _ in self.code.operations_in(statements)]
-        if self._watched is None or (numbers and self._seen.keys().isdisjoint(numbers)):
+        if self._instrumented_run is None or (numbers and self._traces.keys().isdisjoint(numbers)):
             self.run_instrumented(trial.fixes, False)
-        return faults.Float32(self.code, run, trial.texts, self._seen)
+        return faults.Float32Fixes(self.code, run, trial.texts, self._traces)
 
-    def _unsliced(self, trial: Trial, run: Run, found: Sequence[Cause]) -> Fault:
-        """A fault of the loss scale or of autocast's cache, or one that shadows do not place."""
+    def _fault_without_slice(self, trial: Trial, run: Run, found: Sequence[Cause]) -> Fault:
+        """A fault with no slice: of the loss scale, of autocast's cache, or one with no shadows."""
         if any(cause.kind == "loss-scale" for cause in found):
             scaling = faults.loss_scale_fixes(self.code, found, trial.texts)
             return Fault(frozenset(["loss-scale"]), scaling)
         first = next((cause for cause in found if cause.symptom == "cache"), found[0])
 
         def options() -> Iterator[RunFix]:
-            # The cache also upsets a checkpoint, and may keep a weight from its gradient.
+            # The cache also breaks checkpointing, and may leave a weight without a gradient.
             in_backward = run.crash and run.crash.forward and not run.crash.is_about_dtypes
             if in_backward or first.symptom in ("cache", "size"):
                 yield from faults.cache_fixes(self.code, self._paths, first)
-            yield from self._float32(trial, run, ()).of_causes(found)
+            yield from self._float32_fixes(trial, run, ()).of_causes(found)
 
         place = self.code.statement_at(first.site, trial.texts)
         return Fault(frozenset([(first.kind, place)]), options())
 
-    def _planned(self, trial: Trial, plan: Plan) -> Plan:
-        """With an edit for each fault that the trial shows."""
+    def _extend_plan(self, trial: Trial, plan: FixPlan) -> FixPlan:
+        """The plan with a fix for each fault that the trial shows."""
         run, found = trial.verdict.run, list(trial.verdict.causes)
-        retried = self.retried(trial.fixes)[len(trial.fixes) :] if run.crash else ()
-        if retried and self._watched:
-            # That run went on past the crashes, and its shadows show what else is wrong.
-            run, plan = self._watched, replace(plan, casts=plan.casts + retried)
-            found = [c for c in causes(run, list(symptoms.wrong_values(run)), ()) if c.growth]
+        retried = self.with_clash_fixes(trial.fixes)[len(trial.fixes) :] if run.crash else ()
+        if retried and self._instrumented_run:
+            # The instrumented run got past the crashes, and its shadows show the other faults.
+            run, plan = self._instrumented_run, replace(plan, casts=plan.casts + retried)
+            found = [
+                c for c in causes(run, list(symptoms.wrong_values(run)), ()) if c.amplification
+            ]
 
         def of_slice(each: Slice) -> Fault:
             def options() -> Iterator[RunFix]:
-                yield from self._float32(trial, run, each.statements).of_slice(each)
+                yield from self._float32_fixes(trial, run, each.statements).of_slice(each)
 
             return Fault(each.parts or frozenset([each.cause.layer]), options(), each)
 
-        grown = [cause for cause in found if cause.growth and cause.symptom != "cache"]
-        met = [*map(of_slice, merged(slice_of(self.code, run, c, trial.texts) for c in grown))]
-        if any(c.kind == "loss-scale" or c.symptom == "cache" or not grown for c in found):
-            met.append(self._unsliced(trial, run, found))
-        for fault in met:
+        amplified = [cause for cause in found if cause.amplification and cause.symptom != "cache"]
+        current_faults = [
+            *map(of_slice, merged(slice_of(self.code, run, c, trial.texts) for c in amplified))
+        ]
+        if any(c.kind == "loss-scale" or c.symptom == "cache" or not amplified for c in found):
+            current_faults.append(self._fault_without_slice(trial, run, found))
+        for fault in current_faults:
             plan = plan.with_next(fault, of_slice, self._is_untried)
         return plan
 
     def run(self, casts: tuple[RunFix, ...], what: str) -> Trial:
-        """Raises `LimitError` if the budget is spent first; `best` is then how far it got."""
+        """Search until a trial passes. Raises `LimitError` at a limit; `best` is then partial."""
         trial = self.best = self.judge(casts, self.texts(casts) or self.base, what)
-        plan, retreat = Plan(casts), None
+        plan, fallback = FixPlan(casts), None
         while not trial.verdict.ok:
-            planned = self._planned(trial, plan)
+            planned = self._extend_plan(trial, plan)
             if self._is_untried(fixes := planned.fixes):
                 added = dict.fromkeys(self.name(r) for r in fixes if r not in trial.fixes)
                 new = self.judge(
                     fixes, self.texts(fixes) or {}, f"with edits at {', '.join(added)}"
                 )
-                # An edit may bring a clash of its own. If no cast fixes that, the edit has to go.
+                # A fix may cause a new clash. If no cast resolves that, the fix is taken back.
                 if new.progress < trial.progress or not new.keeps_half(self.best):
-                    retreat = retreat or (trial, planned.back_to(plan))
+                    fallback = fallback or (trial, planned.back_to(plan))
                 if new.keeps_half(self.best):
                     trial, plan = new, planned
                     if self._is_better(new):
-                        self.best, retreat = new, None
+                        self.best, fallback = new, None
                     continue
-            if retreat is None:
+            if fallback is None:
                 break
-            (trial, plan), retreat = retreat, None
+            (trial, plan), fallback = fallback, None
         with suppress(LimitError):
             self._drop_needless()
         return self.best
 
     def _is_better(self, new: Trial) -> bool:
-        """Whether it gets further, or one of the faults has gone."""
+        """Whether a trial gets further than the best one, or lacks one of its faults."""
         assert self.best
 
         def places(trial: Trial) -> set[ast.stmt | None]:
-            found = [c for c in trial.verdict.causes if c.growth] or trial.verdict.causes[:1]
+            found = [c for c in trial.verdict.causes if c.amplification] or trial.verdict.causes[:1]
             return {self.code.statement_at(cause.site, trial.texts) for cause in found}
 
         if new.progress != self.best.progress:
@@ -256,12 +268,12 @@ class Search:
         return bool(places(self.best) - places(new))
 
     def _drop_needless(self) -> None:
-        """A fix may have been overtaken by a later one, or the program may catch the error."""
+        """Remove fixes that a later one made needless, or whose error the program catches."""
         assert self.best
         for fix in self.best.fixes if self.best.verdict.ok else ():
             fixes = self.best.fixes
             later = [other for other in fixes if self._rounds[other] > self._rounds[fix]]
-            if not (fix.may_be_caught or any(_may_overtake(other, fix) for other in later)):
+            if not (fix.may_be_caught or any(_may_supersede(other, fix) for other in later)):
                 continue
             rest = tuple(other for other in fixes if other != fix)
             if texts := self.texts(rest):
@@ -269,17 +281,17 @@ class Search:
                 self.best = trial if trial.verdict.ok else self.best
 
 
-def _without_notes(texts: Sources) -> tuple[bytes, ...]:
-    """Two causes may lead to one edit, with different comments."""
+def _without_comments(texts: Sources) -> tuple[bytes, ...]:
+    """The lines without repair's comments, since two causes may lead to the same edit."""
     lines = (line for path in sorted(texts) for line in texts[path].splitlines())
-    return tuple(line for line in lines if casts.NOTE.encode() not in line)
+    return tuple(line for line in lines if comments.PREFIX.encode() not in line)
 
 
-def _may_overtake(later: RunFix, earlier: RunFix) -> bool:
-    """A float32 region bears on the casts of its own function; a layer's pin, on any."""
-    if later.retries is not None:
-        return later.retries == earlier.retries
+def _may_supersede(later: RunFix, earlier: RunFix) -> bool:
+    """Whether `later` may make `earlier` needless. A region only affects its own function."""
+    if later.clash is not None:
+        return later.clash == earlier.clash
     if earlier.changes_float32:
         return False
-    is_near = function_of(later.at) is function_of(earlier.at)
-    return earlier.retries is None or is_near or not later.float32_operations
+    is_same_function = function_of(later.at) is function_of(earlier.at)
+    return earlier.clash is None or is_same_function or not later.float32_operations

@@ -1,4 +1,4 @@
-"""From what went wrong in a run to the places in the user's code, the most likely first."""
+"""Turns what went wrong in a run into places in the user's code, the most likely first."""
 
 import math
 import re
@@ -8,22 +8,22 @@ from typing import Literal
 
 from ampfix.results import Finding, Place
 from ampfix.verify.positions import Site
-from ampfix.verify.runs import HALF, Crash, Layer, NonFinite, Run, Update
-from ampfix.verify.shadowed import Growth, Operation
+from ampfix.verify.runs import HALF, Crash, Layer, NonFinite, OptimizerStep, Run
+from ampfix.verify.shadow_results import Amplification, Operation
 from ampfix.verify.symptoms import LAYER_LIMIT, Symptom
 from ampfix.verify.wording import magnitude, percent
 
 Kind = Literal["crash", "non-finite", "drift", "gradient", "loss-scale", "no-update"]
 
 _DTYPE = re.compile(r"\b(?:b?float(?:16|32|64)|half|double)\b", re.IGNORECASE)
-_WRONG = {
+_FAILURE_PHRASES = {
     "state": "loses the small updates of a stored value",
     "cache": "is kept in autocast's cache, and goes stale,",
     "spread": "rounds away what tells its values apart",
     "choice": "makes the wrong choices",
     "integer": "gives wrong integers",
 }
-_SPELLINGS = {"half": "float16", "double": "float64"}
+_DTYPE_ALIASES = {"half": "float16", "double": "float64"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,23 +35,23 @@ class Cause:
     variable: str | None = None
     dtypes: tuple[str, ...] = ()
     largest: float | None = None
-    """The largest magnitude there: in float32, or for a crash in the run itself."""
+    """The largest magnitude there: in float32, or for a crash in the failing run."""
 
     error: float | None = None
-    """The distance from float32, as a share. It is inf for a value that is not finite."""
+    """The relative error against float32. It is inf for a value that is not finite."""
 
     step: int | None = None
     finding: Finding | None = None
-    """An open finding at that place."""
+    """A finding at that place that has not been fixed."""
 
-    growth: Growth | None = None
-    """What the shadows saw, if this is where an error grew."""
+    amplification: Amplification | None = None
+    """What the shadows measured, if an error was amplified here."""
 
     rounded: Site | None = None
     """Where that value was first rounded."""
 
     symptom: str = ""
-    """The kind of reading, or else of symptom, that showed it."""
+    """The kind of the measurement, or else of the symptom, that revealed it."""
 
     @property
     def place(self) -> Place:
@@ -59,27 +59,31 @@ class Cause:
 
 
 def causes(run: Run, symptoms: Sequence[Symptom], findings: Sequence[Finding]) -> tuple[Cause, ...]:
-    """The best place for each fault, and then the other places that bear on them."""
+    """The most likely place for each fault, followed by the less likely ones."""
     order = ("no-update", "value", "size", "gradient", "loss")
-    faults = [list(_of_non_finite(run, run.non_finite[0]))] if run.non_finite else []
-    # An inf or a NaN that came first may be what the program tripped over.
+    faults = [list(_of_non_finite(run, first)) for first in run.non_finite[:1]]
+    # An earlier inf or NaN may have caused the crash, so it is listed first.
     faults += [list(_of_crash(run, run.crash))] if run.crash else []
     for symptom in sorted(symptoms, key=lambda symptom: order.index(symptom.kind)):
         faults.append(list(_of_symptom(run, symptom)))
-    best = [c for fault in faults for c in fault if c is fault[0] or c.growth]
-    roundings = [cause for grown in best for cause in _of_rounding(run, grown)]
-    firsts: dict[object, Cause] = {}
+    best = [c for fault in faults for c in fault if c is fault[0] or c.amplification]
+    roundings = [cause for amplified in best for cause in _of_rounding(run, amplified)]
+    unique: dict[object, Cause] = {}
     for cause in (*best, *roundings, *(cause for fault in faults for cause in fault)):
-        layer = cause.layer if cause.growth and cause.growth.operation.in_library else None
-        if not (layer is None and (cause.site, cause.kind == "loss-scale", None) in firsts):
-            firsts.setdefault((cause.site, cause.kind == "loss-scale", layer and layer.name), cause)
-    return tuple(replace(c, finding=_finding_at(c.site, findings)) for c in firsts.values())
+        layer = (
+            cause.layer
+            if cause.amplification and cause.amplification.operation.in_library
+            else None
+        )
+        if not (layer is None and (cause.site, cause.kind == "loss-scale", None) in unique):
+            unique.setdefault((cause.site, cause.kind == "loss-scale", layer and layer.name), cause)
+    return tuple(replace(c, finding=_finding_at(c.site, findings)) for c in unique.values())
 
 
 def _finding_at(site: Site, findings: Iterable[Finding]) -> Finding | None:
     def is_within(place: Place) -> bool:
-        is_near = (place.path, place.cell) == (site.place.path, site.place.cell)
-        return is_near and site.place.line <= place.line <= site.last_line
+        is_same_file = (place.path, place.cell) == (site.place.path, site.place.cell)
+        return is_same_file and site.place.line <= place.line <= site.last_line
 
     places = ((f, at) for f in findings for at in (f.place, *(e.place for e in f.evidence)))
     return next((finding for finding, place in places if is_within(place)), None)
@@ -93,12 +97,14 @@ def _at_layer(kind: Kind, layer: Layer | None, text: str, step: int | None) -> I
     if layer:
         dtypes = _dtypes(layer)
         message = f"layer {layer.name} ({layer.kind}, {' and '.join(dtypes) or 'no floats'}) {text}"
-        for site in filter(None, (layer.body, layer.built)):
+        for site in filter(None, (layer.body, layer.constructed_at)):
             yield Cause(kind, site, message, layer, dtypes=dtypes, step=step)
 
 
 def _of_crash(run: Run, crash: Crash) -> Iterator[Cause]:
-    named = [_SPELLINGS.get(word.lower(), word.lower()) for word in _DTYPE.findall(crash.summary)]
+    named = [
+        _DTYPE_ALIASES.get(word.lower(), word.lower()) for word in _DTYPE.findall(crash.summary)
+    ]
     dtypes = tuple(dict.fromkeys([*(value.dtype for value in crash.values), *named]))
     facts = [
         f"`{name}` is {dtype}" + ("" if largest is None else f", up to {magnitude(largest)}")
@@ -109,8 +115,10 @@ def _of_crash(run: Run, crash: Crash) -> Iterator[Cause]:
     raised = next((layer for layer in run.layers if not layer.outputs), None)
     for site in crash.sites[-1:]:
         yield Cause("crash", site, message, raised, None, dtypes, largest, step=crash.step)
-    for site in filter(None, [crash.forward]):
-        yield Cause("crash", site, "the backward pass of this line crashes", step=crash.step)
+    if crash.forward:
+        yield Cause(
+            "crash", crash.forward, "the backward pass of this line crashes", step=crash.step
+        )
     if raised:
         yield from _at_layer("crash", raised, "is the one that raised", crash.step)
     elif set(dtypes) & set(HALF):
@@ -123,9 +131,9 @@ def _of_crash(run: Run, crash: Crash) -> Iterator[Cause]:
 
 
 def site_of(run: Run, operation: Operation) -> Site | None:
-    """A library's layer is known by the line that constructs it."""
+    """The line to report. For an operation in a library's layer, the one that constructs it."""
     layer = run.layer(operation.layer) if operation.in_library else None
-    return layer.built if layer and layer.built else operation.site
+    return layer.constructed_at if layer and layer.constructed_at else operation.site
 
 
 def _named(operation: Operation) -> str:
@@ -133,48 +141,73 @@ def _named(operation: Operation) -> str:
     return f"a {name}" if name in ("cast", "constant") else f"`{name}`"
 
 
-def _of_growth(run: Run, growth: Growth, step: int | None, symptom: str = "") -> Iterator[Cause]:
-    # A wrong choice or state may merely show an earlier fault.
-    is_earlier = "float" in growth.operation.dtype and growth.error > LAYER_LIMIT
-    symptom = "" if is_earlier and symptom != "cache" else symptom
-    what = _WRONG.get(symptom, "")
-    operation, is_finite = growth.operation, math.isfinite(growth.error)
+def _of_amplification(
+    run: Run, amplification: Amplification, step: int | None, symptom: str = ""
+) -> Iterator[Cause]:
+    # A wrong choice or state may only be the effect of an earlier large error.
+    has_earlier_fault = (
+        "float" in amplification.operation.dtype and amplification.error > LAYER_LIMIT
+    )
+    symptom = "" if has_earlier_fault and symptom != "cache" else symptom
+    what = _FAILURE_PHRASES.get(symptom, "")
+    operation, is_finite = amplification.operation, math.isfinite(amplification.error)
     if (site := site_of(run, operation)) is None:
         return
     variable = None if operation.in_library else site.variable
     subject = _named(operation) + (f" for `{variable}`" if variable else "")
     subject += " in the backward pass" if operation.is_backward else ""
-    subject += f" {'of' if operation.is_backward else 'in'} layer {operation.layer}" * bool(
-        operation.layer
-    )
-    dtypes = tuple(dict.fromkeys(o.dtype for o in (*growth.roundings, operation)))
+    if operation.layer:
+        subject += f" {'of' if operation.is_backward else 'in'} layer {operation.layer}"
+    dtypes = tuple(dict.fromkeys(o.dtype for o in (*amplification.roundings, operation)))
     halves = " and ".join(dtype for dtype in dtypes if dtype in HALF) or "mixed precision"
-    how = what or (f"is {percent(growth.error)} off" if is_finite else "gives inf or NaN")
+    how = what or (f"is {percent(amplification.error)} off" if is_finite else "gives inf or NaN")
     message = f"{subject} {how} in {halves}"
     if "float" in operation.dtype and not (what or operation.is_backward):
         message += f"; in float32 it reaches {magnitude(operation.largest)}"
-    first = operation if growth.overflows else next(iter(growth.roundings), operation)
+    first = operation if amplification.overflows else next(iter(amplification.roundings), operation)
     rounded = site_of(run, first) or site
     if first != operation:
         message += f". The value is first rounded at {rounded.place}, by {_named(first)}"
         message += "" if first.is_backward else f", where it reaches {magnitude(first.largest)}"
     kind: Kind = "gradient" if operation.is_backward else "drift" if is_finite else "non-finite"
-    facts = variable, dtypes, operation.largest, growth.error, step
     yield Cause(
-        kind, site, message, run.layer(operation.layer), *facts, None, growth, rounded, symptom
+        kind,
+        site,
+        message,
+        run.layer(operation.layer),
+        variable,
+        dtypes,
+        operation.largest,
+        error=amplification.error,
+        step=step,
+        amplification=amplification,
+        rounded=rounded,
+        symptom=symptom,
     )
 
 
-def _of_rounding(run: Run, grown: Cause) -> Iterator[Cause]:
-    if grown.growth and grown.growth.roundings and grown.rounded and grown.rounded != grown.site:
-        first = grown.growth.roundings[0]
-        message = f"{_named(first)} rounds to {first.dtype} what goes wrong at {grown.place}"
-        layer, variable = (
-            run.layer(first.layer),
-            None if first.in_library else grown.rounded.variable,
+def _of_rounding(run: Run, amplified: Cause) -> Iterator[Cause]:
+    if (
+        amplified.amplification
+        and amplified.amplification.roundings
+        and amplified.rounded
+        and amplified.rounded != amplified.site
+    ):
+        first = amplified.amplification.roundings[0]
+        message = f"{_named(first)} rounds to {first.dtype} what goes wrong at {amplified.place}"
+        layer = run.layer(first.layer)
+        variable = None if first.in_library else amplified.rounded.variable
+        dtypes, largest = (first.dtype,), first.largest
+        yield Cause(
+            amplified.kind,
+            amplified.rounded,
+            message,
+            layer,
+            variable,
+            dtypes,
+            largest,
+            step=amplified.step,
         )
-        facts = (first.dtype,), first.largest, None, grown.step
-        yield Cause(grown.kind, grown.rounded, message, layer, variable, *facts)
 
 
 def _of_non_finite(run: Run, first: NonFinite) -> Iterator[Cause]:
@@ -182,10 +215,14 @@ def _of_non_finite(run: Run, first: NonFinite) -> Iterator[Cause]:
         update = next((update for update in run.updates if update.non_finite), None)
         yield from _of_bad_gradients(run, update) if update else ()
         return
-    readings = [reading for reading in run.shadowed.readings if math.isinf(reading.error)]
-    for reading in (reading for reading in readings if reading.step == readings[0].step):
-        for growth in reading.growths:
-            yield from _of_growth(run, growth, reading.step)
+    measurements = [
+        measurement for measurement in run.shadows.measurements if math.isinf(measurement.error)
+    ]
+    for measurement in (
+        measurement for measurement in measurements if measurement.step == measurements[0].step
+    ):
+        for amplification in measurement.amplifications:
+            yield from _of_amplification(run, amplification, measurement.step)
     text = f"is the first to give inf or NaN, at step {first.step}"
     yield from _at_layer("non-finite", run.layer(first.name), text, first.step)
     if first.what == "loss" and first.site:
@@ -195,67 +232,69 @@ def _of_non_finite(run: Run, first: NonFinite) -> Iterator[Cause]:
         yield Cause("non-finite", first.site, message, step=first.step)
 
 
-def _suspects(run: Run, spoilt: Sequence[str]) -> list[Layer]:
-    """A gradient is spoilt on its way back, so between the last bad layer and the next good one.
+def _suspect_layers(run: Run, bad_layers: Sequence[str]) -> list[Layer]:
+    """The layers where bad gradients probably start, those that the user wrote first.
 
-    Layers that the user wrote come first.
+    Gradients flow backwards, so that is between the last `bad_layers` entry and the next good one.
     """
     names = [layer.name for layer in run.layers]
-    last = max((names.index(name) for name in spoilt if name in names), default=None)
+    last = max((names.index(name) for name in bad_layers if name in names), default=None)
     if last is None:
         return []
     between = []
     for layer in run.layers[last + 1 :]:
-        is_around = any(names[last].startswith(layer.name + mark) for mark in "./")
-        if layer.has_weights and not is_around:
+        is_parent = any(names[last].startswith(layer.name + mark) for mark in "./")
+        if layer.has_weights and not is_parent:
             between += [layer] if layer.body else []
             break
-        between += [layer] if layer.body or not is_around else []
+        between += [layer] if layer.body or not is_parent else []
     return sorted([*between, run.layers[last]], key=lambda layer: layer.body is None)[:3]
 
 
-def _of_bad_gradients(run: Run, update: Update) -> Iterator[Cause]:
+def _of_bad_gradients(run: Run, update: OptimizerStep) -> Iterator[Cause]:
     scale = f", even at a loss scale of {update.scale:.3g}" if update.scale else ""
-    spoilt = [g for g in run.shadowed.gradients if g.key == update.key and not g.is_finite]
-    for gradients in spoilt[-1:]:  # At the lowest scale, only a true fault overflows.
-        for growth in (growth for each in gradients.growths.values() for growth in each):
-            if math.isinf(growth.error):
-                yield from _of_growth(run, growth, gradients.step)
-    for layer in _suspects(run, update.non_finite):
+    non_finite = [g for g in run.shadows.gradients if g.key == update.key and not g.is_finite]
+    for gradients in non_finite[-1:]:  # At the lowest scale, only a real fault overflows.
+        for amplification in (
+            amplification for each in gradients.amplifications.values() for amplification in each
+        ):
+            if math.isinf(amplification.error):
+                yield from _of_amplification(run, amplification, gradients.step)
+    for layer in _suspect_layers(run, update.non_finite):
         text = f"lies where the gradients turn inf or NaN{scale}"
         yield from _at_layer("gradient", layer, text, update.step)
-    for site in filter(None, [run.steps[0].site] if run.steps else []):
+    if run.steps and (site := run.steps[0].site):
         yield Cause("gradient", site, f"this loss has no finite gradient{scale}", step=update.step)
 
 
 def _of_symptom(run: Run, symptom: Symptom) -> Iterator[Cause]:
     update = symptom.update
-    if reading := symptom.reading:
-        for growth in symptom.growths:
-            yield from _of_growth(run, growth, reading.step, reading.kind)
-        if reading.kind == "layer":
-            yield from _at_layer("drift", run.layer(reading.name), "shows it", reading.step)
-        for site in filter(None, [reading.site]):
-            yield Cause("drift", site, symptom.text, error=reading.error, step=reading.step)
+    if measurement := symptom.measurement:
+        for amplification in symptom.amplifications:
+            yield from _of_amplification(run, amplification, measurement.step, measurement.kind)
+        if measurement.kind == "layer":
+            yield from _at_layer("drift", run.layer(measurement.name), "shows it", measurement.step)
+        if site := measurement.site:
+            yield Cause("drift", site, symptom.text, error=measurement.error, step=measurement.step)
         return
     is_scaled = bool(update and update.scale) and symptom.kind in ("size", "gradient")
-    touches = [
+    accesses = [
         Cause("loss-scale", site, f"`{function}` may see gradients that are still scaled")
-        for site, function in (run.touches.items() if is_scaled else ())
+        for site, function in (run.gradient_accesses.items() if is_scaled else ())
     ]
-    # A hook's own result is far off too, but that says nothing of the reason.
-    yield from touches if symptom.kind == "size" else ()
+    # A hook's result is far off too, but that would not explain why.
+    yield from accesses if symptom.kind == "size" else ()
     if symptom.kind == "no-update" and update:
         yield from _of_bad_gradients(run, update) if symptom.layers else ()
     else:
-        # A scaler that has sunk below 1 has ended its overflows by flushing gradients to zero.
-        sunk = [each for each in run.updates if each.skipped and (each.scale or 1) < 1]
-        yield from _of_bad_gradients(run, sunk[-1]) if sunk else ()
-        for growth in symptom.growths:
-            yield from _of_growth(run, growth, None)
-    yield from touches
+        # A loss scale below 1 has ended the overflows by flushing gradients to zero.
+        collapsed = [each for each in run.updates if each.skipped and (each.scale or 1) < 1]
+        yield from _of_bad_gradients(run, collapsed[-1]) if collapsed else ()
+        for amplification in symptom.amplifications:
+            yield from _of_amplification(run, amplification, None)
+    yield from accesses
     if symptom.kind == "gradient" and update:
-        for layer in _suspects(run, symptom.layers):
+        for layer in _suspect_layers(run, symptom.layers):
             yield from _at_layer(
                 "gradient", layer, "lies where the gradients go wrong", update.step
             )

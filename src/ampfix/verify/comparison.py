@@ -1,4 +1,4 @@
-"""How far a run is from its shadows, and from the float32 run."""
+"""Measures how far a run is from its shadows, and from the float32 run."""
 
 import math
 from collections import defaultdict
@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import TypeVar
 
-from ampfix.verify.runs import Run, Update
-from ampfix.verify.shadowed import Gradients, Reading
+from ampfix.verify.runs import OptimizerStep, Run
+from ampfix.verify.shadow_results import Gradients, Measurement
 
 _NEGLIGIBLE = 1e-2
-"""A layer's gradient is measured against at least this share of the whole model's."""
+"""A layer's gradient error is relative to at least this share of the whole gradient."""
 
-_SAME = 0.05
+_SAME_START_TOLERANCE = 0.05
 _FIRST_UPDATES = 5
 
-_Step = TypeVar("_Step", Update, Gradients)
+_Step = TypeVar("_Step", OptimizerStep, Gradients)
 
 
 def loss_deviation(losses: Sequence[float], baseline: Sequence[float]) -> float:
@@ -31,7 +31,7 @@ def loss_deviation(losses: Sequence[float], baseline: Sequence[float]) -> float:
 
 
 def distance(values: Sequence[float], expected: Sequence[float]) -> float:
-    """Relative to the length of `expected`. A mask that both have is left out."""
+    """The relative L2 distance. Positions that are -inf in both, as in a mask, are ignored."""
     if len(values) != len(expected):
         return math.inf
     pairs = [(a, b) for a, b in zip(values, expected, strict=True) if not a == b == -math.inf]
@@ -45,7 +45,7 @@ def _ratio(difference: float, size: float) -> float:
 
 
 def deviation(run: Run, baseline: Run, steps: int = 1) -> float | None:
-    """Of the first losses, or else of the first outputs. Any two runs drift apart later on."""
+    """The relative difference of the first losses, or else outputs. Later ones always diverge."""
     expected = [step.loss for step in baseline.steps]
     if run.steps and expected and all(map(math.isfinite, expected)):
         return loss_deviation([step.loss for step in run.steps[:steps]], expected)
@@ -54,35 +54,48 @@ def deviation(run: Run, baseline: Run, steps: int = 1) -> float | None:
     return None
 
 
-def start_alike(run: Run, baseline: Run) -> bool:
+def have_same_start(run: Run, baseline: Run) -> bool:
     """Whether both runs began with the same weights, data and random numbers."""
-    if run.shadowed.draws_in_half or not run.start or len(run.start) != len(baseline.start):
+    if (
+        run.shadows.draws_in_half
+        or not run.first_step_samples
+        or len(run.first_step_samples) != len(baseline.first_step_samples)
+    ):
         return False
-    return all(distance(*pair) < _SAME for pair in zip(run.start, baseline.start, strict=True))
+    return all(
+        distance(*pair) < _SAME_START_TOLERANCE
+        for pair in zip(run.first_step_samples, baseline.first_step_samples, strict=True)
+    )
 
 
-def typical(readings: Iterable[Reading]) -> Iterator[Reading]:
-    """The median reading of each value in each phase. Of one call, the worst counts."""
-    series: dict[tuple[int, int], dict[int, Reading]] = defaultdict(dict)
-    for reading in sorted(readings, key=lambda reading: reading.own):
-        series[reading.series, reading.phase][reading.round] = reading
+def median_measurements(measurements: Iterable[Measurement]) -> Iterator[Measurement]:
+    """The median measurement of each value in each phase. Within one call, the worst counts."""
+    series: dict[tuple[int, int], dict[int, Measurement]] = defaultdict(dict)
+    for measurement in sorted(measurements, key=lambda measurement: measurement.added_error):
+        series[measurement.series, measurement.phase][measurement.round] = measurement
     for _, rounds in sorted(series.items()):
-        yield sorted(rounds.values(), key=lambda reading: reading.own)[len(rounds) // 2]
+        yield sorted(rounds.values(), key=lambda measurement: measurement.added_error)[
+            len(rounds) // 2
+        ]
 
 
-def layer_errors(run: Run, own: bool = True) -> dict[str, float]:
-    """The error that each layer adds, or else the whole error of its output."""
+def layer_errors(run: Run, added_only: bool = True) -> dict[str, float]:
+    """The error that each layer adds or, without `added_only`, the total error of its output."""
     errors: dict[str, float] = {}
-    for reading in typical(r for r in run.shadowed.readings if r.kind == "layer"):
-        name = reading.name or ""
-        errors[name] = max(errors.get(name, 0), reading.own if own else reading.error)
+    for measurement in median_measurements(
+        r for r in run.shadows.measurements if r.kind == "layer"
+    ):
+        name = measurement.name or ""
+        errors[name] = max(
+            errors.get(name, 0), measurement.added_error if added_only else measurement.error
+        )
     return errors
 
 
-def loss_error(run: Run) -> Reading | None:
-    """The loss that is furthest from its shadow."""
-    losses = (reading for reading in run.shadowed.readings if reading.kind == "loss")
-    return max(losses, key=lambda reading: reading.error, default=None)
+def loss_error(run: Run) -> Measurement | None:
+    """The measurement of the loss that is furthest from its shadow."""
+    losses = (measurement for measurement in run.shadows.measurements if measurement.kind == "loss")
+    return max(losses, key=lambda measurement: measurement.error, default=None)
 
 
 def by_optimizer(steps: Iterable[_Step]) -> dict[int, list[_Step]]:
@@ -94,28 +107,28 @@ def by_optimizer(steps: Iterable[_Step]) -> dict[int, list[_Step]]:
 
 @dataclass(frozen=True, slots=True)
 class GradientError:
-    """Medians over one optimizer's steps, as shares of the float32 vector's length."""
+    """Relative L2 errors of one optimizer's gradients, as medians over its steps."""
 
-    whole: float
+    total: float
     layers: Mapping[str, float]
     step: Gradients
-    """The one with the median error."""
+    """The step with the median error."""
 
 
 def gradient_errors(run: Run) -> dict[int, GradientError]:
-    """For each optimizer that took a step with shadows."""
+    """The errors of each optimizer that took a step with shadows, by its key."""
     found = {}
-    for key, steps in by_optimizer(g for g in run.shadowed.gradients if g.is_finite).items():
-        wholes, parts = [], defaultdict(list)
+    for key, steps in by_optimizer(g for g in run.shadows.gradients if g.is_finite).items():
+        totals, parts = [], defaultdict(list)
         for step in steps:
             error, expected = (math.hypot(*x) for x in zip(*step.layers.values(), strict=True))
             if 0 < expected < math.inf:
-                wholes.append((_ratio(error, expected), step))
+                totals.append((_ratio(error, expected), step))
                 for name, part in step.layers.items():
                     parts[name].append(part.error / max(part.expected, _NEGLIGIBLE * expected))
-        if wholes:
-            whole, step = sorted(wholes, key=lambda pair: pair[0])[(len(wholes) - 1) // 2]
-            found[key] = GradientError(whole, {n: median(e) for n, e in parts.items()}, step)
+        if totals:
+            total, step = sorted(totals, key=lambda pair: pair[0])[(len(totals) - 1) // 2]
+            found[key] = GradientError(total, {n: median(e) for n, e in parts.items()}, step)
     return found
 
 
@@ -124,14 +137,22 @@ def layer_gradient_errors(run: Run) -> dict[str, float]:
 
 
 def size_ratios(
-    ours: Sequence[Update], theirs: Sequence[Update], size: Callable[[Update], float]
+    updates: Sequence[OptimizerStep],
+    baseline: Sequence[OptimizerStep],
+    size: Callable[[OptimizerStep], float],
 ) -> list[float]:
-    """How large one optimizer's first updates are against float32's, by some measure."""
-    made = ([u for u in steps if not u.skipped][:_FIRST_UPDATES] for steps in (ours, theirs))
-    pairs = ((size(own), size(usual)) for own, usual in zip(*made, strict=False))
-    return [own / usual for own, usual in pairs if 0 < usual < math.inf and math.isfinite(own)]
+    """The ratios of `size` between an optimizer's first updates and those in float32."""
+    applied = (
+        [u for u in steps if not u.skipped][:_FIRST_UPDATES] for steps in (updates, baseline)
+    )
+    pairs = ((size(actual), size(expected)) for actual, expected in zip(*applied, strict=False))
+    return [
+        actual / expected
+        for actual, expected in pairs
+        if 0 < expected < math.inf and math.isfinite(actual)
+    ]
 
 
-def layer_share(layer: str, update: Update) -> float:
-    """The length of a layer's gradient, or the floor below which that is noise."""
+def layer_gradient_norm(layer: str, update: OptimizerStep) -> float:
+    """The norm of a layer's gradient, but no less than the level of noise."""
     return max(update.gradients.get(layer, 0.0), _NEGLIGIBLE * update.gradient / 10)

@@ -1,4 +1,4 @@
-"""What a verdict rests on, and what it does not cover."""
+"""What a verdict is based on, and what it does not cover."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ class Coverage:
     steps_compared: int = 0
     layers_in_half: int = 0
     layers_compared: int = 0
-    """Of those."""
+    """How many of the layers in half were compared."""
 
     lines_compared: int = 0
     results_compared: int = 0
     """The places where numbers leave the framework, are stored, or become integers."""
 
     first_loss_compared: bool = False
-    """With the float32 run's, which needs the same batch and random numbers."""
+    """Whether it was compared with the float32 run's. That needs the same batch and seeds."""
 
     edits_not_run: tuple[Place, ...] = ()
     operators_left_out: tuple[str, ...] = ()
@@ -33,22 +33,22 @@ class Coverage:
 
     @classmethod
     def of(cls, run: Run, reference: Run) -> "Coverage":
-        shadowed, compared = run.shadowed, comparison.layer_errors(run)
+        shadows, compared = run.shadows, comparison.layer_errors(run)
         halves = [layer.name for layer in run.layers if set(layer.outputs) & set(HALF)]
-        results = {r.series for r in shadowed.readings if r.kind in _RESULTS}
+        results = {r.series for r in shadows.measurements if r.kind in _RESULTS}
         return cls(
             len(run.steps),
-            shadowed.steps,
+            shadows.steps,
             len(halves),
             sum(name in compared for name in halves),
-            len(shadowed.lines),
+            len(shadows.lines),
             len(results),
-            comparison.start_alike(run, reference),
+            comparison.have_same_start(run, reference),
             run.edits_not_run,
-            shadowed.operators_left_out,
-            shadowed.models_left_out,
-            shadowed.ended_early,
-            run.unwatched,
+            shadows.operators_left_out,
+            shadows.models_left_out,
+            shadows.ended_early,
+            run.unprobed_scripts,
         )
 
     def sentences(self) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The device by whose rules a program is judged."""
+"""Chooses the device whose autocast rules and kernels a program is judged by."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Any, Literal
 Request = Literal["auto", "cuda", "cpu"]
 
 Gpu = Literal["offered", "imposed", "hidden"]
-"""What a run is given: a GPU to use if it likes, CUDA's rules in any case, or no GPU."""
+"""What a run gets: a GPU that it may use, CUDA's rules whatever it does, or no GPU."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,25 +37,26 @@ class Device:
 
 
 class DeviceChoice:
-    """The first run that shows where the program computes settles that for all the others."""
+    """The first run that shows which device the program uses decides it for all later runs."""
 
     def __init__(self, request: Request) -> None:
         self.device = Device(request=request)
         self.gpu: Gpu = "hidden" if request == "cpu" else "offered"
-        self._is_settled = request == "cpu"
+        self._is_decided = request == "cpu"
 
     def learn(self, events: Sequence[dict[str, Any]], has_computed: bool) -> bool:
-        """Take a run's journal, and say whether that run must be made again with the new `gpu`.
+        """Read a run's journal, and return whether that run must be repeated with the new `gpu`.
 
-        A run that ended before it `has_computed` may have been about to use the GPU.
+        A run that ended before it `has_computed` decides nothing: it may have been about to use the
+        GPU.
         """
         kinds = {event["event"]: event for event in events}
         used = kinds.get("device")
         if used and (used["type"] == "cuda" or self.device.request != "cuda"):
             self.device = replace(self.device, type=used["type"], is_stand_in=used["is_stand_in"])
-            self._is_settled = True
-        if self._is_settled or not has_computed or "gpu-offered" not in kinds:
+            self._is_decided = True
+        if self._is_decided or not has_computed or "gpu-offered" not in kinds:
             return False
-        self._is_settled = True
+        self._is_decided = True
         self.gpu = "imposed" if self.device.request == "cuda" else "hidden"
         return self.gpu == "imposed" or "gpu-asked" in kinds

@@ -1,13 +1,13 @@
-"""What mixed precision gains: work in half, memory and time."""
+"""What mixed precision gains: the share of work in half, memory and time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median, quantiles
 
 WARM_UP = 3
-"""The first steps hold compilation and allocation, and are not timed."""
+"""The first steps include compilation and allocation, and are not timed."""
 
-_FEWEST = 4
+_FEWEST_STEPS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,7 @@ class StepTime:
 
     @classmethod
     def of(cls, times: Sequence[float]) -> "StepTime | None":
-        if len(times := times[WARM_UP:]) < _FEWEST:
+        if len(times := times[WARM_UP:]) < _FEWEST_STEPS:
             return None
         deciles = quantiles(times, n=10, method="inclusive")
         return cls(median(times), deciles[-1] - deciles[0])
@@ -29,11 +29,11 @@ class StepTime:
 @dataclass(frozen=True, slots=True)
 class Gain:
     half_share: float | None = None
-    """Of the matmul and convolution work."""
+    """The share of the matmul and convolution work that ran in half."""
 
     float32_bytes: int | None = None
     mixed_bytes: int | None = None
-    """The activations that are kept for the backward pass."""
+    """The size of the activations that are saved for the backward pass."""
 
     float32_time: StepTime | None = None
     mixed_time: StepTime | None = None

@@ -1,11 +1,11 @@
-"""What a run with numbered operations saw of each, and which ones it had to retry."""
+"""What an instrumented run recorded of each numbered operation, and which ones it retried."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ampfix.verify.process import Event
+from ampfix.verify.launcher import Event
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,78 +14,78 @@ class Operand:
     """A position, a keyword, or `variants.RECEIVER`."""
 
     index: int | None
-    """Its place in the list that the slot holds, if that is one, or `retrying.DEEPER`."""
+    """Its index if the slot holds a list, or `retrying.DEEPER` if it is nested further."""
 
     dtype: str
     library: str
-    makers: Sequence[int] = field(default=(), compare=False)
-    """The operations that led to it in this dtype, the earliest first."""
+    producers: Sequence[int] = field(default=(), compare=False)
+    """The numbers of the operations that produced it in this dtype, the earliest first."""
 
 
 @dataclass(slots=True)
-class Seen:
-    """All the runs of one operation."""
+class OperationTrace:
+    """A summary of all the executions of one operation."""
 
     operands: list[Operand] = field(default_factory=list)
-    """The floats."""
+    """Only the floating-point ones."""
 
-    gave: set[str] = field(default_factory=set)
+    result_dtypes: set[str] = field(default_factory=set)
     library: str = ""
-    """Of its result, if that is one array."""
+    """The library of its result, if that is a single array."""
 
     layers: set[str] = field(default_factory=set)
     """The layers that it called. One that has no name yet counts as `""`."""
 
-    built: set[str] = field(default_factory=set)
-    """The classes of the layers that it returned."""
+    constructed: set[str] = field(default_factory=set)
+    """The class names of the layers that it returned."""
 
     device: str | None = None
     under_autocast: bool = False
     is_scalar: bool = False
-    """Whether it gave a torch tensor with no axes."""
+    """Whether it returned a zero-dimensional torch tensor."""
 
 
 @dataclass(frozen=True, slots=True)
 class Retry:
+    """An operation that failed, and the change with which it then worked."""
+
     number: int
-    kind: Literal["cast", "fence", "axis"]
+    kind: Literal["cast", "autocast-off", "axis"]
     to: str | int
     """The dtype, or the axis that was added."""
 
     operands: tuple[Operand, ...]
-    """Those that were changed, as they were before."""
+    """The operands that were changed, as they were before."""
 
     type: str
     message: str
     largest: float | None = None
-    """Of the operands that were cast to half."""
+    """The largest magnitude among the operands that were cast to half."""
 
 
-def seen(events: Mapping[str, Sequence[Event]]) -> dict[int, Seen]:
-    found: dict[int, Seen] = defaultdict(Seen)
+def traces(events: Mapping[str, Sequence[Event]]) -> dict[int, OperationTrace]:
+    found: dict[int, OperationTrace] = defaultdict(OperationTrace)
     for event in events["operation"]:
-        one = found[event["number"]]
+        trace = found[event["number"]]
         operands = (Operand(*operand) for operand in event["operands"])
-        one.operands = list(dict.fromkeys([*one.operands, *operands]))
-        one.gave.update(event["gave"])
-        one.library = one.library or event["library"]
-        one.layers.update([] if event["layer"] is None else [event["layer"]])
-        one.built.update(filter(None, [event["built"]]))
-        one.device = one.device or event["device"]
-        one.is_scalar |= event["is_scalar"]
-        one.under_autocast |= event["under_autocast"]
+        trace.operands = list(dict.fromkeys([*trace.operands, *operands]))
+        trace.result_dtypes.update(event["result_dtypes"])
+        trace.library = trace.library or event["library"]
+        trace.layers.update([] if event["layer"] is None else [event["layer"]])
+        trace.constructed.update(filter(None, [event["constructed"]]))
+        trace.device = trace.device or event["device"]
+        trace.is_scalar |= event["is_scalar"]
+        trace.under_autocast |= event["under_autocast"]
     return dict(found)
 
 
 def retries(events: Mapping[str, Sequence[Event]]) -> tuple[Retry, ...]:
     def largest(number: int) -> float | None:
-        sizes = (event["largest"] for event in events["narrowed"] if event["number"] == number)
+        sizes = (event["largest"] for event in events["downcast"] if event["number"] == number)
         return max(sizes, default=None)
 
-    return tuple(
-        Retry(
-            *(e["number"], e["kind"], e["to"], tuple(Operand(*each) for each in e["operands"])),
-            *(e["type"], e["message"], largest(e["number"])),
-        )
-        for e in events["retried"]
-    )
+    def retry(e: Event) -> Retry:
+        number, operands = e["number"], tuple(Operand(*each) for each in e["operands"])
+        return Retry(number, e["kind"], e["to"], operands, e["type"], e["message"], largest(number))
+
+    return tuple(map(retry, events["retried"]))

@@ -19,7 +19,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 def check(file: Path) -> None:
-    """Raise now, and not after the runs, if `file` cannot be drawn."""
+    """Raise before the runs start if `file` cannot be drawn."""
     if importlib.util.find_spec("matplotlib") is None:
         raise AmpfixError("--plot needs Matplotlib: pip install 'ampfix[plot]'")
     if file.suffix.lower() not in (".png", ".svg", ".pdf"):

@@ -1,4 +1,4 @@
-"""The way back from a position in the code that ran to the file as the user has it."""
+"""Maps positions in the edited code that a run executed back to the files on disk."""
 
 import ast
 import re
@@ -17,14 +17,14 @@ Point = tuple[int, int]
 """A line and a column, as `ast` counts them."""
 
 Span = tuple[int, int, int, int]
-"""The first line, its column, the last line and the end in that, as `ast` counts them."""
+"""The first line and column, and the last line and end column, as `ast` counts them."""
 
 _TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
 
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    """An expression, a statement or a function of the user's, as it ran."""
+    """An expression, statement or function of the user's that a run executed."""
 
     place: Place
     """Where it is in the file on disk, under the path to report."""
@@ -33,7 +33,7 @@ class Site:
     """The file's path in the workspace."""
 
     span: Span
-    """Where it is in the `Source.code` of the text that ran, which is the one to edit."""
+    """Where it is in the `Source.code` of the executed text, which further edits apply to."""
 
     last_line: int
     """Its last line on disk, counted as `place.line` is."""
@@ -51,17 +51,24 @@ def _tokens(lines: list[bytes], indices: Iterable[int]) -> list[tuple[bytes, Poi
 
 
 def _alignment(old: list[bytes], new: list[bytes]) -> dict[Point, Point]:
-    """From the end of each token that the edits left alone to where it ended before."""
-    was, now = [line.strip() for line in old], [line.strip() for line in new]
+    """Map the end of each unchanged token in `new` to its end in `old`."""
+    old_lines, new_lines = [line.strip() for line in old], [line.strip() for line in new]
     groups: list[tuple[Sequence[int], Sequence[int]]] = []
     changed = []
-    for tag, i1, i2, j1, j2 in SequenceMatcher(None, was, now, autojunk=False).get_opcodes():
+    for tag, i1, i2, j1, j2 in SequenceMatcher(
+        None, old_lines, new_lines, autojunk=False
+    ).get_opcodes():
         if tag == "equal":
             groups += [([i], [j]) for i, j in zip(range(i1, i2), range(j1, j2), strict=True)]
         else:
             changed.append((range(i1, i2), range(j1, j2)))
-    gone = {was[i]: i for lines, _ in changed for i in lines}
-    moved = {j: gone.pop(now[j]) for _, lines in changed for j in lines if now[j] in gone}
+    removed = {old_lines[i]: i for lines, _ in changed for i in lines}
+    moved = {
+        j: removed.pop(new_lines[j])
+        for _, lines in changed
+        for j in lines
+        if new_lines[j] in removed
+    }
     groups += [([i], [j]) for j, i in moved.items()]
     groups += [
         ([i for i in olds if i not in moved.values()], [j for j in news if j not in moved])
@@ -88,16 +95,16 @@ def _first_line(function: ast.FunctionDef) -> int:
     return min([function.lineno, *(decorator.lineno for decorator in function.decorator_list)])
 
 
-class RanFile:
-    """One file as it ran, beside the same file on disk."""
+class ExecutedFile:
+    """One file's executed text, paired with its text on disk."""
 
-    def __init__(self, original: Source, served: bytes | None) -> None:
+    def __init__(self, original: Source, overrides: bytes | None) -> None:
         self.original = original
-        self.ran = original if served is None else Source(original.path, served)
+        self.executed = original if overrides is None else Source(original.path, overrides)
 
     @cached_property
     def _ends(self) -> dict[Point, Point]:
-        return _alignment(self.original.code.splitlines(), self.ran.code.splitlines())
+        return _alignment(self.original.code.splitlines(), self.executed.code.splitlines())
 
     @cached_property
     def _lines(self) -> dict[int, int]:
@@ -106,13 +113,13 @@ class RanFile:
     @cached_property
     def _trees(self) -> tuple[ast.AST, ast.AST]:
         try:
-            return self.original.parse(), self.ran.parse()
+            return self.original.parse(), self.executed.parse()
         except UnreadableError:
             return ast.Module([], []), ast.Module([], [])
 
     def line_on_disk(self, line: int) -> int:
         """A line that the migration added counts as the next one that it kept."""
-        if self.ran is not self.original:
+        if self.executed is not self.original:
             later = (kept for kept in self._lines if kept >= line)
             line = self._lines.get(min(later, default=max(self._lines, default=0)), line)
         return line
@@ -139,20 +146,23 @@ class RanFile:
 
     @property
     def edited_lines(self) -> list[int]:
-        """Those of the text that ran which differ in more than their indentation."""
+        """The lines of the executed text that differ in more than their indentation."""
         old, new = (
-            [x.strip() for x in each.code.splitlines()] for each in (self.original, self.ran)
+            [x.strip() for x in each.code.splitlines()] for each in (self.original, self.executed)
         )
         changes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         return [n + 1 for tag, _, _, i, j in changes if tag != "equal" for n in range(i, j)]
 
     def site(self, line: int, *rest: int) -> Site:
-        """From a line of the text that ran, or from a whole span."""
+        """The site for a line of the executed text, or for a whole span."""
         span = (line, rest[0], rest[1], rest[2]) if rest else self._statements.get(line)
         span = span or (line, 0, line, 0)
         on_disk, column = self.line_on_disk(line), span[1] if span[0] == line else 0
         try:
-            if self.ran.code.splitlines()[line - 1] != self.original.code.splitlines()[on_disk - 1]:
+            if (
+                self.executed.code.splitlines()[line - 1]
+                != self.original.code.splitlines()[on_disk - 1]
+            ):
                 column = 0
             place = self.original.place(self.original.offset(on_disk, column))
         except (UnreadableError, IndexError):
@@ -161,9 +171,9 @@ class RanFile:
         return Site(place, self.original.path, span, place.line + length, self._variables.get(span))
 
     def place_on_disk(self, place: Place) -> Place:
-        """From a place in the text that ran."""
-        lines = range(1, self.ran.code.count(b"\n") + 2)
-        places = ((line, self.ran.place(self.ran.offset(line, 0))) for line in lines)
+        """The place on disk for a place in the executed text."""
+        lines = range(1, self.executed.code.count(b"\n") + 2)
+        places = ((line, self.executed.place(self.executed.offset(line, 0))) for line in lines)
         line = next(n for n, at in places if (at.cell, at.line) == (place.cell, place.line))
         return self.site(line).place
 
@@ -171,7 +181,7 @@ class RanFile:
         return next((call for call in _calls(self._trees[1]) if _end(call) == end), None)
 
     def calls_on(self, line: int, function: str) -> list[ast.Call]:
-        """The calls of a function on a line, in the order in which they are made."""
+        """The calls of a function on a line, in the order in which they are executed."""
         tree = self._trees[1]
         aliases = (node for node in ast.walk(tree) if isinstance(node, ast.alias))
         names = {function, *(alias.asname for alias in aliases if alias.name == function)}
@@ -184,13 +194,15 @@ class RanFile:
         return sorted(calls, key=_end)
 
     def call_place(self, call: ast.Call) -> Place | None:
-        """Where a call starts on disk. One that the migration added is nowhere."""
-        if self.ran is not self.original:
+        """Where a call starts on disk. None for a call that the migration added."""
+        if self.executed is not self.original:
             end, name = self._ends.get(_end(call.func)), ast.dump(call.func)
-            twins = (old for old in _calls(self._trees[0]) if _end(old.func) == end)
-            if (twin := next(twins, None)) is None or ast.dump(twin.func) != name:
+            counterparts = (old for old in _calls(self._trees[0]) if _end(old.func) == end)
+            if (counterpart := next(counterparts, None)) is None or ast.dump(
+                counterpart.func
+            ) != name:
                 return None
-            call = twin
+            call = counterpart
         return self.original.place(self.original.offset(call.lineno, call.col_offset))
 
     def item_method(self, first_line: int) -> tuple[int, bool] | None:
@@ -209,28 +221,28 @@ class RanFile:
         return None
 
 
-class RanFiles(dict[str, RanFile]):
+class ExecutedFiles(dict[str, ExecutedFile]):
     """The files of one run, by path."""
 
     def __init__(
         self,
         workspace: Workspace,
-        served: Mapping[str, bytes],
+        overrides: Mapping[str, bytes],
         show_path: Callable[[str], str] = str,
     ) -> None:
         self.show_path = show_path
         self._sites: dict[tuple[Any, ...], Site] = {}
         self._workspace = workspace
-        self._served = served
+        self._overrides = overrides
 
     def site(self, at: Sequence[Any] | None) -> Site | None:
-        """From a path and a line or a span, as the probe writes them."""
+        """The site for a path with a line or a span, as the probe writes them."""
         if at and tuple(at) not in self._sites:
             site = self[at[0]].site(at[1] or 1, *at[2:])
             place = replace(site.place, path=self.show_path(site.path))
             self._sites[tuple(at)] = replace(site, place=place)
         return self._sites[tuple(at)] if at else None
 
-    def __missing__(self, path: str) -> RanFile:
-        file = self[path] = RanFile(self._workspace.sources[path], self._served.get(path))
+    def __missing__(self, path: str) -> ExecutedFile:
+        file = self[path] = ExecutedFile(self._workspace.sources[path], self._overrides.get(path))
         return file

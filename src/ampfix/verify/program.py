@@ -10,9 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ampfix.errors import AmpfixError
-from ampfix.verify.probe.launch import FRAMEWORKS
-
-_LAUNCHERS = {"torchrun": "torch.distributed.run", "accelerate": "accelerate.commands.launch"}
+from ampfix.verify.probe.launch import FRAMEWORKS, LAUNCHERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +28,7 @@ class Program:
 
     @classmethod
     def of(cls, command: Sequence[str], python: str | None = None) -> "Program":
-        """From what would follow `python` on a command line."""
+        """The program for the words that would follow `python` on a command line."""
         match command:
             case ["-m", module, *arguments] if all(map(str.isidentifier, module.split("."))):
                 return cls(interpreter(python), module, tuple(arguments), is_module=True)
@@ -41,7 +39,7 @@ class Program:
                 "launch",
                 *arguments,
             ]:
-                return cls(interpreter(python), _LAUNCHERS[name], tuple(arguments), is_module=True)
+                return cls(interpreter(python), LAUNCHERS[name], tuple(arguments), is_module=True)
             case [script, *arguments]:
                 _check_script(script)
                 return cls(interpreter(python), script, tuple(arguments))
@@ -58,7 +56,7 @@ class Program:
 
     @property
     def is_launcher(self) -> bool:
-        return self.target in _LAUNCHERS.values()
+        return self.target in LAUNCHERS.values()
 
     @property
     def scripts(self) -> list[Path]:
@@ -94,7 +92,7 @@ def _check_script(script: str) -> None:
 
 
 def interpreter(choice: str | None) -> str:
-    """The path is never resolved: a virtual environment is told by the link that was run."""
+    """The interpreter's path. Links stay unresolved, since they select a virtual environment."""
     if choice is not None:
         if found := shutil.which(choice):
             return os.path.abspath(found)

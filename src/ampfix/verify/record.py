@@ -15,7 +15,7 @@ VERSION = 1
 
 
 def _digest(data: bytes) -> str:
-    """A checkout with other line ends holds the same code."""
+    """A hash that ignores line ends, which differ between checkouts."""
     return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()
 
 
@@ -39,24 +39,27 @@ def dumps(observed: Observations, workspace: Workspace) -> str:
 
 
 def load(file: Path, workspace: Workspace) -> tuple[Observations, list[str]]:
-    """What a record says of those files that are still as they were, and warnings for the rest."""
+    """A record's observations for the files that are unchanged, and a warning for each other."""
     conversions: dict[tuple[str, int, int], frozenset[str]] = defaultdict(frozenset)
     fields: dict[tuple[str, int, FieldKey], frozenset[str]] = defaultdict(frozenset)
     warnings = []
     try:
         for name, entry in _read(file)["files"].items():
-            paths = _namesakes(name, workspace)
+            paths = _candidate_paths(name, workspace)
             same = [p for p in paths if _digest(workspace.sources[p].data) == entry["sha256"]]
             if len(same) != 1:
                 state = "has changed since it was recorded" if paths and not same else "is not here"
                 warnings.append(f"{name} {state}; what {file} says of it is ignored")
                 continue
-            for site in _all(entry["conversions"], dict):
-                line, column = _all([site["line"], site["column"]], int)
-                conversions[same[0], line, column] |= set(_all(site["dtypes"], str))
-            for field in _all(entry["fields"], dict):
-                [line], key = _all([field["line"]], int), tuple(_all(field["key"], int, str))
-                fields[same[0], line, key] |= set(_all(field["dtypes"], str))
+            for site in _list_of(entry["conversions"], dict):
+                line, column = _list_of([site["line"], site["column"]], int)
+                conversions[same[0], line, column] |= set(_list_of(site["dtypes"], str))
+            for field in _list_of(entry["fields"], dict):
+                [line], key = (
+                    _list_of([field["line"]], int),
+                    tuple(_list_of(field["key"], int, str)),
+                )
+                fields[same[0], line, key] |= set(_list_of(field["dtypes"], str))
     except (AttributeError, KeyError, TypeError):
         raise AmpfixError(f"{file} is damaged; make it again with `verify --record`") from None
     return Observations(dict(conversions), dict(fields)), warnings
@@ -78,14 +81,15 @@ def _read(file: Path) -> dict[str, Any]:
     return record
 
 
-def _all(values: Any, *kinds: type) -> list[Any]:
+def _list_of(values: Any, *kinds: type) -> list[Any]:
+    """Return `values`, or raise `TypeError` unless it is a list of these types."""
     if not isinstance(values, list) or any(type(value) not in kinds for value in values):
         raise TypeError
     return values
 
 
-def _namesakes(name: str, workspace: Workspace) -> list[str]:
-    """Outside git the root depends on the command, so one path may be the end of the other."""
+def _candidate_paths(name: str, workspace: Workspace) -> list[str]:
+    """The paths that may be `name`. Outside git, the root depends on the command."""
     if name in workspace.sources:
         return [name]
     return [p for p in workspace.sources if p.endswith(f"/{name}") or name.endswith(f"/{p}")]

@@ -1,4 +1,4 @@
-"""What one run showed."""
+"""The results of one run of the program."""
 
 import math
 import re
@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 
 from ampfix.results import Finding, Place
 from ampfix.verify.device import Device
-from ampfix.verify.operations import Retry, Seen
+from ampfix.verify.operations import OperationTrace, Retry
 from ampfix.verify.positions import Site
-from ampfix.verify.shadowed import Shadowed
+from ampfix.verify.shadow_results import ShadowResults
 
 Status = Literal["ok", "error", "non-finite", "timeout", "not-run"]
 HALF = ("bfloat16", "float16")
 
-_FRAMING = re.compile(
+_TRACEBACK_NOISE = re.compile(
     r"Exception encountered when calling|in user code|Graph execution error|Detected at node"
     r"|Could not automatically infer the output"
     r"|Caught \w+ in DataLoader|(Original )?Traceback|-- Process \d|File \"|\s|$"
@@ -34,7 +34,7 @@ def place_of(site: Site | None) -> Place | None:
 class Layer:
     name: str
     kind: str
-    built: Site | None = None
+    constructed_at: Site | None = None
     """The line that constructs it."""
 
     body: Site | None = None
@@ -43,14 +43,14 @@ class Layer:
     has_weights: bool = False
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
-    """Each distinct dtype. A layer that raised has no outputs."""
+    """The distinct dtypes. A layer that raised has no outputs."""
 
     is_keras: bool = False
     is_keras_3: bool = False
 
     @property
     def place(self) -> Place | None:
-        return place_of(self.built)
+        return place_of(self.constructed_at)
 
 
 class Value(NamedTuple):
@@ -72,7 +72,7 @@ class Crash:
     """The module that could not be imported."""
 
     values: tuple[Value, ...] = ()
-    """What the failing expression names."""
+    """The float arrays that the failing expression names."""
 
     forward: Site | None = None
     """For a crash in a backward pass, the line that was being differentiated."""
@@ -91,11 +91,13 @@ class Crash:
 
     @property
     def summary(self) -> str:
-        """One line with the cause, which frameworks tend to bury in a quoted traceback."""
+        """One line with the cause, which frameworks often bury in a quoted traceback."""
         if quoted := _QUOTED_ERROR.findall(self.message):
             return ": ".join(quoted[-1])
         lines = self.message.splitlines()
-        cause = next((line for line in lines if not _FRAMING.match(line)), self.message.strip())
+        cause = next(
+            (line for line in lines if not _TRACEBACK_NOISE.match(line)), self.message.strip()
+        )
         return f"{self.type}: {cause}" if cause else self.type
 
     @property
@@ -103,12 +105,12 @@ class Crash:
         return bool(_ABOUT_DTYPES.search(self.summary))
 
     @property
-    def may_be_from_the_cut(self) -> bool:
-        """Too few epochs can leave a list short, but they give no value another dtype."""
+    def may_be_from_cutting_short(self) -> bool:
+        """Whether cutting the training short may have caused it. That never changes a dtype."""
         return self.is_after_cut and not self.is_about_dtypes
 
     def is_like(self, other: "Crash") -> bool:
-        """The same error on the same line, but for the numbers in it."""
+        """Whether it is the same error on the same line, ignoring the numbers in the message."""
 
         def key(crash: Crash) -> object:
             at = crash.place
@@ -124,8 +126,8 @@ class NonFinite:
     name: str | None
     site: Site | None
     step: int
-    is_low: bool = False
-    """Whether it held -inf and nothing worse, as a mask does."""
+    is_negative_inf: bool = False
+    """Whether it held only -inf and no +inf or NaN, as an attention mask does."""
 
     @property
     def place(self) -> Place | None:
@@ -142,7 +144,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Update:
+class OptimizerStep:
     """One optimizer's part in a step."""
 
     optimizer: str
@@ -157,13 +159,13 @@ class Update:
     """The layers whose gradients held inf or NaN."""
 
     gradients: Mapping[str, float] = field(default_factory=dict)
-    """The length of each layer's unscaled gradient."""
+    """The norm of each layer's unscaled gradient."""
 
     change: float = 0.0
     """How far a sample of the weights moved."""
 
     after_hooks: float = 0.0
-    """In torch's first steps, the length of the unscaled gradients as the backward pass ends."""
+    """In torch's first steps, the norm of the unscaled gradients right after the backward pass."""
 
     @property
     def gradient(self) -> float:
@@ -177,44 +179,44 @@ class Run:
     """Every attempt at an optimizer step."""
 
     losses: tuple[float, ...] = ()
-    """One for each step that was taken, up to the number that was asked for."""
+    """One for each step that was not skipped, up to the number that was asked for."""
 
-    updates: tuple[Update, ...] = ()
+    updates: tuple[OptimizerStep, ...] = ()
     outputs: tuple[tuple[float, ...], ...] = ()
     """Some values from each of the first model calls of a program that does not train."""
 
     trains: bool = False
     has_optimizer: bool = False
     layers: tuple[Layer, ...] = ()
-    shadowed: Shadowed = field(default_factory=Shadowed)
-    start: tuple[tuple[float, ...], ...] = ()
+    shadows: ShadowResults = field(default_factory=ShadowResults)
+    first_step_samples: tuple[tuple[float, ...], ...] = ()
     """Samples of the data and the weights of the first step."""
 
     edits_not_run: tuple[Place, ...] = ()
     untaken: tuple[Site, ...] = ()
-    """In a float32 run, the first statement of each branch that it was not seen to take."""
+    """In a float32 run, the first statement of each branch that was not taken."""
 
     model_calls: tuple[Site, ...] = ()
-    touches: Mapping[Site, str] = field(default_factory=dict)
-    """The calls that clip gradients or hook on to them."""
+    gradient_accesses: Mapping[Site, str] = field(default_factory=dict)
+    """The calls that clip gradients or register a hook on them."""
 
     half: tuple[str, ...] = ()
     """The half dtypes that it computed in."""
 
-    held: tuple[str, ...] = ()
-    """The half dtypes that it asked for, and was given float32 for."""
+    suppressed_half: tuple[str, ...] = ()
+    """The half dtypes that the program asked for, but that the probe replaced with float32."""
 
     why_ignored: str | None = None
-    """Why a library left the precision that it was asked for unused."""
+    """Why a library ignored the precision that it was asked to use."""
 
-    unwatched: tuple[str, ...] = ()
-    """The scripts named in commands that it started without the probe."""
+    unprobed_scripts: tuple[str, ...] = ()
+    """The scripts in commands that the program started without the probe."""
 
-    was_wrapped: bool = False
+    probe_added_autocast: bool = False
     """Whether the probe put autocast round its models."""
 
     was_stopped: bool = False
-    """Whether it was ended inside a loop that could not be cut."""
+    """Whether it was killed inside a loop that could not be cut short."""
 
     is_traced: bool = False
     """Whether it ran graphs of TensorFlow or JAX, inside which there are no shadows."""
@@ -223,21 +225,21 @@ class Run:
     crash: Crash | None = None
     timed_out: bool = False
     non_finite: tuple[NonFinite, ...] = ()
-    kept_bytes: int | None = None
-    """What a forward pass keeps for the backward pass."""
+    activation_bytes: int | None = None
+    """The size of the activations that a forward pass saves for the backward pass."""
 
     step_times: tuple[float, ...] = ()
     peak_memory: int | None = None
     loaded: frozenset[str] = frozenset()
     """The user's files that it imported."""
 
-    operations: Mapping[int, Seen] = field(default_factory=dict)
+    operations: Mapping[int, OperationTrace] = field(default_factory=dict)
     retries: tuple[Retry, ...] = ()
-    """Both are empty unless the text that ran had numbered operations."""
+    """This and `operations` are empty unless the run was instrumented."""
 
     device: Device = field(default_factory=Device)
     printed: str = ""
-    matching: Finding | None = None
+    related_finding: Finding | None = None
     deviation: float | None = None
     compared_with: str | None = None
 
@@ -257,22 +259,28 @@ class Run:
     @property
     def half_share(self) -> float | None:
         """The share of the matmul and convolution work that ran in half."""
-        work = self.shadowed.work
+        work = self.shadows.work
         total = sum(work.values())
         return sum(work.get(dtype, 0) for dtype in HALF) / total if total else None
 
     def layer(self, name: str | None) -> Layer | None:
         return next((layer for layer in self.layers if layer.name == name), None)
 
-    def excused_by(self, baseline: "Run") -> "Run":
-        """Without the faults that the float32 run has too, and comes to no harm by.
+    def without_faults_of(self, baseline: "Run") -> "Run":
+        """This run without the harmless faults that `baseline` has too.
 
-        Those are a layer's inf, as in a mask, and a crash that cutting the training may cause.
+        Those are an inf in a layer's output, as in a mask, and a crash that cutting the training
+        short may have caused.
         """
         is_harmless = all(entry.what == "layer" for entry in baseline.non_finite)
-        shared = {(e.name, e.is_low) for e in baseline.non_finite if is_harmless}
-        kept = tuple(e for e in self.non_finite if (e.name, e.is_low) not in shared)
-        ours, theirs = self.crash, baseline.crash
-        if ours and theirs and theirs.may_be_from_the_cut and ours.is_like(theirs):
-            ours = None
-        return replace(self, non_finite=kept, crash=ours)
+        shared = {(e.name, e.is_negative_inf) for e in baseline.non_finite if is_harmless}
+        kept = tuple(e for e in self.non_finite if (e.name, e.is_negative_inf) not in shared)
+        crash, baseline_crash = self.crash, baseline.crash
+        if (
+            crash
+            and baseline_crash
+            and baseline_crash.may_be_from_cutting_short
+            and crash.is_like(baseline_crash)
+        ):
+            crash = None
+        return replace(self, non_finite=kept, crash=crash)

@@ -9,23 +9,28 @@ from ampfix.verify.verifier import Sources, Verifier
 
 
 class Scope:
-    """An edit to a file that the program does not load cannot be proven."""
+    """Only loaded files may be edited, since a run cannot test an edit to any other."""
 
     def __init__(
         self, verifier: Verifier, on_loaded: Callable[[Collection[str]], None] = lambda _paths: None
     ) -> None:
-        self.whole = whole = verifier.workspace
+        self.full_workspace = full_workspace = verifier.workspace
         self.loaded: set[str] = set()
         self._on_loaded = on_loaded
-        self._paths = {verifier.show_path(p): p for p in (*whole.sources, *whole.support)}
+        self._paths = {
+            verifier.show_path(p): p for p in (*full_workspace.sources, *full_workspace.support)
+        }
 
-    def note(self, run: Run) -> bool:
-        """Whether the run has loaded a file that no earlier one did."""
+    def add_loaded(self, run: Run) -> bool:
+        """Add the files that a run loaded, and return whether any of them is new."""
         count = len(self.loaded)
         self.loaded.update(self._paths[path] for path in run.loaded if path in self._paths)
         self._on_loaded(self.loaded)
         return len(self.loaded) > count
 
     def workspace(self, texts: Sources) -> Workspace:
-        """All files are read: another program may call an edited function."""
-        return replace(self.whole.with_texts(texts), editable=self.whole.editable & self.loaded)
+        """The workspace with `texts`. All files are read, since they may call edited code."""
+        return replace(
+            self.full_workspace.with_texts(texts),
+            editable=self.full_workspace.editable & self.loaded,
+        )

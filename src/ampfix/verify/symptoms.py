@@ -1,4 +1,4 @@
-"""The ways in which a run that finished can differ from float32 by more than rounding."""
+"""Finds the differences between a finished run and float32 that rounding does not explain."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,12 +8,12 @@ from statistics import median
 from typing import Literal
 
 from ampfix.verify import comparison
-from ampfix.verify.probe.shadows.provenance import WRONG
-from ampfix.verify.runs import Run, Update
-from ampfix.verify.shadowed import Growth, Reading
+from ampfix.verify.probe.shadows.provenance import ERROR_LIMIT
+from ampfix.verify.runs import OptimizerStep, Run
+from ampfix.verify.shadow_results import Amplification, Measurement
 from ampfix.verify.wording import percent
 
-LAYER_LIMIT = WRONG
+LAYER_LIMIT = ERROR_LIMIT
 _LIMITS = {
     **dict.fromkeys(("layer", "argument", "result", "overflow"), LAYER_LIMIT),
     "state": 0.25,
@@ -26,65 +26,73 @@ _LIMITS = {
 GRADIENT_LIMIT = 0.15
 LAYER_GRADIENT_LIMIT = 0.40
 DRIFT_FACTOR = 8.0
-"""Rounding adds up in a deep network, whose gradients may be this much worse than its layers."""
+"""Rounding accumulates in a deep network, so gradients may be this much worse than layers."""
 
 FIRST_SIZE_FACTOR, SIZE_FACTOR, LOOSE_SIZE_FACTOR = 1.25, 2.0, 8.0
-"""By which gradients and updates may differ in size: at first, on the same batches, on others."""
+"""The allowed size ratios to float32: at step 1, on the same batches, on other batches."""
 
 _FEWEST_UPDATES = 3
-"""On other batches, one layer's gradient may be of any size a few times."""
+"""On other batches, a layer's gradient may differ by chance for fewer updates than this."""
 
 
 @dataclass(frozen=True, slots=True)
 class Symptom:
     kind: Literal["no-update", "value", "size", "gradient", "loss"]
     text: str
-    update: Update | None = None
+    update: OptimizerStep | None = None
     layers: tuple[str, ...] = ()
     """The layers that show it."""
 
-    reading: Reading | None = None
-    growths: tuple[Growth, ...] = ()
+    measurement: Measurement | None = None
+    amplifications: tuple[Amplification, ...] = ()
 
 
 def missing_updates(run: Run, baseline: Run) -> Iterator[Symptom]:
-    """Optimizers that step in float32, and here never or seldom."""
-    ours = comparison.by_optimizer(run.updates)
-    for key, theirs in comparison.by_optimizer(baseline.updates).items():
-        attempts, name = ours.get(key, []), f"optimizer {theirs[0].optimizer}"
+    """The optimizers that step in float32, but never or rarely in this run."""
+    actual = comparison.by_optimizer(run.updates)
+    for key, expected in comparison.by_optimizer(baseline.updates).items():
+        attempts, name = actual.get(key, []), f"optimizer {expected[0].optimizer}"
         if not attempts:
-            if run.steps or not ours:
-                yield Symptom("no-update", f"{name} steps in float32, and never here", theirs[0])
+            if run.steps or not actual:
+                yield Symptom("no-update", f"{name} steps in float32, and never here", expected[0])
             continue
-        made = [number for number, update in enumerate(attempts) if not update.skipped]
+        applied = [number for number, update in enumerate(attempts) if not update.skipped]
         skips = [update for update in attempts if update.skipped]
-        # A scaler may need a few halvings, so a short late phase proves nothing.
-        if not made and len(attempts) >= min(8, len(run.steps)):
+        # A scaler may need a few steps to lower its scale, so a few attempts prove nothing.
+        if not applied and len(attempts) >= min(8, len(run.steps)):
             text = (
                 f"{name} made no update: the loss scaler skipped each one of its {len(skips)} steps"
             )
-        elif made and len(attempts) - made[0] >= 8 and len(made) * 2 < len(attempts) - made[0]:
+        elif (
+            applied
+            and len(attempts) - applied[0] >= 8
+            and len(applied) * 2 < len(attempts) - applied[0]
+        ):
             text = f"the loss scaler skipped {len(skips)} of the {len(attempts)} steps of {name}"
         else:
             continue
         yield Symptom("no-update", text, skips[-1], skips[-1].non_finite)
 
 
-def wrong_readings(run: Run) -> list[Reading]:
-    """The values that are usually too far off, in the order in which they were first made."""
-    typical = [r for r in comparison.typical(run.shadowed.readings) if r.kind != "loss"]
-    if run.steps:  # Once the training is over, weights may be rounded for good.
-        typical = [r for r in typical if r.kind != "state" or r.step <= len(run.steps)]
-    # An untrained model's scores all tie, so its choices say nothing once there are later ones.
-    latest = {reading.series: reading.phase for reading in typical}
-    kept = (r for r in typical if r.kind not in ("choice", "spread") or r.phase == latest[r.series])
-    return [reading for reading in kept if reading.own > _LIMITS[reading.kind]]
+def wrong_measurements(run: Run) -> list[Measurement]:
+    """The median measurements that exceed their limit, in the order of first appearance."""
+    medians = [
+        r for r in comparison.median_measurements(run.shadows.measurements) if r.kind != "loss"
+    ]
+    if run.steps:  # After the training, weights may be rounded on purpose.
+        medians = [r for r in medians if r.kind != "state" or r.step <= len(run.steps)]
+    # An untrained model's scores all tie, so only the latest phase's choices count.
+    latest = {measurement.series: measurement.phase for measurement in medians}
+    kept = (r for r in medians if r.kind not in ("choice", "spread") or r.phase == latest[r.series])
+    return [
+        measurement for measurement in kept if measurement.added_error > _LIMITS[measurement.kind]
+    ]
 
 
-def _describe(reading: Reading) -> str:
-    name, error = reading.name, percent(reading.error)
-    at = f" at {reading.site.place}" if reading.site else ""
-    how = f"is {error} off" if math.isfinite(reading.error) else "is inf or NaN"
+def _describe(measurement: Measurement) -> str:
+    name, error = measurement.name, percent(measurement.error)
+    at = f" at {measurement.site.place}" if measurement.site else ""
+    how = f"is {error} off" if math.isfinite(measurement.error) else "is inf or NaN"
     return {
         "layer": f"layer {name} {how}",
         "argument": f"an argument of the call{at} {how}",
@@ -95,108 +103,115 @@ def _describe(reading: Reading) -> str:
         "cache": f"autocast's cache gives the code{at} weights from before their last update",
         "choice": f"the choices that are made{at} are not those of float32",
         "integer": f"{error} of the integers{at} are wrong",
-    }[reading.kind]
+    }[measurement.kind]
 
 
-def _places(growths: tuple[Growth, ...]) -> frozenset[object]:
-    """Layers of one class share their lines, and a library's differ only by their names."""
-    return frozenset(growth.operation.site for growth in growths)
+def _places(amplifications: tuple[Amplification, ...]) -> frozenset[object]:
+    """The lines of these amplifications. Layers of one class share them."""
+    return frozenset(amplification.operation.site for amplification in amplifications)
 
 
 def wrong_values(run: Run) -> Iterator[Symptom]:
-    """One symptom for each place at which an error grew."""
-    groups: dict[object, list[Reading]] = {}
-    for reading in wrong_readings(run):
-        groups.setdefault(
-            "cache"
-            if reading.kind == "cache"
-            else (_places(reading.growths), reading.kind == "state"),
-            [],
-        ).append(reading)
+    """One symptom for each place at which an error was amplified."""
+    groups: dict[object, list[Measurement]] = {}
+    for measurement in wrong_measurements(run):
+        place = _places(measurement.amplifications), measurement.kind == "state"
+        groups.setdefault("cache" if measurement.kind == "cache" else place, []).append(measurement)
     for first, *rest in groups.values():
         layers = tuple(dict.fromkeys(r.name for r in (first, *rest) if r.name))
         more = f" (and {len(layers) - 1} more like it)" if layers[1:] else ""
-        growths = tuple(dict.fromkeys(g for r in (first, *rest) for g in r.growths))
-        yield Symptom("value", _describe(first) + more, None, layers, first, growths)
+        amplifications = tuple(dict.fromkeys(g for r in (first, *rest) for g in r.amplifications))
+        yield Symptom("value", _describe(first) + more, None, layers, first, amplifications)
 
 
-def gathered(run: Run) -> float:
-    """How far rounding adds up through the layers, with no fault in any one of them."""
-    wrong = {reading.name for reading in wrong_readings(run)}
-    errors = comparison.layer_errors(run, own=False)
+def accumulated_error(run: Run) -> float:
+    """The largest accumulated rounding error at a layer that has no fault of its own."""
+    wrong = {measurement.name for measurement in wrong_measurements(run)}
+    errors = comparison.layer_errors(run, added_only=False)
     return max((error for name, error in errors.items() if name not in wrong), default=0)
 
 
 def drift(run: Run, baseline: Run, tolerance: float) -> Iterator[Symptom]:
+    """All the symptoms but missing updates: wrong values, sizes, gradients and losses."""
     values = list(wrong_values(run))
     yield from values
-    named = frozenset().union(*(_places(symptom.growths) for symptom in values))
+    reported = frozenset().union(*(_places(symptom.amplifications) for symptom in values))
     sizes = list(_wrong_sizes(run, baseline))
     yield from sizes
     for symptom in _wrong_gradients(run):
-        # After a wrong value, the gradients at its line are no news.
-        if not (values and _places(symptom.growths) & named):
+        # Gradients that go wrong at the line of a wrong value are the same fault.
+        if not (values and _places(symptom.amplifications) & reported):
             yield symptom
-    added_up = 0 if values or gathered(run) <= LAYER_LIMIT else gathered(run)
-    if run.deviation is not None and run.deviation > max(tolerance, added_up):
+    accumulated = 0 if values or accumulated_error(run) <= LAYER_LIMIT else accumulated_error(run)
+    if run.deviation is not None and run.deviation > max(tolerance, accumulated):
         worst = comparison.loss_error(run)
         yield Symptom(
             "loss",
             f"the {'losses' if run.steps else 'outputs'} of {run.name} are {percent(run.deviation)}"
             f" from those of {run.compared_with}; the tolerance is {percent(tolerance)}",
-            growths=worst.growths if worst and worst.error > tolerance else (),
+            amplifications=worst.amplifications if worst and worst.error > tolerance else (),
         )
 
 
 def _wrong_sizes(run: Run, baseline: Run) -> Iterator[Symptom]:
-    """Both sides of a run share its loss scale, so only the float32 run shows a wrong one."""
-    is_alike = comparison.start_alike(run, baseline) and not run.skipped
+    """Compare norms with the float32 run. Shadows share the loss scale and miss a wrong one."""
+    is_alike = comparison.have_same_start(run, baseline) and not run.skipped
     factor = SIZE_FACTOR if is_alike else LOOSE_SIZE_FACTOR
-    theirs, errors = comparison.by_optimizer(baseline.updates), comparison.gradient_errors(run)
-    for key, ours in comparison.by_optimizer(run.updates).items():
-        usual, name = theirs.get(key, []), f"optimizer {ours[0].optimizer}"
-        measures: list[tuple[str, float, Callable[[Update], float]]] = [
+    expected, errors = comparison.by_optimizer(baseline.updates), comparison.gradient_errors(run)
+    for key, actual in comparison.by_optimizer(run.updates).items():
+        reference, name = expected.get(key, []), f"optimizer {actual[0].optimizer}"
+        measures: list[tuple[str, float, Callable[[OptimizerStep], float]]] = [
             (f"gradients of {name}", factor, lambda update: update.gradient),
             (f"gradients that reach {name}", factor, lambda update: update.after_hooks or math.nan),
             (f"updates of {name}", factor, lambda update: update.change),
         ]
         # Keras numbers its layers, and a second run may number them otherwise.
-        shared = [n for n in ours[0].gradients if usual and n in usual[0].gradients]
+        shared = [n for n in actual[0].gradients if reference and n in reference[0].gradients]
         measures += [
-            (f"gradients of layer {n}", LOOSE_SIZE_FACTOR, partial(comparison.layer_share, n))
+            (
+                f"gradients of layer {n}",
+                LOOSE_SIZE_FACTOR,
+                partial(comparison.layer_gradient_norm, n),
+            )
             for n in shared
         ]
-        checks = [(what, limit, ours, size) for what, limit, size in measures]
-        if comparison.start_alike(run, baseline) and ours[0].step == 1:
-            # At the same weights and batch, only rounding may set the first gradients apart.
-            limit = FIRST_SIZE_FACTOR + 2 * (errors[key].whole if key in errors else 0)
-            checks += [(f"first gradients of {name}", limit, ours[:1], measures[0][2])]
+        checks = [(what, limit, actual, size) for what, limit, size in measures]
+        if comparison.have_same_start(run, baseline) and actual[0].step == 1:
+            # With the same weights and batch, the first gradients differ only by rounding.
+            limit = FIRST_SIZE_FACTOR + 2 * (errors[key].total if key in errors else 0)
+            checks += [(f"first gradients of {name}", limit, actual[:1], measures[0][2])]
         for what, limit, updates, size in checks:
-            ratios = comparison.size_ratios(updates, usual, size)
+            ratios = comparison.size_ratios(updates, reference, size)
             is_chance = len(ratios) < _FEWEST_UPDATES and "layer" in what and not is_alike
             if ratios and not is_chance and (min(ratios) > limit or max(ratios) < 1 / limit):
                 text = f"the {what} are {median(ratios):.2g} times as large as in float32"
-                yield Symptom("size", text, next(u for u in ours if not u.skipped))
+                yield Symptom("size", text, next(u for u in actual if not u.skipped))
                 break
 
 
 def _wrong_gradients(run: Run) -> Iterator[Symptom]:
-    usual = min(DRIFT_FACTOR * gathered(run), 1)
+    allowed = min(DRIFT_FACTOR * accumulated_error(run), 1)
     updates = comparison.by_optimizer(run.updates)
     for key, found in comparison.gradient_errors(run).items():
-        is_whole = found.whole > max(GRADIENT_LIMIT, usual)
-        limit = max(GRADIENT_LIMIT, usual) if is_whole else max(LAYER_GRADIENT_LIMIT, 2 * usual)
+        is_total_wrong = found.total > max(GRADIENT_LIMIT, allowed)
+        limit = (
+            max(GRADIENT_LIMIT, allowed)
+            if is_total_wrong
+            else max(LAYER_GRADIENT_LIMIT, 2 * allowed)
+        )
         layers = tuple(name for name, error in found.layers.items() if error > limit)
-        if is_whole:
+        if is_total_wrong:
             text = (
-                f"the gradients of optimizer {found.step.optimizer} are {percent(found.whole)} off"
+                f"the gradients of optimizer {found.step.optimizer} are {percent(found.total)} off"
             )
         elif layers:
             text = f"the gradient of layer {layers[-1]} is {percent(found.layers[layers[-1]])} off"
         else:
             continue
-        blamed = (found.step.growths.get(name, ()) for name in reversed(layers))
-        growths = tuple(dict.fromkeys(growth for each in blamed for growth in each))
+        blamed = (found.step.amplifications.get(name, ()) for name in reversed(layers))
+        amplifications = tuple(
+            dict.fromkeys(amplification for each in blamed for amplification in each)
+        )
         yield Symptom(
-            "gradient", text, next(iter(updates.get(key, ())), None), layers, None, growths
+            "gradient", text, next(iter(updates.get(key, ())), None), layers, None, amplifications
         )

@@ -25,14 +25,14 @@ from ampfix.verify.causes import Cause, causes
 from ampfix.verify.coverage import Coverage
 from ampfix.verify.device import DeviceChoice, Request
 from ampfix.verify.gain import WARM_UP, Gain, StepTime
-from ampfix.verify.matching import matching_finding
-from ampfix.verify.observing import observations
-from ampfix.verify.positions import RanFiles
+from ampfix.verify.journal_reader import read_run
+from ampfix.verify.launcher import Event, Launcher, RunPlan
+from ampfix.verify.observed_dtypes import observations
+from ampfix.verify.positions import ExecutedFiles
 from ampfix.verify.probe.launch import FRAMEWORKS
 from ampfix.verify.probe.shadows.schedule import STEPS
-from ampfix.verify.process import Event, Launcher, Plan
 from ampfix.verify.program import Program
-from ampfix.verify.reading import read_run
+from ampfix.verify.related_findings import find_related
 from ampfix.verify.runs import Crash, Run
 from ampfix.verify.symptoms import Symptom
 from ampfix.verify.wording import what_went_wrong
@@ -57,19 +57,20 @@ class Reference:
     """The float32 run."""
 
     run: Run
-    """Without the faults that do it no harm."""
+    """The run without its harmless faults."""
 
-    whole: Run
-    plan: Plan
+    unfiltered: Run
+    """The run with all its faults."""
+    plan: RunPlan
 
     @property
     def is_broken(self) -> bool:
         """Whether the program fails for a reason other than mixed precision."""
         return self.run.status != "ok"
 
-    def beside(self, run: Run) -> Run:
-        """A run with no shadows, and how far its first loss is from this one's."""
-        run = run.excused_by(self.whole)
+    def compare(self, run: Run) -> Run:
+        """Compare a run that has no shadows with this one, and set its `deviation`."""
+        run = run.without_faults_of(self.unfiltered)
         return _with_deviation(run, comparison.deviation(run, self.run), self)
 
 
@@ -101,9 +102,9 @@ class Verifier:
     ) -> None:
         """`show_path` turns a workspace's path into the one to report.
 
-        `on_output` is given what the program prints, as it does. If `is_repairing`, a run
-        ends at a loss that is inf or NaN, which hides all else, and a torch program that does not
-        train must switch autocast on by itself.
+        `on_output` gets the program's output as it is printed. With `is_repairing`, a run ends at
+        the first loss that is inf or NaN, and a torch program that does not train must switch
+        autocast on by itself.
         """
         self.program = program
         self.workspace = workspace
@@ -114,13 +115,13 @@ class Verifier:
         self.refused: dict[str, None] = {}
         """What the runs printed about writes that the sandbox refused."""
         self.failed_commands: dict[str, str] = {}
-        """By the user's files, a command that named one, could not have written it, and failed."""
+        """For each of the user's files, a command that named it, could not write it, and failed."""
         self.show_path = show_path
         self._progress = progress or (lambda _what, _share: None)
         self._on_output = on_output
         self._is_traced = False
         self._unedited: dict[bool, Run] = {}
-        self._journals: dict[str, tuple[Sequence[Event], RanFiles]] = {}
+        self._journals: dict[str, tuple[Sequence[Event], ExecutedFiles]] = {}
 
     def __enter__(self) -> Self:
         self._scratch = tempfile.TemporaryDirectory(prefix="ampfix-verify-")
@@ -148,16 +149,16 @@ class Verifier:
         return observations([self._journals[name] for name in names])
 
     def reference(self, sources: Sources, name: str = "float32") -> Reference:
-        """Run the sources in float32, whatever they ask for."""
-        plan = Plan(self.limits.steps, sources, float32=True)
-        held = self._record(name, plan)
-        if held.is_broken and held.run.held and not held.run.timed_out:
-            # The program may count on a half dtype, and is then its own reference.
-            own = self._record(name, replace(plan, float32=False))
-            return held if own.is_broken else own
-        return held
+        """Run the sources in float32, even if they switch mixed precision on."""
+        plan = RunPlan(self.limits.steps, sources, float32=True)
+        forced = self._run_reference(name, plan)
+        if forced.is_broken and forced.run.suppressed_half and not forced.run.timed_out:
+            # The program may depend on a half dtype. It is then its own reference.
+            unforced = self._run_reference(name, replace(plan, float32=False))
+            return forced if unforced.is_broken else unforced
+        return forced
 
-    def _record(self, name: str, plan: Plan) -> Reference:
+    def _run_reference(self, name: str, plan: RunPlan) -> Reference:
         run = self._run(name, plan)
         if run.crash and run.crash.missing in FRAMEWORKS:
             raise AmpfixError(
@@ -167,38 +168,38 @@ class Verifier:
         if self.choice.learn(
             self._journals[name][0], bool(run.steps) or not (run.crash or run.timed_out)
         ):
-            return self._record(name, plan)
+            return self._run_reference(name, plan)
         run = self._on_device(run)
         self._is_traced |= run.is_traced
-        excuse = replace(run, crash=self._unedited_crash(run, plan))
-        return Reference(run.excused_by(excuse), run, plan)
+        known_faults = replace(run, crash=self._unedited_crash(run, plan))
+        return Reference(run.without_faults_of(known_faults), run, plan)
 
-    def is_spoilt(self, reference: Reference) -> bool:
-        """Whether the edits are why a float32 run fails, which does not without them."""
+    def is_broken_by_edits(self, reference: Reference) -> bool:
+        """Whether the float32 run fails with the edits, and not without them."""
         unedited = self._unedited.get(reference.plan.float32)
-        if unedited is None or not (reference.is_broken and reference.plan.served):
+        if unedited is None or not (reference.is_broken and reference.plan.overrides):
             return False
-        return unedited.excused_by(unedited).status == "ok"
+        return unedited.without_faults_of(unedited).status == "ok"
 
-    def _unedited_crash(self, run: Run, plan: Plan) -> Crash | None:
-        """Only a crash that the program has without any edit can be put down to the cut."""
-        if not plan.served:
+    def _unedited_crash(self, run: Run, plan: RunPlan) -> Crash | None:
+        """The unedited program's crash, if `run` has one that the short training may explain."""
+        if not plan.overrides:
             self._unedited[plan.float32] = run
-        if not (run.crash and run.crash.may_be_from_the_cut):
+        if not (run.crash and run.crash.may_be_from_cutting_short):
             return None
         if plan.float32 not in self._unedited:
-            self._unedited[plan.float32] = self._run("unedited", replace(plan, served={}))
+            self._unedited[plan.float32] = self._run("unedited", replace(plan, overrides={}))
         return self._unedited[plan.float32].crash
 
     def run(self, sources: Sources, reference: Reference, name: str) -> Run:
-        return reference.beside(self._run(name, Plan(self.limits.steps, sources)))
+        return reference.compare(self._run(name, RunPlan(self.limits.steps, sources)))
 
     def run_instrumented(
         self, sources: Sources, float32_operations: Collection[int], float32: bool
     ) -> Run:
-        """Run text with numbered operations (see `probe/retrying.py`), apart from any reference."""
+        """Run text with numbered operations (see `probe/retrying.py`), and compare nothing."""
         shadows = not (float32 or self._is_traced)
-        plan = Plan(
+        plan = RunPlan(
             self.limits.steps, sources, float32, shadows, retrying=tuple(float32_operations)
         )
         return self._run("retrying", plan)
@@ -212,43 +213,51 @@ class Verifier:
     ) -> Verdict:
         """Run sources that switch mixed precision on, and judge them.
 
-        `findings` are those still open, with their paths as reported.
+        `findings` are those that were not fixed, with their paths as reported.
         """
         baseline = reference.run
-        # `enable-amp` wraps training loops. In a torch program that has none, the probe stands in.
+        # `enable-amp` wraps training loops. If a torch program has none, the probe adds autocast.
         only_infers = (
             not self.is_repairing
             and bool(baseline.outputs)
-            and not (baseline.held or baseline.half)
+            and not (baseline.suppressed_half or baseline.half)
         )
         autocast = self.precision if only_infers else None
-        plan = Plan(self.limits.steps, sources, shadows=not baseline.is_traced, autocast=autocast)
-        run = self._run(name, plan).excused_by(reference.whole)
+        plan = RunPlan(
+            self.limits.steps, sources, shadows=not baseline.is_traced, autocast=autocast
+        )
+        run = self._run(name, plan).without_faults_of(reference.unfiltered)
         if baseline.is_traced and run.half and not (run.crash or run.timed_out):
             run = self._with_shadows(run, plan, reference)
         worst = comparison.loss_error(run)
-        is_alike = comparison.start_alike(run, baseline) or not run.trains
-        apart = (
+        is_alike = comparison.have_same_start(run, baseline) or not run.trains
+        first_deviation = (
             comparison.deviation(run, baseline)
-            if is_alike and not run.shadowed.draws_in_half
+            if is_alike and not run.shadows.draws_in_half
             else None
         )
-        errors = [error for error in (worst.error if worst else None, apart) if error is not None]
+        errors = [
+            error
+            for error in (worst.error if worst else None, first_deviation)
+            if error is not None
+        ]
         return self.judge(
             _with_deviation(run, max(errors, default=None), reference), reference, findings
         )
 
-    def _with_shadows(self, run: Run, plan: Plan, reference: Reference) -> Run:
-        """Some crashes need the graphs, and shadows need a run with none."""
+    def _with_shadows(self, run: Run, plan: RunPlan, reference: Reference) -> Run:
+        """Add the shadows of an eager run. `run` keeps its graphs, which some crashes need."""
         eager = self._run(
             f"{run.name} with shadows", replace(plan, steps=min(plan.steps, STEPS), shadows=True)
-        ).excused_by(reference.whole)
+        ).without_faults_of(reference.unfiltered)
         ended = what_went_wrong(eager) if eager.crash or eager.timed_out else None
-        idle = tuple(place for place in run.edits_not_run if place in eager.edits_not_run)
-        return replace(run, shadowed=replace(eager.shadowed, ended_early=ended), edits_not_run=idle)
+        not_run = tuple(place for place in run.edits_not_run if place in eager.edits_not_run)
+        return replace(
+            run, shadows=replace(eager.shadows, ended_early=ended), edits_not_run=not_run
+        )
 
     def judge(self, run: Run, reference: Reference, findings: Sequence[Finding] = ()) -> Verdict:
-        run, baseline = replace(run, matching=matching_finding(run, findings)), reference.run
+        run, baseline = replace(run, related_finding=find_related(run, findings)), reference.run
         found: list[Symptom] = []
         if run.status != "ok":
             # What went wrong before a crash is worth a place among the causes.
@@ -260,18 +269,20 @@ class Verifier:
             found += symptoms.missing_updates(run, baseline)
             found += symptoms.drift(run, baseline, self.limits.tolerance)
             problems = [symptom.text for symptom in found] or _nothing_compared(run)
-        gain = Gain(run.half_share, baseline.kept_bytes, run.kept_bytes)
+        gain = Gain(run.half_share, baseline.activation_bytes, run.activation_bytes)
         coverage = Coverage.of(run, baseline)
         return Verdict(run, tuple(problems), causes(run, found, findings), gain, coverage)
 
     def timed(self, verdict: Verdict, sources: Sources, reference: Reference) -> Verdict:
-        """With the step times of two further runs, which have their compilers and no probe."""
+        """Add the step times of two more runs, which have their compilers on and no shadows."""
         if not reference.run.has_optimizer or self.choice.device.is_stand_in:
             return verdict
         steps = max(self.limits.steps, 10)
-        plan = Plan(steps + WARM_UP, reference.plan.served, reference.plan.float32, times=True)
+        plan = RunPlan(
+            steps + WARM_UP, reference.plan.overrides, reference.plan.float32, times=True
+        )
         baseline = self._run("timing float32", plan)
-        mixed = self._run("timing mixed", replace(plan, served=sources, float32=False))
+        mixed = self._run("timing mixed", replace(plan, overrides=sources, float32=False))
         if mixed.crash and not baseline.crash:
             problem = f"with its compiler on, mixed {what_went_wrong(mixed)}"
             return replace(verdict, problems=(problem,), causes=causes(mixed, (), ()))
@@ -280,23 +291,25 @@ class Verifier:
             verdict, gain=replace(verdict.gain, float32_time=times[0], mixed_time=times[1])
         )
 
-    def _run(self, name: str, plan: Plan) -> Run:
+    def _run(self, name: str, plan: RunPlan) -> Run:
         plan = replace(plan, stops_at_nan=self.is_repairing and not plan.float32)
 
         def on_step(steps: int) -> None:
             self._progress(name if plan.times else f"running {name}", min(1, steps / plan.steps))
 
         on_step(0)
-        is_kept = not (plan.times or name.endswith("with shadows") or plan.retrying is not None)
-        output = self._output / name if is_kept else None
+        keeps_output = not (
+            plan.times or name.endswith("with shadows") or plan.retrying is not None
+        )
+        output = self._output / name if keeps_output else None
         if output:
             shutil.rmtree(output, ignore_errors=True)
         outcome = self._launcher.run(replace(plan, gpu=self.choice.gpu), output, on_step)
         self.refused |= dict.fromkeys(outcome.refused)
         failed = (event for event in outcome.events if event["event"] == "command-failed")
         self.failed_commands |= {event["path"]: event["command"] for event in failed}
-        files = RanFiles(self.workspace, plan.served, self.show_path)
-        if is_kept:
+        files = ExecutedFiles(self.workspace, plan.overrides, self.show_path)
+        if keeps_output:
             self._journals[name] = outcome.events, files
         return self._on_device(read_run(name, outcome, files, plan.steps))
 
@@ -311,12 +324,12 @@ def _with_deviation(run: Run, deviation: float | None, reference: Reference) -> 
 
 
 def _nothing_compared(run: Run) -> list[str]:
-    """A check that compared nothing has not passed."""
-    shadowed = run.shadowed
-    why = f": the run with shadows {shadowed.ended_early}" if shadowed.ended_early else ""
-    if not (shadowed.readings or shadowed.gradients):
+    """The problem to report if nothing was compared, since that is no pass."""
+    shadows = run.shadows
+    why = f": the run with shadows {shadows.ended_early}" if shadows.ended_early else ""
+    if not (shadows.measurements or shadows.gradients):
         return [f"no value that had been through half precision was compared{why}"]
-    if run.updates and not shadowed.steps:
+    if run.updates and not shadows.steps:
         return [f"no training step was compared{why}"]
     return []
 

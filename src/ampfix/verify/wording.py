@@ -13,7 +13,7 @@ def magnitude(value: float) -> str:
 
 
 def what_went_wrong(run: Run) -> str:
-    """For a run that crashed, timed out or gave inf or NaN: a phrase to follow its name."""
+    """For a run that crashed, timed out or gave inf or NaN: the phrase to follow its name."""
     if run.crash:
         at = f" at {run.crash.place}" if run.crash.place else ""
         return f"failed{at}: {run.crash.summary}"
@@ -23,7 +23,7 @@ def what_went_wrong(run: Run) -> str:
 
 
 def agreement(mixed: Run, tolerance: float | None = None) -> str:
-    """How near a run that passed is to float32."""
+    """A phrase that says how close a passing run is to float32."""
     parts = []
     if mixed.deviation is not None:
         allowed = "" if tolerance is None else f" (tolerance {percent(tolerance)})"
@@ -31,9 +31,9 @@ def agreement(mixed: Run, tolerance: float | None = None) -> str:
             f"the {'losses' if mixed.steps else 'outputs'} stay within {percent(mixed.deviation)} "
             f"of float32's{allowed}"
         )
-    if errors := [each.whole for each in comparison.gradient_errors(mixed).values()]:
+    if errors := [each.total for each in comparison.gradient_errors(mixed).values()]:
         parts.append(f"the gradients within {percent(max(errors))}")
-    if layers := comparison.layer_errors(mixed, own=False).values():
+    if layers := comparison.layer_errors(mixed, added_only=False).values():
         parts.append(f"each layer within {percent(max(layers))}")
     return f"in {' and '.join(mixed.half)} {', '.join(parts)}"
 

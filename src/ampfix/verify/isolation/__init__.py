@@ -1,5 +1,5 @@
 """Keeps a run from changing the user's files.
 
-The program runs in a mirror (`probe/mirror.py`), which takes its writes. The system's sandbox
-refuses each write that is not redirected there. Nothing is ever saved and put back.
+The program runs in a mirror (`probe/mirror.py`), which receives its writes. The system's sandbox
+refuses any write that is not redirected there. So no file ever has to be backed up or restored.
 """

@@ -1,4 +1,4 @@
-"""The frameworks' download and compiler caches, which a run fills for real."""
+"""The download and compiler caches of the frameworks, which a run may really write to."""
 
 import contextlib
 import os
@@ -12,7 +12,7 @@ def _folder(variable: str, default: str) -> str:
 
 
 def writable_caches(protected: Sequence[str]) -> list[str]:
-    """Real paths. A cache that holds something `protected` gives only its other entries."""
+    """Their real paths. If a cache contains a `protected` path, only its other entries count."""
     cache = _folder("XDG_CACHE_HOME", "~/.cache")
     hub, keras = _folder("HF_HOME", f"{cache}/huggingface"), _folder("KERAS_HOME", "~/.keras")
     downloads = [
@@ -34,13 +34,13 @@ def writable_caches(protected: Sequence[str]) -> list[str]:
         *(f"{cache}/{name}" for name in ("torch/kernels", "matplotlib", "clip", "whisper")),
     ]
     found: list[str] = []
-    # A script that lies in the home folder does not make the caches there its own.
+    # A script in the home folder does not make the caches there part of its repository.
     home = os.path.realpath(os.path.expanduser("~"))
     protected = [path for path in protected if not is_below(home, [path])]
     for folder in (*downloads, *others):
         if is_below(real := os.path.realpath(folder), protected):
             continue
-        # The sandbox can open only a folder that exists.
+        # The sandbox can only allow a folder that exists.
         with contextlib.suppress(OSError):
             if folder in downloads:
                 os.makedirs(real, exist_ok=True)

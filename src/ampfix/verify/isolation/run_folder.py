@@ -1,4 +1,4 @@
-"""Lays out the mirror before a run, and gathers what the run wrote."""
+"""Sets up the mirror before a run, and afterwards collects the files that the run wrote."""
 
 import contextlib
 import os
@@ -20,14 +20,14 @@ _DEVICES = ("/dev", "/proc")
 _SHARED_MEMORY = "/dev/shm"
 _ELSEWHERE = "_elsewhere"
 
-# What is mirrored ahead of need serves shell commands and native code that has no hook.
+# Limits on what is mirrored in advance, for shell commands and native code with no hook.
 _MOST_ENTRIES, _LARGEST_FOLDER, _MOST_BYTES = 5000, 1000, 4 << 20
 _TOOL_FOLDERS = (".git", "__pycache__", "node_modules", ".mypy_cache", ".ruff_cache", ".tox")
 
 
 class RunFolder:
     def __init__(self, folder: Path, root: Path, writable: Sequence[Path]) -> None:
-        """`folder` is an empty one in `writable`. `root` is the repository. All are real paths."""
+        """`folder` is empty and in `writable`. `root` is the repository. All are real paths."""
         self._root = str(root)
         self._here = os.getcwd()
         self._temporary = os.path.realpath(tempfile.gettempdir())
@@ -41,7 +41,7 @@ class RunFolder:
                     f"cannot protect {path}, since a run must be able to write to shared memory; "
                     "run from a copy elsewhere, or accept changes to it with --allow-write"
                 )
-        self._folders = list(_near_folders(roots, allowed))
+        self._folders = list(_small_folders(roots, allowed))
         inside = (os.scandir(path) for path in self._folders if is_below(path, [self._root]))
         links = [os.path.realpath(e) for entries in inside for e in entries if e.is_symlink()]
         self.writable = [*allowed, *_DEVICES, *writable_caches([self._root, *links])]
@@ -52,12 +52,12 @@ class RunFolder:
             [p for p in shared if not any(is_below(p, [a]) or is_below(a, [p]) for a in allowed)],
             [disk.mountpoint for disk in psutil.disk_partitions(True) if disk.fstype == "autofs"],
         ]
-        """Those of `Mirror`."""
+        """The arguments of `Mirror`, with which the probe makes its own."""
         self.mirror = Mirror(*self.arguments)
 
     @contextlib.contextmanager
     def laid_out(self) -> Iterator[tuple[str, dict[str, str]]]:
-        """Gives the folder to start the program in, and what its environment needs."""
+        """Yield the folder to start the program in, and the environment variables to set."""
         try:
             try:
                 self._lay_out()
@@ -80,28 +80,28 @@ class RunFolder:
 
     @property
     def links_outside(self) -> list[str]:
-        """What has to be removed besides the folder."""
+        """The paths to remove besides the folder."""
         return [self._shortcut] if os.path.islink(self._shortcut) else []
 
     def _lay_out(self) -> None:
         self.mirror.fill(self.mirror.top, "/")
-        spare = _MOST_BYTES
-        for folder in filter(self.mirror.holds, map(self.mirror.for_writing, self._folders)):
+        budget = _MOST_BYTES
+        for folder in filter(self.mirror.contains, map(self.mirror.for_writing, self._folders)):
             for entry in list(os.scandir(folder)):
                 with contextlib.suppress(OSError):
                     is_file = is_placeholder(entry.path) and entry.is_file()
-                    if is_file and (size := entry.stat().st_size) < min(LARGE, spare):
-                        spare -= size
-                        self.mirror.own(entry.path)
+                    if is_file and (size := entry.stat().st_size) < min(LARGE, budget):
+                        budget -= size
+                        self.mirror.materialise(entry.path)
 
     def gather(self, output: Path) -> None:
-        """Move the files that the run wrote, but for its temporary ones, to `output`."""
+        """Move the files that the run wrote to `output`, except for temporary ones."""
         for file in _regular_files(self.mirror.top):
             original = self.mirror.original(file)
             if _is_written(file, original) and not self._is_temporary(original):
-                is_near = is_below(original, [self._root])
-                name = os.path.relpath(original, self._root if is_near else "/")
-                target = output / ("" if is_near else _ELSEWHERE) / name
+                is_in_repository = is_below(original, [self._root])
+                name = os.path.relpath(original, self._root if is_in_repository else "/")
+                target = output / ("" if is_in_repository else _ELSEWHERE) / name
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(file, target)
 
@@ -113,7 +113,7 @@ class RunFolder:
 
 
 def _regular_files(folder: str) -> Iterator[str]:
-    """`os.walk` would look behind each placeholder."""
+    """Like `os.walk`, but it does not follow placeholders to see whether they are folders."""
     for entry in list(os.scandir(folder)) if os.access(folder, os.R_OK | os.W_OK) else ():
         if entry.is_dir(follow_symlinks=False):
             yield from _regular_files(entry.path)
@@ -122,17 +122,17 @@ def _regular_files(folder: str) -> Iterator[str]:
 
 
 def _is_written(file: str, original: str) -> bool:
-    ours = os.stat(file)
+    mirrored = os.stat(file)
     with contextlib.suppress(OSError):
-        theirs = os.stat(original)
-        return (ours.st_size, ours.st_mtime_ns) != (theirs.st_size, theirs.st_mtime_ns)
+        real = os.stat(original)
+        return (mirrored.st_size, mirrored.st_mtime_ns) != (real.st_size, real.st_mtime_ns)
     return True
 
 
-def _near_folders(roots: Sequence[str], allowed: Sequence[str]) -> Iterator[str]:
-    """Real paths of the small folders in `roots` and behind their links, nearest first."""
-    waiting, seen, spare = deque(roots), set(), _MOST_ENTRIES
-    while waiting and spare > 0:
+def _small_folders(roots: Sequence[str], allowed: Sequence[str]) -> Iterator[str]:
+    """The real paths of the small folders in `roots` and behind their links, breadth first."""
+    waiting, seen, budget = deque(roots), set(), _MOST_ENTRIES
+    while waiting and budget > 0:
         folder = waiting.popleft()
         if folder in seen or is_below(folder, [*allowed, *_DEVICES]):
             continue
@@ -143,7 +143,7 @@ def _near_folders(roots: Sequence[str], allowed: Sequence[str]) -> Iterator[str]
             is_bulk = len(entries) > _LARGEST_FOLDER or names & {"pyvenv.cfg", "conda-meta"}
             if is_bulk and folder not in roots:
                 continue
-            spare -= len(entries)
+            budget -= len(entries)
             yield folder
             inner = (e.path for e in entries if e.name not in _TOOL_FOLDERS and os.path.isdir(e))
             waiting.extend(sorted(map(os.path.realpath, inner)))

@@ -1,4 +1,4 @@
-"""The kernel's part: Landlock on Linux, and Seatbelt on macOS. Both leave reading alone."""
+"""The system's sandbox: Landlock on Linux, and Seatbelt on macOS. Both restrict only writes."""
 
 import ctypes
 import os
@@ -32,13 +32,13 @@ def require() -> None:
 
 
 def refusals(output: Iterable[bytes]) -> Iterator[str]:
-    """The sandbox tells only the program, so its own words have to name the file."""
+    """The lines of output that report a denied write. The sandbox itself reports nothing."""
     for line in filter(_REFUSAL.search, output):
         yield line.decode(errors="replace").strip()[-_LONGEST_LINE:]
 
 
 def seatbelt_command(command: Sequence[str], writable: Sequence[str]) -> list[str]:
-    """The paths are parameters, so no name can alter the profile."""
+    """The sandboxed command. Paths are passed as parameters, so none can alter the profile."""
     allowed = " ".join(f'(subpath (param "P{number}"))' for number in range(len(writable)))
     profile = f"(version 1) (allow default) (deny file-write*) (allow file-write* {allowed})"
     parameters = [word for n, path in enumerate(writable) for word in ("-D", f"P{n}={path}")]

@@ -1,4 +1,4 @@
-"""Watches a program from inside the user's interpreter.
+"""Instruments a program from inside the user's interpreter.
 
 This package needs Python 3.9, and NumPy once a framework runs. `launch.py` loads it under another
 name, so its imports are relative. It imports no framework: each is patched once the program has

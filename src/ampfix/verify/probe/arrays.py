@@ -1,4 +1,4 @@
-"""Small summaries of large arrays, and the distances between them. All take NumPy arrays."""
+"""Samples and norms of large arrays, and the distances between them. All take NumPy arrays."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ import math
 from typing import Any
 
 MASKED = -9e3
-"""Anything below this on both sides is a mask, whose exact value depends on the dtype."""
+"""A value below this in both arrays is a mask, whose exact value depends on the dtype."""
 
 _OUTLIERS = 0.02
-"""The share of values that may differ freely: a few always lie near a pole or a threshold."""
+"""The share of values that is ignored, since a few always lie near a pole or a threshold."""
 
 
 @functools.cache
@@ -26,12 +26,12 @@ def is_numeric(array: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def scattered(size: int, count: int) -> Any:
-    """`count` indices that are spread over `size` items, with no stride that a shape has."""
+    """`count` indices spread over `size` items, with a stride that no real shape has."""
     return numpy().arange(count, dtype="int64") * 2_654_435_761 % size
 
 
 def sample(array: Any, count: int) -> Any:
-    """At most `count` values, from the same places of every array of that size."""
+    """At most `count` values, taken at the same indices for every array of that size."""
     flat = array.reshape(-1)
     if flat.size > count:
         flat = flat[scattered(flat.size, count)]
@@ -40,17 +40,17 @@ def sample(array: Any, count: int) -> Any:
 
 def norm(array: Any) -> float:
     with numpy().errstate(all="ignore"):
-        wide = array if array.dtype.kind == "c" else array.astype("float64", copy=False)
-        return float(numpy().linalg.norm(wide))
+        precise = array if array.dtype.kind == "c" else array.astype("float64", copy=False)
+        return float(numpy().linalg.norm(precise))
 
 
-def _ordinary(array: Any) -> Any:
+def _without_masks(array: Any) -> Any:
     return array[(array > MASKED) & (array < math.inf)]
 
 
-def typical(array: Any) -> float:
+def rms(array: Any) -> float:
     """The root mean square, without masks."""
-    kept = _ordinary(array)
+    kept = _without_masks(array)
     return norm(kept) / math.sqrt(kept.size or 1)
 
 
@@ -72,7 +72,7 @@ def has_overflow(values: Any, expected: Any) -> bool:
 
 
 def error(values: Any, expected: Any, floor: float = 0.0) -> float:
-    """The relative distance between two samples. `floor` is the least size of a typical value."""
+    """The relative L2 error of a sample. `floor` is a lower bound on the RMS of `expected`."""
     np = numpy()
     kept = _comparable(values, expected)
     values, expected = values[kept], expected[kept]

@@ -1,4 +1,4 @@
-"""Times the optimizer steps of a program that is otherwise left alone, its compilers too."""
+"""Times the optimizer steps of a program that is otherwise unchanged, with its compilers on."""
 
 from __future__ import annotations
 
@@ -30,14 +30,14 @@ class Clock(OptimizerWatcher):
         if len(self._times) > self._steps:
             stop(self.journal)
 
-    def _leads(self, optimizer: Any) -> bool:
-        """With several optimizers, a step is the round from the first of them back to it."""
+    def _is_first(self, optimizer: Any) -> bool:
+        """Whether it is the first optimizer. With several, only its steps are timed."""
         self._first = self._first or id(optimizer)
         return self._first == id(optimizer)
 
     def watch_torch(self, torch: Any) -> None:
         def after_step(optimizer: Any, _args: Any, _kwargs: Any) -> None:
-            if self._leads(optimizer):
+            if self._is_first(optimizer):
                 if torch.cuda.is_initialized():
                     torch.cuda.synchronize()
                 self.tick()
@@ -46,8 +46,8 @@ class Clock(OptimizerWatcher):
         optimizers.register_optimizer_step_post_hook(after_step)
 
     def watch_tensorflow(self, tf: Any) -> None:
-        """XLA cannot call back, so a function that holds a step is timed from outside."""
-        holds_step, tracing = ByIdentity(), threading.local()
+        """Time a `tf.function` with a step from outside, since XLA cannot call into Python."""
+        contains_step, tracing = ByIdentity(), threading.local()
 
         @around(function_type(tf), "__call__")
         def call(original: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -55,7 +55,7 @@ class Clock(OptimizerWatcher):
                 return original(function, *args, **kwargs)
             tracing.function = function
             result = original(function, *args, **kwargs)
-            if id(function) in holds_step:
+            if id(function) in contains_step:
                 tf.test.experimental.sync_devices()
                 self.tick()
             return result
@@ -64,7 +64,7 @@ class Clock(OptimizerWatcher):
             if tf.executing_eagerly():
                 self.tick()
             elif hasattr(tracing, "function"):
-                holds_step.put(tracing.function, True)
+                contains_step.put(tracing.function, True)
 
         self._after_step = after_step
 
@@ -76,7 +76,7 @@ class Clock(OptimizerWatcher):
 
     def step(self, optimizer: Any, grads: Any, weights: Any, apply: Callable[[], Any]) -> Any:
         result = apply()
-        if self._leads(optimizer):
+        if self._is_first(optimizer):
             self._after_step([getattr(weight, "_value", weight) for weight in weights[-1:]])
         return result
 
@@ -84,6 +84,6 @@ class Clock(OptimizerWatcher):
         self, optimizer: Any, state: Any, grads: Any, weights: Any, apply: Callable[[], Any]
     ) -> Any:
         result = apply()
-        if self._leads(optimizer):
+        if self._is_first(optimizer):
             self._after_step(result[0])
         return result

@@ -1,4 +1,4 @@
-"""The commands that a program starts, which have no probe to redirect their writes."""
+"""Prepares the mirror for the commands that a program starts, which have no probe."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ _ENDS = (";", "&&", "||", "|", "&", "<")
 
 
 def watch(mirror: Mirror, journal: Journal) -> None:
-    """Give a command the run's own copy of what it plainly writes, and report one that fails.
+    """Copy into the mirror the files that a command obviously writes, and report a failure.
 
-    The sandbox tells only the command that it was refused, whose words the program may discard.
+    The sandbox refuses a write silently, and the program may discard the command's error output.
     """
 
     def prepare(words: list[str], folder: str) -> None:
@@ -35,7 +35,7 @@ def watch(mirror: Mirror, journal: Journal) -> None:
             for word in words[1:]:
                 path = mirror.for_reading(os.path.join(folder, word.rpartition("=")[2]))
                 real = os.path.realpath(path)
-                if os.path.isfile(real) and not (mirror.holds(real) or mirror.is_writable(real)):
+                if os.path.isfile(real) and not (mirror.contains(real) or mirror.is_writable(real)):
                     journal.once("command-failed", command=os.path.basename(words[0]), path=real)
 
     @around(os, "system")
@@ -74,7 +74,7 @@ def _words(command: Any, is_for_shell: bool) -> list[str]:
 
 
 def _targets(words: list[str], folder: str) -> Iterator[str]:
-    """The files that a shell's output goes to, and those that `cp` makes."""
+    """The files that a shell command redirects its output to, and those that `cp` writes."""
     command: list[str] = []
     for before, word, after in zip(["", *words], [*words, ";"], [*words[1:], "", ""]):
         if before in _REDIRECTS:

@@ -1,16 +1,15 @@
-"""An exception: where in the user's code it arose, and the arrays that were at hand there."""
+"""Describes an exception: the user's lines that led to it, and the arrays that they name."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import linecache
 import re
 from types import TracebackType
 from typing import Any
 
 from . import arrays
-from .files import Files, Line
+from .files import Files, Line, instruction_span
 from .nesting import tensors_in
 from .operands import Array
 from .tensors import dtype_name
@@ -45,15 +44,8 @@ def describe(error: BaseException, files: Files) -> dict[str, Any]:
 
 
 def _span(entry: TracebackType) -> tuple[int, ...]:
-    """The line and, from Python 3.11 on, the column, last line and end of the expression."""
-    code = entry.tb_frame.f_code
-    if hasattr(code, "co_positions") and entry.tb_lasti >= 0:
-        line, last, column, end = next(
-            itertools.islice(code.co_positions(), entry.tb_lasti // 2, None)
-        )
-        if not (line is None or last is None or column is None or end is None):
-            return line, column, last, end
-    return (entry.tb_lineno,)
+    """The line and, from Python 3.11 on, the whole span of the failing expression."""
+    return instruction_span(entry.tb_frame.f_code, entry.tb_lasti) or (entry.tb_lineno,)
 
 
 def _values(entry: TracebackType, at: Line) -> list[dict[str, Any]]:
@@ -69,7 +61,7 @@ def _values(entry: TracebackType, at: Line) -> list[dict[str, Any]]:
 
 
 def _largest(value: Any) -> float | None:
-    """None for a tensor in a graph that is being traced."""
+    """The largest finite magnitude. None for a tensor in a graph that is being traced."""
     with contextlib.suppress(Exception):
         plain = value.detach().cpu().double() if hasattr(value, "detach") else value
         return arrays.largest(arrays.numpy().asarray(plain))

@@ -1,7 +1,7 @@
-"""SQLite and HDF5 files, which programs open for update even if they only read them.
+"""SQLite and HDF5 files, which programs often open for update even if they only read them.
 
-A large one is opened read-only where it lies. An open connection cannot be moved to a copy, so at
-the first write the run asks to be started again, and from then on that file is copied.
+A large one is opened read-only at its real path. An open connection cannot be moved to a copy, so
+at the first write the run asks to be restarted, and from then on that file is copied.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from .patching import Function, around
 from .redirection import Redirection, direct
 
 _MOST_RESTARTS = 3
-"""After that many, every file that is opened for update is copied."""
+"""After this many restarts, every file that is opened for update is copied."""
 
 _SQLITE_READS = (20, 21, 31, 33)
 """The authorizer's codes for READ, SELECT, FUNCTION and RECURSIVE."""
@@ -29,27 +29,27 @@ _H5PY_WRITERS = {
 
 
 class Databases:
-    def __init__(self, redirection: Redirection, written: str) -> None:
-        """The file `written` lists those to copy."""
+    def __init__(self, redirection: Redirection, list_file: str) -> None:
+        """`list_file` is the path of a file that lists the databases to copy."""
         self._redirection = redirection
-        self._written = written
+        self._list_file = list_file
         self._h5py_originals: dict[bytes, str] = {}
 
     def _original(self, path: Any) -> str | None:
-        """The user's own file, if it is large and no run has written it."""
+        """The real path of the user's file, if it is large and no run has written to it."""
         if not self._redirection.is_unwritten(path):
             return None
-        with direct(), open(self._written, "rb") as notes:
-            written = set(map(os.fsdecode, notes.read().split(b"\0")[:-1]))
+        with direct(), open(self._list_file, "rb") as listing:
+            written = set(map(os.fsdecode, listing.read().split(b"\0")[:-1]))
             real = os.path.realpath(self._redirection.mirror.for_reading(os.fsdecode(path)))
         return None if real in written or len(written) >= _MOST_RESTARTS else real
 
-    def _start_again(self, original: str) -> None:
-        with direct(), open(self._written, "ab") as notes:
-            notes.write(os.fsencode(original) + b"\0")
+    def _restart(self, original: str) -> None:
+        with direct(), open(self._list_file, "ab") as listing:
+            listing.write(os.fsencode(original) + b"\0")
         os._exit(1)
 
-    def _own(self, path: Any) -> str:
+    def _copy(self, path: Any) -> str:
         with direct():
             return self._redirection.mirror.for_writing(os.fsdecode(path))
 
@@ -71,13 +71,13 @@ class Databases:
         original = None if any(map(os.path.exists, logs)) else self._original(path)
         if original is None:
             for log in logs:
-                self._own(log)
-            return connect(f"file:{_quoted(self._own(path))}?{uri.query}", **given)
+                self._copy(log)
+            return connect(f"file:{_quoted(self._copy(path))}?{uri.query}", **given)
 
         def authorize(action: int, subject: Any, *_: Any) -> int:
             reads = action == _SQLITE_PRAGMA and subject.lower() not in _WRITING_PRAGMAS
             if not (reads or action in _SQLITE_READS or query.get("mode") == "ro"):
-                self._start_again(original)
+                self._restart(original)
             return 0
 
         connection = connect(f"file:{_quoted(original)}?mode=ro&immutable=1", **given)
@@ -100,7 +100,7 @@ class Databases:
                 for item in (target, *args) if self._h5py_originals else ():
                     is_open = isinstance(item, (h5py.HLObject, h5py.AttributeManager)) and item._id
                     if is_open and (path := self._h5py_originals.get(h5py.h5f.get_name(item._id))):
-                        self._start_again(path)
+                        self._restart(path)
                 raise
 
         for kind, names in _H5PY_WRITERS.items():

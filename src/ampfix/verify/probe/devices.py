@@ -1,4 +1,4 @@
-"""Gives the program the device that the plan names, and reports which one it used."""
+"""Gives the program the device that the plan asks for, and reports which one it used."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Devices:
         self.visible = os.environ.get(_VISIBLE)
 
     def install(self) -> None:
-        """Before the rest of the probe, whose wrappers must lie outside the stand-in's."""
+        """Call this first, so that the probe's other wrappers go outside the stand-in's."""
         if self.gpu == "hidden":
             os.environ[_VISIBLE] = ""
         ImportWatcher({"torch": self._torch}).install()
@@ -63,7 +63,7 @@ class Devices:
                 self.journal.once("device", type=device, is_stand_in=False)
 
     def refuse_for_lack_of_gpu(self, error: BaseException) -> None:
-        """Such a crash is no fault of the program's."""
+        """Give no verdict if a crash comes from the stand-in's limits and not the program."""
         if self.has_stand_in:
             from .cuda import gpu_code
 
@@ -72,33 +72,33 @@ class Devices:
 
     def _torch(self, torch: Any) -> None:
         if not self.times:
-            # Before torch 2.3 a kernel cannot hand a call on, and the CPU's own stay.
+            # Before torch 2.3 a kernel cannot redispatch, so the CPU's own kernels stay.
             with contextlib.suppress(AttributeError, TypeError):
-                from .cuda import products
+                from .cuda import matmuls
 
                 see_through_wrappers(torch)
-                products.install()
+                matmuls.install()
         if self.gpu != "offered" and _has_mps(torch):
             torch.backends.mps.is_available = lambda: False
         if self.gpu == "hidden":
             if torch.backends.cuda.is_built():  # The program may set the variable again.
                 torch.cuda.is_available, torch.cuda.device_count = lambda: False, lambda: 0
         elif not self.times:
-            self._offer(torch)
+            self._offer_gpu(torch)
 
-    def _offer(self, torch: Any) -> None:
+    def _offer_gpu(self, torch: Any) -> None:
         self.journal.once("gpu-offered")
         has_gpu = _has_gpu(torch)
         if has_gpu or _has_mps(torch):
             self._watch_weights(torch)
         if self.gpu == "imposed" or not has_gpu:
             try:
-                self._stand_in()
+                self._install_stand_in()
             except Exception as error:
                 self._refuse_gpu(torch, error)
 
     def _watch_weights(self, torch: Any) -> None:
-        self.journal.once("gpu-asked")  # Questions about a real one are not watched.
+        self.journal.once("gpu-asked")  # Queries for a real GPU are not intercepted.
 
         @around(torch.nn.Module, "__call__")
         def call(original: Function, module: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -107,7 +107,7 @@ class Devices:
                     self.journal.once("device", type=weight.device.type, is_stand_in=False)
             return original(module, *args, **kwargs)
 
-    def _stand_in(self) -> None:
+    def _install_stand_in(self) -> None:
         from .cuda.standin import StandIn
 
         devices, journal = self, self.journal
@@ -139,7 +139,7 @@ class Devices:
             stand_in.use(cpu_is_gpu=True)
 
     def _refuse_gpu(self, torch: Any, error: Exception) -> None:
-        """A program that stays on the CPU needs no stand-in, and runs on."""
+        """Without a stand-in, let the program run until it really uses the GPU."""
         if self.gpu == "imposed":
             self._give_up(error)
         torch.cuda.is_available = lambda: True

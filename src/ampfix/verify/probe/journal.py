@@ -1,4 +1,4 @@
-"""What the probe has seen. Each event is written at once, so a crash or a kill loses nothing."""
+"""The probe's event log. Each event is written at once, so a crash or a kill loses nothing."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import math
 import multiprocessing
 import os
 import sys
+import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -20,15 +21,20 @@ SAMPLE = 256
 
 
 class Layer:
-    """A layer as the report names it."""
+    """What the report says of a layer."""
 
     def __init__(
-        self, name: str, kind: str, built: Sequence[Line], has_weights: bool, body: Line | None
+        self,
+        name: str,
+        kind: str,
+        constructed_at: Sequence[Line],
+        has_weights: bool,
+        body: Line | None,
     ) -> None:
         """`body` is the function that computes it, if the user wrote that."""
         self.name = name
         self.kind = kind
-        self.built = built[0] if built else None
+        self.constructed_at = constructed_at[0] if constructed_at else None
         self.has_weights = has_weights
         self.body = body
         self.is_keras = self.is_keras_3 = False
@@ -36,7 +42,7 @@ class Layer:
 
 
 class ByIdentity(dict[int, Any]):
-    """Facts about live objects, by `id`. Attributes would end up in the user's checkpoints."""
+    """A map from live objects, by `id`. Attributes on them would end up in checkpoints."""
 
     def put(self, owner: object, fact: Any) -> None:
         if id(owner) not in self:
@@ -45,7 +51,7 @@ class ByIdentity(dict[int, Any]):
 
 
 def _process_name() -> list[int]:
-    """The same in every run: the rank that a launcher gave, or the way down the workers."""
+    """An id that is the same in every run: the process's rank, or its path of workers."""
     workers = multiprocessing.current_process()._identity
     rank = os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or "0"
     return list(workers) or [int(rank) if rank.isdigit() else 0]
@@ -55,15 +61,15 @@ class Journal:
     def __init__(self, plan: Mapping[str, Any], files: Files) -> None:
         self.files = files
         self.gauges: list[Callable[[], int | None]] = []
-        """Each gives a framework's peak use of GPU memory in bytes, if it uses a GPU."""
+        """Each returns a framework's peak GPU memory in bytes, or None if it uses no GPU."""
         self.owners = ByIdentity()
-        """The name of the layer that holds each weight."""
+        """The name of the layer that owns each weight."""
         self.step = 1
-        """The optimizer step at hand. One that a loss scaler skips counts too."""
+        """The number of the current optimizer step. Those that a loss scaler skips count too."""
         self.is_training = False
         self._outputs_wanted: int = plan["steps"]
         self._file = os.open(plan["journal"], os.O_WRONLY | os.O_APPEND)
-        self._said: set[Any] = set()
+        self._written_once: set[Any] = set()
 
     def write(self, event: str, **facts: Any) -> None:
         line = json.dumps({"event": event, "process": _process_name(), **facts}) + "\n"
@@ -71,8 +77,8 @@ class Journal:
 
     def once(self, event: str, **facts: Any) -> None:
         key = (event, *facts.values())
-        if key not in self._said:
-            self._said.add(key)
+        if key not in self._written_once:
+            self._written_once.add(key)
             self.write(event, **facts)
 
     def peak_memory(self) -> int | None:
@@ -85,7 +91,7 @@ class Journal:
             "layer",
             name=layer.name,
             kind=layer.kind,
-            built=layer.built,
+            constructed_at=layer.constructed_at,
             body=layer.body,
             has_weights=layer.has_weights,
             is_keras=layer.is_keras,
@@ -94,31 +100,41 @@ class Journal:
             outputs=outputs,
         )
 
-    def total(self, layer: Layer, total: float) -> None:
-        """Take the sum of a layer's output, which is finite only if every value is."""
+    def check_sum(self, layer: Layer, total: float) -> None:
+        """Check the sum of a layer's output, which is finite only if every value is."""
         if not math.isfinite(total):
-            self.non_finite("layer", layer.name, layer.built, total == -math.inf)
+            self.non_finite("layer", layer.name, layer.constructed_at, total == -math.inf)
 
-    def non_finite(self, what: str, name: str | None, at: Line | None, is_low: bool) -> None:
-        if (what, name, is_low) not in self._said:
-            self._said.add((what, name, is_low))
-            self.write("non-finite", what=what, name=name, at=at, is_low=is_low, step=self.step)
+    def non_finite(
+        self, what: str, name: str | None, at: Line | None, is_negative_inf: bool
+    ) -> None:
+        if (what, name, is_negative_inf) not in self._written_once:
+            self._written_once.add((what, name, is_negative_inf))
+            self.write(
+                "non-finite",
+                what=what,
+                name=name,
+                at=at,
+                is_negative_inf=is_negative_inf,
+                step=self.step,
+            )
 
     @property
     def wants_output(self) -> bool:
         return not self.is_training and self._outputs_wanted > 0
 
-    def output(self, values: Sequence[float], time: float) -> None:
-        """Take some of what a model returned. A program that never trains is compared by these."""
+    def output(self, samples: Sequence[Any]) -> None:
+        """Record samples of a model's outputs. A program that never trains is compared by these."""
         if self.wants_output:
             self._outputs_wanted -= 1
-            self.write("output", values=values, time=time, peak=self.peak_memory())
+            values = [value for sample in samples for value in sample.tolist()]
+            self.write("output", values=values, time=time.perf_counter(), peak=self.peak_memory())
 
 
-def leave(status: int) -> NoReturn:
-    """End the process here and now, but for its exit handlers, which remove temporary files.
+def exit_now(status: int) -> NoReturn:
+    """Run the exit handlers, which remove temporary files, and end the process.
 
-    An exception would not do: the program could catch it.
+    It raises no exception, since the program could catch that.
     """
     for finish in (_flush, atexit._run_exitfuncs, _flush):
         with contextlib.suppress(BaseException):

@@ -1,4 +1,4 @@
-"""A large file that is opened for update is copied at the first write, and not before."""
+"""Delays the copy of a large file that is opened for update until its first write."""
 
 from __future__ import annotations
 
@@ -13,25 +13,12 @@ from typing import Any
 from .patching import Function, around
 
 _MAP_FIXED = 0x10
-_OPERATORS = [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]
+_OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()  # noqa: SIM905
 _ARRAY_WRITERS = ("__setitem__", "flush", "fill", "sort", *(f"__i{name}__" for name in _OPERATORS))
 
 
 def patch_memmap(is_unwritten: Callable[[Any], bool], numpy: Any) -> None:
-    """`r+`, the default mode, maps the original copy-on-write until the array is written."""
+    """Make `r+`, the default mode, map the original copy-on-write until the first write."""
     private: weakref.WeakKeyDictionary[mmap.mmap, tuple[str, int]] = weakref.WeakKeyDictionary()
 
     @around(numpy.memmap, "__new__")
@@ -57,7 +44,7 @@ def patch_memmap(is_unwritten: Callable[[Any], bool], numpy: Any) -> None:
 
 
 def _share(mapping: mmap.mmap, path: str, start: int) -> None:
-    """Put the run's copy of the file behind a private mapping, at the same address."""
+    """Replace a private mapping with a shared one of the run's copy, at the same address."""
     remap = ctypes.CDLL(None, use_errno=True).mmap
     remap.restype = ctypes.c_void_p
     remap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
@@ -69,7 +56,7 @@ def _share(mapping: mmap.mmap, path: str, start: int) -> None:
 
 
 class _UpdatedFile(io.FileIO):
-    """Reads the original, until it is written or its descriptor is handed out."""
+    """Reads the original until it is written to or its descriptor is requested."""
 
     def __init__(self, path: Any) -> None:
         super().__init__(path, "r+", opener=lambda name, _flags: os.open(name, os.O_RDONLY))

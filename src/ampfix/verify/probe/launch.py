@@ -6,6 +6,7 @@ import sys
 TOO_OLD = 86
 OLDEST = (3, 9)
 FRAMEWORKS = ("torch", "tensorflow", "keras", "tf_keras", "jax")
+LAUNCHERS = {"torchrun": "torch.distributed.run", "accelerate": "accelerate.commands.launch"}
 _PACKAGE = "_ampfix_probe"
 
 

@@ -20,7 +20,7 @@ LARGE = 1 << 20
 """From this many bytes on, a file is copied only if it is really written."""
 
 _MARK = "/./"
-"""A placeholder's target begins so, which tells it from the user's own links."""
+"""A placeholder's target begins with this, which distinguishes it from the user's links."""
 
 _MOST_LINKS = 40
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
@@ -31,7 +31,7 @@ def is_below(path: str, folders: Sequence[str]) -> bool:
 
 
 def link_target(path: str) -> str:
-    """Empty for anything but a link."""
+    """A link's target. Empty if the path is no link."""
     try:
         return os.readlink(path)
     except OSError:
@@ -50,18 +50,18 @@ class Mirror:
     def __init__(
         self, top: str, writable: Sequence[str], protected: Sequence[str], automounts: Sequence[str]
     ) -> None:
-        """Paths below `writable` are not mirrored, but for those below `protected`."""
+        """Paths below `writable` are not mirrored, unless they are also below `protected`."""
         self.top = top
         self._writable = writable
         self._protected = protected
         self._automounts = automounts
 
-    def holds(self, path: str) -> bool:
+    def contains(self, path: str) -> bool:
         return path == self.top or path.startswith(self.top + "/")
 
     def original(self, path: str) -> str:
-        """The user's name for an absolute path."""
-        return (path[len(self.top) :] or "/") if self.holds(path) else path
+        """The real path for a path in the mirror."""
+        return (path[len(self.top) :] or "/") if self.contains(path) else path
 
     def is_writable(self, path: str) -> bool:
         return is_below(path, self._writable) and not any(
@@ -69,66 +69,68 @@ class Mirror:
         )
 
     def for_reading(self, path: str) -> str:
-        """Where the program's `path` is to be found."""
+        """The path at which to read the program's `path`."""
         if ".." not in path:
-            if not path.startswith("/") or self.holds(path) or self.is_writable(path):
+            if not path.startswith("/") or self.contains(path) or self.is_writable(path):
                 return path
             if os.path.lexists(self.top + path):
                 return self.top + path
-        return self.resolve(path, follow=False, expand=False)
+        return self.resolve(path, propagate=False, expand=False)
 
     def for_writing(self, path: str, keep: bool = True) -> str:
         """The run's own file or folder for `path`. Without `keep`, a file starts empty."""
-        found = self.resolve(path, follow=True)
-        self.own(found, keep)
+        found = self.resolve(path, propagate=True)
+        self.materialise(found, keep)
         return found
 
-    def resolve(self, path: str, follow: bool, expand: bool = True) -> str:
-        """Walk a path as the kernel would, but stay in the mirror. The result may be a placeholder.
+    def resolve(self, path: str, propagate: bool, expand: bool = True) -> str:
+        """Resolve a path as the kernel would, within the mirror. The result may be a placeholder.
 
-        `follow` is for a link at the end. With `expand`, the folder of the result is the run's own.
+        `propagate` applies to a link at the end. With `expand`, the result's folder is a real one.
         """
         absolute = path if path.startswith("/") else f"{os.getcwd()}/{path}"
-        ahead = self.original(absolute).rstrip("/").split("/")[::-1]
+        remaining = self.original(absolute).rstrip("/").split("/")[::-1]
         at, links = "", 0
-        while ahead:
-            name = ahead.pop()
+        while remaining:
+            name = remaining.pop()
             if name in ("", ".", ".."):
                 at = at.rpartition("/")[0] if name == ".." else at
                 continue
             folder, at = at, f"{at}/{name}"
             is_writable = self.is_writable(at)
-            if is_writable and (".." not in ahead or is_below(at, ("/proc", "/dev"))):
-                return "/".join([at, *reversed(ahead)])
+            if is_writable and (".." not in remaining or is_below(at, ("/proc", "/dev"))):
+                return "/".join([at, *reversed(remaining)])
             if not is_writable and not os.path.lexists(self.top + at):
                 self._add_unlisted(folder or "/", at)
             target = link_target(at if is_writable else self.top + at)
-            if target and not target.startswith(_MARK) and (ahead or follow):
+            if target and not target.startswith(_MARK) and (remaining or propagate):
                 if (links := links + 1) > _MOST_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
                 at = "" if target.startswith("/") else folder
-                ahead += self.original(target).rstrip("/").split("/")[::-1]
-            elif ahead and not is_writable:
-                if not os.path.isdir(self.top + at) or (target and not (expand or ".." in ahead)):
+                remaining += self.original(target).rstrip("/").split("/")[::-1]
+            elif remaining and not is_writable:
+                if not os.path.isdir(self.top + at) or (
+                    target and not (expand or ".." in remaining)
+                ):
                     break
-                self.own(self.top + at)
-        return "/".join([self.top + at, *reversed(ahead)])
+                self.materialise(self.top + at)
+        return "/".join([self.top + at, *reversed(remaining)])
 
-    def own(self, path: str, keep: bool = True) -> None:
+    def materialise(self, path: str, keep: bool = True) -> None:
         """Replace a placeholder by a folder of placeholders, or by a copy of its file."""
-        if not (self.holds(path) and is_placeholder(path)):
+        if not (self.contains(path) and is_placeholder(path)):
             return
         with self._locked():
             if not is_placeholder(path):  # Another worker was first.
                 return
             source = os.readlink(path)[len(_MARK) - 1 :]
-            draft = os.path.join(os.path.dirname(path), f".ampfix-{os.getpid()}")
+            temporary = os.path.join(os.path.dirname(path), f".ampfix-{os.getpid()}")
             if os.path.isdir(source):
-                self.fill(draft, source)
-                _swap(draft, path)
+                self.fill(temporary, source)
+                _swap(temporary, path)
             elif os.path.isfile(source):
-                _copy(source, draft, keep)
-                os.replace(draft, path)
+                _copy(source, temporary, keep)
+                os.replace(temporary, path)
 
     def fill(self, folder: str, source: str) -> None:
         """Make a folder that mirrors the entries of `source`."""
@@ -138,8 +140,8 @@ class Mirror:
                 self._add(entry.path, f"{folder}/{entry.name}", entry.is_symlink())
 
     def link_to(self, target: str) -> str:
-        """What a link in the mirror must hold, so as to lead to `target` in the mirror."""
-        stays = not target.startswith("/") or self.holds(target) or self.is_writable(target)
+        """The target that a link in the mirror needs, to lead to the mirror's copy of `target`."""
+        stays = not target.startswith("/") or self.contains(target) or self.is_writable(target)
         return target if stays else self.top + target
 
     def _add(self, source: str, path: str, is_link: bool) -> None:
@@ -147,7 +149,7 @@ class Mirror:
         os.symlink(self.link_to(target) if target else _MARK + source[1:], path)
 
     def _add_unlisted(self, folder: str, path: str) -> None:
-        """A folder that cannot be listed, or an automounter's, shows an entry only by its name."""
+        """Add an entry of a folder that cannot be listed, or that is mounted on demand."""
         if (folder in self._automounts or not os.access(folder, os.R_OK)) and os.path.lexists(path):
             with contextlib.suppress(OSError):
                 self._add(path, self.top + path, os.path.islink(path))
@@ -176,7 +178,7 @@ def _copy(source: str, copy: str, keep: bool) -> None:
 
 
 def _swap(folder: str, link: str) -> None:
-    """In one step where the system can, since other workers may be reading through the link."""
+    """Replace a link with a folder, atomically if possible: other workers may be reading it."""
     exchange = getattr(ctypes.CDLL(None), "renameat2", None)
     names = _AT_FDCWD, os.fsencode(folder), _AT_FDCWD, os.fsencode(link)
     if exchange and exchange(*names, _RENAME_EXCHANGE) == 0:

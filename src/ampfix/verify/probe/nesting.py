@@ -1,4 +1,4 @@
-"""Tensors inside tuples, lists and dictionaries."""
+"""Finds and maps the tensors inside nested tuples, lists and dictionaries."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def tensors_in(value: Any, kind: Any, depth: int = _DEPTH) -> list[Any]:
 
 
 def map_tensors(value: Any, kind: Any, change: Callable[[Any], Any], depth: int = _DEPTH) -> Any:
-    """A copy of a value, with a change to each tensor that `tensors_in` finds, in that order."""
+    """A copy of a value with `change` applied to each tensor, in the order of `tensors_in`."""
     if isinstance(value, kind):
         return change(value)
     if not tensors_in(value, kind, depth):

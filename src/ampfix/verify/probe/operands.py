@@ -1,4 +1,4 @@
-"""The arrays of any library that an operation is given, and casting them."""
+"""Recognises and casts the arrays of any library."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ HALF = ("float16", "bfloat16")
 def _library(kind: type) -> str:
     if not (hasattr(kind, "shape") or kind.__name__ == "KerasTensor"):
         return ""
-    homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
-    if "tf_keras" in homes or ("keras" in homes and not hasattr(sys.modules["keras"], "ops")):
-        homes = {"tensorflow"}
-    if "jaxlib" in homes:
-        homes = {"jax"}
-    return next((n for n in ("keras", "torch", "tensorflow", "jax", "numpy") if n in homes), "")
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    if "tf_keras" in packages or ("keras" in packages and not hasattr(sys.modules["keras"], "ops")):
+        packages = {"tensorflow"}
+    if "jaxlib" in packages:
+        packages = {"jax"}
+    return next((n for n in ("keras", "torch", "tensorflow", "jax", "numpy") if n in packages), "")
 
 
 def library(value: Any) -> str:
-    """Whose array `value` is, or nothing if it is none."""
+    """The name of the library whose array `value` is. Empty if it is no array."""
     found = _library(type(value))  # type: ignore[arg-type]
     return found if found and hasattr(value, "dtype") else ""
 
@@ -40,21 +40,21 @@ class Array(metaclass=_IsArray):
 
 
 def dtype(array: Any) -> str:
-    """A tf_keras weight is read in another dtype than it is kept in."""
+    """An array's dtype. For a tf_keras weight, the one that it is read in, not stored in."""
     return dtype_name(getattr(array, "_cast_dtype", None) or array.dtype)
 
 
 def cast(array: Any, to: str) -> Any:
-    home = library(array)
-    if home == "torch":
+    package = library(array)
+    if package == "torch":
         return array.to(getattr(sys.modules["torch"], to))
-    if home == "tensorflow":
+    if package == "tensorflow":
         return sys.modules["tensorflow"].cast(array, to)
-    return sys.modules["keras"].ops.cast(array, to) if home == "keras" else array.astype(to)
+    return sys.modules["keras"].ops.cast(array, to) if package == "keras" else array.astype(to)
 
 
 def changed(value: Any, change: Callable[[Any], Any]) -> Any:
-    """A copy with a change to every array, however long the lists that hold them are."""
+    """A copy with `change` applied to every array. Unlike `map_tensors`, it has no size limit."""
     if library(value):
         return change(value)
     if type(value) in (list, tuple):

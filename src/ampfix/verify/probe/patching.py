@@ -1,4 +1,4 @@
-"""Replacing functions, and doing so only once their module has been imported."""
+"""Monkey-patching: wrapping functions, and doing so once their module has been imported."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import functools
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -15,7 +15,7 @@ Function = Callable[..., Any]
 
 
 def around(owner: Any, name: str) -> Callable[[Function], Function]:
-    """Send calls of `owner.name`, if there is one, to a function that gets the original first."""
+    """A decorator that wraps `owner.name`, if it exists. The wrapper gets the original first."""
 
     def patch(advice: Function) -> Function:
         original = getattr(owner, name, None)
@@ -28,7 +28,7 @@ def around(owner: Any, name: str) -> Callable[[Function], Function]:
 
         # AutoGraph calls a function with this mark as it is, and does not convert it.
         patched.autograph_info__ = None  # type: ignore[attr-defined]
-        # Keras reads constructors with `getfullargspec`, which does not look behind a wrapper.
+        # Keras inspects constructors with `getfullargspec`, which ignores `__wrapped__`.
         with contextlib.suppress(TypeError, ValueError):
             patched.__signature__ = inspect.signature(original)  # type: ignore[attr-defined]
         setattr(owner, name, patched)
@@ -37,8 +37,33 @@ def around(owner: Any, name: str) -> Callable[[Function], Function]:
     return patch
 
 
+class BuiltinWrapper:
+    """Wraps a built-in function. Like one, it is pickled by name and never becomes a method."""
+
+    def __init__(self, original: Function, advice: Function, module: str) -> None:
+        functools.update_wrapper(self, original)
+        self.__module__, self._original, self._advice = module, original, advice
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._advice(self._original, *args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._original.__name__
+
+
+@contextlib.contextmanager
+def temporarily(owner: Any, name: str, value: Any) -> Iterator[None]:
+    """Set an attribute for the duration of a `with` block."""
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
 class Alias(type):
-    """Passes for the native class `real`, and makes its instances through `construct`."""
+    """A stand-in for the native class `real`, which creates instances through `construct`."""
 
     real: Any
     construct: Function
@@ -95,8 +120,8 @@ class ImportWatcher:
         self.catch_up()
 
     def catch_up(self) -> None:
-        """Call the hooks of the modules that are there."""
-        # TensorFlow and Keras import each other: neither is whole until the outer one is.
+        """Call the hooks of the modules that have been imported."""
+        # TensorFlow and Keras import each other, so wait until the outermost import is done.
         for name in [] if self._importing else list(self._hooks):
             if sys.modules.get(name) is not None and name in self._hooks:
                 self._hooks.pop(name)(sys.modules[name])

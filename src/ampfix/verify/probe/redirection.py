@@ -1,4 +1,4 @@
-"""Sends Python's own file functions to the mirror, and shows its placeholders as the originals."""
+"""Redirects Python's own file functions to the mirror, and makes placeholders look like files."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from .large_files import open_for_update
 from .mirror import Mirror, is_large, is_placeholder
-from .patching import Function, around
+from .patching import BuiltinWrapper, Function, around, temporarily
 
 Locate = Callable[[str], str]
 
@@ -37,40 +37,26 @@ class _State(threading.local):
 _state = _State()
 
 
-@contextlib.contextmanager
-def direct() -> Iterator[None]:
-    """Within this, the file functions of this thread see the disk as it is."""
-    before, _state.is_direct = _state.is_direct, True
-    try:
-        yield
-    finally:
-        _state.is_direct = before
+def direct() -> contextlib.AbstractContextManager[None]:
+    """A context in which this thread's file functions are not redirected."""
+    return temporarily(_state, "is_direct", True)
 
 
 def is_path(value: Any) -> bool:
     return isinstance(value, (str, bytes, os.PathLike)) and bool(os.fspath(value))
 
 
-class _Replacement:
-    """Like the built-in function that it replaces, it is no method when a class holds it."""
-
+class _Replacement(BuiltinWrapper):
     autograph_info__ = None
-
-    def __init__(self, original: Function, advice: Function, home: str) -> None:
-        functools.update_wrapper(self, original)
-        self.__module__, self._original, self._advice = home, original, advice
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if _state.is_direct:
             return self._original(*args, **kwargs)
         return self._advice(self._original, *args, **kwargs)
 
-    def __reduce__(self) -> str:
-        return self._original.__name__
-
 
 class _Entry:
-    """An `os.DirEntry` under the program's name for its folder."""
+    """An `os.DirEntry` whose path is below the folder that the program named."""
 
     def __init__(self, entry: os.DirEntry[Any], path: Any) -> None:
         self._entry, self.name, self.path = entry, entry.name, path
@@ -119,10 +105,10 @@ class Redirection:
 
     def install(self) -> None:
         advices: dict[str, Function] = {
-            **dict.fromkeys(_READERS, self._with(self.mirror.for_reading)),
-            **dict.fromkeys(("remove", "unlink", "rmdir"), self._with(self.entry)),
-            **dict.fromkeys(("mkdir", "mkfifo", "mknod"), self._with(self.new_entry)),
-            **dict.fromkeys(("chdir", "truncate"), self._with(self.mirror.for_writing)),
+            **dict.fromkeys(_READERS, self._on_path(self.mirror.for_reading)),
+            **dict.fromkeys(("remove", "unlink", "rmdir"), self._on_path(self.entry)),
+            **dict.fromkeys(("mkdir", "mkfifo", "mknod"), self._on_path(self.new_entry)),
+            **dict.fromkeys(("chdir", "truncate"), self._on_path(self.mirror.for_writing)),
             **dict.fromkeys(_ATTRIBUTE_SETTERS, self._set_attribute),
             **dict.fromkeys(("rename", "replace"), self._rename),
             "open": self._open_descriptor,
@@ -138,49 +124,49 @@ class Redirection:
         for name in filter(vars(os).__contains__, advices):
             original = getattr(os, name)
             new[id(original)] = _Replacement(original, advices[name], "os")
-            for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-                if original in able:
-                    able.add(new[id(original)])
+            for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+                if original in supported:
+                    supported.add(new[id(original)])
         _rebind(new)
         # A descriptor of a placeholder's folder would lead `rmtree` out of the mirror.
         vars(shutil).update(_use_fd_functions=False, _rmtree_impl=vars(shutil)["_rmtree_unsafe"])
         around(subprocess.Popen, "__init__")(self._start)
 
     def real_path(self, path: str) -> str:
-        """The user's name for a file, with no link in it."""
+        """A file's real path outside the mirror, with all links resolved."""
         with direct():
             return self.mirror.original(os.path.realpath(path))
 
     def is_unwritten(self, path: Any) -> bool:
-        """Whether the program's `path` is a large file that is still the user's own."""
+        """Whether the program's `path` is a large file that has not been copied yet."""
         if not is_path(path):
             return False
         with direct():
-            found = self.mirror.resolve(os.fsdecode(path), follow=True, expand=False)
-            is_inside = not self.mirror.holds(os.path.realpath(os.path.dirname(found)))
+            found = self.mirror.resolve(os.fsdecode(path), propagate=True, expand=False)
+            is_inside = not self.mirror.contains(os.path.realpath(os.path.dirname(found)))
             is_original = is_inside or is_placeholder(found)
-            return self.mirror.holds(found) and is_original and is_large(found)
+            return self.mirror.contains(found) and is_original and is_large(found)
 
     def entry(self, path: str) -> str:
-        """For removing or renaming a path itself, and not what it links to."""
-        found = self.mirror.resolve(path, follow=False)
+        """The mirror's path for removing or renaming `path` itself, and not its link target."""
+        found = self.mirror.resolve(path, propagate=False)
         if os.path.isdir(found):
-            self.mirror.own(found)
+            self.mirror.materialise(found)
         return found
 
     def new_entry(self, path: str) -> str:
         found = self.mirror.for_reading(path)
-        return found if os.path.lexists(found) else self.mirror.resolve(path, follow=False)
+        return found if os.path.lexists(found) else self.mirror.resolve(path, propagate=False)
 
     def in_command(self, word: Any) -> Any:
-        """For a program that has no probe: absolute paths that are new or mirrored lead there."""
+        """Point the absolute paths in a command's word to the mirror, if they are new or in it."""
 
         def locate(path: str) -> str:
-            found = self.mirror.resolve(path, follow=False, expand=False)
+            found = self.mirror.resolve(path, propagate=False, expand=False)
             if not os.path.lexists(found) and os.path.isdir("/" + path.split("/")[1]):
-                found = self.mirror.resolve(path, follow=False)
+                found = self.mirror.resolve(path, propagate=False)
             folder = os.path.dirname(found)
-            is_mirrored = self.mirror.holds(os.path.realpath(folder)) and not (
+            is_mirrored = self.mirror.contains(os.path.realpath(folder)) and not (
                 is_placeholder(found) and os.path.isdir(found)
             )
             is_known = os.path.isdir(self.mirror.top + "/" + path.split("/")[1])
@@ -199,8 +185,8 @@ class Redirection:
             found = locate(name if dir_fd is None else os.path.join(_folder_of(dir_fd), name))
         return os.fsencode(found) if isinstance(os.fspath(path), bytes) else found
 
-    def _with(self, locate: Locate) -> Function:
-        """Advice for a function whose first argument is a path."""
+    def _on_path(self, locate: Locate) -> Function:
+        """A wrapper for a function whose first argument is a path."""
 
         def advice(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             if not args and "path" not in kwargs:
@@ -221,14 +207,14 @@ class Redirection:
         return os.readlink(found) if is_placeholder(found) else found
 
     def _stat(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        return self._with(self._behind_placeholder)(original, *args, **kwargs)
+        return self._on_path(self._behind_placeholder)(original, *args, **kwargs)
 
     _readlink = _stat
 
     def _open(
         self, original: Function, file: Any, mode: str = "r", *args: Any, **kwargs: Any
     ) -> Any:
-        """Through an opener, so that the file object keeps the program's name for it."""
+        """Redirect through an opener, so that the file object keeps the program's name for it."""
         if len(args) < 6 and kwargs.get("opener") is None:
             is_plain = len(args) < 5 and not kwargs.keys() & {"closefd", "opener"}
             if "r" in mode and "+" in mode and is_plain and self.is_unwritten(file):
@@ -240,37 +226,39 @@ class Redirection:
         self, original: Function, path: Any, flags: int, *args: Any, **kwargs: Any
     ) -> Any:
         def for_writing(name: str) -> str:
-            found = self.mirror.resolve(name, follow=not flags & os.O_NOFOLLOW)
-            self.mirror.own(found, keep=not flags & os.O_TRUNC)
+            found = self.mirror.resolve(name, propagate=not flags & os.O_NOFOLLOW)
+            self.mirror.materialise(found, keep=not flags & os.O_TRUNC)
             return found
 
         locate: Locate = for_writing if flags & _WRITING else self._behind_placeholder
         if flags & os.O_CREAT and flags & os.O_EXCL:
             locate = self.new_entry
-        return self._with(locate)(original, path, flags, *args, **kwargs)
+        return self._on_path(locate)(original, path, flags, *args, **kwargs)
 
     def _scandir(self, original: Function, path: Any = None) -> Any:
         if isinstance(path, int):
             return original(path)
         path = "." if path is None else os.fspath(path)
-        return _Listing(self._with(self.mirror.for_reading)(original, path), path)
+        return _Listing(self._on_path(self.mirror.for_reading)(original, path), path)
 
     def _set_attribute(self, original: Function, path: Any, *args: Any, **kwargs: Any) -> None:
-        """A large file or a folder is not copied for the sake of its mode or time."""
-        follow = kwargs.get("follow_symlinks", original.__name__ != "lchown")
-        resolve = functools.partial(self.mirror.resolve, follow=follow)
+        """Set a mode, owner or time. For a large file or a folder, skip that and the copy."""
+        propagate = kwargs.get("follow_symlinks", original.__name__ != "lchown")
+        resolve = functools.partial(self.mirror.resolve, propagate=propagate)
         found = self._locate(resolve, path, kwargs.get("dir_fd"))
         with direct():
             if is_path(found) and is_placeholder(name := os.fsdecode(found)):
                 if is_large(name) or not os.path.isfile(name):
                     return
-                self.mirror.own(name)
+                self.mirror.materialise(name)
         original(found, *args, **kwargs)
 
     def _rename(self, original: Function, src: Any, dst: Any, **kwargs: Any) -> None:
         source = os.fsdecode(self._locate(self.entry, src, kwargs.get("src_dir_fd")))
         target = os.fsdecode(self._locate(self.entry, dst, kwargs.get("dst_dir_fd")))
-        if self.mirror.holds(source) == self.mirror.holds(target) or not os.path.lexists(source):
+        if self.mirror.contains(source) == self.mirror.contains(target) or not os.path.lexists(
+            source
+        ):
             try:
                 original(source, target)
                 return
@@ -278,30 +266,32 @@ class Redirection:
                 # The first version of Landlock lets nothing move to another folder.
                 if error.errno != errno.EXDEV:
                     raise
-        draft = f"{target}.ampfix-{os.getpid()}"
+        temporary = f"{target}.ampfix-{os.getpid()}"
         is_folder = os.path.isdir(source) and not os.path.islink(source)
         if is_folder:
-            shutil.copytree(source, draft, symlinks=True)
+            shutil.copytree(source, temporary, symlinks=True)
         else:
-            shutil.copy2(source, draft, follow_symlinks=False)
-        original(draft, target)
+            shutil.copy2(source, temporary, follow_symlinks=False)
+        original(temporary, target)
         (shutil.rmtree if is_folder else os.unlink)(source)
 
     def _link(self, original: Function, src: Any, dst: Any, **kwargs: Any) -> None:
-        resolve = functools.partial(self.mirror.resolve, follow=kwargs.get("follow_symlinks", True))
+        resolve = functools.partial(
+            self.mirror.resolve, propagate=kwargs.get("follow_symlinks", True)
+        )
         source = os.fsdecode(self._locate(resolve, src, kwargs.get("src_dir_fd")))
         target = os.fsdecode(self._locate(self.new_entry, dst, kwargs.get("dst_dir_fd")))
         with direct():
-            if is_placeholder(source) and is_large(source) and self.mirror.holds(target):
+            if is_placeholder(source) and is_large(source) and self.mirror.contains(target):
                 os.symlink(os.readlink(source), target)
             else:
-                self.mirror.own(source)
+                self.mirror.materialise(source)
                 original(source, target, follow_symlinks=False)
 
     def _symlink(self, original: Function, src: Any, dst: Any, *args: Any, **kwargs: Any) -> None:
         link = os.fsdecode(self._locate(self.new_entry, dst, kwargs.get("dir_fd")))
-        lead = self.mirror.link_to if self.mirror.holds(link) else self.mirror.original
-        original(lead(os.fsdecode(src)), link)
+        map_target = self.mirror.link_to if self.mirror.contains(link) else self.mirror.original
+        original(map_target(os.fsdecode(src)), link)
 
     def _start(self, original: Function, process: Any, args: Any, *rest: Any, **kwargs: Any) -> Any:
         if isinstance(args, (list, tuple)) and not kwargs.get("shell"):
@@ -320,13 +310,15 @@ def _folder_of(descriptor: int) -> str:
 
 
 def _rebind(new: dict[int, _Replacement]) -> None:
-    """Also where a module that is already imported has kept a function under a name of its own."""
-    homes: list[Any] = [m for name, m in sys.modules.items() if name not in ("posix", "_io") and m]
+    """Replace the functions in every imported module, including those that have an alias."""
+    namespaces: list[Any] = [
+        m for name, m in sys.modules.items() if name not in ("posix", "_io") and m
+    ]
     for name in ("pathlib", "glob"):
         members = vars(sys.modules.get(name, builtins)).values()
-        homes += [m for m in members if inspect.isclass(m) and m.__module__ == name]
-    for home in homes:
-        for name, value in list(getattr(home, "__dict__", {}).items()):
+        namespaces += [m for m in members if inspect.isclass(m) and m.__module__ == name]
+    for namespace in namespaces:
+        for name, value in list(getattr(namespace, "__dict__", {}).items()):
             function = value.__func__ if type(value) is staticmethod else value
             if id(function) in new:
-                setattr(home, name, new[id(function)])
+                setattr(namespace, name, new[id(function)])

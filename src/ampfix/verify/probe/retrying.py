@@ -1,13 +1,13 @@
-"""Watches the user's operations one by one, and retries a dtype clash so that the run can go on.
+"""Traces the user's operations one by one, and retries a dtype clash so that the run goes on.
 
-The text that is served has each operation's number written into it, on the same line:
+In the instrumented text, each operation has its number, on the same line:
 
     f(a, b)     __ampfix_op__(7).call(f)(a, b)
     a * b       __ampfix_op__(8).left(a) * b
     a += b      a = __ampfix_op__(9).update("iadd", a)(b)
     a[:, 1]     __ampfix_op__(10).whole(a)[:, 1]
 
-It is text, and not a changed syntax tree, because AutoGraph reads a function's source anew.
+The text is changed, and not only the syntax tree, because AutoGraph re-reads a function's source.
 """
 
 from __future__ import annotations
@@ -31,20 +31,20 @@ from .variants import RECEIVER, Slots, Variant, autocasts, floats_in, variants
 NAME = "__ampfix_op__"
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul lt le gt ge eq ne setitem".split()  # noqa: SIM905
 DEEPER = -1
-"""The index of an array that lies in a dictionary, or in a list within a list."""
+"""The index for an array that is in a dictionary, or in a list within a list."""
 
-_MEASURED = 8
-"""How often the values of a retried operand are read."""
+_MOST_MEASUREMENTS = 8
+"""How often the values of a retried operand are measured."""
 
 
 def _unconverted(function: Function) -> Function:
-    """AutoGraph calls a function with this mark as it is."""
+    """Mark a function so that AutoGraph calls it without converting it."""
     function.autograph_info__ = None  # type: ignore[attr-defined]
     return function
 
 
 class _Left:
-    """Stands for the left operand of an operator."""
+    """A proxy for the left operand of an operator."""
 
     def __init__(self, operation: _Operation, value: Any) -> None:
         self.operation = operation
@@ -60,16 +60,16 @@ for _name in _OPERATORS:
 
 
 class _Whole:
-    """Stands for an array that is sliced, so that the slice is known to have the same source."""
+    """A proxy for an array that is sliced, which gives the slice the same producers."""
 
-    def __init__(self, makers: ByIdentity, array: Any) -> None:
-        self.makers = makers
+    def __init__(self, producers: ByIdentity, array: Any) -> None:
+        self.producers = producers
         self.array = array
 
     def __getitem__(self, index: Any) -> Any:
         part = self.array[index]
         with contextlib.suppress(Exception):
-            self.makers.put(part, self.makers[id(self.array)])
+            self.producers.put(part, self.producers[id(self.array)])
         return part
 
 
@@ -84,8 +84,8 @@ class _Operation:
 
     @_unconverted
     def whole(self, value: Any) -> Any:
-        makers = self.retrier.makers
-        return _Whole(makers, value) if id(value) in makers else value
+        producers = self.retrier.producers
+        return _Whole(producers, value) if id(value) in producers else value
 
     @_unconverted
     def update(self, name: str, left: Any) -> Function:
@@ -100,13 +100,13 @@ class _Operation:
 
     @_unconverted
     def method(self, function: Any) -> Any:
-        """For a call with no array among its arguments, which may well look at its caller."""
+        """Wrap only an array's method. Others, given no array, may inspect their caller."""
         is_of_array = operands.library(getattr(function, "__self__", None))
         return self.call(function) if is_of_array else function
 
     @_unconverted
     def call(self, function: Any) -> Any:
-        """The user's own functions are watched from inside, and AutoGraph has to see them."""
+        """Wrap a callee, unless it is the user's: that is traced inside, and AutoGraph needs it."""
         owner = getattr(function, "__self__", None) if inspect.isroutine(function) else None
         if self.retrier.journal.files.definition(function) or _is_builtin(function):
             return function
@@ -140,11 +140,11 @@ class Retrier:
         self.journal = journal
         self.frameworks: dict[str, Tensors] = {}
         self.layers: list[ByIdentity] = []
-        """Each framework's layers."""
+        """The known layers of each framework."""
         self._float32_operations = set(float32_operations)
-        self.makers = ByIdentity()
-        """For each half or float64 tensor, the operations that led to it in that dtype."""
-        self._seen: set[Any] = set()
+        self.producers = ByIdentity()
+        """For each half or float64 tensor, the operations that produced it in that dtype."""
+        self._reported: set[Any] = set()
         self._measured: dict[int, int] = {}
 
     def install(self) -> None:
@@ -157,11 +157,11 @@ class Retrier:
             retried = self._retry(number, name, apply, slots, error)
             if retried is None:
                 with contextlib.suppress(Exception):
-                    self._note(number, callee, slots, None)
+                    self._trace(number, callee, slots, None)
                 raise
             result = retried[0]
         with contextlib.suppress(Exception):
-            self._note(number, callee, slots, result)
+            self._trace(number, callee, slots, result)
         return result
 
     def _retry(
@@ -170,10 +170,10 @@ class Retrier:
         with contextlib.suppress(Exception):
             for variant in variants(name, slots, error, number in self._float32_operations):
                 with contextlib.suppress(Exception), contextlib.ExitStack() as stack:
-                    for device in autocasts() if variant.kind == "fence" else ():
+                    for device in autocasts() if variant.kind == "autocast-off" else ():
                         stack.enter_context(sys.modules["torch"].autocast(device, enabled=False))
                     result = apply({**slots, **variant.slots})
-                    self._report(number, variant, slots, error)
+                    self._report_retry(number, variant, slots, error)
                     return (result,)
         return None
 
@@ -187,54 +187,58 @@ class Retrier:
                 found += [(slot, index if x is item else DEEPER, x) for x in inner]
         return found
 
-    def _note(self, number: int, callee: Any, slots: Slots, result: Any) -> None:
+    def _trace(self, number: int, callee: Any, slots: Slots, result: Any) -> None:
         given, results = self._operands(slots), tensors_in(result, Array, 1)
-        for made in results:
-            dtype = operands.dtype(made)
-            if dtype in (*HALF, "float64") and id(made) not in self.makers:
-                alike = (x for _, _, x in given if operands.dtype(x) == dtype)
-                self.makers.put(made, (*self._history(next(alike, None), number), number))
-        gave = tuple(dict.fromkeys(map(operands.dtype, results)))
-        built = type(result).__name__ if _is_layer(result) else None
-        if not (given or gave or built):
+        for output in results:
+            dtype = operands.dtype(output)
+            if dtype in (*HALF, "float64") and id(output) not in self.producers:
+                same_dtype = (x for _, _, x in given if operands.dtype(x) == dtype)
+                self.producers.put(
+                    output, (*self._producers_of(next(same_dtype, None), number), number)
+                )
+        result_dtypes = tuple(dict.fromkeys(map(operands.dtype, results)))
+        constructed = type(result).__name__ if _is_layer(result) else None
+        if not (given or result_dtypes or constructed):
             return
         facts = tuple(
             dict.fromkeys((s, i, operands.dtype(x), operands.library(x)) for s, i, x in given)
         )
         names = (known[id(callee)].name for known in self.layers if id(callee) in known)
         layer = next(names, "") if _is_layer(callee) else None
-        home = operands.library(result)
-        if (key := (number, facts, gave, home, layer, built)) not in self._seen:
-            self._seen.add(key)
+        library = operands.library(result)
+        if (
+            key := (number, facts, result_dtypes, library, layer, constructed)
+        ) not in self._reported:
+            self._reported.add(key)
             devices = (x.device.type for _, _, x in given if operands.library(x) == "torch")
             self.journal.write(
                 "operation",
                 number=number,
                 operands=facts,
-                gave=gave,
-                library=home,
+                result_dtypes=result_dtypes,
+                library=library,
                 layer=layer,
-                built=built,
-                is_scalar=any(not made.shape for made in results if home == "torch"),
+                constructed=constructed,
+                is_scalar=any(not output.shape for output in results if library == "torch"),
                 device=next(devices, None),
                 under_autocast=bool(autocasts()),
             )
 
-    def _history(self, array: Any, without: int = -1) -> tuple[int, ...]:
-        return tuple(number for number in self.makers.get(id(array), ()) if number != without)
+    def _producers_of(self, array: Any, without: int = -1) -> tuple[int, ...]:
+        return tuple(number for number in self.producers.get(id(array), ()) if number != without)
 
-    def _report(self, number: int, variant: Variant, slots: Slots, error: Exception) -> None:
+    def _report_retry(self, number: int, variant: Variant, slots: Slots, error: Exception) -> None:
         is_cast = variant.kind != "axis"
         found = self._operands({slot: slots[slot] for slot in variant.slots}, is_cast)
         found = [each for each in found if not is_cast or operands.dtype(each[2]) != variant.to]
         facts = tuple(
-            (slot, index, operands.dtype(x), operands.library(x), self._history(x))
+            (slot, index, operands.dtype(x), operands.library(x), self._producers_of(x))
             if operands.library(x)
             else (slot, None, "int", "", ())
             for slot, index, x in found
         )
-        if (key := (number, variant.kind, variant.to, facts)) not in self._seen:
-            self._seen.add(key)
+        if (key := (number, variant.kind, variant.to, facts)) not in self._reported:
+            self._reported.add(key)
             self.journal.write(
                 "retried",
                 number=number,
@@ -244,19 +248,19 @@ class Retrier:
                 type=type(error).__name__,
                 message=str(error),
             )
-        if variant.to in HALF and self._measured.get(number, 0) < _MEASURED:
+        if variant.to in HALF and self._measured.get(number, 0) < _MOST_MEASUREMENTS:
             for _, _, array in found:
                 with contextlib.suppress(Exception):
                     self._measure(number, array)
 
     def _measure(self, number: int, array: Any) -> None:
-        """The size of a value that was narrowed says whether that was the right side to cast."""
+        """Record the size of a value that was cast to half, to judge whether that was safe."""
         tensors = self.frameworks[operands.library(array)]
 
-        def take(values: Any) -> None:
+        def record(values: Any) -> None:
             count = self._measured[number] = self._measured.get(number, 0) + 1
-            if count <= _MEASURED:
-                self.journal.write("narrowed", number=number, largest=arrays.largest(values))
+            if count <= _MOST_MEASUREMENTS:
+                self.journal.write("downcast", number=number, largest=arrays.largest(values))
 
         if tensors.will_run():
-            tensors.when_computed(take, [array])
+            tensors.when_computed(record, [array])

@@ -8,15 +8,15 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from . import children, commands, crashes, forking, seeds, starting, trackers
+from . import commands, crashes, execution, fork_server, seeds, subprocesses, trackers
 from .devices import Devices
-from .files import Files, serve_configs
-from .journal import Journal, leave
+from .files import Files, override_configs
+from .instrumentation import Instrumentation, TimingInstrumentation
+from .journal import Journal, exit_now
 from .mirror import Mirror
+from .native_io import redirect
 from .patching import Function, ImportWatcher, around
 from .redirection import Redirection
-from .watching import Timing, Watch
-from .writes import redirect
 
 
 def _read(plan_file: str) -> Any:
@@ -25,31 +25,33 @@ def _read(plan_file: str) -> Any:
 
 
 def _redirect(plan: Any) -> Redirection:
-    return redirect(Mirror(*plan["mirror"]), plan["written"])
+    return redirect(Mirror(*plan["mirror"]), plan["copied_databases"])
 
 
 class _Session:
-    def __init__(self, plan_file: str, server: forking.Server | None = None) -> None:
+    def __init__(self, plan_file: str, server: fork_server.Server | None = None) -> None:
         self.plan = _read(plan_file)
         self.plan_file = plan_file
         self.redirection = server.redirection if server else _redirect(self.plan)
-        self.files = Files(self.plan["paths"], self.plan["served"], self.redirection.real_path)
+        self.files = Files(self.plan["paths"], self.plan["overrides"], self.redirection.real_path)
         self.journal = Journal(self.plan, self.files)
         self.devices = Devices(self.plan, self.journal, self.refuse)
-        self.watch = (Timing if self.plan["times"] else Watch)(self.plan, self.journal)
+        self.instrumentation = (TimingInstrumentation if self.plan["times"] else Instrumentation)(
+            self.plan, self.journal
+        )
 
     def install(self) -> None:
         self.files.loaded = lambda path: self.journal.once("loaded", path=path)
-        self.files.serve()
-        serve_configs(self.plan["configs"], self.files)
+        self.files.install_overrides()
+        override_configs(self.plan["configs"], self.files)
         trackers.switch_off(f"{self.plan_file}-mlflow")
         seeds.seed_python(self.files)
         self.devices.install()
-        hooks = {"numpy.random": seeds.seed_numpy, **self.watch.install()}
+        hooks = {"numpy.random": seeds.seed_numpy, **self.instrumentation.install()}
         ImportWatcher({name: self._guarded(hook) for name, hook in hooks.items()}).install()
         commands.watch(self.redirection.mirror, self.journal)
-        children.follow(
-            self.plan_file, self.journal, self.plan["paths"].values(), self.watch.finish
+        subprocesses.install(
+            self.plan_file, self.journal, self.plan["paths"].values(), self.instrumentation.finish
         )
 
         @around(threading, "excepthook")
@@ -59,7 +61,7 @@ class _Session:
                 self.report(failure.exc_value)
 
     def _guarded(self, hook: Callable[[Any], None]) -> Callable[[Any], None]:
-        """A framework that cannot be patched must not look like a fault in the program."""
+        """Wrap a hook, so that a failure to patch a framework is not blamed on the program."""
 
         def guarded(module: Any) -> None:
             try:
@@ -72,14 +74,14 @@ class _Session:
 
     def refuse(self, reason: str) -> None:
         self.journal.write("refused", reason=reason)
-        leave(1)
+        exit_now(1)
 
     def report(self, error: BaseException) -> None:
         self.devices.refuse_for_lack_of_gpu(error)
         self.journal.write("error", step=self.journal.step, **crashes.describe(error, self.files))
 
 
-def install(plan_file: str, server: forking.Server | None = None) -> _Session:
+def install(plan_file: str, server: fork_server.Server | None = None) -> _Session:
     session = _Session(plan_file, server)
     session.install()
     return session
@@ -88,29 +90,29 @@ def install(plan_file: str, server: forking.Server | None = None) -> _Session:
 def run_program(plan_file: str, command: Sequence[str], has_script_folder: bool) -> None:
     server, is_first = None, not command
     if (plan := _read(plan_file))["conditions"]:
-        server = forking.Server(plan, _redirect(plan))
+        server = fork_server.Server(plan, _redirect(plan))
         plan_file = server.fork_runs()
     session = install(plan_file, server)
     session.journal.write("start")
     if server:
-        forking.Handover(session.journal, server, session.plan["times"])
-    elif is_first and plan["scouts"]:
-        forking.Scout(session.journal)
+        fork_server.PreloadedImporter(session.journal, server, session.plan["times"])
+    elif is_first and plan["detects_imports"]:
+        fork_server.ImportDetector(session.journal)
     command = command or list(map(session.redirection.in_command, session.plan["command"]))
     try:
-        starting.run(command, session.files, has_script_folder)
-    except starting.NoSuchModuleError as error:
+        execution.run(command, session.files, has_script_folder)
+    except execution.NoSuchModuleError as error:
         session.refuse(f"there is no module named {error}")
     except SystemExit as error:
         if error.code not in (0, None):
             session.report(error)
-        session.watch.finish()
+        session.instrumentation.finish()
         raise
     except BaseException as error:
         session.report(error)
         traceback.print_exc()
-        session.watch.finish()
+        session.instrumentation.finish()
         if is_first:
             session.journal.write("crashed")
-        leave(1)
-    session.watch.finish()
+        exit_now(1)
+    session.instrumentation.finish()

@@ -1,4 +1,4 @@
-"""Counts the optimizer steps, and says when they are spent."""
+"""Counts the optimizer steps, and decides when the training is cut short."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from .files import Line
-from .journal import Journal, leave
+from .journal import Journal, exit_now
 
-SPARE = 20
+_EXTRA_STEPS = 20
 """How many steps a loss scaler may skip for each optimizer, beyond those that were asked for."""
 
-_OPTIMIZERS = 4
-"""Up to this many optimizers get spare steps, and all the steps again if they start late."""
+_MOST_OPTIMIZERS = 4
+"""At most this many optimizers get extra steps, and a new limit if they start late."""
 
 _OVERRUN = 200
-"""A loop that takes this many steps too many cannot be cut, and the run ends inside it."""
+"""A loop that goes this many steps past the limit cannot be cut, so the run ends inside it."""
 
 
 class Steps:
@@ -28,9 +28,9 @@ class Steps:
         self.has_optimizer = False
         self.taken = 0
         self.waits: list[Callable[[], None]] = []
-        """Each returns once a framework has done the work that it has queued."""
+        """Each blocks until a framework has done the work that it has queued."""
         self.after_step: list[Callable[[bool], None]] = []
-        """Each is told whether the step had a finite loss and was not skipped."""
+        """Each is called with whether the step had a finite loss and was not skipped."""
         self.optimizers = 0
         self.is_cut = False
         self.skipping: set[Any] = set()
@@ -38,21 +38,25 @@ class Steps:
         self._steps: int = plan["steps"]
         self._limit: int = self._steps
         self._stops_at_nan: bool = plan["stops_at_nan"]
-        self._made = 0
+        self._applied = 0
         self._threads = {threading.get_ident()}
         self._losses: list[float] = []
         self._at: Line | None = None
 
-    def meet_optimizer(self) -> None:
-        """Take note that an optimizer is making its first step."""
+    def register_optimizer(self) -> None:
+        """Register an optimizer at its first step."""
         self.optimizers += 1
-        if self._losses and 1 < self.optimizers <= _OPTIMIZERS and self._made >= self._limit:
-            self._limit, self.is_cut = self._made + self._steps, False
+        if (
+            self._losses
+            and 1 < self.optimizers <= _MOST_OPTIMIZERS
+            and self._applied >= self._limit
+        ):
+            self._limit, self.is_cut = self._applied + self._steps, False
 
     @property
     def _last(self) -> int:
         """The step after which the training is cut, however many were skipped."""
-        return self._limit + SPARE * min(max(self.optimizers, 1), _OPTIMIZERS)
+        return self._limit + _EXTRA_STEPS * min(max(self.optimizers, 1), _MOST_OPTIMIZERS)
 
     def count(self) -> int:
         for wait in self.waits:
@@ -60,18 +64,18 @@ class Steps:
         return self.taken
 
     def must_cut(self, since: int = 0) -> bool:
-        """Whether to end a loop that began after `since` steps: it trains, and has had enough."""
+        """Whether to end a loop that began at step `since`: it trains, and the limit is reached."""
         taken = self.count()
-        is_spent = taken >= self._last or (self._made >= self._limit and not self.skipping)
+        is_at_limit = taken >= self._last or (self._applied >= self._limit and not self.skipping)
         # Another thread's loop may be the one that delivers the data.
-        if taken <= since or not is_spent or threading.get_ident() not in self._threads:
+        if taken <= since or not is_at_limit or threading.get_ident() not in self._threads:
             return False
         self.is_cut = True
         self.journal.once("cut")
         return True
 
     def loss(self, value: float, stack: Callable[[], Sequence[Line]]) -> None:
-        """Take a loss that is being differentiated. A step's loss is the sum of these."""
+        """Record a loss that is being differentiated. A step's loss is the sum of these."""
         if not self.journal.is_training:
             self.journal.is_training = True
             self.journal.write("training")
@@ -81,13 +85,13 @@ class Steps:
             self.journal.non_finite("loss", None, self._at, False)
 
     def step(self, skipped: bool = False) -> None:
-        """Take an optimizer step. Optimizers that share one backward pass share one step."""
+        """Record an optimizer step. Optimizers that share a backward pass share one step."""
         if not self._losses:
             return
         loss = sum(self._losses)
         self._losses.clear()
         self.taken += 1
-        self._made += not (skipped and math.isfinite(loss))
+        self._applied += not (skipped and math.isfinite(loss))
         if not math.isfinite(loss):
             self.skipping.clear()  # No lower scale will help.
         self._threads.add(threading.get_ident())
@@ -110,7 +114,7 @@ class Steps:
 def stop(journal: Journal) -> NoReturn:
     """End the run before the program's end."""
     journal.write("stop")
-    # A worker that left would let its parent carry on. The runner ends them all.
+    # If a worker exited, its parent would carry on. The supervisor ends them all.
     while multiprocessing.parent_process() is not None:
         time.sleep(1)
-    leave(0)
+    exit_now(0)

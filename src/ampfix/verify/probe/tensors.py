@@ -1,4 +1,4 @@
-"""What the probe asks of each framework's tensors."""
+"""The interface through which the probe reads each framework's tensors."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def dtype_name(dtype: Any) -> str:
 
 
 class Tensors:
-    """A framework that computes at once. Those that trace graphs override the second half."""
+    """The defaults suit an eager framework. One that traces graphs overrides more of them."""
 
     kind: Any
     """The class of its tensors."""
@@ -34,7 +34,7 @@ class Tensors:
         return arrays.sample(self.read(tensor), count)
 
     def distance(self, tensor: Any, expected: Any) -> tuple[float, float]:
-        """The lengths of the difference and of `expected`."""
+        """The norms of the difference and of `expected`."""
         theirs = self.read(expected)
         with arrays.numpy().errstate(all="ignore"):
             gap = self.read(tensor).astype(theirs.dtype) - theirs
@@ -52,15 +52,15 @@ class Tensors:
         raise NotImplementedError
 
     def sums_in_half(self) -> bool:
-        """Whether a bias's gradient is summed in half, and so is off in any healthy model."""
+        """Whether a bias's gradient is summed in half, and so is inaccurate in any model."""
         return False
 
     def is_first_replica(self) -> bool:
-        """A strategy may run each step once for every device."""
+        """False in the extra replicas of a distribution strategy, which repeat each step."""
         return True
 
     def will_run(self) -> bool:
-        """Whether operations made now are computed, and not just traced for shapes or export."""
+        """Whether new operations will be computed, and not just traced for shapes or export."""
         return True
 
     def graph(self) -> Any:
@@ -75,6 +75,6 @@ class Tensors:
         """The user's lines that led to this call, innermost first."""
         return self.files.stack()
 
-    def when_computed(self, take: Callable[..., None], tensors: Sequence[Any]) -> None:
-        """Call `take` with the tensors' values: now, or each time that the graph runs."""
-        take(*map(self.read, tensors))
+    def when_computed(self, record: Callable[..., None], tensors: Sequence[Any]) -> None:
+        """Call `record` with the tensors' values: now, or each time that the graph runs."""
+        record(*map(self.read, tensors))

@@ -1,4 +1,4 @@
-"""A trial run is not the user's experiment, so it reports to no tracker and uploads nothing."""
+"""Switches off experiment trackers and uploads, since a trial run is no real experiment."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ SETTINGS = {
     "CLEARML_OFFLINE_MODE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
-_THEIR_RUNS = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID")
+_RUN_ID_VARIABLES = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID")
 
 _HUB_COMMITS = ("create_commit", "upload_file", "upload_folder", "delete_file", "delete_folder")
 _HUB_CHANGES = (
@@ -34,13 +34,13 @@ _HUB_CHANGES = (
 
 
 def switch_off(folder: str) -> None:
-    """MLflow has no off switch, and gets a store in `folder`.
+    """Set the trackers' variables. MLflow has no off switch, so it gets a store in `folder`.
 
-    The hooks apply the same settings where the program names a mode or a server itself.
+    The hooks enforce the same settings where the program names a mode or a server itself.
     """
     store = pathlib.Path(folder).as_uri()
     os.environ.update(SETTINGS, MLFLOW_TRACKING_URI=store, MLFLOW_REGISTRY_URI=store)
-    for name in _THEIR_RUNS:
+    for name in _RUN_ID_VARIABLES:
         os.environ.pop(name, None)
 
     hooks: dict[str, Function] = {
@@ -64,7 +64,7 @@ def _keep_mlflow_in(store: str, utils: Any) -> None:
 
 
 def _skip_pushes(hub: Any) -> None:
-    """The hub's only setting, `HF_HUB_OFFLINE`, would stop the downloads too."""
+    """Stub out the calls that write to the Hub. `HF_HUB_OFFLINE` would stop downloads too."""
 
     def skip(name: str, _original: Function, api: Any, /, *args: Any, **kwargs: Any) -> Any:
         repository = str(kwargs.get("repo_id") or (args or ["trial"])[0])

@@ -1,14 +1,13 @@
-"""The libraries that run a training themselves. Their loops are ended as early stopping would."""
+"""Ends the training loops of Keras `fit` and of trainer libraries, as early stopping would."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from .journal import Journal
 from .patching import Function, around
 from .steps import Steps
 
-_BATCHES = 16
+_EVALUATION_BATCHES = 16
 
 
 def cut_keras_fit(keras: Any, steps: Steps) -> None:
@@ -21,12 +20,14 @@ def cut_keras_fit(keras: Any, steps: Steps) -> None:
 
 
 def cut_keras_evaluation(keras: Any) -> None:
-    """With no graphs an evaluation is slow, and its later batches have no shadows anyway."""
+    """Shorten `evaluate`. It is slow without graphs, and later batches get no shadows."""
 
     @around(keras.callbacks.CallbackList, "on_test_batch_end")
     def batch_end(original: Function, callbacks: Any, batch: int, *args: Any, **kw: Any) -> None:
         original(callbacks, batch, *args, **kw)
-        if batch >= _BATCHES and hasattr(getattr(callbacks, "model", None), "stop_evaluating"):
+        if batch >= _EVALUATION_BATCHES and hasattr(
+            getattr(callbacks, "model", None), "stop_evaluating"
+        ):
             callbacks.model.stop_evaluating = True
 
 
@@ -39,13 +40,13 @@ def cut_lightning(calls: Any, steps: Steps) -> None:
         return original(trainer, hook, *args, **kwargs)
 
 
-def watch_accelerate(accelerate: Any, journal: Journal) -> None:
+def watch_accelerate(accelerate: Any, steps: Steps) -> None:
     @around(accelerate.Accelerator, "__init__")
     def construct(original: Function, accelerator: Any, *args: Any, **kwargs: Any) -> None:
         original(accelerator, *args, **kwargs)
         if accelerator.mixed_precision == "fp16" and accelerator.device.type == "cpu":
             reason = "Accelerate ignores fp16 on a CPU; run this on a GPU, or use bfloat16"
-            journal.once("ignored", reason=reason)
+            steps.journal.once("ignored", reason=reason)
 
 
 def cut_hugging_face(callbacks: Any, steps: Steps) -> None:
@@ -54,8 +55,17 @@ def cut_hugging_face(callbacks: Any, steps: Steps) -> None:
         control = original(handler, args, *rest, **kwargs)
         if steps.must_cut():
             control.should_training_stop = True
-            # What is due every so many steps would otherwise never be reached.
+            # Otherwise an evaluation or save that is due every N steps would never be reached.
             evaluation = getattr(args, "eval_strategy", None) or args.evaluation_strategy
             control.should_evaluate |= evaluation == "steps"
             control.should_save |= args.save_strategy == "steps"
         return control
+
+
+HOOKS: dict[str, Function] = {
+    "lightning.pytorch.trainer.call": cut_lightning,
+    "pytorch_lightning.trainer.call": cut_lightning,
+    "accelerate.accelerator": watch_accelerate,
+    "transformers.trainer_callback": cut_hugging_face,
+}
+"""For each module of a trainer library, what to call once it has been imported."""

@@ -1,4 +1,4 @@
-"""Reports each optimizer's steps: how large they are, and how far off their gradients."""
+"""Records each optimizer's steps: the size of the update, and the error of the gradients."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from . import arrays
 from .files import Line
 from .journal import ByIdentity
 from .shadows.checks import Gradient
-from .shadows.provenance import NOTICEABLE
+from .shadows.provenance import NOISE_LEVEL
 from .steps import Steps
 
 SAMPLE = 1024
-"""How many values of each weight show how far it moves."""
+"""How many values of each weight are sampled to measure its change."""
 
 _BATCHES, _BATCH_SAMPLE = 8, 32
 
@@ -23,28 +23,28 @@ _BATCHES, _BATCH_SAMPLE = 8, 32
 class Optimizer(NamedTuple):
     name: str
     key: int
-    """The same in every run."""
+    """An id that is the same in every run."""
 
 
-class Update:
-    """One attempt at a step."""
+class StepAttempt:
+    """One attempt at an optimizer step, while it is being measured."""
 
     def __init__(self, layers: Sequence[str], at: Line | None) -> None:
-        """`layers` has each weight's."""
+        """`layers` has the name of each weight's layer."""
         self.layers = layers
         self.at = at
         self.before: Sequence[Any] = ()
         self.after: Sequence[Any] = ()
-        """Samples of the weights."""
+        """Samples of the weights before and after the step."""
         self.sizes: Sequence[float] = ()
-        """The length of each unscaled gradient."""
+        """The norm of each unscaled gradient."""
         self.after_hooks = 0.0
-        """The length of them all, before the code between the backward pass and the step."""
+        """The norm of all the gradients right after the backward pass, before any clipping."""
         self.errors: Sequence[Gradient | None] = ()
         self.skipped = False
         self.scale: float | None = None
         self.rate = 1.0
-        """The learning rate, where its schedule may have run on through skipped steps."""
+        """The learning rate. Its schedule may have advanced during skipped steps."""
 
 
 class Updates:
@@ -73,23 +73,23 @@ class Updates:
         return not self._started
 
     def batch(self, inputs: Sequence[Any]) -> None:
-        """Take what a model was called with, to tell whether two runs began with the same."""
+        """Sample a model's inputs, to tell later whether two runs began with the same data."""
         if self.wants_batch:
             numbers = filter(arrays.is_numeric, inputs)
             self._batches.append([_summary(array) for array in numbers])
 
-    def take(self, optimizer: Optimizer, update: Update) -> None:
+    def record(self, optimizer: Optimizer, update: StepAttempt) -> None:
         if self.wants_batch:
             weights = [_summary(sample) for sample in update.before[:1]]
             self.journal.write("start-of-training", values=[*self._batches, weights])
         if optimizer not in self._started:
             self._started.add(optimizer)
-            self.steps.meet_optimizer()
+            self.steps.register_optimizer()
         skipping = self.steps.skipping
         (skipping.add if update.skipped else skipping.discard)(optimizer)
-        lengths: dict[str, float] = {}
+        norms: dict[str, float] = {}
         for layer, size in zip(update.layers, update.sizes):
-            lengths[layer] = math.hypot(lengths.get(layer, 0.0), size)
+            norms[layer] = math.hypot(norms.get(layer, 0.0), size)
         with arrays.numpy().errstate(all="ignore"):
             moves = [arrays.norm(new - old) for old, new in zip(update.before, update.after)]
         self.journal.write(
@@ -100,8 +100,8 @@ class Updates:
             at=update.at,
             skipped=update.skipped,
             scale=update.scale,
-            non_finite=[layer for layer, size in lengths.items() if not math.isfinite(size)],
-            sizes=lengths,
+            non_finite=[layer for layer, size in norms.items() if not math.isfinite(size)],
+            sizes=norms,
             after_hooks=update.after_hooks,
             change=math.hypot(*moves) / update.rate if update.rate else 0.0,
             **_errors(update),
@@ -113,23 +113,26 @@ def _summary(array: Any) -> list[float]:
     return [*array.shape, *arrays.sample(array, _BATCH_SAMPLE).tolist()]
 
 
-def _errors(update: Update) -> dict[str, Any]:
-    """For each layer the lengths of its gradients' error and of their shadows, and the blame."""
+def _errors(update: StepAttempt) -> dict[str, Any]:
+    """For each layer, the norms of its gradient's error and shadow, and the error's sources."""
     layers: dict[str, tuple[float, float]] = {}
     found = [(layer, each) for layer, each in zip(update.layers, update.errors) if each]
     for layer, gradient in found:
         error, expected = layers.get(layer, (0.0, 0.0))
         layers[layer] = math.hypot(error, gradient.error), math.hypot(expected, gradient.expected)
-    blame = {}
+    provenances = {}
     for layer, (error, expected, provenance) in sorted(found, key=lambda pair: pair[1].error):
-        if provenance and not error <= NOTICEABLE * expected:
-            blame[layer] = provenance
+        if provenance and not error <= NOISE_LEVEL * expected:
+            provenances[layer] = provenance
     wrong = sorted(
-        blame, key=lambda layer: -_finite_or_inf(layers[layer][0] / (layers[layer][1] or 1))
+        provenances, key=lambda layer: -_finite_or_inf(layers[layer][0] / (layers[layer][1] or 1))
     )
-    largest = sorted(blame, key=lambda layer: -_finite_or_inf(layers[layer][0]))
+    largest = sorted(provenances, key=lambda layer: -_finite_or_inf(layers[layer][0]))
     named = dict.fromkeys([*largest[:2], *wrong[:6]])
-    return {"layers": layers, "growths": {layer: blame[layer].blame() for layer in named}}
+    return {
+        "layers": layers,
+        "amplifications": {layer: provenances[layer].sources_json() for layer in named},
+    }
 
 
 def _finite_or_inf(value: float) -> float:

@@ -1,9 +1,10 @@
-"""What may make a failed operation work: other dtypes for its operands, or an axis for an index."""
+"""The changes that may make a failed operation work: other dtypes, or an axis for an index."""
 
 from __future__ import annotations
 
 import re
 import sys
+import traceback
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -20,13 +21,13 @@ RECEIVER = "."
 
 _ABOUT_DTYPES = re.compile(r"(?i)type|float|half|double|kernel|implemented|autocast")
 _INDEXED = re.compile(r"scatter|gather_nd")
-"""torch's `gather` would hand a new axis on to its result, where it may broadcast unnoticed."""
+"""Not torch's `gather`: a new axis would reach its result, and might broadcast unnoticed."""
 _CALLS = ("__call__", "call", "compute_output_spec", "symbolic_call")
 
 
 class Variant(NamedTuple):
     kind: str
-    """`cast`, `fence` for a cast with autocast off, or `axis`."""
+    """`cast`, `autocast-off` for a cast with autocast switched off, or `axis`."""
 
     to: Any
     """The dtype, or the axis to add."""
@@ -36,7 +37,7 @@ class Variant(NamedTuple):
 
 
 def floats_in(value: Any) -> list[Any]:
-    """Every library converts NumPy's own dtypes by itself, so those are left out."""
+    """The float arrays in a value. NumPy's are skipped unless half: libraries convert those."""
     found = [x for x in tensors_in(value, Array, 2) if "float" in operands.dtype(x)]
     return [x for x in found if operands.library(x) != "numpy" or operands.dtype(x) in HALF]
 
@@ -46,12 +47,9 @@ def autocasts() -> dict[str, Any]:
 
 
 def _is_in_keras_layer() -> bool:
-    frame: Any = sys._getframe(1)
-    while frame is not None:
-        if frame.f_code.co_name in _CALLS and hasattr(frame.f_locals.get("self"), "dtype_policy"):
-            return True
-        frame = frame.f_back
-    return False
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    calls = (frame for frame in frames if frame.f_code.co_name in _CALLS)
+    return any(hasattr(frame.f_locals.get("self"), "dtype_policy") for frame in calls)
 
 
 def _casts(
@@ -66,12 +64,12 @@ def _casts(
         for slot, value in slots.items()
         if any(operands.dtype(x) in sources for x in floats_in(value))
     }
-    if new or kind == "fence":
+    if new or kind == "autocast-off":
         yield Variant(kind, to, new)
 
 
 def _axes(slots: Slots) -> Iterator[Variant]:
-    """TensorFlow's index ends in an axis of coordinates. torch's has the rank of its tensor."""
+    """Add an axis to an index. TensorFlow's ends in coordinates; torch's has its tensor's rank."""
     dim = slots.get("dim", next((value for value in slots.values() if type(value) is int), -1))
     for slot, value in slots.items():
         is_list = type(value) is list and value and all(type(item) is int for item in value)
@@ -83,7 +81,7 @@ def _axes(slots: Slots) -> Iterator[Variant]:
 
 
 def variants(name: str, slots: Slots, error: Exception, stays_float32: bool) -> Iterator[Variant]:
-    """The most fitting first. With `stays_float32`, no float32 operand is cast to half."""
+    """The variants to try, the best first. With `stays_float32`, nothing is cast to half."""
     dtypes = [operands.dtype(x) for value in slots.values() for x in floats_in(value)]
     is_in_place = name == "setitem" or name.endswith("_")
     if _ABOUT_DTYPES.search(str(error)):
@@ -99,6 +97,6 @@ def variants(name: str, slots: Slots, error: Exception, stays_float32: bool) -> 
             yield from _casts(slots, (*HALF, "float64"), "float32") if half else ()
     if _INDEXED.search(name):
         yield from _axes(slots)
-    # A backend that lacks a half kernel may say so in any words.
+    # Backends report a missing half kernel in many wordings, so any such error counts.
     if dtypes and not is_in_place and isinstance(error, RuntimeError) and autocasts():
-        yield from _casts(slots, (*HALF, "float64"), "float32", "fence")
+        yield from _casts(slots, (*HALF, "float64"), "float32", "autocast-off")

@@ -1,4 +1,4 @@
-"""Substitutes for torch's classes that take a device. They are C++, and cannot be patched."""
+"""Replaces torch's classes that take a device. They are written in C++, and cannot be patched."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ def replace(owner: Any, name: str, real: Any, construct: Function) -> None:
     setattr(owner, name, alias)
     if owner is not torch:
         return
-    # TorchScript knows such a class by identity, in annotations and in calls.
+    # TorchScript recognises such a class by identity, in annotations and in calls.
     if operator := torch.jit._builtins._find_builtin(real):
         torch.jit._builtins._register_builtin(alias, operator)
 

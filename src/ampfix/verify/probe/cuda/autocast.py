@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..torch.functions import around_builtin
-from . import oracle
+from . import autocast_rules
 from .dispatch import (
     HALF,
     Tensor,
@@ -24,7 +24,7 @@ _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
 def _signature(value: Any) -> Any:
-    """All of an argument that autocast looks at."""
+    """The part of an argument that autocast's choice depends on."""
     if isinstance(value, Tensor):
         return value.dtype
     if isinstance(value, (list, tuple)):
@@ -49,16 +49,16 @@ def _caches_without_gradients() -> bool:
 
 class _Kernels:
     def __init__(self) -> None:
-        self.rules: dict[Any, oracle.Rule] = {}
+        self.rules: dict[Any, autocast_rules.Rule] = {}
         self.weights: dict[Any, tuple[Any, Any]] = {}
-        """As in torch, a weight is cast once in a region. It is held so that its `id` stays."""
+        """As in torch, a weight is cast once per region. It is kept so that its `id` is too."""
         self.always_caches = _caches_without_gradients()
 
     def listed(self, op: Any, *args: Any, **kwargs: Any) -> Any:
         given = by_name(op, args, kwargs)
         key = op, torch.get_autocast_dtype("cuda"), *given, *map(_signature, given.values())
         if key not in self.rules:
-            self.rules[key] = oracle.ask(op, given)
+            self.rules[key] = autocast_rules.ask(op, given)
         target, dtypes, added = self.rules[key]
         with without_autocast():
             casts = {name: self._cast(given[name], dtype) for name, dtype in dtypes.items()}
@@ -83,7 +83,7 @@ class _Kernels:
 
 
 def _recurrent(op: Any, *args: Any) -> Any:
-    """cuDNN's rule, which only builds with cuDNN have: float16, whatever the region's dtype."""
+    """Apply cuDNN's rule, which a CPU build lacks: float16, whatever the region's dtype."""
     if not torch.backends.cudnn.enabled or args[0].dtype == torch.float64:
         return op.decompose(*args)
     with without_autocast():
@@ -91,7 +91,7 @@ def _recurrent(op: Any, *args: Any) -> Any:
 
 
 def _switch_together(cpu_is_gpu: bool, on_ignored: Callable[[], None]) -> None:
-    """CUDA's autocast state is copied to the CPU's, where it reaches the tensors."""
+    """Copy CUDA's autocast state to the CPU's, since the tensors are really on the CPU."""
 
     def switch(original: Any, *args: Any) -> None:
         device, value = ("cuda", *args)[-2:]
@@ -111,7 +111,7 @@ def _switch_together(cpu_is_gpu: bool, on_ignored: Callable[[], None]) -> None:
 
 
 def install(cpu_is_gpu: bool, on_ignored: Callable[[], None]) -> None:
-    """As on a GPU, `autocast("cpu")` then has no effect, unless `cpu_is_gpu`."""
+    """Install CUDA's rules. As on a GPU, `autocast("cpu")` has no effect unless `cpu_is_gpu`."""
     kernels = _Kernels()
     listed = {op for op in operators_at("AutocastCUDA") if "cudnn" not in op.name()}
     recurrent = {op for name in _RECURRENT for op in overloads(name)}

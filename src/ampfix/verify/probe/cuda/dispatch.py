@@ -1,4 +1,4 @@
-"""torch's dispatcher, in which the stand-in replaces kernels."""
+"""Access to torch's dispatcher, in which the stand-in replaces kernels."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def operators_at(key: str) -> set[Any]:
 
 
 def register(op: Any, key: str, kernel: Function | None, **options: Any) -> None:
-    """The kernel is given `op` first. With none, calls pass on to the next key."""
+    """Register a kernel, which gets `op` first. With None, calls fall through to the next key."""
     kernel = functools.partial(kernel, op) if kernel else torch.library.fallthrough_kernel
     if earlier := _libraries.get((op, key)):
         earlier._destroy()
@@ -67,7 +67,7 @@ def without_autocast() -> Any:
 
 @contextlib.contextmanager
 def unobserved() -> Iterator[None]:
-    """For the stand-in's own calls, which no mode of the program or the probe may see."""
+    """A context for the stand-in's own calls, which no dispatch or function mode may see."""
     modes = importlib.import_module("torch.utils._python_dispatch")
     with modes._disable_current_modes(), torch._C.DisableTorchFunction():  # noqa: SIM117
         with torch.inference_mode(False):
@@ -75,7 +75,7 @@ def unobserved() -> Iterator[None]:
 
 
 def cast(value: Any, dtype: Any) -> Any:
-    """Each floating-point tensor in an operator's argument or result."""
+    """Cast each floating-point tensor in an operator's argument or result."""
     if isinstance(value, (list, tuple)):
         return type(value)([cast(part, dtype) for part in value])
     is_float = isinstance(value, Tensor) and value.is_floating_point()

@@ -12,9 +12,9 @@ _KINDS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 
 def _sizes(op: Any, given: dict[str, Any], result: Any) -> list[int]:
     """The length of the signal along each transformed dimension."""
-    signal, asked = given["self"], given.get("s") or given.get("n")
-    if asked:
-        return [asked] if isinstance(asked, int) else list(asked)
+    signal, requested = given["self"], given.get("s") or given.get("n")
+    if requested:
+        return [requested] if isinstance(requested, int) else list(requested)
     count = {"2": 2, "n": signal.dim()}.get(op.overloadpacket.__name__[-1], 1)
     dims = given.get("dim", range(-count, 0))
     return [max(signal.shape[d], result.shape[d]) for d in ([dims] if type(dims) is int else dims)]
@@ -27,8 +27,8 @@ def _transform(op: Any, signal: Any, *args: Any, **kwargs: Any) -> Any:
         signal = to(signal, promote(signal.dtype, False, torch.device("cuda")))
     if signal.dtype not in (*HALF, torch.complex32):
         return op.decompose(signal, *args, **kwargs)
-    wide = to(signal, torch.complex64 if signal.is_complex() else torch.float32)
-    result = op.decompose(wide, *args, **kwargs)
+    upcast = to(signal, torch.complex64 if signal.is_complex() else torch.float32)
+    result = op.decompose(upcast, *args, **kwargs)
     sizes = _sizes(op, by_name(op, (signal, *args), kwargs), result)
     if any(size & (size - 1) for size in sizes):
         raise RuntimeError(

@@ -1,4 +1,4 @@
-"""Code that only a real GPU can run: Triton kernels, CUDA extensions and CUDA graphs."""
+"""Detects code that only a real GPU can run: Triton kernels, CUDA extensions and CUDA graphs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _ERRORS = re.compile(
     r"lib(cuda|cudart|c10_cuda|torch_cuda)\.so|must be (a )?CUDA|\.is_cuda\(\)"
     r"|Not compiled with (GPU|CUDA)|Not implemented on the CPU"
     r"|Could not run '(?!aten::)\S+' with arguments from the 'CPU' backend"
-    # A part of torch or Triton that went past the stand-in, to the driver.
+    # A part of torch or Triton that bypassed the stand-in and called the driver.
     r"|no NVIDIA driver|CUDA driver version is insufficient|no CUDA-capable device|active drivers"
     r"|not (compiled with|linked with support for) cuda|instantiate dummy base class"
     r"|Cannot access accelerator device|'torch\._C' has no attribute '_cuda"
@@ -37,7 +37,7 @@ def cause_of(error: BaseException) -> str | None:
 
 
 def install(refuse: Callable[[str], None]) -> None:
-    """`refuse` is told what the program is about to run, and does not return."""
+    """`refuse` is called with what the program is about to run, and does not return."""
 
     def watch_triton(jit: Any) -> None:
         jit.JITFunction.run = lambda kernel, *_args, **_kwargs: refuse(
@@ -52,7 +52,7 @@ def install(refuse: Callable[[str], None]) -> None:
                 refuse(f"the CUDA extension {given['name']}")
             return original(*args, **kwargs)
 
-    # With a GPU in sight, transformers would fetch CUDA extensions in place of its own layers.
+    # If it saw a GPU, transformers would fetch CUDA extensions to replace its own layers.
     os.environ["USE_HUB_KERNELS"] = "NO"
     hooks = {"triton.runtime.jit": watch_triton, "torch.utils.cpp_extension": watch_extensions}
     ImportWatcher(hooks).install()

@@ -1,4 +1,4 @@
-"""Gives the CPU the half kernels that only CUDA has, and takes away those that CUDA lacks."""
+"""Gives the CPU the half kernels that only CUDA has, and removes those that CUDA lacks."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from ..patching import around
-from . import products, tables
+from . import matmuls, op_db
 from .dispatch import (
     HALF,
     Key,
@@ -46,36 +46,36 @@ def _refuse(dtypes: Collection[Any], op: Any, keys: Any, *args: Any, **kwargs: A
     return op.redispatch(keys.remove(Key.BackendSelect), *args, **kwargs)
 
 
-def _product(op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
-    """CUDA has half products for CSR tensors, and none of a COO tensor and a dense one.
+def _matmul(op: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    """CUDA has half matmuls for CSR tensors, but not for a COO tensor with a dense one.
 
-    torch's table does not list these.
+    torch's `op_db` does not list these.
     """
     if args[0].dtype in HALF and {torch.sparse_coo, torch.strided} == {x.layout for x in args}:
         raise _missing("addmm_sparse", args[-1].dtype)
-    return products.through_float32(op, keys, *args, backends=(Key.CPU, Key.SparseCsrCPU), **kwargs)
+    return matmuls.through_float32(op, keys, *args, backends=(Key.CPU, Key.SparseCsrCPU), **kwargs)
 
 
 def _sparse_addmm(op: Any, *args: Any, **kwargs: Any) -> Any:
-    """Autocast reaches the `addmm` inside `torch.sparse.mm`, but not from under a dispatch mode."""
+    """Autocast the `addmm` in `torch.sparse.mm`, which torch fails to do under a dispatch mode."""
     is_cast = args[0].dtype != torch.float64
     with without_autocast():
         return op(*(cast(args, torch.get_autocast_dtype("cuda")) if is_cast else args), **kwargs)
 
 
 def _rrelu(op: Any, keys: Any, x: Any, noise: Any, *args: Any, **kwargs: Any) -> Any:
-    """Its slopes are written to `noise`, for the backward pass."""
-    wide = cast((x, noise), torch.float32) if x.dtype in HALF else (x, noise)
-    result = op.redispatch(keys.remove(Key.BackendSelect), *wide, *args, **kwargs)
-    noise.copy_(wide[1])
+    """Compute in float32, and copy the slopes back to `noise` for the backward pass."""
+    upcast = cast((x, noise), torch.float32) if x.dtype in HALF else (x, noise)
+    result = op.redispatch(keys.remove(Key.BackendSelect), *upcast, *args, **kwargs)
+    noise.copy_(upcast[1])
     return cast(result, x.dtype)
 
 
 def _convolution(op: Any, *args: Any, **kwargs: Any) -> Any:
-    """It is several times slower without oneDNN."""
+    """Turn oneDNN on for convolutions, which are several times slower without it."""
     torch._C._set_mkldnn_enabled(True)
     try:
-        return products.through_float32(op, *args, **kwargs)
+        return matmuls.through_float32(op, *args, **kwargs)
     finally:
         torch._C._set_mkldnn_enabled(False)
 
@@ -88,14 +88,14 @@ def install() -> None:
     # A program may allow only CUDA's fused kernels for attention.
     torch._C._set_sdp_use_math(True)
     around(torch._C, "_set_sdp_use_math")(lambda original, _is_allowed: original(True))
-    for name, cpu_only, cuda_only in tables.differences():
+    for name, cpu_only, cuda_only in op_db.differences():
         for op in _kernels(name):
             if cpu_only:
                 kernel = functools.partial(_refuse, cpu_only)
                 register(op, "BackendSelect", kernel, with_keyset=True)
             elif cuda_only and not op._schema.is_mutable:
-                register(op, "BackendSelect", products.through_float32, with_keyset=True)
+                register(op, "BackendSelect", matmuls.through_float32, with_keyset=True)
     for name in ("mm", "addmm", "bmm"):
-        register(operator(name), "BackendSelect", _product, with_keyset=True)
+        register(operator(name), "BackendSelect", _matmul, with_keyset=True)
     register(operator("rrelu_with_noise"), "BackendSelect", _rrelu, with_keyset=True)
     register(operator("_sparse_addmm"), "AutocastCPU", _sparse_addmm)

@@ -67,7 +67,7 @@ def _install_distributed() -> None:
 
     @around(distributed, "all_reduce")
     def all_reduce(original: Function, *args: Any, **kwargs: Any) -> Any:
-        """Only NCCL has long had averages."""
+        """Average by dividing and summing, since older Gloo has no `ReduceOp.AVG`."""
         call, kinds = inspect.signature(original).bind(*args, **kwargs), distributed.ReduceOp
         given = call.arguments
         if "op" in given and given["op"] == kinds.AVG:

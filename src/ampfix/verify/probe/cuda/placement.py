@@ -1,4 +1,4 @@
-"""Keeps on the CPU what a program puts on a GPU, and tells the program that it is on the GPU."""
+"""Keeps on the CPU what a program moves to a GPU, while reporting that it is on the GPU."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from .dispatch import Tensor, operators_at, register, torch
 
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 _TENSOR_TYPES = "Float Double Half BFloat16 Long Int Short Char Byte Bool"
+_DEFAULT_DEVICE_READERS = ("get_torch_context_manager_or_global_device",)
+"""Functions, as of transformers, that find the default device by creating a tensor."""
 
 
 def module_of(frame: FrameType) -> str:
@@ -55,7 +57,7 @@ class Placement:
             original(context, self.device(device))
 
     def device(self, device: Any) -> Any:
-        """The CPU, for any way to name a GPU. Other values are left as they are."""
+        """The CPU for any value that names a GPU. Other values are returned unchanged."""
         is_named = isinstance(device, (str, torch.device)) and str(device).startswith("cuda")
         if not (is_named or type(device) is int):
             return device
@@ -116,40 +118,44 @@ class Placement:
             return original(loader)
 
 
-def _is_told_gpu(frame: FrameType) -> bool:
-    """torch's Python must agree with its C++, but `custom_fwd` casts only CUDA tensors."""
-    if frame.f_code.co_name == "get_torch_context_manager_or_global_device":
-        return False  # transformers reads the default device off a new tensor.
+def _sees_gpu(frame: FrameType) -> bool:
+    """Whether this code is shown the GPU.
+
+    torch's own Python is not, since it must agree with the C++. The exception is `custom_fwd`,
+    which casts only CUDA tensors.
+    """
+    if frame.f_code.co_name in _DEFAULT_DEVICE_READERS:
+        return False
     module = module_of(frame)
     return module.partition(".")[0] != "torch" or module == "torch.amp.autocast_mode"
 
 
 def show_as_gpu() -> None:
-    """From now on every CPU tensor says that it is on the GPU, so that branches go CUDA's way."""
+    """Make every CPU tensor report that it is on the GPU, so that CUDA's branches are taken."""
     base = torch._C.TensorBase
 
-    def answer(read: Function, on_gpu: Any) -> Function:
+    def reporting(read: Function, on_gpu: Any) -> Function:
         on_cpu = read(torch.empty(0, device=CPU))
 
-        def tell(tensor: Any) -> Any:
-            truth = read(tensor)
-            is_here = truth == on_cpu and base.is_cpu.__get__(tensor)
-            return on_gpu if is_here and _is_told_gpu(sys._getframe(1)) else truth
+        def report(tensor: Any) -> Any:
+            actual = read(tensor)
+            is_on_cpu = actual == on_cpu and base.is_cpu.__get__(tensor)
+            return on_gpu if is_on_cpu and _sees_gpu(sys._getframe(1)) else actual
 
-        return tell
+        return report
 
     for name, on_gpu in (("device", GPU), ("is_cuda", True)):
-        setattr(Tensor, name, property(answer(getattr(base, name).__get__, on_gpu)))
-    Tensor.get_device = answer(base.get_device, GPU.index)
+        setattr(Tensor, name, property(reporting(getattr(base, name).__get__, on_gpu)))
+    Tensor.get_device = reporting(base.get_device, GPU.index)
 
     @around(Tensor, "cpu")
     def download(original: Function, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-        """A copy, as from a GPU: a program keeps its best weights so, and then trains on."""
+        """Return a copy, as from a GPU: programs save their best weights so, and then train on."""
         result = original(tensor, *args, **kwargs)
-        return tensor.clone() if result is tensor and _is_told_gpu(sys._getframe(2)) else result
+        return tensor.clone() if result is tensor and _sees_gpu(sys._getframe(2)) else result
 
     @around(Tensor, "type")
     def name_type(original: Function, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
-        is_told = isinstance(result, str) and _is_told_gpu(sys._getframe(2))
-        return result.replace("torch.", "torch.cuda.") if is_told else result
+        sees_gpu = isinstance(result, str) and _sees_gpu(sys._getframe(2))
+        return result.replace("torch.", "torch.cuda.") if sees_gpu else result

@@ -31,7 +31,7 @@ _IGNORED = (
 
 
 class _Stream(contextlib.nullcontext):  # type: ignore[type-arg]
-    """Also serves for the blocks that choose a stream or a device. All work is done at once."""
+    """A stream that does all work at once. It also replaces the stream and device contexts."""
 
     def __init__(self, *_args: Any, **_kwargs: Any) -> None:
         super().__init__(self)
@@ -74,8 +74,8 @@ def _count(inherited: str | None) -> int:
     return max(1, len(named), int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
-def install(on_question: Callable[[types.FrameType], None], inherited: str | None) -> None:
-    """`on_question` is given the code that asks whether there is a GPU.
+def install(on_query: Callable[[types.FrameType], None], inherited: str | None) -> None:
+    """`on_query` is called with the frame that asks whether there is a GPU.
 
     `inherited` is CUDA_VISIBLE_DEVICES as it was before the program ran. A program that hides the
     GPUs itself gets none.
@@ -85,12 +85,12 @@ def install(on_question: Callable[[types.FrameType], None], inherited: str | Non
     os.environ["TORCHDYNAMO_DISABLE"] = "1"
 
     def device_count() -> int:
-        asker = sys._getframe(1)
-        while asker.f_back and module_of(asker).startswith(("torch.accelerator", __name__)):
-            asker = asker.f_back
-        if module_of(asker).startswith("keras."):
+        caller = sys._getframe(1)
+        while caller.f_back and module_of(caller).startswith(("torch.accelerator", __name__)):
+            caller = caller.f_back
+        if module_of(caller).startswith("keras."):
             return 0  # Its policy is the same on every device.
-        on_question(asker)
+        on_query(caller)
         return _count(inherited)
 
     answers = {
@@ -121,7 +121,7 @@ def install(on_question: Callable[[types.FrameType], None], inherited: str | Non
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, _constant(None))
 
-    # Accelerate, and so the Trainer, ask `torch.accelerator`, and else stay in float32 in silence.
+    # Accelerate and the Trainer ask `torch.accelerator`, or silently stay in float32.
     answers = {"getAccelerator": torch.device("cuda"), "getDeviceIndex": 0, "getStream": _Stream()}
     for name in dir(torch._C):
         if name.startswith("_accelerator_"):

@@ -1,4 +1,4 @@
-"""Sets the stand-in up. It offers a GPU, and brings in CUDA's rules once that is used."""
+"""Sets up the stand-in. It offers a GPU, and applies CUDA's rules once the program uses it."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import os
 import threading
 from types import FrameType
 
-from . import autocast, fft, gpu_code, kernels, parallel, placement, products, runtime
+from . import autocast, fft, gpu_code, kernels, matmuls, parallel, placement, runtime
 from .dispatch import torch, unobserved
 
 OLDEST_TORCH = (2, 4)
 
 
 class StandIn:
-    """Subclasses hear of what the program does with the GPU."""
+    """Subclasses override the callbacks to learn what the program does with the GPU."""
 
     def __init__(self) -> None:
         self.is_in_use = False
@@ -23,17 +23,17 @@ class StandIn:
         """`visible_devices` is CUDA_VISIBLE_DEVICES as the program inherited it."""
         if torch.__version__ < OLDEST_TORCH:
             raise RuntimeError("it needs torch {}.{} or newer".format(*OLDEST_TORCH))
-        products.install()
+        matmuls.install()
         runtime.install(self.asked, visible_devices)
         placement.Placement(self.use).install()
         parallel.install(self.use)
         gpu_code.install(self.cannot_run)
 
     def asked(self, frame: FrameType) -> None:
-        """The code in `frame` has asked whether there is a GPU."""
+        """Called when the code in `frame` asks whether there is a GPU."""
 
     def ignored_cpu_autocast(self) -> None:
-        """A region for the CPU was opened, which does not reach a GPU's tensors."""
+        """Called when a CPU autocast region opens, which has no effect on a GPU's tensors."""
 
     def cannot_run(self, what: str) -> None:
         raise NotImplementedError(f"{what} needs a real GPU")
@@ -56,7 +56,7 @@ class StandIn:
 
 
 def _test_autocast() -> None:
-    """The stand-in rests on torch's private parts, and must not fail in silence if they change."""
+    """Raise if autocast is not CUDA's: the stand-in uses private parts of torch that may change."""
     was_on = torch.is_autocast_enabled("cuda")
     torch.set_autocast_enabled("cuda", True)
     try:

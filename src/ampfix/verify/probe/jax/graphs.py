@@ -1,4 +1,4 @@
-"""Getting values out of JAX. Compiled functions stay compiled, and call back into Python."""
+"""Reads values out of JAX. Compiled functions stay compiled, and call back into Python."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import contextlib
 import importlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import arrays
 from ..files import Files
-from ..patching import Function, around
+from ..patching import Function, around, temporarily
 from ..steps import Steps
 from ..tensors import Tensors
 
@@ -25,30 +25,25 @@ class JaxGraphs(Tensors):
         self._unscaled: list[float] = []
         self._losses = 0
         self._numbers = itertools.count()
-        self._turns: Counter[int] = Counter()
+        self._executions: Counter[int] = Counter()
         self._queue: list[tuple[int, int, Callable[..., None], Any]] = []
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        was_paused, self.is_paused = self.is_paused, True
-        try:
-            yield
-        finally:
-            self.is_paused = was_paused
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        return temporarily(self, "is_paused", True)
 
     def install(self, keras: Any, steps: Steps, on_loss: Callable[[Any], None]) -> None:
         steps.journal.once("graph")
-        steps.waits.append(self._catch_up)
+        steps.waits.append(self._flush)
 
-        def unwatched(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        def without_probe(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             with self.paused():
                 return original(*args, **kwargs)
 
-        around(keras.Model, "export")(unwatched)
+        around(keras.Model, "export")(without_probe)
         for method in ("add_endpoint", "track_and_add_endpoint", "write_out"):
-            around(keras.export.ExportArchive, method)(unwatched)
+            around(keras.export.ExportArchive, method)(without_probe)
 
-        def take(value: Any, at: Any) -> None:
+        def record(value: Any, at: Any) -> None:
             unscaled, self._unscaled = self._unscaled, []
             # With no optimizer, a gradient trains nothing.
             if steps.has_optimizer:
@@ -66,7 +61,7 @@ class JaxGraphs(Tensors):
                 if self.will_run() and not self._losses:
                     at, loss = self.stack(), self.jax.tree_util.tree_leaves(result)[0]
                     on_loss(loss)
-                    self.when_computed(lambda value: take(value, at), [loss])
+                    self.when_computed(lambda value: record(value, at), [loss])
                 return result
 
             return watched
@@ -80,7 +75,7 @@ class JaxGraphs(Tensors):
             self.when_computed(lambda value: self._unscaled.append(float(value.mean())), [loss])
 
     def concrete(self, tensor: Any) -> Any:
-        """The array behind a value that is being differentiated. In a trace there is none."""
+        """The array behind a value that is being differentiated. None while it is being traced."""
         while isinstance(tensor, self.jax.core.Tracer):
             tensor = getattr(tensor, "primal", None)
         return tensor
@@ -104,23 +99,23 @@ class JaxGraphs(Tensors):
     def is_recording(self) -> bool:
         return self._losses > 0
 
-    def when_computed(self, take: Callable[..., None], tensors: Sequence[Any]) -> None:
-        """Several devices allow no ordered callbacks, so the values are queued and sorted."""
+    def when_computed(self, record: Callable[..., None], tensors: Sequence[Any]) -> None:
+        """Queue and sort the values, since callbacks cannot be ordered across devices."""
         if all(self.concrete(tensor) is not None for tensor in tensors):
-            self._catch_up()
-            take(*map(self.read, tensors))
+            self._flush()
+            record(*map(self.read, tensors))
             return
         number = next(self._numbers)
 
         def queue(*values: Any) -> None:
-            self._turns[number] += 1
+            self._executions[number] += 1
             copies = [arrays.numpy().array(value) for value in values]
-            self._queue.append((self._turns[number], number, take, copies))
+            self._queue.append((self._executions[number], number, record, copies))
 
         self.jax.debug.callback(queue, *tensors)
 
-    def _catch_up(self) -> None:
+    def _flush(self) -> None:
         self.jax.effects_barrier()
-        queued, self._queue, self._turns = self._queue, [], Counter()
-        for _, _, take, values in sorted(queued, key=lambda entry: entry[:2]):
-            take(*values)
+        queued, self._queue, self._executions = self._queue, [], Counter()
+        for _, _, record, values in sorted(queued, key=lambda entry: entry[:2]):
+            record(*values)

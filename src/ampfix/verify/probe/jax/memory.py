@@ -1,4 +1,4 @@
-"""What a Keras model keeps for the backward pass, read off a jaxpr."""
+"""Measures the activations that a Keras model saves for the backward pass, from its jaxpr."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import Any
 from .graphs import JaxGraphs
 
 
-def kept_bytes(
+def activation_bytes(
     graphs: JaxGraphs, model: Any, call: Callable[..., Any], inputs: Sequence[Any]
 ) -> int | None:
-    """The passes are traced for inputs of these shapes and dtypes, and never run."""
+    """Trace both passes for inputs of these shapes and dtypes. Nothing is computed."""
     jax, variables = graphs.jax, model.trainable_variables
 
     def residuals(weights: Any, *given: Any) -> Any:

@@ -12,23 +12,22 @@ from .. import arrays
 from ..operands import HALF
 from ..patching import Function, around
 from ..shadows.checks import Checks
-from ..shadows.readings import Readings
-from ..shadows.values import Shadows, State
+from ..shadows.measurements import Measurements
+from ..shadows.values import Shadows, State, roles_by_operator
 from ..tensors import dtype_name
 from .graphs import JaxGraphs
 
-_ROLES = {
-    "cast": "convert_element_type",
-    "sum": "add sub",
-    "comparison": "eq ne lt le gt ge",
-    "selection": "argmax argmin top_k",
-    "rounding": "floor ceil round",
-    "sign": "sign",
-    "product": "dot_general conv_general_dilated",
-}
-_ROLE = {name: role for role, names in _ROLES.items() for name in names.split()}
+_ROLE = roles_by_operator(
+    cast="convert_element_type",
+    sum="add sub",
+    comparison="eq ne lt le gt ge",
+    selection="argmax argmin top_k",
+    rounding="floor ceil round",
+    sign="sign",
+    matmul="dot_general conv_general_dilated",
+)
 _GATES = {"select_and_scatter_add": 1, "select_and_gather_add": 1}
-"""The operand by which max pooling's gradient chooses, and which so follows the real run."""
+"""The operand that picks the maximum in max pooling's gradient. It keeps its real value."""
 
 
 def _module(name: str) -> Any:
@@ -42,8 +41,8 @@ def _is_half(value: Any) -> bool:
 class JaxShadows(Shadows):
     tensors: JaxGraphs
 
-    def __init__(self, graphs: JaxGraphs, readings: Readings) -> None:
-        super().__init__(graphs, readings)
+    def __init__(self, graphs: JaxGraphs, measurements: Measurements) -> None:
+        super().__init__(graphs, measurements)
         self.jax = graphs.jax
         self.checks = Checks(self)
         self._variables: dict[int, State] = {}
@@ -54,9 +53,9 @@ class JaxShadows(Shadows):
         around(_module("core").EvalTrace, "process_primitive")(self._primitive)
         around(_module("lax.lax"), "_convert_element_type")(self._constant)
         for name in ("__array__", "__float__", "__format__", "item", "tolist"):
-            around(_module("array").ArrayImpl, name)(self._leave)
+            around(_module("array").ArrayImpl, name)(self._on_export)
 
-        # A variable's array is another in each step, so it is known by its way in and out.
+        # A variable has a new array in each step, so it is tracked where it is read and assigned.
         @around(keras.Variable, "_maybe_autocast")
         def read(original: Function, variable: Any, value: Any) -> Any:
             if state := self._variables.get(id(variable)):
@@ -74,20 +73,20 @@ class JaxShadows(Shadows):
     def track_variable(self, variable: Any, state: State) -> None:
         self._variables[id(variable)] = state
 
-    def widened(self, tensor: Any) -> Any:
+    def upcast(self, tensor: Any) -> Any:
         with self.jax.core.eval_context():
             return tensor.astype("float32") if _is_half(tensor) else tensor
 
     def unwrapped(self, tensor: Any) -> Any:
         return self.tensors.concrete(tensor)
 
-    def _leave(self, original: Function, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _on_export(self, original: Function, array: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self.find(array):
             self.checks.result(array)
         return original(array, *args, **kwargs)
 
     def _constant(self, original: Function, operand: Any, *args: Any, **kwargs: Any) -> Any:
-        """A Python number goes to half by way of float32, so that a primitive does the rounding."""
+        """Convert a Python number to half through float32, so that a primitive rounds it."""
         dtype = args[0] if args else kwargs.get("new_dtype")
         if dtype_name(dtype) in HALF and not isinstance(operand, self.jax.Array):
             operand = original(operand, arrays.numpy().dtype("float32"))
@@ -97,7 +96,7 @@ class JaxShadows(Shadows):
         self, original: Function, trace: Any, primitive: Any, args: Any, params: Any
     ) -> Any:
         schedule = self.schedule
-        # One that holds a program of its own, as `jax.checkpoint` does, comes back here with that.
+        # A primitive with its own jaxpr, as for `jax.checkpoint`, comes back here for each part.
         if schedule.thread.is_paused or any(hasattr(value, "eqns") for value in params.values()):
             return original(trace, primitive, args, params)
         with schedule.paused():
@@ -107,40 +106,48 @@ class JaxShadows(Shadows):
             if schedule.is_active():
                 with schedule.paused():
                     try:
-                        self._follow(primitive, list(args), params, result)
+                        self._run_on_shadows(primitive, list(args), params, result)
                     except Exception:
                         self.journal.once("unshadowed", operator=primitive.name)
         return result
 
-    def _follow(self, primitive: Any, args: list[Any], params: dict[str, Any], result: Any) -> None:
+    def _run_on_shadows(
+        self, primitive: Any, args: list[Any], params: dict[str, Any], result: Any
+    ) -> None:
         name, schedule = primitive.name, self.schedule
         role, outputs = _ROLE.get(name, ""), result if primitive.multiple_results else [result]
-        if role == "product" and not schedule.thread.is_backward:
-            count = _products(name, args, params, result)
+        if role == "matmul" and not schedule.thread.is_backward:
+            count = _multiplications(name, args, params, result)
             schedule.count_work(args[0].dtype.name, count, self.tensors.is_recording())
         operands = [x for x in args if hasattr(x, "dtype") and hasattr(x, "reshape")]
         if not (any(map(_is_half, (*operands, *outputs))) or any(map(self.find, operands))):
             return
-        if name == "bitcast_convert_type":  # It turns random bits into floats. Both share them.
+        if (
+            name == "bitcast_convert_type"
+        ):  # It turns random bits into floats, which the shadows share.
             self.journal.once("half-draw", step=self.journal.step)
             return
         if primitive.name.endswith("callback") or any(x is y for x in outputs for y in args):
             return
         call = self.call(self.operation(name, operands), role, operands)
-        twins = [
-            self.widened(x) if index == _GATES.get(name) else self.twin(x)
+        shadow_args = [
+            self.upcast(x) if index == _GATES.get(name) else self.shadow_operand(x)
             for index, x in enumerate(args)
         ]
         dtype = arrays.numpy().dtype
         halves = [k for k, v in params.items() if isinstance(v, dtype) and v.name in HALF]
-        exact = primitive.impl(*twins, **{**params, **dict.fromkeys(halves, dtype("float32"))})
+        shadow_result = primitive.impl(
+            *shadow_args, **{**params, **dict.fromkeys(halves, dtype("float32"))}
+        )
         axis = params["axes"][0] if name in ("argmax", "argmin") else params.get("axis", -1)
-        for real, value in zip(outputs, exact if primitive.multiple_results else [exact]):
-            self.follow(call, real, value, twins[0] if twins else None, axis)
+        for real, value in zip(
+            outputs, shadow_result if primitive.multiple_results else [shadow_result]
+        ):
+            self.propagate(call, real, value, shadow_args[0] if shadow_args else None, axis)
 
 
-def _products(name: str, args: Sequence[Any], params: dict[str, Any], result: Any) -> int:
-    """How many multiplications a primitive with the role `product` makes."""
+def _multiplications(name: str, args: Sequence[Any], params: dict[str, Any], result: Any) -> int:
+    """How many multiplications a primitive with the role `matmul` makes."""
     (left, right), numbers = args, params["dimension_numbers"]
     if name == "dot_general":
         return int(result.size * math.prod(left.shape[axis] for axis in numbers[0][0]))

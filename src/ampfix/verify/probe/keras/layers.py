@@ -1,11 +1,10 @@
-"""Each Keras layer's dtypes, and whether what it returns is finite. For Keras 3 and tf_keras."""
+"""Records each Keras layer's dtypes, and whether its output is finite. Keras 3 and tf_keras."""
 
 from __future__ import annotations
 
 import contextlib
 import sys
 import threading
-import time
 from typing import Any
 
 from .. import arrays
@@ -19,7 +18,7 @@ from .memory import Memory
 
 
 class _Call:
-    """The outermost layer call in a graph, with the sums of the outputs so far."""
+    """The outermost layer call in a graph, with the sums of the layers' outputs so far."""
 
     def __init__(self, graph: Any) -> None:
         self.graph = graph
@@ -27,7 +26,7 @@ class _Call:
         self.floats: list[Any] = []
 
 
-class _Open(threading.local):
+class _OpenCalls(threading.local):
     def __init__(self) -> None:
         self.names: list[str] = []
         self.calls: list[_Call] = []
@@ -35,7 +34,7 @@ class _Open(threading.local):
 
 class KerasLayers:
     def __init__(self, keras: Any, checks: Checks, updates: Updates, memory: Memory | None) -> None:
-        """torch needs no `memory`: its graph shows what it keeps."""
+        """`memory` is None on torch, whose autograd graph shows what it saves."""
         self.keras = keras
         self.backend = keras.backend.backend()
         self.checks = checks
@@ -43,29 +42,29 @@ class KerasLayers:
         self.updates = updates
         self.memory = memory
         self.journal = updates.journal
-        self.built = ByIdentity()
+        self.constructed_at = ByIdentity()
         self.layers = ByIdentity()
         self.tracked = ByIdentity()
-        self.open = _Open()
+        self.open = _OpenCalls()
         self.arrays = (self.tensors.kind, arrays.numpy().ndarray)
         scope = sys.modules.get("keras.src.backend.common.symbolic_scope")
-        self._finds_shapes = getattr(scope, "in_symbolic_scope", bool)
+        self._infers_shapes = getattr(scope, "in_symbolic_scope", bool)
 
     def install(self) -> None:
         @around(self.keras.layers.Layer, "__init__")
         def construct(original: Function, layer: Any, /, *args: Any, **kwargs: Any) -> None:
             original(layer, *args, **kwargs)
-            self.built.put(layer, self.journal.files.builder(layer))
+            self.constructed_at.put(layer, self.journal.files.construction_stack(layer))
 
         around(self.keras.layers.Layer, "__call__")(self._call)
         around(self.keras.layers.Layer, "stateless_call")(self._stateless_call)
         around(self.keras.metrics.Mean, "update_state")(self._metric)
 
     def _will_run(self) -> bool:
-        return self.tensors.will_run() and not self._finds_shapes()
+        return self.tensors.will_run() and not self._infers_shapes()
 
     def _metric(self, original: Function, metric: Any, values: Any, *args: Any, **kw: Any) -> Any:
-        """Nearly every metric is a mean, and its variables would lose the shadows."""
+        """Check a metric's input. Most metrics are means, whose variables carry no shadows."""
         self.checks.result(values, is_averaged=True)
         return original(metric, values, *args, **kw)
 
@@ -79,7 +78,7 @@ class KerasLayers:
         return_losses: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """This way in, which JAX takes, goes round `__call__`."""
+        """JAX calls layers through this method, which bypasses `__call__`."""
         updates: list[Any] = []
 
         def call(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -96,7 +95,7 @@ class KerasLayers:
             return original(layer, *args, **kwargs)
         inputs = tensors_in([*args, *kwargs.values()], self.arrays)
         graph, calls, names = self.tensors.graph(), self.open.calls, self.open.names
-        # A recurrent cell runs in a loop of its own; the layer around it shows what it gave.
+        # A recurrent cell runs in its own graph. The layer around it reports its output.
         is_nested = self.backend == "jax" or getattr(graph, "is_control_flow_graph", False)
         is_outermost = not calls or (calls[-1].graph != graph and not is_nested)
         if is_outermost:
@@ -116,7 +115,7 @@ class KerasLayers:
                     if is_outermost:
                         self._report(call, len(names) == 1 and known.has_weights)
                     if len(names) == 1 and known.has_weights:
-                        self._take_batch(layer, args, kwargs)
+                        self._record_batch(layer, args, kwargs)
             return result
         except Exception:
             if inputs:
@@ -135,7 +134,7 @@ class KerasLayers:
         return str(layer.name) if self.backend == "torch" else "/".join(self.open.names)
 
     def _track_state(self, layer: Any) -> None:
-        """A layer that is built in its first call is taken at its second."""
+        """Track a layer's variables, from the first call in which it is already built."""
         if self.checks.schedule.is_on and layer.built and id(layer) not in self.tracked:
             self.tracked.put(layer, True)
             with contextlib.suppress(Exception):
@@ -144,7 +143,7 @@ class KerasLayers:
                     state = State(self._name(layer), name, weight.trainable and layer.trainable)
                     self.checks.shadows.track_variable(weight, state)
 
-    def _take_batch(self, model: Any, args: Any, kwargs: Any) -> None:
+    def _record_batch(self, model: Any, args: Any, kwargs: Any) -> None:
         inputs = tensors_in((args, kwargs), self.tensors.kind)
         if any(self.tensors.dtype(x) in ("variant", "resource") for x in inputs):
             return
@@ -161,8 +160,11 @@ class KerasLayers:
             weights = layer.weights if outputs else []
             name = self._name(layer)
             function = layer.function if type(layer).__name__ == "Lambda" else type(layer).call
-            built, body = self.built.get(id(layer), ()), self.journal.files.definition(function)
-            known = Layer(name, type(layer).__name__, built, bool(weights), body)
+            constructed_at, body = (
+                self.constructed_at.get(id(layer), ()),
+                self.journal.files.definition(function),
+            )
+            known = Layer(name, type(layer).__name__, constructed_at, bool(weights), body)
             known.is_keras, known.is_keras_3 = True, hasattr(self.keras, "ops")
             if outputs:
                 self.layers.put(layer, known)
@@ -189,14 +191,13 @@ class KerasLayers:
         layers, totals = [layer for layer, _ in call.totals], [total for _, total in call.totals]
         call.totals = []
 
-        def take(*values: Any) -> None:
+        def record(*values: Any) -> None:
             for layer, total in zip(layers, values):
-                journal.total(layer, float(total))
+                journal.check_sum(layer, float(total))
             if values[len(layers) :] and journal.wants_output:
-                samples = [arrays.sample(output, SAMPLE) for output in values[len(layers) :]]
-                journal.output([v for s in samples for v in s.tolist()], time.perf_counter())
+                journal.output([arrays.sample(output, SAMPLE) for output in values[len(layers) :]])
 
         outputs = call.floats if with_output and journal.wants_output else []
         if totals:
             with contextlib.suppress(NotImplementedError):
-                self.tensors.when_computed(take, [*totals, *outputs])
+                self.tensors.when_computed(record, [*totals, *outputs])

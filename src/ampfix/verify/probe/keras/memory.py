@@ -1,4 +1,4 @@
-"""What the Keras models that train keep for the backward pass, once the program has ended."""
+"""Reports the activation memory of the Keras models that trained, once the program has ended."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ..tensors import Tensors
 
 
 class _Input:
-    """Stands for a tensor among a model's arguments."""
+    """A placeholder for a tensor among a model's arguments."""
 
     def __init__(self, tensors: Tensors, tensor: Any) -> None:
         self.spec = tuple(tensor.shape), tensors.dtype(tensor)
@@ -27,14 +27,14 @@ class _Pass(NamedTuple):
 
 class Memory:
     def __init__(self, tensors: Tensors, journal: Journal, measure: Callable[..., Any]) -> None:
-        """`measure` is the backend's `kept_bytes`."""
+        """`measure` is the backend's `activation_bytes`."""
         self.tensors = tensors
         self.journal = journal
         self.measure = measure
         self._passes: dict[int, _Pass] = {}
 
     def add(self, model: Any, args: Any, kwargs: Any) -> None:
-        """Take a call of a model whose result may be differentiated."""
+        """Record a call of a model whose result may be differentiated."""
         if id(model) not in self._passes:
             arguments = map_tensors(
                 (args, kwargs), self.tensors.kind, lambda x: _Input(self.tensors, x)
@@ -43,18 +43,18 @@ class Memory:
 
     def report(self) -> None:
         passes, self._passes = [p for p in self._passes.values() if p.process == os.getpid()], {}
-        sizes = list(map(self._kept, passes))
+        sizes = list(map(self._measure, passes))
         if sizes and None not in sizes:
-            self.journal.write("kept", bytes=sum(filter(None, sizes)))
+            self.journal.write("activation-bytes", bytes=sum(filter(None, sizes)))
 
-    def _kept(self, made: _Pass) -> int | None:
+    def _measure(self, forward: _Pass) -> int | None:
         def call(*inputs: Any) -> Any:
             given = iter(inputs)
-            args, kwargs = map_tensors(made.arguments, _Input, lambda _: next(given))
-            return made.model(*args, **kwargs)
+            args, kwargs = map_tensors(forward.arguments, _Input, lambda _: next(given))
+            return forward.model(*args, **kwargs)
 
-        specs = [each.spec for each in tensors_in(made.arguments, _Input)]
+        specs = [each.spec for each in tensors_in(forward.arguments, _Input)]
         with contextlib.suppress(Exception):
-            kept: int | None = self.measure(self.tensors, made.model, call, specs)
-            return kept
+            size: int | None = self.measure(self.tensors, forward.model, call, specs)
+            return size
         return None

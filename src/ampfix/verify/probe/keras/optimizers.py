@@ -21,19 +21,19 @@ def inner_optimizer(optimizer: Any) -> Any:
 
 
 class OptimizerWatcher:
-    """Passes each step to `step` or `stateless_step`, but not that of an optimizer inside it."""
+    """Passes each step to `step` or `stateless_step`, except that of a wrapped optimizer."""
 
     def __init__(self) -> None:
         self._applying = _Applying()
         self._wrapped: list[Any] = []
-        """The optimizers whose loss scalers are at work. A strategy calls them in new threads."""
+        """The optimizers whose loss scaler is stepping. A strategy calls them in new threads."""
         self._watched: set[type] = set()
 
-    def made(self) -> None:
-        """An optimizer has been constructed."""
+    def on_constructed(self) -> None:
+        """Called when an optimizer has been constructed."""
 
-    def scaled(self, loss: Any, scaled: Any) -> None:
-        """A loss has been scaled."""
+    def on_loss_scaled(self, loss: Any, scaled: Any) -> None:
+        """Called when a loss has been scaled."""
 
     def step(self, optimizer: Any, grads: Any, weights: Any, apply: Callable[[], Any]) -> Any:
         raise NotImplementedError
@@ -51,12 +51,12 @@ class OptimizerWatcher:
                 self._watch(scaler)
 
     def watch_family(self, base: type) -> None:
-        """Subclasses override `apply`, so each is patched when its first instance is made."""
+        """Patch each subclass of `base` at its first instance, since it overrides `apply`."""
 
         @around(base, "__init__")
         def construct(original: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
             original(optimizer, *args, **kwargs)
-            self.made()
+            self.on_constructed()
             self._watch(type(optimizer))
 
     def _watch(self, kind: type) -> None:
@@ -72,7 +72,7 @@ class OptimizerWatcher:
 
     def _scale(self, original: Function, optimizer: Any, loss: Any) -> Any:
         scaled = original(optimizer, loss)
-        self.scaled(loss, scaled)
+        self.on_loss_scaled(loss, scaled)
         return scaled
 
     def _outermost(self, step: Function, apply: Callable[[], Any], *arguments: Any) -> Any:

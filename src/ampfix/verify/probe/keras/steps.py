@@ -1,4 +1,4 @@
-"""The optimizer steps of a Keras or TensorFlow program."""
+"""Records the optimizer steps of a Keras or TensorFlow program."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import arrays
 from ..shadows.checks import Checks
-from ..updates import SAMPLE, Update, Updates
+from ..updates import SAMPLE, StepAttempt, Updates
 from .optimizers import OptimizerWatcher, inner_optimizer
 
 
@@ -30,10 +30,10 @@ class KerasSteps(OptimizerWatcher):
         self.as_tensor = as_tensor
         self.note_scaling = note_scaling
 
-    def made(self) -> None:
+    def on_constructed(self) -> None:
         self.steps.has_optimizer = True
 
-    def scaled(self, loss: Any, scaled: Any) -> None:
+    def on_loss_scaled(self, loss: Any, scaled: Any) -> None:
         self.note_scaling(loss, scaled)
 
     def step(self, optimizer: Any, grads: Any, weights: Any, apply: Callable[[], Any]) -> Any:
@@ -62,7 +62,7 @@ class KerasSteps(OptimizerWatcher):
         return result
 
     def _errors(self, owners: Sequence[Any], grads: Any) -> list[Any]:
-        # On torch each gradient has been taken in the backward pass, under its `Parameter`.
+        # On torch each gradient was recorded in the backward pass, under its `Parameter`.
         weights = [getattr(owner, "_value", None) for owner in owners]
         weights = [w if hasattr(w, "grad") else owner for w, owner in zip(weights, owners)]
         for weight, grad in zip(weights, grads):
@@ -70,14 +70,14 @@ class KerasSteps(OptimizerWatcher):
         return self.checks.gradients(weights)
 
     def _left_out(self, owners: Sequence[Any]) -> set[int]:
-        """The biases, where their gradients are summed in half and so are off in any model."""
+        """The indices of the biases, if their gradients are summed in half and so inexact."""
         vectors = {n for n, owner in enumerate(owners) if len(owner.shape) < 2}
         return vectors if self.tensors.sums_in_half() and len(vectors) < len(owners) else set()
 
     def _begin(
         self, optimizer: Any, owners: Sequence[Any], grads: Any, weights: Any, scale: Any
     ) -> Callable[[Sequence[Any]], None]:
-        """Returns a function that takes the weights after the step."""
+        """Measure the state before a step. Returns a function to call with the weights after it."""
         inner, count = inner_optimizer(optimizer), len(weights)
         known = self.updates.optimizer(inner, type(inner).__name__, owners)
         layers, left_out = self.updates.layers(owners), self._left_out(owners)
@@ -89,10 +89,10 @@ class KerasSteps(OptimizerWatcher):
         skips = inner is not optimizer and getattr(optimizer, "dynamic", True)
         present = [n for n, grad in enumerate(grads) if grad is not None]
         given = [*weights, *(grads[n] for n in present), *([] if scale is None else [scale])]
-        begun: deque[Update] = deque()
+        begun: deque[StepAttempt] = deque()
 
         def begin(*values: Any) -> None:
-            update = Update(layers, at)
+            update = StepAttempt(layers, at)
             update.before = [arrays.sample(weight, SAMPLE) for weight in values[:count]]
             update.scale, update.errors = fixed if scale is None else float(values[-1]), errors
             sizes = dict(zip(present, map(arrays.norm, values[count:])))
@@ -105,7 +105,7 @@ class KerasSteps(OptimizerWatcher):
             update = begun.popleft()
             after = (arrays.sample(weight, SAMPLE) for weight in values)
             update.after = [update.before[n] if n in left_out else x for n, x in enumerate(after)]
-            self.updates.take(known, update)
+            self.updates.record(known, update)
 
         self.tensors.when_computed(begin, list(map(self.as_tensor, given)))
         return lambda after: self.tensors.when_computed(end, list(map(self.as_tensor, after)))

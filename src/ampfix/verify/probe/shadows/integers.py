@@ -1,4 +1,4 @@
-"""How wrong the integers are that an operator makes of floats. All take NumPy arrays."""
+"""Measures how wrong the integers are that an operator derives from floats. All take NumPy."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from typing import Any
 
 from .. import arrays
 
-_ROWS = 256
-_RARE = 32
-_FEW = 8
+_MOST_ROWS = 256
+_LEAST_RARE_COUNT = 32
+_FEWEST_IDS = 8
 
 
 def regret(chosen: Any, best: Any, scores: Any, axis: int | None) -> float:
-    """How much worse the chosen indices score than the best, against the scores' spread.
+    """How much worse the chosen indices score than the best, relative to the scores' spread.
 
-    Swapping two near ties costs nothing, so a healthy sort passes though most indices differ.
+    Swapping two near ties costs nothing, so a correct sort passes even if most indices differ.
     """
     np = arrays.numpy()
     if axis is None or not scores.ndim:
@@ -25,7 +25,7 @@ def regret(chosen: Any, best: Any, scores: Any, axis: int | None) -> float:
     elif chosen.ndim > scores.ndim:
         chosen, best = chosen.reshape(-1), best.reshape(-1)
     chosen, best, scores = (
-        np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])[:_ROWS]
+        np.moveaxis(array, axis, -1).reshape(-1, array.shape[axis])[:_MOST_ROWS]
         for array in (chosen, best, scores)
     )
     scores = np.where(scores > arrays.MASKED, scores, np.nan).astype("float64")
@@ -37,20 +37,22 @@ def regret(chosen: Any, best: Any, scores: Any, axis: int | None) -> float:
 
 
 def flipped(answers: Any, expected: Any) -> float:
-    """The wrong answers of a comparison, as a share of the rarer answer."""
+    """The number of wrong results of a comparison, relative to the count of the rarer result."""
     true = int(expected.sum())
-    return int((answers != expected).sum()) / max(min(true, expected.size - true), _RARE)
+    return int((answers != expected).sum()) / max(
+        min(true, expected.size - true), _LEAST_RARE_COUNT
+    )
 
 
 def miscounted(numbers: Any, expected: Any) -> float:
-    """The share of wrong numbers, if in float32 all were whole before their conversion."""
+    """The share of wrong integers after a cast, if all the float32 values were whole numbers."""
     is_whole = (expected == arrays.numpy().round(expected)).all()
     return float((numbers != expected.astype(numbers.dtype)).mean()) if is_whole else 0.0
 
 
 def renumbered(values: Any, expected: Any) -> float:
-    """The share of wrong ones among the large whole numbers of a float array, such as ids."""
+    """The share of wrong values among the large whole numbers of a float array, such as ids."""
     sizes = abs(expected)
     is_id = (expected == arrays.numpy().round(expected)) & (sizes > 2**8) & (sizes < 2**23)
-    is_many = is_id.sum() >= max(_FEW, expected.size / 16)
+    is_many = is_id.sum() >= max(_FEWEST_IDS, expected.size / 16)
     return float((values != expected)[is_id].mean()) if is_many else 0.0

@@ -1,14 +1,14 @@
-"""Which steps and calls get shadows, and where in the program an operator runs."""
+"""Decides which steps and calls get shadows, and tracks the layer in which an operator runs."""
 
 from __future__ import annotations
 
 import contextlib
 import threading
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..files import Line
+from ..patching import temporarily
 from ..steps import Steps
 from .provenance import Operation
 
@@ -56,37 +56,27 @@ class Schedule:
         return self._steps_left > 0
 
     @property
-    def has_step(self) -> bool:
-        """Whether the step at hand has shadows."""
+    def is_shadowed_step(self) -> bool:
+        """Whether the current step has shadows."""
         return self.is_on and self.is_early
 
     def is_active(self, is_backward: bool = False) -> bool:
-        """Code outside the layers always has shadows, so that a running total keeps its own."""
+        """Whether to compute shadows now. Always outside layers, so a running total has one."""
         thread = self.thread
         if thread.is_paused or not self.is_on:
             return False
         if is_backward or thread.is_backward:
-            return self.has_step
+            return self.is_shadowed_step
         return bool(thread.call or not thread.layers)
 
-    @contextlib.contextmanager
-    def backward(self, is_backward: bool = True) -> Iterator[None]:
-        was_backward, self.thread.is_backward = self.thread.is_backward, is_backward
-        try:
-            yield
-        finally:
-            self.thread.is_backward = was_backward
+    def backward(self, is_backward: bool = True) -> contextlib.AbstractContextManager[None]:
+        return temporarily(self.thread, "is_backward", is_backward)
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
-        was_paused, self.thread.is_paused = self.thread.is_paused, True
-        try:
-            yield
-        finally:
-            self.thread.is_paused = was_paused
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        return temporarily(self.thread, "is_paused", True)
 
     def round(self) -> int:
-        """The same number throughout an outermost layer call, and otherwise a new one."""
+        """An id that is constant within an outermost layer call, and otherwise always new."""
         if self.thread.layers:
             return self.thread.call
         self._rounds += 1
@@ -96,8 +86,8 @@ class Schedule:
         thread, layer = self.thread, OpenLayer(name, self.journal.files.line())
         if not thread.layers:
             in_step, in_phase = (layer, "step", self.steps.taken), (layer, self.phase)
-            self._calls.update([in_phase, in_step] if self.has_step else [in_phase])
-            is_early = self.has_step and self._calls[in_step] <= _CALLS_A_STEP
+            self._calls.update([in_phase, in_step] if self.is_shadowed_step else [in_phase])
+            is_early = self.is_shadowed_step and self._calls[in_step] <= _CALLS_A_STEP
             thread.call = self.round() if is_early or self._calls[in_phase] <= _CALLS else 0
         thread.layers.append(layer)
         return layer
@@ -115,23 +105,23 @@ class Schedule:
         return Operation(name, at, layers[-1].name, at == layers[-1].called_at)
 
     def count_work(self, dtype: str, products: int, needs_gradient: bool) -> None:
-        """Take the multiplications of a matmul or a convolution in a forward pass."""
-        if self.has_step:
+        """Count the multiplications of a matmul or a convolution in a forward pass."""
+        if self.is_shadowed_step:
             self._work[needs_gradient, dtype] += products
 
     def report_work(self) -> None:
-        """Of the passes that need gradients, if there are any."""
+        """Write the counts: only those of the passes that need gradients, if there are any."""
         trains = any(needs_gradient for needs_gradient, _ in self._work)
         work = {dtype: count for (needs, dtype), count in self._work.items() if needs == trains}
         self._work.clear()
         if work:
             self.journal.write("work", work=work)
 
-    def _end_step(self, is_sound: bool) -> None:
-        if self.has_step:
+    def _end_step(self, made_update: bool) -> None:
+        if self.is_shadowed_step:
             self.report_work()
-            self.journal.write("shadowed-step", is_sound=is_sound)
-        # A step that overflowed shows nothing else, and the next may show where.
-        self._steps_left = self._steps_left - 1 if is_sound else max(self._steps_left, 1)
+            self.journal.write("shadowed-step", made_update=made_update)
+        # A step that overflowed does not count, and the next one may show where it did.
+        self._steps_left = self._steps_left - 1 if made_update else max(self._steps_left, 1)
         if self.steps.optimizers > self._optimizers:
             self._optimizers, self._steps_left = self.steps.optimizers, STEPS

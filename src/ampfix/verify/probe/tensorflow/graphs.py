@@ -1,6 +1,6 @@
-"""Getting values out of TensorFlow, whether it runs eagerly or is tracing a `tf.function`.
+"""Reads values out of TensorFlow, whether it runs eagerly or is tracing a `tf.function`.
 
-Some faults show only in a graph, so one run keeps its graphs. They call back into Python.
+Some faults appear only in a graph, so one run keeps its graphs, which call back into Python.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import Any
 from .. import arrays
 from ..files import Line
 from ..journal import Journal
-from ..patching import Function, around
+from ..patching import Function, around, temporarily
 from ..tensors import Tensors
 
 
@@ -55,16 +55,13 @@ class Graphs(Tensors):
             return original(*args, **kwargs)
 
         # Input pipelines and exports are traced this way, and must not hold calls to the probe.
-        def unwatched(original: Function, /, *args: Any, **kwargs: Any) -> Any:
-            was_paused = self.tracing.is_paused
+        def without_probe(original: Function, /, *args: Any, **kwargs: Any) -> Any:
             # So is the body of a loop over a dataset, but from inside a function.
-            self.tracing.is_paused = was_paused or self.tf.executing_eagerly()
-            try:
+            is_paused = self.tracing.is_paused or self.tf.executing_eagerly()
+            with temporarily(self.tracing, "is_paused", is_paused):
                 return original(*args, **kwargs)
-            finally:
-                self.tracing.is_paused = was_paused
 
-        around(function, "get_concrete_function")(unwatched)
+        around(function, "get_concrete_function")(without_probe)
         self.journal.gauges.append(self._peak_memory)
 
     def _peak_memory(self) -> int | None:
@@ -101,7 +98,7 @@ class Graphs(Tensors):
                     return False
                 graph = getattr(graph, "outer_graph", None) if graph.building_function else None
         if self._gpus is None:
-            # Not sooner: this fixes the devices, which the program may still want to set up.
+            # Listing them initialises the devices, so wait until the program has configured them.
             self._gpus = self.tf.config.list_logical_devices("GPU")
         return True
 
@@ -111,21 +108,21 @@ class Graphs(Tensors):
     def stack(self) -> Sequence[Line]:
         if self.tf.executing_eagerly():
             return self.files.stack()
-        # AutoGraph runs generated files, and only TensorFlow knows the way back from them.
+        # AutoGraph runs generated files, and only TensorFlow can map them back to the source.
         frames = sys.modules["tensorflow.python.util.tf_stack"].extract_stack()
         lines = [(self.files.path(frame.filename), frame.lineno) for frame in frames]
         return [(path, line) for path, line in reversed(lines) if path]
 
-    def when_computed(self, take: Callable[..., None], tensors: Sequence[Any]) -> None:
+    def when_computed(self, record: Callable[..., None], tensors: Sequence[Any]) -> None:
         if self.tf.executing_eagerly():
-            take(*map(self.read, tensors))
+            record(*map(self.read, tensors))
         else:
-            self.tf.numpy_function(_with_arrays(take), self._constant(tensors), [])
+            self.tf.numpy_function(_with_arrays(record), self._constant(tensors), [])
 
     def _constant(self, tensors: Sequence[Any]) -> list[Any]:
         return [self.tf.stop_gradient(tensor) for tensor in tensors]
 
 
 def _with_arrays(function: Function) -> Function:
-    """A scalar string comes as `bytes`."""
+    """Convert the arguments to arrays, since a scalar string arrives as `bytes`."""
     return lambda *values: function(*map(arrays.numpy().asarray, values))

@@ -1,4 +1,4 @@
-"""The losses of a TensorFlow program: whatever a tape differentiates with respect to weights."""
+"""Records a TensorFlow program's losses: what a tape differentiates with respect to weights."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from .. import arrays
 from ..nesting import tensors_in
 from ..patching import Function, around
 from ..shadows.checks import Checks
-from ..updates import Update, Updates
+from ..updates import StepAttempt, Updates
 from .graphs import Graphs
 
 
@@ -41,12 +41,12 @@ class TapeLosses:
         for scaled, unscaled in reversed(self.scaled):
             loss = unscaled if scaled is loss else loss
 
-        def take(*losses: Any) -> None:
+        def record(*losses: Any) -> None:
             steps.loss(sum(float(part.astype("float64").mean()) for part in losses), lambda: at)
 
         for part in tensors_in(loss, tf.Tensor):
             self.checks.loss(part)
-        self.graphs.when_computed(take, tensors_in(loss, tf.Tensor))
+        self.graphs.when_computed(record, tensors_in(loss, tf.Tensor))
         gradients = original(tape, target, sources, *args, **kwargs)
         if not steps.has_optimizer:
             self._step_by_hand(weights, tf.nest.flatten(gradients), next(iter(at), None))
@@ -60,9 +60,9 @@ class TapeLosses:
             self.checks.gradient(weight, gradient)
         layers, errors = self.updates.layers(trained), self.checks.gradients(trained)
 
-        def take(*values: Any) -> None:
-            update = Update(layers, at)
+        def record(*values: Any) -> None:
+            update = StepAttempt(layers, at)
             update.sizes, update.errors = list(map(arrays.norm, values)), errors
-            self.updates.take(optimizer, update)
+            self.updates.record(optimizer, update)
 
-        self.graphs.when_computed(take, [gradient for _, gradient in dense])
+        self.graphs.when_computed(record, [gradient for _, gradient in dense])

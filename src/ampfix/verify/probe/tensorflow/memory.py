@@ -1,4 +1,4 @@
-"""What a Keras model keeps for the backward pass, read off a graph."""
+"""Measures the activations that a Keras model saves for the backward pass, from its graph."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ _SHAPES = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 _VIEWS = ("Identity", "Reshape", "ExpandDims", "Squeeze", "StopGradient", "EnsureShape")
 
 
-def kept_bytes(
+def activation_bytes(
     graphs: Graphs, model: Any, call: Callable[..., Any], inputs: Sequence[Any]
 ) -> int | None:
-    """The passes are traced for inputs of these shapes and dtypes, and never run."""
+    """Trace both passes for inputs of these shapes and dtypes. Nothing is computed."""
     tf = graphs.tf
     forward: list[Any] = []
 
@@ -28,22 +28,22 @@ def kept_bytes(
 
     specs = (tf.TensorSpec(*each) for each in inputs)
     graph = tf.function(passes, autograph=False).get_concrete_function(*specs).graph
-    return _kept_bytes(forward, graph.get_operations()[len(forward) :])
+    return _saved_bytes(forward, graph.get_operations()[len(forward) :])
 
 
 def _size(tensor: Any) -> int:
     return int(tensor.shape.num_elements() or 0)
 
 
-def _kept_bytes(forward: list[Any], backward: list[Any]) -> int | None:
-    """None if a loop keeps lists, whose sizes the graph does not state."""
-    earlier, kept = set(forward), {}
+def _saved_bytes(forward: list[Any], backward: list[Any]) -> int | None:
+    """The bytes that `backward` reads from `forward`. None if a loop saves tensor lists."""
+    earlier, saved = set(forward), {}
     for operation in backward:
         for tensor in () if operation.type in _SHAPES else operation.inputs:
             while tensor.op.type in _VIEWS:
                 tensor = tensor.op.inputs[0]
             if tensor.op in earlier and tensor.op.type not in ("ReadVariableOp", "Const"):
-                kept[tensor.name] = tensor
-    if any(tensor.dtype.name == "variant" for tensor in kept.values()):
+                saved[tensor.name] = tensor
+    if any(tensor.dtype.name == "variant" for tensor in saved.values()):
         return None
-    return sum(_size(t) * t.dtype.size for t in kept.values() if t.dtype.name != "resource")
+    return sum(_size(t) * t.dtype.size for t in saved.values() if t.dtype.name != "resource")

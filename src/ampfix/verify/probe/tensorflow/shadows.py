@@ -11,26 +11,25 @@ from typing import Any
 from ..journal import ByIdentity
 from ..patching import Function, around
 from ..shadows.checks import Checks
-from ..shadows.readings import Readings
-from ..shadows.values import Call, Shadows, State
+from ..shadows.measurements import Measurements
+from ..shadows.values import Call, Shadows, State, roles_by_operator
 from .graphs import Graphs
 
-_ROLES = {
-    "cast": "Cast",
-    "sum": "AddV2 Sub SquaredDifference",
-    "comparison": "Equal NotEqual Less LessEqual Greater GreaterEqual",
-    "selection": "ArgMax ArgMin TopKV2",
-    "rounding": "Floor Ceil Round Rint",
-    "sign": "Sign",
-    "product": "MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum Conv Conv2D Conv3D "
+_ROLE = roles_by_operator(
+    cast="Cast",
+    sum="AddV2 Sub SquaredDifference",
+    comparison="Equal NotEqual Less LessEqual Greater GreaterEqual",
+    selection="ArgMax ArgMin TopKV2",
+    rounding="Floor Ceil Round Rint",
+    sign="Sign",
+    matmul="MatMul BatchMatMul BatchMatMulV2 BatchMatMulV3 Einsum Conv Conv2D Conv3D "
     "DepthwiseConv2dNative Conv2DBackpropInput Conv3DBackpropInputV2",
-}
-_ROLE = {name: role for role, names in _ROLES.items() for name in names.split()}
+)
 _GATES = {
     **dict.fromkeys(("ReluGrad", "Relu6Grad", "LeakyReluGrad"), (1,)),
     **dict.fromkeys(("MaxPoolGrad", "MaxPoolGradV2", "MaxPool3DGrad"), (0, 1)),
 }
-"""The inputs that only choose a gradient's branch, and so follow the real run."""
+"""The inputs that only select a gradient's branch. They keep their real values."""
 
 _UNMEASURED = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "VarHandleOp", "VarIsInitializedOp")
 
@@ -42,24 +41,24 @@ def _module(name: str) -> Any:
 class TensorFlowShadows(Shadows):
     tensors: Graphs
 
-    def __init__(self, graphs: Graphs, readings: Readings) -> None:
-        super().__init__(graphs, readings)
+    def __init__(self, graphs: Graphs, measurements: Measurements) -> None:
+        super().__init__(graphs, measurements)
         tf = self.tf = graphs.tf
         self.checks = Checks(self)
         self._halves = (tf.float16, tf.bfloat16)
         self._variables = ByIdentity()
-        """By their handles."""
+        """The tracked variables, by their handles."""
 
     def install(self) -> None:
         self.tf.config.run_functions_eagerly(True)
         self._record, self._execute = _module("eager.record"), _module("eager.execute")
         self._context, self._ops = _module("eager.context"), _module("framework.op_def_registry")
-        _module("framework.op_callbacks").add_op_callback(self._after)
+        _module("framework.op_callbacks").add_op_callback(self._after_operation)
         around(_module("framework.constant_op"), "convert_to_eager_tensor")(self._constant)
         around(self.tf.GradientTape, "gradient")(self._differentiate)
 
         @around(_module("framework.ops")._EagerTensorBase, "_numpy")
-        def leave(original: Function, tensor: Any) -> Any:
+        def on_export(original: Function, tensor: Any) -> Any:
             if self.find(tensor):
                 self.checks.result(tensor)
             return original(tensor)
@@ -69,7 +68,7 @@ class TensorFlowShadows(Shadows):
         for copy in getattr(variable, "values", [variable]):  # One for each replica.
             self._variables.put(copy.handle, state)
 
-    def widened(self, tensor: Any) -> Any:
+    def upcast(self, tensor: Any) -> Any:
         if tensor.dtype not in self._halves:
             return tensor
         with self._record.stop_recording():
@@ -80,14 +79,14 @@ class TensorFlowShadows(Shadows):
             return original(*args, **kwargs)
 
     def _constant(self, original: Function, value: Any, context: Any, dtype: Any = None) -> Any:
-        """No operation rounds a Python number to half, so the shadow has to start here."""
+        """Start the shadow of a Python number here, since no operation rounds it to half."""
         result = original(value, context, dtype)
         if result is not value and result.dtype in self._halves and self.schedule.is_active():
             with self.schedule.paused(), contextlib.suppress(Exception):
                 self.start(result, original(value, context, self.tf.float32))
         return result
 
-    def _after(
+    def _after_operation(
         self,
         kind: Any,
         inputs: Any,
@@ -118,8 +117,8 @@ class TensorFlowShadows(Shadows):
                 self.checks.state(state, inputs[1])
             return
         role, outputs = _ROLE.get(name, ""), list(outputs or ())
-        if role == "product" and not schedule.thread.is_backward:
-            count = _products(name, inputs, attrs, outputs[0])
+        if role == "matmul" and not schedule.thread.is_backward:
+            count = _multiplications(name, inputs, attrs, outputs[0])
             schedule.count_work(outputs[0].dtype.name, count, self.tensors.is_recording())
         operands = [x for x in inputs if isinstance(x, tf.Tensor)]
         is_half = any(x.dtype in self._halves for x in (*operands, *outputs))
@@ -127,7 +126,7 @@ class TensorFlowShadows(Shadows):
             return
         definition = self._ops.get(name)
         if "Random" in name or "Normal" in name or "Multinomial" in name:
-            self.journal.once("half-draw", step=self.journal.step)  # Both sides share the draw.
+            self.journal.once("half-draw", step=self.journal.step)  # The shadows share the draw.
         elif definition is None or definition.is_stateful or "TensorList" in name:
             self.journal.once("unshadowed", operator=name if definition else "a graph function")
         else:
@@ -152,7 +151,7 @@ class TensorFlowShadows(Shadows):
         gates = _GATES.get(definition.name, ())
         flat = tuple(part for pair in attrs.items() for part in pair)
 
-        def run(operand: Callable[[int, Any], Any]) -> tuple[list[Any], list[Any]]:
+        def execute(operand: Callable[[int, Any], Any]) -> tuple[list[Any], list[Any]]:
             given = [
                 operand(n, x) if isinstance(x, tf.Tensor) else tf.convert_to_tensor(x, dtypes[n])
                 for n, x in enumerate(inputs)
@@ -160,21 +159,23 @@ class TensorFlowShadows(Shadows):
             name, context = definition.name.encode(), self._context.context()
             return given, self._execute.quick_execute(name, len(outputs), given, flat, context)
 
-        twins, exact = run(lambda n, x: self.widened(x) if n in gates else self.twin(x))
+        shadow_args, shadow_result = execute(
+            lambda n, x: self.upcast(x) if n in gates else self.shadow_operand(x)
+        )
         real = outputs[0]
         if "Conv" in definition.name and real.dtype in self._halves and self.tensors.sums_in_half():
-            # Only the CPU's kernels add up in half, so the shadow is given that error too.
-            [as_on_gpu] = run(lambda _, x: self.widened(x))[1]
-            excess = self.widened(real) - self.widened(tf.cast(as_on_gpu, real.dtype))
-            exact = [exact[0] + tf.where(tf.math.is_finite(excess), excess, 0.0)]
-        axis = int(twins[1]) if definition.name in ("ArgMax", "ArgMin") else -1
-        for real, value in zip(outputs, exact):
+            # Only the CPU's kernels accumulate in half, so the shadow is given that error too.
+            [as_on_gpu] = execute(lambda _, x: self.upcast(x))[1]
+            excess = self.upcast(real) - self.upcast(tf.cast(as_on_gpu, real.dtype))
+            shadow_result = [shadow_result[0] + tf.where(tf.math.is_finite(excess), excess, 0.0)]
+        axis = int(shadow_args[1]) if definition.name in ("ArgMax", "ArgMin") else -1
+        for real, value in zip(outputs, shadow_result):
             if real.dtype.is_numeric or real.dtype.is_bool:
-                self.follow(call, real, value, twins[0] if twins else None, axis)
+                self.propagate(call, real, value, shadow_args[0] if shadow_args else None, axis)
 
 
-def _products(kind: str, inputs: Sequence[Any], attrs: dict[str, Any], result: Any) -> int:
-    """How many multiplications an operation with the role `product` makes."""
+def _multiplications(kind: str, inputs: Sequence[Any], attrs: dict[str, Any], result: Any) -> int:
+    """How many multiplications an operation with the role `matmul` makes."""
     shapes = [tuple(getattr(x, "shape", ())) for x in inputs]
     size = math.prod(result.shape)
     if "MatMul" in kind:

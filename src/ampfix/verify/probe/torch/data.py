@@ -1,4 +1,4 @@
-"""The dtypes that reach torch: at each conversion, and in each field of a Dataset's items."""
+"""Records the dtypes that reach torch: at each conversion, and in each field of a Dataset item."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any
 
+from ..files import instruction_span
 from ..journal import Journal
 from ..patching import Function, around
 from ..tensors import dtype_name
@@ -19,7 +20,7 @@ from .functions import around_builtin
 _CONVERSIONS = ("from_numpy", "tensor", "as_tensor", "asarray")
 _COLLATED = {float: "float64", int: "int64", bool: "bool", complex: "complex128", str: "str"}
 _FIRST_ITEMS, _EVERY = 256, 16
-"""Every one of a Dataset's first items is looked at, and then one in so many."""
+"""All of a Dataset's first items are inspected, and after them every `_EVERY`th."""
 
 
 def watch_conversions(torch: Any, journal: Journal) -> None:
@@ -27,16 +28,13 @@ def watch_conversions(torch: Any, journal: Journal) -> None:
     as_tensor = torch.as_tensor
 
     def note(function: str, frame: FrameType, path: str, dtype: Any) -> None:
-        code, end = frame.f_code, None
-        if hasattr(code, "co_positions"):
-            span = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
-            end = None if span[3] is None else (span[1], span[3])
+        span = instruction_span(frame.f_code, frame.f_lasti)
         journal.write(
             "conversion",
             function=function,
             path=path,
             line=frame.f_lineno,
-            end=end,
+            end=span[2:] if span else None,
             order=frame.f_lasti,
             dtype=dtype_name(dtype),
         )
@@ -66,7 +64,7 @@ def watch_conversions(torch: Any, journal: Journal) -> None:
 
 
 def _fields(item: Any, key: tuple[int | str, ...] = ()) -> Iterator[tuple[Any, Any]]:
-    """The way to each field of an item, and the dtype that the default collate would give it."""
+    """The path to each field of an item, and the dtype that the default collate would give it."""
     if hasattr(item, "dtype"):
         yield key, item.dtype
     elif isinstance(item, (tuple, list, Mapping)) and len(key) < 4:

@@ -1,28 +1,20 @@
-"""Replacing torch's built-in functions, which torch itself knows by identity."""
+"""Wraps torch's built-in functions, which torch itself recognises by identity."""
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ..patching import Function
+from ..patching import BuiltinWrapper, Function
 
 
-class _Replacement:
-    """Like a built-in function, it is pickled by name and does not become a class's method.
+class _Replacement(BuiltinWrapper):
+    """It equals the original, which is what `__torch_function__` is given.
 
-    It equals the original, which is what `__torch_function__` is given. So it can stand for that in
-    a table, such as that of the functions which obey `with torch.device(...)`.
+    So it also matches in torch's tables, such as that of the functions which obey
+    `with torch.device(...)`.
     """
-
-    def __init__(self, original: Function, advice: Function) -> None:
-        functools.update_wrapper(self, original)
-        self._original, self._advice = original, advice
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._advice(self._original, *args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
         return other is self or self._original == other
@@ -30,20 +22,16 @@ class _Replacement:
     def __hash__(self) -> int:
         return hash(self._original)
 
-    def __reduce__(self) -> str:
-        return self._original.__name__
-
 
 def around_builtin(torch: Any, name: str) -> Callable[[Function], None]:
-    """Send calls of `torch.name`, if there is one, to a function that gets the original first."""
+    """Like `patching.around`, for a built-in function of `torch` that TorchScript may know."""
 
     def patch(advice: Function) -> None:
         if not hasattr(torch, name):
             return
         original = getattr(torch, name)
         operator = torch.jit._builtins._find_builtin(original)
-        replacement = _Replacement(original, advice)
-        replacement.__module__ = "torch"
+        replacement = _Replacement(original, advice, "torch")
         setattr(torch, name, replacement)
         if operator:
             torch.jit._builtins._register_builtin(replacement, operator)
@@ -57,6 +45,6 @@ class _Methods(list):  # type: ignore[type-arg]
 
 
 def see_through_wrappers(torch: Any) -> None:
-    """A lazy module's weights allow only a few of a tensor's methods, such as `to`."""
+    """Let a lazy module's weights accept the wrapped versions of the methods that they allow."""
     lazy = torch.nn.parameter.UninitializedTensorMixin
     lazy._allowed_methods = _Methods(lazy._allowed_methods)

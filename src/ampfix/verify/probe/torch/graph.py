@@ -1,4 +1,4 @@
-"""What autograd's graph shows: its weights, its dtypes and the memory that it keeps."""
+"""Reads an autograd graph: its weights, its dtypes and the memory that it saves."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ def dtypes(nodes: Sequence[Any]) -> set[str]:
     return {dtype_name(result.dtype) for node in nodes for result in node._input_metadata}
 
 
-def kept_bytes(torch: Any, nodes: Sequence[Any]) -> int:
-    """The size of all that is saved for the backward pass, but for the weights themselves."""
+def activation_bytes(torch: Any, nodes: Sequence[Any]) -> int:
+    """The size of all the tensors saved for the backward pass, except for the weights."""
     views: dict[tuple[int, int], dict[int, int]] = {}
     for node in nodes:
         for name in dir(node):
@@ -41,7 +41,7 @@ def kept_bytes(torch: Any, nodes: Sequence[Any]) -> int:
                         views.setdefault(_storage(tensor), {})[tensor.data_ptr()] = size
     for weight in leaves(nodes):
         views.pop(_storage(weight), None)
-    # A batch may be a view of a whole data set, which is not kept for the gradients' sake.
+    # A batch may be a view of a whole data set, of which only the batch counts.
     return sum(min(whole, sum(parts.values())) for (_, whole), parts in views.items())
 
 
@@ -53,7 +53,7 @@ def _storage(tensor: Any) -> tuple[int, int]:
 def _saved(torch: Any, node: Any, name: str) -> list[Any]:
     raw = getattr(node, name)
     slots = raw if isinstance(raw, (tuple, list)) else [raw]
-    # Unpacking would compute again what checkpointing has dropped; old versions have no other way.
+    # Unpacking recomputes what checkpointing dropped, but old versions have no other way.
     if all(hasattr(type(slot), "data") for slot in slots):
         return tensors_in([slot.data for slot in slots], torch.Tensor)
     return tensors_in(getattr(node, name.removeprefix("_raw")), torch.Tensor)

@@ -1,11 +1,10 @@
-"""Each torch module's dtypes, and whether what it returns is finite."""
+"""Records each torch module's dtypes, and whether its output is finite."""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
 import threading
-import time
 from typing import Any
 
 from ..journal import SAMPLE, ByIdentity, Layer
@@ -14,7 +13,7 @@ from ..patching import Function, around
 from ..shadows.values import State
 from ..tensors import dtype_name
 from ..updates import Updates
-from .shadowing import Shadowing
+from .dispatch_mode import Shadowing
 from .tensors import autocast_regions
 
 
@@ -46,7 +45,7 @@ class TorchLayers:
         self.updates = updates
         self.journal = updates.journal
         self.autocast = getattr(self.torch, autocast) if autocast else None
-        self.built = ByIdentity()
+        self.constructed_at = ByIdentity()
         self.layers = ByIdentity()
         self.by_name: dict[str, Layer] = {}
         self.roots: dict[str, list[Any]] = {}
@@ -55,7 +54,7 @@ class TorchLayers:
     def install(self) -> None:
         def construct(original: Function, module: Any, /, *args: Any, **kwargs: Any) -> None:
             original(module, *args, **kwargs)
-            self.built.put(module, self.journal.files.builder(module))
+            self.constructed_at.put(module, self.journal.files.construction_stack(module))
 
         # A copy, such as each block of `nn.TransformerEncoder`, is made without `__init__`.
         for method in ("__init__", "__setstate__"):
@@ -70,9 +69,9 @@ class TorchLayers:
             return replica
 
     def _name(self, root: Any) -> Layer:
-        """Name a model and its layers. A loss that is made anew at each step keeps its name."""
+        """Name a model and its layers. A loss that is constructed at each step keeps one name."""
         kind = type(root).__name__
-        origin = object() if _has_weights(root) else self.built.get(id(root), ())
+        origin = object() if _has_weights(root) else self.constructed_at.get(id(root), ())
         origins = self.roots.setdefault(kind, [])
         if origin not in origins:
             origins.append(origin)
@@ -80,11 +79,13 @@ class TorchLayers:
         prefix = kind if number == 1 else f"{kind}#{number}"
         for name, module in root.named_modules(prefix=prefix):
             if id(module) not in self.layers and not _is_keras(module):
-                built = self.built.get(id(module), ())
+                constructed_at = self.constructed_at.get(id(module), ())
                 body = self.journal.files.definition(
                     inspect.getattr_static(type(module), "forward")
                 )
-                layer = Layer(name, type(module).__name__, built, _has_weights(module), body)
+                layer = Layer(
+                    name, type(module).__name__, constructed_at, _has_weights(module), body
+                )
                 self.layers.put(module, self.by_name.setdefault(name, layer))
                 for weight in module.parameters(recurse=False):
                     self.journal.owners.put(weight, name)
@@ -97,22 +98,26 @@ class TorchLayers:
         layer = self.layers.get(id(module)) or self._name(module)
         call = self.call
         if call.is_open:
-            return self._watch(layer, original, module, args, kwargs)
+            return self._call_layer(layer, original, module, args, kwargs)
         call.is_open = True
         try:
             if self.autocast and layer.has_weights and not autocast_regions(self.torch):
                 self.journal.once("autocast")
                 with self.torch.autocast(next(module.parameters()).device.type, self.autocast):
-                    return self._widened(self._model(layer, original, module, args, kwargs))
-            return self._model(layer, original, module, args, kwargs)
+                    return self._upcast_result(
+                        self._call_model(layer, original, module, args, kwargs)
+                    )
+            return self._call_model(layer, original, module, args, kwargs)
         finally:
             totals, call.totals, call.floats, call.is_open = call.totals, [], [], False
-            # Read only now, so that a GPU is waited for once a model and not once a layer.
+            # Read the sums only now, so that the GPU is synchronised once per model, not per layer.
             with self.schedule.paused(), contextlib.suppress(Exception):
                 for inner, total in totals:
-                    self.journal.total(inner, total.item())
+                    self.journal.check_sum(inner, total.item())
 
-    def _model(self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any) -> Any:
+    def _call_model(
+        self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any
+    ) -> Any:
         torch, paused = self.torch, self.schedule.paused
         if layer.has_weights:
             self.journal.once("model-call", at=self.journal.files.line())
@@ -123,18 +128,17 @@ class TorchLayers:
                 self.updates.batch(list(map(self.tensors.read, inputs)))
         with self.shadowing.in_this_thread():
             self._track_state(module)
-            result = self._watch(layer, original, module, args, kwargs)
+            result = self._call_layer(layer, original, module, args, kwargs)
             self._track_state(module)
         if layer.has_weights and self.call.floats and self.journal.wants_output:
             with paused(), contextlib.suppress(Exception):
-                parts = [self.tensors.sample(y, SAMPLE) for y in self.call.floats]
-                self.journal.output([v for p in parts for v in p.tolist()], time.perf_counter())
+                self.journal.output([self.tensors.sample(y, SAMPLE) for y in self.call.floats])
         return result
 
     def _track_state(self, model: Any) -> None:
-        """Name each stored tensor. A new one may have taken the place of another."""
+        """Track each weight and buffer. This is repeated, since a module may replace one."""
         shadows = self.shadowing.shadows
-        for module in model.modules() if self.schedule.has_step else ():
+        for module in model.modules() if self.schedule.is_shadowed_step else ():
             if not (layer := self.layers.get(id(module))):
                 continue
             stored = {**vars(module), **module._buffers, **module._parameters}
@@ -146,7 +150,9 @@ class TorchLayers:
                         shadows.track(tensor, state)
                         self.checks.state(state, tensor)
 
-    def _watch(self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any) -> Any:
+    def _call_layer(
+        self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any
+    ) -> Any:
         torch, inputs = self.torch, tensors_in([*args, *kwargs.values()], self.torch.Tensor)
         with self.checks.layer(layer.name, inputs) as outputs:
             try:
@@ -163,8 +169,8 @@ class TorchLayers:
             self.call.floats = floats or self.call.floats
         return result
 
-    def _widened(self, result: Any) -> Any:
-        """A model's result in float32 again, as the code after the call expects it."""
+    def _upcast_result(self, result: Any) -> Any:
+        """A model's result in float32, as the code after the call expects it."""
         return map_tensors(
             result, self.torch.Tensor, lambda y: y.float() if y.dtype == self.autocast else y
         )

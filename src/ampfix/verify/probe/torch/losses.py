@@ -1,4 +1,4 @@
-"""The losses of a torch program, as each backward pass begins."""
+"""Records the losses of a torch program, as each backward pass begins."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from ..journal import ByIdentity
 from ..nesting import tensors_in
 from ..operands import HALF
-from ..patching import Function, around
+from ..patching import Function, around, temporarily
 from ..shadows.checks import Checks
 from . import graph
 from .tensors import TorchTensors
@@ -24,10 +24,10 @@ class TorchLosses:
         self.steps = checks.schedule.steps
         self.journal = self.steps.journal
         self.in_step = self.closure_ran = False
-        self.by_hand: Callable[[Sequence[Any], Sequence[Any]], None] = lambda _w, _g: None
-        """Takes the weights and gradients of a program that has no optimizer."""
-        self.arrived = ByIdentity()
-        """The length of each weight's latest unscaled gradient, as its hooks left it."""
+        self.on_manual_update: Callable[[Sequence[Any], Sequence[Any]], None] = lambda _w, _g: None
+        """Is called with the weights and gradients, if the program has no optimizer."""
+        self.gradient_norms = ByIdentity()
+        """The norm of each weight's latest unscaled gradient, after its hooks have run."""
         self._scale = self._pass_scale = 1.0
         self._unscaled: tuple[int, Any] | None = None
         self._in_backward = self._uses_backward = False
@@ -37,13 +37,13 @@ class TorchLosses:
         around(self.torch.autograd, "backward")(self._backward)
         around(self.torch.autograd, "grad")(self._grad)
         # These see gradients that may still be scaled.
-        around(self.torch.Tensor, "register_hook")(self._touch)
+        around(self.torch.Tensor, "register_hook")(self._note_gradient_access)
         for name in ("clip_grad_norm_", "clip_grad_value_"):
-            around(self.torch.nn.utils, name)(self._touch)
+            around(self.torch.nn.utils, name)(self._note_gradient_access)
 
-    def _touch(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def _note_gradient_access(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         for at in self.journal.files.stack()[:1]:
-            self.journal.once("touch", at=at, function=original.__name__)
+            self.journal.once("gradient-access", at=at, function=original.__name__)
         return original(*args, **kwargs)
 
     def note_scaling(self, loss: Any, scaled: Any, scale: float) -> None:
@@ -68,40 +68,39 @@ class TorchLosses:
             with self.checks.schedule.paused():
                 value = sum((v if v.numel() == 1 else v.float().mean()).item() for v in parts)
             self.steps.loss(float(value) / scale, self.journal.files.stack)
-            self._search_graph(tensors_in(losses, self.torch.Tensor))
+            self._inspect_graph(tensors_in(losses, self.torch.Tensor))
 
-    def _search_graph(self, losses: list[Any]) -> None:
+    def _inspect_graph(self, losses: list[Any]) -> None:
         self._graphs += 1
         if self._graphs <= 2:
             nodes = graph.nodes_of(losses)
-            self.journal.write("kept", bytes=graph.kept_bytes(self.torch, nodes))
+            self.journal.write("activation-bytes", bytes=graph.activation_bytes(self.torch, nodes))
             # Functional code has no layer to show its dtype.
             for dtype in graph.dtypes(nodes).intersection(HALF):
                 self.journal.once("half", dtype=dtype)
 
     @contextlib.contextmanager
-    def _taking_gradients(self, losses: Any) -> Iterator[None]:
-        """Each as it reaches its weight, and so before other ranks or a clip have changed it."""
+    def _recording_gradients(self, losses: Any) -> Iterator[None]:
+        """Record each gradient as it reaches its weight, before other ranks or a clip change it."""
         is_early = self.checks.schedule.is_early
         nodes = graph.nodes_of(tensors_in(losses, self.torch.Tensor)) if is_early else []
 
-        def take(weight: Any, gradients: Any) -> None:
+        def record(weight: Any, gradients: Any) -> None:
             self.checks.gradient(weight, gradients[0])
             with self.checks.schedule.paused(), contextlib.suppress(Exception):
-                self.arrived.put(weight, self.tensors.norm(gradients[0]) / self._pass_scale)
+                self.gradient_norms.put(weight, self.tensors.norm(gradients[0]) / self._pass_scale)
 
-        # Inside a checkpoint, its inputs are leaves too, and their gradients go on from there.
+        # Inside a checkpoint the inputs are leaves too, but their gradients are not final.
         hooks = [
-            node.register_prehook(functools.partial(take, node.variable))
+            node.register_prehook(functools.partial(record, node.variable))
             for node in nodes
             if hasattr(node, "variable")
             and (not self._in_backward or isinstance(node.variable, self.torch.nn.Parameter))
         ]
-        was_in_backward, self._in_backward = self._in_backward, True
         try:
-            yield
+            with temporarily(self, "_in_backward", True):
+                yield
         finally:
-            self._in_backward = was_in_backward
             for hook in hooks:
                 hook.remove()
 
@@ -111,16 +110,18 @@ class TorchLosses:
         if is_outermost:
             self._note_loss(tensors)
             self._uses_backward = True
-        with self._taking_gradients(tensors):
+        with self._recording_gradients(tensors):
             result = original(tensors, *args, **kwargs)
         if is_outermost and not self.steps.has_optimizer:
             nodes = graph.nodes_of(tensors_in(tensors, self.torch.Tensor))
             weights = sorted(graph.leaves(nodes), key=lambda weight: tuple(weight.shape))
-            self.by_hand(weights, [weight.grad for weight in weights])
+            self.on_manual_update(weights, [weight.grad for weight in weights])
         return result
 
     def _grad(self, original: Function, outputs: Any, inputs: Any, *args: Any, **kw: Any) -> Any:
-        """Some programs take their weights' gradients this way, and never call `backward`."""
+        """Some programs get their weights' gradients from `autograd.grad`, and never call
+        `backward`.
+        """
         if hasattr(inputs, "__next__"):
             inputs = tuple(inputs)
         is_loss = not (self._uses_backward or kw.get("create_graph"))
@@ -132,5 +133,5 @@ class TorchLosses:
         for weight, gradient in zip(weights, result) if is_loss else ():
             self.checks.gradient(weight, gradient)
         if is_loss and not self.steps.has_optimizer:
-            self.by_hand(weights, result)
+            self.on_manual_update(weights, result)
         return result

@@ -7,25 +7,26 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-_ROLES = {
-    "cast": "_to_copy",
-    "sum": "add sub rsub",
-    "comparison": "eq ne lt le gt ge",
-    "selection": "argmax argmin max min topk sort kthvalue",
-    "rounding": "floor ceil round trunc",
-    "sign": "sign sgn",
-    "product": "mm bmm mv dot addmm baddbmm addmv convolution _convolution mkldnn_rnn_layer",
-}
-_ROLE = {name: role for role, names in _ROLES.items() for name in names.split()}
+from ..shadows.values import roles_by_operator
+
+_ROLE = roles_by_operator(
+    cast="_to_copy",
+    sum="add sub rsub",
+    comparison="eq ne lt le gt ge",
+    selection="argmax argmin max min topk sort kthvalue",
+    rounding="floor ceil round trunc",
+    sign="sign sgn",
+    matmul="mm bmm mv dot addmm baddbmm addmv convolution _convolution mkldnn_rnn_layer",
+)
 
 GATES = dict.fromkeys(
     ("threshold_backward", "leaky_relu_backward", "hardtanh_backward", "hardshrink_backward"),
     "self",
 )
-"""The arguments that only choose a gradient's branch, and so follow the real run."""
+"""The arguments that only select a gradient's branch. They keep their real values."""
 
 WORKSPACES = ("mkldnn_rnn_layer", "mkldnn_rnn_layer_backward")
-"""These hand bytes from the forward to the backward pass, which each side needs its own of."""
+"""These pass a byte buffer from the forward to the backward pass. Shadows need their own."""
 
 _FUSED_ON_GPU = (
     *("_cudnn_rnn", "miopen_rnn"),
@@ -41,14 +42,14 @@ class Operator(NamedTuple):
     written: tuple[str, ...]
     """The arguments that it changes in place."""
     overwrites: bool
-    """Whether their old values have no part in the new ones."""
+    """Whether the new values of those do not depend on the old ones."""
     is_random: bool
     is_opaque: bool
-    """Whether it cannot run a second time in float32, as a collective or a custom one cannot."""
+    """Whether it cannot be run again in float32, like a collective or a custom operator."""
     has_values: bool
     """False for views and allocations: a shadow belongs to the storage, and needs no rule."""
     needs_tensors: tuple[int, ...]
-    """The arguments that cannot be given as the Python numbers that a mode is handed for them."""
+    """The positions that must be tensors, though a dispatch mode may get Python numbers."""
 
 
 @functools.cache
@@ -61,7 +62,7 @@ def describe(torch: Any, op: Any) -> Operator:
     tensors = (n for n, argument in enumerate(schema.arguments) if str(argument.type) == "Tensor")
     return Operator(
         plain,
-        "product" if is_product(plain) or is_fused else _ROLE.get(plain, ""),
+        "matmul" if is_matmul(plain) or is_fused else _ROLE.get(plain, ""),
         tuple(argument.name for argument in schema.arguments),
         tuple(a.name for a in schema.arguments if a.alias_info and a.alias_info.is_write),
         not (torch.Tag.pointwise in op.tags or plain.startswith("_foreach")),
@@ -73,12 +74,12 @@ def describe(torch: Any, op: Any) -> Operator:
     )
 
 
-def is_product(name: str) -> bool:
-    return _ROLE.get(name) == "product" or name.startswith("_scaled_dot_product")
+def is_matmul(name: str) -> bool:
+    return _ROLE.get(name) == "matmul" or name.startswith("_scaled_dot_product")
 
 
-def products(name: str, args: Sequence[Any], result: Any) -> int:
-    """How many multiplications an operator with the role `product` makes."""
+def multiplications(name: str, args: Sequence[Any], result: Any) -> int:
+    """How many multiplications an operator with the role `matmul` makes."""
     if name in ("convolution", "_convolution"):
         is_transposed = args[6]
         return int((args[0] if is_transposed else result).numel() * math.prod(args[1].shape[1:]))

@@ -1,4 +1,4 @@
-"""The optimizer steps of a torch program."""
+"""Records the optimizer steps of a torch program."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..patching import Function, around
-from ..updates import SAMPLE, Update, Updates
+from ..updates import SAMPLE, StepAttempt, Updates
 from .losses import TorchLosses
 from .tensors import TorchTensors
 
@@ -36,7 +36,7 @@ class TorchSteps:
 
     def install(self) -> None:
         torch = self.torch
-        self.losses.by_hand = self._step_by_hand
+        self.losses.on_manual_update = self._manual_step
 
         @around(torch.optim.Optimizer, "__init__")
         def construct(original: Function, optimizer: Any, *args: Any, **kwargs: Any) -> None:
@@ -55,7 +55,7 @@ class TorchSteps:
         self.journal.gauges.append(peak_memory)
 
     def watch_scaler(self, kind: type) -> None:
-        """FSDP's scaler has a `scale` of its own."""
+        """Patch a scaler class. FSDP's subclass overrides `scale`, so it is patched separately."""
 
         @around(kind, "scale")
         def scale(original: Function, scaler: Any, outputs: Any) -> Any:
@@ -81,8 +81,8 @@ class TorchSteps:
         with self.checks.schedule.paused():
             return [self.tensors.sample(weight, SAMPLE) for weight in weights]
 
-    def _begin(self, weights: Sequence[Any]) -> Update:
-        update = Update((), self.journal.files.line())
+    def _begin(self, weights: Sequence[Any]) -> StepAttempt:
+        update = StepAttempt((), self.journal.files.line())
         update.before = self._samples(weights)
         return update
 
@@ -93,9 +93,9 @@ class TorchSteps:
         update = self._begin(_weights(optimizer))
         # A fused optimizer is called even after an overflow, and skips the step by itself.
         update.skipped = bool(getattr(optimizer, "found_inf", None))
-        # A closure holds a forward pass. Otherwise only half weights are worth their shadows.
+        # A closure runs a forward pass. Without one, only half weights need shadows here.
         has_closure = any(map(callable, (*args, *kwargs.values())))
-        is_idle = not (has_closure or schedule.has_step)
+        is_idle = not (has_closure or schedule.is_shadowed_step)
         losses.in_step, losses.closure_ran = True, False
         try:
             with schedule.paused() if is_idle else contextlib.nullcontext():
@@ -105,7 +105,7 @@ class TorchSteps:
         self._finish(optimizer, update)
         return result
 
-    def _finish(self, optimizer: Any, update: Update) -> None:
+    def _finish(self, optimizer: Any, update: StepAttempt) -> None:
         self.attempts += 1
         weights = _weights(optimizer)
         update.after, update.scale = self._samples(weights), self.scale
@@ -115,20 +115,22 @@ class TorchSteps:
         trained = [weight for weight in weights if weight.grad is not None and not update.skipped]
         shadows.updates.update(filter(None, map(shadows.state, trained)))
         gradients = [weight.grad for weight in weights]
-        self._take(optimizer, type(optimizer).__name__, update, weights, gradients)
+        self._record(optimizer, type(optimizer).__name__, update, weights, gradients)
 
-    def _step_by_hand(self, weights: Sequence[Any], gradients: Sequence[Any]) -> None:
+    def _manual_step(self, weights: Sequence[Any], gradients: Sequence[Any]) -> None:
         if weights:
-            self._take(weights[0], "the update by hand", self._begin(weights), weights, gradients)
+            self._record(weights[0], "the update by hand", self._begin(weights), weights, gradients)
         else:
             self.steps.step()
 
-    def _take(
-        self, owner: Any, kind: str, update: Update, weights: Sequence[Any], gradients: Any
+    def _record(
+        self, owner: Any, kind: str, update: StepAttempt, weights: Sequence[Any], gradients: Any
     ) -> None:
         with self.checks.schedule.paused():
             update.sizes = [0.0 if g is None else self.tensors.norm(g) for g in gradients]
-        update.layers = self.updates.layers(weights)  # A closure may hold the first call.
-        update.after_hooks = math.hypot(*(self.losses.arrived.pop(id(w), 0.0) for w in weights))
+        update.layers = self.updates.layers(weights)  # A closure may make the model's first call.
+        update.after_hooks = math.hypot(
+            *(self.losses.gradient_norms.pop(id(w), 0.0) for w in weights)
+        )
         update.errors = self.checks.gradients(weights)
-        self.updates.take(self.updates.optimizer(owner, kind, weights), update)
+        self.updates.record(self.updates.optimizer(owner, kind, weights), update)

@@ -1,4 +1,4 @@
-"""torch's tensors, as the probe reads and makes them."""
+"""Reads and creates torch's tensors for the probe."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _DEVICES = ("cpu", "cuda", "mps", "xpu")
 
 
 def autocast_regions(torch: Any) -> dict[str, Any]:
-    """The dtype for each kind of device on which autocast is now on."""
+    """The autocast dtype of each device type on which autocast is currently on."""
     if hasattr(torch, "get_autocast_dtype"):
         devices = filter(torch.amp.is_autocast_available, _DEVICES)
         return {d: torch.get_autocast_dtype(d) for d in devices if torch.is_autocast_enabled(d)}
@@ -51,8 +51,8 @@ class TorchTensors(Tensors):
 
     def norm(self, tensor: Any) -> float:
         tensor = self._plain(tensor)
-        is_narrow = tensor.element_size() < 4
-        return float(self.torch.linalg.vector_norm(tensor.float() if is_narrow else tensor))
+        is_half = tensor.element_size() < 4
+        return float(self.torch.linalg.vector_norm(tensor.float() if is_half else tensor))
 
     def distance(self, tensor: Any, expected: Any) -> tuple[float, float]:
         return self.norm(self._plain(tensor) - expected), self.norm(expected)
@@ -64,8 +64,8 @@ class TorchTensors(Tensors):
         return self.torch.from_numpy(arrays.numpy().array(array)).to(tensor)
 
     def total(self, tensor: Any) -> Any:
-        wide = self.torch.float32 if tensor.dtype == self.torch.float16 else None
-        return tensor.detach().sum(dtype=wide)
+        dtype = self.torch.float32 if tensor.dtype == self.torch.float16 else None
+        return tensor.detach().sum(dtype=dtype)
 
     def will_run(self) -> bool:
         return not self.torch._C._get_tracing_state()

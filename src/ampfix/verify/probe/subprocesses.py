@@ -1,4 +1,4 @@
-"""Passes the probe on to workers, and to the ranks that a launcher such as `torchrun` starts."""
+"""Installs the probe in worker processes, and in the ranks that `torchrun` and the like start."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from typing import Any
 
 from .files import Files
 from .journal import Journal
+from .launch import LAUNCHERS
 from .patching import Function, around
 from .redirection import is_path
 
 _LAUNCHER = os.path.join(os.path.dirname(__file__), "launch.py")
 _FLAGS = ("-u", "-B", "-O", "-OO", "-s", "-E")
-_LAUNCHERS = ("torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch")
+_LAUNCHERS = (*LAUNCHERS.values(), "torch.distributed.launch")
 _WORD = re.compile(r"[\w./-]+")
 
 
@@ -34,26 +35,26 @@ class _StartsProbe:
         return runpy.run_path, (_LAUNCHER, {"PLAN": self.plan_file}, "__ampfix_worker__")
 
 
-def follow(
+def install(
     plan_file: str, journal: Journal, paths: Collection[str], finish: Callable[[], None]
 ) -> None:
     """`paths` are the workspace's Python files. `finish` is called as a worker's work ends."""
     files = journal.files
 
-    def note_unwatched(command: Any, folder: Any = None) -> None:
+    def note_unprobed(command: Any, folder: Any = None) -> None:
         words = command if isinstance(command, (list, tuple)) else [command]
         text = " ".join(os.fsdecode(word) for word in words if is_path(word))
         for name in _scripts_in(text, os.fsdecode(folder or "")):
             # The command may change its folder first.
             end = "/" + os.path.normpath(name).rpartition("../")[2]
-            alike = [path for path in paths if f"/{path}".endswith(end)]
+            same_name = [path for path in paths if f"/{path}".endswith(end)]
             known = files.path(os.path.join(os.fsdecode(folder or ""), name))
-            for path in [known] if known else alike:
-                journal.once("unwatched", path=path)
+            for path in [known] if known else same_name:
+                journal.once("unprobed-script", path=path)
 
     @around(os, "system")
     def system(original: Function, command: Any) -> Any:
-        note_unwatched(command)
+        note_unprobed(command)
         return original(command)
 
     @around(multiprocessing.spawn, "get_preparation_data")
@@ -73,12 +74,12 @@ def follow(
             if position := _program_in(words, files, kwargs.get("cwd")):
                 args = [*words[:position], _LAUNCHER, plan_file, *words[position:]]
         if not position:
-            note_unwatched(args, kwargs.get("cwd"))
+            note_unprobed(args, kwargs.get("cwd"))
         original(process, args, *rest, **kwargs)
 
 
 def _scripts_in(command: str, folder: str, depth: int = 3) -> Iterator[str]:
-    """The Python files that a command names, or the shell scripts that it names."""
+    """The Python files that a command names, directly or through shell scripts."""
     words = _WORD.findall(command)
     for before, word in zip(["", *words], words):
         if word.endswith(".py"):
@@ -92,7 +93,7 @@ def _scripts_in(command: str, folder: str, depth: int = 3) -> Iterator[str]:
 
 
 def _program_in(words: list[str], files: Files, folder: Any) -> int | None:
-    """Where the user's program begins in a command, if that runs it with this Python."""
+    """The index at which the user's program begins, if a command runs it with this Python."""
     if not words or words[0] != sys.executable:
         return None
     position = next((n for n, word in enumerate(words) if n and word not in _FLAGS), None)

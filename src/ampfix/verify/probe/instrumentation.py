@@ -1,4 +1,4 @@
-"""Which parts of the probe each framework gets."""
+"""Installs the parts of the probe that each framework needs, as it is imported."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import float32, seeds, trainers
+from . import force_float32, seeds, trainers
 from .clock import Clock
 from .jax import memory as jax_memory
 from .jax.graphs import JaxGraphs
@@ -16,10 +16,10 @@ from .journal import Journal
 from .keras.layers import KerasLayers
 from .keras.memory import Memory
 from .keras.steps import KerasSteps
+from .line_coverage import Reached
 from .loops import Loops, with_cuts
-from .reached import Reached
 from .retrying import Retrier
-from .shadows.readings import Readings
+from .shadows.measurements import Measurements
 from .shadows.schedule import Schedule
 from .steps import Steps
 from .tensorflow import memory as tf_memory
@@ -27,24 +27,24 @@ from .tensorflow.graphs import Graphs
 from .tensorflow.losses import TapeLosses
 from .tensorflow.shadows import TensorFlowShadows
 from .torch.data import watch_conversions, watch_datasets
+from .torch.dispatch_mode import Shadowing
 from .torch.layers import TorchLayers
 from .torch.losses import TorchLosses
-from .torch.shadowing import Shadowing
+from .torch.shadows import TorchShadows
 from .torch.steps import TorchSteps
-from .torch.storages import TorchShadows
 from .torch.tensors import TorchTensors
 from .updates import Updates
 
 Hooks = dict[str, Callable[[Any], None]]
 
-_KEPT_BYTES: dict[str, Callable[..., int | None]] = {
-    "tensorflow": tf_memory.kept_bytes,
-    "jax": jax_memory.kept_bytes,
+_ACTIVATION_BYTES: dict[str, Callable[..., int | None]] = {
+    "tensorflow": tf_memory.activation_bytes,
+    "jax": jax_memory.activation_bytes,
 }
 
 
-class Watch:
-    """Follows the layers and the steps, and cuts the training short."""
+class Instrumentation:
+    """The full instrumentation: records layers, steps and shadows, and cuts the training short."""
 
     def __init__(self, plan: Mapping[str, Any], journal: Journal) -> None:
         self.plan = plan
@@ -52,7 +52,7 @@ class Watch:
         self.steps = Steps(plan, journal)
         self.updates = Updates(self.steps)
         self.schedule = Schedule(self.steps, plan["shadows"])
-        self.readings = Readings(self.schedule)
+        self.measurements = Measurements(self.schedule)
         self.retrier = Retrier(journal, plan["retrying"] or ())
         self._memories: list[Memory] = []
 
@@ -64,7 +64,6 @@ class Watch:
         marks = Reached(self.plan["edited"], self.plan["float32"], self.journal)
         marks.install()
         self.journal.files.transform = lambda tree, name: marks.marked(with_cuts(tree, name), name)
-        cut_lightning = functools.partial(trainers.cut_lightning, steps=steps)
         return {
             "torch": self._torch,
             "torch.distributed.fsdp.sharded_grad_scaler": lambda module: (
@@ -75,14 +74,7 @@ class Watch:
             "tensorflow": self._tensorflow,
             "keras": self._keras,
             "tf_keras": self._keras,
-            "lightning.pytorch.trainer.call": cut_lightning,
-            "pytorch_lightning.trainer.call": cut_lightning,
-            "accelerate.accelerator": functools.partial(
-                trainers.watch_accelerate, journal=self.journal
-            ),
-            "transformers.trainer_callback": functools.partial(
-                trainers.cut_hugging_face, steps=steps
-            ),
+            **{name: functools.partial(hook, steps=steps) for name, hook in trainers.HOOKS.items()},
         }
 
     def finish(self) -> None:
@@ -93,15 +85,15 @@ class Watch:
             with self.schedule.paused():
                 memory.report()
 
-    def _held(self, dtype: str) -> None:
-        self.journal.once("held", dtype=dtype)
+    def _on_suppressed(self, dtype: str) -> None:
+        self.journal.once("half-suppressed", dtype=dtype)
 
     def _torch(self, torch: Any) -> None:
         torch.manual_seed(seeds.SEED)
         watch_conversions(torch, self.journal)
         watch_datasets(torch, self.journal)
         tensors = self.retrier.frameworks["torch"] = TorchTensors(torch, self.journal.files)
-        self.shadowing = Shadowing(TorchShadows(tensors, self.readings))
+        self.shadowing = Shadowing(TorchShadows(tensors, self.measurements))
         layers = TorchLayers(self.shadowing, self.updates, self.plan["autocast"])
         self.retrier.layers.append(layers.layers)
         self.torch_losses = TorchLosses(tensors, self.shadowing.checks)
@@ -111,13 +103,13 @@ class Watch:
         if self.plan["shadows"]:
             self.shadowing.install()
         if self.plan["float32"]:
-            float32.hold_torch(torch, self._held, with_casts=True)
+            force_float32.patch_torch(torch, self._on_suppressed, with_casts=True)
 
     def _tensorflow(self, tf: Any) -> None:
         tf.random.set_seed(seeds.SEED)
         graphs = self.retrier.frameworks["tensorflow"] = Graphs(tf, self.journal)
         graphs.install()
-        shadows = TensorFlowShadows(graphs, self.readings)
+        shadows = TensorFlowShadows(graphs, self.measurements)
         if self.plan["shadows"]:
             shadows.install()
         losses = TapeLosses(graphs, shadows.checks, self.updates)
@@ -127,13 +119,13 @@ class Watch:
         )
         self.tf_steps.watch_family(tf.compat.v1.train.Optimizer)
         if self.plan["float32"]:
-            float32.hold_tensorflow(tf, self._held, lambda: bool(graphs.stack()))
+            force_float32.patch_tensorflow(tf, self._on_suppressed, lambda: bool(graphs.stack()))
 
     def _keras(self, keras: Any) -> None:
         steps = self._keras_steps(keras)
         steps.watch_keras(keras)
         memory = None
-        if measure := _KEPT_BYTES.get(keras.backend.backend()):
+        if measure := _ACTIVATION_BYTES.get(keras.backend.backend()):
             self._memories.append(memory := Memory(steps.tensors, self.journal, measure))
         layers = KerasLayers(keras, steps.checks, self.updates, memory)
         layers.install()
@@ -145,7 +137,7 @@ class Watch:
         if self.plan["shadows"] and keras.backend.backend() != "torch":
             trainers.cut_keras_evaluation(keras)
         if self.plan["float32"]:
-            float32.hold_keras(keras, self._held)
+            force_float32.patch_keras(keras, self._on_suppressed)
 
     def _keras_steps(self, keras: Any) -> KerasSteps:
         backend = keras.backend.backend()
@@ -158,31 +150,31 @@ class Watch:
         if backend != "jax":
             raise ValueError(f"it runs on {backend}, and verify needs tensorflow, torch or jax")
         graphs = JaxGraphs(sys.modules["jax"], self.journal.files)
-        shadows = JaxShadows(graphs, self.readings)
+        shadows = JaxShadows(graphs, self.measurements)
         graphs.install(keras, self.steps, shadows.checks.loss)
         if self.plan["shadows"]:
             shadows.install(keras)
         return KerasSteps(shadows.checks, self.updates, as_tensor, graphs.note_scaling)
 
 
-class Timing:
-    """Times the steps, and watches nothing else."""
+class TimingInstrumentation:
+    """The instrumentation of a timing run, which only times the steps."""
 
     def __init__(self, plan: Mapping[str, Any], journal: Journal) -> None:
         self.clock = Clock(journal, plan["steps"])
-        self.holds: bool = plan["float32"]
+        self.forces_float32: bool = plan["float32"]
 
     def install(self) -> Hooks:
         return {"torch": self._torch, "keras": self._keras, "tf_keras": self._keras}
 
     def finish(self) -> None:
-        """Each time has been written already."""
+        """Nothing is left to write."""
 
     def _torch(self, torch: Any) -> None:
         torch.manual_seed(seeds.SEED)
         self.clock.watch_torch(torch)
-        if self.holds:
-            float32.hold_torch(torch, lambda _: None, with_casts=False)
+        if self.forces_float32:
+            force_float32.patch_torch(torch, lambda _: None, with_casts=False)
 
     def _keras(self, keras: Any) -> None:
         backend = keras.backend.backend()
@@ -191,5 +183,5 @@ class Timing:
         elif backend == "jax":
             self.clock.watch_jax(sys.modules["jax"])
         self.clock.watch_keras(keras)
-        if self.holds:
-            float32.hold_keras(keras, lambda _: None)
+        if self.forces_float32:
+            force_float32.patch_keras(keras, lambda _: None)

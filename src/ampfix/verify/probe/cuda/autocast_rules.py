@@ -1,7 +1,7 @@
 """Asks torch's own CUDA autocast kernel what it would do with a call.
 
-The kernel runs on tensors that have a dtype and no data, and is stopped as it hands the call on.
-So the rules are those of the installed torch, and a banned operator raises torch's own error.
+The kernel runs on tensors that have a dtype and no data, and is stopped when it redispatches the
+call. So the rules are those of the installed torch, and a banned operator raises torch's own error.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ class Rule(NamedTuple):
 
 
 class _Placeholder(Tensor):  # type: ignore[misc]
-    """Says that it is on a GPU, and can only be cast."""
+    """A tensor that claims to be on a GPU, and can only be cast."""
 
     __torch_function__ = torch._C._disabled_torch_function_impl
 
@@ -39,12 +39,12 @@ class _Placeholder(Tensor):  # type: ignore[misc]
         return _Placeholder(kwargs["dtype"])
 
 
-class _HandedOn(Exception):
-    """Carries the call that left the autocast kernel."""
+class _Redispatched(Exception):
+    """Carries the call that the autocast kernel redispatched."""
 
 
 def _stop(op: Any, *args: Any, **kwargs: Any) -> None:
-    raise _HandedOn(op, by_name(op, args, kwargs))
+    raise _Redispatched(op, by_name(op, args, kwargs))
 
 
 @functools.cache
@@ -70,7 +70,7 @@ def ask(op: Any, given: Mapping[str, Any]) -> Rule:
     with unobserved(), torch._C._SetExcludeDispatchKeyGuard(Key.AutocastCUDA, False):
         try:
             op(**{name: _placeholders(value) for name, value in given.items()})
-        except _HandedOn as call:
+        except _Redispatched as call:
             target, passed = call.args
         else:
             raise NotImplementedError(f"the CUDA stand-in found no autocast rule for {op}")

@@ -1,4 +1,4 @@
-"""Tells which edits and branches run. Each gets a call before it, in the syntax tree."""
+"""Records which edits and branches are executed, by inserting a call before each of them."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Reached:
     def __init__(
         self, edited: Mapping[str, Sequence[int]], branches: bool, journal: Journal
     ) -> None:
-        """`edited` has each file's edited lines. With `branches`, every `if` is watched."""
+        """`edited` has each file's edited lines. With `branches`, every `if` is recorded too."""
         self.edited = edited
         self.branches = branches
         self.journal = journal
@@ -34,7 +34,7 @@ class Reached:
 
     def _mark(self, node: ast.AST, path: str, lines: set[int], may_change: bool) -> None:
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            # A compiler that reads a function's bytecode would not know the call.
+            # A compiler that reads a function's bytecode would fail on the call.
             may_change = may_change and not is_compiled(node, but="function")
         for child in ast.iter_child_nodes(node):
             if not isinstance(child, ast.expr):
@@ -53,7 +53,7 @@ class Reached:
 
 
 def _is_edited(statement: ast.stmt, lines: set[int]) -> bool:
-    """Of a compound statement, only the header counts."""
+    """Whether a statement is on an edited line. For a compound one, only the header counts."""
     if isinstance(statement, _INERT) or isinstance(getattr(statement, "value", None), ast.Constant):
         return False
     parts = [part for part in ast.iter_child_nodes(statement) if isinstance(part, ast.expr)]

@@ -1,4 +1,4 @@
-"""The runs of the program under the probe, as processes."""
+"""Starts the program under the probe, and collects its journal and output."""
 
 import base64
 import codecs
@@ -21,32 +21,32 @@ from ampfix.sources.workspace import Workspace
 from ampfix.verify.device import Gpu
 from ampfix.verify.isolation import sandbox
 from ampfix.verify.isolation.run_folder import RunFolder
-from ampfix.verify.keeper import Keeper, Start
-from ampfix.verify.positions import RanFile
+from ampfix.verify.positions import ExecutedFile
 from ampfix.verify.probe import launch
 from ampfix.verify.program import Program
+from ampfix.verify.supervisor import StartRequest, Supervisor
 
 Event = dict[str, Any]
 
 _GRACE = 3.0
 """Seconds that a program has to run its exit handlers, once it has stopped or crashed."""
 
-_ROOM = 1 << 20
-"""A run that fails with fewer free bytes than this says nothing about the program."""
+_LEAST_FREE_BYTES = 1 << 20
+"""A run that fails with fewer free bytes than this is blamed on the disk."""
 
 _TAIL = 4000
 _DEFAULT_ENVIRONMENT = {"PYTHONHASHSEED": "0", "MPLBACKEND": "Agg", "TF_CPP_MIN_LOG_LEVEL": "2"}
 _ENVIRONMENT = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
 _UNCOMPILED = {"TORCHDYNAMO_DISABLE": "1", "TORCH_COMPILE_DISABLE": "1"}
-"""A compiled model hides its layers."""
+"""A compiled model would hide its layers from the probe."""
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
-    """What the probe is to do."""
+class RunPlan:
+    """What the probe is to do in one run."""
 
     steps: int
-    served: Mapping[str, bytes] = field(default_factory=dict)
+    overrides: Mapping[str, bytes] = field(default_factory=dict)
     """The text to run in place of files on disk, by their paths in the workspace."""
 
     float32: bool = False
@@ -65,13 +65,13 @@ class Plan:
     """The dtype of an autocast region to put round each torch model."""
 
     retrying: tuple[int, ...] | None = None
-    """Given if the served text has numbered operations: those that are not to be cast to half."""
+    """Set if the text has numbered operations. It lists those that must not be cast to half."""
 
     gpu: Gpu = "offered"
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ProcessResult:
     events: list[Event]
     status: int
     timed_out: bool
@@ -79,11 +79,11 @@ class Outcome:
     """The end of what the program printed."""
 
     refused: tuple[str, ...] = ()
-    """The lines in which it says that it may not write a file."""
+    """The lines of its output that report a denied write."""
 
 
 class Launcher:
-    """Makes the runs of one program, one at a time. Leaving it ends the fork server."""
+    """Starts the runs of one program, one at a time. Closing it ends the fork server."""
 
     def __init__(
         self,
@@ -99,31 +99,31 @@ class Launcher:
         self.scratch = scratch.resolve()
         self.timeout = timeout
         self.on_output = on_output
-        self._written = self.scratch / "written"
-        """A run that adds a file to this list must start again: see `probe/databases.py`."""
-        self._scouts = sys.platform == "linux" and not program.is_launcher
-        """Whether the next run is to find out what a fork server must import."""
-        self._server: Start | None = None
+        self._copied_databases = self.scratch / "copied_databases"
+        """The large databases to copy. Adding one restarts the run: see `probe/databases.py`."""
+        self._detects_imports = sys.platform == "linux" and not program.is_launcher
+        """Whether the next run is to find out what the fork server must import."""
+        self._server: StartRequest | None = None
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
-        self._keeper = Keeper(self.scratch)
+        self._supervisor = Supervisor(self.scratch)
         return self
 
     def __exit__(self, *_: object) -> None:
         with self._stack:
-            self._keeper.close()
+            self._supervisor.close()
 
     def run(
         self,
-        plan: Plan,
+        plan: RunPlan,
         output: Path | None = None,
         on_step: Callable[[int], None] = lambda _steps: None,
-    ) -> Outcome:
+    ) -> ProcessResult:
         """What the program writes among the user's files ends up in `output`, or nowhere."""
         if self.program.is_sandboxed:
             sandbox.require()
-        self._written.touch()
+        self._copied_databases.touch()
         while (outcome := self._attempt(plan, output, on_step)) is None:
             pass
         self._check_start(outcome)
@@ -131,9 +131,9 @@ class Launcher:
 
     @contextmanager
     def _prepared(
-        self, plan: Plan, conditions: Event | None = None
-    ) -> Iterator[tuple[Start, RunFolder, Path]]:
-        """How to start a process, its mirror and its journal. `conditions` make it the server."""
+        self, plan: RunPlan, conditions: Event | None = None
+    ) -> Iterator[tuple[StartRequest, RunFolder, Path]]:
+        """A start request, its mirror and its journal. `conditions` make it the fork server."""
         with tempfile.TemporaryDirectory(dir=self.scratch) as name:
             plan_file, journal, log = (Path(name, part) for part in ("plan", "journal", "log"))
             writable = [self.scratch, *self.program.writable]
@@ -141,20 +141,20 @@ class Launcher:
             with folder.laid_out() as (here, environment):
                 journal.touch()
                 log.touch()
-                facts = self._plan(plan, Path(name)) | {
+                contents = self._plan_json(plan, Path(name)) | {
                     "journal": journal,
                     "folder": here,
-                    "written": self._written,
+                    "copied_databases": self._copied_databases,
                     "mirror": folder.arguments,
-                    "scouts": self._scouts,
+                    "detects_imports": self._detects_imports,
                     "conditions": conditions,
                 }
-                plan_file.write_text(json.dumps(facts, default=str), encoding="utf-8")
-                own = {**_ENVIRONMENT, **({} if plan.times else _UNCOMPILED), **environment}
-                start = Start(
+                plan_file.write_text(json.dumps(contents, default=str), encoding="utf-8")
+                forced = {**_ENVIRONMENT, **({} if plan.times else _UNCOMPILED), **environment}
+                start = StartRequest(
                     how="server" if conditions else "afresh",
                     command=[self.program.python, launch.__file__, str(plan_file)],
-                    environment={**_DEFAULT_ENVIRONMENT, **os.environ, **own},
+                    environment={**_DEFAULT_ENVIRONMENT, **os.environ, **forced},
                     folder=here,
                     log=str(log),
                     writable=folder.writable if self.program.is_sandboxed else None,
@@ -163,82 +163,87 @@ class Launcher:
                 yield start, folder, journal
 
     def _attempt(
-        self, plan: Plan, output: Path | None, on_step: Callable[[int], None]
-    ) -> Outcome | None:
-        known = self._written.stat().st_size
+        self, plan: RunPlan, output: Path | None, on_step: Callable[[int], None]
+    ) -> ProcessResult | None:
+        """Start the program once. None means that it has to be started again."""
+        list_size = self._copied_databases.stat().st_size
         with self._prepared(plan) as (start, folder, journal):
             # A fork inherits the server's sandbox.
             if self._server and self._server["writable"] == start["writable"]:
                 start["how"] = "fork"
             else:
                 self._server = None
-            with open(start["log"], "rb") as said, journal.open("rb") as events:
-                outcome = self._supervise(start, folder.mirror.top, said, events, on_step)
+            with open(start["log"], "rb") as log, journal.open("rb") as events:
+                outcome = self._supervise(start, folder.mirror.top, log, events, on_step)
             if outcome is None:
                 self._server = None
                 return None
             for event in outcome.events:
-                if event["event"] == "start-again":
+                if event["event"] == "restart":
                     self._start_server(event["conditions"])
                     return None
-            if self._written.stat().st_size > known:
+            if self._copied_databases.stat().st_size > list_size:
                 return None
-            if outcome.status and shutil.disk_usage(self.scratch).free < _ROOM:
-                raise _no_room()
+            if outcome.status and shutil.disk_usage(self.scratch).free < _LEAST_FREE_BYTES:
+                raise _disk_full()
             if output:
                 folder.gather(output)
         return outcome
 
     def _start_server(self, conditions: Event | None) -> None:
-        """With no `conditions`, all further runs start afresh."""
-        self._server, self._scouts = None, False
+        """Start the fork server. With no `conditions`, all further runs are new processes."""
+        self._server, self._detects_imports = None, False
         if conditions:
-            self._server, _, _ = self._stack.enter_context(self._prepared(Plan(0), conditions))
-            self._keeper.start(self._server)
+            self._server, _, _ = self._stack.enter_context(self._prepared(RunPlan(0), conditions))
+            self._supervisor.start(self._server)
 
-    def _plan(self, plan: Plan, folder: Path) -> dict[str, Any]:
+    def _plan_json(self, plan: RunPlan, folder: Path) -> dict[str, Any]:
         root = self.workspace.root.resolve()
         probe = Path(launch.__file__).resolve().parent
         paths = {os.path.normpath(root / path): path for path in self.workspace.sources}
-        served = dict(plan.served)
+        overrides = dict(plan.overrides)
         if self.program.is_notebook:
             path = paths.get(os.path.realpath(self.program.target))
-            served |= self._cells(path, served)
+            overrides |= self._notebook_code(path, overrides)
         return {field.name: getattr(plan, field.name) for field in fields(plan)} | {
             "command": self.program.command,
             # ampfix may itself lie in the repository, but its frames are not the user's.
             "paths": {at: path for at, path in paths.items() if not Path(at).is_relative_to(probe)},
-            "served": {path: base64.b64encode(data).decode() for path, data in served.items()},
+            "overrides": {
+                path: base64.b64encode(data).decode() for path, data in overrides.items()
+            },
             "configs": self._configs(plan, folder),
             "edited": self._edited(plan),
             "scratch": self.scratch,
         }
 
-    def _edited(self, plan: Plan) -> dict[str, list[int]]:
+    def _edited(self, plan: RunPlan) -> dict[str, list[int]]:
         sources = self.workspace.sources
-        served = {} if plan.float32 or plan.retrying is not None else plan.served
+        overrides = {} if plan.float32 or plan.retrying is not None else plan.overrides
         return {
-            p: RanFile(sources[p], text).edited_lines for p, text in served.items() if p in sources
+            p: ExecutedFile(sources[p], text).edited_lines
+            for p, text in overrides.items()
+            if p in sources
         }
 
-    def _configs(self, plan: Plan, folder: Path) -> dict[str, tuple[str, Path | None]]:
-        """By real path, the name of each file that is no Python, and its edited copy if any."""
+    def _configs(self, plan: RunPlan, folder: Path) -> dict[str, tuple[str, Path | None]]:
+        """Map each config file's real path to its workspace path and its edited copy, if any."""
         configs = {}
         for number, path in enumerate(self.workspace.support):
-            copy = folder / f"config-{number}" if path in plan.served else None
+            copy = folder / f"config-{number}" if path in plan.overrides else None
             if copy:
-                copy.write_bytes(plan.served[path])
+                copy.write_bytes(plan.overrides[path])
             if copy or not plan.times:  # Watching every `open` would count in the step time.
                 configs[os.path.realpath(self.workspace.root / path)] = path, copy
         return configs
 
-    def _cells(self, path: str | None, served: Mapping[str, bytes]) -> dict[str, bytes]:
-        """A notebook runs as the Python that the analysis reads."""
+    def _notebook_code(self, path: str | None, overrides: Mapping[str, bytes]) -> dict[str, bytes]:
+        """The Python code of a notebook, exactly as the analysis reads it."""
         name = self.program.target
         if path is None:
             reasons = (s.reason for s in self.workspace.skipped if name.endswith(s.path))
             raise AmpfixError(f"cannot run {name}: {next(reasons, 'it cannot be read')}")
-        source = Source(path, served.get(path, self.workspace.sources[path].data), limited=False)
+        source = Source(path, overrides.get(path, self.workspace.sources[path].data), limited=False)
         try:
             code = source.code
         except UnreadableError as error:
@@ -249,39 +254,42 @@ class Launcher:
 
     def _supervise(
         self,
-        start: Start,
+        start: StartRequest,
         mirror: str,
         output: IO[bytes],
         journal: IO[bytes],
         on_step: Callable[[int], None],
-    ) -> Outcome | None:
-        """None if there was no server to fork it. Paths in the `mirror` become the user's own."""
+    ) -> ProcessResult | None:
+        """Wait for a run; None if there was no server to fork it. Paths lose their `mirror`."""
         events: list[Event] = []
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         deadline, has_ended, timed_out = time.monotonic() + self.timeout, False, False
 
-        known = self._written.stat().st_size
+        list_size = self._copied_databases.stat().st_size
 
         def catch_up() -> list[Event]:
             if self.on_output and (text := decoder.decode(output.read())):
                 self.on_output(text.replace(mirror, ""))
-            new = _whole_lines(journal, mirror)
+            new = _new_events(journal, mirror)
             events.extend(new)
             return new
 
-        self._keeper.start(start)
+        self._supervisor.start(start)
         try:
-            while not self._keeper.has_ended(0.05) and self._written.stat().st_size == known:
+            while (
+                not self._supervisor.has_ended(0.05)
+                and self._copied_databases.stat().st_size == list_size
+            ):
                 kinds = {event["event"] for event in catch_up()}
                 if kinds & {"step", "tick"}:
                     on_step(sum(event["event"] in ("step", "tick") for event in events))
                 if kinds & {"stop", "crashed"} and not has_ended:
                     deadline, has_ended = time.monotonic() + _GRACE, True
-                if "start-again" in kinds or time.monotonic() > deadline:
+                if "restart" in kinds or time.monotonic() > deadline:
                     timed_out = not has_ended
                     break
         finally:
-            status = self._keeper.stop()
+            status = self._supervisor.stop()
         if status is None:
             return None
         catch_up()
@@ -289,9 +297,9 @@ class Launcher:
         refused = tuple(line.replace(mirror, "") for line in sandbox.refusals(output))
         output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL))
         tail = output.read().decode(errors="replace").replace(mirror, "")
-        return Outcome(events, status, timed_out, tail, refused)
+        return ProcessResult(events, status, timed_out, tail, refused)
 
-    def _check_start(self, outcome: Outcome) -> None:
+    def _check_start(self, outcome: ProcessResult) -> None:
         python = self.program.python
         for event in outcome.events:
             if event["event"] == "refused":
@@ -301,20 +309,22 @@ class Launcher:
         if outcome.status == launch.TOO_OLD:
             oldest = ".".join(map(str, launch.OLDEST))
             raise AmpfixError(f"{python} is too old: verify needs Python {oldest} or newer")
-        said = outcome.output.strip().rpartition("\n")[2]
-        raise AmpfixError(f"{python} does not start as Python" + (f": {said}" if said else ""))
+        last_line = outcome.output.strip().rpartition("\n")[2]
+        raise AmpfixError(
+            f"{python} does not start as Python" + (f": {last_line}" if last_line else "")
+        )
 
 
-def _whole_lines(journal: IO[bytes], mirror: str) -> list[Event]:
-    """The events written since the last call. A line that is still being written is left."""
+def _new_events(journal: IO[bytes], mirror: str) -> list[Event]:
+    """The events written since the last call, without a line that is still being written."""
     lines, _, rest = journal.read().rpartition(b"\n")
     journal.seek(-len(rest), os.SEEK_CUR)
     lines = lines.replace(json.dumps(mirror)[1:-1].encode(), b"")
     try:
         return [json.loads(line) for line in lines.splitlines()]
     except ValueError:
-        raise _no_room() from None
+        raise _disk_full() from None
 
 
-def _no_room() -> AmpfixError:
+def _disk_full() -> AmpfixError:
     return AmpfixError(f"a run filled {tempfile.gettempdir()}; set TMPDIR to a larger disk")

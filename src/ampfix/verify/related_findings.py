@@ -1,4 +1,4 @@
-"""Which finding, if any, accounts for a run that went wrong."""
+"""Finds the finding that most likely explains a failed run."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ FLOAT64_ERROR = r"(?i)double|float64"
 FLOAT64_RULES = ("from-numpy", "dataset-float", "stray-float64")
 """The rules that cast float64 where it enters."""
 
-_SYMPTOMS = {
+_RULES_BY_ERROR = {
     FLOAT64_ERROR: (*FLOAT64_RULES, "cast-loss"),
     r"\b(Long|Int|Byte|long int|int64)\b": (*FLOAT64_RULES[:2], "cast-loss"),
     r"(?i)float16|\bhalf": (
@@ -26,24 +26,29 @@ _SYMPTOMS = {
     r"scaled?_loss|unscaled_gradients|LossScaleOptimizer": ("loss-scale",),
     r"experimental|set_policy": ("policy-api",),
 }
-"""What an error says, and the rules that deal with its cause."""
+"""Patterns of error messages, each with the rules that fix or report its cause."""
 
-_NON_FINITE = ("mask-overflow", "eps-underflow", "pin-output", "cast-loss", "pure-half")
+_NON_FINITE_RULES = ("mask-overflow", "eps-underflow", "pin-output", "cast-loss", "pure-half")
 
 
-def matching_finding(run: Run, findings: Iterable[Finding]) -> Finding | None:
-    """The finding of a rule that fits the symptom, in a file that ran, nearest to the fault."""
+def find_related(run: Run, findings: Iterable[Finding]) -> Finding | None:
+    """The finding nearest to the fault, among those of a fitting rule in a file that ran."""
     if run.crash:
         text, trace = f"{run.crash.type}: {run.crash.message}", list(run.crash.trace)
-        rules = [r for sign, names in _SYMPTOMS.items() if re.search(sign, text) for r in names]
-        # The line that built the innermost layer to raise says most.
+        rules = [
+            r
+            for pattern, names in _RULES_BY_ERROR.items()
+            if re.search(pattern, text)
+            for r in names
+        ]
+        # The line that constructs the innermost layer that raised is the best clue.
         trace += [layer.place for layer in run.layers if layer.place and not layer.outputs][:1]
     elif run.non_finite and run.half:
-        rules, trace = list(_NON_FINITE), [e.place for e in run.non_finite[:1] if e.place]
+        rules, trace = list(_NON_FINITE_RULES), [e.place for e in run.non_finite[:1] if e.place]
     else:
         return None
 
-    def nearness(finding: Finding) -> tuple[int, int]:
+    def closeness(finding: Finding) -> tuple[int, int]:
         places = [finding.place, *(evidence.place for evidence in finding.evidence)]
         lines = {(place.path, place.line) for place in places}
         depths = (n for n, place in enumerate(trace, 1) if (place.path, place.line) in lines)
@@ -55,4 +60,4 @@ def matching_finding(run: Run, findings: Iterable[Finding]) -> Finding | None:
         return max(depths, default=0), -min(above, default=10**6)
 
     fitting = [f for f in findings if f.rule in rules and f.place.path in run.loaded]
-    return max(fitting, key=nearness, default=None)
+    return max(fitting, key=closeness, default=None)

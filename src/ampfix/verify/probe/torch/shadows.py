@@ -1,11 +1,11 @@
-"""Keeps torch's shadows with the storages, so that views and in-place operators need no rules."""
+"""Stores torch's shadows on the storages, so that views and in-place operators need no rules."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ..shadows.measurements import Measurements
 from ..shadows.provenance import Provenance
-from ..shadows.readings import Readings
 from ..shadows.values import Shadow, Shadows, State
 from .tensors import TorchTensors
 
@@ -16,7 +16,7 @@ class _Stored(NamedTuple):
     whole: Any
     """The shadow of the whole storage, or None if it equals the real values."""
     item_size: int
-    """Of the real values, which a view may read as another dtype."""
+    """The item size of the real values, which a view may read as another dtype."""
     size: int
     provenance: Provenance
 
@@ -24,24 +24,24 @@ class _Stored(NamedTuple):
 class TorchShadows(Shadows):
     tensors: TorchTensors
 
-    def __init__(self, tensors: TorchTensors, readings: Readings) -> None:
-        super().__init__(tensors, readings)
+    def __init__(self, tensors: TorchTensors, measurements: Measurements) -> None:
+        super().__init__(tensors, measurements)
         torch = self.torch = tensors.torch
-        self.wider = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
-        self.wider[torch.complex32] = torch.complex64
+        self.shadow_dtypes = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
+        self.shadow_dtypes[torch.complex32] = torch.complex64
 
-    def _facts(self, tensor: Any) -> dict[str, Any]:
+    def _attributes(self, tensor: Any) -> dict[str, Any]:
         try:
-            facts: dict[str, Any] = vars(tensor.untyped_storage())
+            attributes: dict[str, Any] = vars(tensor.untyped_storage())
         except (RuntimeError, ValueError):  # Sparse, batched and lazy tensors have none.
             return {}
-        return facts
+        return attributes
 
     def has_shadow(self, tensor: Any) -> bool:
-        return _SHADOW in self._facts(tensor)
+        return _SHADOW in self._attributes(tensor)
 
     def find(self, tensor: Any) -> Shadow | None:
-        stored = self._facts(tensor).get(_SHADOW)
+        stored = self._attributes(tensor).get(_SHADOW)
         # FSDP frees a storage and fills it again.
         if not stored or stored.size != tensor.untyped_storage().nbytes():
             return None
@@ -52,7 +52,7 @@ class TorchShadows(Shadows):
         return Shadow(values, stored.provenance)
 
     def _view(self, whole: Any, tensor: Any) -> Any:
-        dtype = self.wider.get(tensor.dtype, tensor.dtype)
+        dtype = self.shadow_dtypes.get(tensor.dtype, tensor.dtype)
         whole = whole if whole.dtype == dtype else whole.view(dtype)
         view = whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
         return view.conj() if tensor.is_conj() else view
@@ -61,55 +61,63 @@ class TorchShadows(Shadows):
         return tensor.new_empty(0).set_(tensor.untyped_storage())
 
     def writable(self, tensor: Any, provenance: Provenance) -> Any:
-        """The shadow of a tensor that is about to change in place. It is made if there is none."""
+        """The shadow of a tensor that is about to change in place. It is created if necessary."""
         found = self.find(tensor)
         if found is None or found.values is None:
-            dtype = self.wider.get(tensor.dtype, tensor.dtype)
+            dtype = self.shadow_dtypes.get(tensor.dtype, tensor.dtype)
             whole = self._whole(tensor).to(dtype, copy=True)
-            self._keep(tensor, whole, found.provenance if found else provenance)
-        return self._view(self._facts(tensor)[_SHADOW].whole, tensor)
+            self._attach(tensor, whole, found.provenance if found else provenance)
+        return self._view(self._attributes(tensor)[_SHADOW].whole, tensor)
 
-    def _keep(self, tensor: Any, whole: Any, provenance: Provenance) -> None:
+    def _attach(self, tensor: Any, whole: Any, provenance: Provenance) -> None:
         item_size = tensor.element_size() // (2 if tensor.is_complex() else 1)
         size = tensor.untyped_storage().nbytes()
-        self._facts(tensor)[_SHADOW] = _Stored(whole, item_size, size, provenance)
+        self._attributes(tensor)[_SHADOW] = _Stored(whole, item_size, size, provenance)
 
     def store(self, tensor: Any, shadow: Shadow) -> None:
         values = shadow.values
         if values is None:
-            self._keep(tensor, None, shadow.provenance)
+            self._attach(tensor, None, shadow.provenance)
             return
         if not self.has_shadow(tensor) and self._is_laid_out_as(values, tensor):
-            self._keep(tensor, self._whole(values), shadow.provenance)
+            self._attach(tensor, self._whole(values), shadow.provenance)
             return
         view = self.writable(tensor, shadow.provenance)
         if view.data_ptr() != values.data_ptr():
             view.copy_(values)
-        self._keep(tensor, self._facts(tensor)[_SHADOW].whole, shadow.provenance)
+        self._attach(tensor, self._attributes(tensor)[_SHADOW].whole, shadow.provenance)
 
     def _is_laid_out_as(self, values: Any, tensor: Any) -> bool:
         """Whether a new result can serve as the shadow of a whole storage, with no copy."""
-        ours, theirs = (
+        shadow_layout, real_layout = (
             (x.stride(), x.storage_offset(), x.untyped_storage().nbytes() // x.element_size())
             for x in (values, tensor)
         )
-        is_wider = values.dtype == self.wider.get(tensor.dtype, tensor.dtype)
-        return ours == theirs and is_wider and values.data_ptr() != tensor.data_ptr()
+        has_shadow_dtype = values.dtype == self.shadow_dtypes.get(tensor.dtype, tensor.dtype)
+        return (
+            shadow_layout == real_layout
+            and has_shadow_dtype
+            and values.data_ptr() != tensor.data_ptr()
+        )
 
     def drop(self, tensor: Any) -> None:
-        self._facts(tensor).pop(_SHADOW, None)
+        self._attributes(tensor).pop(_SHADOW, None)
 
     def state(self, tensor: Any) -> State | None:
-        return self._facts(tensor).get(_STATE)
+        return self._attributes(tensor).get(_STATE)
 
     def track(self, tensor: Any, state: State) -> None:
-        self._facts(tensor)[_STATE] = state
+        self._attributes(tensor)[_STATE] = state
 
     def track_variable(self, variable: Any, state: State) -> None:
         self.track(variable._value, state)
 
-    def widened(self, tensor: Any) -> Any:
-        return tensor.to(self.wider[tensor.dtype]) if tensor.dtype in self.wider else tensor
+    def upcast(self, tensor: Any) -> Any:
+        return (
+            tensor.to(self.shadow_dtypes[tensor.dtype])
+            if tensor.dtype in self.shadow_dtypes
+            else tensor
+        )
 
     def unwrapped(self, tensor: Any) -> Any:
         return tensor.detach()

@@ -1,9 +1,10 @@
-"""Starts the runs and leaves nothing of them behind: `python -m ampfix.verify.keeper SCRATCH`.
+"""The supervisor process, which starts each run and cleans up after it.
 
-Standard input is a connection to ampfix, which sends a `Start` and gets the run's status back. That
-is 128 plus the signal, if one ended it. No process of the run is left by then. If the connection
-closes with no word, ampfix has been killed, and the keeper removes its temporary folder too. The
-runs are in the sandbox; the keeper is not.
+It is started as `python -m ampfix.verify.supervisor SCRATCH`, with a connection to ampfix as its
+standard input. ampfix sends a `StartRequest` and gets the run's exit status back (128 plus the
+signal, if one ended it). By then no process of the run is left. If the connection closes without a
+`quit`, ampfix has been killed, and the supervisor also removes the temporary folder. The runs are
+in the sandbox; the supervisor is not.
 """
 
 import contextlib
@@ -30,49 +31,49 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
-class Start(TypedDict):
+class StartRequest(TypedDict):
     how: Literal["afresh", "server", "fork"]
-    """Starting the server of `probe/forking.py` gets no reply. A fork with no server gets None."""
+    """`server` starts the fork server and gets no reply. `fork` gets None if there is no server."""
 
     command: list[str]
-    """It ends with the plan's file."""
+    """Its last word is the path of the plan."""
 
     environment: dict[str, str]
     folder: str
     log: str
     writable: list[str] | None
     links: list[str]
-    """What has to be removed besides the temporary folder."""
+    """The paths to remove besides the temporary folder."""
 
 
-class Keeper:
+class Supervisor:
     """ampfix's end of the connection."""
 
     def __init__(self, scratch: Path) -> None:
         self._command = [sys.executable, "-P", "-B", "-m", __name__, str(scratch)]
-        self._begin()
+        self._start_process()
 
-    def _begin(self) -> None:
-        self._connection, theirs = Pipe()
-        with theirs:
+    def _start_process(self) -> None:
+        self._connection, other_end = Pipe()
+        with other_end:
             self._process = subprocess.Popen(
                 self._command,
-                stdin=theirs.fileno(),
+                stdin=other_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
 
-    def start(self, start: Start) -> None:
+    def start(self, start: StartRequest) -> None:
         if self._process.poll() is not None:
             self._connection.close()
-            self._begin()
+            self._start_process()
         self._send(start)
 
     def has_ended(self, within: float) -> bool:
         return self._connection.poll(within)
 
     def stop(self) -> int | None:
-        """End the run, unless it has ended, and give its status."""
+        """End the run if it is still going, and return its exit status."""
         self._send(_STOP)
         try:
             status: int | None = self._connection.recv()
@@ -86,12 +87,12 @@ class Keeper:
         self._process.wait()
         self._connection.close()
 
-    def _send(self, message: Start | str) -> None:
+    def _send(self, message: StartRequest | str) -> None:
         with contextlib.suppress(ConnectionError):
             self._connection.send(message)
 
 
-def _spawn(start: Start, stdin: int) -> psutil.Popen | None:
+def _spawn(start: StartRequest, stdin: int) -> psutil.Popen | None:
     command, writable = start["command"], start["writable"]
 
     def prepare() -> None:
@@ -121,10 +122,10 @@ def _spawn(start: Start, stdin: int) -> psutil.Popen | None:
     return None
 
 
-def _end_all(spared: psutil.Process | None) -> None:
+def _kill_descendants(survivor: psutil.Process | None) -> None:
     deadline = time.monotonic() + 5
     while time.monotonic() < deadline:
-        if not (living := [p for p in psutil.Process().children(recursive=True) if p != spared]):
+        if not (living := [p for p in psutil.Process().children(recursive=True) if p != survivor]):
             break
         for process in living:
             with contextlib.suppress(psutil.Error):
@@ -148,57 +149,57 @@ class _Service:
             else:
                 self.ampfix.send(self._run(start))
 
-    def _start_server(self, start: Start) -> None:
-        self.to_server, theirs = Pipe()
-        with theirs:
-            self.server, self.environment = _spawn(start, theirs.fileno()), start["environment"]
+    def _start_server(self, start: StartRequest) -> None:
+        self.to_server, other_end = Pipe()
+        with other_end:
+            self.server, self.environment = _spawn(start, other_end.fileno()), start["environment"]
 
-    def _run(self, start: Start) -> int | None:
+    def _run(self, start: StartRequest) -> int | None:
         if start["how"] == "afresh":
             self.server = None
-            _end_all(None)
+            _kill_descendants(None)
             child = _spawn(start, subprocess.DEVNULL)
-            return self._watch(child) if child else 1
+            return self._wait_for(child) if child else 1
         if self.server is None:
             return None
         status = None
         with contextlib.suppress(EOFError, OSError):
             self.to_server.send_bytes(self._fork_request(start))
             if self.to_server in wait([self.to_server, self.ampfix]):
-                # The run is this process's child by the time that it gives its id.
-                return self._watch(psutil.Process(int(self.to_server.recv_bytes())))
+                # The run has become a child of this process by the time it sends its id.
+                return self._wait_for(psutil.Process(int(self.to_server.recv_bytes())))
             status = _KILLED
         self.server = None
         self.to_server.close()
-        _end_all(None)
+        _kill_descendants(None)
         return status
 
-    def _fork_request(self, start: Start) -> bytes:
+    def _fork_request(self, start: StartRequest) -> bytes:
         old, new = self.environment, start["environment"]
         changes = {name: new.get(name) for name, _ in old.items() ^ new.items()}
         request = {"plan": start["command"][-1], "log": start["log"], "environment": changes}
         return json.dumps(request).encode()
 
-    def _watch(self, child: psutil.Process) -> int:
-        """Until it ends, or ampfix says anything or is gone."""
+    def _wait_for(self, child: psutil.Process) -> int:
+        """Wait until the run ends, or until ampfix sends a message or disconnects."""
         status = None
         try:
             while status is None and not self.ampfix.poll(0.02):
                 with contextlib.suppress(psutil.TimeoutExpired):
                     status = child.wait(0)
         finally:
-            # Where orphans go to init, they can be found only while their parents live.
+            # Where init adopts orphans, they can be found only while their parents live.
             for process in psutil.Process().children(recursive=True):
                 with contextlib.suppress(psutil.Error):
                     if process != self.server:
                         process.kill()
             with contextlib.suppress(OSError):
                 os.killpg(child.pid, signal.SIGKILL)
-        _end_all(self.server)
+        _kill_descendants(self.server)
         return _KILLED if status is None else status if status >= 0 else 128 - status
 
 
-def _leave(number: int, _frame: object) -> None:
+def _exit_on_signal(number: int, _frame: object) -> None:
     for each in _SIGNALS:
         signal.signal(each, signal.SIG_IGN)
     sys.exit(128 + number)
@@ -209,15 +210,15 @@ def main(scratch: str) -> None:
         # Orphans, such as daemons, become our children and not init's, so they can be found.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for number in _SIGNALS:
-        signal.signal(number, _leave)
-    keeper = _Service(Connection(0))
+        signal.signal(number, _exit_on_signal)
+    service = _Service(Connection(0))
     try:
         try:
-            keeper.serve()
+            service.serve()
         finally:
-            _end_all(None)
+            _kill_descendants(None)
     except (EOFError, ConnectionError):
-        for link in keeper.links:
+        for link in service.links:
             Path(link).unlink(missing_ok=True)
         shutil.rmtree(scratch, ignore_errors=True)
 

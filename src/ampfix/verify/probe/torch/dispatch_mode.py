@@ -16,14 +16,14 @@ from ..shadows.values import Call
 from . import operators
 from .functions import around_builtin
 from .operators import Operator
-from .storages import TorchShadows
+from .shadows import TorchShadows
 
 _WORKSPACE = "_ampfix_workspace"
 _STATISTICS = ("running_mean", "running_var")
-"""Batch normalisation changes these, though its schema does not say so."""
+"""Batch normalisation changes these in place, though its schema does not say so."""
 
 _LARGEST_COPY = 2**28
-"""A float32 storage of more bytes, such as a replay buffer, gets no shadow by being written to."""
+"""A larger float32 storage, such as a replay buffer, gets no shadow when it is written to."""
 
 
 class Shadowing:
@@ -36,7 +36,7 @@ class Shadowing:
         self._dispatching = importlib.import_module("torch.utils._python_dispatch")
         self._threads = threading.local()
         self._forward: dict[int, Operation] = {}
-        """By autograd's sequence number."""
+        """The forward operations, by autograd's sequence number."""
         self._node = -1
         """The number of the latest node of a backward pass."""
 
@@ -61,7 +61,7 @@ class Shadowing:
             around_builtin(torch, name)(self._constant)
         around(torch.Tensor, "new_tensor")(self._constant)
         for name in ("numpy", "tolist", "__repr__", "__reduce_ex__"):
-            around(torch.Tensor, name)(self._leave)
+            around(torch.Tensor, name)(self._on_export)
 
         @around(torch.autograd, "backward")
         def backward(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -74,7 +74,7 @@ class Shadowing:
                 raise
 
     def leave_out_export(self, module: Any) -> None:
-        """Exporters trace with modes of their own."""
+        """Pause the shadows during an export, which traces with its own dispatch modes."""
 
         @around(module, "export")
         def export(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -83,7 +83,7 @@ class Shadowing:
 
     @contextlib.contextmanager
     def in_this_thread(self) -> Iterator[None]:
-        """A mode holds for one thread, and `nn.DataParallel` starts its own."""
+        """Enter the dispatch mode in this thread too, as `nn.DataParallel`'s threads need."""
         if not self.schedule.is_on or hasattr(self._threads, "has_mode") or self._is_backward():
             yield
             return
@@ -95,17 +95,17 @@ class Shadowing:
             del self._threads.has_mode
 
     def _constant(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
-        """No operator rounds a Python number to half, so the shadow has to start here."""
+        """Start the shadow of a Python number here, since no operator rounds it to half."""
         result = original(*args, **kwargs)
-        is_new = result.dtype in self.shadows.wider and not self.shadows.has_shadow(result)
+        is_new = result.dtype in self.shadows.shadow_dtypes and not self.shadows.has_shadow(result)
         if is_new and all(result is not given for given in args) and self.schedule.is_active():
             with self.schedule.paused(), contextlib.suppress(Exception):
-                wide = {**kwargs, "dtype": self.shadows.wider[result.dtype]}
+                options = {**kwargs, "dtype": self.shadows.shadow_dtypes[result.dtype]}
                 given = [a for a in args if not isinstance(a, self.torch.dtype)]
-                self.shadows.start(result.detach(), original(*given, **wide).detach())
+                self.shadows.start(result.detach(), original(*given, **options).detach())
         return result
 
-    def _leave(self, original: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _on_export(self, original: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self.shadows.has_shadow(tensor):
             self.checks.result(tensor)
             if original.__name__ == "numpy" and self.schedule.is_active():
@@ -116,7 +116,7 @@ class Shadowing:
         return self.torch._C._current_autograd_node() is not None
 
     def _operation(self, name: str) -> Operation:
-        """An operator that a checkpoint runs again is no part of the backward pass."""
+        """The current operation. One that a checkpoint recomputes counts as a forward one."""
         node = self.torch._C._current_autograd_node()
         if node is None or self.schedule.thread.layers:
             return self.schedule.operation(name)
@@ -141,7 +141,12 @@ class Shadowing:
         if is_backward := node is not None:
             self._node = node._sequence_nr()
         is_active = self.schedule.is_active(is_backward)
-        if is_active and not is_backward and self.schedule.has_step and torch.is_grad_enabled():
+        if (
+            is_active
+            and not is_backward
+            and self.schedule.is_shadowed_step
+            and torch.is_grad_enabled()
+        ):
             number = torch._C._autograd._get_sequence_nr() - 1
             if number not in self._forward:
                 self._forward[number] = self.schedule.operation(operator.name)
@@ -149,25 +154,25 @@ class Shadowing:
             return op(*args, **kwargs)
         named = {**dict(zip(operator.arguments, args)), **kwargs}
         operands = _tensors(torch, named.values())
-        is_touched = named.get("dtype") in shadows.wider or any(
-            x.dtype in shadows.wider or shadows.has_shadow(x) for x in operands
+        needs_shadow = named.get("dtype") in shadows.shadow_dtypes or any(
+            x.dtype in shadows.shadow_dtypes or shadows.has_shadow(x) for x in operands
         )
-        if is_touched and is_active:
+        if needs_shadow and is_active:
             result = self._run_both(op, operator, named, operands, args, kwargs)
         else:
             result = op(*args, **kwargs)
-            for tensor in self._changed(operator, named, operands) if is_touched else ():
+            for tensor in self._changed(operator, named, operands) if needs_shadow else ():
                 shadows.drop(tensor)
-        if operator.role == "product" and is_active and not is_backward:
-            count = operators.products(operator.name, args, _tensors(torch, [result])[0])
+        if operator.role == "matmul" and is_active and not is_backward:
+            count = operators.multiplications(operator.name, args, _tensors(torch, [result])[0])
             dtype = shadows.tensors.dtype(operands[0])
             self.schedule.count_work(dtype, count, torch.is_grad_enabled())
         return result
 
     def _changed(self, operator: Operator, named: dict[str, Any], operands: list[Any]) -> list[Any]:
-        """A collective's schema does not say what it changes."""
+        """The tensors that an operator may change in place. For a collective, all its operands."""
         written = _tensors(self.torch, map(named.get, operator.written))
-        return operands if operator.is_opaque and operator.role != "product" else written
+        return operands if operator.is_opaque and operator.role != "matmul" else written
 
     def _run_both(
         self,
@@ -178,7 +183,7 @@ class Shadowing:
         args: Any,
         kwargs: Any,
     ) -> Any:
-        shadows, twins = self.shadows, None
+        shadows, shadow_args = self.shadows, None
         changed = self._changed(operator, named, operands)
         if operator.name == "_local_scalar_dense":
             self.checks.result(args[0])
@@ -187,22 +192,22 @@ class Shadowing:
         elif operator.is_opaque:
             self.journal.once("unshadowed", operator=operator.name)
         if not (operator.is_random or operator.is_opaque) or operator.name == "native_dropout":
-            with self._or_unshadowed(operator, changed):
+            with self._dropping_on_error(operator, changed):
                 call = self._call(operator, operands, changed)
-                twins = self._twins(operator, named, changed, call)
+                shadow_args = self._shadow_arguments(operator, named, changed, call)
         result = op(*args, **kwargs)
-        if twins is None:
-            # Both sides share one random draw.
+        if shadow_args is None:
+            # The shadows share the random draw.
             for tensor in changed:
                 shadows.drop(tensor)
             return result
-        with self._or_unshadowed(operator, changed):
-            self._follow(op, operator, call, named, twins, result)
+        with self._dropping_on_error(operator, changed):
+            self._run_on_shadows(op, operator, call, named, shadow_args, result)
         return result
 
     @contextlib.contextmanager
-    def _or_unshadowed(self, operator: Operator, changed: Sequence[Any]) -> Iterator[None]:
-        """An operator that fails in float32 starts its results afresh. The verdict lists it."""
+    def _dropping_on_error(self, operator: Operator, changed: Sequence[Any]) -> Iterator[None]:
+        """If an operator fails in float32, drop its results' shadows and list it in the report."""
         try:
             yield
         except Exception:
@@ -215,59 +220,67 @@ class Shadowing:
         replaced = map(self.shadows.state, changed if operator.overwrites else ())
         return call._replace(states={s: call.states[s] for s in call.states.keys() - set(replaced)})
 
-    def _twins(
+    def _shadow_arguments(
         self, operator: Operator, named: dict[str, Any], changed: list[Any], call: Call
     ) -> dict[str, Any]:
         torch, shadows = self.torch, self.shadows
 
-        def twin(value: Any) -> Any:
+        def shadow_argument(value: Any) -> Any:
             if isinstance(value, (list, tuple)):
-                return [twin(item) for item in value]
+                return [shadow_argument(item) for item in value]
             if not isinstance(value, torch.Tensor):
-                return shadows.wider.get(value, value) if isinstance(value, torch.dtype) else value
+                return (
+                    shadows.shadow_dtypes.get(value, value)
+                    if isinstance(value, torch.dtype)
+                    else value
+                )
             if not any(value is tensor for tensor in changed):
-                return shadows.twin(value)
+                return shadows.shadow_operand(value)
             is_large = value.untyped_storage().nbytes() > _LARGEST_COPY
             if not (value.is_floating_point() or value.is_complex()) or (
-                is_large and not shadows.has_shadow(value) and value.dtype not in shadows.wider
+                is_large
+                and not shadows.has_shadow(value)
+                and value.dtype not in shadows.shadow_dtypes
             ):
                 return value.clone()
             return shadows.writable(value, Provenance(Result(call.operation, "", 0.0), 0.0, ()))
 
-        twins = {name: twin(value) for name, value in named.items()}
+        shadow_args = {name: shadow_argument(value) for name, value in named.items()}
         for name in _STATISTICS:
-            if twins.get(name) is not None:
-                twins[name] = twins[name].clone()
+            if shadow_args.get(name) is not None:
+                shadow_args[name] = shadow_args[name].clone()
         if gate := operators.GATES.get(operator.name):
-            twins[gate] = shadows.widened(named[gate])
+            shadow_args[gate] = shadows.upcast(named[gate])
         if "workspace" in named and operator.name in operators.WORKSPACES:
-            twins["workspace"] = vars(named["workspace"].untyped_storage())[_WORKSPACE]
-        return twins
+            shadow_args["workspace"] = vars(named["workspace"].untyped_storage())[_WORKSPACE]
+        return shadow_args
 
-    def _follow(
+    def _run_on_shadows(
         self,
         op: Any,
         operator: Operator,
         call: Call,
         named: dict[str, Any],
-        twins: dict[str, Any],
+        shadow_args: dict[str, Any],
         result: Any,
     ) -> None:
         torch, shadows = self.torch, self.shadows
-        first = next(iter(twins.values()), None)
+        first = next(iter(shadow_args.values()), None)
         if operator.name == "native_dropout":
             kept = 1 - named["p"] if named.get("train") is not False else 1
-            exact = [first * result[1] / (kept or 1)]
+            shadow_result = [first * result[1] / (kept or 1)]
         elif operator.name == "_local_scalar_dense":
             return
         else:
-            # `from` is the name of an argument, and `self` that of the first.
-            positional = [twins.pop(name) for name in list(twins)[:1] if name == "self"]
-            exact = op(*positional, **twins)
-            twins.update(zip(["self"], positional))
-        pairs = zip(_tensors(torch, [result]), _tensors(torch, [exact]))
+            # Pass `self` by position, and the rest by keyword, even `from`.
+            positional = [shadow_args.pop(name) for name in list(shadow_args)[:1] if name == "self"]
+            shadow_result = op(*positional, **shadow_args)
+            shadow_args.update(zip(["self"], positional))
+        pairs = zip(_tensors(torch, [result]), _tensors(torch, [shadow_result]))
         if operator.written and result is None:
-            pairs = zip(*(_tensors(torch, map(x.get, operator.written)) for x in (named, twins)))
+            pairs = zip(
+                *(_tensors(torch, map(x.get, operator.written)) for x in (named, shadow_args))
+            )
         axis = named.get("dim", -1 if operator.name in ("topk", "sort", "kthvalue") else None)
         for real, value in pairs:
             if operator.name in operators.WORKSPACES and real.dtype == torch.uint8:
@@ -275,13 +288,13 @@ class Shadowing:
             elif operator.written and real.is_floating_point() and not shadows.has_shadow(real):
                 continue
             elif real.layout == torch.strided and not real.is_meta:
-                shadows.follow(call, real, value, first, axis)
+                shadows.propagate(call, real, value, first, axis)
                 if operator.written and (state := shadows.state(real)):
                     shadows.written[state] = real
 
 
 def _tensors(torch: Any, values: Any) -> list[Any]:
-    """Unlike `tensors_in`, this takes all of a long list."""
+    """The tensors in nested lists. Unlike `tensors_in`, it has no size limit."""
     found = []
     for value in values:
         if isinstance(value, torch.Tensor):

@@ -58,14 +58,14 @@ def _run_module(name: str) -> None:
 
 
 class _NoShell:
-    """Stands in for IPython's shell, and does nothing."""
+    """A replacement for IPython's shell that does nothing."""
 
     def __getattr__(self, _name: str) -> Any:
         return lambda *_args, **_kwargs: None
 
 
 def _run_notebook(main: ModuleType, filename: str, files: Files) -> None:
-    """Its served text is its Python cells, with the magics masked. Jupyter starts in its folder."""
+    """Run a notebook's Python cells, with the magics masked, in its folder as Jupyter does."""
     os.chdir(os.path.dirname(filename))
     vars(main).update(display=lambda *values, **_: print(*values), get_ipython=_NoShell, _=[])
     files.loaded(files.path(filename) or "")

@@ -16,12 +16,12 @@ from typing import Any
 from .dispatch import HALF, Key, Tensor, cast, operator, register, torch
 
 _ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
-_PRODUCTS = (
+_MATMULS = (
     *("mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot"),
     *("convolution", "convolution_backward", _ATTENTION, f"{_ATTENTION}_backward"),
 )
 _OPERANDS = 5
-"""After so many arguments comes attention's log-sum-exp, which is float32 in any case."""
+"""After this many arguments comes attention's log-sum-exp, which is always float32."""
 
 
 def through_float32(
@@ -35,8 +35,8 @@ def through_float32(
     if any(x.dtype != dtype for x in operands):
         return op.redispatch(keys, *args, **kwargs)  # The clash must still raise.
     with torch._C.DisableTorchFunction():
-        wide = {name: cast(value, torch.float32) for name, value in kwargs.items()}
-        result = op.redispatch(keys, *cast(args, torch.float32), **wide)
+        upcast = {name: cast(value, torch.float32) for name, value in kwargs.items()}
+        result = op.redispatch(keys, *cast(args, torch.float32), **upcast)
         if op is operator(_ATTENTION):
             return cast(result[0], dtype), result[1]
         return cast(result, dtype)
@@ -44,5 +44,5 @@ def through_float32(
 
 @functools.cache
 def install() -> None:
-    for op in filter(None, map(operator, _PRODUCTS)):
+    for op in filter(None, map(operator, _MATMULS)):
         register(op, "BackendSelect", through_float32, with_keyset=True)
