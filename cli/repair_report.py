@@ -68,9 +68,7 @@ def show(done: Outcome) -> None:
         show_branch(done.run.branch)
     word, rest = _verdict(done)
     rest += f" Judged by {done.repair.reference.device.rules}."
-    text = "\n".join(terminal.wrap(f"{word} {rest}", hang="  ")).removeprefix(word)
-    colour = "green" if verdict.ok else "red"
-    terminal.echo(terminal.style(word, colour, bold=True) + text, err=done.is_dry)
+    terminal.echo("\n".join(verify_report.headed(word, rest, verdict.ok)), err=done.is_dry)
 
 
 def _edits(done: Outcome) -> Iterator[str]:

@@ -92,11 +92,11 @@ def run_json(run: Run, baseline: Run | None = None) -> dict[str, Any]:
     crash, first = run.crash, next(iter(run.non_finite), None)
     errors, gradients = comparison.layer_errors(run), comparison.layer_gradient_errors(run)
     totals = {key: each.total for key, each in comparison.gradient_errors(run).items()}
-    baseline_updates = comparison.by_optimizer(baseline.updates if baseline else ())
+    expected = comparison.by_optimizer(baseline.updates if baseline else ())
 
     def update_size(updates: list[OptimizerStep]) -> float | None:
         ratios = comparison.size_ratios(
-            updates, baseline_updates.get(updates[0].key, ()), lambda u: u.change
+            updates, expected.get(updates[0].key, ()), lambda u: u.change
         )
         return median(ratios) if ratios else None
 

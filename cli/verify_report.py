@@ -36,7 +36,7 @@ def as_text(done: Verification, all_layers: bool) -> Iterator[str]:
         list(gain_lines(done.verdict.gain)) if done.ok else [],
         list(coverage_lines(done.verdict)),
         [line for note in notes for line in terminal.wrap(note, hang="  ")],
-        list(_verdict(done)),
+        _verdict(done),
     ]
     for section in filter(None, sections):
         yield ""
@@ -123,10 +123,15 @@ def _describe_finding(finding: Finding) -> str:
     return f"{finding.rule} {how}. {finding.place}: {finding.message}"
 
 
+def headed(heading: str, text: str, is_good: bool, hang: str = "  ") -> list[str]:
+    """A wrapped paragraph that begins with a green or a red heading."""
+    first, *rest = terminal.wrap(f"{heading} {text}", hang=hang)
+    styled = terminal.style(heading, "green" if is_good else "red", bold=True)
+    return [styled + first.removeprefix(heading), *rest]
+
+
 def _failure_lines(run: Run) -> Iterator[str]:
-    first, *rest = terminal.wrap(f"{run.name} {what_went_wrong(run)}", hang="    ")
-    yield terminal.style(run.name, "red", bold=True) + first.removeprefix(run.name)
-    yield from rest
+    yield from headed(run.name, what_went_wrong(run), False, hang="    ")
     details = []
     if run.crash:
         callers = list(dict.fromkeys(reversed(run.crash.trace)))[1:4]
@@ -187,19 +192,15 @@ def gain_rows(gain: Gain) -> list[tuple[str, str, str, str]]:
     return rows
 
 
-def _verdict(done: Verification) -> Iterator[str]:
+def _verdict(done: Verification) -> list[str]:
     verbs = {"error": "crashed", "timeout": "timed out", "non-finite": "gave inf or NaN"}
     if done.ok:
-        text = f"Passed: {agreement(done.mixed, done.limits.tolerance)}."
+        text = agreement(done.mixed, done.limits.tolerance)
     elif (done.reference or done.migrated).status != "ok":
-        text = f"Failed: {done.problems[0].partition(': ')[0]}."
+        text = done.problems[0].partition(": ")[0]
     elif failed := [run for run in done.runs[1:] if run.status in verbs]:
-        text = f"Failed: {' and '.join(f'{run.name} {verbs[run.status]}' for run in failed)}."
+        text = " and ".join(f"{run.name} {verbs[run.status]}" for run in failed)
     else:
-        text = f"Failed: {'; '.join(done.problems).rstrip('.')}."
-    text += f" Judged by {done.mixed.device.rules}."
-    word = text.partition(" ")[0]
-    first, *rest = terminal.wrap(text, hang="  ")
-    colour = "green" if done.ok else "red"
-    yield terminal.style(word, colour, bold=True) + first.removeprefix(word)
-    yield from rest
+        text = "; ".join(done.problems).rstrip(".")
+    heading = "Passed:" if done.ok else "Failed:"
+    return headed(heading, f"{text}. Judged by {done.mixed.device.rules}.", done.ok)

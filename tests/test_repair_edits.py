@@ -19,7 +19,7 @@ from ampfix.repair.run_fixes import Change, as_rule
 from ampfix.results import Place
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover
-from ampfix.verify.operations import Operand, OperationTrace, Retry
+from ampfix.verify.operations import Operand, OpTrace, Retry
 from ampfix.verify.positions import Site
 from ampfix.verify.probe.retrying import NAME, Retrier
 from ampfix.verify.runs import Layer, Run
@@ -47,7 +47,7 @@ class Program:
     def seen(self, facts, library="torch"):
         """From the slots that are half in each operation. Every one of them gives half."""
         return {
-            self.number(code): OperationTrace(
+            self.number(code): OpTrace(
                 [Operand(slot, None, HALF, library) for slot in slots],
                 {HALF},
                 library,
@@ -120,7 +120,7 @@ def narrowed(made, largest):
     for number, (wide, half) in zip(numbers, [(0, "."), (".", 0)], strict=True):
         operand = Operand(wide, None, "float32", "tensorflow")
         retries.append(Retry(number, "cast", HALF, (operand,), "TypeError", "types", largest))
-        seen[number] = OperationTrace([operand, Operand(half, None, HALF, "tensorflow")])
+        seen[number] = OpTrace([operand, Operand(half, None, HALF, "tensorflow")])
     return Clashes(made.code, Run("retrying", retries=tuple(retries), operations=seen))
 
 

@@ -20,7 +20,7 @@ from ampfix.sources.discovery import discover
 from ampfix.verify.causes import Cause
 from ampfix.verify.gain import Gain
 from ampfix.verify.launcher import RunPlan
-from ampfix.verify.operations import Operand, OperationTrace, Retry
+from ampfix.verify.operations import Operand, OpTrace, Retry
 from ampfix.verify.positions import Site
 from ampfix.verify.runs import Crash, Layer, Run
 from ampfix.verify.shadow_results import ShadowResults
@@ -48,7 +48,7 @@ class Scripted:
         return Reference(run, run, RunPlan(1))
 
     def run_instrumented(self, _sources, _wide, _float32):
-        seen = OperationTrace([Operand(0, None, "bfloat16", "torch")], {"bfloat16"})
+        seen = OpTrace([Operand(0, None, "bfloat16", "torch")], {"bfloat16"})
         return Run("retrying", operations={0: seen, 1: seen})
 
     def check(self, sources, _reference, _findings=()):

@@ -10,7 +10,7 @@ from ampfix.repair.clashes import Clashes
 from ampfix.repair.regions import Regions
 from ampfix.repair.run_fixes import RunFix
 from ampfix.settings import Settings
-from ampfix.verify.operations import Operand, OperationTrace, Retry
+from ampfix.verify.operations import Operand, OpTrace, Retry
 from ampfix.verify.runs import Run
 
 
@@ -70,9 +70,7 @@ def test_a_fence_names_the_files_own_device_unless_only_the_cpu_lacks_a_kernel(
     made = Program(tmp_path, "import torch\nwith torch.autocast(kind):\n    y = rnn(x)\n")
     number, operand = made.number("rnn(x)"), Operand(0, None, "float32", "torch")
     retry = Retry(number, "autocast-off", "float32", (), "RuntimeError", error)
-    run = Run(
-        "retrying", retries=(retry,), operations={number: OperationTrace([operand], device="cpu")}
-    )
+    run = Run("retrying", retries=(retry,), operations={number: OpTrace([operand], device="cpu")})
     text = made.after(Clashes(made.code, run).fixes((), {}))
     assert f"with torch.autocast({device}, enabled=False):" in text
 
@@ -115,7 +113,7 @@ def test_a_function_that_was_fixed_on_one_device_serves_the_other_too(tmp_path, 
     """
     made = Program(tmp_path, source)
     node = made.code.nodes[made.number("grad @ ctx.weight")]
-    text = made.after(list(gradients.custom_function(node, OperationTrace(device=seen), "seen")))
+    text = made.after(list(gradients.custom_function(node, OpTrace(device=seen), "seen")))
     assert text.count('(device_type="cuda" if torch.cuda.is_available() else "cpu")') == 2
 
 

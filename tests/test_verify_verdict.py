@@ -31,7 +31,7 @@ def trained(error=0.01, gradient=1, change=1, skipped=(), measurements=(), head=
     )
     steps = tuple(Step(1.0, update.skipped) for update in updates)
     shadowed = ShadowResults(tuple(measurements), (Gradients("SGD 1", 1, lengths),) * 6, 6)
-    return Run("mixed", steps, updates=updates, shadows=shadowed, first_step_samples=((1.0,),))
+    return Run("mixed", steps, updates=updates, shadows=shadowed, start_samples=((1.0,),))
 
 
 def series(kind, errors, phase=1, own=None):
@@ -143,7 +143,7 @@ def test_a_mask_is_excused_only_where_float32_has_it_too():
     mask, other = (NonFinite("layer", name, None, 1, True) for name in ("mask", "other"))
     baseline = Run("float32", non_finite=(mask,))
     assert baseline.without_faults_of(baseline).status == "ok"
-    for entry in (other, replace(mask, is_negative_inf=False)):
+    for entry in (other, replace(mask, is_minus_inf=False)):
         assert Run("mixed", non_finite=(entry,)).without_faults_of(baseline).status == "non-finite"
     harmed = Run("float32", non_finite=(mask, NonFinite("loss", None, None, 1)))
     assert baseline.without_faults_of(harmed).status == "non-finite"

@@ -77,7 +77,7 @@ from ampfix.results import Program
 from ampfix.rule import Fix, Proposal, Rule, Site
 
 
-def _keras_outcome(program: keras_programs.Program, precision: str) -> Outcome:
+def _keras_outcome(program: keras_programs.KerasProgram, precision: str) -> Outcome:
     at, policy, trains = program.first, f"mixed_{precision}", keras_programs.trains(program)
     if not trains and keras_programs.exports(program):
         return not_training(at, "it exports the model")
@@ -102,14 +102,12 @@ def _keras_outcome(program: keras_programs.Program, precision: str) -> Outcome:
         keras_preconditions.require_policies(program)
         if precision == "float16":
             keras_preconditions.require_scalable(program)
-        saving_edits = list(keras_saving.saving_and_loading_edits(program, precision))
-        new_switch, policy_edits = set_policy(program, policy)
-        fix = Fix.of(
-            saving_edits, keras_upcasts.upcasts(program.calls), policy_edits, changes_float32=True
-        )
+        saving = list(keras_saving.saving_and_loading_edits(program, precision))
+        new_switch, setting = set_policy(program, policy)
+        fix = Fix.of(saving, keras_upcasts.upcasts(program.calls), setting, changes_float32=True)
     except EditError as error:
         return refused(at, error, trains)
-    evidence = [(program.layer_constructor, "layers read the policy when they are made")]
+    evidence = [(program.creator, "layers read the policy when they are made")]
     evidence += ((c, "on Keras 3 this resets the policy") for c in keras_programs.resets(program))
     message = f"The policy is set to {policy} first, so that the layers compute in {precision}."
     return Outcome(at, new_switch.state, f"{message} {new_switch.advice}", fix, evidence, trains)

@@ -44,9 +44,7 @@ _OTHER_METHODS = _ADDING_METHODS | words("""
     train eval reset render step next log_prob entropy rsample
 """)
 _PURE = words("len range zip enumerate sum float int list tuple dict min max abs", "builtins.")
-_ENVIRONMENT_NAME = re.compile(
-    r"(?i)(\w+_)?(envs?|environment|sim|simulator|game|buffer|memory|replay)"
-)
+_RL_OBJECT = re.compile(r"(?i)(\w+_)?(envs?|environment|sim|simulator|game|buffer|memory|replay)")
 _DISTRIBUTION_METHODS = words("log_prob entropy rsample")
 _NO_NETWORKS = ("torch.distributions.", "collections.", *NOT_NETWORKS)
 
@@ -101,7 +99,7 @@ def applies_network(node: ast.AST) -> bool:
     if all(isinstance(callee, Part) and isinstance(callee.key, Field) for callee in callees):
         # The callee is unknown. A network takes an argument, and its result is used.
         is_used = bool(callees and arguments(node)) and not statement_call(node)
-        return is_used and not _ENVIRONMENT_NAME.fullmatch(last_name(receiver(node)))
+        return is_used and not _RL_OBJECT.fullmatch(last_name(receiver(node)))
     return True
 
 
@@ -128,13 +126,11 @@ def makes_distribution(node: ast.AST) -> bool:
 def leaves_torch(call: ast.Call) -> bool:
     """Whether a call steps a simulator or an optimizer, or hands a tensor to NumPy."""
     name = last_name(call.func)
-    is_environment = name in ("step", "render") or (
-        _ENVIRONMENT_NAME.fullmatch(last_name(receiver(call))) and not is_tensor_method(name)
+    is_rl_call = name in ("step", "render") or (
+        _RL_OBJECT.fullmatch(last_name(receiver(call))) and not is_tensor_method(name)
     )
     return (
-        bool(is_environment and not applies_network(call))
-        or name == "numpy"
-        or steps.is_backward(call)
+        bool(is_rl_call and not applies_network(call)) or name == "numpy" or steps.is_backward(call)
     )
 
 

@@ -70,7 +70,7 @@ def _restored_from(call: ast.Call) -> tuple[ast.expr, ast.stmt] | None:
     return None
 
 
-def scaler_state_edits(call: ast.Call, scaler: str) -> list[Edit]:
+def state_edits(call: ast.Call, scaler: str) -> list[Edit]:
     """The edits that save or restore the scaler too, if the optimizer's state is in a dict."""
     name = scaler.rpartition(".")[2]
     key, state = quoted(call, name), f"{scaler}.state_dict()"

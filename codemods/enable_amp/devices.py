@@ -35,7 +35,7 @@ from ampfix.analysis.values.origins import api, is_none, origin
 from ampfix.codemods.enable_amp.call_kinds import applies_network
 
 _DEVICE = re.compile(r"(cuda|cpu|mps|xpu)(:\d*)?")
-_DEVICE_VARIABLE = re.compile(r"(?i)(\w*_)?device|dev")
+_VARIABLE = re.compile(r"(?i)(\w*_)?device|dev")
 _CONFIG_OBJECTS = re.compile(r"(?i)self|args|opts?|cfg|conf(ig)?")
 
 
@@ -47,7 +47,7 @@ class Device:
     subject: ast.expr | None = None
 
 
-def _device_string(value: Value) -> str:
+def _string_of(value: Value) -> str:
     node = value.node if isinstance(value, AllocationSite) else None
     word = literal(node.values[0] if isinstance(node, ast.JoinedStr) and node.values else node)
     return word if isinstance(word, str) and _DEVICE.fullmatch(word) else ""
@@ -57,22 +57,20 @@ def _is_torch_device(value: Value) -> bool:
     return isinstance(value, AllocationSite) and value.api == "torch.device"
 
 
-def _device_of_argument(given: ast.expr | None) -> Device | None:
+def _device_of(given: ast.expr | None) -> Device | None:
     """The device that an argument of `.to()` or `device=` names, if it names one."""
     values = origin(given)
     if given is None or not values or any(map(is_none, values)):
         return None
     if isinstance(given, ast.Constant):
-        return (
-            Device(f'"{word.partition(":")[0]}"') if (word := _device_string(values[0])) else None
-        )
+        return Device(f'"{word.partition(":")[0]}"') if (word := _string_of(values[0])) else None
     if not is_simple(given):
         return None
     if all(map(_is_torch_device, values)):
         return Device("{}.type", given)
-    if all(_device_string(value).isalpha() for value in values):
+    if all(_string_of(value).isalpha() for value in values):
         return Device("{}", given)
-    if any(_is_torch_device(v) or _device_string(v) for v in values) or _DEVICE_VARIABLE.fullmatch(
+    if any(_is_torch_device(v) or _string_of(v) for v in values) or _VARIABLE.fullmatch(
         last_name(given)
     ):
         return Device("{torch}.device({}).type", given)
@@ -80,16 +78,14 @@ def _device_of_argument(given: ast.expr | None) -> Device | None:
 
 
 def _moved_to(call: ast.Call, at: ast.stmt) -> Device | None:
-    always_runs = not {at, *ancestors(at)}.isdisjoint(block_of(statement_of(call)))
+    is_certain = not {at, *ancestors(at)}.isdisjoint(block_of(statement_of(call)))
     if last_name(call.func) == "cuda":
         plain = not any(isinstance(n, ast.IfExp) for n in ast.walk(statement_of(call)))
-        return Device('"cuda"') if always_runs and plain else None
-    device = _device_of_argument(
-        argument(call, 0 if last_name(call.func) == "to" else None, "device")
-    )
+        return Device('"cuda"') if is_certain and plain else None
+    device = _device_of(argument(call, 0 if last_name(call.func) == "to" else None, "device"))
     # `.to("cpu")` mostly takes a result off the device.
     return (
-        device if device and (device.subject or (always_runs and device.form != '"cpu"')) else None
+        device if device and (device.subject or (is_certain and device.form != '"cpu"')) else None
     )
 
 
@@ -170,11 +166,7 @@ def _device_variables(at: ast.stmt) -> Iterator[Device | None]:
     module = module_of(at)
     indexes = (module.names, module.attributes)
     nodes = [
-        n
-        for index in indexes
-        for name in index
-        if _DEVICE_VARIABLE.fullmatch(name)
-        for n in index[name]
+        n for index in indexes for name in index if _VARIABLE.fullmatch(name) for n in index[name]
     ]
     for call, _ in library_calls(module, "torch.device"):
         targets = getattr(parent(call), "targets", ())
@@ -183,7 +175,7 @@ def _device_variables(at: ast.stmt) -> Iterator[Device | None]:
         is_read = not call_of(node)
         is_own = isinstance(node, ast.Name) or _CONFIG_OBJECTS.fullmatch(last_name(node.value))
         if is_read and is_own and is_visible(node, at):
-            yield _device_of_argument(node)
+            yield _device_of(node)
 
 
 def _candidates(code: Sequence[ast.AST], at: ast.stmt) -> Iterator[Device | None]:

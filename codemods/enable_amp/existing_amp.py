@@ -24,11 +24,7 @@ from ampfix.analysis.values.call_graph import reachable_calls
 from ampfix.analysis.values.calls import callers, targets
 from ampfix.analysis.values.origins import api, constant, origin
 from ampfix.codemods.enable_amp import forward_passes
-from ampfix.codemods.enable_amp.existing_switches import (
-    ABOUT_PRECISION,
-    instruction_for,
-    turn_on,
-)
+from ampfix.codemods.enable_amp.existing_switches import ABOUT_PRECISION, instruction_for, turn_on
 from ampfix.codemods.enable_amp.outcomes import (
     Outcome,
     already_on,
@@ -44,11 +40,11 @@ def _autocasts(node: ast.AST) -> Iterator[ast.Call]:
     """The autocast calls among a statement's context managers and decorators."""
     items = [item.context_expr for item in getattr(node, "items", ())]
     for given in (*items, *getattr(node, "decorator_list", ())):
-        constructors = [
+        calls = [
             v.node for v in origin(given) if isinstance(v, AllocationSite) and "autocast" in v.api
         ]
-        for call in constructors or [given]:
-            named = constructors or "autocast" in last_name(getattr(call, "func", None))
+        for call in calls or [given]:
+            named = calls or "autocast" in last_name(getattr(call, "func", None))
             if named and isinstance(call, ast.Call) and literal(_switch_of(call)) is not False:
                 yield call
 
@@ -79,12 +75,10 @@ def existing_amp_call(training: Training, forward: forward_passes.Forward) -> as
     around += (inner for node in (*code, *dict.fromkeys(entered)) for inner in walk_running(node))
     blocks = (node for node in around if isinstance(node, ast.With | Def))
     losses = (loss for call in training.backwards if (loss := steps.loss_of(call)))
-    loss_sources = (
-        v.node for loss in losses for v in origin(loss) if isinstance(v, AllocationSite)
-    )
+    sources = (v.node for loss in losses for v in origin(loss) if isinstance(v, AllocationSite))
     scalings = (
         node
-        for node in loss_sources
+        for node in sources
         if isinstance(node, ast.Call) and last_name(node.func) in ("scale", "scale_loss")
     )
     return next((call for block in blocks for call in _autocasts(block)), next(scalings, None))
@@ -101,24 +95,22 @@ def _in_precision(autocast: ast.Call, precision: str) -> list[Edit]:
     return [*dtype.edits, *edits.set_keyword(autocast, "dtype", dtype.text)]
 
 
-def outcome_with(at: ast.Call, existing: ast.Call, precision: str) -> Outcome:
-    is_scaling = last_name(existing.func).startswith("scale")
-    tests = (test.test for test, is_taken in branches_to(existing) if is_taken)
+def outcome_with(at: ast.Call, amp: ast.Call, precision: str) -> Outcome:
+    is_scaling = last_name(amp.func).startswith("scale")
+    tests = (test.test for test, is_taken in branches_to(amp) if is_taken)
     guards = [test for test in tests if ABOUT_PRECISION.search(text(test))]
-    for switch in (None if is_scaling else _switch_of(existing), *guards):
+    for switch in (None if is_scaling else _switch_of(amp), *guards):
         if switch and (instruction := instruction_for(switch)):
             if not is_scaling and (changes := turn_on(switch)):
-                fix = Fix.of(changes, _in_precision(existing, precision), changes_float32=True)
+                fix = Fix.of(changes, _in_precision(amp, precision), changes_float32=True)
                 return switched_on(at, switch, fix)
-            other = _dtypes_of(existing).isdisjoint({precision, ""})
+            other = _dtypes_of(amp).isdisjoint({precision, ""})
             change = f", and give its autocast `dtype=torch.{precision}`" * other
-            return needs_flag(at, instruction + change, existing)
+            return needs_flag(at, instruction + change, amp)
     if is_scaling:
+        return refused(at, f"it scales its own loss ({cite(amp)}); put autocast round its forward")
+    if _dtypes_of(amp).isdisjoint({precision, ""}):
         return refused(
-            at, f"it scales its own loss ({cite(existing)}); put autocast round its forward"
-        )
-    if _dtypes_of(existing).isdisjoint({precision, ""}):
-        return refused(
-            at, f"its autocast ({cite(existing)}) has another type; make it torch.{precision}"
+            at, f"its autocast ({cite(amp)}) has another type; make it torch.{precision}"
         )
     return already_on(at)

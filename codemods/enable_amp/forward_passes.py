@@ -97,13 +97,11 @@ def _blocks(statement: ast.stmt) -> list[list[ast.stmt]]:
     return [block for c in clauses for name in names if (block := getattr(c, name, None))]
 
 
-def _simple_statements(statement: ast.stmt) -> Iterator[ast.stmt]:
-    """The simple statements in a statement."""
+def _leaves(statement: ast.stmt) -> Iterator[ast.stmt]:
+    """The simple statements within a statement."""
     if not isinstance(statement, Def | ast.ClassDef):
         blocks = _blocks(statement)
-        yield from (
-            leaf for block in blocks for inner in block for leaf in _simple_statements(inner)
-        )
+        yield from (leaf for block in blocks for inner in block for leaf in _leaves(inner))
         yield from () if blocks else [statement]
 
 
@@ -216,7 +214,7 @@ def _may_join(statement: ast.stmt, feeding: list[ast.stmt], written: set[str]) -
         inner = written | _stores(statement)
         fits = (
             _may_join(s, feeding, inner) or (container_add(s) and s in feeding)
-            for s in _simple_statements(statement)
+            for s in _leaves(statement)
         )
         return all(fits) and not has_jump([statement])
     if statement in feeding and runs_network(statement):
@@ -240,7 +238,7 @@ def _regions(block: list[ast.stmt], feeding: list[ast.stmt]) -> Iterator[Block]:
     containing = {node for statement in feeding for node in (statement, *ancestors(statement))}
     held = [number for number, statement in enumerate(block) if statement in containing]
     for statement in block[held[0] : held[-1] + 1] if held else ():
-        fed = [leaf for leaf in _simple_statements(statement) if leaf in feeding]
+        fed = [leaf for leaf in _leaves(statement) if leaf in feeding]
         joins = (region or fed) and _may_join(
             statement, feeding, {n for s in region for n in _stores(s)}
         )

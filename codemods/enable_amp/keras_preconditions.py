@@ -7,17 +7,12 @@ from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.imports import closure
-from ampfix.analysis.syntax.nodes import (
-    function_of,
-    last_name,
-    module_of,
-    parent,
-)
+from ampfix.analysis.syntax.nodes import function_of, last_name, module_of, parent
 from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.names import imported_names
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.enable_amp.keras_programs import (
-    Program,
+    KerasProgram,
     constructed_layers,
     keras_package_of,
     named_api,
@@ -33,19 +28,15 @@ _WEIGHTS = ("trainable_variables", "trainable_weights", "variables", "weights")
 _GRAPH_MODE = ("tensorflow.Session", "tensorflow.placeholder", "tensorflow.contrib.")
 
 
-def _uses_standalone(program: Program) -> bool:
+def _uses_standalone(program: KerasProgram) -> bool:
     return any(
-        name.partition(".")[0] == "keras"
-        for name, _ in imported_names(module_of(program.layer_constructor))
+        name.partition(".")[0] == "keras" for name, _ in imported_names(module_of(program.creator))
     )
 
 
-def _plain_variable(program: Program) -> ast.Call | None:
+def _plain_variable(program: KerasProgram) -> ast.Call | None:
     """A `tf.Variable` call, if the program creates no layer and reads no model's weights."""
-    if (
-        any(constructed_layers(program.layer_constructor))
-        or last_name(program.layer_constructor.func) in _MODEL_STEPS
-    ):
+    if any(constructed_layers(program.creator)) or last_name(program.creator.func) in _MODEL_STEPS:
         return None
     modules = {module_of(call) for call in program.calls}
     if any(name in module.attributes for module in modules for name in _WEIGHTS):
@@ -53,7 +44,7 @@ def _plain_variable(program: Program) -> ast.Call | None:
     return next((call for call in program.calls if named_api(call) == "tensorflow.Variable"), None)
 
 
-def require_policies(program: Program) -> None:
+def require_policies(program: KerasProgram) -> None:
     """Raise `EditError` with the reason if a policy would break the program or have no effect."""
     project, path = program.module.project, program.module.path
     for call in (*policy.floatx_calls(program.module), *program.calls):
@@ -61,9 +52,9 @@ def require_policies(program: Program) -> None:
             "float32"
         }:
             raise EditError(f"the program chooses its own float type ({cite(call)}); take that out")
-    if api(program.layer_constructor) in table.MODEL_LOADERS:
+    if api(program.creator) in table.MODEL_LOADERS:
         raise EditError(
-            f"the model is loaded ({cite(program.layer_constructor)}) and keeps its saved policy. "
+            f"the model is loaded ({cite(program.creator)}) and keeps its saved policy. "
             "Build it anew under the policy and load the weights"
         )
     if variable := _plain_variable(program):
@@ -72,7 +63,7 @@ def require_policies(program: Program) -> None:
             "layers. Build the model from layers"
         )
     require_first_order(c for c in program.all_calls if function_of(c) or loops_round(c))
-    package_name = keras_package_of(program.layer_constructor)
+    package_name = keras_package_of(program.creator)
     if package_name == "tensorflow.python.keras":
         raise EditError("the layers come from TensorFlow's private copy of Keras; use `tf.keras`")
     for package in ("tensorflow", "keras") if _uses_standalone(program) else ("tensorflow",):
@@ -92,7 +83,7 @@ def require_policies(program: Program) -> None:
         )
 
 
-def require_scalable(program: Program) -> None:
+def require_scalable(program: KerasProgram) -> None:
     """Raise `EditError` if a hand-written step would go without loss scaling in float16."""
     calls, project = {*program.all_calls}, program.module.project
     every = project.once(loss_scaling.all_updates)

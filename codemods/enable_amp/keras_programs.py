@@ -34,14 +34,14 @@ _STEPS = ("apply_gradients", "train_on_batch", "stateless_apply")
 
 
 @dataclass(frozen=True, slots=True)
-class Program:
+class KerasProgram:
     """A script or notebook that builds a Keras model, or loads one and trains it."""
 
     module: Module
     calls: tuple[ast.Call, ...]
     first: ast.stmt
     """The first statement, at the top level or under the main guard, that leads to new layers."""
-    layer_constructor: ast.Call
+    creator: ast.Call
     """The call, in whatever file, that creates or loads those layers."""
     all_calls: tuple[ast.Call, ...]
     """`calls`, and those in the methods that Keras calls back, such as a layer's `call`."""
@@ -104,22 +104,19 @@ def _trains(call: ast.Call) -> bool:
 
 
 def _is_other_library(owner: ast.expr | None) -> bool:
-    constructors = (
-        [value.api for value in locally(owner, origin) if isinstance(value, AllocationSite)]
-        if owner
-        else []
-    )
-    return bool(constructors) and all(name.startswith(NON_KERAS_FITTERS) for name in constructors)
+    values = locally(owner, origin) if owner else ()
+    names = [value.api for value in values if isinstance(value, AllocationSite)]
+    return bool(names) and all(name.startswith(NON_KERAS_FITTERS) for name in names)
 
 
-def trains(program: Program) -> bool:
+def trains(program: KerasProgram) -> bool:
     """Whether the program trains. Any step in its own file counts, since a thread may run it."""
     calls = (*program.calls, *program.module.all(ast.Call))
     names = {last_name(call.func) for call in calls}
     return any(map(_trains, calls)) or {"gradient", "assign_sub"} <= names
 
 
-def exports(program: Program) -> bool:
+def exports(program: KerasProgram) -> bool:
     names = {last_name(call.func) for call in program.calls}
     converts = any(named_api(call).startswith(KERAS_CONVERTERS) for call in program.calls)
     return converts or not names.isdisjoint(("export", "save", "save_model"))
@@ -131,7 +128,7 @@ def _compiles(call: ast.Call) -> bool:
     )
 
 
-def program_of(module: Module) -> Program | None:
+def program_of(module: Module) -> KerasProgram | None:
     statements = [s for top in module.tree.body for s in (_main_guard_body(top) or [top])]
     calls_by_statement = {statement: running_calls(statement) for statement in statements}
     calls = tuple(dict.fromkeys(call for found in calls_by_statement.values() for call in found))
@@ -144,10 +141,10 @@ def program_of(module: Module) -> Program | None:
         _trains,  # The model comes from a registry or a library.
     ):
         for statement, found in calls_by_statement.items():
-            if layer_constructor := next(filter(is_wanted, found), None):
+            if creator := next(filter(is_wanted, found), None):
                 early = (s for s, own in calls_by_statement.items() if any(map(makes_layers, own)))
                 every = tuple(call for code in running_code(module) for call in own_calls(code))
-                return Program(module, calls, next(early, statement), layer_constructor, every)
+                return KerasProgram(module, calls, next(early, statement), creator, every)
     return None
 
 
@@ -156,15 +153,8 @@ def _main_guard_body(statement: ast.stmt) -> list[ast.stmt]:
 
 
 def _package_of(spelled: str) -> str:
-    package_name = next(
-        (
-            package_name
-            for package_name in _KERAS_PACKAGES
-            if f"{spelled}.".startswith(f"{package_name}.")
-        ),
-        "",
-    )
-    return "tensorflow.keras" if package_name == "tensorflow" else package_name
+    name = next((name for name in _KERAS_PACKAGES if f"{spelled}.".startswith(f"{name}.")), "")
+    return "tensorflow.keras" if name == "tensorflow" else name
 
 
 def keras_package_of(call: ast.Call) -> str:
@@ -188,14 +178,14 @@ def keras_package_of(call: ast.Call) -> str:
     return "tensorflow.keras" if is_early else package_name
 
 
-def own_policies(program: Program) -> list[ast.Call]:
+def own_policies(program: KerasProgram) -> list[ast.Call]:
     """The calls with which the program already chooses a policy."""
     reached = (call for call in program.calls if named_api(call) in table.POLICY_SETTERS)
     found = dict.fromkeys([*policy.policy_calls(program.module), *reached])
     return list(filter(policy.policy_names, found))
 
 
-def graph_rewrite(program: Program) -> ast.AST | None:
+def graph_rewrite(program: KerasProgram) -> ast.AST | None:
     """Where the program may enable a graph rewriter that inserts its own casts."""
     for module in dict.fromkeys(map(module_of, program.calls)):
         found = [at for at, _ in rewriters.switched_on(module, or_unknown=True)]
@@ -204,17 +194,17 @@ def graph_rewrite(program: Program) -> ast.AST | None:
     return None
 
 
-def _keeps_policy(program: Program) -> bool:
+def _keeps_policy(program: KerasProgram) -> bool:
     """Whether the program is known to run on Keras 2, whose `clear_session` leaves the policy."""
     project, path = program.module.project, program.module.path
-    if keras_package_of(program.layer_constructor) == "tf_keras":
+    if keras_package_of(program.creator) == "tf_keras":
         return True
     stated = [r.is_older_than((3,)) for r in requirements(project, "keras", path)]
     stated = stated or [r.is_older_than((2, 16)) for r in requirements(project, "tensorflow", path)]
     return bool(stated) and all(stated)
 
 
-def resets(program: Program) -> list[ast.Call]:
+def resets(program: KerasProgram) -> list[ast.Call]:
     """The `clear_session()` calls that would undo the policy before a model is built."""
     if _keeps_policy(program):
         return []
@@ -223,7 +213,7 @@ def resets(program: Program) -> list[ast.Call]:
     return [call for call in dict.fromkeys([*own, *reached]) if not _is_last(call, program)]
 
 
-def _is_last(call: ast.Call, program: Program) -> bool:
+def _is_last(call: ast.Call, program: KerasProgram) -> bool:
     """Whether a call is top-level code after which nothing is built or trained."""
     statement = statement_of(call)
     above = parent(statement)

@@ -37,7 +37,7 @@ from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.devices import is_visible
-from ampfix.codemods.enable_amp.keras_programs import Program, named_api
+from ampfix.codemods.enable_amp.keras_programs import KerasProgram, named_api
 from ampfix.codemods.enable_amp.lookups import origin_nodes
 from ampfix.codemods.enable_amp.third_party import KERAS_CONVERTERS, KERAS_EXPORTERS, PICKLERS
 from ampfix.codemods.enable_amp.versions import may_be_older_than
@@ -54,10 +54,10 @@ _WRITERS = (
 _CHECKPOINT = "tensorflow.train.Checkpoint"
 _CHECKPOINT_METHODS = ("save", "write", "restore", "read", "restore_or_initialize")
 _INSPECTORS = ("getattr", "setattr", "hasattr", "isinstance", "type", "serialize")
-_EXPORT_ADVICE = "Move that to a script that builds the model anew and loads the weights"
+_ADVICE = "Move that to a script that builds the model anew and loads the weights"
 
 
-def _receivers(program: Program, *methods: str) -> list[ast.expr]:
+def _receivers(program: KerasProgram, *methods: str) -> list[ast.expr]:
     calls = (call for call in program.all_calls if last_name(call.func) in methods)
     return [owner for call in calls if not api(call) and (owner := receiver(call))]
 
@@ -67,7 +67,7 @@ def _may_alias(node: ast.expr | None, others: list[ast.expr]) -> bool:
     return any(not values.isdisjoint(origin(other)) for other in others)
 
 
-def _is_model(node: ast.expr, program: Program) -> bool:
+def _is_model(node: ast.expr, program: KerasProgram) -> bool:
     values = origin(node)
     is_loaded = any(getattr(value, "api", "") in table.MODEL_LOADERS for value in values)
     is_known = is_loaded or any(map(graph.is_model, values)) or _is_callbacks_model(node)
@@ -80,7 +80,7 @@ def _is_callbacks_model(node: ast.expr) -> bool:
     return text(node) == "self.model" and any(b.startswith("keras.callbacks.") for b in bases)
 
 
-def _conversions(call: ast.Call, program: Program) -> Iterator[tuple[ast.Call, ast.expr]]:
+def _conversions(call: ast.Call, program: KerasProgram) -> Iterator[tuple[ast.Call, ast.expr]]:
     """The `convert()` calls of a TensorFlow Lite converter, which is when it traces the model."""
     name, model = last_name(call.func), argument(call, 0, "model")
     converts = [
@@ -91,12 +91,10 @@ def _conversions(call: ast.Call, program: Program) -> Iterator[tuple[ast.Call, a
     if name == "from_keras_model" and model and converts:
         yield from ((convert, model) for convert in converts)
     elif not any(word in name for word in ("saved_model", "file", "Model")):
-        raise EditError(
-            f"it converts the model ({cite(call)}), which needs float32. {_EXPORT_ADVICE}"
-        )
+        raise EditError(f"it converts the model ({cite(call)}), which needs float32. {_ADVICE}")
 
 
-def _saving_calls(program: Program, has_state: bool) -> Iterator[tuple[ast.Call, ast.expr]]:
+def _saving_calls(program: KerasProgram, has_state: bool) -> Iterator[tuple[ast.Call, ast.expr]]:
     """Each call that writes a model, with that model. `has_state` adds the calls on weights."""
     methods = ("save", "export", "to_json", *("save_weights", "load_weights") * has_state)
     for call in program.all_calls:
@@ -104,7 +102,7 @@ def _saving_calls(program: Program, has_state: bool) -> Iterator[tuple[ast.Call,
         if name in _WRITERS and (model := argument(call, 0, "model", "obj")):
             is_traced = argument(call, None, "signatures")
             if not name.startswith("keras.") and (is_traced or not _is_model(model, program)):
-                raise EditError(f"what {cite(call)} exports would not be float32. {_EXPORT_ADVICE}")
+                raise EditError(f"what {cite(call)} exports would not be float32. {_ADVICE}")
             yield call, model
         elif name in PICKLERS and call.args and _is_model(call.args[0], program):
             yield call, call.args[0]
@@ -129,13 +127,13 @@ def _checkpoint_of(value: Value) -> Iterator[ast.Call]:
             yield from (call for inner in held for call in _checkpoint_of(inner))
 
 
-def _checkpointed(program: Program) -> Iterator[tuple[ast.Call, ast.expr]]:
+def _checkpointed(program: KerasProgram) -> Iterator[tuple[ast.Call, ast.expr]]:
     """The calls that save or restore a `tf.train.Checkpoint`, and each compiled model in it."""
     compiled = _receivers(program, "compile")
     for call in (c for c in program.all_calls if last_name(c.func) in _CHECKPOINT_METHODS):
-        checkpoints = (c for value in origin(receiver(call)) for c in _checkpoint_of(value))
+        found = (c for value in origin(receiver(call)) for c in _checkpoint_of(value))
         for model in (
-            given for c in checkpoints for given in arguments(c) if _may_alias(given, compiled)
+            given for c in found for given in arguments(c) if _may_alias(given, compiled)
         ):
             if _is_before_compile(call, model, compiled):
                 raise EditError(
@@ -150,12 +148,12 @@ def _is_before_compile(call: ast.Call, model: ast.expr, compiled: list[ast.expr]
     return all(function_of(o) is function_of(call) and precedes(call, o) for o in own)
 
 
-def _may_be_compiled(call: ast.Call, model: ast.expr, program: Program) -> bool:
+def _may_be_compiled(call: ast.Call, model: ast.expr, program: KerasProgram) -> bool:
     is_own = text(model) == "self"
     return is_own or not _is_before_compile(call, model, _receivers(program, "compile"))
 
 
-def _reads_state(program: Program) -> bool:
+def _reads_state(program: KerasProgram) -> bool:
     """Whether the program restores weights into a compiled model, and so its optimizer too."""
     return any(
         _callback_kind(call) == "BackupAndRestore"
@@ -214,7 +212,7 @@ def _is_stacking(call: ast.Call) -> bool:
     return is_added or api(call) == "keras.Sequential"
 
 
-def _pin_new_head(loader: ast.Call, program: Program) -> list[Edit]:
+def _pin_new_head(loader: ast.Call, program: KerasProgram) -> list[Edit]:
     """Pin the last layer that is added to a loaded model, whose outputs `pin-output` cannot see."""
     added = [
         call.args[0]
@@ -227,7 +225,7 @@ def _pin_new_head(loader: ast.Call, program: Program) -> list[Edit]:
     return edits.set_keyword(head, "dtype", edits.quoted(head, "float32"))
 
 
-def _loaded_model_edits(program: Program) -> Iterator[Edit]:
+def _loaded_model_edits(program: KerasProgram) -> Iterator[Edit]:
     """Give the policy to each loaded model that is trained or built on. Others stay float32."""
     trained = _receivers(program, "fit", "train_on_batch")
     for module in dict.fromkeys(map(module_of, program.all_calls)):
@@ -252,7 +250,7 @@ def _is_compiled_optimizer(value: Value) -> bool:
     return isinstance(value, Part) and value.key == Field("optimizer")
 
 
-def _inner_optimizers(program: Program) -> Iterator[Edit]:
+def _inner_optimizers(program: KerasProgram) -> Iterator[Edit]:
     """Read from `inner_optimizer` the attributes that the wrapper does not forward."""
     for module in dict.fromkeys(map(module_of, program.all_calls)):
         forwarded = {*FORWARDED, "inner_optimizer", "minimize", "built", "compute_gradients"}
@@ -267,22 +265,22 @@ def _inner_optimizers(program: Program) -> Iterator[Edit]:
         for node in dict.fromkeys(use.node for use in Flow(models) if not use.path):
             above, passed = parent(node), passed_to(node)
             if passed and "inner_optimizer" not in text(passed[0]):
-                needs_inner = (
+                is_lacking = (
                     last_name(passed[0].func) in _INSPECTORS or api(passed[0]) == _CHECKPOINT
                 )
-                needs_inner = needs_inner and "LossScaleOptimizer" not in text(passed[0])
+                is_lacking = is_lacking and "LossScaleOptimizer" not in text(passed[0])
             else:
-                needs_inner = isinstance(above, ast.Attribute) and above.attr not in forwarded
-            if needs_inner:
+                is_lacking = isinstance(above, ast.Attribute) and above.attr not in forwarded
+            if is_lacking:
                 function, name = edits.spell(node, "builtins.getattr"), "inner_optimizer"
                 closing = f", {edits.quoted(node, name)}, {text(node)})"
                 yield from (*function.edits, *edits.wrap(node, f"{function.text}(", closing))
 
 
-def saving_and_loading_edits(program: Program, precision: str) -> Iterator[Edit]:
+def saving_and_loading_edits(program: KerasProgram, precision: str) -> Iterator[Edit]:
     """All of these edits. Raises `EditError` if a saved file could not be kept as it was."""
     wraps = precision == "float16" and bool(_receivers(program, "compile"))
-    has_layout = wraps and keras_generation(program.layer_constructor).number != 2
+    has_layout = wraps and keras_generation(program.creator).number != 2
     has_state = has_layout and _reads_state(program)
     uses = [*_saving_calls(program, has_state), *(_checkpointed(program) if has_layout else ())]
     yield from _in_float32(uses)

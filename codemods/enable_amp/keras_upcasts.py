@@ -7,6 +7,7 @@ from functools import partial
 from ampfix import edits
 from ampfix.analysis.frameworks.keras import models
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library.names import words
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import argument, last_name, statement_of
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -20,17 +21,7 @@ from ampfix.codemods.enable_amp.lookups import unless_cut_off
 from ampfix.edits.helpers import helper
 from ampfix.sources.source import Edit
 
-_PLOTS = (
-    "imshow",
-    "matshow",
-    "imsave",
-    "pcolormesh",
-    "fromarray",
-    "imwrite",
-    "plot",
-    "scatter",
-    "hist",
-)
+_PLOTS = words("imshow matshow imsave pcolormesh fromarray imwrite plot scatter hist")
 _DTYPE_PRESERVING = ("numpy", "squeeze", "array", "asarray", "convert_to_numpy", "reshape")
 _FLOAT32_ARRAYS = '''
     def float32_arrays(value):
@@ -81,12 +72,8 @@ def _is_feature_extractor(model: Value) -> bool:
         return False
     if any(isinstance(n, ast.Attribute) and n.attr == "output" for n in _sources(given)):
         return True
-    outputs = (
-        output
-        for output in graph.outputs(model.node)
-        if output.layer and not graph.is_pinned(output)
-    )
-    return any(any(models.layers_fed([Use(output.site, (), output.frame)])) for output in outputs)
+    outputs = (end for end in graph.outputs(model.node) if end.layer and not graph.is_pinned(end))
+    return any(any(models.layers_fed([Use(end.site, (), end.frame)])) for end in outputs)
 
 
 def _sources(given: ast.expr) -> Iterator[ast.AST]:

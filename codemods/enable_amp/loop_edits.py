@@ -38,9 +38,10 @@ from ampfix.codemods.enable_amp.compared_passes import inner_results, other_pass
 from ampfix.codemods.enable_amp.devices import Device, devices_at, stays_on_device
 from ampfix.codemods.enable_amp.forward_passes import Block, Forward, forward_of
 from ampfix.codemods.enable_amp.lookups import by_statement
-from ampfix.codemods.enable_amp.scaler_sites import ScalerNames, ScalerSite, scaler_site
+from ampfix.codemods.enable_amp.scaler_names import ScalerNames
+from ampfix.codemods.enable_amp.scaler_sites import ScalerSite, scaler_site
 from ampfix.codemods.enable_amp.switches import HAS_GPU
-from ampfix.codemods.enable_amp.torch_upcasts import Boundary, inner_distributions, upcast_in_place
+from ampfix.codemods.enable_amp.torch_upcasts import Boundary, inner_distributions, upcast
 from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than, require_version
 from ampfix.edits import scalers
 from ampfix.edits.expressions import splice
@@ -94,7 +95,7 @@ class LoopEditor:
         self.scaler_names = ScalerNames(module)
         self.wrapped = _Statements()
         """Those that have been put under autocast."""
-        self.prerequisites: list[Edit] = []
+        self.imports: list[Edit] = []
         """The imports and definitions that the latest edits depend on."""
         self.switch = switches.Switch(switches.NAME)
         self.checkpoint_without_scaler: ast.Call | None = None
@@ -116,12 +117,12 @@ class LoopEditor:
 
     def _torch(self, at: ast.AST) -> str:
         spelling = spell(at if is_optional(at, "torch") else first_code(at), "torch")
-        self.prerequisites += spelling.edits
+        self.imports += spelling.edits
         return spelling.text
 
     def _builtin(self, at: ast.AST, name: str) -> str:
         spelling = spell(at, f"builtins.{name}")
-        self.prerequisites += spelling.edits
+        self.imports += spelling.edits
         return spelling.text
 
     def _condition(self, at: ast.stmt) -> str:
@@ -140,7 +141,7 @@ class LoopEditor:
 
     def _enabled(self, at: ast.stmt) -> str:
         self.switch = switches.switch_at(at, self._condition(at))
-        self.prerequisites += self.switch.edits
+        self.imports += self.switch.edits
         return f"enabled={self.switch.text}"
 
     def _device(self, device: Device, at: ast.stmt) -> str:
@@ -163,7 +164,7 @@ class LoopEditor:
         managers = f"{torch}.autocast({device}, dtype={torch}.{self.dtype}, {enabled}{cache})"
         if self.dtype == "bfloat16" and torch_models.has_replicas(self.module):
             replicas = replicas_in_bfloat16(at, not self._may_be_older_than(2, 4))
-            self.prerequisites += replicas.edits
+            self.imports += replicas.edits
             managers += f", {replicas.text}({device})"
         return f"with {managers}:"
 
@@ -203,11 +204,11 @@ class LoopEditor:
             f"{name} = ShardedGradScaler({f'{device}, ' * (not is_old)}{enabled})",
         ]
         if all(is_main_guard(branch) for branch, _ in branches_to(fsdp)):
-            self.prerequisites += add_import(at, lines[0], "torch")
+            self.imports += add_import(at, lines[0], "torch")
             return lines[1:]
         if is_old or not (site.after or function_of(at)):
             raise EditError(f"only some runs use FSDP ({cite(fsdp)}), which needs its own scaler")
-        self.prerequisites += add_import(at, lines[0], "torch")
+        self.imports += add_import(at, lines[0], "torch")
         test, step = f"if {self._torch(at)}.distributed.is_initialized():", indent_step(at)
         return [test, step + lines[1], "else:", step + plain]
 
@@ -223,7 +224,7 @@ class LoopEditor:
         if not checkpoints.can_add_key(saved):
             saved, self.checkpoint_without_scaler = [], saved[0]
         site = scaler_site(
-            training, optimizers, [c for c in saved if checkpoints.scaler_state_edits(c, "scaler")]
+            training, optimizers, [c for c in saved if checkpoints.state_edits(c, "scaler")]
         )
         key = site, frozenset(map(text, optimizers))
         name = self.scalers[key] = self.scalers.get(key) or self.scaler_names.new(site)
@@ -231,17 +232,15 @@ class LoopEditor:
         edits += hand_over(site.consumer, name, name) if site.consumer else ()
         file, is_global = module_of(site.statement), not function_of(site.statement)
         for call in saved:
-            if (
-                checkpoint_edits := checkpoints.scaler_state_edits(call, name)
-            ) and site.is_in_scope_at(call):
-                edits += checkpoint_edits
+            if (added := checkpoints.state_edits(call, name)) and site.is_in_scope_at(call):
+                edits += added
             elif (
-                checkpoint_edits
+                added
                 and is_global
                 and not site.after
                 and (new := switches.import_of(name, file, call))
             ):
-                edits += (*new, *checkpoint_edits)
+                edits += (*new, *added)
             else:
                 self.checkpoint_without_scaler = call
         return site, name, edits
@@ -262,7 +261,7 @@ class LoopEditor:
 
     def training_edits(self, training: Training, forward: Forward) -> list[Edit]:
         """Raises `EditError`, with the reason, if the training cannot be rewritten."""
-        self.prerequisites, self.checkpoint_without_scaler = [], None
+        self.imports, self.checkpoint_without_scaler = [], None
         edits: list[Edit] = []
         scaler, site = "", None
         if self.dtype == "float16":
@@ -277,9 +276,9 @@ class LoopEditor:
 
         def header(code: Sequence[ast.AST]) -> str:
             is_in_other_file = site and module_of(site.statement) is not module_of(code[0])
-            follows_scaler = site and is_in_other_file and site.is_in_scope_at(code[0])
+            follows = site and is_in_other_file and site.is_in_scope_at(code[0])
             return self.header(
-                code, forward.feeding, f"enabled={scaler}.is_enabled()" * bool(follows_scaler)
+                code, forward.feeding, f"enabled={scaler}.is_enabled()" * bool(follows)
             )
 
         regions, boundary = list(self._new_regions(forward)), Boundary(forward.code)
@@ -299,15 +298,10 @@ class LoopEditor:
         edits += (edit for calls in passes.values() for edit in self.call_edits(calls))
         self.wrapped.add(chain(*regions, passes))
         if passes:  # From the networks on, both passes then compute in float32.
-            edits += (edit for call in inner_results(forward) for edit in upcast_in_place(call))
+            edits += (edit for call in inner_results(forward) for edit in upcast(call))
             casts += inner_distributions(forward.code)
         name = self.switch.name * (self.switch.name == switches.NAME)
-        return [
-            *self.prerequisites,
-            *edits,
-            *casts,
-            *torch_models.fixes(self.module, self.dtype, name),
-        ]
+        return [*self.imports, *edits, *casts, *torch_models.fixes(self.module, self.dtype, name)]
 
     def call_edits(self, calls: list[ast.Call]) -> list[Edit]:
         """Put one statement's network calls under autocast, and cast their results to float32."""
@@ -323,7 +317,7 @@ class LoopEditor:
             c for c in calls if not any(contains(other, c) for other in calls if other is not c)
         ]
         changes = enclose([statement], self.header([statement], []))
-        return [*changes, *(edit for call in outer for edit in upcast_in_place(call))]
+        return [*changes, *(edit for call in outer for edit in upcast(call))]
 
 
 def _is_in_a_step(statement: ast.stmt) -> bool:
@@ -335,11 +329,8 @@ def _split_backward(backward: ast.Call, scaler: str, header: str) -> Iterator[Ed
     """Split `f(model(x)).backward()` into an assignment under autocast and the backward call."""
     statement, loss = statement_of(backward), receiver(backward)
     code = module_of(backward).source.code
-    if (
-        not begins_line(statement)
-        or getattr(statement, "value", None) is not backward
-        or loss is None
-    ):
+    is_whole_statement = getattr(statement, "value", None) is backward
+    if not (begins_line(statement) and is_whole_statement) or loss is None:
         raise EditError("the forward and the backward pass share a line; split it")
     if not isinstance(statement, ast.Expr) or loss is not loss_of(backward):
         raise EditError("the forward and the backward pass share a statement; split it")

@@ -9,13 +9,7 @@ from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import (
-    enclosing,
-    function_of,
-    last_name,
-    statement_of,
-    text,
-)
+from ampfix.analysis.syntax.nodes import enclosing, function_of, last_name, statement_of, text
 from ampfix.analysis.tensors.torch.operations import is_forward, is_module
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import origin
@@ -24,19 +18,12 @@ from ampfix.codemods.enable_amp.call_kinds import runs_network
 from ampfix.codemods.enable_amp.existing_amp import existing_amp_call, outcome_with
 from ampfix.codemods.enable_amp.lookups import by_statement
 from ampfix.codemods.enable_amp.loop_edits import LoopEditor
-from ampfix.codemods.enable_amp.outcomes import (
-    Outcome,
-    already_on,
-    not_training,
-    refused,
-)
+from ampfix.codemods.enable_amp.outcomes import Outcome, already_on, not_training, refused
 from ampfix.errors import EditError
 from ampfix.rule import Fix
 
 
-def _enabled_outcome(
-    at: ast.AST, message: str, editor: LoopEditor, fix: Fix, start: ast.AST
-) -> Outcome:
+def _enabled(at: ast.AST, message: str, editor: LoopEditor, fix: Fix, start: ast.AST) -> Outcome:
     switch = editor.switch
     if checkpoint := editor.checkpoint_without_scaler:
         message += f" Add the scaler's state to the checkpoint at {cite(checkpoint)} yourself."
@@ -57,7 +44,7 @@ def _training_outcome(training: steps.Training, editor: LoopEditor) -> Outcome:
         return Outcome(at, "enabled", "It shares its forward pass with another step.")
     scaled = ", and a GradScaler scales the loss" * (editor.dtype == "float16")
     message = f"The forward pass runs under {editor.dtype} autocast{scaled}."
-    return _enabled_outcome(at, message, editor, fix, forward.code[0])
+    return _enabled(at, message, editor, fix, forward.code[0])
 
 
 def _inference_calls(module: Module) -> Iterator[ast.Call]:
@@ -82,15 +69,15 @@ def _inference_calls(module: Module) -> Iterator[ast.Call]:
 def _inference_outcome(calls: list[ast.Call], editor: LoopEditor) -> Outcome:
     """The outcome for the network calls of one statement."""
     at, statement = calls[0], statement_of(calls[0])
-    editor.prerequisites, editor.checkpoint_without_scaler = [], None
+    editor.imports, editor.checkpoint_without_scaler = [], None
     try:
         torch_preconditions.require_float32(at, [statement])
         changes = editor.call_edits(calls)
     except EditError as error:
         return refused(at, error, trains=False)
-    fix = Fix.of(editor.prerequisites, changes, changes_float32=True)
+    fix = Fix.of(editor.imports, changes, changes_float32=True)
     message = f"Inference runs under {editor.dtype} autocast."
-    return replace(_enabled_outcome(at, message, editor, fix, statement), trains=False)
+    return replace(_enabled(at, message, editor, fix, statement), trains=False)
 
 
 def outcomes(module: Module, precision: str) -> Iterator[Outcome]:

@@ -22,11 +22,8 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values.names import imported_names
 from ampfix.codemods.enable_amp import keras_programs, switches
 from ampfix.codemods.enable_amp.entry_points import entered, running_calls
-from ampfix.codemods.enable_amp.existing_switches import (
-    instruction_for,
-    key_for,
-)
-from ampfix.codemods.enable_amp.keras_programs import Program
+from ampfix.codemods.enable_amp.existing_switches import instruction_for, key_for
+from ampfix.codemods.enable_amp.keras_programs import KerasProgram
 from ampfix.codemods.enable_amp.switches import Switch
 from ampfix.edits.helpers import first_code, helper
 from ampfix.edits.spelling import available, fresh_name, quoted
@@ -90,9 +87,9 @@ def _imported(at: ast.stmt, keras_package: str) -> tuple[list[str], str]:
     return [f"from {keras_package} import mixed_precision{alias}"], name
 
 
-def _possible_places(program: Program) -> Iterator[ast.stmt]:
+def _possible_places(program: KerasProgram) -> Iterator[ast.stmt]:
     """The statements before which the policy would reach every layer, outermost first."""
-    layer_calls = {program.layer_constructor, *filter(keras_programs.makes_layers, program.calls)}
+    layer_calls = {program.creator, *filter(keras_programs.makes_layers, program.calls)}
     seen: list[ast.stmt] = []
     statement: ast.stmt | None = program.first
     while statement and statement not in seen:
@@ -109,7 +106,7 @@ def _possible_places(program: Program) -> Iterator[ast.stmt]:
         statement = next((s for s in next(whole, []) if layer_calls & {*running_calls(s)}), None)
 
 
-def _is_optional(program: Program) -> bool:
+def _is_optional(program: KerasProgram) -> bool:
     """Whether the program imports Keras only in a function, a branch or a `try`."""
     project, first = program.module.project, program.first
     always = [s for s in (*program.module.tree.body, *block_of(first)) if isinstance(s, _Import)]
@@ -124,17 +121,17 @@ def _is_optional(program: Program) -> bool:
     return bool(own) and not any(at in always or isinstance(parent(at), ast.Module) for at in own)
 
 
-def _backend(program: Program) -> str:
+def _backend(program: KerasProgram) -> str:
     """The backend that the file selects or imports. Empty if it is unknown."""
     for node in program.module.all(ast.Constant):
         if node.value == "KERAS_BACKEND":
             words = {getattr(n, "value", None) for n in ast.walk(statement_of(node))}
             return next((name for name in _ON_BACKEND if name and name in words), "")
-    is_tied = keras_programs.keras_package_of(program.layer_constructor) != "keras"
+    is_tied = keras_programs.keras_package_of(program.creator) != "keras"
     return "tensorflow" * (is_tied or "tf" in program.module.names)
 
 
-def _can_query_gpu(program: Program, place: ast.stmt) -> bool:
+def _can_query_gpu(program: KerasProgram, place: ast.stmt) -> bool:
     """Whether the GPUs have been chosen by the time that `place` runs."""
     homes = (statement_of(call) for call in running_calls(place))
     code = (text(parent(statement) or statement) for statement in homes if statement is not place)
@@ -142,7 +139,7 @@ def _can_query_gpu(program: Program, place: ast.stmt) -> bool:
     return not (is_late or gpu_choice.launches(program.module))
 
 
-def _earliest(program: Program, keras_package: str) -> _Place:
+def _earliest(program: KerasProgram, keras_package: str) -> _Place:
     """The first place after the imports, so that layers the analysis missed get the policy too."""
     block = block_of(program.first)
     earlier = block[: block.index(program.first)]
@@ -189,7 +186,7 @@ def _runs_before(reset: ast.Call, at: ast.stmt) -> bool:
     return parent(statement_of(reset)) is parent(at) and precedes(reset, at)
 
 
-def _best_place(program: Program, keras_package: str, queries_gpu: bool) -> _Place:
+def _best_place(program: KerasProgram, keras_package: str, queries_gpu: bool) -> _Place:
     """The earliest place after Keras is imported, the GPU is chosen and the options are parsed."""
     places, tree = list(_possible_places(program)), program.module.tree
     place = _Place(places[-1]) if _is_optional(program) else _earliest(program, keras_package)
@@ -204,12 +201,10 @@ def _best_place(program: Program, keras_package: str, queries_gpu: bool) -> _Pla
     return place if parsed is place.at else _Place(parsed, None, place.can_query_gpu)
 
 
-def set_policy(program: Program, policy: str) -> tuple[Switch, list[Edit]]:
+def set_policy(program: KerasProgram, policy: str) -> tuple[Switch, list[Edit]]:
     """Set the policy before the first layer, and restore it after each `clear_session()`."""
-    keras_package, queries_gpu = (
-        keras_programs.keras_package_of(program.layer_constructor),
-        policy == "mixed_bfloat16",
-    )
+    keras_package = keras_programs.keras_package_of(program.creator)
+    queries_gpu = policy == "mixed_bfloat16"
     place, tree = _best_place(program, keras_package, queries_gpu), program.module.tree
     at, last, queries_gpu = place.at, place.after_import, queries_gpu and place.can_query_gpu
     later = (reset for reset in keras_programs.resets(program) if not _runs_before(reset, at))

@@ -25,3 +25,5 @@ SLOTTED_DECORATORS = ("define", "mutable", "frozen")
 """The class decorators of attrs, which add `__slots__` by default."""
 ARGUMENT_BUILDERS = (".parse_", "hydra.")
 """What builds `TrainingArguments` from a command line or a config."""
+ACCELERATE_CLIPS = ("clip_grad_norm_", "clip_grad_value_")
+"""The clipping functions of torch that an `Accelerator` has as methods, which unscale first."""

@@ -37,7 +37,7 @@ from ampfix.errors import EditError
 _BCE = ("torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy")
 EXPORTS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")
 NO_GRAD = ("no_grad", "inference_mode", "set_grad_enabled")
-LINE_SEARCH_REASON = (
+LINE_SEARCH = (
     "evaluates the loss itself, and such searches are thrown off by rounding. "
     "Keep it in float32, or use a first-order optimizer"
 )
@@ -66,11 +66,11 @@ def _half_weights(code: Sequence[ast.AST]) -> ast.Call | None:
     ):
         for call in method_calls(module, "half", "bfloat16", "to"):
             given = argument(call, None, "dtype") or next(reversed(call.args), None)
-            casts_to_half = last_name(call.func) != "to" or {*named_dtypes(given)} & {
+            is_half = last_name(call.func) != "to" or {*named_dtypes(given)} & {
                 "float16",
                 "bfloat16",
             }
-            if casts_to_half and may_run(call) and models & {*origin(receiver(call))}:
+            if is_half and may_run(call) and models & {*origin(receiver(call))}:
                 return call
     return None
 
@@ -98,16 +98,14 @@ def _differentiates(value: Value) -> bool:
 
 def inputs_of(value: Value) -> Iterator[Value]:
     """The operands of the expression that creates a value. The search stops at a derivative."""
-    whole = whole_of(value)
+    site = whole_of(value)
     if (
-        isinstance(whole, AllocationSite)
-        and isinstance(whole.node, ast.expr)
-        and not _differentiates(whole)
+        isinstance(site, AllocationSite)
+        and isinstance(site.node, ast.expr)
+        and not _differentiates(site)
     ):
-        names = (node for node in ast.walk(whole.node) if isinstance(node, ast.Name | ast.Call))
-        yield from (
-            v for node in names if node is not whole.node for v in origin(node, whole.frame)
-        )
+        names = (node for node in ast.walk(site.node) if isinstance(node, ast.Name | ast.Call))
+        yield from (v for node in names if node is not site.node for v in origin(node, site.frame))
 
 
 def _takes_second_derivative(call: ast.Call) -> bool:
@@ -156,14 +154,10 @@ def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
 def require_wrappable(training: Training, forward: forward_passes.Forward) -> None:
     """Raise `EditError` with the reason if autocast would break the loop, or do nothing."""
     for step in filter(may_run, training.steps):
-        optimizers = (
-            value for value in origin(receiver(step)) if isinstance(value, AllocationSite)
-        )
-        is_lbfgs = any(
-            "LBFGS" in library_name(value) and may_run(value.node) for value in optimizers
-        )
+        sites = (value for value in origin(receiver(step)) if isinstance(value, AllocationSite))
+        is_lbfgs = any("LBFGS" in library_name(value) and may_run(value.node) for value in sites)
         if is_lbfgs or any(isinstance(v, Function) for a in arguments(step) for v in origin(a)):
-            raise EditError(f"the optimizer ({cite(step)}) {LINE_SEARCH_REASON}")
+            raise EditError(f"the optimizer ({cite(step)}) {LINE_SEARCH}")
     require_float32(training.backwards[0], forward.code)
     if forward.unresolved and not forward.code:
         raise EditError(

@@ -56,7 +56,7 @@ _RETURNS_TUPLE = re.compile(
 _DTYPE_PRESERVING = words("detach data cpu")
 
 
-def _never_gives_half(name: str) -> bool:
+def _is_never_half(name: str) -> bool:
     """Whether an attribute or operation gives an integer or a Python value, never a half one."""
     record = ops.method("torch", name)
     return name in _NO_FLOATS or (record is not None and record.dtype in INTEGERS)
@@ -74,7 +74,7 @@ def _is_harmless(read: ast.AST) -> bool:
     if isinstance(statement, ast.Expr) and any(map(steps.is_backward, own_calls(statement))):
         return True
     name = last_name(passed[0].func) if passed else getattr(above, "attr", "")
-    return _never_gives_half(name) or isinstance(above, ast.Compare | ast.FormattedValue)
+    return _is_never_half(name) or isinstance(above, ast.Compare | ast.FormattedValue)
 
 
 def _implies_float(read: ast.AST, is_whole: bool) -> bool:
@@ -150,7 +150,7 @@ def _caster_for(uses: list[ast.expr], value: ast.expr | None) -> Caster | None:
     return nested_caster(uses[0])
 
 
-def upcast_in_place(value: ast.expr) -> list[Edit]:
+def upcast(value: ast.expr) -> list[Edit]:
     """Cast an expression to float32 where it stands."""
     caster = _caster_for([value], value)
     return caster.around(value) if caster else []
@@ -171,13 +171,13 @@ class Boundary:
         if isinstance(node, ast.Name | ast.Attribute) and text(node) in self.values:
             return self.values[text(node)]
         if isinstance(node, ast.Call) and (
-            is_loss_call(node) or _never_gives_half(last_name(node.func))
+            is_loss_call(node) or _is_never_half(last_name(node.func))
         ):
             return ()
         if (
             isinstance(node, ast.Compare)
             or makes_distribution(node)
-            or _never_gives_half(getattr(node, "attr", ""))
+            or _is_never_half(getattr(node, "attr", ""))
         ):
             return ()
         return (inner for inner in ast.iter_child_nodes(node) if hasattr(inner, "scope"))
@@ -186,11 +186,11 @@ class Boundary:
         sources = reachable([value], self._operands)
         return unless_cut_off(value, lambda: any(map(applies_network, sources))) is not False
 
-    def _is_used_outside(self, uses: Iterable[ast.expr]) -> bool:
+    def _escapes(self, uses: Iterable[ast.expr]) -> bool:
         outside = (use for use in uses if not any(contains(node, use) for node in self.code))
         return not all(map(_is_harmless, outside))
 
-    def _escaping_values(self, statement: ast.AST) -> list[ast.expr]:
+    def _stored_values(self, statement: ast.AST) -> list[ast.expr]:
         """The values that a statement returns, or puts in a distribution or a lasting container."""
         container: ast.expr | None = None
         values: list[ast.expr] = []
@@ -205,13 +205,8 @@ class Boundary:
             case _ if call := container_add(statement):
                 container, values = receiver(call), arguments(call)
         if isinstance(container, ast.Name):
-            return (
-                values
-                if self._is_used_outside(
-                    reads_in(scope_of(container).owner(container.id), container.id)
-                )
-                else []
-            )
+            uses = reads_in(scope_of(container).owner(container.id), container.id)
+            return values if self._escapes(uses) else []
         return values
 
     def escaping_casts(self, code: Iterable[ast.AST], returns: bool = True) -> list[Edit]:
@@ -219,14 +214,9 @@ class Boundary:
             n for s in code for n in walk_running(s) if returns or not isinstance(n, ast.Return)
         )
         escaping = (
-            item
-            for node in nodes
-            for value in self._escaping_values(node)
-            for item in _items(value)
+            item for node in nodes for value in self._stored_values(node) for item in _items(value)
         )
-        return [
-            edit for value in filter(self.may_be_half, escaping) for edit in upcast_in_place(value)
-        ]
+        return [edit for value in filter(self.may_be_half, escaping) for edit in upcast(value)]
 
     def edits(self, region: Block) -> list[Edit]:
         edits = self.escaping_casts(region)
@@ -235,7 +225,7 @@ class Boundary:
             statement, name = statement_of(target), text(target)
             uses = _uses(target)
             if isinstance(statement, ast.For) or not (
-                self._is_used_outside(uses) and self.may_be_half(value)
+                self._escapes(uses) and self.may_be_half(value)
             ):
                 continue
             if not (caster := _caster_for(uses, value if parent(target) is statement else None)):
@@ -286,7 +276,5 @@ def inner_distributions(code: Iterable[ast.AST]) -> list[Edit]:
         given = (
             a for call in own_calls(function) if makes_distribution(call) for a in arguments(call)
         )
-        found += (
-            edit for value in filter(boundary.may_be_half, given) for edit in upcast_in_place(value)
-        )
+        found += (edit for value in filter(boundary.may_be_half, given) for edit in upcast(value))
     return found

@@ -8,13 +8,7 @@ from ampfix import edits
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.configs import Section
 from ampfix.analysis.project import cite
-from ampfix.analysis.syntax.nodes import (
-    argument,
-    last_name,
-    literal,
-    module_of,
-    text,
-)
+from ampfix.analysis.syntax.nodes import argument, last_name, literal, module_of, text
 from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.origins import constants, origin
 from ampfix.codemods.enable_amp import switches
@@ -32,7 +26,7 @@ from ampfix.sources.source import Edit
 _OFF = ("32", "32-true", "no", "none", "null", "~", "false", "off", "")
 
 
-class UserMustSetError(EditError):
+class NeedsFlag(EditError):
     """The user has to set the option; the message says how."""
 
 
@@ -50,15 +44,13 @@ class Option:
     """Whether to replace another precision, because a switch had kept it from being used."""
 
     @property
-    def exclusive_option(self) -> str:
+    def opposite(self) -> str:
         """The boolean option that must not be true at the same time."""
         return {"bf16": "fp16", "fp16": "bf16"}.get(self.keyword, "")
 
-    def require_exclusive_off(self, current: object, where: object) -> None:
+    def require_opposite_off(self, current: object, where: object) -> None:
         if str(current).lower() not in _OFF:
-            raise EditError(
-                f"the trainer has its own `{self.exclusive_option}` ({where}); change that"
-            )
+            raise EditError(f"the trainer has its own `{self.opposite}` ({where}); change that")
 
     def _is_set(self, current: object, where: object) -> bool:
         word = str(current).lower()
@@ -81,12 +73,12 @@ class Option:
     def _replace(self, old: ast.expr, value: object = None) -> list[Edit]:
         if self._is_set(literal(old), cite(old)):
             return []
-        new, definitions = self.written(old, value)
-        return [*definitions, *edits.replace(old, new)]
+        new, setup = self.written(old, value)
+        return [*setup, *edits.replace(old, new)]
 
     def add_to(self, call: ast.Call, keyword: str = "", value: object = None) -> list[Edit]:
-        new, definitions = self.written(call, value)
-        return [*definitions, *edits.set_keyword(call, keyword or self.keyword, new)]
+        new, setup = self.written(call, value)
+        return [*setup, *edits.set_keyword(call, keyword or self.keyword, new)]
 
     def in_sections(self, at: ast.AST, sections: list[Section], key: str = "") -> list[Edit]:
         key, found = key or self.keyword, []
@@ -96,14 +88,12 @@ class Option:
                 name = current.strip("${}").rpartition(".")[2]
                 others = (s for s in configs.sections(module_of(at), name) if s.get(name))
                 if not (sources := [s for s in others if not str(s.get(name)).startswith("${")]):
-                    raise UserMustSetError(f"make `{current}` `{self.values[0]}` ({place})")
+                    raise NeedsFlag(f"make `{current}` `{self.values[0]}` ({place})")
                 found += self.in_sections(at, sources, name)
             elif not self._is_set(current, place):
-                self.require_exclusive_off(section.get(self.exclusive_option), section.path)
+                self.require_opposite_off(section.get(self.opposite), section.path)
                 if self.keyword == "bf16" and str(section.get("use_cpu")).lower() != "true":
-                    raise UserMustSetError(
-                        f"set `{key}` to true in {place}, on a GPU that has bfloat16"
-                    )
+                    raise NeedsFlag(f"set `{key}` to true in {place}, on a GPU that has bfloat16")
                 found.append(section.set(key, self.values[0]))
         return found
 
@@ -112,7 +102,7 @@ class Option:
         if argument(option, None, "action"):
             if literal(default) is True:
                 return []
-            raise UserMustSetError(f"pass {flag}")
+            raise NeedsFlag(f"pass {flag}")
         choices, kind = argument(option, None, "choices"), argument(option, None, "type")
         allowed = list(map(literal, getattr(choices, "elts", ())))
         fitting = [value for value in self.values if not choices or value in allowed]
@@ -137,7 +127,7 @@ class Option:
             return self.in_sections(at, found, key)
         for default in _field_defaults(at, key):
             return self.in_value(default)
-        raise UserMustSetError(f"set `{key}` to `{self.values[0]}` in its options")
+        raise NeedsFlag(f"set `{key}` to `{self.values[0]}` in its options")
 
     def in_value(self, given: ast.expr) -> list[Edit]:
         values = origin(given)
@@ -149,7 +139,7 @@ class Option:
             if instruction and chosen - {*map(str, self.values)}:
                 instruction += f", and make `{text(given.body)}` `{self.values[0]}`"
             if instruction:
-                raise UserMustSetError(instruction)
+                raise NeedsFlag(instruction)
             return []
         if key := next(filter(None, map(configs.key_of, values)), ""):
             return self._under_key(given, key)
@@ -159,20 +149,20 @@ class Option:
         is_on = self.condition or any(literal(node) in self.values for node in nodes)
         if is_on and len(nodes) == len(values) and not instruction_for(given):
             return []
-        raise UserMustSetError(f"make `{text(given)}` `{self.values[0]}` ({cite(given)})")
+        raise NeedsFlag(f"make `{text(given)}` `{self.values[0]}` ({cite(given)})")
 
     def in_dictionary(self, display: ast.Dict) -> list[Edit]:
         entries = dict(zip(map(literal, display.keys), display.values, strict=True))
-        if self.exclusive_option in entries:
-            self.require_exclusive_off(literal(entries[self.exclusive_option]), cite(display))
+        if self.opposite in entries:
+            self.require_opposite_off(literal(entries[self.opposite]), cite(display))
         if self.keyword in entries:
             return self.in_value(entries[self.keyword])
-        new, definitions = self.written(display)
+        new, setup = self.written(display)
         entry = f"{edits.quoted(display, self.keyword)}: {new}"
         if display.keys and display.keys[0]:
-            return [*definitions, *insert_item_before(display.keys[0], entry)]
+            return [*setup, *insert_item_before(display.keys[0], entry)]
         return [
-            *definitions,
+            *setup,
             *edits.replace(display, f"{{{entry}{', ' * bool(display.keys)}{text(display)[1:]}"),
         ]
 
@@ -189,15 +179,13 @@ class Option:
             if not found and option_named(call, self.keyword):
                 return self._under_key(call, self.keyword)
             if not found:
-                raise UserMustSetError(
-                    f"set `{self.keyword}` to `{self.values[0]}` in `{text(packed)}`"
-                )
+                raise NeedsFlag(f"set `{self.keyword}` to `{self.values[0]}` in `{text(packed)}`")
             if self.condition and all(section.get(self.keyword) is None for section in found):
                 for section in found:
-                    self.require_exclusive_off(section.get(self.exclusive_option), section.path)
-                new, definitions = self.written(call)  # A config cannot ask what the machine has.
+                    self.require_opposite_off(section.get(self.opposite), section.path)
+                new, setup = self.written(call)  # A config cannot ask what the machine has.
                 return [
-                    *definitions,
+                    *setup,
                     *edits.wrap(packed, f"{{{edits.quoted(call, self.keyword)}: {new}, **", "}"),
                 ]
             return self.in_sections(call, found)

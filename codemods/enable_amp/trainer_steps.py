@@ -12,12 +12,7 @@ from ampfix.analysis.library.autocast import LIGHTNING_STEPS
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import (
-    enclosing,
-    literal,
-    module_of,
-    text,
-)
+from ampfix.analysis.syntax.nodes import enclosing, literal, module_of, text
 from ampfix.analysis.values.calls import (
     library_calls,
     method_calls,
@@ -32,6 +27,7 @@ from ampfix.codemods.enable_amp.entry_points import (
     program_files,
     program_method_calls,
 )
+from ampfix.codemods.enable_amp.third_party import ACCELERATE_CLIPS
 from ampfix.codemods.enable_amp.torch_upcasts import Boundary
 from ampfix.edits.half_values import nested_caster
 from ampfix.edits.scalers import load_without_scaler
@@ -64,10 +60,8 @@ def _upcast_results(module: Module, modules: list[Module]) -> Iterator[Edit]:
     for call in (
         () if _lightning_steps(modules, "predict_step") else method_calls(module, "predict")
     ):
-        constructors = (getattr(value, "api", "") for value in origin(receiver(call)))
-        is_trainer = any(
-            kind_of(n) == "lightning" or n.endswith(".instantiate") for n in constructors
-        )
+        apis = (getattr(value, "api", "") for value in origin(receiver(call)))
+        is_trainer = any(kind_of(n) == "lightning" or n.endswith(".instantiate") for n in apis)
         if is_trainer and not statement_call(call):
             yield from nested_caster(call).around(call)
 
@@ -87,7 +81,7 @@ def _unscale_clips(module: Module, kind: str, modules: list[Module]) -> Iterator
             repeats = any(".accumulate(" in manager for manager in managers) and not any(
                 "sync_gradients" in text(branch.test) for branch, _ in branches_to(read)
             )
-            is_plain = kind == "accelerate" and name in ("clip_grad_norm_", "clip_grad_value_")
+            is_plain = kind == "accelerate" and name in ACCELERATE_CLIPS
             if (
                 repeats
                 or not is_plain
@@ -131,14 +125,10 @@ def fixes(trainer: Trainer, precision: str, switch: str = "") -> list[Edit]:
     torch_preconditions.require_float32(call)
     for section in configs.sections(module, "LBFGS") if trainer.built else ():
         if section.get("_target_") == "torch.optim.LBFGS":
-            raise EditError(
-                f"the optimizer ({section.path}) {torch_preconditions.LINE_SEARCH_REASON}"
-            )
+            raise EditError(f"the optimizer ({section.path}) {torch_preconditions.LINE_SEARCH}")
     for other in program_files(module, "LBFGS"):
         for lbfgs, _ in library_calls(other, "torch.optim.LBFGS"):
-            raise EditError(
-                f"the optimizer ({cite(lbfgs)}) {torch_preconditions.LINE_SEARCH_REASON}"
-            )
+            raise EditError(f"the optimizer ({cite(lbfgs)}) {torch_preconditions.LINE_SEARCH}")
     hooks = [*LIGHTNING_STEPS, "on_after_backward"] if kind == "lightning" else []
     by_name = trainer.built  # Hydra names the module in a config too.
     modules = modules_with(project, *hooks) if by_name else program_files(module, *hooks)

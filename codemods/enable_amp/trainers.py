@@ -8,14 +8,7 @@ from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of, takes_arguments, trainers
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import (
-    argument,
-    last_name,
-    literal,
-    module_of,
-    parent,
-    text,
-)
+from ampfix.analysis.syntax.nodes import argument, last_name, literal, module_of, parent, text
 from ampfix.analysis.tensors.torch.operations import library_name
 from ampfix.analysis.values.abstract import AllocationSite, Class, whole_of
 from ampfix.analysis.values.calls import method_calls
@@ -30,7 +23,7 @@ from ampfix.codemods.enable_amp.outcomes import (
 )
 from ampfix.codemods.enable_amp.switches import HAS_GPU, NAME, has_bfloat16
 from ampfix.codemods.enable_amp.third_party import ARGUMENT_BUILDERS
-from ampfix.codemods.enable_amp.trainer_options import Option, UserMustSetError
+from ampfix.codemods.enable_amp.trainer_options import NeedsFlag, Option
 from ampfix.codemods.enable_amp.trainer_steps import fixes, is_trained
 from ampfix.codemods.enable_amp.versions import may_be_older_than, require_version
 from ampfix.errors import EditError
@@ -60,7 +53,7 @@ def _lightning(call: ast.Call, option: Option) -> list[Edit]:
     if "Precision" in text(argument(call, None, "plugins") or call.func):
         raise EditError("a plug-in sets the trainer's precision; change that")
     if name == "from_argparse_args" and not argument(call, None, "precision"):
-        raise UserMustSetError(f"pass --precision {option.values[0]}")
+        raise NeedsFlag(f"pass --precision {option.values[0]}")
     if not api(call).endswith("LightningCLI"):
         return option.in_call(call)
     found = configs.sections(module_of(call), "trainer", "trainer")
@@ -70,7 +63,7 @@ def _lightning(call: ast.Call, option: Option) -> list[Edit]:
     if isinstance(defaults, ast.Dict):
         return option.in_dictionary(defaults)
     if defaults:
-        raise UserMustSetError(f"pass --trainer.precision {option.values[0]}")
+        raise NeedsFlag(f"pass --trainer.precision {option.values[0]}")
     entry = f"{{{edits.quoted(call, 'precision')}: {option.written(call)[0]}}}"
     return edits.set_keyword(call, "trainer_defaults", entry)
 
@@ -86,41 +79,39 @@ def _accelerate(call: ast.Call, option: Option) -> list[Edit]:
     launched = configs.sections(module_of(call), "distributed_type")
     found = [section for section in launched if section.get("distributed_type")]
     if len(found) == 1 and (own := _deepspeed_file(found[0])):
-        raise UserMustSetError(f"set `{option.values[0]}.enabled` to true in {own}")
+        raise NeedsFlag(f"set `{option.values[0]}.enabled` to true in {own}")
     if found and not argument(call, None, option.keyword):
         if found[1:]:
-            raise UserMustSetError(
-                f"pass --mixed_precision {option.values[0]} to `accelerate launch`"
-            )
+            raise NeedsFlag(f"pass --mixed_precision {option.values[0]} to `accelerate launch`")
         return option.in_sections(call, found)
     return option.in_call(call)
 
 
 def _hugging_face(call: ast.Call, option: Option) -> list[Edit]:
     module, flag = module_of(call), f"--{option.keyword}"
-    other = option.exclusive_option
+    other = option.opposite
     if takes_arguments(api(call)):
-        raise UserMustSetError(f"give the trainer `TrainingArguments({option.keyword}=True)`")
+        raise NeedsFlag(f"give the trainer `TrainingArguments({option.keyword}=True)`")
     if not api(call).endswith("Parser"):
-        changes, exclusive_option = option.in_call(call), argument(call, None, other)
-        if changes and exclusive_option:
-            option.require_exclusive_off(literal(exclusive_option), cite(exclusive_option))
+        changes, opposite = option.in_call(call), argument(call, None, other)
+        if changes and opposite:
+            option.require_opposite_off(literal(opposite), cite(opposite))
         return changes
     if any(argument(c, None, option.keyword) for c in method_calls(module, "set_defaults")):
         return []
     if not method_calls(module, "parse_args_into_dataclasses", "parse_args_and_config"):
         if found := [s for s in configs.sections(module, "output_dir") if s.get("output_dir")]:
             return option.in_sections(call, found)
-        raise UserMustSetError(f"set `{option.keyword}` to true in its config")
+        raise NeedsFlag(f"set `{option.keyword}` to true in its config")
     scripts = module.project.workspace.support.values()
     statement = parent(call)
     if not isinstance(statement, ast.Assign) or any(
         f"--{other}".encode() in s.code for s in scripts
     ):
-        raise UserMustSetError(f"pass {flag}, and not --{other}")
-    value, definitions = option.written(call)
+        raise NeedsFlag(f"pass {flag}, and not --{other}")
+    value, setup = option.written(call)
     line = f"{text(statement.targets[0])}.set_defaults({option.keyword}={value})"
-    return [*definitions, *edits.insert_after(statement, [line])]
+    return [*setup, *edits.insert_after(statement, [line])]
 
 
 def _outcome(trainer: Trainer, precision: str) -> Outcome:
@@ -140,7 +131,7 @@ def _outcome(trainer: Trainer, precision: str) -> Outcome:
                 changes = option.in_sections(call, built)
             else:
                 changes = setter(call, option)
-        except UserMustSetError as instruction:
+        except NeedsFlag as instruction:
             fixes(trainer, precision)
             return needs_flag(call, str(instruction))
         if not changes:
@@ -181,11 +172,8 @@ def _is_configured_elsewhere(call: ast.Call, name: str) -> bool:
     if not takes_arguments(name):
         return False
     arguments = (whole_of(value) for value in origin(argument(call, 1, "args")))
-    constructors = (value.api for value in arguments if isinstance(value, AllocationSite))
-    return any(
-        kind_of(constructor) or constructor.startswith(ARGUMENT_BUILDERS)
-        for constructor in constructors
-    )
+    apis = (value.api for value in arguments if isinstance(value, AllocationSite))
+    return any(kind_of(each) or each.startswith(ARGUMENT_BUILDERS) for each in apis)
 
 
 def outcomes(module: Module, precision: str) -> Iterator[Outcome]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from os.path import commonprefix
 from typing import TYPE_CHECKING
 
@@ -54,7 +54,7 @@ def _own_line_indent(node: ast.AST) -> str | None:
     return None if lead.strip(b" \t*(") else lead.rstrip(b"*(").decode()
 
 
-def _arguments_in_order(call: ast.Call) -> list[ast.AST]:
+def _in_order(call: ast.Call) -> list[ast.AST]:
     """A call's arguments in source order."""
     return sorted([*call.args, *call.keywords], key=position)
 
@@ -73,7 +73,7 @@ def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
     """Pass `name=value`: in the keyword's place if it is there, else last but before `**kwargs`."""
     if existing := argument(call, None, name):
         return replace(existing, value)
-    given = _arguments_in_order(call)
+    given = _in_order(call)
     if not given:
         return [splice(call, end_of(call) - 1, end_of(call) - 1, f"{name}={value}")]
     if isinstance(given[0], ast.GeneratorExp) and end_of(given[0]) == end_of(call):
@@ -128,8 +128,13 @@ def insert_item_after(item: ast.AST, new: str) -> list[Edit]:
     return wrap(item, "", f", {new}")
 
 
+def append_item(items: Iterable[ast.AST], new: str) -> list[Edit]:
+    """Add to an argument or parameter list, after whichever of `items` ends last."""
+    return insert_item_after(max(items, key=end_of), new)
+
+
 def insert_first_argument(call: ast.Call, value: str) -> list[Edit]:
-    given = _arguments_in_order(call)
+    given = _in_order(call)
     if not given:
         return [splice(call, end_of(call) - 1, end_of(call) - 1, value)]
 
@@ -143,9 +148,7 @@ def insert_first_argument(call: ast.Call, value: str) -> list[Edit]:
 
 
 def remove_argument(call: ast.Call, value: ast.expr) -> list[Edit]:
-    given = [
-        node.value if isinstance(node, ast.keyword) else node for node in _arguments_in_order(call)
-    ]
+    given = [node.value if isinstance(node, ast.keyword) else node for node in _in_order(call)]
     index = given.index(value)
 
     def change(parsed: cst.Call) -> cst.Call:

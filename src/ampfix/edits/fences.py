@@ -41,16 +41,12 @@ def autocast_off(at: ast.AST, region: Region | None, tensor: str) -> tuple[str, 
 
 
 def disabling_managers(
-    at: ast.AST,
-    region: Region | None,
-    tensor: str,
-    observed_device: str = "",
-    device_code: str = "",
+    at: ast.AST, region: Region | None, tensor: str, observed: str = "", device_code: str = ""
 ) -> tuple[list[str], tuple[Edit, ...]]:
     """The context managers that switch autocast off at `at`, and the imports for them.
 
     The device type comes from the variable `tensor`, or else from the expression `device_code`.
-    `observed_device` is the type that a run showed. It is only added to CUDA and the CPU, since the
+    `observed` is the type that a run showed. It is only added to CUDA and the CPU, since the
     program may run on other devices too.
     """
     if region and contains(region.node, at) and contains(region.node, region.call):
@@ -62,14 +58,12 @@ def disabling_managers(
     if region and region.api in OF_ONE_DEVICE:
         old = spell(at, region.api)
         return [f"{old.text}(enabled=False)"], old.edits
-    if not (tensor or observed_device):
+    if not (tensor or observed):
         raise EditError("no variable shows the device")
     devices = [f"{tensor}.device.type" if tensor else device_code]
     # Autocast refuses `meta`, and TorchScript and torch.fx need the device as a constant.
     if not devices[0] or may_be_scripted(at) or may_be_traced(at) or may_be_on_meta(at):
-        devices = [
-            quoted(at, name) for name in dict.fromkeys(("cuda", "cpu", observed_device or "cpu"))
-        ]
+        devices = [quoted(at, name) for name in dict.fromkeys(("cuda", "cpu", observed or "cpu"))]
     autocast = spell(at, "torch.autocast")
     return [f"{autocast.text}({device}, enabled=False)" for device in devices], autocast.edits
 

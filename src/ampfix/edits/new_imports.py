@@ -31,7 +31,7 @@ _CONFIGURED = {
 _LATE_IMPORT = re.compile(rb"[ \t]*#\s*noqa(?::\s*E402)?(?=[ \t]*\n)")
 
 
-def _imported_module(statement: ast.stmt) -> str:
+def _module_name(statement: ast.stmt) -> str:
     """The module that an absolute import begins with."""
     match statement:
         case ast.Import(names=[first, *_]):
@@ -48,7 +48,7 @@ def add_import(at: ast.AST, line: str, package: str) -> list[Edit]:
     top = next((s for s in (at, *ancestors(at)) if parent(s) is module.tree), body[0])
     earlier = body[: body.index(top)] if isinstance(top, ast.stmt) else []
     for statement in earlier:
-        if _imported_module(statement).partition(".")[0] == package:
+        if _module_name(statement).partition(".")[0] == package:
             return insert_before(statement, [line + _noqa_of(statement)])
     if (first := _first_safe_place(module, earlier, package)) is None:
         return add_local_import(at, line)
@@ -78,7 +78,7 @@ def _first_import_block(statements: list[ast.stmt]) -> list[ast.stmt]:
     return imports
 
 
-def _sets_environment(statement: ast.stmt) -> bool:
+def _sets_env(statement: ast.stmt) -> bool:
     """Whether a statement sets a variable such as `KERAS_BACKEND` or `CUDA_VISIBLE_DEVICES`."""
     return makes_choice(text(statement).encode())
 
@@ -91,14 +91,13 @@ def _first_safe_place(module: Module, earlier: list[ast.stmt], package: str) -> 
         return 0
     for number, statement in enumerate(earlier):
         if any(
-            f"{_imported_module(statement)}.".startswith(f"{name}.")
-            for name in _CONFIGURED[package]
+            f"{_module_name(statement)}.".startswith(f"{name}.") for name in _CONFIGURED[package]
         ):
             return number
     importers = closure([module.path], project.imports.importers) - {module.path}
-    if not all(map(_sets_environment_first, project.modules(sorted(setters & importers)))):
+    if not all(map(_sets_env_first, project.modules(sorted(setters & importers)))):
         return None
-    own = [statement for statement in module.tree.body if _sets_environment(statement)]
+    own = [statement for statement in module.tree.body if _sets_env(statement)]
     pending = setters - importers - {module.path}
     for statement in (s for s in earlier if pending and isinstance(s, _Import)):
         files = [module.path for module in loaded(statement)]
@@ -106,7 +105,7 @@ def _first_safe_place(module: Module, earlier: list[ast.stmt], package: str) -> 
             own.append(statement)
             pending -= reached
     may_set_late = any(
-        _sets_environment_late(other) for other in project.modules(sorted(setters - importers))
+        _sets_env_late(other) for other in project.modules(sorted(setters - importers))
     )
     if pending or may_set_late or not set(own) <= set(earlier):
         return None
@@ -114,19 +113,17 @@ def _first_safe_place(module: Module, earlier: list[ast.stmt], package: str) -> 
     return last + 1
 
 
-def _sets_environment_late(module: Module) -> bool:
+def _sets_env_late(module: Module) -> bool:
     """Whether a file sets the environment inside a function, so at an unknown time."""
-    return any(_sets_environment(s) for s in module.tree.body if isinstance(s, Def | ast.ClassDef))
+    return any(_sets_env(s) for s in module.tree.body if isinstance(s, Def | ast.ClassDef))
 
 
-def _sets_environment_first(module: Module) -> bool:
+def _sets_env_first(module: Module) -> bool:
     """Whether a file sets the environment before it imports any file of the repository."""
     body = module.tree.body
-    last = max((number for number, s in enumerate(body) if _sets_environment(s)), default=0)
+    last = max((number for number, s in enumerate(body) if _sets_env(s)), default=0)
     imports = (node for s in body[:last] for node in ast.walk(s) if isinstance(node, _Import))
-    return not _sets_environment_late(module) and not any(
-        m for node in imports for m in loaded(node)
-    )
+    return not _sets_env_late(module) and not any(m for node in imports for m in loaded(node))
 
 
 def add_local_import(at: ast.AST, line: str) -> list[Edit]:
@@ -161,7 +158,7 @@ def _must_stay_ahead(statement: ast.stmt) -> bool:
             return True
         case ast.If(body=[*_, ast.Return() | ast.Raise()]):
             return True
-    return _sets_environment(statement)
+    return _sets_env(statement)
 
 
 def add_imported_name(statement: ast.ImportFrom, name: str) -> list[Edit]:

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.syntax.nodes import Def, end_of, module_of, parameters, start_of
+from ampfix.analysis.syntax.nodes import Def, module_of, parameters, start_of
 from ampfix.analysis.values.calls import callers
-from ampfix.edits.arguments import insert_item_after, set_keyword
+from ampfix.edits.arguments import append_item, set_keyword
 from ampfix.edits.expressions import splice
 from ampfix.sources.source import Edit
 
@@ -19,9 +19,8 @@ def hand_over(function: Def, name: str, value: str) -> Iterator[Edit]:
     signature = function.args
     defaults = [*signature.defaults, *filter(None, signature.kw_defaults)]
     if parts := [*parameters(function), *signature.kwonlyargs, *defaults]:
-        last = max(parts, key=end_of)
         star = "*, " * bool(signature.defaults and not signature.kwonlyargs)
-        yield from insert_item_after(last, f"{star}{name}")
+        yield from append_item(parts, f"{star}{name}")
     else:
         at = module_of(function).source.code.index(b"(", start_of(function)) + 1
         yield splice(function, at, at, name)

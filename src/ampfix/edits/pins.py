@@ -1,7 +1,6 @@
 """The edits that keep one layer in float32."""
 
 import ast
-from collections.abc import Sequence
 
 from ampfix.analysis.frameworks.keras.pinning import lacking_dtype
 from ampfix.analysis.frameworks.keras.policy import other_precision
@@ -9,7 +8,7 @@ from ampfix.analysis.library.tensorflow import POLICY_SETTERS
 from ampfix.analysis.syntax.nodes import Def, arguments, end_of
 from ampfix.analysis.tensors.keras.graph import ProducerLayer
 from ampfix.analysis.values.origins import api
-from ampfix.edits.arguments import insert_item_after, set_keyword
+from ampfix.edits.arguments import append_item, set_keyword
 from ampfix.edits.expressions import splice
 from ampfix.edits.helpers import helper
 from ampfix.edits.spelling import Spelling, fresh_name, quoted, spell
@@ -33,15 +32,11 @@ def pin_layer(producer: ProducerLayer) -> list[Edit]:
 def _forward_keywords(constructor: Def, forwards: list[ast.Call]) -> list[Edit]:
     spread = f"**{fresh_name(constructor.body[0], 'kwargs')}"
     own = [n for n in ast.iter_child_nodes(constructor.args) if isinstance(n, ast.arg | ast.expr)]
-    edits = _add_last(own, spread)
+    edits = append_item(own, spread)
     for call in forwards:
         given, end = arguments(call), end_of(call) - 1
-        edits += _add_last(given, spread) if given else [splice(call, end, end, spread)]
+        edits += append_item(given, spread) if given else [splice(call, end, end, spread)]
     return edits
-
-
-def _add_last(items: Sequence[ast.AST], new: str) -> list[Edit]:
-    return insert_item_after(max(items, key=end_of), new)
 
 
 _TORCH_PIN = '''

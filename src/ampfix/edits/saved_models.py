@@ -118,11 +118,7 @@ def saving_float32(callback: ast.Call) -> list[Edit]:
 
 def with_policy(loader: ast.Call, is_backbone: bool) -> list[Edit]:
     """Give a loaded model the global policy. Keras 2 never casts its weights, so needs 3."""
-    take_policy = helper(loader, _TAKE_POLICY)
-    function = helper(loader, _WITH_POLICY, take_policy=take_policy.text)
+    setter = helper(loader, _TAKE_POLICY)
+    function = helper(loader, _WITH_POLICY, take_policy=setter.text)
     closing = ", is_backbone=True)" if is_backbone else ")"
-    return [
-        *take_policy.edits,
-        *function.edits,
-        *wrap(loader, f"{function.text}(lambda: ", closing),
-    ]
+    return [*setter.edits, *function.edits, *wrap(loader, f"{function.text}(lambda: ", closing)]

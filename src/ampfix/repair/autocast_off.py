@@ -4,11 +4,7 @@ import ast
 from collections.abc import Iterable, Sequence
 
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
-from ampfix.analysis.syntax.nodes import (
-    scope_of,
-    statement_of,
-    text,
-)
+from ampfix.analysis.syntax.nodes import scope_of, statement_of, text
 from ampfix.codemods.enable_amp.devices import devices_at
 from ampfix.edits.expressions import wrap
 from ampfix.edits.fences import disabling_managers

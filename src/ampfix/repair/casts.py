@@ -3,13 +3,7 @@
 import ast
 from dataclasses import replace
 
-from ampfix.analysis.syntax.nodes import (
-    call_of,
-    is_simple,
-    parent,
-    statement_of,
-    text,
-)
+from ampfix.analysis.syntax.nodes import call_of, is_simple, parent, statement_of, text
 from ampfix.edits import expressions
 from ampfix.edits.casts import caster
 from ampfix.edits.expressions import wrap
@@ -17,7 +11,7 @@ from ampfix.edits.spelling import spell
 from ampfix.edits.statements import insert_before
 from ampfix.errors import EditError
 from ampfix.repair.run_fixes import Change, edited, wrapped
-from ampfix.verify.operations import Operand, OperationTrace
+from ampfix.verify.operations import Operand, OpTrace
 
 
 def rebound(variable: ast.expr, library: str, dtype: str = "") -> Change:
@@ -36,9 +30,7 @@ def cast(node: ast.expr, library: str, dtype: str = "") -> Change:
     return wrapped(node, writer.wrap_operand(node, dtype), writer.imports)
 
 
-def upcast(
-    node: ast.expr, operand: Operand, trace: OperationTrace, rebinds: bool = False
-) -> Change:
+def upcast(node: ast.expr, operand: Operand, trace: OpTrace, rebinds: bool = False) -> Change:
     """Cast an operand to float32, or to at least float32 if other calls pass float64."""
     dtype, imports = "", Change()
     if operand.dtype != "float64" and replace(operand, dtype="float64") in trace.operands:

@@ -38,7 +38,7 @@ _SAFE_RANGE = {"bfloat16": (0.0, 16.0), "float16": (1e-4, 128.0)}
 _LONGEST_ERROR = 160
 
 
-def _error_summary(retry: Retry) -> str:
+def _error(retry: Retry) -> str:
     summary = Crash(retry.type, retry.message).summary.rstrip(". ")
     return summary if len(summary) <= _LONGEST_ERROR else f"{summary[:_LONGEST_ERROR]}..."
 
@@ -78,13 +78,8 @@ class Clashes:
         self.casts_late = casts_late
         self.retries = run.retries
         self.traces = Traces(code, run.operations)
-        uses = {
-            (each.number, maker)
-            for each in run.retries
-            for o in each.operands
-            for maker in o.producers
-        }
-        self._clashes_from = Counter(maker for _, maker in uses)
+        uses = {(r.number, p) for r in run.retries for o in r.operands for p in o.producers}
+        self._clashes_from = Counter(p for _, p in uses)
 
     def bad_downcasts(self) -> dict[int, Retry]:
         """The retries that cast to half an operand that is out of range or cannot be edited."""
@@ -94,35 +89,23 @@ class Clashes:
             nodes = (operand_node(self.code.nodes[retry.number], o) for o in retry.operands)
             return all(nodes) and _is_in_safe_range(retry)
 
-        downcasts = (
+        retries = (
             retry for retry in self.retries if retry.to in HALF and not self._is_store(retry)
         )
-        return {
-            each.number: each
-            for each in downcasts
-            if not (is_safe(each) and self._half_dtype(each))
-        }
+        return {r.number: r for r in retries if not (is_safe(r) and self._half_dtype(r))}
 
-    def fixes(
-        self, applied: Collection[RunFix], bad_downcasts: Mapping[int, Retry]
-    ) -> list[RunFix]:
+    def fixes(self, applied: Collection[RunFix], bad: Mapping[int, Retry]) -> list[RunFix]:
         """For each retried operand, the best fix that is not among those already `applied`."""
         found: list[RunFix] = []
         regions = {function_of(fix.at) for fix in applied if fix.float32_operations}
         # A function that has a float32 region already has a comment on its large values.
-        bad_downcasts = {
-            n: each
-            for n, each in bad_downcasts.items()
-            if function_of(self.code.nodes[n]) not in regions
-        }
+        bad = {n: r for n, r in bad.items() if function_of(self.code.nodes[n]) not in regions}
         for retry in self.retries:
             is_in_try = _is_in_try(self.code.nodes[retry.number])
-            for position, options in enumerate(
-                self._options(retry, bad_downcasts.get(retry.number))
-            ):
+            for index, options in enumerate(self._options(retry, bad.get(retry.number))):
                 with suppress(EditError):
                     if best := next((fix for fix in options if fix not in applied), None):
-                        key = retry.number, retry.to, position
+                        key = retry.number, retry.to, index
                         found.append(replace(best, clash=key, may_be_caught=is_in_try))
         return list(dict.fromkeys(found))
 
@@ -162,9 +145,7 @@ class Clashes:
         if given is None or not (dtype or retry.to == "float32"):
             return
         size = f", of up to {magnitude(retry.largest)}," if retry.largest else ""
-        message = (
-            f"{operand.dtype} {_quoted(given)}{size} met {retry.to} ({_error_summary(retry)})."
-        )
+        message = f"{operand.dtype} {_quoted(given)}{size} met {retry.to} ({_error(retry)})."
         places = [*self._definition(given, dtype), given]
         for place in places:
             change = casts.cast(place, operand.library, dtype)
@@ -178,30 +159,22 @@ class Clashes:
         if not isinstance(assignment, ast.Assign) or function_of(assignment) is not function:
             return
         uses = reads(bindings[0])
-        downcasts = [retry for retry in self.retries if retry.to in HALF]
-        clashing = {
-            operand_node(self.code.nodes[each.number], o)
-            for each in downcasts
-            for o in each.operands
-        }
+        retries = [retry for retry in self.retries if retry.to in HALF]
+        clashing = {operand_node(self.code.nodes[r.number], o) for r in retries for o in r.operands}
         is_known = function and dtype.partition(".")[0] in (p.arg for p in parameters(function)[:1])
         if len(uses) > 1 and clashing.issuperset(uses) and is_known:
             yield assignment.value
 
     def _sources(self, operand: Operand, has_no_expression: bool) -> Iterator[ast.expr]:
         """The operation at which one cast serves all uses of a value. It has one result dtype."""
-        producers = [
-            n for n in operand.producers if self.traces[n].result_dtypes == {operand.dtype}
-        ]
+        numbers = [n for n in operand.producers if self.traces[n].result_dtypes == {operand.dtype}]
         if operand.dtype == "float64":
-            producers = [
-                n for n in producers[:1] if not (self.traces[n].operands or self.casts_late)
-            ]
+            numbers = [n for n in numbers[:1] if not (self.traces[n].operands or self.casts_late)]
         else:
-            shared = max((self._clashes_from[number] for number in producers), default=0)
-            producers = [n for n in reversed(producers) if self._clashes_from[n] == shared]
-            producers = producers if shared > 1 or has_no_expression else []
-        nodes = (self.code.nodes[number] for number in producers if self.traces[number].library)
+            shared = max((self._clashes_from[number] for number in numbers), default=0)
+            numbers = [n for n in reversed(numbers) if self._clashes_from[n] == shared]
+            numbers = numbers if shared > 1 or has_no_expression else []
+        nodes = (self.code.nodes[number] for number in numbers if self.traces[number].library)
         yield from [node for node in nodes if isinstance(node, ast.expr)][:1]
 
     def _varying_dtype(self, retry: Retry, cast: Operand) -> str:
@@ -240,7 +213,7 @@ class Clashes:
     def _upcasts(
         self, retry: Retry, node: ast.AST, operand: Operand, bad_downcast: Retry | None
     ) -> Iterator[RunFix]:
-        error = _error_summary(retry)
+        error = _error(retry)
         yield from gradients.custom_function(node, self.traces[retry.number], error)
         given = operand_node(node, operand)
         name = _quoted(given) if given else "data"
@@ -279,7 +252,7 @@ class Clashes:
             block = autocast_off.for_cpus(statement, why)
         else:
             block = autocast_off.for_statements([statement], tensors, trace.device or "cpu", why)
-        message = f"{why} ({_error_summary(retry)}). It runs in float32."
+        message = f"{why} ({_error(retry)}). It runs in float32."
         yield RunFix(
             block + upcasts, statement, message, float32_operations=frozenset([retry.number])
         )
@@ -291,7 +264,5 @@ class Clashes:
             edits = append(given, "[None]" if retry.to == 0 else "[..., None]")
         else:
             edits = wrap(given, "[[index] for index in (", ")]")
-        message = (
-            f"The index `{brief(given)}` lacked an axis ({_error_summary(retry)}), and gets it."
-        )
+        message = f"The index `{brief(given)}` lacked an axis ({_error(retry)}), and gets it."
         yield RunFix(wrapped(given, edits), given, message, changes_float32=True)

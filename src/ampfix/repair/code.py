@@ -22,11 +22,12 @@ from ampfix.overlay import Overlay, by_file
 from ampfix.repair.run_fixes import Change, Wrap, edited, wrapped
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
-from ampfix.verify.operations import Operand, OperationTrace
+from ampfix.verify.operations import Operand, OpTrace
 from ampfix.verify.positions import ExecutedFile, Site
 from ampfix.verify.probe.loops import is_compiled
 from ampfix.verify.probe.retrying import DEEPER, NAME
 from ampfix.verify.probe.variants import RECEIVER
+from ampfix.verify.verifier import Sources
 
 _ARITHMETIC: dict[type, tuple[str, str]] = {
     ast.Add: ("+", "iadd"),
@@ -174,11 +175,11 @@ class Code:
                 continue
         return texts
 
-    def line_at(self, site: Site, executed: Mapping[str, bytes]) -> int:
+    def line_at(self, site: Site, executed: Sources) -> int:
         file = ExecutedFile(self.workspace.sources[site.path], executed.get(site.path))
         return file.line_on_disk(site.span[0])
 
-    def statement_at(self, site: Site | None, executed: Mapping[str, bytes]) -> ast.stmt | None:
+    def statement_at(self, site: Site | None, executed: Sources) -> ast.stmt | None:
         """The innermost statement at a site of a run. A function begins at its first decorator."""
         module = self.project.module(site.path) if site else None
         if not (site and module):
@@ -195,20 +196,20 @@ class Code:
         return ((self.numbers[node], node) for node in nodes if node in self.numbers)
 
 
-class Traces(dict[int, OperationTrace]):
+class Traces(dict[int, OpTrace]):
     """The traces by operation number. An operation that no run reached has an empty one."""
 
-    def __init__(self, code: Code, traces: Mapping[int, OperationTrace]) -> None:
+    def __init__(self, code: Code, traces: Mapping[int, OpTrace]) -> None:
         super().__init__(traces)
         self._code = code
 
-    def __missing__(self, _number: int) -> OperationTrace:
-        return OperationTrace()
+    def __missing__(self, _number: int) -> OpTrace:
+        return OpTrace()
 
-    def of(self, node: ast.AST) -> OperationTrace:
+    def of(self, node: ast.AST) -> OpTrace:
         return self[self._code.numbers.get(node, -1)]
 
-    def within(self, statement: ast.stmt) -> list[OperationTrace]:
+    def within(self, statement: ast.stmt) -> list[OpTrace]:
         return [self[number] for number, _ in self._code.operations_in([statement])]
 
     def layers_called_in(self, statement: ast.stmt) -> list[str]:

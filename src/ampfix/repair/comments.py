@@ -2,12 +2,7 @@
 
 import ast
 
-from ampfix.analysis.syntax.nodes import (
-    module_of,
-    parent,
-    start_of,
-    statement_of,
-)
+from ampfix.analysis.syntax.nodes import module_of, parent, start_of, statement_of
 from ampfix.edits.expressions import splice
 from ampfix.edits.statements import indentation
 from ampfix.repair.run_fixes import Change, edited

@@ -20,8 +20,9 @@ from ampfix.repair.run_fixes import RunFix, combined, edited
 from ampfix.repair.slices import Slice
 from ampfix.repair.variables import read_in_float32
 from ampfix.verify.causes import Cause
-from ampfix.verify.operations import OperationTrace
+from ampfix.verify.operations import OpTrace
 from ampfix.verify.runs import Run
+from ampfix.verify.verifier import Sources
 from ampfix.verify.wording import magnitude, percent
 
 _MOST_CAUSES = 4
@@ -64,9 +65,7 @@ def _evidence(cause: Cause) -> str:
     return f"{when}, {cause.message.rstrip('. ')}"
 
 
-def loss_scale_fixes(
-    code: Code, causes: Sequence[Cause], executed: Mapping[str, bytes]
-) -> Iterator[RunFix]:
+def loss_scale_fixes(code: Code, causes: Sequence[Cause], executed: Sources) -> Iterator[RunFix]:
     scaled = [cause for cause in causes if cause.kind == "loss-scale"]
     for cause in scaled:
         if statement := code.statement_at(cause.site, executed):
@@ -94,11 +93,7 @@ class Float32Fixes:
     """Generates the fixes that keep code in float32, the smallest first."""
 
     def __init__(
-        self,
-        code: Code,
-        run: Run,
-        executed: Mapping[str, bytes],
-        traces: Mapping[int, OperationTrace],
+        self, code: Code, run: Run, executed: Sources, traces: Mapping[int, OpTrace]
     ) -> None:
         self.code = code
         self.run = run
@@ -112,11 +107,11 @@ class Float32Fixes:
 
     def of_slice(self, found: Slice) -> Iterator[RunFix]:
         """First the slice itself, and then more of the code round it."""
-        cause, explanation = found.cause, self._explanation(found.cause)
+        cause, reasons = found.cause, self._explanation(found.cause)
         statement = self.code.statement_at(cause.site, self.executed)
         if cause.symptom == "state" and cause.layer and statement:
             yield from read_in_float32(
-                self.code, self.regions.traces, cause.layer, statement, *explanation
+                self.code, self.regions.traces, cause.layer, statement, *reasons
             )
         calls = {
             layer: {
@@ -129,28 +124,26 @@ class Float32Fixes:
         statements = in_order(set(found.statements).union(*calls.values()))
         names = [layer.name for layer in calls if calls[layer]]
         in_library = [layer for layer in calls if not calls[layer]]
-        pins = [
-            pin for layer in in_library for pin in list(self.layers.pins(layer, *explanation))[:1]
-        ]
+        pins = [pin for layer in in_library for pin in list(self.layers.pins(layer, *reasons))[:1]]
         for with_calls in (True,) if found.has_matmul else (False, True):
             with suppress(EditError):
-                region = self.regions.of(statements, names, *explanation, with_calls, found.ends)
+                region = self.regions.of(statements, names, *reasons, with_calls, found.ends)
                 if parts := [*region, *pins]:
                     yield combined(parts)
         yield from self.of_causes([found.cause])
         if layer := found.cause.layer:
-            yield from self.layers.pins(layer, *explanation)
+            yield from self.layers.pins(layer, *reasons)
 
     def of_causes(self, causes: Sequence[Cause]) -> Iterator[RunFix]:
         """The fixes for a fault with no slice, such as a crash that no cast resolves."""
         for cause in causes[:_MOST_CAUSES]:
-            explanation = self._explanation(cause)
+            reasons = self._explanation(cause)
             layer, statement = cause.layer, self.code.statement_at(cause.site, self.executed)
             if layer and cause.kind == "crash":
                 yield from self.layers.results(layer, _evidence(causes[0]))
             if layer and cause.site == layer.constructed_at:
-                yield from self.layers.pins(layer, *explanation)
+                yield from self.layers.pins(layer, *reasons)
             elif statement:
-                yield from self.regions.around(statement, *explanation)
+                yield from self.regions.around(statement, *reasons)
             if layer and isinstance(statement, ast.FunctionDef):
-                yield from self.layers.pins(layer, *explanation)
+                yield from self.layers.pins(layer, *reasons)

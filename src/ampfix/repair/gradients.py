@@ -32,10 +32,10 @@ from ampfix.edits.expressions import as_operand, replace, wrap
 from ampfix.edits.scalers import unscale
 from ampfix.errors import EditError
 from ampfix.repair.run_fixes import Change, RunFix, edited, joined, wrapped
-from ampfix.verify.operations import OperationTrace
+from ampfix.verify.operations import OpTrace
 
 
-def custom_function(node: ast.AST, trace: OperationTrace, evidence: str) -> Iterator[RunFix]:
+def custom_function(node: ast.AST, trace: OpTrace, evidence: str) -> Iterator[RunFix]:
     """The fix for a fault in an `autograd.Function`'s `backward`, which has no autocast."""
     backward = function_of(node)
     cls = class_of(backward)

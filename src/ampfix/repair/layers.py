@@ -37,8 +37,10 @@ from ampfix.repair import casts, comments
 from ampfix.repair.code import Code, Traces
 from ampfix.repair.regions import Regions
 from ampfix.repair.run_fixes import Change, RunFix, edited, joined, wrapped
-from ampfix.verify.operations import OperationTrace
+from ampfix.verify.operations import OpTrace
+from ampfix.verify.positions import Site
 from ampfix.verify.runs import HALF, Layer, Run
+from ampfix.verify.verifier import Sources
 
 _INPUT_CAST_NOTE = "The model no longer casts its inputs."
 _MOST_RETURNS = 3
@@ -72,16 +74,15 @@ def _assignments(statement: ast.stmt | None, depth: int = _MOST_RETURNS) -> Iter
 
 class Layers:
     def __init__(
-        self,
-        code: Code,
-        traces: Mapping[int, OperationTrace],
-        run: Run,
-        executed: Mapping[str, bytes],
+        self, code: Code, traces: Mapping[int, OpTrace], run: Run, executed: Sources
     ) -> None:
         self.code = code
         self.traces = Traces(code, traces)
         self.run = run
         self.executed = executed
+
+    def _statement(self, site: Site | None) -> ast.stmt | None:
+        return self.code.statement_at(site, self.executed)
 
     def pins(self, layer: Layer, why: str, evidence: str) -> Iterator[RunFix]:
         message = f"{evidence}. The layer is kept in float32."
@@ -91,9 +92,7 @@ class Layers:
                 if at and self._casts_inputs(layer):
                     yield RunFix(change, at, f"{evidence}. {_INPUT_CAST_NOTE}")
             elif layer.is_keras:
-                yield from self._with_float32_inputs(
-                    layer, evidence, self._keras_pins(layer, why, message)
-                )
+                yield from self._with_inputs(layer, evidence, self._keras_pins(layer, why, message))
             else:
                 yield from self._torch_pins(layer, why, evidence, message)
 
@@ -101,7 +100,7 @@ class Layers:
         """The fixes for a library that fails on a model's half result: a cast, or a last pin."""
         if not set(layer.outputs) & set(HALF):
             return
-        body = self.code.statement_at(layer.body, self.executed)
+        body = self._statement(layer.body)
         if isinstance(body, Def) and (returned := inner_scope(body).returns):
             library = next((each.library for each in self.traces.within(body) if each.library), "")
             if library and not any(
@@ -143,43 +142,36 @@ class Layers:
             yield RunFix(edited(keep.edits, insert_after(statement, lines)), statement, message)
             return
 
-    def _pin_lines(
-        self, assignment: ast.Assign, layer: Layer, parts: list[str], keep: str
-    ) -> list[str]:
+    def _pin_lines(self, owner: ast.Assign, layer: Layer, parts: list[str], keep: str) -> list[str]:
         """The lines that pin a layer inside a model: in every block, since the depth may vary."""
-        model = text(assignment.targets[0])
+        model = text(owner.targets[0])
         if not any(part.isdigit() for part in parts):
             return [f"{keep}({'.'.join([model, *parts])})"]
-        name, each = fresh_name(assignment, "name"), fresh_name(assignment, "layer")
+        name, each = fresh_name(owner, "name"), fresh_name(owner, "layer")
         numbers = [n for n, part in enumerate(parts) if part.isdigit()]
         if tail := parts[numbers[-1] + 1 :]:
             loop = f"for {name}, {each} in {model}.named_modules():"
-            test = f"{name}.endswith({quoted(assignment, '.'.join(['', *tail]))})"
+            test = f"{name}.endswith({quoted(owner, '.'.join(['', *tail]))})"
         else:
             loop = f"for {each} in {model}.modules():"
-            test = f"{each}.__class__.__name__ == {quoted(assignment, layer.kind)}"
-        step = indent_step(assignment)
+            test = f"{each}.__class__.__name__ == {quoted(owner, layer.kind)}"
+        step = indent_step(owner)
         return [loop, f"{step}if {test}:", f"{step * 2}{keep}({each})"]
 
     def _calls_at(self, layer: Layer) -> list[ast.Call]:
         """The calls in the statement that constructs a layer, the nearest to its line first."""
-        statement = self.code.statement_at(layer.constructed_at, self.executed)
-        line = (
-            self.code.line_at(layer.constructed_at, self.executed)
-            if layer.constructed_at and statement
-            else 0
-        )
-        calls = [n for n in ast.walk(statement) if isinstance(n, ast.Call)] if statement else []
+        statement = self._statement(layer.constructed_at)
+        if not (layer.constructed_at and statement):
+            return []
+        line = self.code.line_at(layer.constructed_at, self.executed)
+        calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
         return sorted(calls, key=lambda call: (abs(call.lineno - line), call.col_offset))
 
     def _constructors(self, layer: Layer) -> list[ast.Call]:
         """The calls that construct a layer. Several on one line are matched by their order."""
         named = [call for call in self._calls_at(layer) if _constructs(call, layer.kind)]
-        siblings = [
-            o
-            for o in self.run.layers
-            if (o.constructed_at, o.kind) == (layer.constructed_at, layer.kind)
-        ]
+        key = layer.constructed_at, layer.kind
+        siblings = [each for each in self.run.layers if (each.constructed_at, each.kind) == key]
         on_line = [call for call in named if call.lineno == named[0].lineno]
         return [on_line[siblings.index(layer)]] if len(on_line) == len(siblings) > 1 else named
 
@@ -188,18 +180,14 @@ class Layers:
         parts = layer.name.split(".")
         for depth in range(len(parts), 0, -1):
             owner = self.run.layer(".".join(parts[:depth]))
-            creation = (
-                self.code.statement_at(owner.constructed_at, self.executed) if owner else None
-            )
+            creation = self._statement(owner.constructed_at) if owner else None
             for statement in _assignments(creation):
                 if owner and isinstance(statement, ast.Assign) and is_simple(statement.targets[0]):
                     constructed = self.traces.of(statement.value).constructed
                     if owner.kind in constructed or not (constructed or depth > 1):
                         yield statement, parts[depth:]
 
-    def _with_float32_inputs(
-        self, layer: Layer, evidence: str, pins: Iterator[RunFix]
-    ) -> Iterator[RunFix]:
+    def _with_inputs(self, layer: Layer, evidence: str, pins: Iterator[RunFix]) -> Iterator[RunFix]:
         """The pins, and variants that stop the enclosing model from casting its inputs to half."""
         outers = [outer for outer in self.run.layers if self._passes_inputs_to(outer, layer)]
         why = f"{layer.kind} needs its inputs as they are"
@@ -234,14 +222,14 @@ class Layers:
         for call in self._base_initialisers(outer):
             note = comments.commented(statement_of(call), why)
             return call, note + edited(set_keyword(call, "autocast", "False"))
-        statement = self.code.statement_at(outer.constructed_at, self.executed)
+        statement = self._statement(outer.constructed_at)
         if isinstance(statement, ast.Assign) and is_simple(target := statement.targets[0]):
             lines = [comments.comment(statement, why), f"{text(target)}.autocast = False"]
             return statement, edited(insert_after(statement, lines))
         return None, Change()
 
     def _class(self, layer: Layer) -> ast.ClassDef | None:
-        body = self.code.statement_at(layer.body, self.executed)
+        body = self._statement(layer.body)
         return class_of(body) if isinstance(body, Def) else None
 
     def _base_initialisers(self, layer: Layer) -> list[ast.Call]:
@@ -249,7 +237,7 @@ class Layers:
         return base_initialisers(cls)[:1] if cls else []
 
     def _keras_pins(self, layer: Layer, why: str, message: str) -> Iterator[RunFix]:
-        statement = self.code.statement_at(layer.constructed_at, self.executed)
+        statement = self._statement(layer.constructed_at)
         calls, named = self._calls_at(layer), self._constructors(layer)
         for call in named[:1]:
             if pin := _pin_with_companions(call):

@@ -32,12 +32,9 @@ class FixPlan:
     def fixes(self) -> tuple[RunFix, ...]:
         """All the fixes, except casts to half for an operation that is now in a float32 region."""
         own = [fault.fix for fault in self.faults if fault.fix]
-        float32_operations = frozenset[int]().union(*(fix.float32_operations for fix in own))
-        return tuple(
-            dict.fromkeys(
-                [*(r for r in self.casts if r.downcast_for not in float32_operations), *own]
-            )
-        )
+        in_float32 = frozenset[int]().union(*(fix.float32_operations for fix in own))
+        casts = (cast for cast in self.casts if cast.downcast_for not in in_float32)
+        return tuple(dict.fromkeys([*casts, *own]))
 
     def with_next(
         self,
@@ -52,7 +49,7 @@ class FixPlan:
             new, others = same[0], others + same[1:]
         elif same and new.slice:
             new = of_slice(reduce(or_, filter(None, (old.slice for old in same)), new.slice))
-        plans = (replace(self, faults=(*others, replace(new, fix=r))) for r in new.options)
+        plans = (replace(self, faults=(*others, replace(new, fix=fix))) for fix in new.options)
         return next((plan for plan in plans if is_untried(plan.fixes)), self)
 
     def back_to(self, earlier: "FixPlan") -> "FixPlan":

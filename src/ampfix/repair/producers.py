@@ -3,12 +3,7 @@
 import ast
 
 from ampfix.analysis.syntax.definitions import definitions
-from ampfix.analysis.syntax.nodes import (
-    function_of,
-    last_name,
-    parameters,
-    statement_of,
-)
+from ampfix.analysis.syntax.nodes import function_of, last_name, parameters, statement_of
 from ampfix.analysis.values.calls import argument_for, callers
 
 

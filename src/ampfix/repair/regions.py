@@ -32,7 +32,7 @@ from ampfix.repair import autocast_off, casts, comments
 from ampfix.repair.code import Code, Traces, operand_node
 from ampfix.repair.producers import producers_of
 from ampfix.repair.run_fixes import Change, RunFix, edited, joined
-from ampfix.verify.operations import Operand, OperationTrace
+from ampfix.verify.operations import Operand, OpTrace
 from ampfix.verify.probe.variants import RECEIVER
 from ampfix.verify.runs import HALF
 
@@ -43,8 +43,11 @@ _CONVERSIONS = ("cast", "to", "type", "type_as", "astype", "half", "bfloat16")
 
 _IN_PLACE = re.compile(r"^assign|[a-z]_$")
 
-_Use = tuple[ast.expr, Operand, OperationTrace]
+_Use = tuple[ast.expr, Operand, OpTrace]
 """An operand's expression, its recorded facts, and the trace of its operation."""
+
+_Region = Mapping[ast.AST, OpTrace]
+"""The operations inside a float32 region."""
 
 
 def _feeding(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
@@ -61,7 +64,7 @@ def _feeding(statements: Sequence[ast.stmt]) -> list[ast.stmt]:
 
 
 class Regions:
-    def __init__(self, code: Code, traces: Mapping[int, OperationTrace]) -> None:
+    def __init__(self, code: Code, traces: Mapping[int, OpTrace]) -> None:
         self.code = code
         self.traces = Traces(code, traces)
 
@@ -104,22 +107,18 @@ class Regions:
             and any("float" in dtype or dtype == "bool" for dtype in trace.result_dtypes)
         }
         has_layer = any(trace.layers for trace in inside.values())
-        autocast_ops = [
+        half_ops = [
             node
             for node, trace in inside.items()
             if _runs_in_half(node, trace) or (with_calls and _is_third_party_call(node, trace))
         ]
-        calls = [] if has_layer else self._calls_beside_layers(autocast_ops)
-        without_autocast = in_order(
-            {statement_of(node) for node in autocast_ops if node not in calls}
-        )
+        calls = [] if has_layer else self._calls_beside_layers(half_ops)
+        no_autocast = in_order({statement_of(node) for node in half_ops if node not in calls})
         # With autocast off, a layer that is called in the same statement needs float32 too.
-        for number, node in self.code.operations_in(without_autocast):
+        for number, node in self.code.operations_in(no_autocast):
             if self.traces[number].layers:
                 inside[node] = self.traces[number]
-        once = _cast_once(
-            [pair for n in inside for pair in _half_operands(n, inside)], without_autocast
-        )
+        once = _cast_once([pair for n in inside for pair in _half_operands(n, inside)], no_autocast)
         changes = {
             node: self._upcast(node, inside, once, ends is None or statement_of(node) in ends)
             for node in inside
@@ -129,13 +128,13 @@ class Regions:
                 call, _tensors(call, inside), inside[call].device or "cpu"
             )
         touched = in_order(
-            {*without_autocast, *(statement_of(node) for node in changes if changes[node])}
+            {*no_autocast, *(statement_of(node) for node in changes if changes[node])}
         )
         if not touched:
             return
-        change = Change() if touched[0] in without_autocast else comments.commented(touched[0], why)
-        for block in _consecutive_groups(without_autocast):
-            own = [node for node in autocast_ops if statement_of(node) is block[0]]
+        change = Change() if touched[0] in no_autocast else comments.commented(touched[0], why)
+        for block in _consecutive_groups(no_autocast):
+            own = [node for node in half_ops if statement_of(node) is block[0]]
             nodes = (node for _, node in self.code.operations_in(block[:1]) if node in inside)
             tensors = [tensor for node in (*own, *nodes) for tensor in _tensors(node, inside)]
             device = inside[own[0]].device or "cpu"
@@ -150,32 +149,25 @@ class Regions:
             float32_operations=frozenset(self.code.numbers[node] for node in inside),
         )
 
-    def _calls_beside_layers(self, autocast_ops: Sequence[ast.AST]) -> list[ast.Call]:
+    def _calls_beside_layers(self, half_ops: Sequence[ast.AST]) -> list[ast.Call]:
         """The calls to put under their own `autocast`, so that a layer beside them stays half."""
-        whole = {statement_of(node) for node in autocast_ops if not isinstance(node, ast.Call)}
-
-        calls = (
-            n for n in autocast_ops if isinstance(n, ast.Call) and statement_of(n) not in whole
-        )
+        whole = {statement_of(node) for node in half_ops if not isinstance(node, ast.Call)}
+        calls = (n for n in half_ops if isinstance(n, ast.Call) and statement_of(n) not in whole)
         return [call for call in calls if self.traces.layers_called_in(statement_of(call))]
 
     def _upcast(
-        self,
-        node: ast.AST,
-        inside: Mapping[ast.AST, OperationTrace],
-        once: Mapping[ast.expr, Change],
-        is_end: bool,
+        self, node: ast.AST, inside: _Region, once: Mapping[ast.expr, Change], is_end: bool
     ) -> Change:
         """Cast the half operands that come from outside the region, and ask for no half result."""
         trace, change = inside[node], Change()
-        is_half_source = bool(trace.result_dtypes & set(HALF)) and (
+        gives_half = bool(trace.result_dtypes & set(HALF)) and (
             not is_end or _is_used(node, inside)
         )
-        if isinstance(node, ast.Call) and is_half_source:
+        if isinstance(node, ast.Call) and gives_half:
             change = _asking_for_float32(node, trace)
         for given, operand, _ in _half_operands(node, inside):
             change += once.get(given) or casts.upcast(given, operand, trace)
-        if _is_conversion(node) and is_half_source and not change:
+        if _is_conversion(node) and gives_half and not change:
             assert isinstance(node, ast.Call)
             change += casts.cast(node, trace.library)
         return change
@@ -185,7 +177,7 @@ def _is_conversion(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and last_name(node.func) in _CONVERSIONS
 
 
-def _asking_for_float32(call: ast.Call, trace: OperationTrace) -> Change:
+def _asking_for_float32(call: ast.Call, trace: OpTrace) -> Change:
     """Change a conversion's dtype to float32. Casting its result would be too late."""
     method, given = last_name(call.func), arguments(call)
     named = (
@@ -204,7 +196,7 @@ def _asking_for_float32(call: ast.Call, trace: OperationTrace) -> Change:
     return edited(replace(dtype or call.args[last], name.text), name.edits)
 
 
-def _half_operands(node: ast.AST, inside: Mapping[ast.AST, OperationTrace]) -> Iterator[_Use]:
+def _half_operands(node: ast.AST, inside: _Region) -> Iterator[_Use]:
     """The half operands of an operation that come from outside the region."""
     operands = inside[node].operands
     if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.MatMult):
@@ -223,7 +215,7 @@ def _half_operands(node: ast.AST, inside: Mapping[ast.AST, OperationTrace]) -> I
 
 
 def _cast_once(
-    operands: Sequence[_Use], without_autocast: Collection[ast.stmt]
+    operands: Sequence[_Use], no_autocast: Collection[ast.stmt]
 ) -> dict[ast.expr, Change]:
     """Cast a local variable once, if only the region reads it and does so several times."""
     inside, found = {given for given, _, _ in operands}, dict[ast.expr, Change]()
@@ -238,12 +230,12 @@ def _cast_once(
         is_local = all(scope_of(node) is scope_of(first) for node in (*bindings, *uses))
         is_together = all(statement_of(use) in block_of(first) for use in uses)
         is_same = all(definitions(use) == bindings for use in uses)
-        if is_local and is_together and is_same and first not in without_autocast:
+        if is_local and is_together and is_same and first not in no_autocast:
             found[name] = casts.upcast(uses[0], operand, trace, rebinds=True)
     return found
 
 
-def _runs_in_half(node: ast.AST, trace: OperationTrace) -> bool:
+def _runs_in_half(node: ast.AST, trace: OpTrace) -> bool:
     """Whether autocast runs an operation in half, whatever its operands are."""
     if not (trace.under_autocast and trace.result_dtypes & set(HALF)):
         return False
@@ -259,7 +251,7 @@ def _runs_in_half(node: ast.AST, trace: OperationTrace) -> bool:
     )
 
 
-def _is_third_party_call(node: ast.AST, trace: OperationTrace) -> bool:
+def _is_third_party_call(node: ast.AST, trace: OpTrace) -> bool:
     """Whether torch's tensors go to a function that is neither torch's nor the user's."""
     given = (o for o in trace.operands if o.library == "torch")
     is_function = {operand.slot == RECEIVER for operand in given} == {False}
@@ -267,7 +259,7 @@ def _is_third_party_call(node: ast.AST, trace: OperationTrace) -> bool:
     return trace.under_autocast and is_function and is_unknown and not trace.layers
 
 
-def _tensors(node: ast.AST, inside: Mapping[ast.AST, OperationTrace]) -> Iterator[ast.expr]:
+def _tensors(node: ast.AST, inside: _Region) -> Iterator[ast.expr]:
     """An operation's operands, and then theirs."""
     given = list(filter(None, (operand_node(node, o) for o in inside[node].operands)))
     yield from given
@@ -275,15 +267,13 @@ def _tensors(node: ast.AST, inside: Mapping[ast.AST, OperationTrace]) -> Iterato
         yield from _tensors(operand, inside)
 
 
-def _comes_from(node: ast.AST, inside: Mapping[ast.AST, OperationTrace]) -> bool:
+def _comes_from(node: ast.AST, inside: _Region) -> bool:
     """Whether all of a value's producers are inside. A constant, such as a sum's 0, is ignored."""
-    producers = [
-        producer for producer in producers_of(node) if not isinstance(producer, ast.Constant)
-    ]
+    producers = [each for each in producers_of(node) if not isinstance(each, ast.Constant)]
     return all(producer in inside for producer in producers)
 
 
-def _is_used(node: ast.AST, inside: Mapping[ast.AST, OperationTrace]) -> bool:
+def _is_used(node: ast.AST, inside: _Region) -> bool:
     """Whether the region computes further with a result. If not, a cast to half stays."""
     given = (operand_node(user, o) for user, trace in inside.items() for o in trace.operands)
     return any(node in producers_of(operand) for operand in given if operand)

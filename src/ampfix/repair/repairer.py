@@ -169,13 +169,13 @@ class Repairer:
     def _notes(self, original: Reference) -> Iterator[str]:
         yield from self._dropped_notes
         if self.reference.plan.overrides and not self.reference.is_broken:
-            why = "fails without them" if original.is_broken else "computes otherwise with them"
+            why = "fails without them" if original.is_broken else "computes other numbers with them"
             yield f"The float32 run has the edits too, since the program {why}."
         left = {finding.message for finding in self.result.remaining}
         for refusal in (m for m in self._overruled if self.verdict.ok and m not in left):
             yield (
-                f"Reading alone refuses the switch: {refusal.partition(': ')[2]} The run passes "
-                "with it, on the branches that it takes."
+                f"The static analysis refuses the switch: {refusal.partition(': ')[2]} The run "
+                "passes with it, on the branches that it takes."
             )
         if self.verdict.ok and _has_little_half(self.verdict):
             share = percent(self.verdict.gain.half_share or 0)
@@ -379,11 +379,9 @@ class Repairer:
         """A reviewer for edits of `texts`, which shows them at their places in the user's files."""
         if (review := self.review) is None:
             return None
-        return lambda offer: review(
-            replace(offer, findings=self._findings_on_disk(offer.findings, texts))
-        )
+        return lambda offer: review(replace(offer, findings=self._relocated(offer.findings, texts)))
 
-    def _findings_on_disk(self, findings: Iterable[Finding], texts: Sources) -> tuple[Finding, ...]:
+    def _relocated(self, findings: Iterable[Finding], texts: Sources) -> tuple[Finding, ...]:
         return tuple(replace(f, place=self._on_disk(f.place, texts), evidence=()) for f in findings)
 
     def _on_disk(self, place: Place, texts: Sources) -> Place:
@@ -397,9 +395,7 @@ class Repairer:
         """Append a result whose edits apply to `texts`."""
 
         def moved(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-            return self._findings_on_disk(
-                (finding for finding in findings if finding.applied), texts
-            )
+            return self._relocated((finding for finding in findings if finding.applied), texts)
 
         change_sets = (replace(each, findings=moved(each.findings)) for each in more.change_sets)
         self.result = replace(

@@ -18,7 +18,7 @@ from ampfix.repair.slices import Slice, merged, slice_of
 from ampfix.results import Finding, Result
 from ampfix.verify import symptoms
 from ampfix.verify.causes import Cause, causes
-from ampfix.verify.operations import OperationTrace, Retry
+from ampfix.verify.operations import OpTrace, Retry
 from ampfix.verify.runner import texts_of
 from ampfix.verify.runs import Run
 from ampfix.verify.verifier import Reference, Sources, Verdict, Verifier
@@ -101,7 +101,7 @@ class Search:
         self.first: Trial | None = None
         self.best: Trial | None = None
         self._bad_downcasts: dict[int, Retry] = {}
-        self._traces: dict[int, OperationTrace] = {}
+        self._traces: dict[int, OpTrace] = {}
         """Each operation's trace from the first run that reached it."""
         self._instrumented_run: Run | None = None
         self._rounds: dict[RunFix, int] = {}
@@ -129,10 +129,8 @@ class Search:
         self.budget.check()
         change = joined(fix.change for fix in fixes)
         texts = {**(self.texts(fixes) or {}), **self.code.numbered(change, self._paths)}
-        float32_operations = set(self._bad_downcasts).union(
-            *(fix.float32_operations for fix in fixes)
-        )
-        run = self.verifier.run_instrumented(texts, float32_operations, float32)
+        in_float32 = set(self._bad_downcasts).union(*(fix.float32_operations for fix in fixes))
+        run = self.verifier.run_instrumented(texts, in_float32, float32)
         self._traces, self._instrumented_run = {**run.operations, **self._traces}, run
         count = len({retry.number for retry in run.retries})
         self.budget.spend("watching each operation", f"{count} retried with other dtypes")
@@ -220,12 +218,12 @@ class Search:
             return Fault(each.parts or frozenset([each.cause.layer]), options(), each)
 
         amplified = [cause for cause in found if cause.amplification and cause.symptom != "cache"]
-        current_faults = [
+        shown = [
             *map(of_slice, merged(slice_of(self.code, run, c, trial.texts) for c in amplified))
         ]
         if any(c.kind == "loss-scale" or c.symptom == "cache" or not amplified for c in found):
-            current_faults.append(self._fault_without_slice(trial, run, found))
-        for fault in current_faults:
+            shown.append(self._fault_without_slice(trial, run, found))
+        for fault in shown:
             plan = plan.with_next(fault, of_slice, self._is_untried)
         return plan
 

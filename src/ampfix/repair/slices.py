@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from ampfix.edits.temporaries import Simple
@@ -11,6 +11,7 @@ from ampfix.verify.causes import Cause
 from ampfix.verify.probe.torch.operators import is_matmul
 from ampfix.verify.runs import HALF, Layer, Run
 from ampfix.verify.shadow_results import Amplification, Operation
+from ampfix.verify.verifier import Sources
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,22 +60,20 @@ def _operations(amplification: Amplification) -> list[Operation]:
     return [*forward, amplifier] if amplifier.dtype in HALF or not forward else forward
 
 
-def slice_of(code: Code, run: Run, cause: Cause, executed: Mapping[str, bytes]) -> Slice:
+def slice_of(code: Code, run: Run, cause: Cause, executed: Sources) -> Slice:
     assert cause.amplification
     operations = _operations(cause.amplification)
     layers = {name: layer for name in (o.layer for o in operations) if (layer := run.layer(name))}
-    library_layers = [layers[o.layer] for o in operations if o.in_library and o.layer in layers]
+    opaque = [layers[o.layer] for o in operations if o.in_library and o.layer in layers]
     if any(layer.is_keras for layer in layers.values()):
         # A Keras layer casts its inputs and its variables itself, before any statement of its own.
-        is_whole = bool(library_layers) or len(layers) > 1 or cause.symptom == "state"
-        library_layers = list(layers.values()) if is_whole else []
+        is_whole = bool(opaque) or len(layers) > 1 or cause.symptom == "state"
+        opaque = list(layers.values()) if is_whole else []
         own = [o for o in operations if not (is_whole and o.layer)]
     else:
         # A torch layer with no weights computes in the dtype that it is given.
         first = operations[0].layer if operations[0].in_library else None
-        library_layers = [
-            layer for layer in library_layers if layer.has_weights or layer.name == first
-        ]
+        opaque = [layer for layer in opaque if layer.has_weights or layer.name == first]
         own = [o for o in operations if not o.in_library]
     found = [code.statement_at(operation.site, executed) for operation in own]
     statements = frozenset(statement for statement in found if isinstance(statement, Simple))
@@ -84,7 +83,7 @@ def slice_of(code: Code, run: Run, cause: Cause, executed: Mapping[str, bytes]) 
     has_matmul = any(is_matmul(operation.name) for operation in own)
     running = ((o.layer, code.statement_at(o.site, executed)) for o in operations if o.in_library)
     calls = frozenset((name, statement) for name, statement in running if name and statement)
-    return Slice(cause) | Slice(cause, statements, ends, tuple(library_layers), calls, has_matmul)
+    return Slice(cause) | Slice(cause, statements, ends, tuple(opaque), calls, has_matmul)
 
 
 def merged(slices: Iterable[Slice]) -> list[Slice]:

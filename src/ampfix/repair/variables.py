@@ -12,7 +12,7 @@ from ampfix.repair import casts, comments
 from ampfix.repair.code import Code, operand_node
 from ampfix.repair.regions import Regions
 from ampfix.repair.run_fixes import RunFix, edited, joined
-from ampfix.verify.operations import OperationTrace
+from ampfix.verify.operations import OpTrace
 from ampfix.verify.probe.variants import RECEIVER
 from ampfix.verify.runs import HALF, Layer
 
@@ -29,7 +29,7 @@ def _is_assign(node: ast.AST) -> bool:
 
 def read_in_float32(
     code: Code,
-    traces: Mapping[int, OperationTrace],
+    traces: Mapping[int, OpTrace],
     layer: Layer,
     statement: ast.stmt,
     why: str,
@@ -46,7 +46,7 @@ def read_in_float32(
     change = edited(*(set_keyword(call, option, "False") for call in weights))
     after = dict(traces)
     for number, node in code.operations_in([cls]):
-        known, method = traces.get(number, OperationTrace()), function_of(node)
+        known, method = traces.get(number, OpTrace()), function_of(node)
         halves = (o for o in known.operands if o.dtype in HALF)
         reads = {
             o: read for o in halves if (read := operand_node(node, o)) and _weights(read) & weights

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 from ampfix.results import Finding, Place
@@ -23,7 +24,7 @@ _FAILURE_PHRASES = {
     "choice": "makes the wrong choices",
     "integer": "gives wrong integers",
 }
-_DTYPE_ALIASES = {"half": "float16", "double": "float64"}
+_ALIASES = {"half": "float16", "double": "float64"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,11 +71,8 @@ def causes(run: Run, symptoms: Sequence[Symptom], findings: Sequence[Finding]) -
     roundings = [cause for amplified in best for cause in _of_rounding(run, amplified)]
     unique: dict[object, Cause] = {}
     for cause in (*best, *roundings, *(cause for fault in faults for cause in fault)):
-        layer = (
-            cause.layer
-            if cause.amplification and cause.amplification.operation.in_library
-            else None
-        )
+        in_library = cause.amplification and cause.amplification.operation.in_library
+        layer = cause.layer if in_library else None
         if not (layer is None and (cause.site, cause.kind == "loss-scale", None) in unique):
             unique.setdefault((cause.site, cause.kind == "loss-scale", layer and layer.name), cause)
     return tuple(replace(c, finding=_finding_at(c.site, findings)) for c in unique.values())
@@ -102,9 +100,7 @@ def _at_layer(kind: Kind, layer: Layer | None, text: str, step: int | None) -> I
 
 
 def _of_crash(run: Run, crash: Crash) -> Iterator[Cause]:
-    named = [
-        _DTYPE_ALIASES.get(word.lower(), word.lower()) for word in _DTYPE.findall(crash.summary)
-    ]
+    named = [_ALIASES.get(word.lower(), word.lower()) for word in _DTYPE.findall(crash.summary)]
     dtypes = tuple(dict.fromkeys([*(value.dtype for value in crash.values), *named]))
     facts = [
         f"`{name}` is {dtype}" + ("" if largest is None else f", up to {magnitude(largest)}")
@@ -115,10 +111,8 @@ def _of_crash(run: Run, crash: Crash) -> Iterator[Cause]:
     raised = next((layer for layer in run.layers if not layer.outputs), None)
     for site in crash.sites[-1:]:
         yield Cause("crash", site, message, raised, None, dtypes, largest, step=crash.step)
-    if crash.forward:
-        yield Cause(
-            "crash", crash.forward, "the backward pass of this line crashes", step=crash.step
-        )
+    if forward := crash.forward:
+        yield Cause("crash", forward, "the backward pass of this line crashes", step=crash.step)
     if raised:
         yield from _at_layer("crash", raised, "is the one that raised", crash.step)
     elif set(dtypes) & set(HALF):
@@ -142,15 +136,13 @@ def _named(operation: Operation) -> str:
 
 
 def _of_amplification(
-    run: Run, amplification: Amplification, step: int | None, symptom: str = ""
+    run: Run, source: Amplification, step: int | None, symptom: str = ""
 ) -> Iterator[Cause]:
     # A wrong choice or state may only be the effect of an earlier large error.
-    has_earlier_fault = (
-        "float" in amplification.operation.dtype and amplification.error > LAYER_LIMIT
-    )
+    has_earlier_fault = "float" in source.operation.dtype and source.error > LAYER_LIMIT
     symptom = "" if has_earlier_fault and symptom != "cache" else symptom
     what = _FAILURE_PHRASES.get(symptom, "")
-    operation, is_finite = amplification.operation, math.isfinite(amplification.error)
+    operation, is_finite = source.operation, math.isfinite(source.error)
     if (site := site_of(run, operation)) is None:
         return
     variable = None if operation.in_library else site.variable
@@ -158,13 +150,13 @@ def _of_amplification(
     subject += " in the backward pass" if operation.is_backward else ""
     if operation.layer:
         subject += f" {'of' if operation.is_backward else 'in'} layer {operation.layer}"
-    dtypes = tuple(dict.fromkeys(o.dtype for o in (*amplification.roundings, operation)))
+    dtypes = tuple(dict.fromkeys(o.dtype for o in (*source.roundings, operation)))
     halves = " and ".join(dtype for dtype in dtypes if dtype in HALF) or "mixed precision"
-    how = what or (f"is {percent(amplification.error)} off" if is_finite else "gives inf or NaN")
+    how = what or (f"is {percent(source.error)} off" if is_finite else "gives inf or NaN")
     message = f"{subject} {how} in {halves}"
     if "float" in operation.dtype and not (what or operation.is_backward):
         message += f"; in float32 it reaches {magnitude(operation.largest)}"
-    first = operation if amplification.overflows else next(iter(amplification.roundings), operation)
+    first = operation if source.overflows else next(iter(source.roundings), operation)
     rounded = site_of(run, first) or site
     if first != operation:
         message += f". The value is first rounded at {rounded.place}, by {_named(first)}"
@@ -178,35 +170,24 @@ def _of_amplification(
         variable,
         dtypes,
         operation.largest,
-        error=amplification.error,
+        error=source.error,
         step=step,
-        amplification=amplification,
+        amplification=source,
         rounded=rounded,
         symptom=symptom,
     )
 
 
-def _of_rounding(run: Run, amplified: Cause) -> Iterator[Cause]:
-    if (
-        amplified.amplification
-        and amplified.amplification.roundings
-        and amplified.rounded
-        and amplified.rounded != amplified.site
-    ):
-        first = amplified.amplification.roundings[0]
-        message = f"{_named(first)} rounds to {first.dtype} what goes wrong at {amplified.place}"
+def _of_rounding(run: Run, cause: Cause) -> Iterator[Cause]:
+    roundings = cause.amplification.roundings if cause.amplification else ()
+    if roundings and cause.rounded and cause.rounded != cause.site:
+        first = roundings[0]
+        message = f"{_named(first)} rounds to {first.dtype} what goes wrong at {cause.place}"
         layer = run.layer(first.layer)
-        variable = None if first.in_library else amplified.rounded.variable
+        variable = None if first.in_library else cause.rounded.variable
         dtypes, largest = (first.dtype,), first.largest
         yield Cause(
-            amplified.kind,
-            amplified.rounded,
-            message,
-            layer,
-            variable,
-            dtypes,
-            largest,
-            step=amplified.step,
+            cause.kind, cause.rounded, message, layer, variable, dtypes, largest, step=cause.step
         )
 
 
@@ -215,12 +196,8 @@ def _of_non_finite(run: Run, first: NonFinite) -> Iterator[Cause]:
         update = next((update for update in run.updates if update.non_finite), None)
         yield from _of_bad_gradients(run, update) if update else ()
         return
-    measurements = [
-        measurement for measurement in run.shadows.measurements if math.isinf(measurement.error)
-    ]
-    for measurement in (
-        measurement for measurement in measurements if measurement.step == measurements[0].step
-    ):
+    infinite = [each for each in run.shadows.measurements if math.isinf(each.error)]
+    for measurement in (each for each in infinite if each.step == infinite[0].step):
         for amplification in measurement.amplifications:
             yield from _of_amplification(run, amplification, measurement.step)
     text = f"is the first to give inf or NaN, at step {first.step}"
@@ -255,9 +232,7 @@ def _of_bad_gradients(run: Run, update: OptimizerStep) -> Iterator[Cause]:
     scale = f", even at a loss scale of {update.scale:.3g}" if update.scale else ""
     non_finite = [g for g in run.shadows.gradients if g.key == update.key and not g.is_finite]
     for gradients in non_finite[-1:]:  # At the lowest scale, only a real fault overflows.
-        for amplification in (
-            amplification for each in gradients.amplifications.values() for amplification in each
-        ):
+        for amplification in chain.from_iterable(gradients.amplifications.values()):
             if math.isinf(amplification.error):
                 yield from _of_amplification(run, amplification, gradients.step)
     for layer in _suspect_layers(run, update.non_finite):

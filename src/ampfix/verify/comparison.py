@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from statistics import fmean, median
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from ampfix.verify.shadow_results import Gradients, Measurement
 _NEGLIGIBLE = 1e-2
 """A layer's gradient error is relative to at least this share of the whole gradient."""
 
-_SAME_START_TOLERANCE = 0.05
+_START_TOLERANCE = 0.05
 _FIRST_UPDATES = 5
 
 _Step = TypeVar("_Step", OptimizerStep, Gradients)
@@ -56,46 +57,34 @@ def deviation(run: Run, baseline: Run, steps: int = 1) -> float | None:
 
 def have_same_start(run: Run, baseline: Run) -> bool:
     """Whether both runs began with the same weights, data and random numbers."""
-    if (
-        run.shadows.draws_in_half
-        or not run.first_step_samples
-        or len(run.first_step_samples) != len(baseline.first_step_samples)
-    ):
+    actual, expected = run.start_samples, baseline.start_samples
+    if run.shadows.draws_in_half or not actual or len(actual) != len(expected):
         return False
-    return all(
-        distance(*pair) < _SAME_START_TOLERANCE
-        for pair in zip(run.first_step_samples, baseline.first_step_samples, strict=True)
-    )
+    return all(distance(*pair) < _START_TOLERANCE for pair in zip(actual, expected, strict=True))
 
 
-def median_measurements(measurements: Iterable[Measurement]) -> Iterator[Measurement]:
+def medians(measurements: Iterable[Measurement]) -> Iterator[Measurement]:
     """The median measurement of each value in each phase. Within one call, the worst counts."""
     series: dict[tuple[int, int], dict[int, Measurement]] = defaultdict(dict)
-    for measurement in sorted(measurements, key=lambda measurement: measurement.added_error):
-        series[measurement.series, measurement.phase][measurement.round] = measurement
+    for each in sorted(measurements, key=lambda each: each.added_error):
+        series[each.series, each.phase][each.round] = each
     for _, rounds in sorted(series.items()):
-        yield sorted(rounds.values(), key=lambda measurement: measurement.added_error)[
-            len(rounds) // 2
-        ]
+        yield sorted(rounds.values(), key=lambda each: each.added_error)[len(rounds) // 2]
 
 
 def layer_errors(run: Run, added_only: bool = True) -> dict[str, float]:
     """The error that each layer adds or, without `added_only`, the total error of its output."""
     errors: dict[str, float] = {}
-    for measurement in median_measurements(
-        r for r in run.shadows.measurements if r.kind == "layer"
-    ):
-        name = measurement.name or ""
-        errors[name] = max(
-            errors.get(name, 0), measurement.added_error if added_only else measurement.error
-        )
+    for each in medians(m for m in run.shadows.measurements if m.kind == "layer"):
+        name = each.name or ""
+        errors[name] = max(errors.get(name, 0), each.added_error if added_only else each.error)
     return errors
 
 
 def loss_error(run: Run) -> Measurement | None:
     """The measurement of the loss that is furthest from its shadow."""
-    losses = (measurement for measurement in run.shadows.measurements if measurement.kind == "loss")
-    return max(losses, key=lambda measurement: measurement.error, default=None)
+    losses = (each for each in run.shadows.measurements if each.kind == "loss")
+    return max(losses, key=lambda each: each.error, default=None)
 
 
 def by_optimizer(steps: Iterable[_Step]) -> dict[int, list[_Step]]:
@@ -142,15 +131,9 @@ def size_ratios(
     size: Callable[[OptimizerStep], float],
 ) -> list[float]:
     """The ratios of `size` between an optimizer's first updates and those in float32."""
-    applied = (
-        [u for u in steps if not u.skipped][:_FIRST_UPDATES] for steps in (updates, baseline)
-    )
-    pairs = ((size(actual), size(expected)) for actual, expected in zip(*applied, strict=False))
-    return [
-        actual / expected
-        for actual, expected in pairs
-        if 0 < expected < math.inf and math.isfinite(actual)
-    ]
+    sizes = ([size(u) for u in steps if not u.skipped] for steps in (updates, baseline))
+    pairs = islice(zip(*sizes, strict=False), _FIRST_UPDATES)
+    return [own / base for own, base in pairs if 0 < base < math.inf and math.isfinite(own)]
 
 
 def layer_gradient_norm(layer: str, update: OptimizerStep) -> float:

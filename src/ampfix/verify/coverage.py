@@ -59,7 +59,8 @@ class Coverage:
         if self.edits_not_run:
             yield f"Edits that were not seen to run: {', '.join(map(str, self.edits_not_run))}."
         if self.operators_left_out:
-            yield f"Not compared, having no float32 twin: {', '.join(self.operators_left_out)}."
+            operators = ", ".join(self.operators_left_out)
+            yield f"Not compared, since they cannot run a second time in float32: {operators}."
         if self.models_left_out:
             yield f"Only the first calls of {', '.join(self.models_left_out)} were compared."
         if self.scripts_left_out:

@@ -28,59 +28,47 @@ def read_run(name: str, outcome: ProcessResult, files: ExecutedFiles, steps: int
             every[event["event"]].append(event)
     candidates = every["training"] or every["output"] or every["tick"]
     first = min((event["process"] for event in candidates), default=None)
-    first_process: _Events = defaultdict(list)
+    main: _Events = defaultdict(list)
     for kind, events in every.items():
-        first_process[kind] = [event for event in events if event["process"] == first]
+        main[kind] = [event for event in events if event["process"] == first]
 
     trains = bool(every["training"])
-    ticks = first_process["tick"] or first_process["step" if trains else "output"]
-    attempts = tuple(
-        Step(e["loss"], e["skipped"], files.site(e["at"])) for e in first_process["step"]
-    )
+    ticks = main["tick"] or main["step" if trains else "output"]
+    attempts = tuple(Step(e["loss"], e["skipped"], files.site(e["at"])) for e in main["step"])
     layers = _layers(every["layer"], files)
     # Dropout in half before a float32 model is not mixed precision.
     weighted = [layer for layer in layers if layer.has_weights] or layers
     dtypes = {dtype for layer in weighted for dtype in layer.outputs}
     dtypes |= {event["dtype"] for event in every["half"]}
-    shadows = read_shadow_results(first_process, files)
+    shadows = read_shadow_results(main, files)
     reached = {tuple(event["at"]) for event in every["reached"]}
 
     def sites(kind: str, excluded: Collection[object] = ()) -> tuple[Site, ...]:
         found = (files.site(e["at"]) for e in every[kind] if tuple(e["at"] or ()) not in excluded)
         return tuple(dict.fromkeys(filter(None, found)))
 
-    starts = [
-        part
-        for event in first_process["start-of-training"][:1]
-        for call in event["values"]
-        for part in call
-    ]
+    starts = [part for e in main["start-of-training"][:1] for call in e["values"] for part in call]
+    accesses = {at: e["function"] for e in main["gradient-access"] if (at := files.site(e["at"]))}
     return Run(
         name,
         steps=attempts,
         losses=tuple(step.loss for step in attempts if not step.skipped)[:steps],
-        updates=tuple(_update(event, files) for event in first_process["update"]),
-        outputs=()
-        if trains
-        else tuple(tuple(event["values"]) for event in first_process["output"]),
+        updates=tuple(_update(event, files) for event in main["update"]),
+        outputs=() if trains else tuple(tuple(event["values"]) for event in main["output"]),
         trains=trains,
-        has_optimizer=any(event["has_optimizer"] for event in first_process["step"]),
+        has_optimizer=any(event["has_optimizer"] for event in main["step"]),
         layers=layers,
         shadows=shadows,
-        first_step_samples=tuple(map(tuple, starts)),
+        start_samples=tuple(map(tuple, starts)),
         edits_not_run=tuple(dict.fromkeys(site.place for site in sites("edit", reached))),
         untaken=sites("branch", reached),
         model_calls=sites("model-call"),
-        gradient_accesses={
-            site: e["function"]
-            for e in first_process["gradient-access"]
-            if (site := files.site(e["at"]))
-        },
+        gradient_accesses=accesses,
         half=tuple(dtype for dtype in HALF if dtype in dtypes or shadows.work.get(dtype)),
         suppressed_half=tuple(sorted({event["dtype"] for event in every["half-suppressed"]})),
         why_ignored=next((event["reason"] for event in every["ignored"]), None),
         unprobed_scripts=tuple(
-            sorted({files.show_path(event["path"]) for event in every["unprobed-script"]})
+            sorted({files.show_path(e["path"]) for e in every["unprobed-script"]})
         ),
         probe_added_autocast=bool(every["autocast"]),
         is_traced=bool(every["graph"]),
@@ -88,9 +76,7 @@ def read_run(name: str, outcome: ProcessResult, files: ExecutedFiles, steps: int
         crash=_crash(outcome, every, files),
         timed_out=outcome.timed_out,
         non_finite=_non_finite(outcome.events, files),
-        activation_bytes=max(
-            (event["bytes"] for event in first_process["activation-bytes"]), default=None
-        ),
+        activation_bytes=max((event["bytes"] for event in main["activation-bytes"]), default=None),
         step_times=tuple(after["time"] - before["time"] for before, after in pairwise(ticks)),
         peak_memory=max((event["peak"] for event in ticks if event.get("peak")), default=None),
         loaded=frozenset(files.show_path(event["path"]) for event in every["loaded"]),
@@ -131,11 +117,8 @@ def _non_finite(events: list[Event], files: ExecutedFiles) -> tuple[NonFinite, .
     found = []
     for e in events:
         if e["event"] == "non-finite":
-            found.append(
-                NonFinite(
-                    e["what"], e["name"], files.site(e["at"]), e["step"], e["is_negative_inf"]
-                )
-            )
+            site = files.site(e["at"])
+            found.append(NonFinite(e["what"], e["name"], site, e["step"], e["is_minus_inf"]))
         elif e["event"] == "update" and e["non_finite"] and not e["skipped"]:
             found.append(NonFinite("gradients", None, files.site(e["at"]), e["step"]))
     return tuple(found)

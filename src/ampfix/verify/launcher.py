@@ -99,7 +99,7 @@ class Launcher:
         self.scratch = scratch.resolve()
         self.timeout = timeout
         self.on_output = on_output
-        self._copied_databases = self.scratch / "copied_databases"
+        self._database_list = self.scratch / "copied_databases"
         """The large databases to copy. Adding one restarts the run: see `probe/databases.py`."""
         self._detects_imports = sys.platform == "linux" and not program.is_launcher
         """Whether the next run is to find out what the fork server must import."""
@@ -123,7 +123,7 @@ class Launcher:
         """What the program writes among the user's files ends up in `output`, or nowhere."""
         if self.program.is_sandboxed:
             sandbox.require()
-        self._copied_databases.touch()
+        self._database_list.touch()
         while (outcome := self._attempt(plan, output, on_step)) is None:
             pass
         self._check_start(outcome)
@@ -144,7 +144,7 @@ class Launcher:
                 contents = self._plan_json(plan, Path(name)) | {
                     "journal": journal,
                     "folder": here,
-                    "copied_databases": self._copied_databases,
+                    "copied_databases": self._database_list,
                     "mirror": folder.arguments,
                     "detects_imports": self._detects_imports,
                     "conditions": conditions,
@@ -152,7 +152,7 @@ class Launcher:
                 plan_file.write_text(json.dumps(contents, default=str), encoding="utf-8")
                 forced = {**_ENVIRONMENT, **({} if plan.times else _UNCOMPILED), **environment}
                 start = StartRequest(
-                    how="server" if conditions else "afresh",
+                    method="server" if conditions else "spawn",
                     command=[self.program.python, launch.__file__, str(plan_file)],
                     environment={**_DEFAULT_ENVIRONMENT, **os.environ, **forced},
                     folder=here,
@@ -166,11 +166,11 @@ class Launcher:
         self, plan: RunPlan, output: Path | None, on_step: Callable[[int], None]
     ) -> ProcessResult | None:
         """Start the program once. None means that it has to be started again."""
-        list_size = self._copied_databases.stat().st_size
+        list_size = self._list_size()
         with self._prepared(plan) as (start, folder, journal):
             # A fork inherits the server's sandbox.
             if self._server and self._server["writable"] == start["writable"]:
-                start["how"] = "fork"
+                start["method"] = "fork"
             else:
                 self._server = None
             with open(start["log"], "rb") as log, journal.open("rb") as events:
@@ -182,13 +182,16 @@ class Launcher:
                 if event["event"] == "restart":
                     self._start_server(event["conditions"])
                     return None
-            if self._copied_databases.stat().st_size > list_size:
+            if self._list_size() > list_size:
                 return None
             if outcome.status and shutil.disk_usage(self.scratch).free < _LEAST_FREE_BYTES:
                 raise _disk_full()
             if output:
                 folder.gather(output)
         return outcome
+
+    def _list_size(self) -> int:
+        return self._database_list.stat().st_size
 
     def _start_server(self, conditions: Event | None) -> None:
         """Start the fork server. With no `conditions`, all further runs are new processes."""
@@ -219,10 +222,10 @@ class Launcher:
 
     def _edited(self, plan: RunPlan) -> dict[str, list[int]]:
         sources = self.workspace.sources
-        overrides = {} if plan.float32 or plan.retrying is not None else plan.overrides
+        texts = {} if plan.float32 or plan.retrying is not None else plan.overrides
         return {
             p: ExecutedFile(sources[p], text).edited_lines
-            for p, text in overrides.items()
+            for p, text in texts.items()
             if p in sources
         }
 
@@ -265,7 +268,7 @@ class Launcher:
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         deadline, has_ended, timed_out = time.monotonic() + self.timeout, False, False
 
-        list_size = self._copied_databases.stat().st_size
+        list_size = self._list_size()
 
         def catch_up() -> list[Event]:
             if self.on_output and (text := decoder.decode(output.read())):
@@ -276,10 +279,7 @@ class Launcher:
 
         self._supervisor.start(start)
         try:
-            while (
-                not self._supervisor.has_ended(0.05)
-                and self._copied_databases.stat().st_size == list_size
-            ):
+            while not self._supervisor.has_ended(0.05) and self._list_size() == list_size:
                 kinds = {event["event"] for event in catch_up()}
                 if kinds & {"step", "tick"}:
                     on_step(sum(event["event"] in ("step", "tick") for event in events))
@@ -309,10 +309,8 @@ class Launcher:
         if outcome.status == launch.TOO_OLD:
             oldest = ".".join(map(str, launch.OLDEST))
             raise AmpfixError(f"{python} is too old: verify needs Python {oldest} or newer")
-        last_line = outcome.output.strip().rpartition("\n")[2]
-        raise AmpfixError(
-            f"{python} does not start as Python" + (f": {last_line}" if last_line else "")
-        )
+        reason = outcome.output.strip().rpartition("\n")[2]
+        raise AmpfixError(f"{python} does not start as Python" + (f": {reason}" if reason else ""))
 
 
 def _new_events(journal: IO[bytes], mirror: str) -> list[Event]:

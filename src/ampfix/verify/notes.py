@@ -15,7 +15,7 @@ def run_notes(verifier: Verifier, verdict: Verdict, reference: Reference) -> Ite
     mixed, baseline, precision = verdict.run, reference.run, verifier.precision
     yield from _refusal_notes(verifier)
     yield from baseline.device.notes()
-    if baseline.crash and baseline.crash.may_be_from_cutting_short:
+    if baseline.crash and baseline.crash.may_be_from_early_stop:
         yield (
             "The unedited program did not have this crash, so an edit may be its cause. If the "
             "program fails only because its training was cut short, raise --steps."

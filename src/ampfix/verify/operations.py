@@ -23,7 +23,7 @@ class Operand:
 
 
 @dataclass(slots=True)
-class OperationTrace:
+class OpTrace:
     """A summary of all the executions of one operation."""
 
     operands: list[Operand] = field(default_factory=list)
@@ -63,8 +63,8 @@ class Retry:
     """The largest magnitude among the operands that were cast to half."""
 
 
-def traces(events: Mapping[str, Sequence[Event]]) -> dict[int, OperationTrace]:
-    found: dict[int, OperationTrace] = defaultdict(OperationTrace)
+def traces(events: Mapping[str, Sequence[Event]]) -> dict[int, OpTrace]:
+    found: dict[int, OpTrace] = defaultdict(OpTrace)
     for event in events["operation"]:
         trace = found[event["number"]]
         operands = (Operand(*operand) for operand in event["operands"])

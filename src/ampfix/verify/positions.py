@@ -52,31 +52,30 @@ def _tokens(lines: list[bytes], indices: Iterable[int]) -> list[tuple[bytes, Poi
 
 def _alignment(old: list[bytes], new: list[bytes]) -> dict[Point, Point]:
     """Map the end of each unchanged token in `new` to its end in `old`."""
-    old_lines, new_lines = [line.strip() for line in old], [line.strip() for line in new]
+    source, target = [line.strip() for line in old], [line.strip() for line in new]
     groups: list[tuple[Sequence[int], Sequence[int]]] = []
     changed = []
-    for tag, i1, i2, j1, j2 in SequenceMatcher(
-        None, old_lines, new_lines, autojunk=False
-    ).get_opcodes():
+    opcodes = SequenceMatcher(None, source, target, autojunk=False).get_opcodes()
+    for tag, i1, i2, j1, j2 in opcodes:
         if tag == "equal":
             groups += [([i], [j]) for i, j in zip(range(i1, i2), range(j1, j2), strict=True)]
         else:
             changed.append((range(i1, i2), range(j1, j2)))
-    removed = {old_lines[i]: i for lines, _ in changed for i in lines}
+    removed = {source[i]: i for lines, _ in changed for i in lines}
     moved = {
-        j: removed.pop(new_lines[j])
-        for _, lines in changed
-        for j in lines
-        if new_lines[j] in removed
+        j: removed.pop(target[j]) for _, lines in changed for j in lines if target[j] in removed
     }
     groups += [([i], [j]) for j, i in moved.items()]
     groups += [
-        ([i for i in olds if i not in moved.values()], [j for j in news if j not in moved])
-        for olds, news in changed
+        (
+            [i for i in old_group if i not in moved.values()],
+            [j for j in new_group if j not in moved],
+        )
+        for old_group, new_group in changed
     ]
     ends: dict[Point, Point] = {}
-    for olds, news in groups:
-        before, after = _tokens(old, olds), _tokens(new, news)
+    for old_group, new_group in groups:
+        before, after = _tokens(old, old_group), _tokens(new, new_group)
         texts = [text for text, _ in before], [text for text, _ in after]
         for i, j, size in SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks():
             ends |= {after[j + k][1]: before[i + k][1] for k in range(size)}
@@ -159,10 +158,8 @@ class ExecutedFile:
         span = span or (line, 0, line, 0)
         on_disk, column = self.line_on_disk(line), span[1] if span[0] == line else 0
         try:
-            if (
-                self.executed.code.splitlines()[line - 1]
-                != self.original.code.splitlines()[on_disk - 1]
-            ):
+            executed = self.executed.code.splitlines()[line - 1]
+            if executed != self.original.code.splitlines()[on_disk - 1]:
                 column = 0
             place = self.original.place(self.original.offset(on_disk, column))
         except (UnreadableError, IndexError):
@@ -197,12 +194,10 @@ class ExecutedFile:
         """Where a call starts on disk. None for a call that the migration added."""
         if self.executed is not self.original:
             end, name = self._ends.get(_end(call.func)), ast.dump(call.func)
-            counterparts = (old for old in _calls(self._trees[0]) if _end(old.func) == end)
-            if (counterpart := next(counterparts, None)) is None or ast.dump(
-                counterpart.func
-            ) != name:
+            matches = (old for old in _calls(self._trees[0]) if _end(old.func) == end)
+            if (same := next(matches, None)) is None or ast.dump(same.func) != name:
                 return None
-            call = counterpart
+            call = same
         return self.original.place(self.original.offset(call.lineno, call.col_offset))
 
     def item_method(self, first_line: int) -> tuple[int, bool] | None:

@@ -55,10 +55,8 @@ def load(file: Path, workspace: Workspace) -> tuple[Observations, list[str]]:
                 line, column = _list_of([site["line"], site["column"]], int)
                 conversions[same[0], line, column] |= set(_list_of(site["dtypes"], str))
             for field in _list_of(entry["fields"], dict):
-                [line], key = (
-                    _list_of([field["line"]], int),
-                    tuple(_list_of(field["key"], int, str)),
-                )
+                [line] = _list_of([field["line"]], int)
+                key = tuple(_list_of(field["key"], int, str))
                 fields[same[0], line, key] |= set(_list_of(field["dtypes"], str))
     except (AttributeError, KeyError, TypeError):
         raise AmpfixError(f"{file} is damaged; make it again with `verify --record`") from None

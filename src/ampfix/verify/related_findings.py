@@ -35,12 +35,8 @@ def find_related(run: Run, findings: Iterable[Finding]) -> Finding | None:
     """The finding nearest to the fault, among those of a fitting rule in a file that ran."""
     if run.crash:
         text, trace = f"{run.crash.type}: {run.crash.message}", list(run.crash.trace)
-        rules = [
-            r
-            for pattern, names in _RULES_BY_ERROR.items()
-            if re.search(pattern, text)
-            for r in names
-        ]
+        matched = (names for error, names in _RULES_BY_ERROR.items() if re.search(error, text))
+        rules = [rule for names in matched for rule in names]
         # The line that constructs the innermost layer that raised is the best clue.
         trace += [layer.place for layer in run.layers if layer.place and not layer.outputs][:1]
     elif run.non_finite and run.half:

@@ -18,8 +18,6 @@ from ampfix.verify.scope import Scope
 from ampfix.verify.verifier import Limits, Sources, Verdict, Verifier
 from ampfix.verify.wording import percent, what_went_wrong
 
-__all__ = ["Limits", "Verification", "verify"]
-
 _ENABLING_RULE = "enable-amp"
 _BROKEN_BY_FIXES = "ampfix's own fixes break the program in float32"
 
@@ -85,9 +83,8 @@ def verify(
         return engine.run(loaded, chosen, chosen_settings, progress=progress)
 
     def with_finding(run: Run, name: str, findings: Iterable[Finding]) -> Run:
-        return replace(
-            run, name=name, related_finding=find_related(run, with_shown_paths(findings, show_path))
-        )
+        related = find_related(run, with_shown_paths(findings, show_path))
+        return replace(run, name=name, related_finding=related)
 
     with Verifier(
         program,
@@ -102,38 +99,35 @@ def verify(
         reference = unedited = verifier.reference({}, "original")
         # A fix may let the program get further, and load more files.
         while scope.add_loaded(reference.run) or reference is unedited:
-            without_amp = migrate(None)
-            if texts_of(without_amp) == reference.plan.overrides:
+            ready = migrate(None)
+            if texts_of(ready) == reference.plan.overrides:
                 break
-            reference = verifier.reference(texts_of(without_amp))
+            reference = verifier.reference(texts_of(ready))
         enabled = migrate(precision)
         has_own_amp = bool(reference.run.suppressed_half)
         name = "float32" if has_own_amp else "migrated"
         reference = replace(reference, run=replace(reference.run, name=name))
         baseline, open_findings = reference.run, with_shown_paths(enabled.remaining, show_path)
-        is_same = texts_of(enabled) == texts_of(without_amp)
+        is_same = texts_of(enabled) == texts_of(ready)
         migrated = baseline
         if reference.is_broken:
-            failed = with_finding(baseline, baseline.name, without_amp.remaining)
-            verdict = float32_failure(
-                failed, verifier.is_broken_by_edits(reference), is_same, open_findings
-            )
+            failed = with_finding(baseline, baseline.name, ready.remaining)
+            by_edits = verifier.is_broken_by_edits(reference)
+            verdict = float32_failure(failed, by_edits, is_same, open_findings)
         else:
             verdict = verifier.check(texts_of(enabled), reference, open_findings)
-            if has_own_amp:
-                migrated = (
-                    verdict.run
-                    if is_same
-                    else verifier.run(texts_of(without_amp), reference, "migrated")
-                )
+            if has_own_amp and is_same:
+                migrated = verdict.run
+            elif has_own_amp:
+                migrated = verifier.run(texts_of(ready), reference, "migrated")
             if verdict.ok and migrated.status != "ok":
                 verdict = replace(
                     verifier.judge(migrated, reference, open_findings), run=verdict.run
                 )
         original = migrated
-        if without_amp.files and unedited.run.suppressed_half:
+        if ready.files and unedited.run.suppressed_half:
             original = verifier.run({}, reference, "original")
-        elif without_amp.files:
+        elif ready.files:
             original = reference.compare(unedited.unfiltered)
         if timing and verdict.ok:
             verdict = verifier.timed(verdict, texts_of(enabled), reference)
@@ -141,31 +135,26 @@ def verify(
             program,
             limits,
             precision,
-            with_finding(original, "original", without_amp.findings),
-            with_finding(migrated, "migrated", without_amp.remaining),
+            with_finding(original, "original", ready.findings),
+            with_finding(migrated, "migrated", ready.remaining),
             verdict,
             reference=baseline if has_own_amp else None,
             notes=(),
             observed=verifier.observed,
             output=verifier.output,
         )
-    notes = [
-        *run_notes(verifier, verdict, reference),
-        *_migration_notes(done, enabled, show_path),
-    ]
+    notes = [*run_notes(verifier, verdict, reference), *_migration_notes(done, enabled, show_path)]
     return replace(done, notes=tuple(notes))
 
 
 def float32_failure(
-    baseline: Run, is_broken_by_edits: bool, is_same: bool, findings: Sequence[Finding]
+    baseline: Run, by_edits: bool, is_same: bool, findings: Sequence[Finding]
 ) -> Verdict:
     """The verdict on a program that fails in float32. It gets no mixed run."""
     not_run = Run("mixed", was_run=False, device=baseline.device)
     mixed = replace(baseline, name="mixed") if is_same else not_run
     name = "it" if baseline.name == "float32" else baseline.name
-    headline = (
-        _BROKEN_BY_FIXES if is_broken_by_edits else "the program does not work in float32 either"
-    )
+    headline = _BROKEN_BY_FIXES if by_edits else "the program does not work in float32 either"
     problem = f"{headline}: {name} {what_went_wrong(baseline)}"
     return Verdict(mixed, (problem,), causes(baseline, (), findings))
 

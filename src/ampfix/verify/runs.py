@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 
 from ampfix.results import Finding, Place
 from ampfix.verify.device import Device
-from ampfix.verify.operations import OperationTrace, Retry
+from ampfix.verify.operations import OpTrace, Retry
 from ampfix.verify.positions import Site
+from ampfix.verify.probe.operands import HALF as HALF
 from ampfix.verify.shadow_results import ShadowResults
 
 Status = Literal["ok", "error", "non-finite", "timeout", "not-run"]
-HALF = ("bfloat16", "float16")
 
-_TRACEBACK_NOISE = re.compile(
+_BOILERPLATE = re.compile(
     r"Exception encountered when calling|in user code|Graph execution error|Detected at node"
     r"|Could not automatically infer the output"
     r"|Caught \w+ in DataLoader|(Original )?Traceback|-- Process \d|File \"|\s|$"
@@ -95,9 +95,7 @@ class Crash:
         if quoted := _QUOTED_ERROR.findall(self.message):
             return ": ".join(quoted[-1])
         lines = self.message.splitlines()
-        cause = next(
-            (line for line in lines if not _TRACEBACK_NOISE.match(line)), self.message.strip()
-        )
+        cause = next((line for line in lines if not _BOILERPLATE.match(line)), self.message.strip())
         return f"{self.type}: {cause}" if cause else self.type
 
     @property
@@ -105,7 +103,7 @@ class Crash:
         return bool(_ABOUT_DTYPES.search(self.summary))
 
     @property
-    def may_be_from_cutting_short(self) -> bool:
+    def may_be_from_early_stop(self) -> bool:
         """Whether cutting the training short may have caused it. That never changes a dtype."""
         return self.is_after_cut and not self.is_about_dtypes
 
@@ -126,7 +124,7 @@ class NonFinite:
     name: str | None
     site: Site | None
     step: int
-    is_negative_inf: bool = False
+    is_minus_inf: bool = False
     """Whether it held only -inf and no +inf or NaN, as an attention mask does."""
 
     @property
@@ -189,7 +187,7 @@ class Run:
     has_optimizer: bool = False
     layers: tuple[Layer, ...] = ()
     shadows: ShadowResults = field(default_factory=ShadowResults)
-    first_step_samples: tuple[tuple[float, ...], ...] = ()
+    start_samples: tuple[tuple[float, ...], ...] = ()
     """Samples of the data and the weights of the first step."""
 
     edits_not_run: tuple[Place, ...] = ()
@@ -233,7 +231,7 @@ class Run:
     loaded: frozenset[str] = frozenset()
     """The user's files that it imported."""
 
-    operations: Mapping[int, OperationTrace] = field(default_factory=dict)
+    operations: Mapping[int, OpTrace] = field(default_factory=dict)
     retries: tuple[Retry, ...] = ()
     """This and `operations` are empty unless the run was instrumented."""
 
@@ -273,14 +271,9 @@ class Run:
         short may have caused.
         """
         is_harmless = all(entry.what == "layer" for entry in baseline.non_finite)
-        shared = {(e.name, e.is_negative_inf) for e in baseline.non_finite if is_harmless}
-        kept = tuple(e for e in self.non_finite if (e.name, e.is_negative_inf) not in shared)
-        crash, baseline_crash = self.crash, baseline.crash
-        if (
-            crash
-            and baseline_crash
-            and baseline_crash.may_be_from_cutting_short
-            and crash.is_like(baseline_crash)
-        ):
+        shared = {(e.name, e.is_minus_inf) for e in baseline.non_finite if is_harmless}
+        kept = tuple(e for e in self.non_finite if (e.name, e.is_minus_inf) not in shared)
+        crash, other = self.crash, baseline.crash
+        if crash and other and other.may_be_from_early_stop and crash.is_like(other):
             crash = None
         return replace(self, non_finite=kept, crash=crash)

@@ -14,12 +14,10 @@ class Scope:
     def __init__(
         self, verifier: Verifier, on_loaded: Callable[[Collection[str]], None] = lambda _paths: None
     ) -> None:
-        self.full_workspace = full_workspace = verifier.workspace
+        self.complete = complete = verifier.workspace
         self.loaded: set[str] = set()
         self._on_loaded = on_loaded
-        self._paths = {
-            verifier.show_path(p): p for p in (*full_workspace.sources, *full_workspace.support)
-        }
+        self._paths = {verifier.show_path(p): p for p in (*complete.sources, *complete.support)}
 
     def add_loaded(self, run: Run) -> bool:
         """Add the files that a run loaded, and return whether any of them is new."""
@@ -31,6 +29,5 @@ class Scope:
     def workspace(self, texts: Sources) -> Workspace:
         """The workspace with `texts`. All files are read, since they may call edited code."""
         return replace(
-            self.full_workspace.with_texts(texts),
-            editable=self.full_workspace.editable & self.loaded,
+            self.complete.with_texts(texts), editable=self.complete.editable & self.loaded
         )

@@ -135,15 +135,9 @@ def read_shadow_results(
         )
 
     def measurement(e: Event) -> Measurement:
-        place = files.site(e["at"]), e["series"], e["phase"], e["round"], e["step"]
-        return Measurement(
-            e["kind"],
-            e["name"],
-            e["error"],
-            e["added_error"],
-            *place,
-            amplifications(e["amplifications"]),
-        )
+        same_names = ("kind", "name", "error", "added_error", "series", "phase", "round", "step")
+        site, sources = files.site(e["at"]), amplifications(e["amplifications"])
+        return Measurement(site=site, amplifications=sources, **{key: e[key] for key in same_names})
 
     def gradients(e: Event) -> Gradients:
         layers = {name: Distance(*lengths) for name, lengths in e["layers"].items()}

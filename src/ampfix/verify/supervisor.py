@@ -32,7 +32,7 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class StartRequest(TypedDict):
-    how: Literal["afresh", "server", "fork"]
+    method: Literal["spawn", "server", "fork"]
     """`server` starts the fork server and gets no reply. `fork` gets None if there is no server."""
 
     command: list[str]
@@ -144,7 +144,7 @@ class _Service:
             if start == _STOP:
                 continue  # That run had ended already.
             self.links += start["links"]
-            if start["how"] == "server":
+            if start["method"] == "server":
                 self._start_server(start)
             else:
                 self.ampfix.send(self._run(start))
@@ -155,7 +155,7 @@ class _Service:
             self.server, self.environment = _spawn(start, other_end.fileno()), start["environment"]
 
     def _run(self, start: StartRequest) -> int | None:
-        if start["how"] == "afresh":
+        if start["method"] == "spawn":
             self.server = None
             _kill_descendants(None)
             child = _spawn(start, subprocess.DEVNULL)

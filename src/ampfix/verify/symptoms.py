@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from statistics import median
 from typing import Literal
 
@@ -63,11 +64,7 @@ def missing_updates(run: Run, baseline: Run) -> Iterator[Symptom]:
             text = (
                 f"{name} made no update: the loss scaler skipped each one of its {len(skips)} steps"
             )
-        elif (
-            applied
-            and len(attempts) - applied[0] >= 8
-            and len(applied) * 2 < len(attempts) - applied[0]
-        ):
+        elif applied and (since := len(attempts) - applied[0]) >= 8 and len(applied) * 2 < since:
             text = f"the loss scaler skipped {len(skips)} of the {len(attempts)} steps of {name}"
         else:
             continue
@@ -76,17 +73,13 @@ def missing_updates(run: Run, baseline: Run) -> Iterator[Symptom]:
 
 def wrong_measurements(run: Run) -> list[Measurement]:
     """The median measurements that exceed their limit, in the order of first appearance."""
-    medians = [
-        r for r in comparison.median_measurements(run.shadows.measurements) if r.kind != "loss"
-    ]
+    medians = [m for m in comparison.medians(run.shadows.measurements) if m.kind != "loss"]
     if run.steps:  # After the training, weights may be rounded on purpose.
-        medians = [r for r in medians if r.kind != "state" or r.step <= len(run.steps)]
+        medians = [m for m in medians if m.kind != "state" or m.step <= len(run.steps)]
     # An untrained model's scores all tie, so only the latest phase's choices count.
     latest = {measurement.series: measurement.phase for measurement in medians}
-    kept = (r for r in medians if r.kind not in ("choice", "spread") or r.phase == latest[r.series])
-    return [
-        measurement for measurement in kept if measurement.added_error > _LIMITS[measurement.kind]
-    ]
+    kept = (m for m in medians if m.kind not in ("choice", "spread") or m.phase == latest[m.series])
+    return [m for m in kept if m.added_error > _LIMITS[m.kind]]
 
 
 def _describe(measurement: Measurement) -> str:
@@ -118,9 +111,9 @@ def wrong_values(run: Run) -> Iterator[Symptom]:
         place = _places(measurement.amplifications), measurement.kind == "state"
         groups.setdefault("cache" if measurement.kind == "cache" else place, []).append(measurement)
     for first, *rest in groups.values():
-        layers = tuple(dict.fromkeys(r.name for r in (first, *rest) if r.name))
+        layers = tuple(dict.fromkeys(m.name for m in (first, *rest) if m.name))
         more = f" (and {len(layers) - 1} more like it)" if layers[1:] else ""
-        amplifications = tuple(dict.fromkeys(g for r in (first, *rest) for g in r.amplifications))
+        amplifications = tuple(dict.fromkeys(a for m in (first, *rest) for a in m.amplifications))
         yield Symptom("value", _describe(first) + more, None, layers, first, amplifications)
 
 
@@ -136,8 +129,7 @@ def drift(run: Run, baseline: Run, tolerance: float) -> Iterator[Symptom]:
     values = list(wrong_values(run))
     yield from values
     reported = frozenset().union(*(_places(symptom.amplifications) for symptom in values))
-    sizes = list(_wrong_sizes(run, baseline))
-    yield from sizes
+    yield from _wrong_sizes(run, baseline)
     for symptom in _wrong_gradients(run):
         # Gradients that go wrong at the line of a wrong value are the same fault.
         if not (values and _places(symptom.amplifications) & reported):
@@ -167,14 +159,9 @@ def _wrong_sizes(run: Run, baseline: Run) -> Iterator[Symptom]:
         ]
         # Keras numbers its layers, and a second run may number them otherwise.
         shared = [n for n in actual[0].gradients if reference and n in reference[0].gradients]
-        measures += [
-            (
-                f"gradients of layer {n}",
-                LOOSE_SIZE_FACTOR,
-                partial(comparison.layer_gradient_norm, n),
-            )
-            for n in shared
-        ]
+        for layer in shared:
+            norm = partial(comparison.layer_gradient_norm, layer)
+            measures.append((f"gradients of layer {layer}", LOOSE_SIZE_FACTOR, norm))
         checks = [(what, limit, actual, size) for what, limit, size in measures]
         if comparison.have_same_start(run, baseline) and actual[0].step == 1:
             # With the same weights and batch, the first gradients differ only by rounding.
@@ -193,12 +180,9 @@ def _wrong_gradients(run: Run) -> Iterator[Symptom]:
     allowed = min(DRIFT_FACTOR * accumulated_error(run), 1)
     updates = comparison.by_optimizer(run.updates)
     for key, found in comparison.gradient_errors(run).items():
-        is_total_wrong = found.total > max(GRADIENT_LIMIT, allowed)
-        limit = (
-            max(GRADIENT_LIMIT, allowed)
-            if is_total_wrong
-            else max(LAYER_GRADIENT_LIMIT, 2 * allowed)
-        )
+        limit = max(GRADIENT_LIMIT, allowed)
+        if not (is_total_wrong := found.total > limit):
+            limit = max(LAYER_GRADIENT_LIMIT, 2 * allowed)
         layers = tuple(name for name, error in found.layers.items() if error > limit)
         if is_total_wrong:
             text = (
@@ -209,9 +193,6 @@ def _wrong_gradients(run: Run) -> Iterator[Symptom]:
         else:
             continue
         blamed = (found.step.amplifications.get(name, ()) for name in reversed(layers))
-        amplifications = tuple(
-            dict.fromkeys(amplification for each in blamed for amplification in each)
-        )
-        yield Symptom(
-            "gradient", text, next(iter(updates.get(key, ())), None), layers, None, amplifications
-        )
+        amplifications = tuple(dict.fromkeys(chain.from_iterable(blamed)))
+        first = next(iter(updates.get(key, ())), None)
+        yield Symptom("gradient", text, first, layers, amplifications=amplifications)

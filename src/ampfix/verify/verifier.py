@@ -185,7 +185,7 @@ class Verifier:
         """The unedited program's crash, if `run` has one that the short training may explain."""
         if not plan.overrides:
             self._unedited[plan.float32] = run
-        if not (run.crash and run.crash.may_be_from_cutting_short):
+        if not (run.crash and run.crash.may_be_from_early_stop):
             return None
         if plan.float32 not in self._unedited:
             self._unedited[plan.float32] = self._run("unedited", replace(plan, overrides={}))
@@ -217,11 +217,8 @@ class Verifier:
         """
         baseline = reference.run
         # `enable-amp` wraps training loops. If a torch program has none, the probe adds autocast.
-        only_infers = (
-            not self.is_repairing
-            and bool(baseline.outputs)
-            and not (baseline.suppressed_half or baseline.half)
-        )
+        has_own_amp = baseline.suppressed_half or baseline.half
+        only_infers = baseline.outputs and not (has_own_amp or self.is_repairing)
         autocast = self.precision if only_infers else None
         plan = RunPlan(
             self.limits.steps, sources, shadows=not baseline.is_traced, autocast=autocast
@@ -229,18 +226,11 @@ class Verifier:
         run = self._run(name, plan).without_faults_of(reference.unfiltered)
         if baseline.is_traced and run.half and not (run.crash or run.timed_out):
             run = self._with_shadows(run, plan, reference)
-        worst = comparison.loss_error(run)
+        errors = [worst.error] if (worst := comparison.loss_error(run)) else []
         is_alike = comparison.have_same_start(run, baseline) or not run.trains
-        first_deviation = (
-            comparison.deviation(run, baseline)
-            if is_alike and not run.shadows.draws_in_half
-            else None
-        )
-        errors = [
-            error
-            for error in (worst.error if worst else None, first_deviation)
-            if error is not None
-        ]
+        if is_alike and not run.shadows.draws_in_half:
+            first = comparison.deviation(run, baseline)
+            errors += [] if first is None else [first]
         return self.judge(
             _with_deviation(run, max(errors, default=None), reference), reference, findings
         )
@@ -251,10 +241,8 @@ class Verifier:
             f"{run.name} with shadows", replace(plan, steps=min(plan.steps, STEPS), shadows=True)
         ).without_faults_of(reference.unfiltered)
         ended = what_went_wrong(eager) if eager.crash or eager.timed_out else None
-        not_run = tuple(place for place in run.edits_not_run if place in eager.edits_not_run)
-        return replace(
-            run, shadows=replace(eager.shadows, ended_early=ended), edits_not_run=not_run
-        )
+        unused = tuple(place for place in run.edits_not_run if place in eager.edits_not_run)
+        return replace(run, shadows=replace(eager.shadows, ended_early=ended), edits_not_run=unused)
 
     def judge(self, run: Run, reference: Reference, findings: Sequence[Finding] = ()) -> Verdict:
         run, baseline = replace(run, related_finding=find_related(run, findings)), reference.run
@@ -298,10 +286,8 @@ class Verifier:
             self._progress(name if plan.times else f"running {name}", min(1, steps / plan.steps))
 
         on_step(0)
-        keeps_output = not (
-            plan.times or name.endswith("with shadows") or plan.retrying is not None
-        )
-        output = self._output / name if keeps_output else None
+        is_saved = not (plan.times or name.endswith("with shadows") or plan.retrying is not None)
+        output = self._output / name if is_saved else None
         if output:
             shutil.rmtree(output, ignore_errors=True)
         outcome = self._launcher.run(replace(plan, gpu=self.choice.gpu), output, on_step)
@@ -309,7 +295,7 @@ class Verifier:
         failed = (event for event in outcome.events if event["event"] == "command-failed")
         self.failed_commands |= {event["path"]: event["command"] for event in failed}
         files = ExecutedFiles(self.workspace, plan.overrides, self.show_path)
-        if keeps_output:
+        if is_saved:
             self._journals[name] = outcome.events, files
         return self._on_device(read_run(name, outcome, files, plan.steps))
 

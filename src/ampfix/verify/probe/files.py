@@ -81,9 +81,8 @@ class Files:
             if path is None:
                 return original(loader, name)
             self.loaded(path)
-            text = (
-                self._overrides[path] if path in self._overrides else loader.get_data(loader.path)
-            )
+            if (text := self._overrides.get(path)) is None:
+                text = loader.get_data(loader.path)
             return compile(self.parse(text, loader.path), loader.path, "exec", dont_inherit=True)
 
         @around(io, "open_code")

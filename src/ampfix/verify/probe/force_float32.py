@@ -11,11 +11,11 @@ from .patching import Function, around
 from .tensors import dtype_name
 from .torch.steps import grad_scaler
 
-OnSuppressed = Callable[[str], None]
+Callback = Callable[[str], None]
 """Is called with each half dtype that the program asked for and did not get."""
 
 
-def patch_torch(torch: Any, on_suppressed: OnSuppressed, with_casts: bool) -> None:
+def patch_torch(torch: Any, on_suppressed: Callback, with_casts: bool) -> None:
     """`with_casts` also overrides explicit casts. `torch.compile` could not trace that."""
 
     @around(torch.autocast, "__init__")
@@ -43,9 +43,7 @@ def patch_torch(torch: Any, on_suppressed: OnSuppressed, with_casts: bool) -> No
         around(torch.Tensor, method)(cast)
 
 
-def patch_tensorflow(
-    tf: Any, on_suppressed: OnSuppressed, is_user_code: Callable[[], bool]
-) -> None:
+def patch_tensorflow(tf: Any, on_suppressed: Callback, is_user_code: Callable[[], bool]) -> None:
     @around(tf, "cast")
     def cast(original: Function, x: Any, dtype: Any, name: Any = None) -> Any:
         if dtype_name(dtype) in HALF and is_user_code():
@@ -54,7 +52,7 @@ def patch_tensorflow(
         return original(x, dtype, name)
 
 
-def patch_keras(keras: Any, on_suppressed: OnSuppressed) -> None:
+def patch_keras(keras: Any, on_suppressed: Callback) -> None:
     """Mixed policies keep their names, so that the program gets the optimizer that it expects."""
 
     @around(keras.mixed_precision.Policy, "_parse_name")

@@ -193,7 +193,7 @@ class PreloadedImporter(_ImportInterceptor):
         is_unused = conditions and conditions["random"][1] == self._numpy_state
         if conditions and is_unused and not server.conditions["random"][1]:
             conditions["random"][1] = None  # A new process would have no NumPy state yet.
-        if conditions != server.conditions or stubs & server.requested_modules:
+        if conditions != server.conditions or stubs & server.requested:
             self.restart(None)
         sys.meta_path.remove(self)
         sys.modules.update(server.modules)
@@ -220,7 +220,7 @@ class Server:
         """`redirection` is installed before the import, as it is in a new process."""
         self.redirection = redirection
         self.conditions: dict[str, Any] = plan["conditions"]
-        self.requested_modules: set[str] = set()
+        self.requested: set[str] = set()
         """The top-level modules that the import asked for, found or not."""
 
         environment, path = dict(os.environ), list(sys.path)
@@ -239,7 +239,7 @@ class Server:
 
     def find_spec(self, name: str, path: Any = None, _target: Any = None) -> None:
         if path is None:
-            self.requested_modules.add(name)
+            self.requested.add(name)
 
     def _import(self, users_files: Collection[str]) -> None:
         """Import the framework. Exit if forked runs would then differ from new processes."""
@@ -259,11 +259,9 @@ class Server:
         gc.freeze()  # Forked runs then neither copy these objects nor collect them at exit.
         gc.enable()
         sys.meta_path.remove(self)
-        files = (
-            getattr(sys.modules.get(name), "__file__", None) for name in self.requested_modules
-        )
+        files = (getattr(sys.modules.get(name), "__file__", None) for name in self.requested)
         is_own = any(self.redirection.real_path(file) in users_files for file in files if file)
-        if is_own or self.requested_modules.intersection(self.conditions["local"]):
+        if is_own or self.requested.intersection(self.conditions["local"]):
             sys.exit("the framework would import a file of the program's")
         # OpenBLAS ends its threads before a fork, and starts them again when they are needed.
         if not (trial := os.fork()):

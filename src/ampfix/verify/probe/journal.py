@@ -24,17 +24,12 @@ class Layer:
     """What the report says of a layer."""
 
     def __init__(
-        self,
-        name: str,
-        kind: str,
-        constructed_at: Sequence[Line],
-        has_weights: bool,
-        body: Line | None,
+        self, name: str, kind: str, stack: Sequence[Line], has_weights: bool, body: Line | None
     ) -> None:
         """`body` is the function that computes it, if the user wrote that."""
         self.name = name
         self.kind = kind
-        self.constructed_at = constructed_at[0] if constructed_at else None
+        self.constructed_at = stack[0] if stack else None
         self.has_weights = has_weights
         self.body = body
         self.is_keras = self.is_keras_3 = False
@@ -105,18 +100,11 @@ class Journal:
         if not math.isfinite(total):
             self.non_finite("layer", layer.name, layer.constructed_at, total == -math.inf)
 
-    def non_finite(
-        self, what: str, name: str | None, at: Line | None, is_negative_inf: bool
-    ) -> None:
-        if (what, name, is_negative_inf) not in self._written_once:
-            self._written_once.add((what, name, is_negative_inf))
+    def non_finite(self, what: str, name: str | None, at: Line | None, is_minus_inf: bool) -> None:
+        if (what, name, is_minus_inf) not in self._written_once:
+            self._written_once.add((what, name, is_minus_inf))
             self.write(
-                "non-finite",
-                what=what,
-                name=name,
-                at=at,
-                is_negative_inf=is_negative_inf,
-                step=self.step,
+                "non-finite", what=what, name=name, at=at, is_minus_inf=is_minus_inf, step=self.step
             )
 
     @property

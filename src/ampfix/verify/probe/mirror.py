@@ -75,46 +75,44 @@ class Mirror:
                 return path
             if os.path.lexists(self.top + path):
                 return self.top + path
-        return self.resolve(path, propagate=False, expand=False)
+        return self.resolve(path, follow=False, expand=False)
 
     def for_writing(self, path: str, keep: bool = True) -> str:
         """The run's own file or folder for `path`. Without `keep`, a file starts empty."""
-        found = self.resolve(path, propagate=True)
+        found = self.resolve(path, follow=True)
         self.materialise(found, keep)
         return found
 
-    def resolve(self, path: str, propagate: bool, expand: bool = True) -> str:
+    def resolve(self, path: str, follow: bool, expand: bool = True) -> str:
         """Resolve a path as the kernel would, within the mirror. The result may be a placeholder.
 
-        `propagate` applies to a link at the end. With `expand`, the result's folder is a real one.
+        `follow` applies to a link at the end. With `expand`, the result's folder is a real one.
         """
         absolute = path if path.startswith("/") else f"{os.getcwd()}/{path}"
-        remaining = self.original(absolute).rstrip("/").split("/")[::-1]
+        parts = self.original(absolute).rstrip("/").split("/")[::-1]
         at, links = "", 0
-        while remaining:
-            name = remaining.pop()
+        while parts:
+            name = parts.pop()
             if name in ("", ".", ".."):
                 at = at.rpartition("/")[0] if name == ".." else at
                 continue
             folder, at = at, f"{at}/{name}"
             is_writable = self.is_writable(at)
-            if is_writable and (".." not in remaining or is_below(at, ("/proc", "/dev"))):
-                return "/".join([at, *reversed(remaining)])
+            if is_writable and (".." not in parts or is_below(at, ("/proc", "/dev"))):
+                return "/".join([at, *reversed(parts)])
             if not is_writable and not os.path.lexists(self.top + at):
                 self._add_unlisted(folder or "/", at)
             target = link_target(at if is_writable else self.top + at)
-            if target and not target.startswith(_MARK) and (remaining or propagate):
+            if target and not target.startswith(_MARK) and (parts or follow):
                 if (links := links + 1) > _MOST_LINKS:
                     raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
                 at = "" if target.startswith("/") else folder
-                remaining += self.original(target).rstrip("/").split("/")[::-1]
-            elif remaining and not is_writable:
-                if not os.path.isdir(self.top + at) or (
-                    target and not (expand or ".." in remaining)
-                ):
+                parts += self.original(target).rstrip("/").split("/")[::-1]
+            elif parts and not is_writable:
+                if not os.path.isdir(self.top + at) or (target and not (expand or ".." in parts)):
                     break
                 self.materialise(self.top + at)
-        return "/".join([self.top + at, *reversed(remaining)])
+        return "/".join([self.top + at, *reversed(parts)])
 
     def materialise(self, path: str, keep: bool = True) -> None:
         """Replace a placeholder by a folder of placeholders, or by a copy of its file."""

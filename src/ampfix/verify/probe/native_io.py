@@ -52,7 +52,7 @@ class _Libraries:
             WRITE: functools.partial(mirror.for_writing, keep=False),
             UPDATE: mirror.for_writing,
             FOLDER: mirror.for_writing,
-            CREATE: functools.partial(mirror.resolve, propagate=False),
+            CREATE: functools.partial(mirror.resolve, follow=False),
             REMOVE: redirection.entry,
             CHECKPOINT: self._checkpoint,
         }
@@ -60,7 +60,7 @@ class _Libraries:
     def _checkpoint(self, prefix: str) -> str:
         """Locate a checkpoint. TensorFlow renames the data into place, but opens the index."""
         self._mirror.for_writing(f"{prefix}.index", keep=False)
-        return self._mirror.resolve(prefix, propagate=False)
+        return self._mirror.resolve(prefix, follow=False)
 
     def install(self) -> None:
         hooks: dict[str, Function] = dict.fromkeys(PATH_ARGUMENTS, self._patch)

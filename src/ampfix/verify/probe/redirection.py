@@ -142,29 +142,29 @@ class Redirection:
         if not is_path(path):
             return False
         with direct():
-            found = self.mirror.resolve(os.fsdecode(path), propagate=True, expand=False)
+            found = self.mirror.resolve(os.fsdecode(path), follow=True, expand=False)
             is_inside = not self.mirror.contains(os.path.realpath(os.path.dirname(found)))
             is_original = is_inside or is_placeholder(found)
             return self.mirror.contains(found) and is_original and is_large(found)
 
     def entry(self, path: str) -> str:
         """The mirror's path for removing or renaming `path` itself, and not its link target."""
-        found = self.mirror.resolve(path, propagate=False)
+        found = self.mirror.resolve(path, follow=False)
         if os.path.isdir(found):
             self.mirror.materialise(found)
         return found
 
     def new_entry(self, path: str) -> str:
         found = self.mirror.for_reading(path)
-        return found if os.path.lexists(found) else self.mirror.resolve(path, propagate=False)
+        return found if os.path.lexists(found) else self.mirror.resolve(path, follow=False)
 
     def in_command(self, word: Any) -> Any:
         """Point the absolute paths in a command's word to the mirror, if they are new or in it."""
 
         def locate(path: str) -> str:
-            found = self.mirror.resolve(path, propagate=False, expand=False)
+            found = self.mirror.resolve(path, follow=False, expand=False)
             if not os.path.lexists(found) and os.path.isdir("/" + path.split("/")[1]):
-                found = self.mirror.resolve(path, propagate=False)
+                found = self.mirror.resolve(path, follow=False)
             folder = os.path.dirname(found)
             is_mirrored = self.mirror.contains(os.path.realpath(folder)) and not (
                 is_placeholder(found) and os.path.isdir(found)
@@ -226,7 +226,7 @@ class Redirection:
         self, original: Function, path: Any, flags: int, *args: Any, **kwargs: Any
     ) -> Any:
         def for_writing(name: str) -> str:
-            found = self.mirror.resolve(name, propagate=not flags & os.O_NOFOLLOW)
+            found = self.mirror.resolve(name, follow=not flags & os.O_NOFOLLOW)
             self.mirror.materialise(found, keep=not flags & os.O_TRUNC)
             return found
 
@@ -243,8 +243,8 @@ class Redirection:
 
     def _set_attribute(self, original: Function, path: Any, *args: Any, **kwargs: Any) -> None:
         """Set a mode, owner or time. For a large file or a folder, skip that and the copy."""
-        propagate = kwargs.get("follow_symlinks", original.__name__ != "lchown")
-        resolve = functools.partial(self.mirror.resolve, propagate=propagate)
+        follow = kwargs.get("follow_symlinks", original.__name__ != "lchown")
+        resolve = functools.partial(self.mirror.resolve, follow=follow)
         found = self._locate(resolve, path, kwargs.get("dir_fd"))
         with direct():
             if is_path(found) and is_placeholder(name := os.fsdecode(found)):
@@ -276,9 +276,7 @@ class Redirection:
         (shutil.rmtree if is_folder else os.unlink)(source)
 
     def _link(self, original: Function, src: Any, dst: Any, **kwargs: Any) -> None:
-        resolve = functools.partial(
-            self.mirror.resolve, propagate=kwargs.get("follow_symlinks", True)
-        )
+        resolve = functools.partial(self.mirror.resolve, follow=kwargs.get("follow_symlinks", True))
         source = os.fsdecode(self._locate(resolve, src, kwargs.get("src_dir_fd")))
         target = os.fsdecode(self._locate(self.new_entry, dst, kwargs.get("dst_dir_fd")))
         with direct():
@@ -311,14 +309,12 @@ def _folder_of(descriptor: int) -> str:
 
 def _rebind(new: dict[int, _Replacement]) -> None:
     """Replace the functions in every imported module, including those that have an alias."""
-    namespaces: list[Any] = [
-        m for name, m in sys.modules.items() if name not in ("posix", "_io") and m
-    ]
+    owners: list[Any] = [m for name, m in sys.modules.items() if name not in ("posix", "_io") and m]
     for name in ("pathlib", "glob"):
         members = vars(sys.modules.get(name, builtins)).values()
-        namespaces += [m for m in members if inspect.isclass(m) and m.__module__ == name]
-    for namespace in namespaces:
-        for name, value in list(getattr(namespace, "__dict__", {}).items()):
+        owners += [m for m in members if inspect.isclass(m) and m.__module__ == name]
+    for owner in owners:
+        for name, value in list(getattr(owner, "__dict__", {}).items()):
             function = value.__func__ if type(value) is staticmethod else value
             if id(function) in new:
-                setattr(namespace, name, new[id(function)])
+                setattr(owner, name, new[id(function)])

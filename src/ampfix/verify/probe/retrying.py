@@ -192,13 +192,11 @@ class Retrier:
         for output in results:
             dtype = operands.dtype(output)
             if dtype in (*HALF, "float64") and id(output) not in self.producers:
-                same_dtype = (x for _, _, x in given if operands.dtype(x) == dtype)
-                self.producers.put(
-                    output, (*self._producers_of(next(same_dtype, None), number), number)
-                )
-        result_dtypes = tuple(dict.fromkeys(map(operands.dtype, results)))
+                alike = (x for _, _, x in given if operands.dtype(x) == dtype)
+                self.producers.put(output, (*self._producers_of(next(alike, None), number), number))
+        dtypes = tuple(dict.fromkeys(map(operands.dtype, results)))
         constructed = type(result).__name__ if _is_layer(result) else None
-        if not (given or result_dtypes or constructed):
+        if not (given or dtypes or constructed):
             return
         facts = tuple(
             dict.fromkeys((s, i, operands.dtype(x), operands.library(x)) for s, i, x in given)
@@ -206,16 +204,14 @@ class Retrier:
         names = (known[id(callee)].name for known in self.layers if id(callee) in known)
         layer = next(names, "") if _is_layer(callee) else None
         library = operands.library(result)
-        if (
-            key := (number, facts, result_dtypes, library, layer, constructed)
-        ) not in self._reported:
+        if (key := (number, facts, dtypes, library, layer, constructed)) not in self._reported:
             self._reported.add(key)
             devices = (x.device.type for _, _, x in given if operands.library(x) == "torch")
             self.journal.write(
                 "operation",
                 number=number,
                 operands=facts,
-                result_dtypes=result_dtypes,
+                result_dtypes=dtypes,
                 library=library,
                 layer=layer,
                 constructed=constructed,

@@ -36,9 +36,8 @@ class _Session:
         self.files = Files(self.plan["paths"], self.plan["overrides"], self.redirection.real_path)
         self.journal = Journal(self.plan, self.files)
         self.devices = Devices(self.plan, self.journal, self.refuse)
-        self.instrumentation = (TimingInstrumentation if self.plan["times"] else Instrumentation)(
-            self.plan, self.journal
-        )
+        kind = TimingInstrumentation if self.plan["times"] else Instrumentation
+        self.instrumentation = kind(self.plan, self.journal)
 
     def install(self) -> None:
         self.files.loaded = lambda path: self.journal.once("loaded", path=path)

@@ -46,11 +46,8 @@ class Steps:
     def register_optimizer(self) -> None:
         """Register an optimizer at its first step."""
         self.optimizers += 1
-        if (
-            self._losses
-            and 1 < self.optimizers <= _MOST_OPTIMIZERS
-            and self._applied >= self._limit
-        ):
+        is_late = self._losses and self._applied >= self._limit
+        if is_late and 1 < self.optimizers <= _MOST_OPTIMIZERS:
             self._limit, self.is_cut = self._applied + self._steps, False
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 from .patching import Function, around
 from .steps import Steps
 
-_EVALUATION_BATCHES = 16
+_TEST_BATCHES = 16
 
 
 def cut_keras_fit(keras: Any, steps: Steps) -> None:
@@ -25,9 +25,7 @@ def cut_keras_evaluation(keras: Any) -> None:
     @around(keras.callbacks.CallbackList, "on_test_batch_end")
     def batch_end(original: Function, callbacks: Any, batch: int, *args: Any, **kw: Any) -> None:
         original(callbacks, batch, *args, **kw)
-        if batch >= _EVALUATION_BATCHES and hasattr(
-            getattr(callbacks, "model", None), "stop_evaluating"
-        ):
+        if batch >= _TEST_BATCHES and hasattr(getattr(callbacks, "model", None), "stop_evaluating"):
             callbacks.model.stop_evaluating = True
 
 

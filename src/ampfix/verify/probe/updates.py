@@ -120,18 +120,18 @@ def _errors(update: StepAttempt) -> dict[str, Any]:
     for layer, gradient in found:
         error, expected = layers.get(layer, (0.0, 0.0))
         layers[layer] = math.hypot(error, gradient.error), math.hypot(expected, gradient.expected)
-    provenances = {}
+    sources = {}
     for layer, (error, expected, provenance) in sorted(found, key=lambda pair: pair[1].error):
         if provenance and not error <= NOISE_LEVEL * expected:
-            provenances[layer] = provenance
+            sources[layer] = provenance
     wrong = sorted(
-        provenances, key=lambda layer: -_finite_or_inf(layers[layer][0] / (layers[layer][1] or 1))
+        sources, key=lambda layer: -_finite_or_inf(layers[layer][0] / (layers[layer][1] or 1))
     )
-    largest = sorted(provenances, key=lambda layer: -_finite_or_inf(layers[layer][0]))
+    largest = sorted(sources, key=lambda layer: -_finite_or_inf(layers[layer][0]))
     named = dict.fromkeys([*largest[:2], *wrong[:6]])
     return {
         "layers": layers,
-        "amplifications": {layer: provenances[layer].sources_json() for layer in named},
+        "amplifications": {layer: sources[layer].sources_json() for layer in named},
     }
 
 

@@ -106,12 +106,12 @@ class JaxShadows(Shadows):
             if schedule.is_active():
                 with schedule.paused():
                     try:
-                        self._run_on_shadows(primitive, list(args), params, result)
+                        self._run_shadows(primitive, list(args), params, result)
                     except Exception:
                         self.journal.once("unshadowed", operator=primitive.name)
         return result
 
-    def _run_on_shadows(
+    def _run_shadows(
         self, primitive: Any, args: list[Any], params: dict[str, Any], result: Any
     ) -> None:
         name, schedule = primitive.name, self.schedule
@@ -122,28 +122,22 @@ class JaxShadows(Shadows):
         operands = [x for x in args if hasattr(x, "dtype") and hasattr(x, "reshape")]
         if not (any(map(_is_half, (*operands, *outputs))) or any(map(self.find, operands))):
             return
-        if (
-            name == "bitcast_convert_type"
-        ):  # It turns random bits into floats, which the shadows share.
+        if name == "bitcast_convert_type":  # It makes random floats, which the shadows share.
             self.journal.once("half-draw", step=self.journal.step)
             return
         if primitive.name.endswith("callback") or any(x is y for x in outputs for y in args):
             return
         call = self.call(self.operation(name, operands), role, operands)
-        shadow_args = [
+        args32 = [
             self.upcast(x) if index == _GATES.get(name) else self.shadow_operand(x)
             for index, x in enumerate(args)
         ]
         dtype = arrays.numpy().dtype
         halves = [k for k, v in params.items() if isinstance(v, dtype) and v.name in HALF]
-        shadow_result = primitive.impl(
-            *shadow_args, **{**params, **dict.fromkeys(halves, dtype("float32"))}
-        )
+        expected = primitive.impl(*args32, **{**params, **dict.fromkeys(halves, dtype("float32"))})
         axis = params["axes"][0] if name in ("argmax", "argmin") else params.get("axis", -1)
-        for real, value in zip(
-            outputs, shadow_result if primitive.multiple_results else [shadow_result]
-        ):
-            self.propagate(call, real, value, shadow_args[0] if shadow_args else None, axis)
+        for real, value in zip(outputs, expected if primitive.multiple_results else [expected]):
+            self.propagate(call, real, value, args32[0] if args32 else None, axis)
 
 
 def _multiplications(name: str, args: Sequence[Any], params: dict[str, Any], result: Any) -> int:

@@ -160,11 +160,9 @@ class KerasLayers:
             weights = layer.weights if outputs else []
             name = self._name(layer)
             function = layer.function if type(layer).__name__ == "Lambda" else type(layer).call
-            constructed_at, body = (
-                self.constructed_at.get(id(layer), ()),
-                self.journal.files.definition(function),
-            )
-            known = Layer(name, type(layer).__name__, constructed_at, bool(weights), body)
+            stack = self.constructed_at.get(id(layer), ())
+            body = self.journal.files.definition(function)
+            known = Layer(name, type(layer).__name__, stack, bool(weights), body)
             known.is_keras, known.is_keras_3 = True, hasattr(self.keras, "ops")
             if outputs:
                 self.layers.put(layer, known)

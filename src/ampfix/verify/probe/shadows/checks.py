@@ -15,8 +15,8 @@ from .measurements import Key
 from .provenance import AMPLIFIED, ERROR_LIMIT, NOISE_LEVEL, Provenance, Result
 from .values import SAMPLE, Shadow, Shadows, State
 
-_COMPARED_VALUES = 8192
-_FEWEST_FOR_SPREAD = 8
+_SAMPLE_SIZE = 8192
+_SPREAD_SIZE = 8
 
 
 class Gradient(NamedTuple):
@@ -43,12 +43,6 @@ class Checks:
         self._gradients = ByIdentity()
 
     @contextlib.contextmanager
-    def _measuring(self) -> Iterator[None]:
-        """Pause the shadows and ignore errors: meta and nested tensors have no values."""
-        with self.schedule.paused(), contextlib.suppress(Exception):
-            yield
-
-    @contextlib.contextmanager
     def layer(self, name: str, inputs: Sequence[Any]) -> Iterator[list[Any]]:
         """A context for a layer's call. The caller adds the outputs to the yielded list."""
         schedule, outputs = self.schedule, list[Any]()
@@ -62,7 +56,7 @@ class Checks:
             yield outputs
             self._boundary(("layer", name, opened.called_at), outputs)
             for tensor in outputs if not (caller or schedule.thread.call) else ():
-                with self._measuring():
+                with self.schedule.measuring():
                     self._mark_partial(self.shadows.unwrapped(tensor))
         finally:
             schedule.leave()
@@ -77,7 +71,7 @@ class Checks:
 
     def _boundary(self, key: Key, tensors: Sequence[Any]) -> None:
         for index, tensor in enumerate(tensors if self.schedule.is_active() else ()):
-            with self._measuring():
+            with self.schedule.measuring():
                 self._measure_at_boundary((*key, index), self.shadows.unwrapped(tensor))
 
     def _measure_at_boundary(self, key: Key, tensor: Any) -> None:
@@ -99,15 +93,16 @@ class Checks:
             fresh.scale, fresh.reported = provenance.scale, {key: (error, added_error, provenance)}
             self.shadows.store(tensor, Shadow(self.shadows.upcast(tensor), fresh))
 
+    def _samples(self, tensor: Any, shadow: Shadow, size: int = _SAMPLE_SIZE) -> tuple[Any, Any]:
+        return self.tensors.sample(tensor, size), self.tensors.sample(shadow.values, size)
+
     def _error(self, tensor: Any, shadow: Shadow) -> float:
-        error, _ = self.shadows.error(
-            tensor, shadow.values, shadow.provenance.scale, _COMPARED_VALUES
-        )
+        error, _ = self.shadows.error(tensor, shadow.values, shadow.provenance.scale, _SAMPLE_SIZE)
         return math.inf if math.isinf(shadow.provenance.error) else error
 
     def loss(self, tensor: Any) -> None:
         """Measure a loss that is about to be differentiated, before it is scaled."""
-        if self.schedule.is_shadowed_step:
+        if self.schedule.shadows_step:
             self._measure_export("loss", tensor, True)
 
     def result(self, tensor: Any, is_averaged: bool = False) -> None:
@@ -116,7 +111,7 @@ class Checks:
             self._measure_export("result", tensor, is_averaged)
 
     def _measure_export(self, kind: str, tensor: Any, is_averaged: bool) -> None:
-        with self._measuring():
+        with self.schedule.measuring():
             tensor = self.shadows.unwrapped(tensor)
             if not (shadow := self.shadows.find(tensor)) or shadow.values is None:
                 return
@@ -127,32 +122,26 @@ class Checks:
             if not self.measurements.wants(key):
                 return
             if is_averaged and math.prod(tensor.shape) > 1:
-                actual, wanted = (
-                    self.tensors.sample(x, _COMPARED_VALUES) for x in (tensor, shadow.values)
+                actual, expected = self._samples(tensor, shadow)
+                floor = 0.05 * arrays.rms(expected)
+                error = arrays.error(
+                    actual.mean(keepdims=True), expected.mean(keepdims=True), floor
                 )
-                floor = 0.05 * arrays.rms(wanted)
-                error = arrays.error(actual.mean(keepdims=True), wanted.mean(keepdims=True), floor)
             else:
                 error = self._error(tensor, shadow)
             added_error = error if kind == "loss" else _added_error(error, provenance.inherited)
             self.measurements.record(key, error, added_error, provenance)
-            if (
-                not is_averaged
-                and math.prod(tensor.shape) >= _FEWEST_FOR_SPREAD
-                and error <= ERROR_LIMIT
-            ):
+            if not is_averaged and math.prod(tensor.shape) >= _SPREAD_SIZE and error <= ERROR_LIMIT:
                 self._measure_details(key, tensor, shadow)
 
     def _measure_details(self, key: Key, tensor: Any, shadow: Shadow) -> None:
         """Measure the spread and the whole numbers, which a small relative error can still ruin."""
-        actual, wanted = (self.tensors.sample(x, _COMPARED_VALUES) for x in (tensor, shadow.values))
-        centre = float(arrays.numpy().median(wanted))
-        if arrays.rms(wanted - centre) > 1e-5 * abs(centre):
-            spread_error = arrays.error(actual - centre, wanted - centre)
-            self.measurements.record(
-                ("spread", *key[1:]), spread_error, spread_error, shadow.provenance
-            )
-        if wrong := integers.renumbered(actual, wanted):
+        actual, expected = self._samples(tensor, shadow)
+        centre = float(arrays.numpy().median(expected))
+        if arrays.rms(expected - centre) > 1e-5 * abs(centre):
+            error = arrays.error(actual - centre, expected - centre)
+            self.measurements.record(("spread", *key[1:]), error, error, shadow.provenance)
+        if wrong := integers.renumbered(actual, expected):
             self.measurements.record(("integer", *key[1:]), wrong, wrong, shadow.provenance)
 
     def states(self) -> None:
@@ -163,7 +152,7 @@ class Checks:
 
     def state(self, state: State, tensor: Any) -> None:
         """Measure a stored tensor's new value. Passing through half loses small updates."""
-        with self._measuring():
+        with self.schedule.measuring():
             self._state(state, self.shadows.unwrapped(tensor))
 
     def _state(self, state: State, tensor: Any) -> None:
@@ -173,10 +162,9 @@ class Checks:
         if state in provenance.states:
             lost = float(self.schedule.steps.has_optimizer)
             if (old := provenance.states[state]) is not None:
-                actual, wanted = (self.tensors.sample(x, SAMPLE) for x in (tensor, shadow.values))
-                lost = min(
-                    arrays.norm(actual - wanted) / (arrays.norm(wanted - old) or math.inf), 1
-                )
+                actual, expected = self._samples(tensor, shadow, SAMPLE)
+                update = arrays.norm(expected - old) or math.inf
+                lost = min(arrays.norm(actual - expected) / update, 1)
             key = ("state", state.layer, provenance.result.operation.at, state.name)
             self.measurements.record(key, lost, lost, provenance)
         if state in provenance.states or state.is_trained:
@@ -184,9 +172,9 @@ class Checks:
 
     def gradient(self, weight: Any, gradient: Any) -> None:
         """Measure a part of a weight's gradient. Drop its shadow, which no optimizer needs."""
-        with self._measuring():
+        with self.schedule.measuring():
             gradient = self.shadows.unwrapped(gradient)
-            if not (self.schedule.is_shadowed_step and (shadow := self.shadows.find(gradient))):
+            if not (self.schedule.shadows_step and (shadow := self.shadows.find(gradient))):
                 return
             error, expected = self.tensors.distance(gradient, shadow.values)
             self.shadows.drop(gradient)

@@ -8,7 +8,7 @@ from typing import Any
 from .. import arrays
 
 _MOST_ROWS = 256
-_LEAST_RARE_COUNT = 32
+_LEAST_COUNT = 32
 _FEWEST_IDS = 8
 
 
@@ -39,9 +39,7 @@ def regret(chosen: Any, best: Any, scores: Any, axis: int | None) -> float:
 def flipped(answers: Any, expected: Any) -> float:
     """The number of wrong results of a comparison, relative to the count of the rarer result."""
     true = int(expected.sum())
-    return int((answers != expected).sum()) / max(
-        min(true, expected.size - true), _LEAST_RARE_COUNT
-    )
+    return int((answers != expected).sum()) / max(min(true, expected.size - true), _LEAST_COUNT)
 
 
 def miscounted(numbers: Any, expected: Any) -> float:

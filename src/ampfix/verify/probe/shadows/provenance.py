@@ -101,16 +101,11 @@ class Provenance:
         is_new = self.error > AMPLIFIED * worst
         is_new |= self.overflows and not any(parent.overflows for parent in parents)
         kept = [p for p in parents if p.error > ERROR_LIMIT or (p.error == worst and not is_new)]
-        earlier = [amplification for parent in kept for amplification in parent.amplifications]
+        earlier = [each for parent in kept for each in parent.amplifications]
         own = [self.amplification()] if is_new or not earlier else []
         if math.isinf(self.error):
-            earlier = [
-                amplification for amplification in earlier if math.isinf(amplification.error)
-            ] or earlier
-        places = {
-            amplification.result.operation[1:]: amplification
-            for amplification in reversed([*earlier, *own])
-        }
+            earlier = [each for each in earlier if math.isinf(each.error)] or earlier
+        places = {each.result.operation[1:]: each for each in reversed([*earlier, *own])}
         return tuple(reversed(places.values()))[:_MOST_AMPLIFICATIONS]
 
     def amplification(self) -> Amplification:
@@ -118,7 +113,4 @@ class Provenance:
 
     def sources_json(self) -> list[dict[str, Any]]:
         """The amplifications as JSON, or else this operation: only a part of it may be wrong."""
-        return [
-            amplification.as_json()
-            for amplification in self.amplifications or [self.amplification()]
-        ]
+        return [each.as_json() for each in self.amplifications or [self.amplification()]]

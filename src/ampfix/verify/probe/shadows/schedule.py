@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..files import Line
@@ -56,7 +57,7 @@ class Schedule:
         return self._steps_left > 0
 
     @property
-    def is_shadowed_step(self) -> bool:
+    def shadows_step(self) -> bool:
         """Whether the current step has shadows."""
         return self.is_on and self.is_early
 
@@ -66,7 +67,7 @@ class Schedule:
         if thread.is_paused or not self.is_on:
             return False
         if is_backward or thread.is_backward:
-            return self.is_shadowed_step
+            return self.shadows_step
         return bool(thread.call or not thread.layers)
 
     def backward(self, is_backward: bool = True) -> contextlib.AbstractContextManager[None]:
@@ -74,6 +75,12 @@ class Schedule:
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
         return temporarily(self.thread, "is_paused", True)
+
+    @contextlib.contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Pause the shadows and ignore errors: meta and nested tensors have no values to read."""
+        with self.paused(), contextlib.suppress(Exception):
+            yield
 
     def round(self) -> int:
         """An id that is constant within an outermost layer call, and otherwise always new."""
@@ -86,8 +93,8 @@ class Schedule:
         thread, layer = self.thread, OpenLayer(name, self.journal.files.line())
         if not thread.layers:
             in_step, in_phase = (layer, "step", self.steps.taken), (layer, self.phase)
-            self._calls.update([in_phase, in_step] if self.is_shadowed_step else [in_phase])
-            is_early = self.is_shadowed_step and self._calls[in_step] <= _CALLS_A_STEP
+            self._calls.update([in_phase, in_step] if self.shadows_step else [in_phase])
+            is_early = self.shadows_step and self._calls[in_step] <= _CALLS_A_STEP
             thread.call = self.round() if is_early or self._calls[in_phase] <= _CALLS else 0
         thread.layers.append(layer)
         return layer
@@ -106,7 +113,7 @@ class Schedule:
 
     def count_work(self, dtype: str, products: int, needs_gradient: bool) -> None:
         """Count the multiplications of a matmul or a convolution in a forward pass."""
-        if self.is_shadowed_step:
+        if self.shadows_step:
             self._work[needs_gradient, dtype] += products
 
     def report_work(self) -> None:
@@ -118,7 +125,7 @@ class Schedule:
             self.journal.write("work", work=work)
 
     def _end_step(self, made_update: bool) -> None:
-        if self.is_shadowed_step:
+        if self.shadows_step:
             self.report_work()
             self.journal.write("shadowed-step", made_update=made_update)
         # A step that overflowed does not count, and the next one may show where it did.

@@ -123,19 +123,17 @@ class Shadows:
                 self.measurements.record(("cache", operation.layer, operation.at), 1.0, 1.0, cast)
         return Call(operation, role, parents, states)
 
-    def propagate(
-        self, call: Call, real: Any, shadow_result: Any, operand: Any, axis: Any = -1
-    ) -> None:
+    def propagate(self, call: Call, real: Any, expected: Any, operand: Any, axis: Any = -1) -> None:
         """Store or check one result and its shadow. `operand` is the first float32 operand."""
         dtype = self.tensors.dtype(real)
-        if tuple(real.shape) != tuple(shadow_result.shape) or not math.prod(real.shape):
+        if tuple(real.shape) != tuple(expected.shape) or not math.prod(real.shape):
             return
         if call.operation.at:
             self.journal.once("compared", at=call.operation.at)
         is_weight = call.role == "cast" and any(state.is_trained for state in call.states)
         if "float" not in dtype and "complex" not in dtype:
             if call.parents and not call.operation.is_backward:
-                self._check_integers(call, real, shadow_result, operand, axis)
+                self._check_integers(call, real, expected, operand, axis)
         elif is_weight and dtype in HALF and self.tensors.is_finite(real):
             # Rounding the weights is no fault: the float32 copies accumulate the small updates.
             provenance = Provenance(Result(call.operation, dtype, 0.0), 0.0, ())
@@ -143,63 +141,56 @@ class Shadows:
             provenance.versions = {state: self.updates[state] for state in call.states}
             self.store(real, Shadow(None, provenance))
         else:
-            shadow_result = self._with_real_choices(call.role, real, shadow_result, operand)
-            provenance = self._provenance(call, real, shadow_result)
+            expected = self._with_real_choices(call.role, real, expected, operand)
+            provenance = self._provenance(call, real, expected)
             if call.role == "sum" and self._is_noise(provenance, call.parents, real):
-                shadow_result, provenance = (
-                    self.upcast(real),
-                    Provenance(provenance.result, 0.0, ()),
-                )
-            self.store(real, Shadow(shadow_result, provenance))
+                expected, provenance = self.upcast(real), Provenance(provenance.result, 0.0, ())
+            self.store(real, Shadow(expected, provenance))
             if math.isfinite(provenance.error) and not call.operation.is_backward:
-                self._check_clamp(call, real, shadow_result)
+                self._check_clamp(call, real, expected)
 
-    def _check_clamp(self, call: Call, real: Any, shadow_result: Any) -> None:
+    def _check_clamp(self, call: Call, real: Any, expected: Any) -> None:
         """Check values that overflowed and were clamped. A sample would miss a few of them."""
         for overflowed in (parent for parent in call.parents if parent.overflows):
-            error, expected = self.tensors.distance(real, shadow_result)
-            share = error / expected if 0 < expected < math.inf and math.isfinite(error) else 0.0
+            error, norm = self.tensors.distance(real, expected)
+            share = error / norm if 0 < norm < math.inf and math.isfinite(error) else 0.0
             # The shadow is clamped in the same way, even if the limit is the half dtype's maximum.
-            limit, largest = (
-                _LARGEST[overflowed.result.dtype],
-                arrays.largest(self.tensors.read(real)),
-            )
+            limit = _LARGEST[overflowed.result.dtype]
+            largest = arrays.largest(self.tensors.read(real))
             if 0.9 * limit < largest <= limit:
                 share = max(share, 1 - largest / overflowed.result.largest)
             key = ("overflow", call.operation.layer, call.operation.at)
             self.measurements.record(key, share, share, overflowed)
 
-    def _is_noise(self, result: Provenance, parents: Sequence[Provenance], real: Any) -> bool:
+    def _is_noise(self, own: Provenance, parents: Sequence[Provenance], real: Any) -> bool:
         """Whether a difference cancels so far that the shadow is no more accurate than the run."""
         worst = max((parent.error for parent in parents), default=0.0)
-        if not max(NOISE_LEVEL, AMPLIFIED * worst) < result.error < math.inf:
+        if not max(NOISE_LEVEL, AMPLIFIED * worst) < own.error < math.inf:
             return False
         if len({parent.is_partial for parent in parents if parent.error or parent.is_partial}) > 1:
             return True
         last_digits = 1e-5 * max((parent.result.largest for parent in parents), default=0.0)
-        size = max(result.result.largest, arrays.largest(self.tensors.sample(real, SAMPLE)))
+        size = max(own.result.largest, arrays.largest(self.tensors.sample(real, SAMPLE)))
         return size < last_digits
 
-    def start(self, real: Any, shadow_result: Any) -> None:
+    def start(self, real: Any, expected: Any) -> None:
         """Give a constant that was created in half its float32 value as a shadow."""
-        self.propagate(
-            Call(self.schedule.operation("constant"), "", (), {}), real, shadow_result, None
-        )
+        self.propagate(Call(self.schedule.operation("constant"), "", (), {}), real, expected, None)
 
-    def error(self, real: Any, shadow_result: Any, scale: float, count: int) -> tuple[float, Any]:
+    def error(self, real: Any, expected: Any, scale: float, count: int) -> tuple[float, Any]:
         """The relative error, and the shadow's sample."""
-        actual, wanted = self.tensors.sample(real, count), self.tensors.sample(shadow_result, count)
+        actual, wanted = self.tensors.sample(real, count), self.tensors.sample(expected, count)
         # A mean of signed values may be near zero by chance, so it is relative to their size.
         floor = 0.05 * min(scale, 20) if wanted.size < _FEW_VALUES else 0.0
         return arrays.error(actual, wanted, floor), wanted
 
-    def _provenance(self, call: Call, real: Any, shadow_result: Any) -> Provenance:
+    def _provenance(self, call: Call, real: Any, expected: Any) -> Provenance:
         tensors, parents = self.tensors, call.parents
         dtype, size = tensors.dtype(real), math.prod(real.shape)
         scale = max((parent.scale for parent in parents), default=0.0)
-        error, sample = self.error(real, shadow_result, scale, SAMPLE)
+        error, sample = self.error(real, expected, scale, SAMPLE)
         if size > SAMPLE and not tensors.is_finite(real):
-            sample = tensors.read(shadow_result)
+            sample = tensors.read(expected)
             error = math.inf if arrays.has_overflow(tensors.read(real), sample) else error
         largest = arrays.largest(sample)
         if not largest and size > SAMPLE:  # Mostly zeros, as an embedding's gradient is.
@@ -217,28 +208,25 @@ class Shadows:
                         provenance.states.setdefault(state, old)
         return provenance
 
-    def _with_real_choices(self, role: str, real: Any, shadow_result: Any, operand: Any) -> Any:
+    def _with_real_choices(self, role: str, real: Any, expected: Any, operand: Any) -> Any:
         """Copy the real result of `sign` or `floor`, where any rounding can cross a threshold."""
         if role == "sign":
             return self.upcast(real)
         if role != "rounding":
-            return shadow_result
+            return expected
         np, read = arrays.numpy(), self.tensors.read
-        actual, wanted = read(self.upcast(real)), read(shadow_result)
+        actual, wanted = read(self.upcast(real)), read(expected)
         is_choice = (np.abs(actual - wanted) <= 1) & (wanted != read(operand))
-        return self.tensors.like(shadow_result, np.where(is_choice, actual, wanted))
+        return self.tensors.like(expected, np.where(is_choice, actual, wanted))
 
     def _check_integers(
-        self, call: Call, real: Any, shadow_result: Any, operand: Any, axis: Any
+        self, call: Call, real: Any, expected: Any, operand: Any, axis: Any
     ) -> None:
         read, dtype = self.tensors.read, self.tensors.dtype(real)
         if call.role == "selection":
-            kind, error = (
-                "choice",
-                integers.regret(read(real), read(shadow_result), read(operand), axis),
-            )
+            kind, error = "choice", integers.regret(read(real), read(expected), read(operand), axis)
         elif call.role == "comparison":
-            kind, error = "choice", integers.flipped(read(real), read(shadow_result))
+            kind, error = "choice", integers.flipped(read(real), read(expected))
         elif call.role == "cast" and dtype != "bool":
             kind, error = "integer", integers.miscounted(read(real), read(operand))
         else:

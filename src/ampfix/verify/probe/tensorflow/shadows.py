@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import math
 from collections.abc import Callable, Sequence
@@ -82,7 +81,7 @@ class TensorFlowShadows(Shadows):
         """Start the shadow of a Python number here, since no operation rounds it to half."""
         result = original(value, context, dtype)
         if result is not value and result.dtype in self._halves and self.schedule.is_active():
-            with self.schedule.paused(), contextlib.suppress(Exception):
+            with self.schedule.measuring():
                 self.start(result, original(value, context, self.tf.float32))
         return result
 
@@ -159,7 +158,7 @@ class TensorFlowShadows(Shadows):
             name, context = definition.name.encode(), self._context.context()
             return given, self._execute.quick_execute(name, len(outputs), given, flat, context)
 
-        shadow_args, shadow_result = execute(
+        args32, expected = execute(
             lambda n, x: self.upcast(x) if n in gates else self.shadow_operand(x)
         )
         real = outputs[0]
@@ -167,11 +166,11 @@ class TensorFlowShadows(Shadows):
             # Only the CPU's kernels accumulate in half, so the shadow is given that error too.
             [as_on_gpu] = execute(lambda _, x: self.upcast(x))[1]
             excess = self.upcast(real) - self.upcast(tf.cast(as_on_gpu, real.dtype))
-            shadow_result = [shadow_result[0] + tf.where(tf.math.is_finite(excess), excess, 0.0)]
-        axis = int(shadow_args[1]) if definition.name in ("ArgMax", "ArgMin") else -1
-        for real, value in zip(outputs, shadow_result):
+            expected = [expected[0] + tf.where(tf.math.is_finite(excess), excess, 0.0)]
+        axis = int(args32[1]) if definition.name in ("ArgMax", "ArgMin") else -1
+        for real, value in zip(outputs, expected):
             if real.dtype.is_numeric or real.dtype.is_bool:
-                self.propagate(call, real, value, shadow_args[0] if shadow_args else None, axis)
+                self.propagate(call, real, value, args32[0] if args32 else None, axis)
 
 
 def _multiplications(kind: str, inputs: Sequence[Any], attrs: dict[str, Any], result: Any) -> int:

@@ -97,10 +97,10 @@ class Shadowing:
     def _constant(self, original: Function, /, *args: Any, **kwargs: Any) -> Any:
         """Start the shadow of a Python number here, since no operator rounds it to half."""
         result = original(*args, **kwargs)
-        is_new = result.dtype in self.shadows.shadow_dtypes and not self.shadows.has_shadow(result)
+        is_new = result.dtype in self.shadows.upcast_to and not self.shadows.has_shadow(result)
         if is_new and all(result is not given for given in args) and self.schedule.is_active():
-            with self.schedule.paused(), contextlib.suppress(Exception):
-                options = {**kwargs, "dtype": self.shadows.shadow_dtypes[result.dtype]}
+            with self.schedule.measuring():
+                options = {**kwargs, "dtype": self.shadows.upcast_to[result.dtype]}
                 given = [a for a in args if not isinstance(a, self.torch.dtype)]
                 self.shadows.start(result.detach(), original(*given, **options).detach())
         return result
@@ -141,12 +141,7 @@ class Shadowing:
         if is_backward := node is not None:
             self._node = node._sequence_nr()
         is_active = self.schedule.is_active(is_backward)
-        if (
-            is_active
-            and not is_backward
-            and self.schedule.is_shadowed_step
-            and torch.is_grad_enabled()
-        ):
+        if is_active and not is_backward and self.schedule.shadows_step and torch.is_grad_enabled():
             number = torch._C._autograd._get_sequence_nr() - 1
             if number not in self._forward:
                 self._forward[number] = self.schedule.operation(operator.name)
@@ -154,8 +149,8 @@ class Shadowing:
             return op(*args, **kwargs)
         named = {**dict(zip(operator.arguments, args)), **kwargs}
         operands = _tensors(torch, named.values())
-        needs_shadow = named.get("dtype") in shadows.shadow_dtypes or any(
-            x.dtype in shadows.shadow_dtypes or shadows.has_shadow(x) for x in operands
+        needs_shadow = named.get("dtype") in shadows.upcast_to or any(
+            x.dtype in shadows.upcast_to or shadows.has_shadow(x) for x in operands
         )
         if needs_shadow and is_active:
             result = self._run_both(op, operator, named, operands, args, kwargs)
@@ -183,7 +178,7 @@ class Shadowing:
         args: Any,
         kwargs: Any,
     ) -> Any:
-        shadows, shadow_args = self.shadows, None
+        shadows, args32 = self.shadows, None
         changed = self._changed(operator, named, operands)
         if operator.name == "_local_scalar_dense":
             self.checks.result(args[0])
@@ -194,15 +189,15 @@ class Shadowing:
         if not (operator.is_random or operator.is_opaque) or operator.name == "native_dropout":
             with self._dropping_on_error(operator, changed):
                 call = self._call(operator, operands, changed)
-                shadow_args = self._shadow_arguments(operator, named, changed, call)
+                args32 = self._float32_arguments(operator, named, changed, call)
         result = op(*args, **kwargs)
-        if shadow_args is None:
+        if args32 is None:
             # The shadows share the random draw.
             for tensor in changed:
                 shadows.drop(tensor)
             return result
         with self._dropping_on_error(operator, changed):
-            self._run_on_shadows(op, operator, call, named, shadow_args, result)
+            self._run_shadows(op, operator, call, named, args32, result)
         return result
 
     @contextlib.contextmanager
@@ -220,7 +215,7 @@ class Shadowing:
         replaced = map(self.shadows.state, changed if operator.overwrites else ())
         return call._replace(states={s: call.states[s] for s in call.states.keys() - set(replaced)})
 
-    def _shadow_arguments(
+    def _float32_arguments(
         self, operator: Operator, named: dict[str, Any], changed: list[Any], call: Call
     ) -> dict[str, Any]:
         torch, shadows = self.torch, self.shadows
@@ -230,57 +225,51 @@ class Shadowing:
                 return [shadow_argument(item) for item in value]
             if not isinstance(value, torch.Tensor):
                 return (
-                    shadows.shadow_dtypes.get(value, value)
-                    if isinstance(value, torch.dtype)
-                    else value
+                    shadows.upcast_to.get(value, value) if isinstance(value, torch.dtype) else value
                 )
             if not any(value is tensor for tensor in changed):
                 return shadows.shadow_operand(value)
             is_large = value.untyped_storage().nbytes() > _LARGEST_COPY
             if not (value.is_floating_point() or value.is_complex()) or (
-                is_large
-                and not shadows.has_shadow(value)
-                and value.dtype not in shadows.shadow_dtypes
+                is_large and not shadows.has_shadow(value) and value.dtype not in shadows.upcast_to
             ):
                 return value.clone()
             return shadows.writable(value, Provenance(Result(call.operation, "", 0.0), 0.0, ()))
 
-        shadow_args = {name: shadow_argument(value) for name, value in named.items()}
+        args32 = {name: shadow_argument(value) for name, value in named.items()}
         for name in _STATISTICS:
-            if shadow_args.get(name) is not None:
-                shadow_args[name] = shadow_args[name].clone()
+            if args32.get(name) is not None:
+                args32[name] = args32[name].clone()
         if gate := operators.GATES.get(operator.name):
-            shadow_args[gate] = shadows.upcast(named[gate])
+            args32[gate] = shadows.upcast(named[gate])
         if "workspace" in named and operator.name in operators.WORKSPACES:
-            shadow_args["workspace"] = vars(named["workspace"].untyped_storage())[_WORKSPACE]
-        return shadow_args
+            args32["workspace"] = vars(named["workspace"].untyped_storage())[_WORKSPACE]
+        return args32
 
-    def _run_on_shadows(
+    def _run_shadows(
         self,
         op: Any,
         operator: Operator,
         call: Call,
         named: dict[str, Any],
-        shadow_args: dict[str, Any],
+        args32: dict[str, Any],
         result: Any,
     ) -> None:
         torch, shadows = self.torch, self.shadows
-        first = next(iter(shadow_args.values()), None)
+        first = next(iter(args32.values()), None)
         if operator.name == "native_dropout":
             kept = 1 - named["p"] if named.get("train") is not False else 1
-            shadow_result = [first * result[1] / (kept or 1)]
+            expected = [first * result[1] / (kept or 1)]
         elif operator.name == "_local_scalar_dense":
             return
         else:
             # Pass `self` by position, and the rest by keyword, even `from`.
-            positional = [shadow_args.pop(name) for name in list(shadow_args)[:1] if name == "self"]
-            shadow_result = op(*positional, **shadow_args)
-            shadow_args.update(zip(["self"], positional))
-        pairs = zip(_tensors(torch, [result]), _tensors(torch, [shadow_result]))
+            positional = [args32.pop(name) for name in list(args32)[:1] if name == "self"]
+            expected = op(*positional, **args32)
+            args32.update(zip(["self"], positional))
+        pairs = zip(_tensors(torch, [result]), _tensors(torch, [expected]))
         if operator.written and result is None:
-            pairs = zip(
-                *(_tensors(torch, map(x.get, operator.written)) for x in (named, shadow_args))
-            )
+            pairs = zip(*(_tensors(torch, map(x.get, operator.written)) for x in (named, args32)))
         axis = named.get("dim", -1 if operator.name in ("topk", "sort", "kthvalue") else None)
         for real, value in pairs:
             if operator.name in operators.WORKSPACES and real.dtype == torch.uint8:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import threading
 from typing import Any
@@ -79,13 +78,11 @@ class TorchLayers:
         prefix = kind if number == 1 else f"{kind}#{number}"
         for name, module in root.named_modules(prefix=prefix):
             if id(module) not in self.layers and not _is_keras(module):
-                constructed_at = self.constructed_at.get(id(module), ())
+                stack = self.constructed_at.get(id(module), ())
                 body = self.journal.files.definition(
                     inspect.getattr_static(type(module), "forward")
                 )
-                layer = Layer(
-                    name, type(module).__name__, constructed_at, _has_weights(module), body
-                )
+                layer = Layer(name, type(module).__name__, stack, _has_weights(module), body)
                 self.layers.put(module, self.by_name.setdefault(name, layer))
                 for weight in module.parameters(recurse=False):
                     self.journal.owners.put(weight, name)
@@ -98,47 +95,43 @@ class TorchLayers:
         layer = self.layers.get(id(module)) or self._name(module)
         call = self.call
         if call.is_open:
-            return self._call_layer(layer, original, module, args, kwargs)
+            return self._layer_call(layer, original, module, args, kwargs)
         call.is_open = True
         try:
             if self.autocast and layer.has_weights and not autocast_regions(self.torch):
                 self.journal.once("autocast")
                 with self.torch.autocast(next(module.parameters()).device.type, self.autocast):
-                    return self._upcast_result(
-                        self._call_model(layer, original, module, args, kwargs)
-                    )
-            return self._call_model(layer, original, module, args, kwargs)
+                    return self._upcast(self._model_call(layer, original, module, args, kwargs))
+            return self._model_call(layer, original, module, args, kwargs)
         finally:
             totals, call.totals, call.floats, call.is_open = call.totals, [], [], False
             # Read the sums only now, so that the GPU is synchronised once per model, not per layer.
-            with self.schedule.paused(), contextlib.suppress(Exception):
+            with self.schedule.measuring():
                 for inner, total in totals:
                     self.journal.check_sum(inner, total.item())
 
-    def _call_model(
+    def _model_call(
         self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any
     ) -> Any:
-        torch, paused = self.torch, self.schedule.paused
         if layer.has_weights:
             self.journal.once("model-call", at=self.journal.files.line())
         if layer.has_weights and self.updates.wants_batch:
-            # Meta, nested and batched tensors have no values to read.
-            with paused(), contextlib.suppress(Exception):
-                inputs = tensors_in((args, kwargs), torch.Tensor)
+            with self.schedule.measuring():
+                inputs = tensors_in((args, kwargs), self.torch.Tensor)
                 self.updates.batch(list(map(self.tensors.read, inputs)))
         with self.shadowing.in_this_thread():
             self._track_state(module)
-            result = self._call_layer(layer, original, module, args, kwargs)
+            result = self._layer_call(layer, original, module, args, kwargs)
             self._track_state(module)
         if layer.has_weights and self.call.floats and self.journal.wants_output:
-            with paused(), contextlib.suppress(Exception):
+            with self.schedule.measuring():
                 self.journal.output([self.tensors.sample(y, SAMPLE) for y in self.call.floats])
         return result
 
     def _track_state(self, model: Any) -> None:
         """Track each weight and buffer. This is repeated, since a module may replace one."""
         shadows = self.shadowing.shadows
-        for module in model.modules() if self.schedule.is_shadowed_step else ():
+        for module in model.modules() if self.schedule.shadows_step else ():
             if not (layer := self.layers.get(id(module))):
                 continue
             stored = {**vars(module), **module._buffers, **module._parameters}
@@ -150,7 +143,7 @@ class TorchLayers:
                         shadows.track(tensor, state)
                         self.checks.state(state, tensor)
 
-    def _call_layer(
+    def _layer_call(
         self, layer: Layer, original: Function, module: Any, args: Any, kwargs: Any
     ) -> Any:
         torch, inputs = self.torch, tensors_in([*args, *kwargs.values()], self.torch.Tensor)
@@ -163,13 +156,13 @@ class TorchLayers:
                 if signature not in layer.signatures and not any(x.is_meta for x in inputs):
                     layer.signatures.add(signature)
                     self.journal.layer(layer, *(list(map(dtype_name, s)) for s in signature))
-        with self.schedule.paused(), contextlib.suppress(Exception):
+        with self.schedule.measuring():
             floats = [output.detach() for output in outputs if output.is_floating_point()]
             self.call.totals += [(layer, self.tensors.total(output)) for output in floats]
             self.call.floats = floats or self.call.floats
         return result
 
-    def _upcast_result(self, result: Any) -> Any:
+    def _upcast(self, result: Any) -> Any:
         """A model's result in float32, as the code after the call expects it."""
         return map_tensors(
             result, self.torch.Tensor, lambda y: y.float() if y.dtype == self.autocast else y

@@ -26,7 +26,7 @@ class TorchLosses:
         self.in_step = self.closure_ran = False
         self.on_manual_update: Callable[[Sequence[Any], Sequence[Any]], None] = lambda _w, _g: None
         """Is called with the weights and gradients, if the program has no optimizer."""
-        self.gradient_norms = ByIdentity()
+        self.grad_norms = ByIdentity()
         """The norm of each weight's latest unscaled gradient, after its hooks have run."""
         self._scale = self._pass_scale = 1.0
         self._unscaled: tuple[int, Any] | None = None
@@ -87,8 +87,8 @@ class TorchLosses:
 
         def record(weight: Any, gradients: Any) -> None:
             self.checks.gradient(weight, gradients[0])
-            with self.checks.schedule.paused(), contextlib.suppress(Exception):
-                self.gradient_norms.put(weight, self.tensors.norm(gradients[0]) / self._pass_scale)
+            with self.checks.schedule.measuring():
+                self.grad_norms.put(weight, self.tensors.norm(gradients[0]) / self._pass_scale)
 
         # Inside a checkpoint the inputs are leaves too, but their gradients are not final.
         hooks = [
@@ -119,9 +119,7 @@ class TorchLosses:
         return result
 
     def _grad(self, original: Function, outputs: Any, inputs: Any, *args: Any, **kw: Any) -> Any:
-        """Some programs get their weights' gradients from `autograd.grad`, and never call
-        `backward`.
-        """
+        """Some programs get their gradients from `autograd.grad`, and never call `backward`."""
         if hasattr(inputs, "__next__"):
             inputs = tuple(inputs)
         is_loss = not (self._uses_backward or kw.get("create_graph"))

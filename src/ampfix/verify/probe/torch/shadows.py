@@ -27,8 +27,8 @@ class TorchShadows(Shadows):
     def __init__(self, tensors: TorchTensors, measurements: Measurements) -> None:
         super().__init__(tensors, measurements)
         torch = self.torch = tensors.torch
-        self.shadow_dtypes = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
-        self.shadow_dtypes[torch.complex32] = torch.complex64
+        self.upcast_to = {torch.float16: torch.float32, torch.bfloat16: torch.float32}
+        self.upcast_to[torch.complex32] = torch.complex64
 
     def _attributes(self, tensor: Any) -> dict[str, Any]:
         try:
@@ -52,7 +52,7 @@ class TorchShadows(Shadows):
         return Shadow(values, stored.provenance)
 
     def _view(self, whole: Any, tensor: Any) -> Any:
-        dtype = self.shadow_dtypes.get(tensor.dtype, tensor.dtype)
+        dtype = self.upcast_to.get(tensor.dtype, tensor.dtype)
         whole = whole if whole.dtype == dtype else whole.view(dtype)
         view = whole.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
         return view.conj() if tensor.is_conj() else view
@@ -64,7 +64,7 @@ class TorchShadows(Shadows):
         """The shadow of a tensor that is about to change in place. It is created if necessary."""
         found = self.find(tensor)
         if found is None or found.values is None:
-            dtype = self.shadow_dtypes.get(tensor.dtype, tensor.dtype)
+            dtype = self.upcast_to.get(tensor.dtype, tensor.dtype)
             whole = self._whole(tensor).to(dtype, copy=True)
             self._attach(tensor, whole, found.provenance if found else provenance)
         return self._view(self._attributes(tensor)[_SHADOW].whole, tensor)
@@ -89,16 +89,12 @@ class TorchShadows(Shadows):
 
     def _is_laid_out_as(self, values: Any, tensor: Any) -> bool:
         """Whether a new result can serve as the shadow of a whole storage, with no copy."""
-        shadow_layout, real_layout = (
+        layout, wanted = (
             (x.stride(), x.storage_offset(), x.untyped_storage().nbytes() // x.element_size())
             for x in (values, tensor)
         )
-        has_shadow_dtype = values.dtype == self.shadow_dtypes.get(tensor.dtype, tensor.dtype)
-        return (
-            shadow_layout == real_layout
-            and has_shadow_dtype
-            and values.data_ptr() != tensor.data_ptr()
-        )
+        has_shadow_dtype = values.dtype == self.upcast_to.get(tensor.dtype, tensor.dtype)
+        return layout == wanted and has_shadow_dtype and values.data_ptr() != tensor.data_ptr()
 
     def drop(self, tensor: Any) -> None:
         self._attributes(tensor).pop(_SHADOW, None)
@@ -113,11 +109,7 @@ class TorchShadows(Shadows):
         self.track(variable._value, state)
 
     def upcast(self, tensor: Any) -> Any:
-        return (
-            tensor.to(self.shadow_dtypes[tensor.dtype])
-            if tensor.dtype in self.shadow_dtypes
-            else tensor
-        )
+        return tensor.to(self.upcast_to[tensor.dtype]) if tensor.dtype in self.upcast_to else tensor
 
     def unwrapped(self, tensor: Any) -> Any:
         return tensor.detach()

@@ -95,7 +95,7 @@ class TorchSteps:
         update.skipped = bool(getattr(optimizer, "found_inf", None))
         # A closure runs a forward pass. Without one, only half weights need shadows here.
         has_closure = any(map(callable, (*args, *kwargs.values())))
-        is_idle = not (has_closure or schedule.is_shadowed_step)
+        is_idle = not (has_closure or schedule.shadows_step)
         losses.in_step, losses.closure_ran = True, False
         try:
             with schedule.paused() if is_idle else contextlib.nullcontext():
@@ -129,8 +129,6 @@ class TorchSteps:
         with self.checks.schedule.paused():
             update.sizes = [0.0 if g is None else self.tensors.norm(g) for g in gradients]
         update.layers = self.updates.layers(weights)  # A closure may make the model's first call.
-        update.after_hooks = math.hypot(
-            *(self.losses.gradient_norms.pop(id(w), 0.0) for w in weights)
-        )
+        update.after_hooks = math.hypot(*(self.losses.grad_norms.pop(id(w), 0.0) for w in weights))
         update.errors = self.checks.gradients(weights)
         self.updates.record(self.updates.optimizer(owner, kind, weights), update)
