@@ -130,7 +130,7 @@ def runs(tmp_path_factory):
     with verifier(folder, "train.py", precision="float16", steps=1000) as opened:
         reference = opened.reference({})
         assert not reference.is_broken, reference.run.printed
-        mixed = replace(opened.run({}, reference, "mixed"), shadowed=shadowed(opened).shadows)
+        mixed = replace(opened.run({}, reference, "mixed"), shadows=shadowed(opened).shadows)
     assert [path.name for path in folder.iterdir()] == ["train.py"]
     return reference.run, mixed
 
