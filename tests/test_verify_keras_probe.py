@@ -156,7 +156,7 @@ def test_layers_have_their_dtypes_and_lines(run, keras):
 
 @pytest.mark.parametrize("keras", ["keras", "tf_keras"])
 def test_a_layer_and_its_shadow_drop_the_same_units(run, keras):
-    errors = comparison.layer_errors(run, own=False)
+    errors = comparison.layer_errors(run, added_only=False)
     assert all(0 < errors[f"{keras}/{name}"] < 0.002 for name in ("hidden", "dropout"))
 
 
