@@ -68,7 +68,7 @@ _FSDP = (
 
 
 class _Statements:
-    """A set of statements that answers in constant time what lies in them, and what around."""
+    """A set of statements, with quick tests for the nodes inside them and around them."""
 
     def __init__(self) -> None:
         self._statements: set[ast.AST] = set()
@@ -94,7 +94,7 @@ class LoopEditor:
         self.scalers: dict[tuple[ScalerSite, frozenset[str]], str] = {}
         self.scaler_names = ScalerNames(module)
         self.wrapped = _Statements()
-        """Those that have been put under autocast."""
+        """The statements that have been put under autocast."""
         self.imports: list[Edit] = []
         """The imports and definitions that the latest edits depend on."""
         self.switch = switches.Switch(switches.NAME)
@@ -176,7 +176,7 @@ class LoopEditor:
         if parent(at) is module_of(at).tree and not site.after:
             if is_optional(at, "torch"):
                 raise EditError("its scaler would have to be made where torch may be missing")
-            if hides_gpus_after(at):  # A scaler for CUDA would start it; any serves every device.
+            if hides_gpus_after(at):  # A CUDA scaler would start CUDA; a CPU one works too.
                 if self._may_be_older_than(2, 3):
                     raise EditError("its scaler would start CUDA before the GPU is chosen")
                 device = quoted(at, "cpu")
@@ -260,7 +260,7 @@ class LoopEditor:
                     yield tuple(statements)
 
     def training_edits(self, training: Training, forward: Forward) -> list[Edit]:
-        """Raises `EditError`, with the reason, if the training cannot be rewritten."""
+        """All the edits for one loop. Raises `EditError`, with the reason, if it cannot be done."""
         self.imports, self.checkpoint_without_scaler = [], None
         edits: list[Edit] = []
         scaler, site = "", None
@@ -306,7 +306,7 @@ class LoopEditor:
     def call_edits(self, calls: list[ast.Call]) -> list[Edit]:
         """Put one statement's network calls under autocast, and cast their results to float32."""
         statement = statement_of(calls[0])
-        if self.wrapped.contain(statement) or _is_in_a_step(statement):
+        if self.wrapped.contain(statement) or _is_in_training_step(statement):
             return []
         names = (last_name(call.func) for call in own_calls(statement))
         if hasattr(statement, "body") or "step" in names:
@@ -320,7 +320,7 @@ class LoopEditor:
         return [*changes, *(edit for call in outer for edit in upcast(call))]
 
 
-def _is_in_a_step(statement: ast.stmt) -> bool:
+def _is_in_training_step(statement: ast.stmt) -> bool:
     found = (forward_of(training).code for training in trainings(module_of(statement)))
     return any(contains(node, statement) for code in found for node in code)
 

@@ -264,7 +264,7 @@ def _share_an_update(groups: list[list[ast.Call]]) -> bool:
 
 
 def step_edits(training: Training, scaler: str) -> Iterator[Edit]:
-    """Raises `EditError`, with the reason, where scaling would change what the program does."""
+    """The edits for the steps. Raises `EditError` if scaling would change the behaviour."""
     unscaled_reads: set[ast.AST] = set()
     groups = list(_groups(training))
     is_joint = _share_an_update(groups)

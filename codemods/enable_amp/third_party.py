@@ -23,6 +23,8 @@ CLOSED_BASES = ("pydantic.", "msgspec.")
 """An instance of a subclass rejects an attribute that its class does not declare."""
 SLOTTED_DECORATORS = ("define", "mutable", "frozen")
 """The class decorators of attrs, which add `__slots__` by default."""
+INSTANTIATORS = (".instantiate",)
+"""The name endings of the functions, such as Hydra's, that build a trainer from a config."""
 ARGUMENT_BUILDERS = (".parse_", "hydra.")
 """What builds `TrainingArguments` from a command line or a config."""
 ACCELERATE_CLIPS = ("clip_grad_norm_", "clip_grad_value_")

@@ -152,7 +152,7 @@ def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
 
 
 def require_wrappable(training: Training, forward: forward_passes.Forward) -> None:
-    """Raise `EditError` with the reason if autocast would break the loop, or do nothing."""
+    """Raise `EditError` with the reason if autocast would break the loop or have no effect."""
     for step in filter(may_run, training.steps):
         sites = (value for value in origin(receiver(step)) if isinstance(value, AllocationSite))
         is_lbfgs = any("LBFGS" in library_name(value) and may_run(value.node) for value in sites)

@@ -27,7 +27,7 @@ from ampfix.codemods.enable_amp.entry_points import (
     program_files,
     program_method_calls,
 )
-from ampfix.codemods.enable_amp.third_party import ACCELERATE_CLIPS
+from ampfix.codemods.enable_amp.third_party import ACCELERATE_CLIPS, INSTANTIATORS
 from ampfix.codemods.enable_amp.torch_upcasts import Boundary
 from ampfix.edits.half_values import nested_caster
 from ampfix.edits.scalers import load_without_scaler
@@ -61,7 +61,7 @@ def _upcast_results(module: Module, modules: list[Module]) -> Iterator[Edit]:
         () if _lightning_steps(modules, "predict_step") else method_calls(module, "predict")
     ):
         apis = (getattr(value, "api", "") for value in origin(receiver(call)))
-        is_trainer = any(kind_of(n) == "lightning" or n.endswith(".instantiate") for n in apis)
+        is_trainer = any(kind_of(n) == "lightning" or n.endswith(INSTANTIATORS) for n in apis)
         if is_trainer and not statement_call(call):
             yield from nested_caster(call).around(call)
 

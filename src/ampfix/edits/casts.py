@@ -43,7 +43,7 @@ class Caster:
         return [*self.wrap(node, dtype), *self.imports]
 
     def wrap(self, node: ast.AST, dtype: str = "") -> list[Edit]:
-        """`around`, without the imports."""
+        """Like `around`, but without the imports."""
         before, after = self.affixes(dtype)
         return wrap(node, before, after) if before else append(node, after)
 
@@ -92,7 +92,7 @@ def caster(at: ast.AST, library: str = "") -> Caster:
 
 
 def float32_name(at: ast.AST, library: str) -> Spelling:
-    """float32 as a `dtype` argument."""
+    """The code for float32 as a `dtype` argument of that library."""
     cast = caster(at, library)
     return spell(at, "torch.float32") if cast is TORCH else Spelling(cast.float32, cast.imports)
 

@@ -12,7 +12,7 @@ _FEWEST_STEPS = 4
 
 @dataclass(frozen=True, slots=True)
 class StepTime:
-    """In seconds."""
+    """The median time of a step and its spread, in seconds."""
 
     median: float
     spread: float
@@ -40,7 +40,7 @@ class Gain:
 
     @property
     def speedup(self) -> float | None:
-        """Below 1 for a slow-down. None unless the difference exceeds both spreads."""
+        """The ratio of float32's step time to mixed's. None if it is within either's spread."""
         float32, mixed = self.float32_time, self.mixed_time
         if (
             float32

@@ -120,7 +120,7 @@ class Launcher:
         output: Path | None = None,
         on_step: Callable[[int], None] = lambda _steps: None,
     ) -> ProcessResult:
-        """What the program writes among the user's files ends up in `output`, or nowhere."""
+        """Run the program once. The files that it writes are moved to `output`, or discarded."""
         if self.program.is_sandboxed:
             sandbox.require()
         self._database_list.touch()

@@ -68,14 +68,14 @@ def _alignment(old: list[bytes], new: list[bytes]) -> dict[Point, Point]:
     groups += [([i], [j]) for j, i in moved.items()]
     groups += [
         (
-            [i for i in old_group if i not in moved.values()],
-            [j for j in new_group if j not in moved],
+            [i for i in olds if i not in moved.values()],
+            [j for j in news if j not in moved],
         )
-        for old_group, new_group in changed
+        for olds, news in changed
     ]
     ends: dict[Point, Point] = {}
-    for old_group, new_group in groups:
-        before, after = _tokens(old, old_group), _tokens(new, new_group)
+    for olds, news in groups:
+        before, after = _tokens(old, olds), _tokens(new, news)
         texts = [text for text, _ in before], [text for text, _ in after]
         for i, j, size in SequenceMatcher(None, *texts, autojunk=False).get_matching_blocks():
             ends |= {after[j + k][1]: before[i + k][1] for k in range(size)}
@@ -97,9 +97,9 @@ def _first_line(function: ast.FunctionDef) -> int:
 class ExecutedFile:
     """One file's executed text, paired with its text on disk."""
 
-    def __init__(self, original: Source, overrides: bytes | None) -> None:
+    def __init__(self, original: Source, override: bytes | None) -> None:
         self.original = original
-        self.executed = original if overrides is None else Source(original.path, overrides)
+        self.executed = original if override is None else Source(original.path, override)
 
     @cached_property
     def _ends(self) -> dict[Point, Point]:

@@ -143,7 +143,7 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class OptimizerStep:
-    """One optimizer's part in a step."""
+    """What one optimizer did in one training step."""
 
     optimizer: str
     key: int

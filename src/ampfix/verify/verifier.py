@@ -248,7 +248,7 @@ class Verifier:
         run, baseline = replace(run, related_finding=find_related(run, findings)), reference.run
         found: list[Symptom] = []
         if run.status != "ok":
-            # What went wrong before a crash is worth a place among the causes.
+            # Wrong values from before a crash are listed among its causes too.
             found = list(symptoms.wrong_values(run))
             problems = [f"{run.name} {what_went_wrong(run)}"]
         elif reason := _why_no_half(run, findings):

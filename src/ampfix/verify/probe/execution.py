@@ -22,7 +22,7 @@ class NoSuchModuleError(Exception):
 
 
 def run(command: Sequence[str], files: Files, has_script_folder: bool) -> None:
-    """`command` is what would follow `python`."""
+    """Run the program. `command` is what would follow `python`."""
     is_module = command[0] == "-m"
     target, *arguments = command[is_module:]
     main = ModuleType("__main__")

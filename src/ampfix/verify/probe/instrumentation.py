@@ -69,8 +69,8 @@ class Instrumentation:
             "torch.distributed.fsdp.sharded_grad_scaler": lambda module: (
                 self.torch_steps.watch_scaler(module.ShardedGradScaler)
             ),
-            "torch.export": lambda module: self.shadowing.leave_out_export(module),
-            "torch.onnx": lambda module: self.shadowing.leave_out_export(module),
+            "torch.export": lambda module: self.shadowing.pause_during_export(module),
+            "torch.onnx": lambda module: self.shadowing.pause_during_export(module),
             "tensorflow": self._tensorflow,
             "keras": self._keras,
             "tf_keras": self._keras,

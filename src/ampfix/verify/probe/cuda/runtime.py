@@ -66,7 +66,7 @@ def _constant(answer: Any) -> Function:
 
 
 def _count(inherited: str | None) -> int:
-    """One GPU, or one for each rank, or those that the environment lists."""
+    """The number of GPUs to report: one, one for each rank, or those that are listed."""
     listed = os.environ.get(_VISIBLE)
     named = [name for name in (listed or "").split(",") if name.strip() not in ("", "-1")]
     if listed != inherited and listed is not None and not named:

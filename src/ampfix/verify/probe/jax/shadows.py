@@ -53,7 +53,7 @@ class JaxShadows(Shadows):
         around(_module("core").EvalTrace, "process_primitive")(self._primitive)
         around(_module("lax.lax"), "_convert_element_type")(self._constant)
         for name in ("__array__", "__float__", "__format__", "item", "tolist"):
-            around(_module("array").ArrayImpl, name)(self._on_export)
+            around(_module("array").ArrayImpl, name)(self._on_read)
 
         # A variable has a new array in each step, so it is tracked where it is read and assigned.
         @around(keras.Variable, "_maybe_autocast")
@@ -80,7 +80,7 @@ class JaxShadows(Shadows):
     def unwrapped(self, tensor: Any) -> Any:
         return self.tensors.concrete(tensor)
 
-    def _on_export(self, original: Function, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _on_read(self, original: Function, array: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self.find(array):
             self.checks.result(array)
         return original(array, *args, **kwargs)

@@ -102,21 +102,21 @@ class Checks:
 
     def loss(self, tensor: Any) -> None:
         """Measure a loss that is about to be differentiated, before it is scaled."""
-        if self.schedule.shadows_step:
-            self._measure_export("loss", tensor, True)
+        if self.schedule.is_shadow_step:
+            self._measure_output("loss", tensor, True)
 
     def result(self, tensor: Any, is_averaged: bool = False) -> None:
         """Measure numbers that leave the framework for a log, a metric or a file."""
         if self.schedule.is_active():
-            self._measure_export("result", tensor, is_averaged)
+            self._measure_output("result", tensor, is_averaged)
 
-    def _measure_export(self, kind: str, tensor: Any, is_averaged: bool) -> None:
+    def _measure_output(self, kind: str, tensor: Any, is_averaged: bool) -> None:
         with self.schedule.measuring():
             tensor = self.shadows.unwrapped(tensor)
             if not (shadow := self.shadows.find(tensor)) or shadow.values is None:
                 return
             provenance = shadow.provenance
-            # A trainer exports all its metrics at one line, so the key includes their sources.
+            # A trainer reads all its metrics at one line, so the key includes their sources.
             sources = (each.operation for each in (*provenance.roundings[:1], provenance.result))
             key = (kind, None, self.schedule.journal.files.line(), *sources)
             if not self.measurements.wants(key):
@@ -174,7 +174,7 @@ class Checks:
         """Measure a part of a weight's gradient. Drop its shadow, which no optimizer needs."""
         with self.schedule.measuring():
             gradient = self.shadows.unwrapped(gradient)
-            if not (self.schedule.shadows_step and (shadow := self.shadows.find(gradient))):
+            if not (self.schedule.is_shadow_step and (shadow := self.shadows.find(gradient))):
                 return
             error, expected = self.tensors.distance(gradient, shadow.values)
             self.shadows.drop(gradient)

@@ -57,7 +57,7 @@ class Schedule:
         return self._steps_left > 0
 
     @property
-    def shadows_step(self) -> bool:
+    def is_shadow_step(self) -> bool:
         """Whether the current step has shadows."""
         return self.is_on and self.is_early
 
@@ -67,7 +67,7 @@ class Schedule:
         if thread.is_paused or not self.is_on:
             return False
         if is_backward or thread.is_backward:
-            return self.shadows_step
+            return self.is_shadow_step
         return bool(thread.call or not thread.layers)
 
     def backward(self, is_backward: bool = True) -> contextlib.AbstractContextManager[None]:
@@ -93,8 +93,8 @@ class Schedule:
         thread, layer = self.thread, OpenLayer(name, self.journal.files.line())
         if not thread.layers:
             in_step, in_phase = (layer, "step", self.steps.taken), (layer, self.phase)
-            self._calls.update([in_phase, in_step] if self.shadows_step else [in_phase])
-            is_early = self.shadows_step and self._calls[in_step] <= _CALLS_A_STEP
+            self._calls.update([in_phase, in_step] if self.is_shadow_step else [in_phase])
+            is_early = self.is_shadow_step and self._calls[in_step] <= _CALLS_A_STEP
             thread.call = self.round() if is_early or self._calls[in_phase] <= _CALLS else 0
         thread.layers.append(layer)
         return layer
@@ -113,7 +113,7 @@ class Schedule:
 
     def count_work(self, dtype: str, products: int, needs_gradient: bool) -> None:
         """Count the multiplications of a matmul or a convolution in a forward pass."""
-        if self.shadows_step:
+        if self.is_shadow_step:
             self._work[needs_gradient, dtype] += products
 
     def report_work(self) -> None:
@@ -125,7 +125,7 @@ class Schedule:
             self.journal.write("work", work=work)
 
     def _end_step(self, made_update: bool) -> None:
-        if self.shadows_step:
+        if self.is_shadow_step:
             self.report_work()
             self.journal.write("shadowed-step", made_update=made_update)
         # A step that overflowed does not count, and the next one may show where it did.

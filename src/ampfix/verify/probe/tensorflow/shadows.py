@@ -57,7 +57,7 @@ class TensorFlowShadows(Shadows):
         around(self.tf.GradientTape, "gradient")(self._differentiate)
 
         @around(_module("framework.ops")._EagerTensorBase, "_numpy")
-        def on_export(original: Function, tensor: Any) -> Any:
+        def on_read(original: Function, tensor: Any) -> Any:
             if self.find(tensor):
                 self.checks.result(tensor)
             return original(tensor)

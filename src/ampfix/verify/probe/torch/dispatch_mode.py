@@ -61,7 +61,7 @@ class Shadowing:
             around_builtin(torch, name)(self._constant)
         around(torch.Tensor, "new_tensor")(self._constant)
         for name in ("numpy", "tolist", "__repr__", "__reduce_ex__"):
-            around(torch.Tensor, name)(self._on_export)
+            around(torch.Tensor, name)(self._on_read)
 
         @around(torch.autograd, "backward")
         def backward(original: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -73,7 +73,7 @@ class Shadowing:
                     self.journal.write("backward-failed", at=forward.at)
                 raise
 
-    def leave_out_export(self, module: Any) -> None:
+    def pause_during_export(self, module: Any) -> None:
         """Pause the shadows during an export, which traces with its own dispatch modes."""
 
         @around(module, "export")
@@ -105,7 +105,8 @@ class Shadowing:
                 self.shadows.start(result.detach(), original(*given, **options).detach())
         return result
 
-    def _on_export(self, original: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _on_read(self, original: Function, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Measure a tensor whose values leave torch, for NumPy, a list, a log or a file."""
         if self.shadows.has_shadow(tensor):
             self.checks.result(tensor)
             if original.__name__ == "numpy" and self.schedule.is_active():
@@ -130,7 +131,7 @@ class Shadowing:
         if not hasattr(op, "overloadpacket"):
             return op(*args, **kwargs)
         operator, node = operators.describe(torch, op), torch._C._current_autograd_node()
-        # TorchScript's passes call operators on the tensors that stand for Python's numbers.
+        # TorchScript's passes wrap Python numbers in tensors, which arrive here unwrapped.
         for index in operator.needs_tensors:
             if index < len(args) and isinstance(number := args[index], (int, float)):
                 tensor = torch.from_numpy(arrays.numpy().array(number))
@@ -141,7 +142,12 @@ class Shadowing:
         if is_backward := node is not None:
             self._node = node._sequence_nr()
         is_active = self.schedule.is_active(is_backward)
-        if is_active and not is_backward and self.schedule.shadows_step and torch.is_grad_enabled():
+        if (
+            is_active
+            and not is_backward
+            and self.schedule.is_shadow_step
+            and torch.is_grad_enabled()
+        ):
             number = torch._C._autograd._get_sequence_nr() - 1
             if number not in self._forward:
                 self._forward[number] = self.schedule.operation(operator.name)

@@ -131,7 +131,7 @@ class TorchLayers:
     def _track_state(self, model: Any) -> None:
         """Track each weight and buffer. This is repeated, since a module may replace one."""
         shadows = self.shadowing.shadows
-        for module in model.modules() if self.schedule.shadows_step else ():
+        for module in model.modules() if self.schedule.is_shadow_step else ():
             if not (layer := self.layers.get(id(module))):
                 continue
             stored = {**vars(module), **module._buffers, **module._parameters}

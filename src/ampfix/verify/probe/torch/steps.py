@@ -95,7 +95,7 @@ class TorchSteps:
         update.skipped = bool(getattr(optimizer, "found_inf", None))
         # A closure runs a forward pass. Without one, only half weights need shadows here.
         has_closure = any(map(callable, (*args, *kwargs.values())))
-        is_idle = not (has_closure or schedule.shadows_step)
+        is_idle = not (has_closure or schedule.is_shadow_step)
         losses.in_step, losses.closure_ran = True, False
         try:
             with schedule.paused() if is_idle else contextlib.nullcontext():
