@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import corpus
-from speed import measure
+from timing import measure
 
 MAX_GROWTH = 14
 IMPORTS = "import numpy as np\nimport torch\n\nnet = torch.nn.Linear(3, 1)\n"

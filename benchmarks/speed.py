@@ -1,5 +1,8 @@
 """Times `ampfix diff` beside `ruff check --no-cache` and TorchFix on the pinned libraries.
 
+With --apps it times `ampfix check` and `ampfix diff` beside ruff on each repository in a folder.
+With --commands it times every command, on generated repositories and on those of --apps.
+
 The peers check other rules, so they give a scale and are not rivals. Times are CPU seconds, user
 plus system, with child processes; memory is the peak of the largest process.
 
@@ -14,13 +17,13 @@ import platform
 import subprocess
 import sys
 import tempfile
-import time
 import venv
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
+import commands
 import corpus
+from timing import Cost, measure
 
 TORCHFIX = "torchfix==0.7.0"
 SLICES = {
@@ -29,34 +32,9 @@ SLICES = {
     "transformers-100k": ("transformers", "transformers/models", 100_000),
 }
 INPUTS = (*SLICES, *corpus.LIBRARIES)
+LINT = ("check", "--no-cache", "--isolated", "--exit-zero")
 TORCHFIX_MAX_LINES = 50_000
 """TorchFix needs minutes for each 100k lines, so by default it is left out above this."""
-
-
-@dataclass(frozen=True, slots=True)
-class Cost:
-    cpu: float
-    wall: float
-    megabytes: float
-
-
-def measure(command: Sequence[str], folder: Path, repeat: int, ok: Sequence[int] = (0,)) -> Cost:
-    """The run of median CPU time. A run that fails stops the benchmark: it would look fast."""
-    costs = []
-    for _ in range(repeat):
-        with tempfile.TemporaryFile() as errors:
-            start = time.perf_counter()
-            child = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
-            _, status, usage = os.wait4(child.pid, 0)
-            wall = time.perf_counter() - start
-            child.returncode = os.waitstatus_to_exitcode(status)
-            errors.seek(0)
-            said = errors.read().decode(errors="replace")
-        if child.returncode not in ok or "Traceback (most recent call last)" in said:
-            sys.exit(f"{command[0]} exited {child.returncode} in {folder.name}:\n{said[-2000:]}")
-        unit = 1 if sys.platform == "darwin" else 1024
-        costs.append(Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss * unit / 1e6))
-    return sorted(costs, key=lambda cost: cost.cpu)[repeat // 2]
 
 
 def install_torchfix(environment: Path) -> str:
@@ -99,7 +77,15 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("inputs", nargs="*", metavar="INPUT", help=f"of {', '.join(INPUTS)}")
+    parser.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help=f"of {', '.join(INPUTS)}; with --apps, of its folders; "
+        f"with --commands, also of {', '.join(commands.GENERATED)}",
+    )
+    parser.add_argument("--apps", type=Path, metavar="DIR", help="a folder of repositories")
+    parser.add_argument("--commands", action="store_true", help="time every command, once")
     corpus.add_folder_option(parser)
     parser.add_argument("--repeat", type=int, default=3, help="runs of ampfix and ruff (default 3)")
     parser.add_argument("--no-torchfix", action="store_true", help="leave TorchFix out")
@@ -114,31 +100,61 @@ def parse_arguments() -> argparse.Namespace:
         help="the largest input for TorchFix, which is run once (default %(default)s)",
     )
     args = parser.parse_args()
-    if unknown := [name for name in args.inputs if name not in INPUTS]:
-        parser.error(f"{unknown[0]} is not one of {', '.join(INPUTS)}")
+    if args.apps and not args.apps.is_dir():
+        parser.error(f"{args.apps} is not a folder")
+    choices = [*commands.GENERATED] if args.commands else []
+    choices += sorted(p.name for p in args.apps.iterdir() if p.is_dir()) if args.apps else ()
+    if not (args.apps or args.commands):
+        choices = list(INPUTS)
+    if unknown := [name for name in args.inputs if name not in choices]:
+        parser.error(f"{unknown[0]} is not one of {', '.join(choices)}")
+    args.inputs = list(dict.fromkeys(args.inputs or choices))
+    if not args.inputs:
+        parser.error(f"{args.apps} holds no folders")
     if args.repeat < 1:
         parser.error("--repeat must be at least 1")
     return args
 
 
-def main() -> None:
-    args = parse_arguments()
-    ampfix, ruff = corpus.program("ampfix"), corpus.program("ruff")
+def print_versions(*programs: str | None) -> None:
+    print(", ".join(version(program) for program in programs if program), end="; ")
+    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+
+
+def time_applications(ampfix: str, ruff: str, projects: Sequence[Path], repeat: int) -> None:
+    def row(name: str, lines: float, check: float, diff: float, lint: float) -> None:
+        times = f"{check:.2f} | {diff:.2f} | {lint:.3f} | {check / lint:.1f} | {diff / lint:.1f}"
+        print(f"| {name} | {lines:,} | {times} |", flush=True)
+
+    print("CPU seconds. Lines are those of .py files; both tools read notebooks too.\n")
+    print("| input | lines | check | diff | ruff | check / ruff | diff / ruff |")
+    print("|---|" + "--:|" * 6)
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for project in projects:
+            folder = corpus.copy(project, Path(scratch, project.name))
+            check = measure([ampfix, "check"], folder, repeat, ok=(0, 1))
+            diff = measure([ampfix, "diff"], folder, repeat)
+            lint = measure([ruff, *LINT], folder, repeat)
+            rows.append((count_lines(folder)[0], check.cpu, diff.cpu, lint.cpu))
+            row(project.name, *rows[-1])
+    row(f"all {len(rows)}", *map(sum, zip(*rows, strict=True)))
+
+
+def time_libraries(ampfix: str, ruff: str, args: argparse.Namespace) -> None:
     environment = args.torchfix_env or args.corpus / "torchfix-env"
     torchfix = None if args.no_torchfix else install_torchfix(environment)
-    print(", ".join(version(program) for program in (ampfix, ruff, torchfix) if program), end="; ")
-    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
+    print_versions(ampfix, ruff, torchfix)
     print("CPU seconds. ruff and TorchFix check other rules than ampfix does.\n")
     print("| input | lines | ampfix | MB | ruff | MB | ampfix / ruff", end=" ")
     print("| TorchFix | MB | TorchFix / ampfix |\n|---|" + "--:|" * 9)
     timed: dict[str, tuple[int, float]] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for name in dict.fromkeys(args.inputs or INPUTS):
+        for name in args.inputs:
             folder = prepare(name, args.corpus, Path(scratch))
             lines, torch_lines = count_lines(folder)
             ours = measure([ampfix, "diff"], folder, args.repeat)
-            lint = [ruff, "check", "--no-cache", "--isolated", "--exit-zero"]
-            theirs = measure(lint, folder, args.repeat)
+            theirs = measure([ruff, *LINT], folder, args.repeat)
             cells = [name, f"{lines:,}", *shown(ours), *shown(theirs)]
             cells.append(f"{ours.cpu / theirs.cpu:.1f}")
             if torchfix and lines <= args.torchfix_max_lines and torch_lines > lines / 2:
@@ -159,6 +175,19 @@ def main() -> None:
 
 def shown(cost: Cost) -> tuple[str, str]:
     return f"{cost.cpu:.2f}", f"{cost.megabytes:.0f}"
+
+
+def main() -> None:
+    args = parse_arguments()
+    ampfix, ruff = corpus.program("ampfix"), corpus.program("ruff")
+    if args.commands:
+        print_versions(ampfix)
+        commands.time_commands(ampfix, args.inputs, args.apps)
+    elif args.apps:
+        print_versions(ampfix, ruff)
+        time_applications(ampfix, ruff, [args.apps / name for name in args.inputs], args.repeat)
+    else:
+        time_libraries(ampfix, ruff, args)
 
 
 if __name__ == "__main__":
