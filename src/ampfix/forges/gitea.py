@@ -10,18 +10,23 @@ import httpx
 from ampfix.errors import AmpfixError
 from ampfix.forges import retry
 from ampfix.forges.address import Address
+from ampfix.forges.github_like import GitHubLike
 from ampfix.forges.http import Api, reads_replies
-from ampfix.forges.protocol import NewPull, PullRequest, Repository, open_pull
+from ampfix.forges.protocol import NewPull, PullRequest, Repository
 from ampfix.forges.tokens import Token
 
 _NEEDS = "write access with the write:repository scope (and write:issue, for labels)"
 _LABEL_COLOUR = "#ededed"
 
 
-class Gitea:
+class Gitea(GitHubLike):
     def __init__(self, client: httpx.Client, address: Address, token: Token) -> None:
         self._api = Api(client, address.api_url, token, _NEEDS)
-        self._path = f"/repos/{quote(address.project)}"
+        self._project = address.project
+
+    @property
+    def _path(self) -> str:
+        return f"/repos/{quote(self._project)}"
 
     @cached_property
     def _data(self) -> Any:
@@ -36,33 +41,22 @@ class Gitea:
 
     @reads_replies
     def repository(self) -> Repository:
-        data = self._data
-        if not data.get("has_pull_requests", True):
+        if not self._data.get("has_pull_requests", True):
             raise AmpfixError("pull requests are off here; enable them in the repository settings")
-        return Repository(
-            data["default_branch"], data["html_url"], data["clone_url"], data.get("archived", False)
-        )
+        return super().repository()
 
     @reads_replies
     def pulls(self, branch: str) -> list[PullRequest]:
         """The server has no filter by head. Once a branch is deleted, only `label` names it."""
         return [
-            _pull(row)
+            self._pull(row)
             for row in self._api.pages(f"{self._path}/pulls", state="all", limit=50)
             if row and row["head"]["label"] == branch and row["head"]["repo_id"] == self._data["id"]
         ]
 
     @reads_replies
     def open(self, new: NewPull) -> tuple[PullRequest, bool]:
-        title = f"WIP: {new.title}" if new.draft else new.title
-        body = {"head": new.branch, "base": new.base, "title": title, "body": new.body}
-        return self._api.create(
-            f"{self._path}/pulls", body, _pull, lambda: open_pull(self.pulls(new.branch))
-        )
-
-    def edit(self, number: int, body: str, *, close: bool = False) -> None:
-        state = {"state": "closed"} if close else {}
-        self._api.call("PATCH", f"{self._path}/pulls/{number}", {"body": body, **state})
+        return self._create(new, title=f"WIP: {new.title}" if new.draft else new.title)
 
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         """Names find the organisation's labels too, but an unknown name is dropped in silence."""
@@ -86,14 +80,6 @@ class Gitea:
     def file_url(web_url: str, commit: str, quoted_path: str) -> str:
         return f"{web_url}/src/commit/{commit}/{quoted_path}"
 
-
-def _pull(row: Any) -> PullRequest:
-    return PullRequest(
-        row["number"],
-        row["html_url"],
-        "merged" if row["merged"] else row["state"],
-        row["base"]["label"],
-        row["body"] or "",
-        tuple(label["name"] for label in row["labels"] or ()),
-        row["head"].get("sha") or "",
-    )
+    @staticmethod
+    def _base_and_merged(row: Any) -> tuple[str, bool]:
+        return row["base"]["label"], row["merged"]

@@ -9,14 +9,15 @@ import httpx
 
 from ampfix.errors import AmpfixError
 from ampfix.forges.address import Address
+from ampfix.forges.github_like import GitHubLike
 from ampfix.forges.http import Api, RefusedError, reads_replies
-from ampfix.forges.protocol import NewPull, PullRequest, Repository, open_pull
+from ampfix.forges.protocol import NewPull, PullRequest
 from ampfix.forges.tokens import Token
 
 _NEEDS = "write access to contents and pull requests (the repo scope, for a classic token)"
 
 
-class GitHub:
+class GitHub(GitHubLike):
     def __init__(self, client: httpx.Client, address: Address, token: Token) -> None:
         # No API version is pinned: a pin expires, and these calls are the same in every version.
         headers = {"Accept": "application/vnd.github+json"}
@@ -33,17 +34,10 @@ class GitHub:
         return f"/repos/{quote(self._data['full_name'])}"
 
     @reads_replies
-    def repository(self) -> Repository:
-        data = self._data
-        return Repository(
-            data["default_branch"], data["html_url"], data["clone_url"], data.get("archived", False)
-        )
-
-    @reads_replies
     def pulls(self, branch: str) -> list[PullRequest]:
         head = f"{self._data['full_name'].partition('/')[0]}:{branch}"
         return [
-            _pull(row)
+            self._pull(row)
             for row in self._api.pages(f"{self._path}/pulls", head=head, state="all", per_page=100)
             if row["head"]["ref"] == branch
             and (row["head"]["repo"] or {}).get("id") == self._data["id"]
@@ -51,17 +45,8 @@ class GitHub:
 
     @reads_replies
     def open(self, new: NewPull) -> tuple[PullRequest, bool]:
-        body = {
-            "head": new.branch,
-            "base": new.base,
-            "title": new.title,
-            "body": new.body,
-            "draft": new.draft,
-        }
         try:
-            return self._api.create(
-                f"{self._path}/pulls", body, _pull, lambda: open_pull(self.pulls(new.branch))
-            )
+            return self._create(new, draft=new.draft)
         except RefusedError as error:
             if "Draft pull requests are not supported" in error.reason:
                 raise AmpfixError("this repository's plan has no drafts; drop --draft") from None
@@ -72,10 +57,6 @@ class GitHub:
                 ) from None
             raise
 
-    def edit(self, number: int, body: str, *, close: bool = False) -> None:
-        state = {"state": "closed"} if close else {}
-        self._api.call("PATCH", f"{self._path}/pulls/{number}", {"body": body, **state})
-
     def add_labels(self, number: int, labels: Sequence[str]) -> None:
         self._api.call("POST", f"{self._path}/issues/{number}/labels", {"labels": list(labels)})
 
@@ -83,14 +64,6 @@ class GitHub:
     def file_url(web_url: str, commit: str, quoted_path: str) -> str:
         return f"{web_url}/blob/{commit}/{quoted_path}"
 
-
-def _pull(row: Any) -> PullRequest:
-    return PullRequest(
-        row["number"],
-        row["html_url"],
-        "merged" if row["merged_at"] else row["state"],
-        row["base"]["ref"],
-        row["body"] or "",
-        tuple(label["name"] for label in row["labels"]),
-        row["head"].get("sha") or "",
-    )
+    @staticmethod
+    def _base_and_merged(row: Any) -> tuple[str, bool]:
+        return row["base"]["ref"], bool(row["merged_at"])

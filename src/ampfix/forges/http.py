@@ -17,7 +17,7 @@ T = TypeVar("T")
 TIMEOUT = 30.0
 _MAX_REDIRECTS = 5
 _MAX_PAGES = 2000
-_PASSING = frozenset({408, 500, 502, 503, 504, *range(520, 531)})
+_TRANSIENT = frozenset({408, 500, 502, 503, 504, *range(520, 531)})
 
 
 class RefusedError(AmpfixError):
@@ -29,7 +29,7 @@ class RefusedError(AmpfixError):
         self.reason = reason
 
 
-class _PassingError(AmpfixError):
+class _TransientError(AmpfixError):
     """A fault that may be gone on the next try."""
 
     def __init__(self, message: str, wait: float | None = None, limited: bool = False) -> None:
@@ -111,7 +111,7 @@ class Api:
                     return found, again
                 raise
             if (found := find() if made is None else parse(made)) is None:
-                raise _PassingError(f"{self._host} does not list what it says it made")
+                raise _TransientError(f"{self._host} does not list what it says it made")
             return found, True
 
         return _retrying(attempt)
@@ -143,12 +143,12 @@ class Api:
             try:
                 response = self._client.request(method, url, json=body, headers=self._headers)
             except httpx.TimeoutException:
-                raise _PassingError(f"{self._host} did not answer in time") from None
+                raise _TransientError(f"{self._host} did not answer in time") from None
             except httpx.RequestError as error:
                 message = f"cannot reach {self._host}: {self._token.hide(str(error))}"
                 if "CERTIFICATE_VERIFY_FAILED" in message:
                     raise AmpfixError(f"{message}; set SSL_CERT_FILE to its CA's file") from None
-                raise _PassingError(message) from None
+                raise _TransientError(message) from None
             if response.is_success:
                 return response
             if response.next_request is None:
@@ -178,10 +178,10 @@ class Api:
         reason = " ".join(self._token.hide(_reason(response)).split())[:300]
         said = f"{status} {reason}".strip()
         limited = retry.is_rate_limit(status, response.headers, reason)
-        if limited or status in _PASSING:
+        if limited or status in _TRANSIENT:
             what = f"{host}'s rate limit is used up" if limited else f"{host} is failing"
             wait = retry.asked_wait(response.headers, limited=limited)
-            return _PassingError(f"{what} ({said})", wait, limited)
+            return _TransientError(f"{what} ({said})", wait, limited)
         if status == 401:
             message = f"{host} rejects the token in {variable} ({said}); set it to a valid one"
         elif status == 403:
@@ -201,7 +201,7 @@ def _retrying(attempt: Callable[[bool], T]) -> T:
     for number in range(1, retry.TRIES + 1):
         try:
             return attempt(number > 1)
-        except _PassingError as error:
+        except _TransientError as error:
             last = error
         refusals += last.limited
         wait = retry.rate_limit_wait(refusals) if last.limited and last.wait is None else last.wait
