@@ -11,6 +11,7 @@ import pytest
 from golden_pairs import PAIRS, write_tree
 
 from ampfix import api
+from ampfix.engine.layout import ruff as formatter
 from ampfix.engine.layout.styles import style_of
 from ampfix.engine.layout.tools import Tools
 from ampfix.sources.source import Source
@@ -209,3 +210,15 @@ def test_an_import_goes_with_its_last_use(tmp_path, head, user, kept):
     text = f"{head}import torch\nfrom torch import float64, nn\n{body.format('float64')}"
     files = migrated(tmp_path, {"train.py": text, "user.py": user})
     assert files["train.py"] == kept + body.format("torch.float32")
+
+
+def test_many_files_are_formatted_by_one_process_as_each_would_be_alone(monkeypatch):
+    codes = [b"x = [ 1,2 ]\n", b"def f(a):\n  return a\n", b"y = 'kept'\r\n"]
+    options = {"line-length": 60, "format.quote-style": "preserve"}
+    alone = [formatter.formatted(code, options) for code in codes]
+    formatter.format_ahead((code, options) for code in [*codes, b"def ("])
+    assert formatter.formatted(b"def (", options) is None
+    formatter.format_ahead((code, options) for code in codes)
+    monkeypatch.setattr(formatter, "_run", None)
+    assert [formatter.formatted(code, options) for code in codes] == alone
+    assert alone[0] == b"x = [1, 2]\n"

@@ -40,8 +40,14 @@ class Cell:
         return len(self.header.splitlines()) + 1
 
 
-def code_cells(data: bytes) -> Iterator[tuple[int, Key, str]]:
+# Showing a fix reads the notebook before and after it once more, outputs and all.
+@lru_cache(maxsize=4)
+def code_cells(data: bytes) -> Sequence[tuple[int, Key, str]]:
     """The number, place and text of each code cell that may hold Python."""
+    return tuple(_code_cells(data))
+
+
+def _code_cells(data: bytes) -> Iterator[tuple[int, Key, str]]:
     if not data.strip():
         raise UnreadableError("not a notebook: the file is empty")
     try:
@@ -101,7 +107,7 @@ class Notebook:
 
         if limited:
             limits.check_json(data)
-        texts = list(code_cells(data))
+        texts = code_cells(data)
         if limited:
             try:
                 limits.check_code("\n".join(text for *_, text in texts).encode(errors="replace"))

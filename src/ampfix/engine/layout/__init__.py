@@ -6,13 +6,11 @@ finding depends on it. Only statements that differ from the user's own text can 
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from ampfix.analysis.project import Repository
-from ampfix.errors import EditError, UnreadableError
-from ampfix.sources.source import Edit, Source
+from ampfix.sources.source import Source
 
 # The rest of the package is imported for the first edited file. Many runs have none.
 if TYPE_CHECKING:
@@ -24,7 +22,7 @@ class Layout:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._file = cache(self._read)
-        self.tidied = cache(self._tidied)
+        self._tidied: dict[Source, bytes] = {}
 
     @cached_property
     def _tools(self) -> Tools:
@@ -39,16 +37,19 @@ class Layout:
         style = style_of(path, self._tools, self._repository.imports.stems)
         return StyledFile(self._repository, self._repository.workspace.sources[path], style)
 
-    def _tidied(self, edited: Source) -> bytes:
+    def tidied(self, edited: Source) -> bytes:
         """The bytes of an edited file, laid out."""
-        original = self._repository.workspace.sources.get(edited.path, edited)
-        if original is edited or not self._repository.settings.lays_out:
-            return edited.data
-        file = self._file(edited.path)
-        for step in (file.drop_imports, file.sort_imports, file.lay_out):
-            # What a magic or an odd encoding keeps from being laid out stays as the rule wrote it.
-            with suppress(EditError, UnreadableError):
-                edits = [Edit(edited.path, a, b, text.decode()) for a, b, text in step(edited)]
-                result = edited.apply(edits)
-                edited = edited if edits and result.compile_error() else result
-        return edited.data
+        if self._repository.settings.lays_out and self._is_pending(edited):
+            from ampfix.engine.layout.files import format_ahead
+
+            # What a rule has edited is laid out together; a fix under review, alone.
+            current = self._repository.overlay.sources
+            batch = current.values() if current[edited.path] is edited else [edited]
+            edits = [(self._file(one.path), one) for one in batch if self._is_pending(one)]
+            format_ahead(edits)
+            self._tidied |= {source: file.tidied(source) for file, source in edits}
+        return self._tidied.get(edited, edited.data)
+
+    def _is_pending(self, source: Source) -> bool:
+        original = self._repository.workspace.sources.get(source.path, source)
+        return source is not original and source not in self._tidied

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from ampfix.analysis.frameworks.start_up import imports_a_choice
@@ -11,14 +13,15 @@ from ampfix.engine.layout import ruff, wrapping
 from ampfix.engine.layout.drafts import Draft
 from ampfix.engine.layout.styles import BLACK_WIDTH, Style
 from ampfix.engine.layout.tools import Table
+from ampfix.errors import EditError, UnreadableError
 from ampfix.sources.comparing import runs
 from ampfix.sources.logical_lines import indentation, logical_lines
 from ampfix.sources.passage import Splice, spliced
-from ampfix.sources.source import Source
+from ampfix.sources.source import Edit, Source
 
 _UNFORMATTED_SHARE = 0.2
 """How much of a formatted file ruff may disagree with: formatters and their versions differ."""
-_TELLING_LINES = 40
+_MIN_STATEMENTS = 40
 """A shorter file may keep to a style by chance, so only a stated style holds for it."""
 _USUAL_LIMITS = (79, 80, BLACK_WIDTH, 100, 120)
 _MAX_WIDTH = 320
@@ -35,6 +38,13 @@ def _changed_lines(source: Source, code: bytes) -> list[Splice]:
     ]
 
 
+def format_ahead(edits: Sequence[tuple["StyledFile", Source]]) -> None:
+    """Have ruff format the user's files at once, and then the edits of those that it keeps."""
+    ruff.format_ahead((f.source.python, options) for f, _ in edits for options in f.candidates)
+    kept = [(edited.python, file.formatting) for file, edited in edits if file.formatting]
+    ruff.format_ahead(kept)
+
+
 class StyledFile:
     """A file as the user has it, and the style that it keeps to."""
 
@@ -43,7 +53,7 @@ class StyledFile:
         self.source = source
         self.style = style
         self.lines = logical_lines(source.python)
-        self.is_telling = sum(not line.is_comment for line in self.lines) >= _TELLING_LINES
+        self.shows_style = sum(not line.is_comment for line in self.lines) >= _MIN_STATEMENTS
 
     @cached_property
     def _indents(self) -> Table:
@@ -57,18 +67,28 @@ class StyledFile:
         return self._indents | self.style.formatting | {"line-length": min(width, _MAX_WIDTH)}
 
     @cached_property
+    def candidates(self) -> list[Table]:
+        """The options under which a formatter may have written the file."""
+        style = self.style
+        if not (style.limit or self.shows_style):
+            return []
+        widths = [style.width] if style.width else [style.limit or BLACK_WIDTH, BLACK_WIDTH]
+        return [self._options(width) for width in dict.fromkeys(widths)]
+
+    @cached_property
+    def _closest(self) -> tuple[Table | None, list[bytes]]:
+        """The candidate that changes least, and the statements that it changes."""
+        tried = ((options, self._unformatted(options)) for options in self.candidates)
+        return min(tried, key=lambda trial: len(trial[1]), default=(None, []))
+
+    @property
     def formatting(self) -> Table | None:
         """The options under which the formatter leaves the file as it is, if there are any."""
-        style = self.style
-        if not (style.limit or self.is_telling):
-            return None
-        widths = [style.width] if style.width else [style.limit or BLACK_WIDTH, BLACK_WIDTH]
-        options = min(map(self._options, widths), key=lambda o: len(self._unformatted(o)))
-        allowed = _UNFORMATTED_SHARE * len(self.lines) if style.width else 0
-        return options if len(self._unformatted(options)) <= allowed else None
+        options, changed = self._closest
+        allowed = _UNFORMATTED_SHARE * len(self.lines) if self.style.width else 0
+        return options if len(changed) <= allowed else None
 
     def _unformatted(self, options: Table) -> list[bytes]:
-        """The statements that the formatter would change."""
         formatted = ruff.formatted(self.source.python, options)
         if formatted == self.source.python:
             return []
@@ -77,14 +97,23 @@ class StyledFile:
 
     @cached_property
     def limit(self) -> int | None:
-        if self.style.limit or not self.is_telling:
+        if self.style.limit or not self.shows_style:
             return self.style.limit
         if self.formatting:
             return BLACK_WIDTH
         fitting = (n for n in _USUAL_LIMITS if not wrapping.long_lines(self.source.python, n))
         return next(fitting, None)
 
-    def drop_imports(self, edited: Source) -> list[Splice]:
+    def tidied(self, edited: Source) -> bytes:
+        for step in (self._drop_imports, self._sort_imports, self._lay_out):
+            # What a magic or an odd encoding keeps from being laid out stays as the rule wrote it.
+            with suppress(EditError, UnreadableError):
+                edits = [Edit(edited.path, a, b, text.decode()) for a, b, text in step(edited)]
+                result = edited.apply(edits)
+                edited = edited if edits and result.compile_error() else result
+        return edited.data
+
+    def _drop_imports(self, edited: Source) -> list[Splice]:
         """If the file had no unused import, it loses those whose last use a fix has replaced."""
         if edited.is_notebook or edited.path.endswith("__init__.py"):
             return []
@@ -101,15 +130,17 @@ class StyledFile:
             return []
         return _changed_lines(edited, ruff.without_unused_imports(edited.code) or edited.code)
 
-    def sort_imports(self, edited: Source) -> list[Splice]:
+    def _sort_imports(self, edited: Source) -> list[Splice]:
         """If the file's imports were in order, new ones take their places among them."""
         if edited.is_notebook or not (self.style.sorts_imports or self.formatting):
             return []
         own = {line.text.strip(): m[1] for line in self.lines if (m := _IMPORT.match(line.text))}
         lines = logical_lines(edited.code)
         new = [line for line in lines if _IMPORT.match(line.text) and line.text.strip() not in own]
-        options, original = self.style.sorting, self.source.code
-        if not new or ruff.with_sorted_imports(original, options) != original:
+        if not new:
+            return []
+        options, original = self.style.sorting(), self.source.code
+        if ruff.with_sorted_imports(original, options) != original:
             return []
         code = edited.code
         if imports_a_choice(self._repository, edited.path):
@@ -120,13 +151,13 @@ class StyledFile:
             code = spliced(code, [(line.end, line.end, b"  # isort: skip") for line in late])
         return _changed_lines(edited, ruff.with_sorted_imports(code, options) or code)
 
-    def lay_out(self, edited: Source) -> list[Splice]:
+    def _lay_out(self, edited: Source) -> list[Splice]:
         if self.limit is None:
             return []
         draft = Draft(self.lines, edited, self.limit)
         by_hand, splices = set(draft.replaced), list[Splice]()
         if self.formatting:
-            by_hand = draft.edits_of(set(self._unformatted(self.formatting)))
+            by_hand = draft.edits_of(set(self._closest[1]))
             splices += draft.formatted(self.formatting, by_hand, self.style.uses_black)
         options = self._options(self.limit) | {"format.quote-style": "preserve"}
         splices += draft.wrapped(options, by_hand)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from ampfix.engine.layout.tools import Table, Tool, Tools, is_true, table_at
@@ -42,7 +42,8 @@ class Style:
     limit: int | None
     """The longest line that all of its tools accept, if they say."""
     formatting: Table
-    sorting: Table
+    sorting: Callable[[], Table]
+    """Gives the options of the import sorter, which take a look at every module."""
     sorts_imports: bool
     uses_black: bool
     """Also where no formatter is named: what black writes, ruff accepts."""
@@ -74,8 +75,11 @@ def style_of(path: str, tools: Tools, stems: Collection[str]) -> Style:
     limit = min(filter(None, limits), default=width)
     formatting = _formatting(tables, formatter)
     sorter = found.get("isort") or found.get("ruff") or Tool("", {})
-    sorting = _sorting(sorter, sorter is found.get("isort"), stems)
-    sorting.setdefault("line-length", width or limit or BLACK_WIDTH)
+
+    def sorting() -> Table:
+        stated = _sorting(sorter, sorter is found.get("isort"), stems)
+        return {"line-length": width or limit or BLACK_WIDTH} | stated
+
     sorts_imports = "isort" in found or _selects_isort(ruff or {})
     return Style(width, limit, formatting, sorting, sorts_imports, formatter is black)
 
@@ -137,7 +141,8 @@ def _sorting(tool: Tool, is_isort: bool, stems: Collection[str]) -> Table:
         roots, width = tool.table.get("src"), _number(tool.table.get("line-length")) or BLACK_WIDTH
     # The sorters look on the disk for the project's own modules, which a commit is not on.
     folders = {posixpath.normpath(f"./{tool.folder}/{root}") for root in _items(roots or ". src")}
-    names = {posixpath.basename(s) for s in stems if (posixpath.dirname(s) or ".") in folders}
+    places = (stem.rpartition("/") for stem in stems)
+    names = {name for folder, _, name in places if (folder or ".") in folders}
     placed = {*_items(own.get("known-third-party")), *_items(own.get("known-local-folder"))}
     first_party = {*_items(own.get("known-first-party")), *filter(str.isidentifier, names - placed)}
     own["known-first-party"] = sorted(first_party)
