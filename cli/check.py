@@ -76,8 +76,7 @@ def check(form: str, reports: tuple[tuple[str, Path], ...], **shared: Any) -> No
     run = running.run(**shared, lays_out=False)
     show_path = partial(terminal.show_path, run.workspace.root)
     if form == "text":
-        for line in report.as_text(run.result.findings, show_path):
-            terminal.echo(line)
+        terminal.echo_lines(report.as_text(run.result.findings, show_path))
     else:
         click.echo(_render(form, run), nl=False)
     for report_form, file in reports:

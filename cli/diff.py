@@ -27,9 +27,9 @@ def show_diff(stat: bool, shared: dict[str, Any]) -> None:
     show_path = partial(terminal.show_path, run.workspace.root)
     if run.result.change_sets:
         if stat:
-            terminal.echo("\n".join(diff_view.stat(run.result.change_sets, show_path)))
+            terminal.echo_lines(diff_view.stat(run.result.change_sets, show_path))
         elif terminal.is_terminal():
-            terminal.echo("\n".join(diff_view.render(run.result.files, show_path)))
+            terminal.echo_lines(diff_view.render(run.result.files, show_path))
         else:
             print_patch(run)
         terminal.echo(err=True)
@@ -41,8 +41,10 @@ def print_patch(run: Run) -> None:
 
     if sys.stdout is None:
         raise AmpfixError("cannot write the patch: standard output is closed")
+    with terminal.waiting("comparing"):
+        patch = run.patch()
     try:
-        click.echo(run.patch(), nl=False)
+        click.echo(patch, nl=False)
     except BrokenPipeError:
         raise
     except OSError as error:

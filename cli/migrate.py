@@ -47,7 +47,8 @@ def migrate(
         branch = DEFAULT_BRANCH
     run = running.run(**shared, branch=branch, in_place=in_place, interactive=interactive)
     if in_place:
-        run.write()
+        with terminal.waiting("writing"):
+            run.write()
     elif run.branch:
         warn_of_branch(run)
         show_branch(run.branch)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -120,8 +120,10 @@ def pr(
     if repos_file and not targets:
         raise AmpfixError("the file given with --repos-file lists no repositories")
     of_runs = {name: overrides.pop(name) for name in ("pass_env", *_OF_REPAIR)}
+    bar = terminal.ProgressBar()
     job = Job(
         _chooser(api.load_plugins(plugins), overrides, enables=command is not None),
+        bar,
         branch=branch,
         base=base,
         draft=draft,
@@ -131,9 +133,11 @@ def pr(
         forge=forge,
         api_url=api_url,
         remote=remote,
+        warn=terminal.warn,
         repair=_repair_job(command, of_runs, targets, overrides, plugins),
     )
-    rows = _run(targets or ["."], job, previews=form == "text")
+    with bar:
+        rows = list(_run(targets or ["."], job, previews=form == "text"))
     if form == "json":
         report = {"version": 1, "repositories": [_as_json(*row) for row in rows]}
         terminal.echo(json.dumps(report, indent=2))
@@ -183,22 +187,19 @@ def _chooser(
     return choose
 
 
-def _run(targets: list[str], job: Job, *, previews: bool) -> list[tuple[str, Outcome]]:
+def _run(targets: list[str], job: Job, *, previews: bool) -> Iterator[tuple[str, Outcome]]:
     from ampfix.bot import fleet
 
-    rows = []
-    with terminal.ProgressBar() as bar:
-        for name, outcome in fleet.run(targets, replace(job, progress=bar, warn=terminal.warn)):
-            bar.hide()
-            rows.append((name, outcome))
-            if outcome.status == "failed":
-                terminal.error(outcome.detail if targets == ["."] else f"{name}: {outcome.detail}")
-            elif previews and (new := outcome.preview):
-                notes = ["draft"] * new.draft + [f"label {label}" for label in job.labels]
-                route = ", ".join([f"{name}: {new.branch} into {new.base}", *notes])
-                terminal.echo(terminal.style(route, bold=True), err=True)
-                terminal.echo(f"# {new.title}\n\n{new.body}")
-    return rows
+    for name, outcome in fleet.run(targets, job):
+        job.progress.hide()
+        yield name, outcome
+        if outcome.status == "failed":
+            terminal.error(outcome.detail if targets == ["."] else f"{name}: {outcome.detail}")
+        elif previews and (new := outcome.preview):
+            notes = ["draft"] * new.draft + [f"label {label}" for label in job.labels]
+            route = ", ".join([f"{name}: {new.branch} into {new.base}", *notes])
+            terminal.echo(terminal.style(route, bold=True), err=True)
+            terminal.echo(f"# {new.title}\n\n{new.body}")
 
 
 def _table(rows: list[tuple[str, Outcome]], *, err: bool) -> None:

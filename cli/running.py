@@ -32,9 +32,12 @@ def run(
 ) -> api.Run:
     """Analyse the files on disk or, given `branch`, migrate HEAD to it."""
     chosen = replace(api.load_settings(paths, **settings), lays_out=lays_out)
-    for said in api.recover(paths) if in_place else ():
+    with terminal.waiting("reading"):
+        recovered = api.recover(paths) if in_place else []
+    for said in recovered:
         terminal.warn(said)
     with _without_collection(), terminal.ProgressBar() as progress:
+        progress("reading", 0)
         review = None
         if interactive:
             from ampfix.cli.review import reviewer
@@ -46,7 +49,6 @@ def run(
             "review": review,
             "progress": progress,
         }
-        progress("reading", 0)
         if branch is None:
             done = api.analyse(paths, chosen, since=since, **options)
         else:

@@ -6,8 +6,10 @@ import shutil
 import sys
 import textwrap
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -60,6 +62,13 @@ def echo(text: str = "", err: bool = False, nl: bool = True) -> None:
     encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     text = text.encode(encoding, "backslashreplace").decode(encoding)
     click.echo(without_log_commands(text), err=err, nl=nl, color=has_colour(err))
+
+
+def echo_lines(lines: Iterable[str]) -> None:
+    """Print a long text in parts, as it is made."""
+    remaining = iter(lines)
+    while part := list(islice(remaining, 100)):
+        echo("\n".join(part))
 
 
 def width() -> int:
@@ -128,7 +137,7 @@ class ProgressBar:
         self._shows = is_terminal(err=True) and os.environ.get("TERM") != "dumb"
         self._timer: threading.Timer | None = None
         self._bar: Progress | None = None
-        self._state = "", 0.0
+        self._state: tuple[str, float | None] = "", None
 
     def __enter__(self) -> "ProgressBar":
         return self
@@ -138,7 +147,8 @@ class ProgressBar:
     ) -> None:
         self.hide()
 
-    def __call__(self, what: str, share: float) -> None:
+    def __call__(self, what: str, share: float | None = None) -> None:
+        """`share` is how much is done, if that is known."""
         self._state = printable(what), share
         if self._bar:
             self._update(self._bar)
@@ -156,9 +166,16 @@ class ProgressBar:
             self._bar.stop()
         self._timer = self._bar = None
 
+    def stand_aside(self, what: str) -> None:
+        """Say `what` in a plain line, for a step that may ask a question: a bar would erase it."""
+        self.hide()
+        if self._shows:
+            echo(style(what, dim=True), err=True)
+
     def _update(self, bar: "Progress") -> None:
         what, share = self._state
-        bar.update(bar.task_ids[0], description=what, completed=share)
+        bar.tasks[0].total = None if share is None else 1
+        bar.update(bar.task_ids[0], description=what, completed=share or 0)
 
     def _show(self) -> None:
         from rich import progress
@@ -178,3 +195,11 @@ class ProgressBar:
         self._update(bar)
         bar.start()
         self._bar = bar
+
+
+@contextmanager
+def waiting(what: str) -> Iterator[None]:
+    """Show `what` if the block, which prints nothing, takes long."""
+    with ProgressBar() as bar:
+        bar(what)
+        yield

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 import signal
 
 import pexpect
@@ -125,6 +126,28 @@ RULE = Rule("slow", "Wait.", lambda project, module: (), survey=wait, triggers=(
     path = write(tmp_path, {"slow.py": plugin}) / "slow.py"
     output = Terminal(folder, "check", "--plugin", path, "--select", "slow").finish()
     assert re.search(r"slow .*0%", output)
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("{folder}", r"git ls-remote"),
+        ("ssh://git@127.0.0.1{folder}", r"git ls-remote, over SSH\S*\r\n"),
+    ],
+)
+def test_the_bot_shows_that_it_waits_for_the_remote(folder, tmp_path, url, shown):
+    """Over SSH no bar is drawn, as it would erase a question for a passphrase."""
+    slow = f'case "$*" in *ls-remote*) sleep 1.5;; esac; exec {shutil.which("git")} "$@"'
+    programs = write(tmp_path / "bin", {"git": f"#!/bin/sh\n{slow}\n"})
+    (programs / "git").chmod(0o755)
+    output = Terminal(
+        *(folder, "pr", "--dry-run", "--forge", "gitea", url.format(folder=folder)),
+        PATH=f"{programs}{os.pathsep}{os.environ['PATH']}",
+        GIT_SSH_COMMAND='sh -c "$2" #',
+        GIT_SSH_VARIANT="simple",
+    ).finish()
+    assert re.search(shown, output)
+    assert bool(re.search(r"git ls-remote .*━", output)) == ("ssh" not in url)
 
 
 def test_review_shows_the_reason_the_evidence_and_the_diff(folder):

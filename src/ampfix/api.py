@@ -287,6 +287,8 @@ def migrate(
         run = replace(run, warnings=(*run.warnings, warning))
     if not run.result.change_sets:
         return run
+    if progress:
+        progress("committing", 1)
     require_mergeable(repository.path, {p: change.before for p, change in run.result.files.items()})
     return replace(run, branch=build_branch(repository, branch, head, run.result.change_sets))
 

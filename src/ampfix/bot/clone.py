@@ -9,8 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ampfix.bot.credentials import NO_GIT_CONFIG
+from ampfix.bot.job import Job
 from ampfix.errors import AmpfixError
 from ampfix.forges import retry
+from ampfix.forges.remote import parse
 from ampfix.forges.tokens import Token, holds_token
 from ampfix.git.repository import GitError, Repository
 
@@ -21,7 +23,7 @@ _OLDEST_WITH_TOKEN = (2, 31)
 
 _STALL_SECONDS = 60
 _FETCH_OPTIONS = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     r"(error:|HTTP) (408|429|5\d\d)|timed out|too slow|early EOF|Empty reply|Connection reset"
     r"|(Failed to|Couldn't) connect|Could not resolve|unexpected disconnect|hung up unexpectedly"
 )
@@ -53,12 +55,14 @@ class Branches:
 class Clone(Repository):
     """The remote's URL is never stored, and the token is only in the environment of a transfer."""
 
-    def __init__(self, path: Path, url: str, token: Token | None, *, may_store: bool) -> None:
-        """Unless `may_store`, git's credential helpers are only read from."""
+    def __init__(self, path: Path, url: str, token: Token | None, job: Job) -> None:
+        """For a repair, git's credential helpers are only read from."""
         super().__init__(path)
-        self._may_store = may_store
+        self._may_store = not job.repair
+        self._progress = job.progress
         self.require_git(_OLDEST_WITH_TOKEN if token else _OLDEST, "for the bot")
         self._url = url
+        self._is_ssh = parse(url).scheme == "ssh"
         self._token = token
         self._env = {name: "" for name in os.environ if holds_token(name)}
         self._env["GIT_DIR"] = str(path / "sha1")
@@ -115,6 +119,16 @@ class Clone(Repository):
         self._transfer("fetch", [extent, *_FETCH_OPTIONS], *refs)
 
     def _transfer(self, command: str, options: list[str], *refs: str) -> str:
+        if self._is_ssh:  # It may ask for a passphrase, or about a host's key.
+            self._progress.stand_aside(f"git {command}, over SSH")
+        else:
+            self._progress(f"git {command}")
+        try:
+            return self._retried(command, options, *refs)
+        finally:
+            self._progress("working")
+
+    def _retried(self, command: str, options: list[str], *refs: str) -> str:
         for attempt in range(1, retry.TRIES + 1):
             try:
                 return self.text(command, *options, "--", self._url, *refs, env=self._access())
@@ -126,7 +140,7 @@ class Clone(Repository):
                     token = self._token
                     who = f"the token in {token.variable}" if token else "git's own credentials"
                     raise AmpfixError(f"{advice.format(who=who)} ({message})")
-            if not _PASSING.search(said):
+            if not _TRANSIENT.search(said):
                 raise AmpfixError(message)
             if attempt < retry.TRIES:
                 retry.pause(attempt)
@@ -166,6 +180,6 @@ def _explain(command: str, said: str) -> str:
 
 
 @contextmanager
-def scratch_clone(url: str, token: Token | None, *, may_store: bool = True) -> Iterator[Clone]:
+def scratch_clone(url: str, token: Token | None, job: Job) -> Iterator[Clone]:
     with TemporaryDirectory(prefix="ampfix-", ignore_cleanup_errors=True) as folder:
-        yield Clone(Path(folder), url, token, may_store=may_store)
+        yield Clone(Path(folder), url, token, job)

@@ -54,6 +54,7 @@ def _visit(address: Address, keyring: Keyring, job: Job) -> Outcome:
         return lifecycle.preview(address.git_url, address, token, job)
     if token is None:
         raise AmpfixError(keyring.missing(address))
+    job.progress("asking the forge")
     with new_client() as client:
         return lifecycle.update(FORGES[address.kind](client, address, token), address, token, job)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 from ampfix.forges.address import Kind
 from ampfix.forges.protocol import NewPull
@@ -50,11 +50,23 @@ class RepairJob:
     """A digest of the command line, which together with the base decides the result."""
 
 
+class Progress(Protocol):
+    """Shows what the bot is doing."""
+
+    def __call__(self, what: str, share: float | None = None) -> None: ...
+
+    def hide(self) -> None: ...
+
+    def stand_aside(self, what: str) -> None:
+        """For a step that may ask a question on the terminal."""
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     choose: Callable[[Settings], tuple[Settings, Sequence[Rule]]]
     """From a repository's own configuration to the settings and the rules to use on it."""
 
+    progress: Progress
     branch: str
     base: str | None = None
     draft: bool = False
@@ -71,7 +83,6 @@ class Job:
     repair: RepairJob | None = None
     """Without it, none of a repository's code runs."""
 
-    progress: Callable[[str, float], None] | None = None
     warn: Callable[[str], None] = lambda _message: None
 
 

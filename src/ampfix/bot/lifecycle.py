@@ -40,7 +40,7 @@ def preview(url: str, address: Address | None, token: Token | None, job: Job) ->
     A repository on disk has no `address`, and its description no links.
     """
     token = token if address and address.git_on_forge else None
-    with scratch_clone(url, token, may_store=not job.repair) as clone:
+    with scratch_clone(url, token, job) as clone:
         branches = clone.branches()
         if not branches.names:
             return Outcome("no-fixes", "the repository is empty")
@@ -62,7 +62,7 @@ def update(forge: Forge, address: Address, token: Token, job: Job) -> Outcome:
         raise AmpfixError("the repository is archived; unarchive it, or leave it out")
     address = address.confirmed_by(repository.clone_url)
     for_git = token if address.git_on_forge else None
-    with scratch_clone(address.git_url, for_git, may_store=not job.repair) as clone:
+    with scratch_clone(address.git_url, for_git, job) as clone:
         branches = clone.branches()
         if not branches.names:
             return Outcome("no-fixes", "the repository is empty")

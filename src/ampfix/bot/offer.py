@@ -40,9 +40,11 @@ def prepare(
     file_url: Callable[[str], str] | None,
 ) -> Offer:
     """Repair the commit `base`, or analyse it and leave out what `pulls` have declined."""
+    job.progress("reading", 0)
     settings, rules = job.choose(config.from_files(partial(snapshot.read_file, clone, base)))
     workspace = snapshot.workspace_at(clone, base, exclude=settings.exclude)
     for place, name in suppression.unknown_names(workspace, settings.known_rules):
+        job.progress.hide()
         job.warn(config.unknown_in_comment(place, name, settings.known_rules))
     keys = Keys(workspace)
     declined = Declined(() if job.recreate else pulls, keys)
@@ -58,6 +60,7 @@ def prepare(
 
     proof = None
     if job.repair:
+        job.progress.hide()  # A repair shows its own.
         result, proof = job.repair.run(
             replace(workspace, root=clone.check_out(base)), settings, rules
         )
