@@ -4,10 +4,12 @@ labels: recall of the output pins and loss casts in labels.csv. The sites are mo
 the code alone and before ampfix ran on it: `required`, `optional` where careful engineers would
 differ, and `refuse`. A safe fix at a refused or unlabelled site is always listed. The labels cover
 every file of their projects but .ipynb_checkpoints and, of the three editions in
-deep-learning-with-python-notebooks, the second.
+deep-learning-with-python-notebooks, the second. Four sites, whose layers only lack `**kwargs`, went
+from `refuse` to `optional` once ampfix could add that. Only `pin-output` and `cast-loss` run.
 
 erase: the authors' own `.float()` after `from_numpy` is erased from the PyTorch applications, and
-those that come back are counted. In another copy `.long()` is erased: none may get a `.float()`.
+those that come back are counted, also later where the data meets the model. In another copy
+`.long()` is erased: none may get a `.float()`.
 
 The exit status is 1 if a target is missed.
 """

@@ -3,6 +3,12 @@
 A program that worked must give the same result and stay formatted, and one with no finding left
 must not raise under mixed precision. A framework and a seed give one program; `tests/fuzzing`
 builds them.
+
+A program is an application, a float64 program, or a package whose user ampfix cannot see. It runs
+forward, eagerly and on a CPU. One that raises as written is left out, unless float64 data is the
+cause. It is harmed if it then raises, gives other numbers in float32 or float64 (past 0.1%, where a
+finding says that it changes them), goes from under 1% to over 10% off in mixed precision, or is no
+longer formatted.
 """
 
 import argparse
