@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -12,7 +14,7 @@ import click
 from click.core import ParameterSource
 
 from ampfix import api, config
-from ampfix.cli import options, terminal
+from ampfix.cli import options, running, terminal
 from ampfix.cli.repair import repair
 from ampfix.cli.verify_options import refuse_windows
 from ampfix.errors import AmpfixError
@@ -32,7 +34,7 @@ _COLOURS = {
     "edited": "yellow",
     "failed": "red",
 }
-_OF_REPAIR = (
+_REPAIR_OPTIONS = (
     *("python", "steps", "device", "tolerance", "timeout", "rounds", "time_limit"),
     *("allow_write", "no_sandbox", "no_timing", "show_output"),
 )
@@ -119,7 +121,7 @@ def pr(
     targets = [*repositories, *(read_list(repos_file.read()) if repos_file else ())]
     if repos_file and not targets:
         raise AmpfixError("the file given with --repos-file lists no repositories")
-    of_runs = {name: overrides.pop(name) for name in ("pass_env", *_OF_REPAIR)}
+    run_options = {name: overrides.pop(name) for name in ("pass_env", *_REPAIR_OPTIONS)}
     bar = terminal.ProgressBar()
     job = Job(
         _chooser(api.load_plugins(plugins), overrides, enables=command is not None),
@@ -134,9 +136,10 @@ def pr(
         api_url=api_url,
         remote=remote,
         warn=terminal.warn,
-        repair=_repair_job(command, of_runs, targets, overrides, plugins),
+        repair=_repair_job(command, run_options, targets, overrides, plugins),
     )
-    with bar:
+    # A repair analyses the code in each of its rounds, and so needs the collector.
+    with bar, nullcontext() if job.repair else running.without_collection():
         rows = list(_run(targets or ["."], job, previews=form == "text"))
     if form == "json":
         report = {"version": 1, "repositories": [_as_json(*row) for row in rows]}
@@ -147,18 +150,18 @@ def pr(
         raise click.exceptions.Exit(2)
 
 
-pr.params += [option for option in repair.params if option.name in _OF_REPAIR]
+pr.params += [option for option in repair.params if option.name in _REPAIR_OPTIONS]
 
 
 def _repair_job(
     command: str | None,
-    of_runs: dict[str, Any],
+    run_options: dict[str, Any],
     targets: Sequence[str],
     overrides: dict[str, Any],
     plugins: Sequence[Path],
 ) -> RepairJob | None:
     if command is None:
-        for name in of_runs:
+        for name in run_options:
             if click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT:
                 raise AmpfixError(f"--{name.replace('_', '-')} has no effect without --repair")
         return None
@@ -168,7 +171,7 @@ def _repair_job(
     from ampfix.cli.pr_repair import repair_job
 
     settings = sorted(overrides.items()), [file.read_bytes() for file in plugins]
-    return repair_job(command, of_runs, targets, settings)
+    return repair_job(command, run_options, targets, settings)
 
 
 def _chooser(
@@ -191,6 +194,8 @@ def _run(targets: list[str], job: Job, *, previews: bool) -> Iterator[tuple[str,
     from ampfix.bot import fleet
 
     for name, outcome in fleet.run(targets, job):
+        if len(targets) > 1:
+            gc.collect()  # Frees this repository's syntax trees before the next is read.
         job.progress.hide()
         yield name, outcome
         if outcome.status == "failed":

@@ -15,7 +15,7 @@ import click
 from ampfix import api
 from ampfix.cli import terminal
 
-_CARRIED = ("select", "ignore", "exclude", "target", "enable", "observed", "plugins")
+_REPEATED_OPTIONS = ("select", "ignore", "exclude", "target", "enable", "observed", "plugins")
 
 
 def run(
@@ -36,7 +36,7 @@ def run(
         recovered = api.recover(paths) if in_place else []
     for said in recovered:
         terminal.warn(said)
-    with _without_collection(), terminal.ProgressBar() as progress:
+    with without_collection(), terminal.ProgressBar() as progress:
         progress("reading", 0)
         review = None
         if interactive:
@@ -59,7 +59,7 @@ def run(
 
 
 @contextmanager
-def _without_collection() -> Iterator[None]:
+def without_collection() -> Iterator[None]:
     """The process ends soon, and freeing a large run's syntax trees would take seconds."""
     gc.disable()
     try:
@@ -77,7 +77,7 @@ def again(command: str, *flags: str) -> str:
         words.append("--unsafe" if given["unsafe"] else "--no-unsafe")
     if given["inference"] is not None:
         words.append("--inference" if given["inference"] else "--no-inference")
-    for name in _CARRIED:
+    for name in _REPEATED_OPTIONS:
         values = given[name] if isinstance(given[name], tuple) else [given[name]]
         for value in filter(None, values):
             words += ["--plugin" if name == "plugins" else f"--{name}", str(value)]

@@ -30,7 +30,7 @@ _STYLE = r"(?:\x1b\[[\d;]*m)"
 _WORKFLOW_COMMAND = re.compile(rf"(?m)^((?:[^\S\n]|{_STYLE})*+):(?={_STYLE}*:)")
 _LOG_COMMAND = re.compile(r"#(?=#(?:vso)?\[)")
 
-_PATIENCE = 0.7
+_BAR_DELAY = 0.7
 """Seconds before the progress bar appears."""
 
 
@@ -153,7 +153,7 @@ class ProgressBar:
         if self._bar:
             self._update(self._bar)
         elif self._shows and not self._timer:
-            self._timer = threading.Timer(_PATIENCE, self._show)
+            self._timer = threading.Timer(_BAR_DELAY, self._show)
             self._timer.daemon = True
             self._timer.start()
 
@@ -178,8 +178,15 @@ class ProgressBar:
         bar.update(bar.task_ids[0], description=what, completed=share or 0)
 
     def _show(self) -> None:
-        from rich import progress
-        from rich.console import Console
+        # An import gives the interpreter's lock away at each file. Beside a busy analysis, waiting
+        # the usual 5 ms to get it back would delay the bar by a second.
+        interval = sys.getswitchinterval()
+        sys.setswitchinterval(0.0002)
+        try:
+            from rich import progress
+            from rich.console import Console
+        finally:
+            sys.setswitchinterval(interval)
 
         bar = progress.Progress(
             progress.SpinnerColumn("line"),
