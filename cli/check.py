@@ -12,15 +12,15 @@ from ampfix.api import Run
 from ampfix.cli import next_steps, options, report, running, summary, terminal
 from ampfix.errors import AmpfixError
 
-_FOR_MACHINES = ("json", "sarif", "github", "gitlab", "markdown")
+_REPORT_FORMATS = ("json", "sarif", "github", "gitlab", "markdown")
 
 
 def _destination(text: str) -> tuple[str, Path]:
     form, _, file = text.partition("=")
     if not file:
         raise AmpfixError(f"the report '{text}' is not FORMAT=FILE, such as sarif=ampfix.sarif")
-    if (form := form.lower()) not in _FOR_MACHINES:
-        raise AmpfixError(config.unknown("format", form, _FOR_MACHINES))
+    if (form := form.lower()) not in _REPORT_FORMATS:
+        raise AmpfixError(config.unknown("format", form, _REPORT_FORMATS))
     return form, Path(file)
 
 
@@ -50,7 +50,7 @@ def _render(form: str, run: Run) -> bytes:
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["text", *_FOR_MACHINES], case_sensitive=False),
+    type=click.Choice(["text", *_REPORT_FORMATS], case_sensitive=False),
     default="text",
     help="How to print the findings.",
 )

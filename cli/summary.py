@@ -12,7 +12,7 @@ from ampfix.results import Finding, Skipped
 _LABEL = 15
 _MAX_SKIPPED = 8
 _MAX_PASSED_OVER = 3
-_OUT_OF_SIGHT = (
+_LIMITS_OF_READING = (
     "Reading cannot see the dtypes in data files, models that are built by name, the insides of "
     "installed libraries, or how large values grow: only a run of `ampfix verify` shows those"
 )
@@ -152,5 +152,5 @@ def _verdict(run: Run, written: bool) -> tuple[str, str, str]:
         headline = "No new hazard was found"
         obstacles.insert(0, f"{_were(len(run.known), 'finding')} there before")
     if obstacles:
-        return headline, f"{place}, but {'; '.join(obstacles)}. {_OUT_OF_SIGHT}", "yellow"
-    return headline, f"{place}. {_OUT_OF_SIGHT}", "green"
+        return headline, f"{place}, but {'; '.join(obstacles)}. {_LIMITS_OF_READING}", "yellow"
+    return headline, f"{place}. {_LIMITS_OF_READING}", "green"

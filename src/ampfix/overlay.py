@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ampfix.errors import EditError, UnreadableError
 from ampfix.results import Place
-from ampfix.sources.f_strings import fitted
+from ampfix.sources.f_strings import requoted
 from ampfix.sources.source import Edit, Source
 from ampfix.sources.workspace import Workspace
 
@@ -108,7 +108,7 @@ class Overlay:
         before = self.files[path]
         own = _in_order(edit for edit in edits if edit.path == path)
         try:
-            after = before.apply(list(fitted(before.code, own)) if path in self.sources else own)
+            after = before.apply(list(requoted(before.code, own)) if path in self.sources else own)
             if path in self.sources and (error := after.compile_error()):
                 if before.compile_error() is None:
                     raise EditError(f"the result would not compile: {error}")

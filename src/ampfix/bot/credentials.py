@@ -20,7 +20,7 @@ _SECRET_NAME = re.compile(
 _TOKEN_FORM = re.compile(r"\b(gh[pousr]_|github_pat_|gl(pat|cbt|dt|ptt|rt|oas)-)[\w-]{8}")
 _SECRET_VALUE = re.compile(r"(?i)authorization:|PRIVATE KEY-----|https?://[^/\s]+@")
 _USER_INFO = re.compile(r"https?://(?:[^/\s:]*:)?([^/\s]+)@")
-_SHORTEST = 8
+_MIN_SECRET_LENGTH = 8
 """A shorter password would be found in values that have nothing to do with it."""
 
 NO_GIT_CONFIG = {
@@ -46,7 +46,7 @@ class Credentials:
         for name in passed:
             if name not in environ:
                 raise AmpfixError(f"--pass-env names {name}, which is not set")
-            if self._opens_forge(name):
+            if self._gives_forge_access(name):
                 raise AmpfixError(f"{name} gives access to a forge, so the program cannot have it")
 
     def hide(self, text: str) -> str:
@@ -64,10 +64,10 @@ class Credentials:
             name
             for name, value in sorted(self._environ.items())
             if _SECRET_NAME.search(name) or _SECRET_VALUE.search(value)
-            if name not in self._passed and not self._opens_forge(name)
+            if name not in self._passed and not self._gives_forge_access(name)
         ]
 
-    def _opens_forge(self, name: str) -> bool:
+    def _gives_forge_access(self, name: str) -> bool:
         return _is_token(name) or bool(_GIT_ACCESS.match(name)) or self.are_in(self._environ[name])
 
     @contextmanager
@@ -77,7 +77,7 @@ class Credentials:
         kept = {
             name: value
             for name, value in self._environ.items()
-            if name not in withheld and not self._opens_forge(name)
+            if name not in withheld and not self._gives_forge_access(name)
         }
         os.environ.clear()
         try:
@@ -102,7 +102,7 @@ def _tokens(environ: Mapping[str, str], targets: Iterable[str]) -> Iterator[Toke
     for password in _USER_INFO.findall("\n".join([*urls, *targets])):
         found |= {password, unquote(password)}
     for secret in sorted(found, key=len, reverse=True):
-        if len(secret) >= _SHORTEST and not os.path.exists(secret):
+        if len(secret) >= _MIN_SECRET_LENGTH and not os.path.exists(secret):
             yield Token("", secret)
 
 

@@ -28,7 +28,7 @@ from ampfix.git.commits import (
 )
 
 _AUTHOR = Identity("ampfix", "ampfix@noreply.invalid")
-_RIVAL = "another ampfix run"
+_OTHER_RUN = "another ampfix run"
 _DECLINED = "closed without merging; --recreate offers it again"
 _BRANCH_DEPTH = 32
 """Enough for a commit from every rule. Where it is not, the whole history is fetched."""
@@ -109,11 +109,11 @@ class _Update:
         repair = self.job.repair
         if foreign and (self.pull or repair):
             return self._leave_alone(foreign)
-        verdicts = self._verdicts()
-        if repair and (outcome := self._recall(repair.key, verdicts)):
+        relevant = self._relevant_pulls()
+        if repair and (outcome := self._earlier_repair(repair.key, relevant)):
             return outcome
         file_url = partial(self.forge.file_url, web_url, self.base)
-        offer = prepare(self.clone, self.base, self.job, verdicts, file_url)
+        offer = prepare(self.clone, self.base, self.job, relevant, file_url)
         if not offer.result.change_sets:
             return self._withdraw(offer)
         if repair and offer.declined_in:
@@ -121,9 +121,9 @@ class _Update:
             return Outcome("declined", _DECLINED, offer.declined_in.url)
         return self._leave_alone(foreign) if foreign else self._publish(offer)
 
-    def _recall(self, key: str, verdicts: Sequence[PullRequest]) -> Outcome | None:
+    def _earlier_repair(self, key: str, relevant: Sequence[PullRequest]) -> Outcome | None:
         """The outcome, if this repair of this base is on offer already, or was declined."""
-        pull = self.pull or max(verdicts, key=lambda pull: pull.number, default=None)
+        pull = self.pull or max(relevant, key=lambda pull: pull.number, default=None)
         if pull is None:
             return None
         found = marker.read(pull.body)
@@ -141,7 +141,7 @@ class _Update:
             return self._label(pull, Outcome("unchanged", "repaired already", pull.url))
         return None
 
-    def _verdicts(self) -> list[PullRequest]:
+    def _relevant_pulls(self) -> list[PullRequest]:
         """The pull requests that say what people want on this base.
 
         A forge closes a pull request when its branch is deleted. That is how a person hands an
@@ -225,17 +225,17 @@ class _Update:
         )
         if key:
             offer = replace(offer, marker=replace(offer.marker, repair=key, tree=commits[-1].tree))
-        if pushed := not self._holds(self.tip, commits):
+        if pushed := not self._has_commits(self.tip, commits):
             try:
                 self.clone.push(commits[-1].id, job.branch, replacing=self.tip)
             except AmpfixError:
-                if outcome := self._overtaken(commits, offer):
+                if outcome := self._lost_race(commits, offer):
                     return outcome
                 raise
         if pull is None:
             pull, is_ours = self._open(offer)
             if not is_ours:
-                return Outcome("unchanged", f"{_RIVAL} opened it first", pull.url, offer.result)
+                return Outcome("unchanged", f"{_OTHER_RUN} opened it first", pull.url, offer.result)
         body = offer.body
         if edited := not _is_rewritten(pull) and marker.read(pull.body) != marker.read(body):
             self.forge.edit(pull.number, text.keep_ticks(pull.body, body))
@@ -252,7 +252,7 @@ class _Update:
             return replace(outcome, status="failed", detail=f"not labelled: {error}")
         return replace(outcome, status="updated") if self.pull else outcome
 
-    def _holds(self, tip: str | None, commits: Sequence[Commit]) -> bool:
+    def _has_commits(self, tip: str | None, commits: Sequence[Commit]) -> bool:
         old = branch_commits(self.clone, tip, self.base)[::-1] if tip else []
         if self.job.repair:
             # A repair's messages hold measured figures, which two runs need not share.
@@ -260,7 +260,7 @@ class _Update:
             return is_repair and old[-1].tree == commits[-1].tree
         return [commit.seal for commit in old] == [commit.seal for commit in commits]
 
-    def _overtaken(self, commits: Sequence[Commit], offer: Offer) -> Outcome | None:
+    def _lost_race(self, commits: Sequence[Commit], offer: Offer) -> Outcome | None:
         """After a push has failed: the outcome, if that is because another run pushed first."""
         branch = self.job.branch
         try:
@@ -271,9 +271,11 @@ class _Update:
             return None
         pull = open_pull(self.forge.pulls(branch))
         url = pull.url if pull else None
-        if self._holds(tip, commits):
-            return Outcome("unchanged", f"{_RIVAL} pushed the same fixes first", url, offer.result)
-        detail = f"{_RIVAL} pushed other fixes to {branch} first; run again to replace them"
+        if self._has_commits(tip, commits):
+            return Outcome(
+                "unchanged", f"{_OTHER_RUN} pushed the same fixes first", url, offer.result
+            )
+        detail = f"{_OTHER_RUN} pushed other fixes to {branch} first; run again to replace them"
         return Outcome("failed", detail, url, offer.result)
 
     def _open(self, offer: Offer) -> tuple[PullRequest, bool]:
@@ -282,10 +284,10 @@ class _Update:
         new = NewPull(job.branch, self.base_name, text.TITLE, offer.body, job.draft)
         pull, is_ours = self.forge.open(new)
         # A forge may accept two requests that come at the same moment. The first one stays.
-        for twin in self.forge.pulls(job.branch) if is_ours else ():
-            if (twin.state, twin.base) == ("open", pull.base) and twin.number < pull.number:
+        for other in self.forge.pulls(job.branch) if is_ours else ():
+            if (other.state, other.base) == ("open", pull.base) and other.number < pull.number:
                 self.forge.edit(pull.number, text.duplicate(self.base), close=True)
-                return twin, False
+                return other, False
         return pull, is_ours
 
 

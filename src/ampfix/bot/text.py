@@ -21,7 +21,7 @@ _BACKGROUND = (
     "(float16 or bfloat16) and keeping 32 bits (float32) where accuracy matters. Code that assumes "
     "one number type throughout can then crash, or lose accuracy without a warning."
 )
-_UPKEEP = (
+_FOOTER = (
     "ampfix rebuilds this branch and this text when the base moves, and stops once someone else "
     "adds or amends a commit. Close this without merging and these changes will not be offered "
     "again. To refuse just one, put `# ampfix: ignore[RULE]` on its line in the base branch."
@@ -50,7 +50,7 @@ class Description:
     def body(self, marker: Marker) -> str:
         """The fullest text that fits, and the marker with that text's digest."""
         room = MAX_BYTES - len(str(marker)) - 100
-        for text in self._ever_shorter():
+        for text in self._texts_longest_first():
             if len(text.encode()) <= room:
                 break
         else:
@@ -58,7 +58,7 @@ class Description:
         digest = sha256(text.encode()).hexdigest()[:16]
         return f"{text}\n\n{replace(marker, text=digest)}\n"
 
-    def _ever_shorter(self) -> Iterator[str]:
+    def _texts_longest_first(self) -> Iterator[str]:
         rows = 400
         yield self._text(rows, evidence=True)
         while rows:
@@ -88,7 +88,7 @@ class Description:
                 f"Left out: {_count(len(self.declined), 'change')} from a pull request that was "
                 "closed without merging. `ampfix pr --recreate` offers them again.",
             ]
-        return "\n\n".join([*blocks, "## Skipped", *self._skipped(rows), "---", _UPKEEP])
+        return "\n\n".join([*blocks, "## Skipped", *self._skipped(rows), "---", _FOOTER])
 
     def _skipped(self, rows: int) -> list[str]:
         blocks = []

@@ -7,7 +7,7 @@ from functools import cache
 
 from ampfix.errors import UnreadableError
 from ampfix.results import Finding, Place
-from ampfix.sources.comparing import likest, runs
+from ampfix.sources.comparing import most_similar, runs
 from ampfix.sources.logical_lines import logical_lines, words
 from ampfix.sources.workspace import Workspace
 
@@ -18,7 +18,7 @@ Statement = tuple[str, int]
 """A path, and the number of a logical line in it."""
 
 
-def _gist(code: bytes) -> bytes:
+def _normalised(code: bytes) -> bytes:
     """What neither a formatter nor a comment changes."""
     return b" ".join(word[0] for word in words(code))
 
@@ -30,23 +30,23 @@ class _Revision:
         self.read = cache(self._read)
 
     def _read(self, path: str) -> tuple[list[bytes], list[tuple[str, int, int, int]]]:
-        """The gist of each statement of a file, and where it begins."""
+        """The normalised text of each statement of a file, and where it begins."""
         source = self.files[path]
         try:
             lines = [line for line in logical_lines(source.code) if not line.is_comment]
         except UnreadableError:
             return [], []
-        return [_gist(n.text) for n in lines], [source.place(n.start).order for n in lines]
+        return [_normalised(n.text) for n in lines], [source.place(n.start).order for n in lines]
 
     def statement(self, place: Place) -> Statement:
         return place.path, bisect_right(self.read(place.path)[1], place.order) - 1
 
-    def gist(self, place: Place) -> bytes:
-        gists, number = self.read(place.path)[0], self.statement(place)[1]
-        return gists[number] if number >= 0 else b""
+    def normalised(self, place: Place) -> bytes:
+        texts, number = self.read(place.path)[0], self.statement(place)[1]
+        return texts[number] if number >= 0 else b""
 
     def line(self, place: Place) -> bytes:
-        return _gist(self.workspace.line_at(place))
+        return _normalised(self.workspace.line_at(place))
 
 
 def known(
@@ -69,9 +69,13 @@ def known(
         return lambda place: statements.get(old.statement(place))
 
     def moved(place: Place) -> Hashable:
-        return None if old.statement(place) in kept else old.gist(place)
+        return None if old.statement(place) in kept else old.normalised(place)
 
-    stages = ((in_place(kept), new.statement), (moved, new.gist), (in_place(edited), new.statement))
+    stages = (
+        (in_place(kept), new.statement),
+        (moved, new.normalised),
+        (in_place(edited), new.statement),
+    )
     unmatched, unknown = list(earlier), list(findings)
     for old_key, new_key in stages:
         # Of several findings in one statement, those on the same lines are paired first.
@@ -106,9 +110,9 @@ def _renamed(old: _Revision, path: str, new: _Revision, arrivals: list[str]) -> 
 
 
 def _edited(before: list[bytes], after: list[bytes], wanted: set[int]) -> Iterable[tuple[int, int]]:
-    """Each `wanted` statement that has changed, with the likest of those in its place."""
+    """Each `wanted` statement that has changed, with the most similar of those in its place."""
     for gone, added in runs(before, after, equal=False):
         choices = after[added.start : added.stop]
         for number in wanted.intersection(gone):
-            if (index := likest(before[number], choices, _SIMILAR)) is not None:
+            if (index := most_similar(before[number], choices, _SIMILAR)) is not None:
                 yield number, added[index]

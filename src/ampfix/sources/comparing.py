@@ -21,8 +21,8 @@ def runs(
             yield range(start.src_start, end.src_end), range(start.dest_start, end.dest_end)
 
 
-def likest(line: bytes, others: Sequence[bytes], least: int = 0) -> int | None:
-    """The index of the one most like `line`, if their likeness is at `least` so many percent."""
+def most_similar(line: bytes, others: Sequence[bytes], least: int = 0) -> int | None:
+    """The index of the one most like `line`, if it is at `least` so many percent similar."""
     from rapidfuzz import fuzz, process
 
     found = process.extractOne(line, others, scorer=fuzz.ratio, score_cutoff=least)

@@ -12,7 +12,7 @@ from ampfix.sources import kinds, listing
 from ampfix.sources.selection import Selection
 from ampfix.sources.workspace import Workspace
 
-_NEIGHBOURS = 20_000
+_MAX_ENTRIES = 20_000
 """How many entries are listed round a lone file outside git. Its folder may be someone's home."""
 
 _FILE_SUFFIX = re.compile(r"(?i)\.(?:py|jpe?g|png|npy|npz|txt|json|xml|csv|wav|md)$")
@@ -71,7 +71,7 @@ def discover(paths: Sequence[Path], exclude: Sequence[str] = ()) -> Workspace:
         prefix = _prefix(top, root)
         listed = listing.from_git(top, prefix, selection) if work_tree_of(top) else None
         if listed is None:
-            limit = None if top in paths or work_tree_of(top) else _NEIGHBOURS
+            limit = None if top in paths or work_tree_of(top) else _MAX_ENTRIES
             listed = listing.from_disk(top, prefix, selection, limit)
         names += listed
     for path in paths:
@@ -83,7 +83,7 @@ def discover(paths: Sequence[Path], exclude: Sequence[str] = ()) -> Workspace:
         ):
             # An ignored or vendored folder that was asked for.
             names += listing.from_disk(path, prefix, selection)
-    _note_unentered(root, names, selection)
+    _note_submodules_and_links(root, names, selection)
     selection.scripts = {n for n in names if kinds.may_be_script(n) and _is_script(root / n)}
     return selection.workspace(root, _read(root, selection.choose(names), selection))
 
@@ -103,7 +103,7 @@ def _is_script(file: Path) -> bool:
         return False
 
 
-def _note_unentered(root: Path, names: list[str], selection: Selection) -> None:
+def _note_submodules_and_links(root: Path, names: list[str], selection: Selection) -> None:
     """Submodules and links to folders are listed as if they were files."""
     for name in names:
         if (

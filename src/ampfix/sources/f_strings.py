@@ -12,17 +12,17 @@ from ampfix.sources.source import Edit
 _SWAP = str.maketrans("'\"", "\"'")
 
 
-def fitted(code: bytes, edits: Sequence[Edit]) -> Iterator[Edit]:
+def requoted(code: bytes, edits: Sequence[Edit]) -> Iterator[Edit]:
     """The edits, in the other kind of quotes where theirs would end an f-string."""
     last = max((edit.start for edit in edits), default=0)
     strings = [t for t in takewhile(lambda token: token.start <= last, tokens(code)) if t.fields]
     for edit in edits:
         index = bisect_right(strings, edit.start, key=lambda token: token.start)
-        quotes = list(_quotes_round(code, strings[index - 1], edit)) if index else []
-        yield _within(quotes, edit) if quotes else edit
+        quotes = list(_enclosing_quotes(code, strings[index - 1], edit)) if index else []
+        yield _avoiding(quotes, edit) if quotes else edit
 
 
-def _quotes_round(code: bytes, string: Token, edit: Edit) -> Iterator[str]:
+def _enclosing_quotes(code: bytes, string: Token, edit: Edit) -> Iterator[str]:
     for start, end in string.fields or ():
         if not start <= edit.start <= edit.end <= end:
             continue
@@ -31,10 +31,10 @@ def _quotes_round(code: bytes, string: Token, edit: Edit) -> Iterator[str]:
         opening = code[string.start : start].lstrip(b"fFrRtT").decode()
         yield opening[:3] if opening[:3] == opening[0] * 3 else opening[0]
         for inner in tokens(code[:end], start):
-            yield from _quotes_round(code, inner, edit)
+            yield from _enclosing_quotes(code, inner, edit)
 
 
-def _within(quotes: list[str], edit: Edit) -> Edit:
+def _avoiding(quotes: list[str], edit: Edit) -> Edit:
     banned = [*quotes, "\\", "#", *"\n" * any(len(quote) == 1 for quote in quotes)]
     for text in (edit.text, edit.text.translate(_SWAP)):
         if not any(mark in text for mark in banned):

@@ -41,13 +41,15 @@ _FOLDERS = {
     **dict.fromkeys(("__pycache__", "__macosx", ".mypy_cache", ".pytest_cache"), CACHE),
     **dict.fromkeys((".ruff_cache", ".history"), CACHE),
 }
-_BUILT = re.compile(r"(?:^|/)(?:build/(?:lib|bdist)(?:\.[^/]+)?|wandb/(?:offline-)?run-[^/]+)$")
+_BUILD_OUTPUT = re.compile(
+    r"(?:^|/)(?:build/(?:lib|bdist)(?:\.[^/]+)?|wandb/(?:offline-)?run-[^/]+)$"
+)
 ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 """A folder that holds one of these is an environment, whatever its name."""
 
 _HEADER = re.compile(rb'(?:\xef\xbb\xbf)?(?:\s*#[^\r\n]*)*(?:\s*r?(\'\'\'|""").*?(?:\1|\Z))?', re.S)
 _SHEBANG = re.compile(rb"#![^\n]*\b(?:i?python|uv run)")
-_HANDS_OFF = re.compile(rb"(?:do not|don't|never) (?:\w+ )?(?:edit|modify)")
+_DO_NOT_EDIT = re.compile(rb"(?:do not|don't|never) (?:\w+ )?(?:edit|modify)")
 
 
 def kind_of(path: str) -> Kind | None:
@@ -84,7 +86,7 @@ def is_script(data: bytes) -> bool:
 
 def folder_reason(folder: str) -> str | None:
     """Why a folder is passed over, if its name says that it holds none of the user's code."""
-    if _BUILT.search(folder):
+    if _BUILD_OUTPUT.search(folder):
         return GENERATED
     return _FOLDERS.get(folder.rpartition("/")[2].lower())
 
@@ -97,4 +99,4 @@ def is_generated(path: str, data: bytes) -> bool:
     if b"generated" not in head or not (header := _HEADER.match(head)):
         return False
     text = header[0]
-    return b"@generated" in text or (b"generated" in text and bool(_HANDS_OFF.search(text)))
+    return b"@generated" in text or (b"generated" in text and bool(_DO_NOT_EDIT.search(text)))

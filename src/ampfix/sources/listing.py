@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     Ignores = tuple[tuple[str, GitIgnoreSpec], ...]
 
-_GLANCE = 300
+_MAX_SAMPLED = 300
 """How many entries of a folder that is passed over are looked at, to tell if it holds code."""
 
 
@@ -69,7 +69,7 @@ def _is_environment(folder: Path) -> bool:
 
 def holds_code(folder: Path) -> bool:
     """Whether Python is to be seen near the top of `folder`, which may be a huge data set."""
-    return any(name.endswith((".py", ".ipynb")) for name in islice(_names(folder), _GLANCE))
+    return any(name.endswith((".py", ".ipynb")) for name in islice(_names(folder), _MAX_SAMPLED))
 
 
 def _names(top: Path) -> Iterator[str]:

@@ -47,7 +47,7 @@ class Source:
         return self.path.lower().endswith(".ipynb")
 
     @cached_property
-    def _reading(self) -> Passage | Notebook | str:
+    def _content_or_error(self) -> Passage | Notebook | str:
         """What the bytes hold, or why they cannot be read."""
         kind = kinds.kind_of(self.path) or "python"
         text = self.data.removeprefix(codecs.BOM_UTF8)
@@ -69,9 +69,9 @@ class Source:
 
     @property
     def _content(self) -> Passage | Notebook:
-        if isinstance(self._reading, str):
-            raise UnreadableError(self._reading)
-        return self._reading
+        if isinstance(self._content_or_error, str):
+            raise UnreadableError(self._content_or_error)
+        return self._content_or_error
 
     @cached_property
     def code(self) -> bytes:
@@ -84,18 +84,20 @@ class Source:
     @property
     def unread_cells(self) -> Sequence[str]:
         """Why each cell that may hold Python is missing from the tree."""
-        if isinstance(reading := self._reading, str) or kinds.kind_of(self.path) == "support":
+        content = self._content_or_error
+        if isinstance(content, str) or kinds.kind_of(self.path) == "support":
             return ()
-        if isinstance(reading, Notebook):
-            return reading.unread
-        if exports.may_hide_code(reading.code):
+        if isinstance(content, Notebook):
+            return content.unread
+        if exports.may_hide_code(content.code):
             with suppress(UnreadableError):  # Then the whole file is listed.
                 self._parsed_text()
-        return list(exports.unread(reading.code, self._masked))
+        return list(exports.unread(content.code, self._masked))
 
     @property
     def has_broken_cell(self) -> bool:
-        return isinstance(self._reading, Notebook) and self._reading.has_syntax_error
+        content = self._content_or_error
+        return isinstance(content, Notebook) and content.has_syntax_error
 
     @property
     def python(self) -> bytes:
@@ -168,7 +170,7 @@ class Source:
         content = self._content
         splices = [(edit.start, edit.end, edit.text.encode()) for edit in edits]
         if kinds.kind_of(self.path) != "support":
-            self._check_reach(edits)
+            self._check_editable(edits)
         if isinstance(content, Notebook):
             data = content.apply(splices)
         else:
@@ -176,7 +178,8 @@ class Source:
             data = mark + content.trimmed(spliced(content.padded, content.splices(splices)))
         edited = Source(self.path, data, limited=False)
         expected = spliced(self.code, splices)
-        if isinstance(edited._reading, str) or edited.code not in (expected, expected + b"\n"):
+        is_unreadable = isinstance(edited._content_or_error, str)
+        if is_unreadable or edited.code not in (expected, expected + b"\n"):
             lost = [reason for reason in edited.unread_cells if reason not in self.unread_cells]
             raise EditError(f"it would break {lost[0]}" if lost else "it cannot be saved exactly")
         if marimo.is_notebook(self.code) and self._outline() != edited._outline():
@@ -186,7 +189,7 @@ class Source:
     def _outline(self) -> list[int]:
         return marimo.outline(self._parse()[0])
 
-    def _check_reach(self, edits: Sequence[Edit]) -> None:
+    def _check_editable(self, edits: Sequence[Edit]) -> None:
         content = self._content
         lost = content.lost if isinstance(content, Passage) else ()
         try:

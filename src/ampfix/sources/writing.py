@@ -22,7 +22,7 @@ from ampfix.errors import AmpfixError
 from ampfix.results import FileChange
 
 JOURNAL = ".ampfix-journal"
-_STOPPING = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
+_STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +104,7 @@ def _signals_held() -> Iterator[Callable[[], None]]:
             raise AmpfixError(f"stopped by {signal.Signals(received[0]).name}; nothing was changed")
 
     handlers = {}
-    for number in _STOPPING if threading.current_thread() is threading.main_thread() else ():
+    for number in _STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ():
         if signal.getsignal(number) not in (signal.SIG_IGN, None):  # As under `nohup`.
             handlers[number] = signal.signal(number, lambda which, _frame: received.append(which))
     try:
@@ -132,7 +132,7 @@ def _journal(folder: Path, swaps: list[_Swap]) -> Iterator[None]:
             stream.write(json.dumps(entries).encode())
             yield
         finally:
-            _settle(stream, swaps)
+            _clean_up(stream, swaps)
 
 
 def _lock(journal: IO[bytes]) -> None:
@@ -166,7 +166,7 @@ def _stage(swap: _Swap, data: bytes) -> None:
         shutil.copy2(swap.file, swap.backup)
 
 
-def _settle(journal: IO[bytes], swaps: list[_Swap]) -> tuple[int, list[Path]] | None:
+def _clean_up(journal: IO[bytes], swaps: list[_Swap]) -> tuple[int, list[Path]] | None:
     """Undo unfinished work, and clear away. It can be cut short and done again.
 
     Gives how many files were put back and which were saved since; None if the work was finished.
@@ -211,7 +211,7 @@ def recover(journal: Path) -> str:
             entries = ()
         folder = journal.parent.resolve()
         swaps = [_Swap(folder / path, digest) for path, digest in entries]
-        undone = _settle(stream, [s for s in swaps if folder in s.file.resolve().parents])
+        undone = _clean_up(stream, [s for s in swaps if folder in s.file.resolve().parents])
     said = "an earlier `migrate --in-place` was killed; its temporary files were removed"
     if undone is None:
         return said

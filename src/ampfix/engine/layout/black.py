@@ -16,10 +16,10 @@ def parenthesised(statement: bytes) -> bytes:
         tree = ast.parse(code) if b"\n" in code else None
     except (SyntaxError, ValueError, RecursionError):  # Such as the header of a block.
         tree = None
-    return lead + spliced(code, sorted(_lacking(tree, code))) if tree else statement
+    return lead + spliced(code, sorted(_missing_parentheses(tree, code))) if tree else statement
 
 
-def _lacking(tree: ast.AST, code: bytes) -> Iterator[Splice]:
+def _missing_parentheses(tree: ast.AST, code: bytes) -> Iterator[Splice]:
     starts = [0, *accumulate(map(len, code.splitlines(keepends=True)))]
     for outer in ast.walk(tree):
         kinds = ast.IfExp | ast.Tuple if isinstance(outer, ast.Return) else ast.IfExp

@@ -5,25 +5,25 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from ampfix.engine import pragmas
 from ampfix.engine.layout import black, ruff, wrapping
 from ampfix.engine.layout.tools import Table
-from ampfix.sources.comparing import likest, runs
+from ampfix.sources.comparing import most_similar, runs
 from ampfix.sources.logical_lines import Line, indentation, logical_lines, words
 from ampfix.sources.passage import Splice, spliced
 from ampfix.sources.source import Source
 from ampfix.suppression import directive_in
 
 _MAX_ROUNDS = 4
-_EDITED = 60
+_MIN_SIMILARITY = 60
 """In percent: a line that is less like the one that it replaces is a new one."""
 
 
-def _counterparts(lines: Sequence[Line], formatted: Sequence[Line]) -> dict[int, int]:
+def _matching_lines(lines: Sequence[Line], formatted: Sequence[Line]) -> dict[int, int]:
     """Which formatted line each line has become. One that the formatter splits has none."""
 
-    def gist(line: Line) -> bytes:
+    def normalised(line: Line) -> bytes:
         parts = line.text.split() if line.is_comment else (word[0] for word in words(line.text))
         return b"".join(parts).lower()
 
-    equal = runs([*map(gist, lines)], [*map(gist, formatted)], equal=True)
+    equal = runs([*map(normalised, lines)], [*map(normalised, formatted)], equal=True)
     return {old: new for run in equal for old, new in zip(*run, strict=True)}
 
 
@@ -36,16 +36,16 @@ class Draft:
         self.was_flat = not any(indentation(line.text) for line in original)
         """Whether every indented line is new, so that the formatter may choose the step."""
         self.replaced: dict[int, bytes] = {}
-        """For each line that is new or edited, the likest of the user's lines that stood there."""
+        """For each line that is new or edited, the user's most similar line that stood there."""
         self.new: set[int] = set()
         for gone, added in self.changes:
             old = [original[number].text for number in gone]
             for number in added:
                 line = self.lines[number]
                 if edited.code.startswith(line.text, line.start):  # Or else it is a magic.
-                    index = likest(line.text, old)
+                    index = most_similar(line.text, old)
                     self.replaced[number] = b"" if index is None else old[index]
-                    if likest(line.text, [self.replaced[number]], _EDITED) is None:
+                    if most_similar(line.text, [self.replaced[number]], _MIN_SIMILARITY) is None:
                         self.new.add(number)
 
     def _spread(self, number: int, laid_out: bytes) -> bytes:
@@ -77,14 +77,14 @@ class Draft:
     def edits_of(self, statements: Container[bytes]) -> set[int]:
         return {n for n, old in self.replaced.items() if old in statements and n not in self.new}
 
-    def formatted(self, options: Table, but: set[int], as_black: bool) -> Iterator[Splice]:
-        statements = self.replaced.keys() - but
+    def formatted(self, options: Table, excluded: set[int], as_black: bool) -> Iterator[Splice]:
+        statements = self.replaced.keys() - excluded
         texts: dict[int, bytes] = {}
         # Parentheses, or a pragma put back on its line, can make the formatter break it anew.
         for _ in range(_MAX_ROUNDS):
             code = ruff.formatted(spliced(self.code, self._with(texts)), options) or b""
             lines = logical_lines(code)
-            paired = _counterparts(self.lines, lines)
+            paired = _matching_lines(self.lines, lines)
             laid_out = {n: lines[paired[n]].text for n in statements if n in paired}
             texts = {
                 number: self._spread(number, black.parenthesised(text) if as_black else text)
@@ -108,7 +108,7 @@ class Draft:
     def wrapped(self, options: Table, numbers: Iterable[int]) -> Iterator[Splice]:
         """Of statements that no formatter keeps, only a line that has grown too long is broken."""
         texts: dict[int, bytes] = {}
-        unsolved = []
+        too_long = []
         for number in numbers:
             old, text = self.replaced[number], self.lines[number].text
             if self._is_prose(number):
@@ -121,10 +121,10 @@ class Draft:
             if broken := wrapping.broken_at_comma(text, self.limit):
                 texts[number] = self._spread(number, broken)
             else:
-                unsolved.append(number)
-        lines = logical_lines(ruff.formatted(self.code, options) or b"") if unsolved else []
-        paired = _counterparts(self.lines, lines) if unsolved else {}
-        for number in filter(paired.__contains__, unsolved):
+                too_long.append(number)
+        lines = logical_lines(ruff.formatted(self.code, options) or b"") if too_long else []
+        paired = _matching_lines(self.lines, lines) if too_long else {}
+        for number in filter(paired.__contains__, too_long):
             text = lines[paired[number]].text
             fits = indentation(text) == indentation(self.lines[number].text)
             if fits and self._is_short_enough(number, text):

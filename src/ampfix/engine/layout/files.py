@@ -76,7 +76,7 @@ class StyledFile:
         return [self._options(width) for width in dict.fromkeys(widths)]
 
     @cached_property
-    def _closest(self) -> tuple[Table | None, list[bytes]]:
+    def _best_fit(self) -> tuple[Table | None, list[bytes]]:
         """The candidate that changes least, and the statements that it changes."""
         tried = ((options, self._unformatted(options)) for options in self.candidates)
         return min(tried, key=lambda trial: len(trial[1]), default=(None, []))
@@ -84,7 +84,7 @@ class StyledFile:
     @property
     def formatting(self) -> Table | None:
         """The options under which the formatter leaves the file as it is, if there are any."""
-        options, changed = self._closest
+        options, changed = self._best_fit
         allowed = _UNFORMATTED_SHARE * len(self.lines) if self.style.width else 0
         return options if len(changed) <= allowed else None
 
@@ -121,10 +121,12 @@ class StyledFile:
         before, after = (Counter(_WORD.findall(code)) for code in (original, edited.code))
         imports = (line.text for line in self.lines if _IMPORT.match(line.text))
         imported = Counter(word for text in imports for word in _WORD.findall(text))
-        idle = [word for word, count in imported.items() if after[word] <= count < before[word]]
-        users = closure([edited.path], repository.imports.importers) - {edited.path} if idle else ()
+        unused = [word for word, count in imported.items() if after[word] <= count < before[word]]
+        users = (
+            closure([edited.path], repository.imports.importers) - {edited.path} if unused else ()
+        )
         sources = repository.workspace.sources
-        if not idle or any(word in sources[path].code for path in users for word in idle):
+        if not unused or any(word in sources[path].code for path in users for word in unused):
             return []
         if ruff.without_unused_imports(original) != original:
             return []
@@ -155,10 +157,10 @@ class StyledFile:
         if self.limit is None:
             return []
         draft = Draft(self.lines, edited, self.limit)
-        by_hand, splices = set(draft.replaced), list[Splice]()
+        unformatted, splices = set(draft.replaced), list[Splice]()
         if self.formatting:
-            by_hand = draft.edits_of(set(self._closest[1]))
-            splices += draft.formatted(self.formatting, by_hand, self.style.uses_black)
+            unformatted = draft.edits_of(set(self._best_fit[1]))
+            splices += draft.formatted(self.formatting, unformatted, self.style.uses_black)
         options = self._options(self.limit) | {"format.quote-style": "preserve"}
-        splices += draft.wrapped(options, by_hand)
+        splices += draft.wrapped(options, unformatted)
         return sorted(s for s in splices if edited.code[s[0] : s[1]] != s[2])

@@ -8,7 +8,7 @@ from ampfix.engine.pragmas import without_pragmas
 from ampfix.sources.lexing import tokens
 from ampfix.sources.logical_lines import indentation
 
-_EXCUSED = re.compile(rb"(?i)#\s*(?:noqa(?!:)|noqa:.*\bE501|pylint:.*line-too-long)")
+_LENGTH_PRAGMA = re.compile(rb"(?i)#\s*(?:noqa(?!:)|noqa:.*\bE501|pylint:.*line-too-long)")
 _LINE_ENDS = re.compile(rb"[ \t]*(?:#|\n)")
 _COMMA = re.compile(rb", *(?=[^\s#)\]}])")
 
@@ -19,7 +19,9 @@ def width(text: bytes) -> int:
 
 def long_lines(text: bytes, limit: int) -> int:
     """How many lines a linter would find too long."""
-    rows = (row for row in text.split(b"\n") if width(row) > limit and not _EXCUSED.search(row))
+    rows = (
+        row for row in text.split(b"\n") if width(row) > limit and not _LENGTH_PRAGMA.search(row)
+    )
     return sum(width(without_pragmas(row)) > limit for row in rows)
 
 
