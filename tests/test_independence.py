@@ -127,8 +127,9 @@ HEAD = "import numpy as np\nimport torch\n"
 
 
 def test_a_fix_that_rests_on_a_cut_off_is_unsafe_and_says_why():
-    choices = " if c else ".join(f"np.random.rand({size})" for size in range(1, 5))
-    source = f"{HEAD}a = {choices}\ntorch.nn.Linear(4, 1)(torch.from_numpy(a))\n"
+    choices = " if c else ".join(f"np.{dtype}" for dtype in ("float64", "double", "uint32"))
+    source = f"{HEAD}a = np.ones(4) * np.ones(4, {choices})\n"
+    source += "torch.nn.Linear(4, 1)(torch.from_numpy(a))\n"
     rules = api.choose_rules(Settings(("from-numpy",)))
     assert [f.fix for f in engine.run(workspace(source), rules, Settings()).findings] == ["safe"]
     result = engine.run(workspace(source), rules, Settings(), limits=Limits(values=2))
@@ -139,11 +140,17 @@ def test_a_fix_that_rests_on_a_cut_off_is_unsafe_and_says_why():
 
 
 def test_a_cut_off_that_leaves_no_finding_is_listed_and_the_run_is_incomplete(tmp_path):
-    choices = "".join(f"if c == {n}:\n    index = torch.arange({n})\n" for n in range(300))
-    source = f"{HEAD}{choices}torch.zeros(3, 3).gather(1, index)\n"
+    choices = "".join(f"if c == {n}:\n    make = library.f{n}\n" for n in range(300))
+    source = f"{HEAD}import library\n{choices}torch.zeros(3, 3).gather(1, make())\n"
     run = api.analyse([write_tree(tmp_path, {"main.py": source.encode()})])
     assert (run.result.findings, run.is_complete) == ((), False)
-    assert "scatter-rank stopped short at line 603" in run.result.skipped[0].reason
+    assert "scatter-rank stopped short at line 604" in run.result.skipped[0].reason
+
+
+def test_any_number_of_tensors_are_one_value():
+    choices = "".join(f"if c == {n}:\n    index = torch.arange({n})\n" for n in range(300))
+    result = migrate(f"{HEAD}{choices}torch.zeros(3, 3).gather(1, index)\n", "scatter-rank")
+    assert ([finding.fix for finding in result.findings], result.skipped) == (["safe"], ())
 
 
 def test_a_float64_program_is_left_alone_in_a_large_repository():
@@ -275,6 +282,12 @@ def aliased(depth):
     return wrappers(depth, "x + 0", "x") + "".join(f"alias{n} = f{n}\n" for n in range(depth))
 
 
+def diamonds(depth, body, step):
+    """Each function calls the one before twice, so `f` leads to 2**depth chains of calls."""
+    steps = (f"def f{n + 1}(x):\n    return {step.format(f'f{n}')}\n" for n in range(depth))
+    return f"def f0(x):\n    return {body}\n{''.join(steps)}f = f{depth}\n"
+
+
 CHOICES = "".join(f"def g{n}(x):\n    return x + {n}\n" for n in range(8))
 
 
@@ -282,12 +295,26 @@ CHOICES = "".join(f"def g{n}(x):\n    return x + {n}\n" for n in range(8))
     "helpers",
     [
         aliased(30) + "f = f30\n",
-        aliased(6).replace("(x)\n", "(x).clone()\n") + "f = f6\n",
+        aliased(30).replace("(x)\n", "(x).clone()\n") + "f = f30\n",
+        diamonds(30, "x + 0", "{0}({0}(x))"),
+        diamonds(30, "x", "{0}({0}(x))"),
+        diamonds(30, "x.clone()", "{0}(x) + {0}(x + 1)"),
+        diamonds(30, "x.clone()", "{0}(x) if more() else {0}(x + 1)"),
         f"{CHOICES}def f(x):\n    return [g0, g1, g2, g3, g4, g5, g6, g7][choice](x)\n",
         "def f(x, n=3):\n    return f(x + 1, n - 1) if n else x\n",
         "def f(x, n=3):\n    return f(x, n - 1) + f(x, n - 2) if n > 1 else x\n",
     ],
-    ids=["wrappers", "nested", "many callees", "recursion", "double recursion"],
+    ids=[
+        "wrappers",
+        "nested",
+        "composed",
+        "identity",
+        "sum",
+        "choice",
+        "many callees",
+        "recursion",
+        "double recursion",
+    ],
 )
 def test_another_call_of_a_helper_hides_no_finding(helpers):
     source = gathers(helpers, "f")
@@ -299,7 +326,7 @@ def test_another_call_of_a_helper_hides_no_finding(helpers):
 @pytest.mark.parametrize(
     "helpers",
     [
-        aliased(30).replace("(x)\n", "(x).clone()\n") + "f = f30\n",
+        diamonds(130, "x + 0", "{0}({0}(x))"),
         "def f(x):\n    return g(x) if more() else x\ndef g(x):\n    return f(x + 1)\n",
     ],
     ids=["too deep", "indirect recursion"],

@@ -32,7 +32,7 @@ from ampfix.analysis.values.abstract import (
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
-from ampfix.analysis.values.origins import api, bound, origin
+from ampfix.analysis.values.origins import api, bound, expanded, origin
 
 _NAMED = ("y_true", "y_pred")
 _COMPILED = "is compiled as a {}"
@@ -57,7 +57,7 @@ class Loss:
 
     @property
     def takes_containers(self) -> bool:
-        values = (value for p in self.predictions for value in bound(p, self.run))
+        values = (value for p in self.predictions for value in expanded(bound(p, self.run)))
         return any(map(containers.is_container, values))
 
 
@@ -116,7 +116,7 @@ def _is_plain(value: Value) -> bool:
 def _flattened(values: list[Value]) -> list[Value]:
     for value in values:
         if containers.is_container(value):
-            values += (v for v in containers.item(value, Wildcard.ANY) if v not in values)
+            values += (v for v in expanded(containers.item(value, Wildcard.ANY)) if v not in values)
         elif isinstance(value, AllocationSite) and isinstance(value.node, ast.BinOp):
             # Some libraries' losses can be weighted and added up.
             values += (v for v in operand_values(value) if v not in values)

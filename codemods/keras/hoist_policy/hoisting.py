@@ -22,10 +22,10 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.values import calls
-from ampfix.analysis.values.abstract import AllocationSite, Value, whole_of
+from ampfix.analysis.values.abstract import AllocationSite, Class, Library, Value, whole_of
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.flow import Flow
-from ampfix.analysis.values.origins import api, origin
+from ampfix.analysis.values.origins import api, merged_origin, origin
 from ampfix.codemods.keras.hoist_policy.moves import only_sets_policy, plan_move
 
 _PROBES = (
@@ -38,8 +38,12 @@ _PROBES = (
 
 @query()
 def _layers_made(node: ast.AST) -> tuple[Value, ...]:
-    made = (value for call in reachable_calls(node) for value in origin(call))
-    return tuple(filter(graph.is_layer, made))
+    constructions = (call for call in reachable_calls(node) if _may_construct(call))
+    return tuple(filter(graph.is_layer, (v for call in constructions for v in origin(call))))
+
+
+def _may_construct(call: ast.Call) -> bool:
+    return any(isinstance(callee, Class | Library) for callee in merged_origin(call.func))
 
 
 def builds_model(node: ast.AST) -> bool:
@@ -140,10 +144,8 @@ def is_dropped(made: ast.Call) -> bool:
     if not all(name.startswith("mixed_") for name in policy_names(made) or [""]):
         return False
     walk = Flow([made])
-    name_importers = ((passed_to(use.node) or (None,))[0] for use in walk)
-    is_unused = all(
-        consumer is None or api(consumer) == "builtins.print" for consumer in name_importers
-    )
+    consumers = ((passed_to(use.node) or (None,))[0] for use in walk)
+    is_unused = all(consumer is None or api(consumer) == "builtins.print" for consumer in consumers)
     is_local = isinstance(parent(made), ast.Assign | ast.Expr) and not walk.escapes
     return is_unused and is_local and not mixed_policy(made) and not is_in_test(made)
 

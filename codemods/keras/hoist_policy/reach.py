@@ -46,7 +46,7 @@ from ampfix.analysis.values.abstract import (
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.flow import uses
-from ampfix.analysis.values.origins import api, is_none, origin
+from ampfix.analysis.values.origins import api, expanded, is_none, origin
 from ampfix.codemods.keras.hoist_policy.hoisting import running
 
 _RUNS = table.MODEL_RUNS | table.MODEL_PREDICTS | {"GradientTape"}
@@ -91,7 +91,9 @@ def _later_code(policy: ast.Call) -> tuple[ast.AST, ...]:
         yield from (s for module in _imported(code) for s in running(_top_level(module)))
         named = (n for n in walk_running(code) if isinstance(n, ast.Name | ast.Attribute))
         values = [v for node in named if isinstance(node.ctx, ast.Load) for v in origin(node)]
-        values += containers.items([*filter(containers.is_container, values)], Wildcard.ANY)
+        values += expanded(
+            containers.items([*filter(containers.is_container, values)], Wildcard.ANY)
+        )
         for value in values:
             if isinstance(value, Function) and value.node not in under_way:
                 yield value.node

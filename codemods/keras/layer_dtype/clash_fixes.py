@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from ampfix.analysis.frameworks.keras.backends import is_portable
@@ -87,8 +87,8 @@ def layer_runs(project: Project) -> AnswerIndex[str, Run]:
 
 def _abstract_argument(given: ast.expr, frame: Frame) -> Hashable:
     found = precision(given, frame.caller)
-    plain = replace(
-        found, half=found.half and frame.function, single=found.single and frame.function
+    plain = found._replace(
+        half=found.half and frame.function, single=found.single and frame.function
     )
     return plain, is_large(given, frame.caller), tuple(named_dtypes(given, frame.caller))
 

@@ -19,7 +19,8 @@ from ampfix.analysis.tensors.dtypes import cast_to, dtype_of, named_dtypes
 from ampfix.analysis.tensors.facts import INTEGERS
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
-from ampfix.analysis.values.origins import api
+from ampfix.analysis.values.containers import is_container
+from ampfix.analysis.values.origins import api, merged_origin
 
 _DISPLAYS = ast.List | ast.ListComp | ast.Tuple
 _TO_ARRAY = ("numpy.array", "numpy.asarray", "numpy.asanyarray")
@@ -78,6 +79,8 @@ def exports(module: Module) -> Iterator[Export]:
         if tensor is None or isinstance(tensor, _DISPLAYS):
             continue
         if locally(tensor, _is_no_float_tensor):
+            continue
+        if api(call) and any(map(is_container, merged_origin(tensor))):
             continue
         [possible] = mixed_widths(tensor)
         if not (half := autocast_half(possible)) or (api(call) and "foreign" in kinds(possible)):

@@ -17,6 +17,8 @@ class Limits:
     """To how many places one value is followed."""
     calls: int = 8
     """How deep the calls of functions that have several callers are followed."""
+    summaries: int = 100
+    """How deep they are followed where summaries apply."""
     helpers: int = 200
     """Into how many calls of helpers one layer's input is followed."""
     nesting: int = 8

@@ -16,11 +16,13 @@ given. Whole-program mode reads that call graph, to any depth.
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache, wraps
 from itertools import takewhile
+from operator import attrgetter
 from typing import Any, Generic, TypeVar, cast
 from zlib import crc32
 
@@ -33,8 +35,10 @@ T = TypeVar("T")
 _NO_CYCLE = 1 << 30
 _QUERIES_PER_STACK = 64
 _INPUT_BITS = 2048
-_Entry = tuple[Any, CutOff | None, bool, int]
-"""An answer, its cut-off, whether it depends on the mode, and its inputs."""
+_Entry = tuple[Any, CutOff | None, int]
+"""An answer, its cut-off and its inputs."""
+_Tables = defaultdict[Hashable, dict[Hashable, _Entry]]
+"""For each query, its answers by their arguments."""
 
 
 @cache
@@ -80,14 +84,13 @@ class AnswerIndex(Generic[K, T]):
 class _Search:
     """The open queries of one mode, as in Tarjan's search for strongly connected components."""
 
-    __slots__ = ("assumed", "bottoms", "low", "open", "provisional", "unstable")
+    __slots__ = ("assumed", "low", "open", "provisional", "unstable")
 
     def __init__(self) -> None:
         self.open: dict[Any, int] = {}
         """Those being worked out, or waiting for their cycle's head, in the order of asking."""
         self.low = _NO_CYCLE
         """The earliest open query that the running one has read."""
-        self.bottoms: dict[Any, Any] = {}
         self.provisional: dict[Any, Any] = {}
         self.assumed: set[Any] = set()
         self.unstable: set[Any] = set()
@@ -107,9 +110,9 @@ class Solver:
         self.depends_on_mode = False
         self.inputs = 0
         """What the running query has read so far."""
-        self.settled: dict[Hashable, _Entry] = {}
+        self.settled: _Tables = defaultdict(dict)
         """The answers that hold in both modes."""
-        self.settled_by_mode: tuple[dict[Hashable, _Entry], ...] = ({}, {})
+        self.settled_by_mode: tuple[_Tables, _Tables] = defaultdict(dict), defaultdict(dict)
         """The others, by `is_local`."""
         self._input_sets: dict[int, int] = {}
         self._searches = _Search(), _Search()
@@ -117,14 +120,15 @@ class Solver:
 
     def invalidate(self, changed: int) -> None:
         """Drop the answers that have read one of the `changed` inputs."""
-        self.settled, *by_mode = (
-            {key: entry for key, entry in answers.items() if not entry[3] & changed}
-            for answers in (self.settled, *self.settled_by_mode)
-        )
-        self.settled_by_mode, self._input_sets = tuple(by_mode), {}
+        for tables in (self.settled, *self.settled_by_mode):
+            for table in tables.values():
+                for args in [args for args, entry in table.items() if entry[2] & changed]:
+                    del table[args]
+        self._input_sets.clear()
 
     def note(self, cut_off: CutOff | None) -> None:
-        self.cut_off = first_of(self.cut_off, cut_off)
+        if cut_off is not None and cut_off is not self.cut_off:
+            self.cut_off = first_of(self.cut_off, cut_off)
 
     def answer(self, work: Callable[[], T]) -> Answer[T]:
         """Do `work` in whole-program mode, apart from whatever is being worked out."""
@@ -138,62 +142,62 @@ class Solver:
         finally:
             self.cut_off, self.is_local, self.depends_on_mode, self._searches = outer
 
-    def solve(self, key: Any, bottom: Any) -> Any:
-        """Compute an answer that is not memoised."""
+    def solve(self, key: Any) -> Any:
+        """Compute an answer that is not memoised. `key` is the query and its arguments."""
         search = self._searches[self.is_local]
-        if (index := search.open.get(key)) is not None:
-            search.low = min(search.low, index)
-            search.assumed.add(key)
-            return search.provisional.get(key, bottom)
         index = len(search.open)
+        if (earlier := search.open.setdefault(key, index)) < index:
+            search.low = min(search.low, earlier)
+            search.assumed.add(key)
+            return search.provisional.get(key, key[0].bottom)
         cut_off, differs, low = self.cut_off, self.depends_on_mode, search.low
         inputs, self.inputs = self.inputs, key[1][0].scope.module.input_bit
         self.cut_off, self.depends_on_mode = None, False
         try:
             result = self._run(search, key)
             if search.low == _NO_CYCLE:
-                del search.open[key]
+                search.open.popitem()
                 self._settle(key, result)
             else:
-                result = self._in_cycle(search, key, bottom, result, index)
+                result = self._in_cycle(search, key, result, index)
         except BaseException:
             for member in search.close(index):
                 search.provisional.pop(member, None)
             raise
         finally:
-            search.low = min(low, search.low) if search.low < index else low
+            search.low = search.low if search.low < index and search.low < low else low
             self.cut_off = first_of(cut_off, self.cut_off) if cut_off else self.cut_off
             self.depends_on_mode |= differs
             self.inputs |= inputs
         return result
 
     def _run(self, search: _Search, key: Any) -> Any:
-        search.open[key] = len(search.open)
         search.low = _NO_CYCLE
-        function, args = key
         self._depth += 1
         try:
             if self._depth % _QUERIES_PER_STACK:
-                return function(*args)
+                return key[0].__wrapped__(*key[1])
             # A new thread has a new stack, so a chain of any length can be followed.
             with ThreadPoolExecutor(1) as pool:
-                return pool.submit(function, *args).result()
+                return pool.submit(key[0].__wrapped__, *key[1]).result()
         finally:
             self._depth -= 1
 
     def _settle(self, key: Any, result: Any) -> None:
         inputs = self._input_sets.setdefault(self.inputs, self.inputs)
-        answers = self.settled_by_mode[self.is_local] if self.depends_on_mode else self.settled
-        answers[key] = result, self.cut_off, self.depends_on_mode, inputs
+        tables = self.settled_by_mode[self.is_local] if self.depends_on_mode else self.settled
+        tables[key[0]][key[1]] = result, self.cut_off, inputs
 
-    def _in_cycle(self, search: _Search, key: Any, bottom: Any, result: Any, index: int) -> Any:
+    def _in_cycle(self, search: _Search, key: Any, result: Any, index: int) -> Any:
         """Leave a provisional answer for the cycle's head or, as the head, iterate until stable."""
         visited: set[Any] = set()
         for round_ in range(self.limits.rounds + 1):
-            if key in search.assumed and not _same(search.provisional.get(key, bottom), result):
+            if key in search.assumed and not _same(
+                search.provisional.get(key, key[0].bottom), result
+            ):
                 search.unstable.add(key)
             search.assumed.discard(key)
-            search.provisional[key], search.bottoms[key] = result, bottom
+            search.provisional[key] = result
             if search.low < index:
                 return result
             members = search.close(index)
@@ -203,11 +207,12 @@ class Solver:
             search.unstable.difference_update(members)
             search.assumed.difference_update(members)
             if first is not key and _order(first) < _order(key):
-                return self._start_from(search, first, key, bottom, visited)
+                return self._start_from(search, first, key, visited)
             answers = (search.provisional[member] for member in members)
             is_large = sum(len(a) for a in answers if type(a) is tuple) > self.limits.cycle
             if is_stable or is_large or self.cut_off or round_ == self.limits.rounds:
                 break
+            search.open[key] = index
             result = self._run(search, key)
         if not is_stable and not self.cut_off:
             cut_off(key[1][0], "what this holds depends on itself, and does not settle")
@@ -217,17 +222,12 @@ class Solver:
             search.provisional.pop(member, None)
         return result
 
-    def _start_from(self, search: _Search, first: Any, key: Any, bottom: Any, old: set[Any]) -> Any:
+    def _start_from(self, search: _Search, first: Any, key: Any, old: set[Any]) -> Any:
         for member in old:
             search.provisional.pop(member, None)
         search.low, self.cut_off, self.depends_on_mode = _NO_CYCLE, None, False
-        self.solve(first, search.bottoms[first])
-        entry = self.settled.get(key) or self.settled_by_mode[self.is_local].get(key)
-        if entry is None:
-            return self.solve(key, bottom)
-        result, self.cut_off, self.depends_on_mode, inputs = entry
-        self.inputs |= inputs
-        return result
+        self.solve(first)
+        return key[0](*key[1])
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -250,18 +250,20 @@ def _order(item: Any) -> tuple[Any, ...]:
         where = (getattr(item, name, 0) for name in ("lineno", "col_offset", "end_col_offset"))
         return 0, item.scope.module.path, *where  # type: ignore[attr-defined]
     if is_dataclass(item):
-        item = tuple(getattr(item, field.name) for field in fields(item))
+        item = tuple(getattr(item, field.name) for field in fields(item) if field.compare)
+    if isinstance(item, frozenset):
+        return 1, *sorted(map(_order, item))
+    if isinstance(item, dict):
+        item = tuple(item.items())
     if isinstance(item, tuple):
         return 1, *map(_order, item)
     return 2, str(getattr(item, "__name__", None) or getattr(item, "path", item))
 
 
-def _solver_of(node: Any) -> Solver:
-    solver: Solver = node.scope.module.solver
-    return solver
+_solver_of: Callable[[ast.AST], Solver] = attrgetter("scope.module.solver")
 
 
-def query(bottom: Any = ()) -> Callable[[F], F]:
+def query(bottom: Any = (), name: str = "") -> Callable[[F], F]:
     """Memoise a function of a syntax node and other hashable, positional arguments.
 
     `bottom` is the answer from which a cycle starts, and should mean "nothing yet".
@@ -271,17 +273,20 @@ def query(bottom: Any = ()) -> Callable[[F], F]:
         @wraps(function)
         def memoised(*args: Any) -> Any:
             solver: Solver = args[0].scope.module.solver
-            key = (function, args)
-            entry = solver.settled.get(key) or solver.settled_by_mode[solver.is_local].get(key)
+            entry = solver.settled[memoised].get(args)
             if entry is None:
-                return solver.solve(key, bottom)
-            if entry[1]:
-                solver.note(entry[1])
-            if entry[2]:
+                entry = solver.settled_by_mode[solver.is_local][memoised].get(args)
+                if entry is None:
+                    return solver.solve((memoised, args))
                 solver.depends_on_mode = True
-            solver.inputs |= entry[3]
-            return entry[0]
+            result, cut_off, inputs = entry
+            if cut_off is not None:
+                solver.note(cut_off)
+            solver.inputs |= inputs
+            return result
 
+        vars(memoised)["bottom"] = bottom
+        memoised.__name__ = name or function.__name__
         return cast(F, memoised)
 
     return decorate

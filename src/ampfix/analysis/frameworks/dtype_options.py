@@ -9,7 +9,7 @@ from ampfix.analysis.syntax.nodes import class_of, function_of
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import Frame, Unknown, Value
 from ampfix.analysis.values.calls import callers, function_escapes, spread
-from ampfix.analysis.values.origins import is_keywords, is_opaque
+from ampfix.analysis.values.origins import expanded, is_keywords, is_opaque
 
 
 def may_hide_dtype(call: ast.Call, frame: Frame | None = None) -> bool:
@@ -34,5 +34,5 @@ def _has_no_dtype(options: Value) -> bool:
     assert function
     is_seen = callers(function) and not function_escapes(function)
     is_public = is_exported(class_of(function) or function)
-    told = containers.item(Unknown(options.node), "dtype")
+    told = expanded(containers.item(Unknown(options.node), "dtype"))
     return bool(is_seen) and not is_public and all(map(is_opaque, told))

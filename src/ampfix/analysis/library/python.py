@@ -11,6 +11,11 @@ SAME_OBJECT = words("""
 """)
 """They return their first argument, or something that stands in for it."""
 
+ITEM_TAKERS = words("builtins.next random.choice")
+"""They return an item of their first argument."""
+
+PASSES_ON = SAME_OBJECT | ITEM_TAKERS | {"builtins.getattr"}
+
 SAME_OBJECT_METHODS = words("""
     to cuda cpu xpu eval train float double half bfloat16 type requires_grad_ share_memory apply
 """)

@@ -25,10 +25,9 @@ def per_file(function: abc.Callable[[N], T]) -> abc.Callable[[N], T]:
 
     @wraps(function)
     def memoised(node: Any) -> T:
-        cache, key = node.scope.module.cache, (function, node)
-        result = cache.get(key, _MISSING)
-        if result is _MISSING:
-            result = cache[key] = function(node)
+        answers = node.scope.module.answers[function]
+        if (result := answers.get(node, _MISSING)) is _MISSING:
+            result = answers[node] = function(node)
         return result  # type: ignore[no-any-return]
 
     return memoised
@@ -94,6 +93,8 @@ class Module:
         self.stars: list[ast.ImportFrom] = []
         self.cache: dict[object, Any] = {}
         """Results that depend on this file alone, and so outlive edits to others."""
+        self.answers: dict[object, dict[ast.AST, Any]] = defaultdict(dict)
+        """The same, of each `per_file` function."""
         self._nodes: dict[type, list[Any]] = defaultdict(list)
         _index(self)
 

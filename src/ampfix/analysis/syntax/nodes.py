@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+from collections import abc
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ Callable = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Loop = ast.For | ast.AsyncFor | ast.While
 Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
+_SCOPES = Callable | ast.ClassDef | ast.Module
 _NO_NODES = {"ctx", "op", "ops", "attr", "id", "name", "arg", "type_comment", "kind", "level"}
 _NO_NODES |= {"module", "asname", "conversion", "is_async", "simple", "kwd_attrs", "rest", "str"}
 _LEAVES = (ast.Constant, ast.MatchSingleton, ast.Global, ast.Nonlocal, ast.TypeIgnore)
@@ -26,41 +29,31 @@ CHILD_FIELDS = {
 _RUN_LATER = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.arguments}
 
 
-def parent(node: ast.AST) -> ast.AST | None:
-    return node.up  # type: ignore[attr-defined, no-any-return]
-
-
-def scope_of(node: ast.AST) -> Scope:
-    """The scope in which `node` is evaluated; for a `def`, the one that it is defined in."""
-    return node.scope  # type: ignore[attr-defined, no-any-return]
-
-
-def inner_scope(node: ast.AST) -> Scope:
-    """The scope that a function, class, lambda or comprehension opens."""
-    return node.inner  # type: ignore[attr-defined, no-any-return]
-
-
-def module_of(node: ast.AST) -> Module:
-    return node.scope.module  # type: ignore[attr-defined, no-any-return]
+# These run millions of times, and `attrgetter` is quicker than a function.
+parent: abc.Callable[[ast.AST], ast.AST | None] = attrgetter("up")
+scope_of: abc.Callable[[ast.AST], Scope] = attrgetter("scope")
+"""The scope in which a node is evaluated; for a `def`, the one that it is defined in."""
+inner_scope: abc.Callable[[ast.AST], Scope] = attrgetter("inner")
+"""The scope that a function, class, lambda or comprehension opens."""
+module_of: abc.Callable[[ast.AST], Module] = attrgetter("scope.module")
+function_of: abc.Callable[[ast.AST], Callable | None] = attrgetter("scope.function")
 
 
 def ancestors(node: ast.AST) -> Iterator[ast.AST]:
-    above = parent(node)
-    while above is not None:
-        yield above
-        above = parent(above)
+    while (node := node.up) is not None:  # type: ignore[attr-defined]
+        yield node
 
 
 def enclosing(node: ast.AST) -> Iterator[ast.AST]:
     """The ancestors of `node` that lie inside its own function."""
     for above in ancestors(node):
-        if isinstance(above, Callable | ast.ClassDef | ast.Module):
+        if isinstance(above, _SCOPES):
             return
         yield above
 
 
 def contains(outer: ast.AST, node: ast.AST) -> bool:
-    return outer is node or any(above is outer for above in ancestors(node))
+    return outer is node or outer in ancestors(node)
 
 
 def statement_of(node: ast.AST) -> ast.stmt:
@@ -73,10 +66,6 @@ def block_of(statement: ast.stmt) -> list[ast.stmt]:
     """The list of statements that `statement` is one of."""
     blocks = (getattr(parent(statement), name, ()) for name in ("body", "orelse", "finalbody"))
     return next(block for block in blocks if isinstance(block, list) and statement in block)
-
-
-def function_of(node: ast.AST) -> Callable | None:
-    return node.scope.function  # type: ignore[attr-defined, no-any-return]
 
 
 def class_of(function: ast.AST | None) -> ast.ClassDef | None:
@@ -132,9 +121,7 @@ def argument(call: ast.Call, index: int | None, *names: str) -> ast.expr | None:
             return keyword.value
     if index is None or index >= len(call.args):
         return None
-    if any(isinstance(arg, ast.Starred) for arg in call.args[: index + 1]):
-        return None
-    return call.args[index]
+    return None if ast.Starred in map(type, call.args[: index + 1]) else call.args[index]
 
 
 def arguments(call: ast.Call) -> list[ast.expr]:

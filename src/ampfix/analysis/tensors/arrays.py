@@ -1,7 +1,7 @@
 """Dtypes of Python's values and operators, and of every operation that has a record."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import reduce
 from itertools import product
@@ -18,6 +18,7 @@ from ampfix.analysis.tensors.facts import (
     Facts,
     Kind,
     converted,
+    first_of,
     floating,
     merged,
     promote,
@@ -45,6 +46,18 @@ class Arrays(Alternatives[Fact]):
     """What all libraries share. `Dtypes` adds the layers and objects of each."""
 
     unknown = UNKNOWN
+    has_summaries = True
+
+    def abstracted(self, element: Facts, parameter: ast.arg) -> Facts:
+        return tuple(replace(fact, witness=parameter) for fact in element)
+
+    def instantiated(self, element: Facts, passed: Callable[[ast.AST | None], Facts]) -> Facts:
+        def restored(fact: Fact) -> Fact:
+            given = passed(fact.witness) if isinstance(fact.witness, ast.arg) else ()
+            source = first_of(given, fact.dtype) or next(iter(given), None)
+            return replace(fact, witness=source.witness) if source else fact
+
+        return tuple(map(restored, element))
 
     def leaf(self, value: Value) -> Facts:
         match value:

@@ -24,7 +24,7 @@ from ampfix.analysis.values.abstract import (
     Part,
     Value,
 )
-from ampfix.analysis.values.origins import origin
+from ampfix.analysis.values.origins import merged_origin, origin
 
 
 class Dtypes(Arrays):
@@ -96,7 +96,7 @@ class Dtypes(Arrays):
         if found := self.join(
             numpy_dtypes.of_object_method(self, call, owner, frame)
             or torch_dtypes.of_distribution(self, call, owner)
-            for owner in origin(op.receiver, frame)
+            for owner in merged_origin(op.receiver, frame)
         ):
             return found
         results: list[Fact] = []

@@ -30,6 +30,7 @@ Numbers = tuple[float, ...]
 
 class _Constants(Alternatives[float]):
     unknown = ()
+    has_summaries = True
 
     def leaf(self, value: Value) -> Numbers:
         match value:

@@ -1,7 +1,8 @@
 """One view of `library.f(x, ...)` and `x.f(...)`: a call, matched with its operation's record."""
 
 import ast
-from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import Op, Parameter
@@ -9,8 +10,15 @@ from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.values.abstract import AllocationSite
 
 
-@dataclass(frozen=True, slots=True)
-class Operation:
+@cache
+def _record(library: str, name: str, is_method: bool, arguments: int) -> Op | None:
+    if is_method:
+        return ops.method(library, name, arguments + 1)
+    found = ops.find(f"{library}.{name}", arguments)
+    return found if found and found.constructor is None else None
+
+
+class Operation(NamedTuple):
     """`name` is the function's, less its library. A method's receiver is its argument 0."""
 
     name: str
@@ -21,11 +29,8 @@ class Operation:
     @property
     def record(self) -> Op | None:
         """None for a call that makes a layer: a layer's record is about applying it."""
-        count = len(self.call.args) + len(self.call.keywords)
-        if self.receiver:
-            return ops.method(self.library, self.name, count + 1)
-        found = ops.find(f"{self.library}.{self.name}", count)
-        return found if found and found.constructor is None else None
+        name, call, receiver, library = self
+        return _record(library, name, receiver is not None, len(call.args) + len(call.keywords))
 
     def has(self, *traits: str) -> bool:
         return (record := self.record) is not None and record.traits.issuperset(traits)
@@ -49,8 +54,8 @@ class Operation:
 
     def given(self, *roles: str) -> list[ast.expr]:
         """The arguments for the parameters that have one of `roles`."""
-        parameters = record.having(*roles) if (record := self.record) else ()
-        return [node for parameter in parameters for node in self.passed(parameter)]
+        parameters = record.having(*roles) if (record := self.record) else []
+        return [node for one in parameters for node in self.passed(one)] if parameters else []
 
     def tensors(self, *roles: str) -> list[ast.expr]:
         """The same, with the items of a list of tensors in its place, if it is written out."""

@@ -21,7 +21,7 @@ from ampfix.analysis.tensors.facts import UNKNOWN
 from ampfix.analysis.tensors.operations import Operation, method_call, operation_of
 from ampfix.analysis.values import containers
 from ampfix.analysis.values.abstract import AllocationSite, Field, Frame, Part, Value
-from ampfix.analysis.values.origins import constant, is_none, origin
+from ampfix.analysis.values.origins import constant, is_none, merged_origin, origin
 
 _RESHAPED_IN_PLACE = words("unsqueeze_ squeeze_ resize_ resize_as_ as_strided_ set_")
 _MOVES = words("to type type_as cuda pin_memory numpy", ".")
@@ -34,6 +34,7 @@ Rank = tuple[int | None, ...]
 
 class _Ranks(Domain[Rank]):
     unknown = (None,)
+    has_summaries = True
 
     def join(self, options: Iterable[Rank]) -> Rank:
         found: Rank = ()
@@ -58,7 +59,7 @@ class _Ranks(Domain[Rank]):
                 return self.unknown
             if bindings and (proved := self.join(map(_unpacked_shape, bindings))) != self.unknown:
                 return proved
-        return self.of_values(values) if (values := origin(node, frame)) else self.unknown
+        return self.of_values(values) if (values := merged_origin(node, frame)) else self.unknown
 
     def leaf(self, value: Value) -> Rank:
         is_number = isinstance(value, AllocationSite) and isinstance(

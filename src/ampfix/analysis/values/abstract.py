@@ -1,19 +1,38 @@
 """What an expression can evaluate to, as far as the source shows.
 
-The common kinds of value are named tuples, for speed: they are hashed millions of times.
+Values are named tuples, for speed: they are hashed millions of times.
 """
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ampfix.analysis.queries import cut_off
 from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import Callable, function_of, last_name, module_of
+
+_NESTED_LOOPS = 2
+T = TypeVar("T", bound=Hashable)
+Question = tuple[Any, ...]
+"""A function and its arguments, but for the last: the frame of the call that is asked about."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Context:
+    """All that a function's summary knows of a call: the answers to the questions that it asks."""
+
+    answers: dict[Question, Any]
+    assumptions: dict[Question, Any] = field(default_factory=dict, compare=False)
+    """The further questions that it has asked, and what it has taken for their answers."""
+
+    def ask(self, question: Question, assumption: T) -> T:
+        known = self.answers if question in self.answers else self.assumptions
+        answer: T = known.setdefault(question, assumption)
+        return answer
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,6 +49,8 @@ class Frame:
     """How many of the calls that lead here are one of several calls of their function."""
     is_recursive: bool = False
     """Whether this stands for the calls that the function makes of itself under `call`."""
+    context: Context | None = None
+    """In the frame of a summary, what stands in for `call`."""
 
 
 class Library(NamedTuple):
@@ -52,8 +73,7 @@ class Function(NamedTuple):
     closure: Frame | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Class:
+class Class(NamedTuple):
     node: ast.ClassDef
 
 
@@ -77,8 +97,7 @@ class AllocationSite(NamedTuple):
     api: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class Generator:
+class Generator(NamedTuple):
     frame: Frame
 
 
@@ -96,11 +115,42 @@ class Unknown(NamedTuple):
     """For a `**` parameter, the frame whose keywords it holds."""
 
 
-Value = (
-    Library | Package | Function | Class | Instance | AllocationSite | Generator | Part | Unknown
-)
+class Kind(Enum):
+    DATA = "numbers, arrays and tensors"
+    RESULT = "results of layers and operations, which may be tuples of tensors"
+    OPAQUE = "values of which nothing is known"
+    SEQUENCE = "lists, tuples, sets and generators"
+    MAPPING = "dicts"
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and slow.
+
+
+class Merged(NamedTuple):
+    """All the values of one kind that an expression or a binding has, like a phi node in SSA form.
+
+    What is done to them is then worked out once, and not for each. `origins.expanded` lists them.
+    """
+
+    node: ast.AST
+    frame: Frame | None
+    kind: Kind
+    is_binding: bool
+
+    @property
+    def is_symbolic(self) -> bool:
+        """Whether this is a parameter in a summary, and so stands for what any call passes."""
+        frame = self.frame
+        return type(self.node) is ast.arg and bool(
+            frame and frame.context and not frame.is_recursive
+        )
+
+
+Definition = Library | Package | Function | Class
+Value = Definition | Instance | AllocationSite | Generator | Part | Unknown | Merged
 Values = tuple[Value, ...]
 APPLIED = "()"
+JOINED = "+"
+"""The `api` of an operator that joins or repeats lists, as opposed to doing arithmetic."""
 AUTOCAST = "<input>"
 """The `api` of the first argument of a Keras `call`, which Keras casts to the compute dtype."""
 
@@ -110,15 +160,14 @@ class Wildcard(Enum):
     EACH = "what iteration yields"
     SLICE = "a slice"
 
-    __hash__ = object.__hash__  # Enum's own is written in Python, and slow.
+    __hash__ = object.__hash__
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
-    """An attribute; with `index`, one of a named tuple."""
+class Field(NamedTuple):
+    """An attribute; with `position`, one of a named tuple."""
 
     name: str
-    index: int | None = None
+    position: int | None = None
 
 
 Key = int | str | Field | Wildcard
@@ -137,7 +186,7 @@ class Use(NamedTuple):
     mark: str = ""
 
     def at(self, node: ast.AST, path: Path | None = None) -> Use:
-        return Use(node, self.path if path is None else path, self.frame, self.mark)
+        return tuple.__new__(Use, (node, self[1] if path is None else path, self[2], self[3]))
 
 
 def _depth(value: Value | Frame | None) -> int:
@@ -151,35 +200,31 @@ def enter(
     caller: Frame | None = None,
     receiver: Value | None = None,
     closure: Frame | None = None,
+    most: int = 0,
 ) -> Frame:
-    """The frame of a call. Past the limit on depth it is a cut-off, and the frame of any call."""
+    """The frame of a call. Deeper than `most`, by default the limit on nested calls, it is a
+    cut-off, and the frame of any call."""
     is_self_call = caller and call and caller.function is function and calls_by_name(call, function)
-    if is_self_call and caller and caller.call:
+    if is_self_call and caller and (caller.call or caller.context):
         return with_recursion(caller, is_recursive=True)
     key = (function, call, caller, receiver, closure)
     module = module_of(function)
     frames: dict[Hashable, Frame] = module.project.frames
-    if frame := frames.get(key):
-        return frame
-    outer = [frame for frame in chain(caller) if frame.function is function]
-    if any(frame.call is call for frame in outer):
-        return _cut_off(function, "this calls itself through other functions")
-    step = 1 if outer or not (_is_named_once(function) or (call and _is_only_call(call))) else 0
-    depth = max(_depth(caller) + step, _depth(receiver) + 1, _depth(closure) + 1)
-    if depth > (most := module.solver.limits.calls):
+    if (frame := frames.get(key)) is None:
+        outer = [frame for frame in chain(caller) if frame.function is function]
+        if any(frame.call is call for frame in outer if not frame.context):
+            return _cut_off(function, "this calls itself through other functions")
+        step = 1 if outer or has_many_frames(function, call) else 0
+        depth = max(_depth(caller) + step, _depth(receiver) + 1, _depth(closure) + 1)
+        frame = frames[key] = Frame(*key, depth)
+    if frame.depth > (most := most or module.solver.limits.calls):
         return _cut_off(function, f"this is reached through more than {most} nested calls")
-    return _interned(key, depth)
+    return frame
 
 
 def _cut_off(function: Callable, reason: str) -> Frame:
     cut_off(function, reason)
     return enter(function)
-
-
-def _interned(key: tuple[Any, ...], depth: int, *, is_recursive: bool = False) -> Frame:
-    frames: dict[Hashable, Frame] = module_of(key[0]).project.frames
-    frame = Frame(key[0], key[1], key[2], key[3], key[4], depth, is_recursive)
-    return frames.setdefault((*key, True) if is_recursive else key, frame)
 
 
 def calls_by_name(call: ast.Call, function: Callable) -> bool:
@@ -188,18 +233,29 @@ def calls_by_name(call: ast.Call, function: Callable) -> bool:
 
 def frame_of_self_call(call: ast.Call, caller: Frame | None, callee: Function) -> Frame:
     """Binds the arguments of one call inside a recursion. No code is evaluated in it."""
-    return _interned((callee.node, call, caller, callee.receiver, callee.closure), _depth(caller))
+    key = (callee.node, call, caller, callee.receiver, callee.closure)
+    frames: dict[Hashable, Frame] = module_of(call).project.frames
+    return frames.setdefault(key, Frame(*key, _depth(caller)))
 
 
 def with_recursion(frame: Frame, *, is_recursive: bool) -> Frame:
     """A recursion has two frames: that of its outermost call, and one for all the calls inside."""
-    key = (frame.function, frame.call, frame.caller, frame.receiver, frame.closure)
-    return _interned(key, frame.depth, is_recursive=is_recursive)
+    if frame.is_recursive == is_recursive:
+        return frame
+    frames: dict[Hashable, Frame] = module_of(frame.function).project.frames
+    if frame not in frames:
+        frames[frame] = replace(frame, is_recursive=is_recursive)
+        frames[frames[frame]] = frame
+    return frames[frame]
+
+
+def has_many_frames(function: Callable, call: ast.Call | None) -> bool:
+    """Whether a function may have more frames than its caller."""
+    return not (_is_named_once(function) or (call and _is_only_call(call)))
 
 
 @per_file
 def _is_named_once(function: Callable) -> bool:
-    """Such a function has no more frames than its one caller, so a chain of them costs nothing."""
     project, name = module_of(function).project, getattr(function, "name", "__call__")
     if name.startswith("__") or len(paths := project.mentioning(name)) > 2:
         return False
@@ -256,6 +312,17 @@ def unknown(node: ast.AST) -> Values:
 
 def whole_of(value: Value) -> Value:
     """The value that `value` is a part of, however deep; or itself."""
-    while isinstance(value, Part):
+    while type(value) is Part:
         value = value.whole
     return value
+
+
+def part_of(whole: Value, key: Key, subscript: ast.Subscript | None) -> Value:
+    """Taking the same part over and over, as a loop does, gives no new value."""
+    inner, repeats = whole, 0
+    while isinstance(inner, Part):
+        repeats += inner.key == key and inner.subscript is subscript
+        if repeats > (0 if subscript or isinstance(key, Field) else _NESTED_LOOPS):
+            return inner
+        inner = inner.whole
+    return Part(whole, key, subscript)

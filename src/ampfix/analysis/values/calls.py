@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ampfix.analysis.queries import interprocedural, locally, query
-from ampfix.analysis.syntax.module import Module, per_file
+from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Callable,
     Def,
@@ -18,9 +18,8 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     passed_to,
     position,
-    walk_running,
 )
-from ampfix.analysis.values import classes, containers, members, origins, references
+from ampfix.analysis.values import classes, containers, members, origins, references, summaries
 from ampfix.analysis.values.abstract import (
     AUTOCAST,
     AllocationSite,
@@ -33,12 +32,12 @@ from ampfix.analysis.values.abstract import (
     Use,
     Value,
     Values,
-    calls_by_name,
     distinct,
     enter,
     frame_of_self_call,
     unknown,
 )
+from ampfix.analysis.values.local_flow import calls_of_own_name
 from ampfix.analysis.values.providers import PROVIDERS
 
 _FEW_CALLERS = 16
@@ -83,22 +82,16 @@ def frames_into(callee: Value, call: ast.Call | None, frame: Frame | None) -> li
 
 def targets(call: ast.Call, frame: Frame | None = None) -> list[Frame]:
     """The frames of the repository's own functions that `call` may enter."""
-    callees = origins.origin(call.func, frame)
+    callees = origins.merged_origin(call.func, frame)
     return [inner for callee in callees for inner in frames_into(callee, call, frame)]
 
 
 def self_calls(frame: Frame) -> Iterator[tuple[ast.Call, Function]]:
     """The calls that a frame's function makes of itself."""
-    for call in _calls_of_own_name(frame.function):
+    for call in calls_of_own_name(frame.function):
         for callee in origins.origin(call.func, frame):
             if isinstance(callee, Function) and callee.node is frame.function:
                 yield call, callee
-
-
-@per_file
-def _calls_of_own_name(function: Callable) -> list[ast.Call]:
-    own = (node for node in walk_running(function) if isinstance(node, ast.Call))
-    return [call for call in own if calls_by_name(call, function)]
 
 
 def explicit_parameters(frame: Frame) -> list[ast.arg]:
@@ -143,7 +136,9 @@ def parameter_values(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]
     for call, callee in self_calls(frame) if frame and frame.is_recursive else ():
         inner = frame_of_self_call(call, frame, callee)
         yield from origins.bound(parameter, inner)
-    if frame and frame.receiver and parameters(function)[:1] == [parameter]:
+    if frame and frame.context:
+        yield from summaries.parameter_values(parameter, frame)
+    elif frame and frame.receiver and parameters(function)[:1] == [parameter]:
         yield frame.receiver
     elif cls and parameter is classes.self_of(function):
         yield Class(cls) if origins.is_decorated(function, "classmethod") else Instance(cls)
@@ -168,12 +163,12 @@ def parameter_values(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]
 def _passed(parameter: ast.arg, frame: Frame) -> Iterator[Value]:
     assert frame.call
     if given := argument_for(frame, parameter):
-        yield from origins.origin(given, frame.caller)
+        yield from origins.merged_origin(given, frame.caller)
         return
     positional = explicit_parameters(frame)
     for index, given in enumerate(frame.call.args):
         if isinstance(given, ast.Starred) and parameter in positional[index:]:
-            packed = origins.origin(given.value, frame.caller)
+            packed = origins.merged_origin(given.value, frame.caller)
             yield from containers.items(packed, positional.index(parameter) - index)
             return
     yield from spread_values(frame.call, parameter.arg, frame.caller)
@@ -187,9 +182,9 @@ def spread(call: ast.Call, frame: Frame | None = None) -> list[Value]:
     return [value for node in given for value in origins.origin(node, frame)]
 
 
-def spread_values(call: ast.Call, name: str, frame: Frame | None = None) -> Iterator[Value]:
+def spread_values(call: ast.Call, name: str, frame: Frame | None = None) -> Values:
     """What those may hold under `name`."""
-    return containers.items(spread(call, frame), name)
+    return origins.expanded(containers.items(spread(call, frame), name))
 
 
 @query()
@@ -207,7 +202,7 @@ def keyword_values(parameter: ast.arg, frame: Frame | None, name: str) -> Values
     for caller in frames:
         assert caller.call
         given = None if parameter_for(caller, name) else argument(caller.call, None, name)
-        found += origins.origin(given, caller.caller)
+        found += origins.merged_origin(given, caller.caller)
         if not given and not parameter_for(caller, name):
             found += spread_values(caller.call, name, caller.caller)
         is_open = is_open or not given
@@ -259,7 +254,7 @@ def _uses_by_receiver(function: Callable) -> dict[ast.ClassDef | None, list[Use]
         if isinstance(node, ast.Call) and last_name(node.func) == "super":
             owners = [class_of(function_of(node))]
         else:
-            values = locally(node, origins.origin, use.frame)
+            values = locally(node, origins.merged_origin, use.frame)
             owners = [value.cls if isinstance(value, Instance) else None for value in values]
         for owner in owners or [None]:
             found[owner].append(use)

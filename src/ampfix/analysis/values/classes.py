@@ -1,6 +1,7 @@
 """Class hierarchies, and the methods that their objects have."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ampfix.analysis.queries import query
@@ -36,6 +37,7 @@ def library_bases(cls: ast.ClassDef) -> frozenset[str]:
     return frozenset(name for base in bases for name in origins.library_names(base))
 
 
+@query(bottom=False)
 def is_keras(cls: ast.ClassDef) -> bool:
     """Whether a class is a Keras layer or model."""
     kinds = ("keras.layers.", "keras.Model", "keras.Sequential")
@@ -99,12 +101,32 @@ def self_of(function: ast.AST) -> ast.arg | None:
     return next(iter(parameters(function)), None)
 
 
-def possible_classes(instance: Instance) -> tuple[ast.ClassDef, ...]:
-    return (instance.cls,) if instance.call else (instance.cls, *subclasses(instance.cls))
+@query(bottom={})
+def _overriding(cls: ast.ClassDef) -> dict[str, list[ast.ClassDef]]:
+    """For each name, the subclasses that declare it, or that inherit it from a further base."""
+    family = {*lineage(cls), *subclasses(cls)}
+    found = defaultdict(list)
+    for child in subclasses(cls):
+        owners = (child, *(base for base in lineage(child) if base not in family))
+        for name in {name: None for owner in owners for name in inner_scope(owner).bindings}:
+            found[name].append(child)
+    return found
+
+
+def possible_classes(instance: Instance, name: str) -> tuple[ast.ClassDef, ...]:
+    """The classes that `instance` may have, as far as they can differ in the member `name`."""
+    return instance.cls, *(() if instance.call else _overriding(instance.cls).get(name, ()))
+
+
+def overriders(cls: ast.ClassDef, name: str) -> frozenset[ast.ClassDef]:
+    """The subclasses that have another method in place of the method `name` of `cls`."""
+    own = method(cls, name)
+    candidates = with_subclasses(_overriding(cls).get(name, ())) if own else ()
+    return frozenset(child for child in candidates if method(child, name) is not own)
 
 
 def method_frames(
     instance: Instance, name: str, call: ast.Call | None = None, caller: Frame | None = None
 ) -> list[Frame]:
-    found = dict.fromkeys(method(cls, name) for cls in possible_classes(instance))
+    found = dict.fromkeys(method(cls, name) for cls in possible_classes(instance, name))
     return [enter(function, call, caller, instance) for function in found if function]

@@ -19,6 +19,7 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import classes, origins
 from ampfix.analysis.values.abstract import (
     APPLIED,
+    JOINED,
     AllocationSite,
     Class,
     Field,
@@ -26,18 +27,25 @@ from ampfix.analysis.values.abstract import (
     Generator,
     Instance,
     Key,
+    Kind,
+    Merged,
     Part,
     Unknown,
     Value,
     Values,
     Wildcard,
     distinct,
+    part_of,
 )
+from ampfix.analysis.values.local_flow import JOINING
 from ampfix.analysis.values.providers import PROVIDERS
 
 _DISPLAYS = ast.Tuple | ast.List | ast.Set | ast.ListComp | ast.SetComp | ast.GeneratorExp
+_CONTAINERS = _DISPLAYS | ast.Dict | ast.DictComp
+_OPERATIONS = ast.BinOp | ast.AugAssign
+_IMMUTABLE = ast.Tuple | ast.GeneratorExp
+_CONTAINER_APIS = {*SEQUENCES, *MAPPINGS, JOINED}
 _PAIRING = ("builtins.enumerate", "builtins.zip", ".items")
-_NESTED_LOOPS = 2
 _ARRAY_MAKERS = ("numpy.", "torch.", "tensorflow.", ".astype")
 
 
@@ -62,7 +70,7 @@ def may_match(stored: Key, wanted: Key) -> bool:
     if isinstance(stored, Field):
         if isinstance(wanted, Field):
             return stored.name == wanted.name
-        return stored.index is not None and may_match(stored.index, wanted)
+        return stored.position is not None and may_match(stored.position, wanted)
     if isinstance(wanted, Field):
         return False
     if wanted is Wildcard.EACH:
@@ -73,36 +81,38 @@ def may_match(stored: Key, wanted: Key) -> bool:
 
 
 def is_mapping(value: Value) -> bool:
+    if isinstance(value, Merged):
+        return value.kind is Kind.MAPPING
     return isinstance(value, AllocationSite) and (
         isinstance(value.node, ast.Dict | ast.DictComp) or value.api in MAPPINGS
     )
 
 
 def is_container(value: Value) -> bool:
+    if isinstance(value, Merged):
+        return value.kind in (Kind.SEQUENCE, Kind.MAPPING)
     if not isinstance(value, AllocationSite):
         return isinstance(value, Generator)
-    if isinstance(value.node, _DISPLAYS) or value.api in SEQUENCES or is_mapping(value):
-        return True
-    return isinstance(value.node, ast.BinOp | ast.AugAssign) and _joins(value.node, value.frame)
+    return value.api in _CONTAINER_APIS if value.api else isinstance(value.node, _CONTAINERS)
 
 
 def _sides(node: ast.BinOp | ast.AugAssign) -> tuple[ast.expr, ast.expr]:
     return (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
 
 
-@query(bottom=False)
-def _joins(node: ast.BinOp | ast.AugAssign, frame: Frame | None) -> bool:
-    """Whether an operation joins or repeats lists, as opposed to doing arithmetic."""
-    if not isinstance(node.op, ast.Add | ast.Mult):
-        return False
+def result_of(node: ast.BinOp | ast.AugAssign, frame: Frame | None) -> AllocationSite:
+    is_joined = isinstance(node.op, JOINING) and _has_list_operand(node, frame)
+    return AllocationSite(node, frame, JOINED if is_joined else "")
+
+
+def _has_list_operand(node: ast.BinOp | ast.AugAssign, frame: Frame | None) -> bool:
     left, right = _sides(node)
-    values = locally(left, origins.origin, frame)
-    if any(map(is_container, values)):
+    if any(map(is_container, locally(left, origins.merged_origin, frame))):
         return True
-    is_array = any(
-        isinstance(v, AllocationSite) and v.api.startswith(_ARRAY_MAKERS) for v in values
-    )
-    return isinstance(right, _DISPLAYS) and isinstance(node.op, ast.Add) and not is_array
+    if not (isinstance(right, _DISPLAYS) and isinstance(node.op, ast.Add)):
+        return False
+    sites = (v for v in locally(left, origins.origin, frame) if isinstance(v, AllocationSite))
+    return not any(site.api.startswith(_ARRAY_MAKERS) for site in sites)
 
 
 def record_fields(callee: Value) -> list[str]:
@@ -132,14 +142,14 @@ def is_named_tuple(callee: Value) -> bool:
 @query()
 def _record_item(call: ast.Call, frame: Frame | None, key: Key) -> Values:
     found: list[Value] = []
-    for callee in origins.origin(call.func, frame):
+    for callee in origins.merged_origin(call.func, frame):
         for index, name in enumerate(record_fields(callee)):
             if not may_match(Field(name, index), key):
                 continue
             if given := argument(call, index, name):
-                found += origins.origin(given, frame)
+                found += origins.merged_origin(given, frame)
             elif len(call.args) == 1 and isinstance(call.args[0], ast.Starred):
-                found += items(origins.origin(call.args[0].value, frame), index)
+                found += items(origins.merged_origin(call.args[0].value, frame), index)
     return distinct(found, call)
 
 
@@ -159,6 +169,8 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
             if isinstance(whole, Generator):
                 return _yielded(whole.frame.function, whole.frame)
             return _contents(whole.node, whole, key)
+        case Merged() if not isinstance(key, Field) and is_container(whole):
+            return (whole,) if key is Wildcard.SLICE else _merged_items(whole.node, whole, key)
         case AllocationSite(node=ast.Call() as call):
             if whole.api == APPLIED:
                 found = _record_item(call, whole.frame, key)
@@ -176,32 +188,26 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
             made.api in _PAIRING and not isinstance(key, Field)
         ):
             found = _paired(call, made, whole.key, key)
-    return found or _part(whole, key, subscript)
+    return found or (part_of(whole, key, subscript),)
+
+
+@query()
+def _merged_items(node: ast.AST, containers: Merged, key: Key) -> Values:
+    return distinct(items(origins.members(containers), key), node)
 
 
 @query()
 def _yielded(function: Callable, frame: Frame) -> Values:
     found: list[Value] = []
     for node in inner_scope(function).yields:
-        values = origins.origin(node.value, frame)
+        values = origins.merged_origin(node.value, frame)
         found += values if isinstance(node, ast.Yield) else items(values, Wildcard.EACH)
     return distinct(found, function)
 
 
-def _part(whole: Value, key: Key, subscript: ast.Subscript | None) -> Values:
-    """Taking the same part over and over, as a loop does, gives no new value."""
-    inner, repeats = whole, 0
-    while isinstance(inner, Part):
-        repeats += inner.key == key and inner.subscript is subscript
-        if repeats > (0 if subscript or isinstance(key, Field) else _NESTED_LOOPS):
-            return (inner,)
-        inner = inner.whole
-    return (Part(whole, key, subscript),)
-
-
 @query()
 def _mapped(owner: ast.expr, frame: Frame | None) -> Values:
-    return tuple(items(filter(is_mapping, origins.origin(owner, frame)), Wildcard.ANY))
+    return tuple(items(filter(is_mapping, origins.merged_origin(owner, frame)), Wildcard.ANY))
 
 
 @query()
@@ -223,18 +229,20 @@ def _pair_items(call: ast.Call, made: AllocationSite, outer: Key, key: Key) -> I
     """`made[outer][key]` for the iterators that yield tuples."""
     frame, first = made.frame, call.args[0] if call.args else None
     if made.api == "builtins.enumerate" and key == 1:
-        yield from items(origins.origin(first, frame), Wildcard.EACH)
+        yield from items(origins.merged_origin(first, frame), Wildcard.EACH)
     elif made.api == ".items" and key == 0 and isinstance(call.func, ast.Attribute):
-        yield from items(filter(is_mapping, origins.origin(call.func.value, frame)), Wildcard.EACH)
+        yield from items(
+            filter(is_mapping, origins.merged_origin(call.func.value, frame)), Wildcard.EACH
+        )
     elif made.api == ".items" and key == 1 and isinstance(call.func, ast.Attribute):
         yield from _mapped(call.func.value, frame)
     elif made.api == "builtins.zip" and isinstance(first, ast.Starred):
         column = outer if isinstance(outer, int) else Wildcard.ANY
-        yield from items(origins.origin(first, frame), column)
+        yield from items(origins.merged_origin(first, frame), column)
     elif made.api == "builtins.zip":
         for index, column_source in enumerate(call.args):
             if may_match(index, key):
-                yield from items(origins.origin(column_source, frame), Wildcard.EACH)
+                yield from items(origins.merged_origin(column_source, frame), Wildcard.EACH)
 
 
 def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Values:
@@ -247,21 +255,27 @@ def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Val
     if method == "copy":
         return (owner,)
     key = key_of(argument(call, 0), frame) if is_keyed else Wildcard.ANY
-    return (*item(owner, key), *origins.origin(argument(call, 1), frame))
+    return (*item(owner, key), *origins.merged_origin(argument(call, 1), frame))
 
 
 @query()
 def _contents(node: ast.AST, made: AllocationSite, key: Key) -> Values:
     if key is Wildcard.EACH and is_mapping(made):
-        keys = (origins.origin(name, made.frame) for name in getattr(node, "keys", ()))
+        keys = (origins.merged_origin(name, made.frame) for name in getattr(node, "keys", ()))
         return distinct((*(value for values in keys for value in values), Unknown(node)), node)
     found = list(_initial(made, key))
-    if not isinstance(node, ast.Tuple | ast.GeneratorExp):
+    if _is_mutable(made):
         for store in interprocedural(node, stores) or ():
             if may_match(store.key, key):
                 values = store.values()
                 found += items(values, Wildcard.EACH) if store.spread else values
     return distinct(found, node)
+
+
+def _is_mutable(made: AllocationSite) -> bool:
+    """What is joined with a tuple is a tuple."""
+    nodes = _sides(made.node) if isinstance(made.node, _OPERATIONS) else [made.node]
+    return made.api != "builtins.tuple" and not any(isinstance(n, _IMMUTABLE) for n in nodes)
 
 
 def _initial(made: AllocationSite, key: Key) -> Iterator[Value]:
@@ -271,30 +285,30 @@ def _initial(made: AllocationSite, key: Key) -> Iterator[Value]:
             plain = not any(isinstance(element, ast.Starred) for element in node.elts)
             exact = plain and isinstance(key, int) and -len(node.elts) <= key < len(node.elts)
             for element in [node.elts[key]] if exact and isinstance(key, int) else node.elts:
-                yield from origins.origin(element, frame)
+                yield from origins.merged_origin(element, frame)
         case ast.Dict():
             for name, value in zip(node.keys, node.values, strict=True):
                 if name is None:
-                    yield from items(origins.origin(value, frame), key)
+                    yield from items(origins.merged_origin(value, frame), key)
                 elif may_match(key_of(name, frame), key):
-                    yield from origins.origin(value, frame)
+                    yield from origins.merged_origin(value, frame)
         case ast.ListComp() | ast.SetComp() | ast.GeneratorExp():
-            yield from origins.origin(node.elt, frame)
+            yield from origins.merged_origin(node.elt, frame)
         case ast.DictComp():
-            yield from origins.origin(node.value, frame)
+            yield from origins.merged_origin(node.value, frame)
         case ast.BinOp() | ast.AugAssign():
             for side in _sides(node)[: 2 if isinstance(node.op, ast.Add) else 1]:
-                yield from items(origins.origin(side, frame), Wildcard.ANY)
+                yield from items(origins.merged_origin(side, frame), Wildcard.ANY)
         case ast.Call() if made.api in MAPPINGS:
             for keyword in node.keywords:
                 if keyword.arg and may_match(keyword.arg, key):
-                    yield from origins.origin(keyword.value, frame)
-            for source in origins.origin(argument(node, 0), frame):
+                    yield from origins.merged_origin(keyword.value, frame)
+            for source in origins.merged_origin(argument(node, 0), frame):
                 pairs = items(item(source, Wildcard.EACH), 1)
                 yield from item(source, key) if is_mapping(source) else pairs
         case ast.Call():
             inner = key if made.api in ORDER_KEPT and isinstance(key, int) else Wildcard.EACH
-            yield from items(origins.origin(argument(node, 0), frame), inner)
+            yield from items(origins.merged_origin(argument(node, 0), frame), inner)
 
 
 @dataclass(frozen=True, slots=True)
@@ -309,7 +323,7 @@ class Store:
     def values(self) -> Values:
         if is_store(self.node):
             return origins.bound(self.node, self.frame)
-        return origins.origin(self.node, self.frame)
+        return origins.merged_origin(self.node, self.frame)
 
 
 @query()

@@ -131,6 +131,11 @@ class Flow:
         """Pass the value on, if that is all that happens to it here."""
         node, path = use.node, use.path
         match above := parent(node):
+            case ast.Attribute():
+                return library_flow.through_attribute(self, use, above)
+            case ast.Call() | ast.keyword():
+                passed = passed_to(node)
+                return passed is not None and self._pass(use, *passed)
             case ast.Assign(targets=targets) if node is above.value:
                 followed = [self.bind(use.at(target)) for target in targets]
                 return all(followed)
@@ -181,8 +186,6 @@ class Flow:
                 return bool(path) or self.tensor
             case ast.Subscript() if path and node is above.value:
                 pass
-            case ast.Attribute():
-                return library_flow.through_attribute(self, use, above)
             case ast.Starred():
                 return self._spread(use, above)
             case ast.BinOp(op=ast.Add() | ast.Mult()) if path:
@@ -190,8 +193,6 @@ class Flow:
             case ast.AugAssign(op=ast.Add()) if path:
                 self.store(use.at(above.target, (Wildcard.ANY, *path[1:])))
                 self.bind(use.at(above.target, (Wildcard.ANY, *path[1:])))
-            case ast.Call() | ast.keyword() if passed := passed_to(node):
-                return self._pass(use, *passed)
             case _:
                 return isinstance(above, ast.Expr)
         return True
@@ -220,24 +221,26 @@ class Flow:
         call, slot = passed
         if origins.api(call, use.frame) == "builtins.zip" and (inner or self.tensor):
             inner = inner or (Wildcard.ANY,)
-            column = inner[0].index if isinstance(inner[0], Field) else inner[0]
+            column = inner[0].position if isinstance(inner[0], Field) else inner[0]
             self.push(
                 use.at(call, (Wildcard.ANY if column is None else column, Wildcard.ANY, *inner[1:]))
             )
             return True
         offset = use.path[0] if use.path else None
-        offset = offset.index if isinstance(offset, Field) else offset
+        offset = offset.position if isinstance(offset, Field) else offset
         if isinstance(offset, int) and offset >= 0 and isinstance(slot, int):
             return self._pass(use.at(starred, inner), call, slot + offset)
         return False
 
     def _pass(self, use: Use, call: ast.Call, slot: int | str) -> bool:
+        if origins.is_switched_off(call, use.frame):
+            return True
         if slot == "**":
             name = use.path[0] if use.path else None
             if not isinstance(name, str):
                 return False
             use, slot = use.at(use.node, use.path[1:]), name
-        callees = [v for v in origins.origin(call.func, use.frame) if not origins.is_none(v)]
+        callees = [v for v in origins.merged_origin(call.func, use.frame) if not origins.is_none(v)]
         followed = []
         for callee in callees:
             if isinstance(callee, Instance) and classes.is_keras(callee.cls):
@@ -282,7 +285,7 @@ class Flow:
             case ast.Attribute():
                 self._bind_attribute(use, target)
             case ast.Subscript():
-                wholes = origins.origin(target.value, use.frame)
+                wholes = origins.merged_origin(target.value, use.frame)
                 key = containers.key_of(target.slice, use.frame)
                 keys = self.keys.under(target.slice) if key is Wildcard.ANY else [key]
                 held = isinstance(keys[0], str) or any(map(containers.is_container, wholes))
@@ -291,7 +294,7 @@ class Flow:
                 return held
             case _:
                 for read in references.readers(target):
-                    if not isinstance(read, ast.Attribute) or _is_read(read):
+                    if type(read) is not ast.Attribute or _is_read(read):
                         self.push(use.at(read))
                 owner = class_of(target) if isinstance(target, ast.Name) else None
                 if owner and isinstance(target, ast.Name):
@@ -309,13 +312,17 @@ class Flow:
         if members.is_replaced(target):
             return
         owners = [
-            v for v in origins.origin(target.value, use.frame) if isinstance(v, Instance | Class)
+            v
+            for v in origins.merged_origin(target.value, use.frame)
+            if isinstance(v, Instance | Class)
         ]
         for owner in owners:
             self.bind_member(
                 use, owner.cls if isinstance(owner, Instance) else owner.node, target.attr
             )
-        packages = (v for v in origins.origin(target.value, use.frame) if isinstance(v, Package))
+        packages = (
+            v for v in origins.merged_origin(target.value, use.frame) if isinstance(v, Package)
+        )
         for module in filter(None, map(names.module_behind, packages)):
             for binding in final_definitions(module.scope, target.attr):
                 self.bind(Use(binding, use.path, None, use.mark))
@@ -324,16 +331,14 @@ class Flow:
 
     def bind_member(self, use: Use, cls: ast.ClassDef, name: str) -> None:
         """Follow the value from an attribute of the objects of a class."""
-        found = members.accesses(cls, name)
-        self.read_from(use, (members.with_receiver(access, cls) for access in found))
+        self.read_from(use, members.reads_on(cls, name))
 
     def read_from(self, use: Use, accesses: Iterable[Use]) -> None:
-        for access in accesses:
-            read = access.node
+        for read, _, frame, _ in accesses:
             if not isinstance(read, ast.Attribute) or not _is_read(read):
                 continue
             if use.path or members.last_store(read) in (None, use.node):
-                self.push(Use(read, use.path, access.frame, use.mark))
+                self.push(Use(read, use.path, frame, use.mark))
 
     def store(self, use: Use) -> None:
         """The value has been put, at `use.path`, into the container that `use.node` names."""

@@ -10,7 +10,7 @@ from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import call_of, last_name, module_of, parent, passed_to, scope_of
 from ampfix.analysis.values import names
-from ampfix.analysis.values.abstract import Library, Unknown, Values, whole_of
+from ampfix.analysis.values.abstract import Kind, Library, Merged, Unknown, Value, Values, whole_of
 
 _MODULES = {name: f"keras.{name}" for name in ("backend", "layers", "models", "ops")}
 _INSPECTORS = ("getattr", "hasattr", "dir", "vars", "print")
@@ -19,11 +19,16 @@ _INSPECTORS = ("getattr", "hasattr", "dir", "vars", "print")
 def may_be_injected(read: ast.Attribute, local: Values) -> bool:
     """Whether callers could show that `read` is a member of a Keras module. `local` is what it, or
     its owner, is without them."""
-    if not call_of(read) or any(isinstance(value, Library) for value in local):
+    if not call_of(read) or Library in map(type, local):
         return False
-    roots = (root.node for root in map(whole_of, local) if isinstance(root, Unknown))
-    is_passed = not local or any(isinstance(root, ast.arg) for root in roots)
+    is_passed = not local or any(map(_may_be_parameter, map(whole_of, local)))
     return is_passed and module_of(read).project.invariant(_hands_out_modules)
+
+
+def _may_be_parameter(value: Value) -> bool:
+    if isinstance(value, Merged):
+        return value.kind is Kind.OPAQUE
+    return isinstance(value, Unknown) and isinstance(value.node, ast.arg)
 
 
 def _hands_out_modules(project: Project) -> bool:

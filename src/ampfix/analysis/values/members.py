@@ -2,7 +2,8 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from ampfix.analysis.queries import interprocedural, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import always_precedes, loops_round, precedes
@@ -39,6 +40,9 @@ from ampfix.analysis.values.abstract import (
 )
 from ampfix.analysis.values.providers import PROVIDERS
 
+K = TypeVar("K")
+T = TypeVar("T")
+
 
 def _bind(binding: ast.AST, owner: Instance | Class) -> Iterator[Value]:
     for value in origins.bound(binding, None):
@@ -65,17 +69,16 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
     if isinstance(owner, Class):
         found += (v for b in classes.declared(classes.lineage(cls), name) for v in _bind(b, owner))
         return distinct(found, cls)
-    for possible in classes.possible_classes(owner):
-        found += (
-            v for b in classes.declared(classes.lineage(possible), name) for v in _bind(b, owner)
-        )
-        for store in _stores(possible, name):
-            function = function_of(store)
-            assert function
-            first = function is classes.method(possible, "__init__")
-            frame = enter(function, *((owner.call, owner.frame) if first else (None, None)), owner)
-            is_call = isinstance(parent(store), ast.Call)
-            found += origins.origin(store, frame) if is_call else origins.bound(store, frame)
+    for possible in classes.possible_classes(owner, name):
+        declared = classes.declared(classes.lineage(possible), name)
+        found += (value for binding in declared for value in _bind(binding, owner))
+    for store in _stores(cls, owner.call is None).get(name, ()):
+        function = function_of(store)
+        assert function
+        is_first = owner.call and function is classes.method(cls, "__init__")
+        frame = enter(function, *((owner.call, owner.frame) if is_first else (None, None)), owner)
+        is_call = isinstance(parent(store), ast.Call)
+        found += origins.merged_origin(store, frame) if is_call else origins.bound(store, frame)
     if owner.call:
         given = containers.item(owner, Field(name))
         found += (value for value in given if value != Part(owner, Field(name)))
@@ -108,9 +111,18 @@ def _outside_accesses(first: ast.Module, name: str, context: type[ast.expr_conte
     )
 
 
-def _stores(cls: ast.ClassDef, name: str) -> Iterator[ast.expr]:
-    """The targets `self.name` in a class's methods, and the values registered under that name."""
-    return (store for owner in classes.lineage(cls) for store in _own_stores(owner).get(name, ()))
+@query(bottom={})
+def _stores(cls: ast.ClassDef, with_subclasses: bool) -> dict[object, list[ast.expr]]:
+    """By name, the targets `self.name` in a class's methods, and the values registered as it."""
+    return _joined(map(_own_stores, relatives(cls) if with_subclasses else classes.lineage(cls)))
+
+
+def _joined(indexes: Iterable[Mapping[K, list[T]]]) -> dict[K, list[T]]:
+    found: dict[K, list[T]] = defaultdict(list)
+    for index in indexes:
+        for key, items in index.items():
+            found[key] += items
+    return found
 
 
 @per_file
@@ -231,30 +243,29 @@ def _self_uses(cls: ast.ClassDef) -> tuple[Use, ...]:
     return tuple(use for use in PROVIDERS.follow(map(Use, whole)) if not use.path)
 
 
-def _family(cls: ast.ClassDef, member: str) -> list[ast.ClassDef]:
-    """A class with those of its subclasses that do not override the method `member`."""
-    own = classes.method(cls, member)
-    return [
-        cls,
-        *(c for c in classes.subclasses(cls) if own is None or classes.method(c, member) is own),
-    ]
+def _family(cls: ast.ClassDef, without: frozenset[ast.ClassDef]) -> list[ast.ClassDef]:
+    return [cls, *(child for child in classes.subclasses(cls) if child not in without)]
 
 
 def _with_bases(family: list[ast.ClassDef]) -> list[ast.ClassDef]:
     return list(dict.fromkeys(owner for member in family for owner in classes.lineage(member)))
 
 
-@query()
-def object_uses(cls: ast.ClassDef, member: str = "") -> list[Use]:
+def object_uses(cls: ast.ClassDef, member: str = "") -> tuple[Use, ...]:
     """Where the objects of a class end up, `self.name` aside. Subclasses count unless they
     override `member`."""
-    family = _family(cls, member)
+    return _object_uses(cls, classes.overriders(cls, member))
+
+
+@query()
+def _object_uses(cls: ast.ClassDef, without: frozenset[ast.ClassDef]) -> tuple[Use, ...]:
+    family = _family(cls, without)
     found = [use for one in until_cut_off(cls, family) for use in _instance_uses(one)]
-    return found + [
-        use for owner in until_cut_off(cls, _with_bases(family)) for use in _self_uses(owner)
-    ]
+    found += (use for one in until_cut_off(cls, _with_bases(family)) for use in _self_uses(one))
+    return tuple(dict.fromkeys(found))
 
 
+@query()
 def relatives(cls: ast.ClassDef) -> list[ast.ClassDef]:
     """The classes whose methods an object of `cls`, or of a subclass, may run."""
     return _with_bases([cls, *classes.subclasses(cls)])
@@ -274,10 +285,22 @@ def with_receiver(use: Use, cls: ast.ClassDef) -> Use:
     return use._replace(frame=enter(function, receiver=Instance(cls)))
 
 
+@query()
+def reads_on(cls: ast.ClassDef, name: str) -> tuple[Use, ...]:
+    """`accesses`, as the objects of `cls` run them."""
+    return tuple(with_receiver(access, cls) for access in accesses(cls, name))
+
+
 def self_accesses(cls: ast.ClassDef, name: str) -> list[Use]:
     """Every `self.name` in which `self` may be an object of the class."""
-    owners = _with_bases(_family(cls, name))
-    return [Use(node) for owner in owners for node in _own_attributes(owner).get(name, ())]
+    return list(map(Use, _self_accesses(cls, classes.overriders(cls, name)).get(name, ())))
+
+
+@query(bottom={})
+def _self_accesses(
+    cls: ast.ClassDef, without: frozenset[ast.ClassDef]
+) -> dict[str, list[ast.Attribute]]:
+    return _joined(map(_own_attributes, _with_bases(_family(cls, without))))
 
 
 @query()
@@ -285,20 +308,14 @@ def accesses(cls: ast.ClassDef, name: str) -> tuple[Use, ...]:
     """Every `x.name` in which `x` may be an object of the class."""
     found = self_accesses(cls, name)
     if _outside(cls, name, ast.expr_context):
-        family = _family(cls, name)
-        outside = [(_instance_uses, one) for one in family]
-        outside += ((_self_uses, one) for one in _with_bases(family))
-        for uses, one in until_cut_off(cls, outside):
-            found += _by_attribute(one, uses).get(name, ())
+        found += _other_accesses(cls, classes.overriders(cls, name)).get(name, ())
     return tuple(dict.fromkeys(found))
 
 
 @query(bottom={})
-def _by_attribute(
-    cls: ast.ClassDef, uses_of: Callable[[ast.ClassDef], Iterable[Use]]
-) -> dict[str, list[Use]]:
+def _other_accesses(cls: ast.ClassDef, without: frozenset[ast.ClassDef]) -> dict[str, list[Use]]:
     found = defaultdict(list)
-    for use in uses_of(cls):
+    for use in _object_uses(cls, without):
         if isinstance(above := parent(use.node), ast.Attribute):
             found[above.attr].append(use.at(above))
     return found
@@ -315,23 +332,33 @@ def _own_attributes(cls: ast.ClassDef) -> dict[str, list[ast.Attribute]]:
 
 
 @per_file
-def _super_attributes(tree: ast.Module) -> dict[tuple[object, str], list[ast.Attribute]]:
-    """Every `super().name` of a file, by class and name."""
-    found: dict[tuple[object, str], list[ast.Attribute]] = defaultdict(list)
+def _super_attributes(tree: ast.Module) -> dict[object, list[ast.Attribute]]:
+    """Every `super().name` of a file, by class."""
+    found: dict[object, list[ast.Attribute]] = defaultdict(list)
     for call in filter(None, map(call_of, module_of(tree).names.get("super", ()))):
         if isinstance(above := parent(call), ast.Attribute):
-            found[class_of(function_of(call)), above.attr].append(above)
+            found[class_of(function_of(call))].append(above)
     return found
 
 
-def super_accesses(cls: ast.ClassDef, name: str) -> list[ast.Attribute]:
+@query(bottom={})
+def _class_accesses(cls: ast.ClassDef) -> dict[str, list[tuple[ast.AST, ast.ClassDef | None]]]:
+    """By name, each `super().name` with the subclass that it is in, and each `Class.name`."""
+    found: dict[str, list[tuple[ast.AST, ast.ClassDef | None]]] = defaultdict(list)
+    for child in classes.subclasses(cls):
+        for node in _super_attributes(module_of(child).tree).get(child, ()):
+            found[node.attr].append((node, child))
+    for above in map(parent, references.readers(cls)):
+        if isinstance(above, ast.Attribute):
+            found[above.attr].append((above, None))
+    return found
+
+
+def super_accesses(cls: ast.ClassDef, name: str) -> list[ast.AST]:
     """Every `super().name` and `Class.name` that means this class's own member."""
     own = classes.method(cls, name)
-    found = [
+    return [
         node
-        for child in classes.subclasses(cls)
-        if own in classes.declared(classes.lineage(child)[1:], name)
-        for node in _super_attributes(module_of(child).tree).get((child, name), ())
+        for node, child in _class_accesses(cls).get(name, ())
+        if child is None or own in classes.declared(classes.lineage(child)[1:], name)
     ]
-    named = (parent(read) for read in references.readers(cls))
-    return found + [n for n in named if isinstance(n, ast.Attribute) and n.attr == name]

@@ -10,7 +10,7 @@ from ampfix.analysis.library.names import CONVENTIONAL, canonical, star_exports
 from ampfix.analysis.queries import cut_off, query
 from ampfix.analysis.syntax.definitions import definitions, final_definitions
 from ampfix.analysis.syntax.module import Module, per_file
-from ampfix.analysis.syntax.nodes import module_of, parent, scope_of
+from ampfix.analysis.syntax.nodes import module_of, parent
 from ampfix.analysis.values.abstract import Library, Package, Value, Values, distinct, unknown
 from ampfix.analysis.values.providers import PROVIDERS
 
@@ -45,6 +45,7 @@ def _candidates(alias: ast.alias) -> list[str]:
     return module.project.imports.candidates(module.path, alias.name)
 
 
+@per_file
 def imported_library(alias: ast.alias) -> Library | None:
     """What an import binds, if that lies outside the repository. No other file is opened."""
     if _candidates(alias):
@@ -130,21 +131,22 @@ def imported_names(module: Module) -> list[tuple[str, ast.AST]]:
     return found
 
 
-@per_file
-def resolved_import(node: ast.AST) -> tuple[bool, Values]:
-    """Whether `node` can depend on a frame, and its value if it is a library's dotted name."""
+def imported_values(node: ast.AST) -> Values:
+    """The library objects that a dotted name means straight from an import, or as a built-in."""
     if isinstance(node, ast.Attribute):
-        needs_frame, settled = resolved_import(node.value)
-        libraries = (value for value in settled if isinstance(value, Library))
-        return needs_frame, tuple(library(f"{v.spelled}.{node.attr}") for v in libraries)
-    if not isinstance(node, ast.Name):
-        return scope_of(node).function is not None, ()
-    bindings = definitions(node)
+        owners = imported_values(node.value)
+        return tuple(library(f"{v.spelled}.{node.attr}") for v in owners if isinstance(v, Library))
+    return _imported_by_name(node) if isinstance(node, ast.Name) else ()
+
+
+def _imported_by_name(read: ast.Name) -> Values:
+    bindings = definitions(read)
+    if not bindings and not module_of(read).stars and hasattr(builtins, read.id):
+        return (library(f"builtins.{read.id}"),)
     found = [imported_library(b) if isinstance(b, ast.alias) else None for b in bindings]
-    settled = tuple(dict.fromkeys(filter(None, found))) if all(found) else ()
-    return scope_of(node).owner(node.id).function is not None, settled
+    return tuple(dict.fromkeys(filter(None, found))) if all(found) else ()
 
 
 def imported_name(node: ast.AST) -> str:
     """The library object that `node` names straight from an import, or nothing."""
-    return next((v.name for v in resolved_import(node)[1] if isinstance(v, Library)), "")
+    return next((v.name for v in imported_values(node) if isinstance(v, Library)), "")

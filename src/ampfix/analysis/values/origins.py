@@ -1,14 +1,13 @@
 """`origin`: the allocation sites of an expression's value, across functions and files."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.library.python import INJECTED
-from ampfix.analysis.queries import locally
-from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.queries import locally, query
 from ampfix.analysis.syntax.nodes import (
     Def,
-    enclosing,
+    call_of,
     function_of,
     inner_scope,
     last_name,
@@ -20,23 +19,70 @@ from ampfix.analysis.values.abstract import (
     Frame,
     Generator,
     Instance,
+    Kind,
     Library,
+    Merged,
+    Part,
     Unknown,
     Value,
     Values,
+    distinct,
+    frame_of,
+    part_of,
     whole_of,
 )
+from ampfix.analysis.values.local_flow import flags_round, source
 from ampfix.analysis.values.providers import PROVIDERS
 
 
 def origin(node: ast.AST | None, frame: Frame | None = None) -> Values:
     """Every value that `node` may have when it runs in `frame` (by default, in any call)."""
+    values = merged_origin(node, frame)
+    for value in values:
+        if type(whole_of(value)) is Merged:
+            is_method = isinstance(node, ast.Attribute) and call_of(node)
+            return expanded(values, parts=not is_method)
+    return values
+
+
+def merged_origin(node: ast.AST | None, frame: Frame | None = None) -> Values:
+    """The same, with several values of one kind as one `Merged`. So have `bound`, `returned`, and
+    the items of containers."""
     if node is None:
         return ()
-    if type(node) is ast.Constant:
-        return (AllocationSite(node, None),)
-    needs_frame, settled = names.resolved_import(node)
-    return settled or PROVIDERS.evaluate(node, frame if needs_frame else None)
+    node, values, api, needs_frame, is_binding, owner = source(node)
+    if values:
+        return values
+    if not needs_frame:
+        frame = None
+    elif owner and frame and frame.function is not owner:
+        frame = frame_of(owner, frame)
+    if api is not None:
+        return (AllocationSite(node, frame, api),)
+    return PROVIDERS.bound(node, frame) if is_binding else PROVIDERS.evaluate(node, frame)
+
+
+def members(merged: Merged) -> Values:
+    """The values that `merged` stands for, some of which may be merged in turn."""
+    return PROVIDERS.members(merged.node, merged)
+
+
+def expanded(values: Iterable[Value], *, parts: bool = True) -> Values:
+    """`values` with no `Merged` among them or, with `parts`, among what they are parts of."""
+    found: list[Value] = []
+    for value in values:
+        whole = whole_of(value) if parts else value
+        found += _expanded(whole.node, value) if isinstance(whole, Merged) else (value,)
+    return tuple(dict.fromkeys(found))
+
+
+@query()
+def _expanded(node: ast.AST, value: Value) -> Values:
+    if isinstance(value, Part):
+        return distinct((part_of(w, *value[1:]) for w in expanded([value.whole])), node)
+    if not isinstance(value, Merged) or value.is_symbolic:
+        return (value,)
+    return distinct((found for member in members(value) for found in expanded([member])), node)
 
 
 def bound(binding: ast.AST, frame: Frame | None) -> Values:
@@ -49,20 +95,31 @@ def returned(frame: Frame) -> Iterator[Value]:
     if scope.yields:
         yield Generator(frame)
     for value in [] if scope.yields else scope.returns:
-        yield from origin(value, frame)
+        if not is_switched_off(value, frame):
+            yield from merged_origin(value, frame)
+
+
+def results_in(frame: Frame) -> Values:
+    return distinct(returned(frame), frame.function)
 
 
 def library_names(node: ast.AST | None, frame: Frame | None = None) -> list[str]:
     """The library objects that `node` may name. Without `frame`, a parameter names none."""
-    values = locally(node, origin, frame) if node else ()
+    if node is None:
+        return []
+    values = source(node).values or locally(node, merged_origin, frame)
     if isinstance(node, ast.Attribute) and injection.may_be_injected(node, values):
-        values = origin(node, frame)
+        values = merged_origin(node, frame)
     return [value.name for value in values if isinstance(value, Library)]
 
 
 def api(call: ast.AST, frame: Frame | None = None) -> str:
     """The canonical name of the library function that `call` calls, or nothing."""
-    found = library_names(call.func, frame) if isinstance(call, ast.Call) else []
+    if not isinstance(call, ast.Call):
+        return ""
+    if name := source(call).api:
+        return name
+    found = library_names(call.func, frame)
     return found[0] if found else ""
 
 
@@ -70,7 +127,7 @@ def constants(node: ast.AST | None, frame: Frame | None = None) -> list[object]:
     """The constants that `node` may be, with `...` for each value that is not one."""
     return [
         literal(value.node) if isinstance(value, AllocationSite) else ...
-        for value in origin(node, frame)
+        for value in merged_origin(node, frame)
     ]
 
 
@@ -82,23 +139,26 @@ def constant(node: ast.AST | None, frame: Frame | None = None) -> object:
 
 def is_switched_off(node: ast.AST, frame: Frame | None) -> bool:
     """Whether `node` lies in a branch that a flag passed in `frame` turns off."""
-    inner = node
-    for above in enclosing(node) if frame and frame.call else ():
-        if (
-            isinstance(above, ast.If)
-            and isinstance(above.test, ast.Name)
-            and inner is not above.test
-        ):
-            is_flag = all(isinstance(binding, ast.arg) for binding in definitions(above.test))
-            flag = locally(above.test, constant, frame) if is_flag else ...
-            if isinstance(flag, bool) and flag != (inner in above.body):
-                return True
-        inner = above
+    if frame is None or not (frame.call or frame.context):
+        return False
+    for test, is_taken in flags_round(node):
+        if frame.context and function_of(test) is frame.function:
+            flag = frame.context.ask((_flag, test), None)
+        else:
+            flag = _flag(test, frame)
+        if flag is (not is_taken):
+            return True
     return False
 
 
+def _flag(test: ast.Name, frame: Frame) -> bool | None:
+    value = locally(test, constant, frame)
+    return value if isinstance(value, bool) else None
+
+
 def is_none(value: Value) -> bool:
-    return isinstance(value, AllocationSite) and literal(value.node) is None
+    node = value[0] if type(value) is AllocationSite else None
+    return type(node) is ast.Constant and node.value is None
 
 
 def is_object(value: Value) -> bool:
@@ -118,7 +178,7 @@ def injected(made: AllocationSite, index: int) -> Values:
 
 def is_decorated(function: ast.AST, *decorators: str) -> bool:
     applied = function.decorator_list if isinstance(function, Def | ast.ClassDef) else []
-    return any(
+    return bool(applied) and any(
         last_name(node.func if isinstance(node, ast.Call) else node) in decorators
         for node in applied
     )
@@ -126,7 +186,8 @@ def is_decorated(function: ast.AST, *decorators: str) -> bool:
 
 def is_opaque(value: Value) -> bool:
     """Whether nothing is known of `value`, or of the whole that it is a part of."""
-    return isinstance(whole_of(value), Unknown)
+    whole = whole_of(value)
+    return whole.kind is Kind.OPAQUE if isinstance(whole, Merged) else isinstance(whole, Unknown)
 
 
 def is_keywords(value: Value) -> bool:

@@ -8,12 +8,13 @@ which the package fills in, as rustc does for its queries.
 import ast
 from collections.abc import Callable, Iterable, Iterator
 
-from ampfix.analysis.values.abstract import Frame, Use, Values
+from ampfix.analysis.values.abstract import Frame, Merged, Use, Values
 
 
 class Providers:
     evaluate: Callable[[ast.AST, Frame | None], Values]
     bound: Callable[[ast.AST, Frame | None], Values]
+    members: Callable[[ast.AST, Merged], Values]
     keyword_values: Callable[[ast.arg, Frame | None, str], Values]
     uses: Callable[[ast.AST], tuple[Use, ...]]
     follow: Callable[[Iterable[Use]], Iterator[Use]]

@@ -29,13 +29,16 @@ from ampfix.analysis.values.abstract import Package
 
 def readers(binding: ast.AST) -> list[ast.expr]:
     """The expressions that may read a binding."""
-    name = bound_name(binding)
-    module = module_of(binding)
-    found: list[ast.expr] = list(reads(binding))
-    is_global = scope_of(binding).owner(name) is module.scope
-    if is_global and binding in final_definitions(module.scope, name):
-        found += _elsewhere(module.tree, name)
-    return found
+    own, is_exported = _local_readers(binding)
+    return [*own, *_elsewhere(module_of(binding).tree, bound_name(binding))] if is_exported else own
+
+
+@per_file
+def _local_readers(binding: ast.AST) -> tuple[list[ast.expr], bool]:
+    """Those in its own file, and whether other files can import it."""
+    name, scope = bound_name(binding), module_of(binding).scope
+    is_global = scope_of(binding).owner(name) is scope
+    return list(reads(binding)), is_global and binding in final_definitions(scope, name)
 
 
 @query()
@@ -107,7 +110,7 @@ def _reads_by(module: Module, stem: str, name: str) -> Iterator[ast.expr]:
         yield from _elsewhere(module.tree, name)
     for node in module.attributes.get(name, ()):
         if _may_be_module(node.value) and any(
-            _is(v, stem) for v in locally(node.value, origins.origin)
+            _is(v, stem) for v in locally(node.value, origins.merged_origin)
         ):
             yield node
 

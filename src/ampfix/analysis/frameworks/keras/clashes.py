@@ -60,18 +60,18 @@ class Clashes:
         found = either(given)
         if found.held and isinstance(node, ast.BinOp | ast.AugAssign):
             return Precision(unknown=True, held=True)
-        found = replace(found, held=False)
+        found = found._replace(held=False)
         if not (found.half or found.single):
-            return replace(found, number=all(operand.number for operand in given))
+            return found._replace(number=all(operand.number for operand in given))
         if settled := self.clash(node, frame):
             kept = [
                 p
                 for operand, p in zip(operands, given, strict=True)
                 if operand not in settled.to_cast
             ]
-            found = either(kept) if settled.downwards else replace(found, half=None)
+            found = either(kept) if settled.downwards else found._replace(half=None)
         elif _promotes(node, frame) and any(p.single and not p.half for p in given):
-            found = replace(found, half=None)
+            found = found._replace(half=None)
         elif found.half and found.single and any(bool(p.half) != bool(p.single) for p in given):
             return Precision(unknown=True)
         if found.single and isinstance(parent(node), ast.Return):
@@ -115,7 +115,7 @@ class Clashes:
         single = max(others, key=lambda operand: given[operand].need)
         # A total is float32 from the second turn of its loop on because of this very clash.
         is_total = isinstance(node, ast.AugAssign) and half is node.target and loops_round(node)
-        first = replace(given[half], single=None) if is_total else given[half]
+        first = given[half]._replace(single=None) if is_total else given[half]
         if _may_be_settled(node, first, given[single]):
             return None
         witnesses = given[half].half, given[single].single

@@ -24,13 +24,13 @@ from ampfix.analysis.tensors.keras.dtypes import is_given_dtype, sets_own_dtype
 from ampfix.analysis.values import classes, members
 from ampfix.analysis.values.abstract import enter
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.origins import returned
+from ampfix.analysis.values.origins import expanded, returned
 
 
 @query(bottom=False)
 def casts_back(function: Callable) -> bool:
     """Whether a function returns the result of a cast to something other than float32."""
-    results = {getattr(value, "node", None) for value in returned(enter(function))}
+    results = {getattr(value, "node", None) for value in expanded(returned(enter(function)))}
     casts = (
         c for c in own_calls(function) if c in results and operations.operation_name(c) == "cast"
     )

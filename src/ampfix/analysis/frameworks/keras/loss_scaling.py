@@ -41,7 +41,7 @@ from ampfix.analysis.values.abstract import (
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.origins import api, is_none, origin
+from ampfix.analysis.values.origins import api, expanded, is_none, origin
 
 Kind = Literal["wrapped", "compiled", "plain", "foreign", "unknown"]
 
@@ -201,7 +201,9 @@ def _trains_layers(step: GradientStep) -> bool:
         item
         for value in sources
         for item in (
-            containers.item(value, Wildcard.ANY) if containers.is_container(value) else [value]
+            expanded(containers.item(value, Wildcard.ANY))
+            if containers.is_container(value)
+            else [value]
         )
     ]
     is_raw = all(

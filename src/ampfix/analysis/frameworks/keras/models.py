@@ -23,7 +23,7 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import Model
 from ampfix.analysis.tensors.keras.operations import operation_on
 from ampfix.analysis.values import calls, classes, members
-from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Value, enter
+from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Frame, Value, enter
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use, uses
 from ampfix.analysis.values.origins import api, library_names, origin
@@ -89,12 +89,12 @@ def _model_use(site: ast.AST, start: Use) -> ModelUse:
             continue
         elif call := call_of(use.node):
             usage.applications.append(use.at(call))
-            usage.nested |= runs_in_layer(call) or _is_symbolic(use.at(call))
+            usage.nested |= runs_in_layer(call) or _is_symbolic(call, use.frame)
         elif isinstance(above, ast.Attribute):
             usage.trained |= above.attr in table.MODEL_RUNS
             usage.predicts |= above.attr in table.MODEL_PREDICTS
             if above.attr in ("output", "outputs"):
-                usage.nested |= _is_symbolic(use.at(above))
+                usage.nested |= _is_symbolic(above, use.frame)
     if not usage.applications and any(map(_is_in_layer, (site, start.node))):
         # A part of a layer that is not seen being called is still a part of it.
         usage.nested = True
@@ -119,7 +119,9 @@ def direct_calls(module: Module) -> Iterator[ast.AST]:
     return (
         use.node
         for use in found
-        if not (is_in_test(use.node) or runs_in_layer(use.node) or _is_symbolic(use))
+        if not (
+            is_in_test(use.node) or runs_in_layer(use.node) or _is_symbolic(use.node, use.frame)
+        )
     )
 
 
@@ -154,10 +156,11 @@ def _runs_in_layer(function: Callable) -> bool:
     return any(frame.call and runs_in_layer(frame.call) for frame in calls.callers(function))
 
 
-def _is_symbolic(start: Use) -> bool:
+@query(bottom=False)
+def _is_symbolic(tensor: ast.AST, frame: Frame | None) -> bool:
     """Whether a tensor goes on into the graph of a functional model."""
     walk = Flow(tensor=True)
-    walk.push(start)
+    walk.push(Use(tensor, (), frame))
     for use in walk:
         passed = passed_to(use.node)
         consumer = passed[0] if passed else parent(use.node)
@@ -187,15 +190,20 @@ def applications(constructor: ast.Call) -> list[Use]:
 
 def layers_fed(starts: Iterable[Use]) -> Iterator[ast.Call]:
     """The layer calls that tensors are given to, directly or after raw operations."""
-    walk = Flow(tensor=True)
-    for start in starts:
-        walk.push(start)
+    return (call for start in starts for call in _layers_fed(start.node, start.frame))
+
+
+@query()
+def _layers_fed(tensor: ast.AST, frame: Frame | None) -> tuple[ast.Call, ...]:
+    walk, found = Flow(tensor=True), []
+    walk.push(Use(tensor, (), frame))
     for use in walk:
         passed = passed_to(use.node)
         if passed and graph.applies_layer(passed[0], use.frame):
-            yield passed[0]
-        elif found := operation_on(use.node, use.frame):
-            walk.push(use.at(found[0], ()))
+            found.append(passed[0])
+        elif operation := operation_on(use.node, use.frame):
+            walk.push(use.at(operation[0], ()))
+    return tuple(dict.fromkeys(found))
 
 
 def may_be_block(model: Model) -> ast.Call | None:

@@ -44,6 +44,7 @@ from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import (
     api,
     constants,
+    expanded,
     library_names,
     origin,
     returned,
@@ -75,7 +76,9 @@ def companions(producer: ProducerLayer) -> Iterator[ProducerLayer]:
 def _unpacked(values: Iterable[Value]) -> Iterator[Value]:
     for value in values:
         yield from (
-            containers.item(value, Wildcard.ANY) if containers.is_container(value) else [value]
+            expanded(containers.item(value, Wildcard.ANY))
+            if containers.is_container(value)
+            else [value]
         )
 
 

@@ -23,6 +23,7 @@ class _Counts(Domain[bool]):
     """Whether numbers are positions, a sum or a product of sizes."""
 
     unknown = False
+    has_summaries = True
 
     def join(self, options: Iterable[bool]) -> bool:
         return any(options)

@@ -7,7 +7,6 @@ dtype of the tensors that go in; this module carries it through the settled oper
 
 import ast
 from collections.abc import Iterable
-from dataclasses import replace
 
 from ampfix.analysis.frameworks.keras.clashes import Clashes
 from ampfix.analysis.frameworks.keras.digits import calls_unseen
@@ -60,6 +59,7 @@ def _policy_code(node: ast.AST) -> PolicyCode:
 
 class _Precisions(Domain[Precision]):
     unknown = _UNKNOWN
+    stops_at_cut_off = False
 
     def join(self, options: Iterable[Precision]) -> Precision:
         return either(options)
@@ -91,12 +91,12 @@ class _Precisions(Domain[Precision]):
         if given := loop_input(parameter):
             found = self.of_values(given.values)
             keeps = given.is_carried and found.single
-            return replace(found, need=Sensitivity.RANGE) if keeps else replace(found, held=False)
+            return found._replace(need=Sensitivity.RANGE) if keeps else found._replace(held=False)
         is_setting = isinstance(function, Def) and function.name == "__init__"
         return Precision(number=is_setting, unknown=True)
 
     def container(self, made: AllocationSite) -> Precision:
-        return replace(super().container(made), held=True)
+        return super().container(made)._replace(held=True)
 
     def part(self, part: Part) -> Precision:
         whole, key = part.whole, part.key
@@ -125,7 +125,7 @@ class _Precisions(Domain[Precision]):
                 assert isinstance(whole.node, ast.Call)
                 return self.layer(whole.node, whole, key)
         found = self.of_value(whole)
-        return found if key is Wildcard.SLICE else replace(found, held=False)
+        return found if key is Wildcard.SLICE else found._replace(held=False)
 
     def operator(self, node: Operator | ast.Call, frame: Frame | None, api: str = "") -> Precision:
         operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
@@ -145,11 +145,11 @@ class _Precisions(Domain[Precision]):
             return _of_facts(of_value(made))
         if made.api == ".add_weight":
             found = _of_facts(of_value(made)) if following_layer(call) else _UNKNOWN
-            return replace(found, weight=bool(found.half))
+            return found._replace(weight=bool(found.half))
         if made.api == "keras.backend.cast_to_floatx" or _is_drawn_by_generator(call, made):
             return Precision(single=call)
         if made.api == "builtins.sum" and call.args:
-            return replace(self.evaluate(call.args[0], frame), held=False)
+            return self.evaluate(call.args[0], frame)._replace(held=False)
         if op := operations.operation(call, frame):
             return _of_function(op, frame)
         return self._widened(call, frame) or self.operator(call, frame, made.api)
@@ -202,11 +202,11 @@ def _as_received(parameter: ast.arg, passed: Precision) -> Precision:
     if not passed.single:
         is_tensor = passed.unknown and not passed.number and calls.default_of(parameter) is None
         is_cast = is_tensor and generation != 2
-        return replace(passed, half=passed.half or parameter) if is_cast else passed
+        return passed._replace(half=passed.half or parameter) if is_cast else passed
     if generation == 3:
-        return replace(passed, half=parameter, single=None, need=Sensitivity.NONE)
+        return passed._replace(half=parameter, single=None, need=Sensitivity.NONE)
     need = Sensitivity.RANGE if passed.need is Sensitivity.RANGE else Sensitivity.NONE
-    return replace(passed, half=passed.half if generation else passed.half or parameter, need=need)
+    return passed._replace(half=passed.half if generation else passed.half or parameter, need=need)
 
 
 def _of_facts(facts: Facts) -> Precision:
@@ -237,7 +237,7 @@ def _of_statistics(owner: Value) -> Precision | None:
     if not all(getattr(layer, "api", "").endswith(".Normalization") for layer in layers):
         return None
     found = _of_facts(merged(fact for layer in layers for fact in of_layer_result(layer)))
-    return replace(found, need=Sensitivity.RANGE) if found.single else found
+    return found._replace(need=Sensitivity.RANGE) if found.single else found
 
 
 def _is_drawn_by_generator(call: ast.Call, made: AllocationSite) -> bool:
@@ -279,7 +279,7 @@ def _of_function(op: Operation, frame: Frame | None) -> Precision:
         return _UNKNOWN
     if told is not None and literal(told) is not None:
         found = _of_dtype(told, call, frame)
-        return replace(found, need=_need_of_new(op, frame)) if found.single else found
+        return found._replace(need=_need_of_new(op, frame)) if found.single else found
     if not all(map(is_opaque, calls.spread_values(call, "dtype", frame))):
         return _UNKNOWN
     if record is None:

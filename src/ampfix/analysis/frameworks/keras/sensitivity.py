@@ -2,8 +2,8 @@
 
 import ast
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 
 class Sensitivity(IntEnum):
@@ -21,8 +21,7 @@ class Sensitivity(IntEnum):
     """Positions, counts, data and large constants, which a half type cannot hold."""
 
 
-@dataclass(frozen=True, slots=True)
-class Precision:
+class Precision(NamedTuple):
     """What a value may be. `half` and `single` are the code that makes it half, or float32."""
 
     half: ast.AST | None = None
@@ -48,7 +47,7 @@ class Precision:
 def either(options: Iterable[Precision]) -> Precision:
     others = iter(options)
     found = next(others, None) or Precision()
-    for other in (other for other in others if other is not found):
+    for other in others:
         found = Precision(
             found.half or other.half,
             other.single if other.need > found.need else found.single or other.single,

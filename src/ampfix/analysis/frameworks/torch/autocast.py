@@ -99,7 +99,13 @@ def region_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
         return found
     if not has_autocast(module_of(node).project):
         return None
-    return region_at(frame.call, frame.caller) if frame and frame.call else _entered(function)
+    if frame and frame.context:
+        return frame.context.ask((_region_of_call,), None)
+    return _region_of_call(frame) if frame else _entered(function)
+
+
+def _region_of_call(frame: Frame) -> Region | None:
+    return region_at(frame.call, frame.caller) if frame.call else _entered(frame.function)
 
 
 def autocast_at(node: ast.AST, frame: Frame | None = None) -> Region | None:

@@ -25,7 +25,7 @@ from ampfix.analysis.tensors.dtypes import cast_to, dtype_names, named_dtypes, o
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.operations import method_call
 from ampfix.analysis.tensors.torch.operations import has_weights, is_forward, is_module
-from ampfix.analysis.values.abstract import AllocationSite, enter
+from ampfix.analysis.values.abstract import AllocationSite, Values, enter
 from ampfix.analysis.values.call_graph import entered_functions
 from ampfix.analysis.values.calls import (
     frames_into,
@@ -36,7 +36,7 @@ from ampfix.analysis.values.calls import (
     statement_call,
 )
 from ampfix.analysis.values.flow import Flow
-from ampfix.analysis.values.origins import api, constants, library_names, origin
+from ampfix.analysis.values.origins import api, constants, library_names, merged_origin, origin
 
 WORDS = ("float64", "double", "DoubleTensor")
 _DEFAULTS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
@@ -162,12 +162,17 @@ def _converts_tensor(call: ast.Call) -> bool:
     """Whether the code at hand shows that a conversion is of a tensor, and not of weights."""
     if _stores_weights(call) or statement_call(call):
         return False
-    owners = origin(receiver(call))
+    owners = merged_origin(receiver(call))
     if any(map(is_module, owners)):
         return False
     if is_forward(function_of(call)) or isinstance(parent(call), ast.BinOp | ast.Compare):
         return True
-    return any(fact.kind for fact in of_values(owners))
+    return _may_be_array(owners)
+
+
+def _may_be_array(values: Values) -> bool:
+    """The first value that shows it ends the search."""
+    return any(fact.kind for value in values for fact in of_values([value]))
 
 
 def _stores_weights(call: ast.Call) -> bool:
@@ -180,10 +185,10 @@ def _stores_weights(call: ast.Call) -> bool:
 
 
 def _converts_network(call: ast.Call) -> bool:
-    owners = origin(receiver(call))
+    owners = merged_origin(receiver(call))
     if _stores_weights(call) or any(map(is_module, owners)):
         return True
-    if any(fact.kind for fact in of_values(owners)):
+    if _may_be_array(owners):
         return False
     # Only a network is converted in place, is called, or has parameters.
     function = function_of(call)

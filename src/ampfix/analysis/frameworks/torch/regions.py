@@ -82,6 +82,8 @@ def _is_written_out(node: ast.AST, frame: Frame | None) -> bool:
             return all(isinstance(binding, ast.alias) for binding in definitions(owner))
         case ast.Name():
             return all(_is_at_hand(binding, frame) for binding in _sources(node))
+        case ast.arg() if frame and frame.context and frame.function is function_of(node):
+            return frame.context.ask((_is_at_hand, node), False)
         case ast.arg() if frame and frame.call and frame.function is function_of(node):
             given = calls.argument_for(frame, node) or calls.default_of(node)
             return given is not None and _is_at_hand(given, frame.caller)

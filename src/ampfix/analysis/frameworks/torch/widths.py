@@ -2,9 +2,10 @@
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import tee
 from typing import Literal, NamedTuple
 
 from ampfix.analysis.frameworks.torch.autocast import in_sight, region_at, runs_in_forward
@@ -14,7 +15,7 @@ from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import GROUPS, OPERANDS, Op
 from ampfix.analysis.library.torch import READY_MADE_MODEL
 from ampfix.analysis.syntax.nodes import brief, function_of, last_name, parameters, parent
-from ampfix.analysis.tensors.dtypes import Dtypes, dtype_of
+from ampfix.analysis.tensors.dtypes import Dtypes, dtype_of, of_value
 from ampfix.analysis.tensors.evaluator import Operator
 from ampfix.analysis.tensors.facts import (
     COMPUTE,
@@ -47,7 +48,7 @@ from ampfix.analysis.values.abstract import (
     Value,
     whole_of,
 )
-from ampfix.analysis.values.origins import is_none, is_opaque, library_names, origin
+from ampfix.analysis.values.origins import is_none, is_opaque, library_names, merged_origin, origin
 
 Kind = Literal["", "half", "float32", "float64", "exact", "number", "foreign"]
 
@@ -114,14 +115,10 @@ class _Autocast(Dtypes):
         super().__init__(f"{type(self).__name__}(assume={assume})")
         self._assume = assume
 
-    def expression(self, node: ast.AST, frame: Frame | None) -> Facts:
-        found = super().expression(node, frame)
-        values = origin(node, frame)
-        wholes = tuple(whole_of(value) for value in values if isinstance(value, Part))
-        if len(wholes) == len(values) and any(getattr(v, "api", "") == APPLIED for v in wholes):
-            # A field of what an unseen model returns is widened with the whole result.
-            values = wholes
-        if any(map(_is_widened_if_half, values)):
+    def of_values(self, values: Iterable[Value]) -> Facts:
+        values, evaluated = tee(values)
+        found = super().of_values(evaluated)
+        if first_of(found, *HALVES) and any(map(_is_widened_if_half, map(whole_of, values))):
             return tuple(fact for fact in found if fact.dtype not in HALVES)
         return found
 
@@ -190,12 +187,14 @@ class _Autocast(Dtypes):
         return self._autocast(record, AllocationSite(node, frame), lambda: plain(node, frame))
 
     def apply(self, call: ast.Call, made: AllocationSite) -> Facts:
+        if made.api.startswith("numpy."):
+            return of_value(made)  # Autocast makes no array half.
         plain = cache(lambda: super(_Autocast, self).apply(call, made))
         op = operation(call, made.frame)
         if op is None or op.dtype_argument:
             return plain()
         is_model_method = op.receiver and table.MODEL_METHOD.fullmatch(op.name)
-        if is_model_method and any(map(_is_unseen_model, origin(op.receiver, made.frame))):
+        if is_model_method and any(map(_is_unseen_model, merged_origin(op.receiver, made.frame))):
             return self._lowered(made, sure=op.name.startswith("forward")) or UNKNOWN
         return self._autocast(op.record, made, plain)
 
@@ -308,7 +307,7 @@ def mixed_widths(*nodes: ast.expr) -> list[Widths]:
 
 def _widths(domain: _Autocast, node: ast.AST | None, frame: Frame | None) -> Widths:
     found: list[Width] = [] if node else [Width()]
-    values = origin(node, frame)
+    values = merged_origin(node, frame)
     for value in values:
         if containers.is_container(value):
             found.append(Width("foreign", getattr(value, "node", None)))

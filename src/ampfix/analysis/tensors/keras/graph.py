@@ -25,6 +25,7 @@ from ampfix.analysis.values.abstract import (
     Instance,
     Key,
     Library,
+    Merged,
     Part,
     Value,
     Wildcard,
@@ -35,6 +36,7 @@ from ampfix.analysis.values.origins import (
     api,
     constant,
     constants,
+    expanded,
     is_switched_off,
     library_names,
     origin,
@@ -247,6 +249,7 @@ def _stacked(model: Model, entries: Iterable[stacks.Entry]) -> Iterator[Producer
 
 class _Producers(Alternatives[ProducerLayer]):
     unknown = ()
+    stops_at_cut_off = False
 
     def leaf(self, value: Value) -> tuple[ProducerLayer, ...]:
         if isinstance(value, AllocationSite) and value.api == AUTOCAST:
@@ -280,7 +283,7 @@ class _Producers(Alternatives[ProducerLayer]):
         ):
             assert isinstance(whole.node, ast.Call)
             return self.layer(whole.node, whole, key)
-        return self.of_value(whole) if isinstance(whole, AllocationSite | Part) else ()
+        return self.of_value(whole) if isinstance(whole, AllocationSite | Merged | Part) else ()
 
     def operator(self, node: Operator | ast.Call, frame: Frame | None) -> tuple[ProducerLayer, ...]:
         operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
@@ -340,7 +343,10 @@ def _inputs(node: ast.AST, frame: Frame | None) -> tuple[AllocationSite, ...]:
 
     def items(value: Value) -> Iterable[Value]:
         return map(
-            whole_of, containers.item(value, Wildcard.ANY) if containers.is_container(value) else ()
+            whole_of,
+            expanded(containers.item(value, Wildcard.ANY))
+            if containers.is_container(value)
+            else (),
         )
 
     found = reachable(map(whole_of, origin(node, frame)), items)
@@ -437,5 +443,6 @@ def is_pinned(producer: ProducerLayer) -> bool:
 
 def _has_dtype(mapping: Value) -> bool:
     return any(
-        isinstance(value, AllocationSite | Library) for value in containers.item(mapping, "dtype")
+        isinstance(value, AllocationSite | Library)
+        for value in expanded(containers.item(mapping, "dtype"))
     )

@@ -5,6 +5,7 @@ import ast
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS, Op
 from ampfix.analysis.queries import query
+from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import (
     argument,
     class_of,
@@ -17,7 +18,8 @@ from ampfix.analysis.tensors.operations import Operation, function_call
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.classes import is_metric
-from ampfix.analysis.values.origins import api, constant, origin
+from ampfix.analysis.values.local_flow import source
+from ampfix.analysis.values.origins import api, constant, merged_origin, origin
 
 _ARITHMETIC = (
     ast.Add | ast.Sub | ast.Mult | ast.Div | ast.MatMult | ast.Pow | ast.Mod | ast.FloorDiv
@@ -28,8 +30,16 @@ _ADDS_VARIABLE = (".add_weight", ".add_variable")
 def operation(node: ast.AST | None, frame: Frame | None = None) -> Operation | None:
     if not isinstance(node, ast.Call):
         return None
-    name = api(node, frame)
-    return function_call(node, name) if table.OPERATION_HOMES.fullmatch(name) else None
+    return _operation_by_import(node) if source(node).api else _operation(node, api(node, frame))
+
+
+@per_file
+def _operation_by_import(call: ast.Call) -> Operation | None:
+    return _operation(call, api(call))
+
+
+def _operation(call: ast.Call, name: str) -> Operation | None:
+    return function_call(call, name) if name and table.OPERATION_HOMES.fullmatch(name) else None
 
 
 def operation_name(node: ast.AST | None, frame: Frame | None = None) -> str:
@@ -60,8 +70,10 @@ def builtin_loss(call: ast.Call, frame: Frame | None) -> str:
     """The name of the Keras loss or metric, function or object, that `call` computes."""
     if table.LOSS_NAMES.fullmatch(name := api(call, frame)) and operation(call, frame):
         return name
-    made = (value.api for value in origin(call.func, frame) if isinstance(value, AllocationSite))
-    return next((name for name in made if table.LOSS_NAMES.fullmatch(name)), "")
+    for callee in () if source(call).api else merged_origin(call.func, frame):
+        if isinstance(callee, AllocationSite) and table.LOSS_NAMES.fullmatch(callee.api):
+            return callee.api
+    return ""
 
 
 def assigns_variable(node: ast.AST | None, frame: Frame | None) -> bool:
@@ -89,6 +101,17 @@ def dtype_argument(node: ast.AST | None, frame: Frame | None = None) -> ast.expr
 
 def operands(node: ast.AST, frame: Frame | None) -> list[ast.expr] | None:
     """The tensors that go into an operation and must have one dtype; None for any other node."""
+    if isinstance(node, ast.Call) and source(node).api:
+        return _operands_by_import(node)
+    return _operands(node, frame)
+
+
+@per_file
+def _operands_by_import(call: ast.Call) -> list[ast.expr] | None:
+    return _operands(call, None)
+
+
+def _operands(node: ast.AST, frame: Frame | None) -> list[ast.expr] | None:
     match node:
         case ast.BinOp(op=op) if isinstance(op, _ARITHMETIC):
             return [node.left, node.right]

@@ -20,7 +20,7 @@ from ampfix.analysis.values.abstract import (
     Value,
     Wildcard,
 )
-from ampfix.analysis.values.origins import api, bound, origin
+from ampfix.analysis.values.origins import api, bound, expanded, origin
 
 
 def operation(call: ast.AST | None, frame: Frame | None = None) -> Operation | None:
@@ -89,9 +89,9 @@ def _listed(listed: AllocationSite) -> Iterator[list[Value]]:
     if isinstance(node, ast.List | ast.Tuple) and node.elts:
         yield from (list(origin(element, listed.frame)) for element in node.elts)
     elif stores := containers.stores(node):
-        yield from (list(store.values()) for store in stores)
+        yield from (list(expanded(store.values())) for store in stores)
     else:
-        yield list(containers.item(listed, Wildcard.ANY))
+        yield list(expanded(containers.item(listed, Wildcard.ANY)))
 
 
 def holds_slices(index: ast.expr, frame: Frame | None = None) -> bool:
