@@ -2,8 +2,11 @@
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _RECURSION_LIMIT = 6000
 
@@ -20,3 +23,16 @@ def deep_recursion_without_gc() -> Iterator[None]:
         sys.setrecursionlimit(limit)
         if collecting:
             gc.enable()
+
+
+def with_large_stack(function: Callable[..., T], *args: object) -> T:
+    """Call `function` with half a megabyte at hand for the frames of what it calls.
+
+    CPython keeps frames in chunks of 16 kB, and maps and unmaps one whenever the depth of calls
+    crosses its edge, which costs deep queries a seventh of their time. It makes a chunk twice as
+    large as a frame that does not fit, so this function's frame is made to be huge.
+    """
+    return function(*args)
+
+
+with_large_stack.__code__ = with_large_stack.__code__.replace(co_stacksize=1 << 16)

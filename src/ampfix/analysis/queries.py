@@ -18,7 +18,6 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache, wraps
 from itertools import takewhile
@@ -27,6 +26,7 @@ from typing import Any, Generic, TypeVar, cast
 from zlib import crc32
 
 from ampfix.analysis.cut_offs import CutOff, Limits, first_of
+from ampfix.runtime import with_large_stack
 
 F = TypeVar("F", bound=Callable[..., Any])
 K = TypeVar("K")
@@ -178,8 +178,10 @@ class Solver:
             if self._depth % _QUERIES_PER_STACK:
                 return key[0].__wrapped__(*key[1])
             # A new thread has a new stack, so a chain of any length can be followed.
+            from concurrent.futures import ThreadPoolExecutor  # Slow to import, and seldom needed.
+
             with ThreadPoolExecutor(1) as pool:
-                return pool.submit(key[0].__wrapped__, *key[1]).result()
+                return pool.submit(with_large_stack, key[0].__wrapped__, *key[1]).result()
         finally:
             self._depth -= 1
 

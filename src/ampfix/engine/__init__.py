@@ -13,7 +13,7 @@ from ampfix.engine.proposals import WHOLE, Asker, Scope
 from ampfix.overlay import Overlay
 from ampfix.results import ChangeSet, FileChange, Finding, Place, Program, Result, Skipped
 from ampfix.rule import Fix, Rule
-from ampfix.runtime import deep_recursion_without_gc
+from ampfix.runtime import deep_recursion_without_gc, with_large_stack
 from ampfix.settings import Settings
 from ampfix.sources.workspace import Workspace
 
@@ -51,7 +51,7 @@ def run(
             attempt = _Run(repository, doubted, review, progress or (lambda _what, _share: None))
             attempt.asker.refused = refused
             repository.cited.update(cited)
-            result = attempt(rules)
+            result = with_large_stack(attempt, rules)
             unsound = {} if review else dict(attempt.unsound_fixes(result))
             is_judged_later = review or settings.trusted or settings.forces_switch
             crashing = {} if is_judged_later else dict(_crashing_programs(result))

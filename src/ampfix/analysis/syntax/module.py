@@ -9,7 +9,8 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ampfix.analysis.queries import input_bit
-from ampfix.analysis.syntax.nodes import CHILD_FIELDS, Callable, Comprehension
+from ampfix.analysis.syntax.compact import CHILD_FIELDS, compacted
+from ampfix.analysis.syntax.nodes import Callable, Comprehension, is_store
 from ampfix.sources.source import Source
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class Module:
         self.source = source
         self.path = source.path
         self.input_bit = input_bit(source.path)
-        self.tree = source.parse()
+        self.tree = compacted(source.parse())
         self.scope = Scope(self, self.tree, None)
         self.names: dict[str, list[ast.Name]] = defaultdict(list)
         """Every read of a variable, the target of `+=` included."""
@@ -105,8 +106,10 @@ class Module:
     def release(self) -> None:
         """Let go of a tree that is out of date. It is full of cycles, and the collector is off."""
         for index in (self._nodes, self.names, self.attributes):
-            for node in chain.from_iterable(index.values()):
-                vars(node).clear()
+            nodes: Any = chain.from_iterable(index.values())
+            for node in nodes:
+                for name in node.__slots__:
+                    setattr(node, name, None)
         vars(self).clear()
 
 
@@ -124,13 +127,13 @@ def _index(module: Module) -> None:
     def visit(node: Any, up: Any, scope: Scope) -> None:
         node.up = up
         node.scope = scope
-        kind = type(node)
+        kind = node.__class__.__base__
         if kind is name_type:
             if type(node.ctx) is load:
                 names[node.id].append(node)
-            elif type(node.ctx) is ast.Store and not (type(up) is ast.AnnAssign and not up.value):
-                bind(scope.running if type(up) is ast.NamedExpr else scope, node.id, node)
-                if type(up) is ast.AugAssign:
+            elif is_store(node) and not (isinstance(up, ast.AnnAssign) and not up.value):
+                bind(scope.running if isinstance(up, ast.NamedExpr) else scope, node.id, node)
+                if isinstance(up, ast.AugAssign):
                     names[node.id].append(node)
             return
         if kind is attribute_type:
@@ -163,7 +166,7 @@ def _index(module: Module) -> None:
                 arg.up, arg.scope = node, inner
                 bind(inner, arg.arg, arg)
                 each([arg.annotation], arg, scope)
-        if type(node) is ast.Lambda:
+        if isinstance(node, ast.Lambda):
             inner.returns.append(node.body)
             visit(node.body, node, inner)
         else:
@@ -185,7 +188,7 @@ def _index(module: Module) -> None:
             generator.up, generator.scope = node, inner
             visit(generator.iter, generator, inner if number else scope)
             each([generator.target, *generator.ifs], generator, inner)
-        each([node.key, node.value] if type(node) is ast.DictComp else [node.elt], node, inner)
+        each([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt], node, inner)
         return True
 
     def alias(node: Any, scope: Scope) -> bool:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from ampfix.analysis.syntax.compact import CHILD_FIELDS
+
 if TYPE_CHECKING:
     from ampfix.analysis.syntax.module import Module, Scope
 
@@ -17,16 +19,7 @@ Loop = ast.For | ast.AsyncFor | ast.While
 Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 _SCOPES = Callable | ast.ClassDef | ast.Module
-_NO_NODES = {"ctx", "op", "ops", "attr", "id", "name", "arg", "type_comment", "kind", "level"}
-_NO_NODES |= {"module", "asname", "conversion", "is_async", "simple", "kwd_attrs", "rest", "str"}
-_LEAVES = (ast.Constant, ast.MatchSingleton, ast.Global, ast.Nonlocal, ast.TypeIgnore)
-CHILD_FIELDS = {
-    kind: () if kind in _LEAVES else tuple(f for f in kind._fields if f not in _NO_NODES)
-    for kind in vars(ast).values()
-    if isinstance(kind, type) and issubclass(kind, ast.AST)
-}
-"""The fields that hold a node's children. Operators and contexts count for none."""
-_RUN_LATER = {ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.arguments}
+_RUN_LATER = Def | ast.ClassDef | ast.arguments
 
 
 # These run millions of times, and `attrgetter` is quicker than a function.
@@ -121,7 +114,10 @@ def argument(call: ast.Call, index: int | None, *names: str) -> ast.expr | None:
             return keyword.value
     if index is None or index >= len(call.args):
         return None
-    return None if ast.Starred in map(type, call.args[: index + 1]) else call.args[index]
+    for given in call.args[: index + 1]:
+        if isinstance(given, ast.Starred):
+            return None
+    return given
 
 
 def arguments(call: ast.Call) -> list[ast.expr]:
@@ -182,7 +178,7 @@ def walk_running(node: ast.AST) -> Iterator[ast.AST]:
     pending = [node]
     while pending:
         yield (node := pending.pop())
-        pending += [child for child in children(node)[::-1] if type(child) not in _RUN_LATER]
+        pending += [child for child in children(node)[::-1] if not isinstance(child, _RUN_LATER)]
 
 
 def walk(node: ast.AST) -> list[ast.AST]:

@@ -53,10 +53,10 @@ class Domain(ABC, Generic[T]):
         """What `node` is when it runs in `frame`; by default, in any call."""
         if node is None:
             return self.unknown
-        if type(node) is ast.Constant:
+        if isinstance(node, ast.Constant):
             return self.of_values((AllocationSite(node, None),))
         # A call or an operator has one value, whose step is memoised already.
-        is_site = type(node) is not ast.Name and source(node).api is not None
+        is_site = not isinstance(node, ast.Name) and source(node).api is not None
         return self.expression(node, frame) if is_site else self._expression(node, frame)
 
     def of_values(self, values: Iterable[Value]) -> T:
@@ -66,7 +66,7 @@ class Domain(ABC, Generic[T]):
 
     def of_value(self, value: Value) -> T:
         whole = whole_of(value)
-        if type(whole) is AllocationSite and type(whole.node) is not ast.Constant:
+        if type(whole) is AllocationSite and not isinstance(whole.node, ast.Constant):
             return self._step(whole.node, value)
         if type(whole) is not Merged:
             return self.part(value) if isinstance(value, Part) else self.leaf(value)

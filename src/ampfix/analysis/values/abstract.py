@@ -140,7 +140,7 @@ class Merged(NamedTuple):
     def is_symbolic(self) -> bool:
         """Whether this is a parameter in a summary, and so stands for what any call passes."""
         frame = self.frame
-        return type(self.node) is ast.arg and bool(
+        return isinstance(self.node, ast.arg) and bool(
             frame and frame.context and not frame.is_recursive
         )
 

@@ -294,7 +294,7 @@ class Flow:
                 return held
             case _:
                 for read in references.readers(target):
-                    if type(read) is not ast.Attribute or _is_read(read):
+                    if not isinstance(read, ast.Attribute) or _is_read(read):
                         self.push(use.at(read))
                 owner = class_of(target) if isinstance(target, ast.Name) else None
                 if owner and isinstance(target, ast.Name):

@@ -23,11 +23,11 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values.abstract import AllocationSite, Library, Values
 from ampfix.analysis.values.names import imported_values
 
-_EVALUATED = {ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.IfExp, ast.BoolOp}
-_EVALUATED |= {ast.NamedExpr, ast.Await, ast.Starred, ast.Lambda}
+_READS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.IfExp | ast.BoolOp
+_EVALUATED = _READS | ast.NamedExpr | ast.Await | ast.Starred | ast.Lambda
 """Every other expression creates a value."""
 JOINING = ast.Add | ast.Mult
-_HOLDERS = {ast.Tuple, ast.List, ast.Dict, ast.IfExp, ast.BoolOp, ast.Subscript, ast.Attribute}
+_HOLDERS = ast.Tuple | ast.List | ast.Dict | ast.IfExp | ast.BoolOp | ast.Subscript | ast.Attribute
 
 
 class Source(NamedTuple):
@@ -68,7 +68,7 @@ def _allocated(node: ast.AST) -> str | None:
     if isinstance(node, ast.BinOp) and isinstance(node.op, JOINING):
         return None
     if not isinstance(node, ast.Call):
-        return None if type(node) in _EVALUATED else ""
+        return None if isinstance(node, _EVALUATED) else ""
     match imported_values(node.func):
         case [Library(name)] if name not in PASSES_ON:
             return name
@@ -88,7 +88,7 @@ def results(function: Callable) -> frozenset[ast.AST]:
 
     def copied(node: ast.AST) -> list[ast.AST]:
         if not isinstance(node, ast.Name):
-            return children(node) if type(node) in _HOLDERS else []
+            return children(node) if isinstance(node, _HOLDERS) else []
         bindings = [b for b in definitions(node) if function_of(b) is function]
         statements = [statement_of(b) for b in bindings if isinstance(b, ast.Name)]
         assignments = (s for s in statements if isinstance(s, ast.Assign | ast.AugAssign))

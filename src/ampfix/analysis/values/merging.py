@@ -46,7 +46,7 @@ def kind_of(value: Value) -> Kind | None:
 
 def _kind_of_site(site: AllocationSite) -> Kind | None:
     node = site.node
-    if type(node) is ast.Constant:
+    if isinstance(node, ast.Constant):
         return None
     if containers.is_container(site):
         return Kind.MAPPING if containers.is_mapping(site) else Kind.SEQUENCE

@@ -158,7 +158,7 @@ def _flag(test: ast.Name, frame: Frame) -> bool | None:
 
 def is_none(value: Value) -> bool:
     node = value[0] if type(value) is AllocationSite else None
-    return type(node) is ast.Constant and node.value is None
+    return isinstance(node, ast.Constant) and node.value is None
 
 
 def is_object(value: Value) -> bool:

@@ -80,7 +80,7 @@ def _has_summary(frame: Frame) -> bool:
 def _is_always_inlined(frame: Frame) -> bool:
     """A closure depends on more than its arguments, and a recursion has its own fixed point."""
     owners = (getattr(call.func, "value", call.func) for call in calls_of_own_name(frame.function))
-    return bool(frame.closure or frame.is_recursive) or ast.Name in map(type, owners)
+    return bool(frame.closure or frame.is_recursive) or any(isinstance(o, ast.Name) for o in owners)
 
 
 def apply(frame: Frame, goal: Question) -> tuple[Any, Frame] | None:

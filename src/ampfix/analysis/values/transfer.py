@@ -107,7 +107,7 @@ def _evaluate(node: ast.AST, frame: Frame | None) -> Iterator[Value]:
 def bound(binding: ast.AST, frame: Frame | None) -> Values:
     """Most bindings are plain assignments, which need no answer of their own."""
     above = parent(binding)
-    if type(above) is ast.Assign and type(above.value) is not ast.Constant:
+    if isinstance(above, ast.Assign) and not isinstance(above.value, ast.Constant):
         return merged_origin(above.value, frame)
     return _bound(binding, frame)
 
