@@ -2,8 +2,8 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 from ampfix.analysis.queries import interprocedural, query, until_cut_off
 from ampfix.analysis.syntax.control_flow import always_precedes, loops_round, precedes
@@ -40,8 +40,8 @@ from ampfix.analysis.values.abstract import (
 )
 from ampfix.analysis.values.providers import PROVIDERS
 
-K = TypeVar("K")
 T = TypeVar("T")
+_Index = Callable[[ast.ClassDef], Mapping[Any, list[T]]]
 
 
 def _bind(binding: ast.AST, owner: Instance | Class) -> Iterator[Value]:
@@ -72,7 +72,7 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
     for possible in classes.possible_classes(owner, name):
         declared = classes.declared(classes.lineage(possible), name)
         found += (value for binding in declared for value in _bind(binding, owner))
-    for store in _stores(cls, owner.call is None).get(name, ()):
+    for store in _in_family(cls, _own_stores, name, None if owner.call else frozenset()):
         function = function_of(store)
         assert function
         is_first = owner.call and function is classes.method(cls, "__init__")
@@ -111,22 +111,29 @@ def _outside_accesses(first: ast.Module, name: str, context: type[ast.expr_conte
     )
 
 
+def _in_family(
+    cls: ast.ClassDef, index: _Index[T], name: str, without: frozenset[ast.ClassDef] | None
+) -> list[T]:
+    """What `index` has under `name` for a class, its bases and, unless `without` is None, the rest
+    of its subclasses and their bases."""
+    found = [item for owner in classes.lineage(cls) for item in index(owner).get(name, ())]
+    return found if without is None else found + _below(cls, index, without).get(name, [])
+
+
 @query(bottom={})
-def _stores(cls: ast.ClassDef, with_subclasses: bool) -> dict[object, list[ast.expr]]:
-    """By name, the targets `self.name` in a class's methods, and the values registered as it."""
-    return _joined(map(_own_stores, relatives(cls) if with_subclasses else classes.lineage(cls)))
-
-
-def _joined(indexes: Iterable[Mapping[K, list[T]]]) -> dict[K, list[T]]:
-    found: dict[K, list[T]] = defaultdict(list)
-    for index in indexes:
-        for key, items in index.items():
-            found[key] += items
+def _below(
+    cls: ast.ClassDef, index: _Index[T], without: frozenset[ast.ClassDef]
+) -> dict[object, list[T]]:
+    found: dict[object, list[T]] = defaultdict(list)
+    for owner in _with_bases(_family(cls, without))[len(classes.lineage(cls)) :]:
+        for name, items in index(owner).items():
+            found[name] += items
     return found
 
 
 @per_file
 def _own_stores(cls: ast.ClassDef) -> dict[object, list[ast.expr]]:
+    """By name, the targets `self.name` in a class's methods, and the values registered as it."""
     found: dict[object, list[ast.expr]] = defaultdict(list)
     for name, nodes in _own_attributes(cls).items():
         found[name] += (node for node in nodes if is_store(node) and not is_replaced(node))
@@ -293,14 +300,7 @@ def reads_on(cls: ast.ClassDef, name: str) -> tuple[Use, ...]:
 
 def self_accesses(cls: ast.ClassDef, name: str) -> list[Use]:
     """Every `self.name` in which `self` may be an object of the class."""
-    return list(map(Use, _self_accesses(cls, classes.overriders(cls, name)).get(name, ())))
-
-
-@query(bottom={})
-def _self_accesses(
-    cls: ast.ClassDef, without: frozenset[ast.ClassDef]
-) -> dict[str, list[ast.Attribute]]:
-    return _joined(map(_own_attributes, _with_bases(_family(cls, without))))
+    return list(map(Use, _in_family(cls, _own_attributes, name, classes.overriders(cls, name))))
 
 
 @query()
