@@ -9,6 +9,7 @@ from ampfix import edits, engine
 from ampfix.analysis.syntax.nodes import parent
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.settings import Observations, Settings
+from ampfix.sources.source import Source
 
 CONVERSION = """
     import numpy as np
@@ -182,3 +183,21 @@ def test_a_fix_does_not_change_another_line_that_is_ignored():
     rule = Rule("both", "Summary.\n\nWhy.", check, triggers=("a",))
     result = engine.run(workspace("x = a\ny = b  # ampfix: ignore\n"), [rule], Settings())
     assert (result.files, [finding.fix for finding in result.findings]) == ({}, [None])
+
+
+def test_review_compiles_once_for_all_fixes_and_offers_none_that_fails(monkeypatch):
+    def propose(call):
+        return edit(edits.append, "(" if call.args else ".z")(call)
+
+    compiled, offers = [], []
+    check = Source.compile_error
+    monkeypatch.setattr(Source, "compile_error", lambda s: compiled.append(s) or check(s))
+    code = "f()\n" * 100 + "f(0)\n" + "f()\n" * 100
+    result = run(code, on_calls("f", propose), review=lambda offer: offers.append(offer) or "yes")
+    assert after(result) == code.replace("f()", "f().z")
+    assert [f.place.line for f in result.remaining if "Not fixed" in f.message] == [101]
+    assert len(offers) == 200
+    assert len(compiled) < 40
+    # An offer shows its own fix alone, also when it is read after the run.
+    change = offers[1].files["main.py"]
+    assert (change.before.decode(), change.after.decode()) == (code, f"f()\nf().z\n{code[8:]}")

@@ -12,8 +12,10 @@ from golden_pairs import PAIRS, write_tree
 
 from ampfix import api
 from ampfix.engine.layout import ruff as formatter
+from ampfix.engine.layout.excerpts import Outline
 from ampfix.engine.layout.styles import style_of
 from ampfix.engine.layout.tools import Tools
+from ampfix.sources.logical_lines import logical_lines
 from ampfix.sources.source import Source
 
 RUFF = Path(sys.executable).with_name("ruff")
@@ -222,3 +224,24 @@ def test_many_files_are_formatted_by_one_process_as_each_would_be_alone(monkeypa
     monkeypatch.setattr(formatter, "_run", None)
     assert [formatter.formatted(code, options) for code in codes] == alone
     assert alone[0] == b"x = [1, 2]\n"
+
+
+@pytest.mark.parametrize("switch", ["", "# fmt: off\n"])
+def test_an_excerpt_holds_the_edited_statements_and_their_neighbours(switch):
+    blocks = [
+        "a = 1\n",
+        "b = 2\n",
+        "@cache\ndef c():\n    pass\n",
+        "d = 4\n",
+        "if e:\n    pass\nelse:\n    pass\n",
+        "f = 6\n",
+        "g = 7\n",
+        "h = 8\n",
+    ]
+    code = (switch + "".join(blocks)).encode()
+    edited = code.replace(b"d = 4", b"d = (\n    4)")
+    excerpt = Outline(code, logical_lines(code)).excerpt(edited)
+    kept = code if switch else "".join([blocks[0], *blocks[2:5], blocks[-1]]).encode()
+    assert excerpt.before == kept
+    assert excerpt.after == kept.replace(b"d = 4", b"d = (\n    4)")
+    assert excerpt.shifts.before(excerpt.after.index(b"if e")) == edited.index(b"if e")

@@ -106,9 +106,8 @@ class Overlay:
     def edited(self, path: str, edits: Iterable[Edit]) -> Source:
         """What a file would be after those of `edits` that are its own. It has to compile."""
         before = self.files[path]
-        own = _in_order(edit for edit in edits if edit.path == path)
         try:
-            after = before.apply(list(requoted(before.code, own)) if path in self.sources else own)
+            after = self.applied(before, edits)
             if path in self.sources and (error := after.compile_error()):
                 if before.compile_error() is None:
                     raise EditError(f"the result would not compile: {error}")
@@ -116,6 +115,12 @@ class Overlay:
         except UnreadableError as error:
             raise EditError(f"the result would not parse: {error}") from None
         return after
+
+    def applied(self, before: Source, edits: Iterable[Edit]) -> Source:
+        """As `edited`, for edits that are known to compile."""
+        own = _in_order(edit for edit in edits if edit.path == before.path)
+        is_code = before.path in self.sources
+        return before.apply(list(requoted(before.code, own)) if is_code else own)
 
     def commit(self, edits: Sequence[Edit], sources: Mapping[str, Source]) -> None:
         """Take on `sources`, which `edited` made from `edits`."""

@@ -51,13 +51,13 @@ class _Part:
 
 def carried(before: Source, edits: Sequence[Edit], after: Source) -> list[Edit]:
     """Further edits to `after`, for the parts into which `edits` have split a statement."""
-    if not (_OF_ONE_LINE.search(before.code) or b"ampfix" in before.code.lower()):
+    if not _may_hold_pragma(before.code):
         return []
-    shifts, new_lines = Shifts(edits), logical_lines(after.code)
-    found: list[Splice] = []
-    start = 0
-    for line in (line for line in logical_lines(before.code) if not line.is_comment):
-        if own := shifts.edits_within(line.start, line.end):
+    shifts, found = Shifts(edits), list[Splice]()
+    for start, line in _edited_statements(before.code, edits):
+        own, code = shifts.edits_within(line.start, line.end), before.code[start : line.end]
+        if own and _may_hold_pragma(code):
+            new_lines = logical_lines(after.code)
             first, last = (
                 bisect_left(new_lines, shifts.after(offset), key=lambda new: new.start)
                 for offset in (start, line.end + 1)
@@ -68,8 +68,20 @@ def carried(before: Source, edits: Sequence[Edit], after: Source) -> list[Edit]:
                 found += _carry(before.code[start : line.start], line, own, parts)
             elif parts and not parts[0].has_moved_code:
                 found += _carry_within(line, parts[0].line, shifts)
-        start = line.end + 1
     return [Edit(before.path, start, end, text.decode()) for start, end, text in sorted(found)]
+
+
+def _may_hold_pragma(code: bytes) -> bool:
+    return bool(_OF_ONE_LINE.search(code)) or b"ampfix" in code.lower()
+
+
+def _edited_statements(code: bytes, edits: Iterable[Edit]) -> Iterator[tuple[int, Line]]:
+    """Each statement at or before an edit, with the offset at which the comments over it begin."""
+    lines = logical_lines(code)
+    for number in {bisect_right(lines, e.start, key=lambda line: line.start) - 1 for e in edits}:
+        if number >= 0 and not lines[number].is_comment:
+            above = (lines[n] for n in reversed(range(number)) if not lines[n].is_comment)
+            yield next((line.end + 1 for line in above), 0), lines[number]
 
 
 def _parts(lines: Iterable[Line], removed: Iterable[bytes], shifts: Shifts) -> Iterator[_Part]:

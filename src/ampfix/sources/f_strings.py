@@ -1,25 +1,32 @@
 """Keeps an edit inside an f-string within what Python allowed there before 3.12."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from functools import lru_cache
 
 from ampfix.errors import EditError
 from ampfix.sources.lexing import Token, tokens
 from ampfix.sources.source import Edit
 
+_OPENING = re.compile(rb"""(?i)["'](?:(?<=\W[ft].)|(?<=[ft]r.)|(?<=r[ft].)|(?<=^[ft].))""")
 _SWAP = str.maketrans("'\"", "\"'")
 
 
 def requoted(code: bytes, edits: Sequence[Edit]) -> Iterator[Edit]:
     """The edits, in the other kind of quotes where theirs would end an f-string."""
-    last = max((edit.start for edit in edits), default=0)
-    strings = [t for t in takewhile(lambda token: token.start <= last, tokens(code)) if t.fields]
+    strings = _f_strings(code)
     for edit in edits:
         index = bisect_right(strings, edit.start, key=lambda token: token.start)
         quotes = list(_enclosing_quotes(code, strings[index - 1], edit)) if index else []
         yield _avoiding(quotes, edit) if quotes else edit
+
+
+# Review edits the same code once for each fix.
+@lru_cache(maxsize=8)
+def _f_strings(code: bytes) -> Sequence[Token]:
+    return [token for token in tokens(code) if token.fields] if _OPENING.search(code) else []
 
 
 def _enclosing_quotes(code: bytes, string: Token, edit: Edit) -> Iterator[str]:

@@ -7,7 +7,7 @@ crashes the process on a deeply nested one.
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ampfix.sources.lexing import Span, Token, blank, tokens
@@ -47,7 +47,7 @@ def lower(code: bytes) -> Lowered:
     return Lowered(bytes(text), tuple(spans), frozenset(start for start, _ in strings))
 
 
-def restore_strings(tree: ast.Module, lowered: Lowered, line_starts: list[int]) -> None:
+def restore_strings(tree: ast.Module, lowered: Lowered, line_starts: Sequence[int]) -> None:
     """Turn the lists that stand for strings into the f-strings that analysis knows."""
 
     def restored(node: object) -> object:

@@ -1,5 +1,6 @@
 """A notebook as one Python module: its code cells, joined."""
 
+import ast
 import codecs
 import json
 from bisect import bisect_right
@@ -95,6 +96,11 @@ def _is_plain_python(code: bytes) -> bool:
     except UnreadableError:
         return False
     return True
+
+
+@lru_cache(maxsize=10_000)
+def cell_compile_error(code: bytes) -> str | None:
+    return parsing.compile_error(code, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
 
 
 class Notebook:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import codecs
+from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,8 +15,9 @@ from itertools import accumulate
 from ampfix.errors import EditError, UnreadableError
 from ampfix.results import Place
 from ampfix.sources import exports, kinds, limits, magics, marimo, parsing
+from ampfix.sources.lexing import Span
 from ampfix.sources.lowering import Lowered, restore_strings
-from ampfix.sources.notebook import Notebook
+from ampfix.sources.notebook import Notebook, cell_compile_error
 from ampfix.sources.passage import Passage, spliced
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -41,6 +43,7 @@ class Source:
         self._limited = limited
         self._lowered: Lowered | None = None
         self._masked: magics.Masked | None = None
+        self._is_edit_of_plain_code = False
 
     @property
     def is_notebook(self) -> bool:
@@ -102,12 +105,13 @@ class Source:
     @property
     def python(self) -> bytes:
         """`code`, with the magics masked in a script that was exported from a notebook, too."""
-        self._parsed_text()
+        self._lowered_spans()
         return self._masked.code if self._masked else self.code
 
     @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *accumulate(map(len, self.code.splitlines(keepends=True)))]
+    def _line_starts(self) -> Sequence[int]:
+        """An array takes a tenth of the memory of a list."""
+        return array("I", accumulate(map(len, self.code.splitlines(keepends=True)), initial=0))
 
     def parse(self) -> ast.Module:
         """A fresh tree whose positions refer to `code`."""
@@ -117,6 +121,11 @@ class Source:
         if marimo.is_notebook(self.code):
             marimo.flatten(tree)
         return tree
+
+    def check_syntax(self) -> None:
+        """Raises what `parse` would. Code that has been parsed or compiled is not read again."""
+        if not self._lowered or self._lowered.strings:
+            self.parse()
 
     def _parse(self) -> tuple[ast.Module, Lowered]:
         code = self.code
@@ -133,6 +142,12 @@ class Source:
 
     def _parsed_text(self) -> Lowered:
         return self._lowered or self._parse()[1]
+
+    def _lowered_spans(self) -> Sequence[Span]:
+        """Where the syntax is newer than this Python. Edits bring none, and no magics either."""
+        if self._is_edit_of_plain_code and not self._lowered:
+            return ()
+        return self._parsed_text().spans
 
     def offset(self, line: int, column: int) -> int:
         """The offset of an `ast` position."""
@@ -177,6 +192,8 @@ class Source:
             mark = self.data[: len(self.data) - len(content.raw)]
             data = mark + content.trimmed(spliced(content.padded, content.splices(splices)))
         edited = Source(self.path, data, limited=False)
+        is_plain = not self._lowered.spans if self._lowered else self._is_edit_of_plain_code
+        edited._is_edit_of_plain_code = is_plain and not self._masked
         expected = spliced(self.code, splices)
         is_unreadable = isinstance(edited._content_or_error, str)
         if is_unreadable or edited.code not in (expected, expected + b"\n"):
@@ -193,7 +210,7 @@ class Source:
         content = self._content
         lost = content.lost if isinstance(content, Passage) else ()
         try:
-            lowered = self._parsed_text().spans
+            lowered = self._lowered_spans()
         except UnreadableError:
             lowered = ()
         for edit in edits:
@@ -209,17 +226,17 @@ class Source:
     def compile_error(self) -> str | None:
         """Why the code does not compile, if it does not. A notebook's cells compile one by one."""
         try:
-            content = self._content
-            if isinstance(content, Passage) and parsing.compile_error(self.code) is None:
+            if self._first_error(self.code) is None:
                 self._lowered = Lowered(self.code)
                 return None
-            text = self._parsed_text().text
+            return self._first_error(self._parsed_text().text)
         except UnreadableError as error:
             return str(error)
-        if isinstance(content, Passage):
+
+    def _first_error(self, text: bytes) -> str | None:
+        if isinstance(self._content, Passage):
             return parsing.compile_error(text)
-        for cell in content.cells:
-            code = text[cell.start : cell.end]
-            if reason := parsing.compile_error(code, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT):
+        for cell in self._content.cells:
+            if reason := cell_compile_error(text[cell.start : cell.end]):
                 return f"cell {cell.number}: {reason}"
         return None

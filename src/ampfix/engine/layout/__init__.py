@@ -38,18 +38,21 @@ class Layout:
         return StyledFile(self._repository, self._repository.workspace.sources[path], style)
 
     def tidied(self, edited: Source) -> bytes:
-        """The bytes of an edited file, laid out."""
-        if self._repository.settings.lays_out and self._is_pending(edited):
+        """The bytes of an edited file, laid out. What a rule has edited is laid out together."""
+        if self._is_pending(edited):
             from ampfix.engine.layout.files import format_ahead
 
-            # What a rule has edited is laid out together; a fix under review, alone.
-            current = self._repository.overlay.sources
-            batch = current.values() if current[edited.path] is edited else [edited]
+            batch = dict.fromkeys([edited, *self._repository.overlay.sources.values()])
             edits = [(self._file(one.path), one) for one in batch if self._is_pending(one)]
             format_ahead(edits)
             self._tidied |= {source: file.tidied(source) for file, source in edits}
         return self._tidied.get(edited, edited.data)
 
+    def previewed(self, edited: Source) -> bytes:
+        """As `tidied`, for a fix under review: it is laid out alone, and not kept."""
+        return self._file(edited.path).tidied(edited) if self._is_pending(edited) else edited.data
+
     def _is_pending(self, source: Source) -> bool:
         original = self._repository.workspace.sources.get(source.path, source)
-        return source is not original and source not in self._tidied
+        is_new = source is not original and source not in self._tidied
+        return is_new and self._repository.settings.lays_out

@@ -1,9 +1,13 @@
-"""The statements in which an edited file differs from the user's, and their new layout."""
+"""The statements in which an edited file differs from the user's, and their new layout.
+
+Offsets refer to the excerpt.
+"""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from ampfix.engine import pragmas
 from ampfix.engine.layout import black, ruff, wrapping
+from ampfix.engine.layout.excerpts import Excerpt
 from ampfix.engine.layout.tools import Table
 from ampfix.sources.comparing import most_similar, runs
 from ampfix.sources.logical_lines import Line, indentation, logical_lines, words
@@ -18,6 +22,8 @@ _MIN_SIMILARITY = 60
 
 def _matching_lines(lines: Sequence[Line], formatted: Sequence[Line]) -> dict[int, int]:
     """Which formatted line each line has become. One that the formatter splits has none."""
+    if lines == formatted:
+        return {number: number for number in range(len(lines))}
 
     def normalised(line: Line) -> bytes:
         parts = line.text.split() if line.is_comment else (word[0] for word in words(line.text))
@@ -28,12 +34,13 @@ def _matching_lines(lines: Sequence[Line], formatted: Sequence[Line]) -> dict[in
 
 
 class Draft:
-    def __init__(self, original: Sequence[Line], edited: Source, limit: int) -> None:
-        self.source, self.code, self.limit = edited, edited.python, limit
+    def __init__(self, excerpt: Excerpt, edited: Source, limit: int, was_flat: bool) -> None:
+        self.source, self.code, self.limit = edited, excerpt.after, limit
+        original = logical_lines(excerpt.before)
         self.lines = logical_lines(self.code)
         texts = [line.text for line in self.lines]
         self.changes = list(runs([line.text for line in original], texts, equal=False))
-        self.was_flat = not any(indentation(line.text) for line in original)
+        self.was_flat = was_flat
         """Whether every indented line is new, so that the formatter may choose the step."""
         self.replaced: dict[int, bytes] = {}
         """For each line that is new or edited, the user's most similar line that stood there."""
@@ -42,7 +49,8 @@ class Draft:
             old = [original[number].text for number in gone]
             for number in added:
                 line = self.lines[number]
-                if edited.code.startswith(line.text, line.start):  # Or else it is a magic.
+                start = excerpt.shifts.before(line.start)
+                if edited.code.startswith(line.text, start):  # Or else it is a magic.
                     index = most_similar(line.text, old)
                     self.replaced[number] = b"" if index is None else old[index]
                     if most_similar(line.text, [self.replaced[number]], _MIN_SIMILARITY) is None:

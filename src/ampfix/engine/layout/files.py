@@ -4,16 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ampfix.analysis.frameworks.start_up import imports_a_choice
 from ampfix.analysis.project import Repository
 from ampfix.analysis.syntax.imports import closure
 from ampfix.engine.layout import ruff, wrapping
 from ampfix.engine.layout.drafts import Draft
+from ampfix.engine.layout.excerpts import Excerpt, Outline
 from ampfix.engine.layout.styles import BLACK_WIDTH, Style
 from ampfix.engine.layout.tools import Table
 from ampfix.errors import EditError, UnreadableError
+from ampfix.sources import parsing
 from ampfix.sources.comparing import runs
 from ampfix.sources.logical_lines import indentation, logical_lines
 from ampfix.sources.passage import Splice, spliced
@@ -38,10 +40,14 @@ def _changed_lines(source: Source, code: bytes) -> list[Splice]:
     ]
 
 
+def _counted(code: bytes) -> Counter[bytes]:
+    return Counter(_WORD.findall(code))
+
+
 def format_ahead(edits: Sequence[tuple["StyledFile", Source]]) -> None:
     """Have ruff format the user's files at once, and then the edits of those that it keeps."""
     ruff.format_ahead((f.source.python, options) for f, _ in edits for options in f.candidates)
-    kept = [(edited.python, file.formatting) for file, edited in edits if file.formatting]
+    kept = [(f.excerpt(edited).after, f.formatting) for f, edited in edits if f.formatting]
     ruff.format_ahead(kept)
 
 
@@ -54,6 +60,12 @@ class StyledFile:
         self.style = style
         self.lines = logical_lines(source.python)
         self.shows_style = sum(not line.is_comment for line in self.lines) >= _MIN_STATEMENTS
+        self._is_flat = not any(indentation(line.text) for line in self.lines)
+        self._imports = [line.text for line in self.lines if _IMPORT.match(line.text)]
+        self._excerpt = lru_cache(maxsize=2)(Outline(source.python, self.lines).excerpt)
+
+    def excerpt(self, edited: Source) -> Excerpt:
+        return self._excerpt(edited.python)
 
     @cached_property
     def _indents(self) -> Table:
@@ -81,7 +93,7 @@ class StyledFile:
         tried = ((options, self._unformatted(options)) for options in self.candidates)
         return min(tried, key=lambda trial: len(trial[1]), default=(None, []))
 
-    @property
+    @cached_property
     def formatting(self) -> Table | None:
         """The options under which the formatter leaves the file as it is, if there are any."""
         options, changed = self._best_fit
@@ -110,18 +122,24 @@ class StyledFile:
             with suppress(EditError, UnreadableError):
                 edits = [Edit(edited.path, a, b, text.decode()) for a, b, text in step(edited)]
                 result = edited.apply(edits)
-                edited = edited if edits and result.compile_error() else result
+                edited = result if edits and self._compiles(result) else edited
         return edited.data
+
+    def _compiles(self, edited: Source) -> bool:
+        """An excerpt may fail where its file does not, as with a notebook's top-level `await`."""
+        return not (parsing.compile_error(self.excerpt(edited).after) and edited.compile_error())
 
     def _drop_imports(self, edited: Source) -> list[Splice]:
         """If the file had no unused import, it loses those whose last use a fix has replaced."""
         if edited.is_notebook or edited.path.endswith("__init__.py"):
             return []
         original, repository = self.source.code, self._repository
-        before, after = (Counter(_WORD.findall(code)) for code in (original, edited.code))
-        imports = (line.text for line in self.lines if _IMPORT.match(line.text))
-        imported = Counter(word for text in imports for word in _WORD.findall(text))
-        unused = [word for word, count in imported.items() if after[word] <= count < before[word]]
+        imported, excerpt = _counted(b" ".join(self._imports)), self.excerpt(edited)
+        lost = (_counted(excerpt.before) - _counted(excerpt.after)) & imported
+        if not lost:
+            return []
+        before, after = _counted(original), _counted(edited.code)
+        unused = [word for word in lost if after[word] <= imported[word] < before[word]]
         users = (
             closure([edited.path], repository.imports.importers) - {edited.path} if unused else ()
         )
@@ -136,9 +154,13 @@ class StyledFile:
         """If the file's imports were in order, new ones take their places among them."""
         if edited.is_notebook or not (self.style.sorts_imports or self.formatting):
             return []
-        own = {line.text.strip(): m[1] for line in self.lines if (m := _IMPORT.match(line.text))}
-        lines = logical_lines(edited.code)
-        new = [line for line in lines if _IMPORT.match(line.text) and line.text.strip() not in own]
+        own = {text.strip(): found[1] for text in self._imports if (found := _IMPORT.match(text))}
+        excerpt = self.excerpt(edited)
+        new = [
+            line._replace(start=excerpt.shifts.before(line.start))
+            for line in logical_lines(excerpt.after)
+            if _IMPORT.match(line.text) and line.text.strip() not in own
+        ]
         if not new:
             return []
         options, original = self.style.sorting(), self.source.code
@@ -156,11 +178,14 @@ class StyledFile:
     def _lay_out(self, edited: Source) -> list[Splice]:
         if self.limit is None:
             return []
-        draft = Draft(self.lines, edited, self.limit)
+        excerpt = self.excerpt(edited)
+        draft = Draft(excerpt, edited, self.limit, self._is_flat)
         unformatted, splices = set(draft.replaced), list[Splice]()
         if self.formatting:
             unformatted = draft.edits_of(set(self._best_fit[1]))
             splices += draft.formatted(self.formatting, unformatted, self.style.uses_black)
         options = self._options(self.limit) | {"format.quote-style": "preserve"}
         splices += draft.wrapped(options, unformatted)
+        in_file = excerpt.shifts.before
+        splices = [(in_file(start), in_file(end), text) for start, end, text in splices]
         return sorted(s for s in splices if edited.code[s[0] : s[1]] != s[2])

@@ -1,6 +1,5 @@
 """The settings of a project's formatters and linters. They are read as data, and nothing is run."""
 
-import configparser
 import posixpath
 import re
 import tomllib
@@ -77,6 +76,10 @@ class Tools:
             return {}
 
     def _read_ini(self, path: str) -> dict[str, Table]:
+        if path not in self._files:
+            return {}
+        import configparser
+
         parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes=("#", ";"))
         try:
             parser.read_string(f"[top]\n{self._text(path)}")
@@ -148,7 +151,7 @@ class Tools:
             folder = posixpath.dirname(folder)
             sections = self._ini(posixpath.join(folder, ".editorconfig"))
             for pattern, table in reversed(sections.items()):
-                if _matches(pattern, posixpath.relpath(path, folder or ".")):
+                if _matches(pattern, path.removeprefix(f"{folder}/")):
                     found = table | found
             if is_true(sections.get("top", {}).get("root")):
                 break
