@@ -1,6 +1,7 @@
 """Edits to an argument list, made with LibCST so that its layout and comments are kept.
 
-LibCST sees only the list's skeleton, in which each argument is a name of the same length.
+LibCST sees only the list's skeleton, in which each argument is a name of the same length. It
+is slow to import, and a plain insertion, which moves nothing, does without it.
 """
 
 from __future__ import annotations
@@ -11,7 +12,15 @@ from collections.abc import Callable, Iterable
 from os.path import commonprefix
 from typing import TYPE_CHECKING
 
-from ampfix.analysis.syntax.nodes import argument, arguments, end_of, module_of, position, start_of
+from ampfix.analysis.syntax.nodes import (
+    argument,
+    arguments,
+    end_of,
+    module_of,
+    position,
+    start_of,
+    text,
+)
 from ampfix.edits.expressions import replace, splice, wrap
 from ampfix.sources.logical_lines import indentation
 from ampfix.sources.source import Edit
@@ -20,6 +29,7 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _FILLER = b"Z"
+_SPACED_KEYWORD = re.compile(r"\w++(?!=[^\s#\\])")
 _REST_OF_LINE = re.compile(rb",[ \t]*(?:#.*)?(?=\n\s*[)\]}])")
 
 
@@ -54,6 +64,16 @@ def _own_line_indent(node: ast.AST) -> str | None:
     return None if lead.strip(b" \t*(") else lead.rstrip(b"*(").decode()
 
 
+def _comma(item: ast.AST) -> str:
+    """What parts `item` from a new neighbour, which gets a line of its own if `item` has one."""
+    indent = _own_line_indent(item)
+    return ", " if indent is None else f",\n{indent}"
+
+
+def _has_spaced_keyword(call: ast.Call) -> bool:
+    return any(_SPACED_KEYWORD.match(text(keyword)) for keyword in call.keywords)
+
+
 def _in_order(call: ast.Call) -> list[ast.AST]:
     """A call's arguments in source order."""
     return sorted([*call.args, *call.keywords], key=position)
@@ -78,9 +98,11 @@ def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
         return [splice(call, end_of(call) - 1, end_of(call) - 1, f"{name}={value}")]
     if isinstance(given[0], ast.GeneratorExp) and end_of(given[0]) == end_of(call):
         return wrap(given[0], "(", f", {name}={value})")
-    indent = _own_line_indent(given[-1])
     if isinstance(last := given[-1], ast.keyword) and last.arg is None:
-        return wrap(last, f"{name}={value}," + (" " if indent is None else f"\n{indent}"), "")
+        return insert_item_before(last, f"{name}={value}")
+    if end_of(last) == end_of(call) - 1 and not _has_spaced_keyword(call):
+        return wrap(last, "", f"{_comma(last)}{name}={value}")
+    indent = _own_line_indent(last)
 
     def change(parsed: cst.Call) -> cst.Call:
         import libcst as cst
@@ -115,8 +137,7 @@ def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
 
 def insert_item_before(item: ast.AST, new: str) -> list[Edit]:
     """Add to a list or dictionary, on a line of its own if `item` (or its key) has one."""
-    indent = _own_line_indent(item)
-    return wrap(item, f"{new}," + (" " if indent is None else f"\n{indent}"), "")
+    return wrap(item, new + _comma(item), "")
 
 
 def insert_item_after(item: ast.AST, new: str) -> list[Edit]:
