@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import lru_cache, reduce
+from operator import or_
 from typing import Any, TypeVar
 
 from ampfix.analysis.cut_offs import Limits
@@ -27,6 +29,11 @@ _SURVEYS = input_bit("a survey")
 _EVERYTHING = -1
 
 
+@lru_cache(maxsize=256)
+def _input_bits(names: tuple[str, ...]) -> int:
+    return reduce(or_, map(input_bit, names), 0)
+
+
 class Project(WordIndex):
     """Files that imports join. They know nothing of the repository's other files."""
 
@@ -44,6 +51,10 @@ class Project(WordIndex):
     def mentioning(self, word: str) -> list[str]:
         self.solver.inputs |= input_bit(word)
         return super().mentioning(word)
+
+    def _mentioned(self, names: tuple[str, ...]) -> Iterable[str]:
+        self.solver.inputs |= _input_bits(names)
+        return super()._mentioned(names)
 
     def module(self, path: str) -> Module | None:
         """The indexed file, or None if it cannot be read."""
@@ -101,6 +112,9 @@ class Repository(Project):
     def mentioning(self, word: str) -> list[str]:
         return sorted(path for part in self.parts for path in part.mentioning(word))
 
+    def _mentioned(self, names: tuple[str, ...]) -> Iterable[str]:
+        return names  # Only the parts keep an index.
+
     def module(self, path: str) -> Module | None:
         self.solver.inputs |= input_bit(path)
         if path not in self._modules and path not in self._unreadable:
@@ -115,7 +129,7 @@ class Repository(Project):
     def why_unreadable(self, path: str) -> str | None:
         if path not in self._modules and path not in self._unreadable:
             try:
-                self.overlay.sources[path].parse()
+                self.overlay.sources[path].check_syntax()
             except UnreadableError as error:
                 return str(error)
         return self._unreadable.get(path)

@@ -1,16 +1,19 @@
 """YAML and JSON files: finding an option in them, and setting it with no other byte changed."""
 
+from __future__ import annotations
+
 import ast
 import json
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
-
-import yaml
+from typing import TYPE_CHECKING, TypeGuard
 
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.project import Project
+from ampfix.analysis.syntax.imports import upwards
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of, parent
 from ampfix.analysis.values.abstract import AllocationSite, Field, Part, Unknown, Value
@@ -19,6 +22,9 @@ from ampfix.errors import EditError
 from ampfix.rule import Site
 from ampfix.sources.kinds import is_config
 from ampfix.sources.source import Edit
+
+if TYPE_CHECKING:
+    import yaml
 
 TRUE = ("true", "yes", "on", "1")
 _ALIAS = re.compile(r"\*[^\s,\]}]+")
@@ -30,6 +36,15 @@ _OF_PAST_RUNS = re.compile(
     r"""(?x) (?:^|/) (?: (?:lightning_)?logs | outputs? | multirun | runs | results | saved | wandb
     | mlruns | dvclive | checkpoints? | checkpoint-\d+ | version_\d+ | \d{4}-\d\d-\d\d[^/]* ) /"""
 )
+
+
+def _kind(node: yaml.Node | None) -> str:
+    """Tells nodes apart without their classes, so that only reading a config imports `yaml`."""
+    return getattr(node, "id", "")
+
+
+def _is_mapping(node: yaml.Node | None) -> TypeGuard[yaml.MappingNode]:
+    return _kind(node) == "mapping"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,19 +67,19 @@ class Section:
         merged = reachable([self], Section._merged)
         return next((pair[1] for section in merged if (pair := section._own(key))), None)
 
-    def _merged(self) -> Iterator["Section"]:
+    def _merged(self) -> Iterator[Section]:
         source = (self._own("<<") or (None, None))[1]
-        for node in source.value if isinstance(source, yaml.SequenceNode) else [source]:
-            if isinstance(node, yaml.MappingNode):
+        for node in source.value if source and _kind(source) == "sequence" else [source]:
+            if _is_mapping(node):
                 yield replace(self, node=node)
 
     def get(self, key: str) -> str | None:
         entry = self._entry(key)
-        return entry.value if isinstance(entry, yaml.ScalarNode) else None
+        return entry.value if entry and _kind(entry) == "scalar" else None
 
-    def section(self, key: str) -> "Section | None":
+    def section(self, key: str) -> Section | None:
         entry = self._entry(key)
-        if not isinstance(entry, yaml.MappingNode):
+        if not _is_mapping(entry):
             return None
         return Section(self.path, self.content, key, entry, is_root=False)
 
@@ -122,13 +137,15 @@ class Section:
 
 def _children(named: tuple[str, yaml.Node]) -> Iterator[tuple[str, yaml.Node]]:
     name, node = named
-    if isinstance(node, yaml.MappingNode):
+    if _is_mapping(node):
         yield from ((str(key.value), value) for key, value in node.value)
-    elif isinstance(node, yaml.SequenceNode):
+    elif _kind(node) == "sequence":
         yield from ((name, item) for item in node.value)
 
 
 def _sections(path: str, content: str) -> Iterator[Section]:
+    import yaml
+
     try:  # JSON is YAML, but for its tabs.
         is_json = path.lower().endswith(".json")
         root = yaml.compose(content.replace("\t", " ") if is_json else content, yaml.BaseLoader)
@@ -136,7 +153,7 @@ def _sections(path: str, content: str) -> Iterator[Section]:
         return
     folder = posixpath.basename(posixpath.dirname(path))
     for name, node in reachable([(folder, root)] if root else [], _children):
-        if isinstance(node, yaml.MappingNode):
+        if _is_mapping(node):
             yield Section(path, content, name, node, node is root)
 
 
@@ -168,23 +185,30 @@ def _loaded(module: Module, paths: list[str]) -> list[str]:
     return [p for p in exact if p in current or p in places] or by_name or current
 
 
+def _configs_by_home(project: Project) -> dict[str, list[str]]:
+    code = project.holding(("torch", "lightning", "hydra", "transformers"))
+    homes = {folder for path in code for folder in upwards(posixpath.dirname(path))}
+    found = defaultdict(list)
+    for path in filter(is_config, project.overlay.support):
+        above = upwards(posixpath.dirname(path))
+        found[next((folder for folder in above if folder in homes), "")].append(path)
+    return found
+
+
 def sections(module: Module, word: str, name: str = "") -> list[Section]:
     """The mappings in the program's config files that hold `word`, or stand in a folder of that
     name. With `name`, only the mappings under that key.
 
     A config belongs to the code in the nearest folder above it that uses a framework.
     """
-    overlay = module.project.overlay
-    found: dict[str, list[Section]] = {}
-    code = module.project.repository.holding(("torch", "lightning", "hydra", "transformers"))
-    code.append(module.path)
-    folders = {folder for path in code for folder in PurePosixPath(path).parents}
-    for path, source in overlay.support.items():
-        if is_config(path) and (word.encode() in source.code or f"{word}/" in path):
-            home = next(above for above in PurePosixPath(path).parents if above in folders)
-            if home in PurePosixPath(module.path).parents:
-                own = _sections(path, source.code.decode())
-                found[path] = [section for section in own if name in ("", section.name)]
+    repository, found = module.project.repository, dict[str, list[Section]]()
+    above = [*upwards(posixpath.dirname(module.path))]
+    by_home = repository.once(_configs_by_home)
+    for path in sorted(path for folder in above for path in by_home.get(folder, ())):
+        code = repository.overlay.support[path].code
+        if word.encode() in code or f"{word}/" in path:
+            own = _sections(path, code.decode())
+            found[path] = [section for section in own if name in ("", section.name)]
     paths = _loaded(module, [path for path in found if found[path]])
     return [section for path in paths for section in found[path]]
 

@@ -1,14 +1,12 @@
 """The packages that a requirements, project, lock or environment file asks for."""
 
 import ast
-import configparser
 import json
 import re
 import tomllib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
-
-import yaml
 
 Declaration = tuple[str, str]
 """A package's name as written, and its version specifier in the file's own syntax."""
@@ -33,7 +31,10 @@ def _lines(content: str) -> Iterator[Declaration]:
 
 def _conda(content: str) -> Iterator[Declaration]:
     if "dependencies" in content:
-        yield from _listed(_at(yaml.load(content, yaml.BaseLoader), "dependencies"))
+        import yaml
+
+        with suppress(yaml.YAMLError):
+            yield from _listed(_at(yaml.load(content, yaml.BaseLoader), "dependencies"))
 
 
 def _listed(value: Any) -> Iterator[Declaration]:
@@ -93,8 +94,13 @@ def _lock(content: str) -> Iterator[Declaration]:
 
 
 def _setup_cfg(content: str) -> Iterator[Declaration]:
+    import configparser
+
     parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(content)
+    try:
+        parser.read_string(content)
+    except configparser.Error:
+        return
     yield from _lines(parser.get("options", "install_requires", fallback=""))
     if parser.has_section("options.extras_require"):
         yield from _listed(dict(parser["options.extras_require"]))
@@ -133,5 +139,5 @@ def declarations(path: str, content: str) -> list[Declaration]:
     read = next(read for pattern, read in _FILES if pattern.search(path))
     try:
         return list(read(content))
-    except (ValueError, SyntaxError, TypeError, RecursionError, configparser.Error, yaml.YAMLError):
+    except (ValueError, SyntaxError, TypeError, RecursionError):
         return []

@@ -9,7 +9,7 @@ from functools import cache
 
 from ampfix.analysis.frameworks.dated_code import dated_code
 from ampfix.analysis.project import Project
-from ampfix.analysis.syntax.imports import closure
+from ampfix.analysis.syntax.imports import closure, upwards
 from ampfix.rule import Site
 from ampfix.sources.kinds import is_dockerfile
 
@@ -97,19 +97,23 @@ def _offset(code: bytes, name: str, specifier: str) -> int:
     return next(found, 0)
 
 
-def _all_declared(project: Project) -> dict[str, list[tuple[str, Requirement]]]:
+def _all_declared(project: Project) -> dict[str, dict[str, list[Requirement]]]:
+    """By package, and by the folder that the file speaks for."""
     from ampfix.analysis.frameworks.declarations import declarations, is_declaring
     from ampfix.analysis.frameworks.dockerfiles import installed
 
-    declared: dict[str, list[tuple[str, Requirement]]] = defaultdict(list)
+    declared: dict[str, dict[str, list[Requirement]]] = defaultdict(dict)
+    with_code = {folder for path in project.overlay.sources for folder in _folders_above(path)}
     support = project.workspace.support
     dockerfiles = dict.fromkeys(filter(is_dockerfile, support))
     for path in (*filter(is_declaring, (*support, *project.overlay.sources)), *dockerfiles):
         code = support[path].code if path in support else project.code(path)
         content = code.decode(errors="replace") if _MENTION.search(code) else ""
         found = installed(content) if path in dockerfiles else declarations(path, content)
+        # A file speaks for the nearest folder that holds code, as `envs/gpu.yml` does.
+        governed = next((folder for folder in _folders_above(path) if folder in with_code), "")
         for package, requirement in _stated(path, code, found):
-            declared[package].append((_governed(project, path), requirement))
+            declared[package].setdefault(governed, []).append(requirement)
     return declared
 
 
@@ -136,23 +140,20 @@ def _headers(project: Project) -> dict[str, list[tuple[str, Requirement]]]:
     return found
 
 
-def _governed(project: Project, path: str) -> str:
-    """The folder that a file speaks for: the nearest that holds code, as for `envs/gpu.yml`."""
-    folder = posixpath.dirname(path)
-    while folder and not any(other.startswith(f"{folder}/") for other in project.overlay.sources):
-        folder = posixpath.dirname(folder)
-    return folder and f"{folder}/"
+def _folders_above(path: str) -> Iterator[str]:
+    return upwards(posixpath.dirname(path))
 
 
 def _declared(project: Project, package: str, near: str) -> list[Requirement]:
     """A lock file says what is installed, and so outranks the ranges beside it."""
     from ampfix.analysis.frameworks.declarations import is_lock
 
-    declared = project.once(_all_declared).get(package, [])
+    declared = project.repository.once(_all_declared).get(package, {})
     ranks = {
         requirement: (-len(folder) if near else len(folder), not is_lock(requirement.site.path))
-        for folder, requirement in declared
-        if requirement.site and (near.startswith(folder) or not near)
+        for folder in (_folders_above(near) if near else declared)
+        for requirement in declared.get(folder, ())
+        if requirement.site
     }
     best = min(ranks.values(), default=None)
     return [requirement for requirement, rank in ranks.items() if rank == best]

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import product
 
 from ampfix.analysis.graphs import reachable
+from ampfix.sources.lexing import end_of_statement
 
 _KNOWN = frozenset(
     {"keras", "tf_keras", "tensorflow", "torch", "torchvision", "numpy", "pandas", "sklearn"}
@@ -17,12 +18,15 @@ _KNOWN = frozenset(
 """Packages that a file of the same name in the repository is taken not to shadow."""
 
 _NOT_CODE = re.compile(
-    rb"""(?s)#[^\n]*|\\\n|(\"\"\"|''')(?:[^"'\\]++|\\.|["'])*?\1|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
+    rb"""(?sx) \#[^\n]* | \\\n
+    | "(?: ""(?:[^"\\]++|\\.|"(?!""))*+(?:"{3}|\Z) | (?:[^"\\\n]++|\\.)*+" )
+    | '(?: ''(?:[^'\\]++|\\.|'(?!''))*+(?:'{3}|\Z) | (?:[^'\\\n]++|\\.)*+' )"""
 )
 """Comments, strings and line continuations."""
 _IMPORT = re.compile(
     rb"[\n;:][ \t]*(?:from\b[ \t]*(\.*)[ \t]*([\w.]*)[ \t]+)?import\b[ \t]*(\([^)]*|[^;\n]*)"
 )
+_NO_STATEMENT = re.compile(rb"""[ \t]*(?:>>>|#)[^"']*""")
 _BY_NAME = re.compile(rb"""(?:import_module|__import__)\(\s*f?["'](\.*)([\w.]+)""")
 _IMPORTED = re.compile(r"\bas\s+\w+|([\w.*]+)")
 
@@ -33,11 +37,23 @@ def stem_of(path: str) -> str:
     return posixpath.dirname(stem) if posixpath.basename(stem) == "__init__" else stem
 
 
-def _upwards(folder: str) -> Iterator[str]:
+def upwards(folder: str) -> Iterator[str]:
+    """A folder and those above it, up to the root, which is `""`."""
     while folder:
         yield folder
         folder = posixpath.dirname(folder)
     yield ""
+
+
+def _through_last_import(code: bytes) -> bytes:
+    """Most of a file lies below its imports, where only comments and examples have the word."""
+    at = len(code)
+    while (at := code.rfind(b"import", 0, at)) >= 0:
+        start = code.rfind(b"\n", 0, at) + 1
+        if not _NO_STATEMENT.fullmatch(code, start, at):
+            return code[: end_of_statement(code, at)]
+        at = start
+    return b""
 
 
 class Imports:
@@ -48,7 +64,7 @@ class Imports:
         self._root_name = root_name
         self._code = code
         self.files = {stem_of(path): path for path in self._paths if path.endswith(".py")}
-        self.stems = {above for stem in self.files for above in _upwards(stem)}
+        self.stems = {above for stem in self.files for above in upwards(stem)}
         self._found: dict[tuple[str, str], list[str]] = {}
         self._by_name: dict[str, list[str]] = defaultdict(list)
         for stem in sorted(self.stems):
@@ -71,6 +87,10 @@ class Imports:
             self._found[importer, dotted] = self._search(importer, dotted)
         return self._found[importer, dotted]
 
+    @cached_property
+    def _path_extenders(self) -> set[str]:
+        return {path for path in self._paths if b"sys.path" in self._code(path)}
+
     def _is_package(self, folder: str) -> bool:
         return self.files.get(folder, "").endswith("__init__.py")
 
@@ -83,12 +103,12 @@ class Imports:
             stem = posixpath.join(folder, tail)
             return [stem] if stem in self.files and not self._is_package(folder) else []
         # Folders that can be on sys.path come first; a script may yet live inside a package.
-        roots = sorted(_upwards(folder), key=self._is_package)
+        roots = sorted(upwards(folder), key=self._is_package)
         tried = [posixpath.join(root, inner, tail) for root in roots for inner in ("", "src")]
         if top == self._root_name:
             tried.append(rest.replace(".", "/"))
         # What is left was put on sys.path by hand. With no sign of that, it has to be unique.
-        extends_path = b"sys.path" in self._code(importer)
+        extends_path = importer in self._path_extenders
         elsewhere = [
             stem
             for stem in self._by_name.get(posixpath.basename(tail), ())
@@ -109,7 +129,7 @@ class Imports:
         for path, statements in self._statements.items():
             stems = {*(stem for stem, _ in statements), *self._loaded_by_name(path)}
             own = [posixpath.dirname(path)] if self._is_package(posixpath.dirname(path)) else []
-            packages = (above for stem in (*stems, *own) for above in _upwards(stem))
+            packages = (above for stem in (*stems, *own) for above in upwards(stem))
             stems.update(filter(self._is_package, set(packages)))
             loaded[path] = {self.files[stem] for stem in stems if stem in self.files} - {path}
         return loaded
@@ -159,11 +179,13 @@ class Imports:
 
     def holders(self, stem: str) -> set[str]:
         """The files that import a module itself, or a package through which it can be named."""
-        return set().union(*(self.name_importers.get((above, ""), ()) for above in _upwards(stem)))
+        return set().union(*(self.name_importers.get((above, ""), ()) for above in upwards(stem)))
 
     def _loaded_by_name(self, path: str) -> Iterator[str]:
         """The modules that a call such as `import_module(f"models.{name}")` may load."""
-        for dots, start in _BY_NAME.findall(self._code(path)):
+        code = self._code(path)
+        may_load = b"import_module(" in code or b"__import__(" in code
+        for dots, start in _BY_NAME.findall(code) if may_load else ():
             package, _, prefix = start.decode().rpartition(".")
             base = self.find(path, package or prefix, len(dots))
             if base is not None and package:
@@ -172,7 +194,8 @@ class Imports:
                 yield base
 
     def _scan(self, path: str) -> Iterator[tuple[str, str]]:
-        for dots, source, listed in _IMPORT.findall(b"\n" + _NOT_CODE.sub(b" ", self._code(path))):
+        code = _NOT_CODE.sub(b" ", _through_last_import(self._code(path)))
+        for dots, source, listed in _IMPORT.findall(b"\n" + code):
             names = filter(None, _IMPORTED.findall(listed.decode(errors="replace")))
             if not (dots or source):
                 for name in names:
