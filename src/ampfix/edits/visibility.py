@@ -3,6 +3,7 @@
 import ast
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library.names import star_exports, words
@@ -64,9 +65,9 @@ def _is_imported(at: ast.AST, name: str, owner: Scope) -> bool:
         return True
     # This is `at` in the owner's own code, or else the definition that contains `at`.
     place = next(n for n in (at, *ancestors(at)) if scope_of(n).running is owner.running)
-    earlier = list(statements_before(place))
-    if place is not at:
-        earlier += _before_any_use(statement_of(place))
+    holders = {above for binding in bindings for above in ancestors(binding)}
+    later = _before_any_use(statement_of(place)) if place is not at else ()
+    earlier = filter(holders.__contains__, chain(statements_before(place), later))
     return any(_binds(statement, bindings) for statement in earlier)
 
 
