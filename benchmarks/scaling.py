@@ -18,6 +18,8 @@ import corpus
 from timing import measure
 
 MAX_GROWTH = 14
+_CHAINS = 20
+"""One short chain of helpers is too little work to measure."""
 IMPORTS = "import numpy as np\nimport torch\n\nnet = torch.nn.Linear(3, 1)\n"
 
 
@@ -107,6 +109,66 @@ def long_stack(size: int) -> dict[str, str]:
     return {"model.py": f"import keras\n\nmodel = keras.Sequential()\n{''.join(layers)}"}
 
 
+def shared_helpers(size: int) -> dict[str, str]:
+    """Each function calls the one before twice, so the last leads to 2**size chains of calls."""
+    steps = [f"\n\ndef f{n + 1}(x):\n    return f{n}(x) + f{n}(x + 1)\n" for n in range(size)]
+    first = "\n\ndef f0(x):\n    return x.clone()\n"
+    call = f"\n\nnet(f{size}(torch.from_numpy(np.random.rand(4, 3))))\n"
+    return {f"train{n}.py": IMPORTS + first + "".join(steps) + call for n in range(_CHAINS)}
+
+
+def scripts(size: int) -> dict[str, str]:
+    """Projects that no import joins, each with its own requirements."""
+    files = {"train.py": IMPORTS + hazard(0), "requirements.txt": "torch==2.3.0\n"}
+    return {f"project{n}/{name}": text for n in range(size) for name, text in files.items()}
+
+
+def notebooks(size: int) -> dict[str, str]:
+    texts = (notebook([cell(IMPORTS), cell(hazard(n), 20)])["train.ipynb"] for n in range(size))
+    return {f"train{number}.ipynb": text for number, text in enumerate(texts)}
+
+
+def long_file(size: int) -> dict[str, str]:
+    """`size` lines with one finding among them."""
+    function = "\n\ndef f{}(x):\n    y = torch.relu(x)\n    return net(y)\n"
+    return {"train.py": IMPORTS + hazard(0) + "".join(map(function.format, range(size // 5)))}
+
+
+def subclasses(size: int) -> dict[str, str]:
+    base = """
+
+class Base(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = torch.nn.Linear(3, 3)
+
+    def forward(self, x):
+        return self.head(self.body(x))
+"""
+    model = """
+
+class Model{0}(Base):
+    def head(self, x):
+        return x.masked_fill(x > {0}, -1e9)
+
+
+with torch.autocast("cuda"):
+    Model{0}()(torch.rand(4, 3))
+"""
+    return {"train.py": IMPORTS + base + "".join(map(model.format, range(size)))}
+
+
+def nested_packages(size: int) -> dict[str, str]:
+    """Each package has ten modules, and hands on a function of the package inside it."""
+    source = "import numpy as np\n\n\ndef load():\n    return np.random.rand(4, 3)\n"
+    files = {"train.py": f"from p import load\n{IMPORTS}net(torch.from_numpy(load()))\n"}
+    for depth in range(1, size + 1):
+        files["p/" * depth + "__init__.py"] = "from .p import load\n" if depth < size else source
+        for number in range(10):
+            files["p/" * depth + f"m{number}.py"] = f"from . import load\n{IMPORTS}{hazard(0)}"
+    return files
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
     title: str
@@ -126,6 +188,13 @@ CASES = {
         ("migrate", "--in-place", "--interactive"),
         "a",
     ),
+    "each": Case(
+        "answering `y` to each fix in review, by findings in one file",
+        many_functions,
+        100,
+        ("migrate", "--in-place", "--interactive"),
+        "y",
+    ),
     "base": Case("`diff`, by Keras models with one base class", shared_base, 300),
     "helper": Case("`diff`, by calls of one `from_numpy` helper", one_helper, 200),
     "layer": Case("`diff`, by clashes in one Keras `call`", one_layer, 150),
@@ -136,6 +205,12 @@ CASES = {
         ("diff", "--enable", "float16"),
     ),
     "stack": Case("`diff`, by calls of `Sequential.add`", long_stack, 200),
+    "chains": Case("`diff`, by helpers that each call the one before twice", shared_helpers, 8),
+    "scripts": Case("`diff`, by unconnected projects", scripts, 300),
+    "notebooks": Case("`diff`, by notebooks", notebooks, 100),
+    "lines": Case("`diff`, by lines in one file", long_file, 5000),
+    "subclasses": Case("`diff`, by subclasses of one PyTorch module", subclasses, 100),
+    "packages": Case("`diff`, by depth of nested packages", nested_packages, 10),
 }
 
 
@@ -145,9 +220,10 @@ def cpu_seconds(ampfix: str, case: Case, size: int, repeat: int) -> float:
     for _ in range(repeat):
         with tempfile.TemporaryDirectory() as scratch:
             for name, text in case.files(size).items():
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_text(text)
             # Through a shell, so that the answers come from a pipe.
-            piped = ["sh", "-c", 'echo "$0" | "$@"', case.answer, ampfix, *case.arguments]
+            piped = ["sh", "-c", 'yes "$0" | "$@"', case.answer, ampfix, *case.arguments]
             times.append(measure(piped, Path(scratch), 1).cpu)
     return sorted(times)[repeat // 2]
 
