@@ -14,6 +14,7 @@ from ampfix.analysis.frameworks.torch.widths import widths
 from ampfix.analysis.project import Repository
 from ampfix.analysis.queries import Solver
 from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.values import summaries
 from ampfix.analysis.values.calls import callers
 from ampfix.analysis.values.flow import Flow, uses
 from ampfix.overlay import Overlay
@@ -55,6 +56,16 @@ def test_code_that_no_import_joins_changes_nothing(pair, tmp_path):
     alone = run(tmp_path, pair.input, target=pair.target)
     padded = run(tmp_path, padding, target=pair.target)
     assert [f for f in padded.findings if f.place.path not in padding] == list(alone.findings)
+
+
+@each(5)
+def test_a_summary_gives_what_the_call_itself_would(pair, tmp_path, monkeypatch):
+    def findings(least_depth):
+        monkeypatch.setattr(summaries, "_LEAST_DEPTH", least_depth)
+        return run(tmp_path, pair.input, target=pair.target).findings
+
+    monkeypatch.setattr(summaries, "has_many_frames", lambda function, call: True)
+    assert findings(1) == findings(1000)
 
 
 def backwards(rule):

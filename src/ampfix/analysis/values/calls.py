@@ -89,7 +89,7 @@ def targets(call: ast.Call, frame: Frame | None = None) -> list[Frame]:
 def self_calls(frame: Frame) -> Iterator[tuple[ast.Call, Function]]:
     """The calls that a frame's function makes of itself."""
     for call in calls_of_own_name(frame.function):
-        for callee in origins.origin(call.func, frame):
+        for callee in origins.callees_of(call, frame):
             if isinstance(callee, Function) and callee.node is frame.function:
                 yield call, callee
 
@@ -291,7 +291,7 @@ def function_escapes(function: Callable) -> bool:
 def callee_kinds(call: ast.Call, frame: Frame | None) -> list[str]:
     """The library classes whose objects `call` may be calling, such as `torch.nn.Linear`."""
     return [
-        value.api for value in origins.origin(call.func, frame) if isinstance(value, AllocationSite)
+        value.api for value in origins.callees_of(call, frame) if isinstance(value, AllocationSite)
     ]
 
 

@@ -7,7 +7,7 @@ from functools import cache
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.dtypes import SAME_DTYPE_ATTRIBUTES
 from ampfix.analysis.library.tensorflow import DATASET_METHODS
-from ampfix.analysis.syntax.nodes import literal, module_of
+from ampfix.analysis.syntax.nodes import literal, module_of, parent
 from ampfix.analysis.values import containers, origins
 from ampfix.analysis.values.abstract import (
     APPLIED,
@@ -52,6 +52,8 @@ def _kind_of_site(site: AllocationSite) -> Kind | None:
         return Kind.MAPPING if containers.is_mapping(site) else Kind.SEQUENCE
     if not isinstance(node, ast.Call):
         return Kind.DATA if isinstance(node, _OPERATORS) and literal(node) is ... else None
+    if site.api == ".float" and isinstance(parent(node), ast.IfExp):
+        return None  # A cast on a condition says something of the values beside it.
     if site.api != APPLIED:
         return _kind_of_result(site.api)
     callees = origins.merged_origin(node.func, site.frame)

@@ -7,7 +7,6 @@ from ampfix.analysis.library.python import INJECTED
 from ampfix.analysis.queries import locally, query
 from ampfix.analysis.syntax.nodes import (
     Def,
-    call_of,
     function_of,
     inner_scope,
     last_name,
@@ -40,8 +39,7 @@ def origin(node: ast.AST | None, frame: Frame | None = None) -> Values:
     values = merged_origin(node, frame)
     for value in values:
         if type(whole_of(value)) is Merged:
-            is_method = isinstance(node, ast.Attribute) and call_of(node)
-            return expanded(values, parts=not is_method)
+            return expanded(values)
     return values
 
 
@@ -60,6 +58,12 @@ def merged_origin(node: ast.AST | None, frame: Frame | None = None) -> Values:
     if api is not None:
         return (AllocationSite(node, frame, api),)
     return PROVIDERS.bound(node, frame) if is_binding else PROVIDERS.evaluate(node, frame)
+
+
+def callees_of(call: ast.Call, frame: Frame | None = None) -> Values:
+    """What a call may call. The tensors whose method it may be stay merged."""
+    values = merged_origin(call.func, frame)
+    return expanded(values, parts=False) if Merged in map(type, values) else values
 
 
 def members(merged: Merged) -> Values:

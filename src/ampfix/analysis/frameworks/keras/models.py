@@ -26,7 +26,7 @@ from ampfix.analysis.values import calls, classes, members
 from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Frame, Value, enter
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use, uses
-from ampfix.analysis.values.origins import api, library_names, origin
+from ampfix.analysis.values.origins import api, callees_of, library_names
 
 
 def model_files(project: Project) -> list[str]:
@@ -114,7 +114,7 @@ def direct_calls(module: Module) -> Iterator[ast.AST]:
         Use(call)
         for holder in holders
         for call in own_calls(holder)
-        if graph.callees(call, None) != list(origin(call.func))
+        if graph.callees(call, None) != list(callees_of(call))
     )
     return (
         use.node
@@ -223,7 +223,7 @@ def _unknown_block(project: Project) -> ast.Call | None:
             is_member = isinstance(call.func, ast.Attribute) and isinstance(
                 call.func.value, ast.Name
             )
-            if is_member and any(map(_is_chosen_at_run_time, origin(call.func))):
+            if is_member and any(map(_is_chosen_at_run_time, callees_of(call))):
                 results = Flow([call], tensor=True, within=enter(method) if method else None)
                 if any(isinstance(parent(use.node), ast.BinOp | ast.AugAssign) for use in results):
                     return call

@@ -33,7 +33,7 @@ from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
 from ampfix.analysis.tensors.keras.loops import loop_body
 from ampfix.analysis.values import calls, classes
 from ampfix.analysis.values.abstract import Frame, Function, Instance, enter
-from ampfix.analysis.values.origins import api, origin
+from ampfix.analysis.values.origins import api, callees_of, origin
 
 Run = tuple[ast.AST, Frame | None]
 """A function, or a tape loop outside any, with the way in which it is entered."""
@@ -65,7 +65,7 @@ def helper_runs(run: Run) -> Iterator[Frame]:
     """The runs of the repository's functions, layers aside, that some code starts itself."""
     code, frame = run
     for call in _calls_in(code):
-        for callee in origin(call.func, frame):
+        for callee in callees_of(call, frame):
             is_layer = isinstance(callee, Instance) and classes.is_keras(callee.cls)
             if isinstance(callee, Function | Instance) and not is_layer:
                 yield from calls.frames_into(callee, call, frame)

@@ -34,6 +34,7 @@ from ampfix.analysis.values.abstract import (
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.origins import (
     api,
+    callees_of,
     constant,
     constants,
     expanded,
@@ -108,7 +109,7 @@ def is_model(value: Value) -> bool:
 
 def callees(call: ast.Call, frame: Frame | None) -> list[Value]:
     """What a call may call, with the layers in place of what fetches them from a model."""
-    return [layer for value in origin(call.func, frame) for layer in layers_behind(value)]
+    return [layer for value in callees_of(call, frame) for layer in layers_behind(value)]
 
 
 def layers_behind(value: Value) -> list[Value]:
