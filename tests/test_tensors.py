@@ -11,7 +11,7 @@ from support import workspace
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.frameworks.torch.needs import Need
 from ampfix.analysis.frameworks.torch.roles import Roles
-from ampfix.analysis.frameworks.torch.widths import kinds, widths
+from ampfix.analysis.frameworks.torch.widths import categories, widths
 from ampfix.analysis.library import ops
 from ampfix.analysis.project import Repository
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -119,7 +119,7 @@ def test_dtype(expression):
 @pytest.mark.parametrize("expression", WIDTHS)
 def test_width(expression):
     [node] = probes(f"{PRELUDE}{AUTOCAST}  probe({expression})\n")
-    assert kinds(widths(node)) == {WIDTHS[expression]}
+    assert categories(widths(node)) == {WIDTHS[expression]}
 
 
 @pytest.mark.parametrize("expression", RANKS)
@@ -153,11 +153,15 @@ def test_a_rank_that_a_record_cannot_tell_is_unknown(expression):
 
 def test_cuda_autocast_interpolates_in_float32():
     body = "  probe(F.interpolate(layer(x), 2))\n"
-    assert kinds(widths(*probes(f"{PRELUDE}with torch.autocast('cuda'):\n{body}"))) == {"float32"}
+    assert categories(widths(*probes(f"{PRELUDE}with torch.autocast('cuda'):\n{body}"))) == {
+        "float32"
+    }
 
 
 def test_a_layer_that_is_made_under_autocast_is_no_half_tensor():
-    assert kinds(widths(*probes(f"{PRELUDE}{AUTOCAST}  probe(torch.nn.Linear(2, 2))\n"))) == {""}
+    assert categories(widths(*probes(f"{PRELUDE}{AUTOCAST}  probe(torch.nn.Linear(2, 2))\n"))) == {
+        "unknown"
+    }
 
 
 def test_softmax_cross_entropy_converts_its_labels():

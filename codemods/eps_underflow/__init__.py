@@ -18,7 +18,8 @@ Declines:
 
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.half import files_with_half
+from ampfix.analysis.frameworks.torch.autocast import autocast_files
+from ampfix.analysis.library.names import KERAS_WORDS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
@@ -26,6 +27,11 @@ from ampfix.codemods.eps_underflow.guards import lost_guards
 from ampfix.rule import Proposal, Rule
 
 _ENOUGH = {0: "at least 1e-4", 1: "at most 0.999 (0.99 for bfloat16)"}
+
+
+def _files_with_half(project: Project) -> list[str]:
+    """The files in which a tensor may be half: under a Keras policy, or under autocast."""
+    return project.paths if project.holding(KERAS_WORDS) else autocast_files(project)
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -42,7 +48,7 @@ RULE = Rule(
     "eps-underflow",
     __doc__,
     check,
-    starts_in=files_with_half,
+    starts_in=_files_with_half,
     fixes=False,
     severity="wrong-numbers",
 )

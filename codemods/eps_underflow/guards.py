@@ -4,8 +4,10 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ampfix.analysis.frameworks.half import Evidence, keras_half, torch_half
+from ampfix.analysis.frameworks.half import Evidence, Half, policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras.policy import is_bfloat16_program
+from ampfix.analysis.frameworks.torch.autocast import in_sight
+from ampfix.analysis.frameworks.torch.widths import widths
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -116,11 +118,16 @@ def lost_guards(module: Module) -> Iterator[Guard]:
         lost = {"float16"} if is_zero else lost if isinstance(node, ast.Call) else set()
         if not lost or not (protected := _protected(node)):
             continue
-        if (half := torch_half(tensor)) and half.region:
-            evidence = half.evidence if lost & half.region.dtypes else []
-        else:
-            is_lost = ("bfloat16" if is_bfloat16_program(node) else "float16") in lost
-            evidence = keras_half(tensor) if is_lost else []
-        if evidence:
-            used = (protected, f"{brief(protected)} relies on the guard")
-            yield Guard(node, bound, 0 if is_zero else 1, tuple(sorted(lost)), [*evidence, used])
+        if half := _half_in(lost, tensor):
+            evidence = [*half.evidence, (protected, f"{brief(protected)} relies on the guard")]
+            yield Guard(node, bound, 0 if is_zero else 1, tuple(sorted(lost)), evidence)
+
+
+def _half_in(dtypes: set[str], tensor: ast.expr) -> Half | None:
+    """Why a tensor is certain to be half, if it may then have one of `dtypes`."""
+    half = why_half(widths(tensor), certain=True) if in_sight(tensor) else None
+    if half and half.region:
+        return half if dtypes & half.dtypes else None
+    if ("bfloat16" if is_bfloat16_program(tensor) else "float16") not in dtypes:
+        return None
+    return why_half(policy_dtypes(tensor), certain=True)

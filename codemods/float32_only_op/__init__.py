@@ -33,7 +33,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.frameworks.torch.float64 import float64_programs
-from ampfix.analysis.frameworks.torch.widths import kinds, widths
+from ampfix.analysis.frameworks.torch.widths import categories, widths
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_simple, module_of, statement_of, text
@@ -62,7 +62,7 @@ def _fence(call: ast.Call) -> Fix | None:
         return None
     try:
         header, imports = autocast_off(call, autocast_at(call), text(call.args[-1]))
-        halves = (given for given in call.args if kinds(widths(given)) != {"float32"})
+        halves = (given for given in call.args if categories(widths(given)) != {"float32"})
         return Fix.of(imports, enclose([statement], header), *map(TORCH.around, halves))
     except EditError:
         return None

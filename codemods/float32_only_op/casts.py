@@ -3,13 +3,13 @@
 import ast
 
 from ampfix import edits
-from ampfix.analysis.frameworks.half import keras_half
+from ampfix.analysis.frameworks.half import policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras.intent import following_layer
 from ampfix.analysis.frameworks.keras.policy import serves_float64
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.frameworks.torch.float64 import float64_programs, float64_test, half_programs
-from ampfix.analysis.frameworks.torch.widths import autocast_half, kinds, mixed_widths
+from ampfix.analysis.frameworks.torch.widths import categories, operand_widths
 from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.syntax.nodes import Def, ancestors, is_simple, module_of, text
 from ampfix.analysis.tensors.keras import operations as keras_operations
@@ -26,8 +26,8 @@ def widening(call: ast.Call) -> Fix | None:
     if op := keras_operations.operation(call):
         casts, is_shown = _for_keras(op), True
     elif op := operation(call):
-        found = (width for widths in mixed_widths(*op.given(*OPERANDS)) for width in widths)
-        casts, is_shown = _for_torch(op), any(w.by_autocast and w.witness for w in found)
+        facts = (f for found in operand_widths(*op.given(*OPERANDS)) for f in found if f.witness)
+        casts, is_shown = _for_torch(op), why_half(facts) is not None
     return Fix.of(casts, safe=is_shown) if op and casts else None
 
 
@@ -39,7 +39,8 @@ def _is_public(node: ast.AST) -> bool:
 
 def _for_keras(op: Operation) -> list[Edit]:
     call, given = op.call, op.tensors(*OPERANDS)
-    halves = [node for node in given if keras_half(node) and not precision(node, None).held]
+    tensors = (node for node in given if not precision(node, None).held)
+    halves = [node for node in tensors if why_half(policy_dtypes(node), certain=True)]
     others = (precision(node, None) for node in given if node not in halves)
     if not all(other.is_number or (other.is_tensor and not other.half) for other in others):
         return []
@@ -59,13 +60,13 @@ def _for_torch(op: Operation) -> list[Edit]:
         return []
     is_wide = _is_public(call) or project.once(float64_programs).at(call) or float64_test(call)
     given, found = op.given(*OPERANDS), []
-    for node, widths in zip(given, mixed_widths(*given), strict=True):
-        if kinds(widths) <= {"float32", "number"}:
+    for node, facts in zip(given, operand_widths(*given), strict=True):
+        if categories(facts) <= {"float32", "number"}:
             continue
-        half = autocast_half(widths)
-        if half and half.witness and not is_wide and kinds(widths) <= {"half", "float32"}:
+        half = why_half(facts)
+        if half and half.witness and not is_wide and categories(facts) <= {"half", "float32"}:
             found += TORCH.wrap_operand(node) if node is op.receiver else TORCH.wrap(node)
-        elif (like := _dtype_holder(node)) and not kinds(widths) & {"foreign", "number"}:
+        elif (like := _dtype_holder(node)) and not categories(facts) & {"other", "number"}:
             found += _at_least_float32(node, like)
         else:
             return []

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.half import Evidence, keras_half
+from ampfix.analysis.frameworks.half import Evidence, policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras.policy import is_bfloat16_program
 from ampfix.analysis.frameworks.torch.autocast import autocast_at, runs_in_forward
-from ampfix.analysis.frameworks.torch.widths import autocast_half, kinds, mixed_widths
+from ampfix.analysis.frameworks.torch.widths import categories, operand_widths
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.autocast import DEVICES
 from ampfix.analysis.library.ops import GROUPS, OPERANDS, Op
@@ -64,10 +64,10 @@ def mismatched_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
         if not op or not op.record or _device(call) in op.record.autocast:
             continue
         if len(given := op.given(*OPERANDS)) > 1:
-            found = mixed_widths(*given)
-            halves = (autocast_half(one) for one in found if kinds(one) == {"half"})
-            half = next((h for h in halves if h and h.sure and not h.cpu_only), None)
-            if half and any(kinds(one) == {"float32"} for one in found):
+            found = operand_widths(*given)
+            halves = (fact for one in found if categories(one) == {"half"} for fact in one)
+            half = why_half(halves, certain=True)
+            if half and any(categories(one) == {"float32"} for one in found):
                 yield call, half.evidence
 
 
@@ -99,8 +99,9 @@ def _refused_by_keras(op: Operation, record: Op) -> Evidence:
         return []
     if ("bfloat16" if is_bfloat16_program(op.call) else "float16") not in record.refuses:
         return []
-    # What has no operand is half if it is told so.
-    return keras_half(next(iter(op.tensors(*OPERANDS)), op.call))
+    # A call with no operand is half if its `dtype` argument says so.
+    half = why_half(policy_dtypes(next(iter(op.tensors(*OPERANDS)), op.call)), certain=True)
+    return half.evidence if half else []
 
 
 def _refused_by_torch(op: Operation, record: Op) -> Evidence:
@@ -111,9 +112,7 @@ def _refused_by_torch(op: Operation, record: Op) -> Evidence:
         return []  # `lowered_calls` has it.
     if record.autocast.get(device) == "float32" and (autocast_at(call) or runs_in_forward(call)):
         return []
-    half = autocast_half(*mixed_widths(given[0]))
-    if not (
-        half and half.sure and not half.cpu_only and half.dtypes & record.refused_halves(device)
-    ):
+    half = why_half(operand_widths(given[0])[0], certain=True)
+    if not (half and half.dtypes & record.refused_halves(device)):
         return []
     return half.evidence or [(given[0], "a layer before this one may give half")]

@@ -19,7 +19,7 @@ Declines:
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.half import keras_half
+from ampfix.analysis.frameworks.half import policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras.policy import is_bfloat16_program
 from ampfix.analysis.frameworks.keras.positions import is_sum
 from ampfix.analysis.library import ops
@@ -65,12 +65,13 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             is_wide = all(len(getattr(axis, "elts", ())) > 1 for axis in op.given("axis"))
             if not any(is_wide or any(map(operations.is_product, _makers(root))) for root in roots):
                 continue
-            if (evidence := keras_half(given)) and not is_bfloat16_program(call):
+            half = why_half(policy_dtypes(given), certain=True)
+            if half and not is_bfloat16_program(call):
                 message = (
                     f"`{brief(call)}` sums squares in float16, which gives inf above 65504. Cast"
                     " the value to float32 before it is squared."
                 )
-                yield Proposal(call, message, None, evidence)
+                yield Proposal(call, message, None, half.evidence)
 
 
 RULE = Rule(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ampfix.analysis.frameworks.half import KERAS_WORDS
+from ampfix.analysis.library.names import KERAS_WORDS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (

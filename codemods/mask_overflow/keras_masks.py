@@ -3,6 +3,7 @@
 import ast
 from dataclasses import replace
 
+from ampfix.analysis.frameworks.half import why_half
 from ampfix.analysis.frameworks.keras.policy import has_fixed_precision
 from ampfix.analysis.syntax.control_flow import always_precedes
 from ampfix.analysis.syntax.definitions import definitions
@@ -72,7 +73,7 @@ def _by_tensors(
     value: ast.expr, number: float, tensors: list[ast.expr], site: ast.AST
 ) -> Overflow | None:
     """`tensors` have one dtype in working code; the first that has a name gives it."""
-    halves = (first_of(dtype_of(tensor), COMPUTE, "float16") for tensor in tensors)
+    halves = (why_half(dtype_of(tensor), casts=["float16"]) for tensor in tensors)
     half = next(filter(None, halves), None)
     if half:
         evidence = (half.witness or site, "this is float16 under mixed_float16")

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ampfix.analysis.frameworks.torch.widths import dtype_source, is_tensor_like, kinds, widths
+from ampfix.analysis.frameworks.half import why_half
+from ampfix.analysis.frameworks.torch.widths import categories, dtype_source, is_tensor_like, widths
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
@@ -19,6 +20,7 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.dtypes import cast_to
+from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.consumers import consumer, other_operand, transitive_consumers
@@ -86,10 +88,10 @@ def _results(site: ast.AST, tensor: ast.expr) -> list[ast.AST]:
 
 def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> Overflow | None:
     found = widths(tensor, assume=True)
-    half = next((width for width in found if width.kind == "half"), None)
-    if not half and kinds(found) != {""}:
+    half = why_half(found, casts=HALVES)
+    if not half and categories(found) != {"unknown"}:
         return None
-    if kinds(found) & {"foreign", "number"} and isinstance(site, ast.stmt):
+    if categories(found) & {"other", "number"} and isinstance(site, ast.stmt):
         return None
     results = _results(site, tensor)
     softmax = next(filter(None, map(softmax_after, results)), None)
@@ -97,7 +99,7 @@ def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> 
     is_shown = (half and half.sure) or is_mask or (softmax and operation(softmax))
     if not is_shown and not (is_tensor_like(tensor) and (half or number < 0)):
         return None
-    evidence = half.evidence if half else [(tensor, "nothing keeps this tensor in float32")]
+    evidence = [*half.evidence] if half else [(tensor, "nothing keeps this tensor in float32")]
     evidence += [(softmax, "the filled tensor is used as scores")] if softmax else []
     return Overflow(
         value,
@@ -106,7 +108,7 @@ def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> 
         named_like(tensor, _same_dtype) or _unfilled(tensor),
         tuple(evidence),
         is_added=any(map(_is_added, results)),
-        is_float=bool(half or softmax) and "exact" not in kinds(found),
+        is_float=bool(half or softmax) and "integer" not in categories(found),
         sure=bool(half or softmax or is_mask),
         raises=bool((op := operation(site)) and op.name not in _SILENT),
     )
@@ -137,8 +139,8 @@ def _product(value: ast.expr, number: float, product: ast.BinOp) -> Overflow | N
     tensor = total.target if isinstance(total, ast.AugAssign) and in_place else factor
     if not in_place and not _RETYPED.search(text(function_of(value) or statement_of(value))):
         return None
-    half = next((w for w in widths(tensor, assume=True) if w.kind == "half" and w.sure), None)
-    if half is None:
+    half = why_half(widths(tensor, assume=True), casts=HALVES)
+    if not (half and half.sure):
         return None
     like = named_like(tensor, _same_dtype) or tensor
     return Overflow(value, number, "torch", like, tuple(half.evidence), is_added=True)

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterable
 
+from ampfix.analysis.frameworks.half import policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras.intent import further_input
 from ampfix.analysis.frameworks.keras.positions import is_sum
-from ampfix.analysis.frameworks.keras.precision import precision, precision_of
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
@@ -19,7 +19,7 @@ from ampfix.analysis.syntax.nodes import (
     passed_to,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.facts import HALVES, first_of
+from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
 from ampfix.analysis.tensors.keras.graph import applies_layer
 from ampfix.analysis.tensors.keras.operations import (
@@ -45,7 +45,7 @@ def added_loss_inputs(call: ast.Call) -> list[ast.expr]:
     found = []
     pending = [node] if (node := argument(call, 0, "losses", "loss")) else []
     for node in pending:
-        if not first_of(dtype_of(node), *HALVES) and not _is_cast_on_entry(node):
+        if not why_half(dtype_of(node), casts=HALVES) and not _is_cast_on_entry(node):
             continue
         makers = _makers(node)
         inner = [operands(maker, None) or [] for maker in makers]
@@ -87,7 +87,7 @@ def _helper_inputs(node: ast.expr) -> list[ast.expr]:
         )
 
     leaves = (v for v in reachable(origin(call), inputs) if v not in given and not inputs(v))
-    follows_them = not any(precision_of(leaf).half and not _is_told(leaf) for leaf in leaves)
+    follows_them = not any(why_half(policy_dtypes(leaf)) and not _is_told(leaf) for leaf in leaves)
     return arguments(call) if follows_them else []
 
 
@@ -103,7 +103,9 @@ def _is_told(value: Value) -> bool:
 
 def _is_cast_on_entry(node: ast.expr) -> bool:
     """Whether `node` is a further argument of `call`, which Keras 3 casts as it does the first."""
-    return isinstance(node, ast.Name) and bool(further_input(node) and precision(node, None).half)
+    return isinstance(node, ast.Name) and bool(
+        further_input(node) and why_half(policy_dtypes(node))
+    )
 
 
 def _makers(node: ast.expr) -> list[ast.AST]:

@@ -3,6 +3,7 @@
 import ast
 from dataclasses import dataclass, field
 
+from ampfix.analysis.frameworks.half import why_half
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS, Op
@@ -23,7 +24,7 @@ from ampfix.analysis.syntax.nodes import (
     walk_running,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes
-from ampfix.analysis.tensors.facts import HALVES, INTEGERS, Fact, all_are, first_of
+from ampfix.analysis.tensors.facts import HALVES, INTEGERS, Fact, all_are
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.operations import (
     builtin_loss,
@@ -295,7 +296,7 @@ def _meets_float32(prediction: Usage) -> bool:
 def _parts_to_cast(target: Usage, predictions: list[Usage], loss: Loss) -> list[ast.AST]:
     """Left in a half dtype, they would raise beside the float32 prediction."""
     given = (dtype_of(n, frame) for p in loss.targets for n, frame in _given(p, loss))
-    if loss.run and not any(first_of(facts, *HALVES) for facts in given):
+    if loss.run and not any(why_half(facts, casts=HALVES) for facts in given):
         return []  # A step's data is not half.
     met = {at for prediction in predictions for at, _, _ in prediction.meetings}
     meeting = [use for at, _, use in target.meetings if at in met]

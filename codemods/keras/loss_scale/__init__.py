@@ -48,11 +48,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ampfix import edits
+from ampfix.analysis.frameworks.half import policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras import loss_scaling, scaling_plans
 from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.loss_scaling import Update, generation_of, is_unwrapped
 from ampfix.analysis.frameworks.keras.policy import float16_policy
-from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.frameworks.keras.scaling_plans import Plan
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.control_flow import branches_to
@@ -149,7 +149,7 @@ def _scale_under_tape(update: Update, optimizer: str, others: list[Update]) -> l
     suffix = f"_{shared.index(update) + 1}" if len(shared) > 1 else ""
     name = edits.fresh_name(loss, f"scaled_loss{suffix}")
     method = "scale_loss" if generation_of(update) == 3 else "get_scaled_loss"
-    cast = edits.caster(loss) if precision(loss, None).half else None
+    cast = edits.caster(loss) if why_half(policy_dtypes(loss)) else None
     line = f"{name} = {optimizer}.{method}({cast.text(text(loss)) if cast else text(loss)})"
     insert = edits.insert_after if place[1] else edits.insert_before
     return [*insert(place[0], [line]), *edits.replace(loss, name), *(cast.imports if cast else ())]

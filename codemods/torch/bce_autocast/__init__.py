@@ -31,9 +31,10 @@ import ast
 from collections.abc import Iterator
 
 from ampfix import edits
+from ampfix.analysis.frameworks.half import why_half
 from ampfix.analysis.frameworks.torch.autocast import autocast_at, in_sight, region_at
 from ampfix.analysis.frameworks.torch.scripting import may_be_traced
-from ampfix.analysis.frameworks.torch.widths import autocast_half, widths
+from ampfix.analysis.frameworks.torch.widths import widths
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import function_of, text
@@ -86,7 +87,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
                     yield Proposal(call, message, Fix.of(fenced, safe=not is_lost), evidence)
                 else:
                     yield Proposal(call, f"{_REFUSED} {_CHOICES}", None, evidence)
-            elif given and (half := autocast_half(widths(given[0]))):
+            elif given and (half := why_half(widths(given[0]))):
                 message = f"The probabilities are half, and the loss needs one dtype. {_SATURATION}"
                 fix = Fix.of(widen(given[0]), widen(given[1]))
                 yield Proposal(call, message, fix, [made, *half.evidence])

@@ -4,7 +4,7 @@ import ast
 
 from ampfix.analysis.frameworks.torch.float64 import float64_test
 from ampfix.analysis.frameworks.torch.regions import Region
-from ampfix.analysis.frameworks.torch.widths import kinds, widths
+from ampfix.analysis.frameworks.torch.widths import categories, widths
 from ampfix.analysis.syntax.control_flow import in_order
 from ampfix.analysis.syntax.nodes import (
     argument,
@@ -28,7 +28,7 @@ from ampfix.sources.source import Edit
 
 def _is_float32(node: ast.expr) -> bool:
     op = operation(node)
-    return bool(op and op.name == "float") or kinds(widths(node)) == {"float32"}
+    return bool(op and op.name == "float") or categories(widths(node)) == {"float32"}
 
 
 def widen(node: ast.expr) -> list[Edit]:
@@ -40,7 +40,7 @@ def fence_losses(call: ast.Call, region: Region) -> list[Edit]:
     statement = statement_of(call)
     if not isinstance(statement, Simple) or function_of(call) is not function_of(statement):
         return []
-    if "float64" in kinds(widths(argument(call, 0, "input"))) or float64_test(call):
+    if "float64" in categories(widths(argument(call, 0, "input"))) or float64_test(call):
         return []
     found = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     try:

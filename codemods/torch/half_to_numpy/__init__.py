@@ -47,13 +47,13 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             f"`{brief(export.tensor)}` is {' or '.join(dtypes)} under autocast. NumPy {faults}."
         )
         fix = None
-        if export.kinds & {"exact", "float64", "foreign", "number"}:
+        if export.categories & {"integer", "float64", "other", "number"}:
             message += (
                 " Other kinds of value come here too: call `.float()` where the half one is passed,"
                 " or cast here only if the tensor is half."
             )
         else:
-            safe = export.half.sure and "" not in export.kinds
+            safe = export.half.sure and "unknown" not in export.categories
             fix = Fix.of(TORCH.around(export.tensor), safe=safe)
         severity: Severity = "crash" if "bfloat16" in dtypes else "wrong-numbers"
         yield Proposal(export.call, message, fix, export.half.evidence, severity)

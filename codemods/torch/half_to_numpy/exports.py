@@ -4,8 +4,9 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ampfix.analysis.frameworks.half import Half, why_half
 from ampfix.analysis.frameworks.torch.autocast import module_files
-from ampfix.analysis.frameworks.torch.widths import Kind, Width, autocast_half, kinds, mixed_widths
+from ampfix.analysis.frameworks.torch.widths import Category, categories, operand_widths
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.module import Module
@@ -34,8 +35,8 @@ class Export:
     call: ast.Call
     tensor: ast.expr
     """The place for a cast: before the move to the CPU."""
-    half: Width
-    kinds: set[Kind]
+    half: Half
+    categories: set[Category]
 
 
 def _before_move(node: ast.expr) -> ast.expr:
@@ -82,17 +83,19 @@ def exports(module: Module) -> Iterator[Export]:
             continue
         if api(call) and any(map(is_container, merged_origin(tensor))):
             continue
-        [possible] = mixed_widths(tensor)
-        if not (half := autocast_half(possible)) or (api(call) and "foreign" in kinds(possible)):
+        [possible] = operand_widths(tensor)
+        if not (half := why_half(possible)) or (api(call) and "other" in categories(possible)):
             continue
         # With no autocast in sight, what may hold integers just as well is left.
-        if not half.region and (not half.witness or kinds(possible) - {"half", "float32", ""}):
+        if not half.region and (
+            not half.witness or categories(possible) - {"half", "float32", "unknown"}
+        ):
             continue
         if not half.sure and half.witness and function_of(half.witness) is not function_of(call):
             continue
-        dtypes = {dtype for width in possible if width.by_autocast for dtype in width.dtypes}
-        if "bfloat16" in dtypes or not _is_widened(call):
-            yield Export(call, _before_move(tensor), half, kinds(possible))
+        halves = filter(None, (why_half([fact]) for fact in possible))
+        if any("bfloat16" in one.dtypes for one in halves) or not _is_widened(call):
+            yield Export(call, _before_move(tensor), half, categories(possible))
 
 
 def files_with_exports(project: Project) -> list[str]:

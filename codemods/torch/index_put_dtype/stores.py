@@ -4,13 +4,12 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ampfix.analysis.frameworks.half import Half, why_half
 from ampfix.analysis.frameworks.torch.widths import (
-    Width,
-    autocast_half,
+    categories,
     dtype_source,
     is_tensor_like,
-    kinds,
-    mixed_widths,
+    operand_widths,
 )
 from ampfix.analysis.library import ops
 from ampfix.analysis.queries import locally
@@ -37,7 +36,7 @@ class Store:
     node: ast.AST
     buffer: ast.expr
     value: ast.expr
-    half: Width
+    half: Half
     """What makes one of the two half."""
     value_is_half: bool
 
@@ -82,16 +81,18 @@ def _is_cast(value: ast.expr) -> bool:
 def _clash(node: ast.AST, buffer: ast.expr, value: ast.expr) -> Store | None:
     if _is_cast(value):
         return None
-    held, given = mixed_widths(buffer, value)
-    if kinds(held) & {"foreign", "number", "exact"} or kinds(given) & {"foreign", "number"}:
+    held, given = operand_widths(buffer, value)
+    if categories(held) & {"other", "number", "integer"} or categories(given) & {"other", "number"}:
         return None
-    is_tensor = kinds(held) != {""} or isinstance(node, ast.Call) or is_tensor_like(buffer)
-    if (half := autocast_half(given)) and is_tensor and kinds(held) - {"half"}:
+    is_tensor = (
+        categories(held) != {"unknown"} or isinstance(node, ast.Call) or is_tensor_like(buffer)
+    )
+    if (half := why_half(given)) and is_tensor and categories(held) - {"half"}:
         # If both come from outside and either may be half, they are half together.
         is_made_here = half.witness is not None and function_of(half.witness) is function_of(node)
-        is_apart = is_made_here or "half" not in kinds(held)
+        is_apart = is_made_here or "half" not in categories(held)
         return Store(node, buffer, value, half, True) if is_apart else None
-    if (half := autocast_half(held)) and half.sure and kinds(given) == {"float32"}:
+    if (half := why_half(held)) and half.sure and categories(given) == {"float32"}:
         return Store(node, buffer, value, half, False)
     return None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.torch.autocast import autocast_at, is_lowered, runs_in_forward
 from ampfix.analysis.frameworks.torch.regions import Region
-from ampfix.analysis.frameworks.torch.widths import kinds, widths
+from ampfix.analysis.frameworks.torch.widths import categories, widths
 from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument
@@ -97,8 +97,8 @@ def angle_products(module: Module) -> Iterator[Product]:
             if node in seen or not (region or runs_in_forward(node)):
                 continue
             seen.add(node)
-            found = {given: kinds(widths(given, assume=True)) for given in _operands(node)}
+            found = {given: categories(widths(given, assume=True)) for given in _operands(node)}
             single = [given for given in found if found[given] == {"float32"}]
             single = single or list(filter(_is_stored, found))
-            if single and all(possible <= {"float32", ""} for possible in found.values()):
+            if single and all(possible <= {"float32", "unknown"} for possible in found.values()):
                 yield Product(node, single, [g for g in found if g not in single], wave, region)

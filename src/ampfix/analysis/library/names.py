@@ -23,6 +23,9 @@ CONVENTIONAL = {
 }
 """What a name that is bound nowhere means, as in a pasted fragment."""
 
+KERAS_WORDS = ("tf", "keras", "tf_keras", "tensorflow", "K")
+"""Code that uses TensorFlow or Keras has one of these names."""
+
 _STAR_EXPORTS = {
     "keras.models": r"Model|Sequential|load_model|clone_model|model_from_\w+",
     "keras.layers": r"Dense|Activation|Input(Layer|Spec)?|Flatten|Reshape|Permute|Lambda|Layer"

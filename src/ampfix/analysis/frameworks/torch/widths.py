@@ -1,12 +1,12 @@
-"""`widths`: whether a torch value is half or float32, given where autocast is on."""
+"""`widths`: the dtypes that a torch value may have, given where autocast is on."""
 
 import ast
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
 from itertools import tee
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ampfix.analysis.frameworks.torch.autocast import in_sight, region_at, runs_in_forward
 from ampfix.analysis.frameworks.torch.regions import Region
@@ -14,7 +14,7 @@ from ampfix.analysis.library import autocast as table
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import GROUPS, OPERANDS, Op
 from ampfix.analysis.library.torch import READY_MADE_MODEL
-from ampfix.analysis.syntax.nodes import brief, function_of, last_name, parameters, parent
+from ampfix.analysis.syntax.nodes import function_of, last_name, parameters, parent
 from ampfix.analysis.tensors.dtypes import Dtypes, dtype_of, of_value
 from ampfix.analysis.tensors.evaluator import Operator
 from ampfix.analysis.tensors.facts import (
@@ -50,51 +50,29 @@ from ampfix.analysis.values.abstract import (
 )
 from ampfix.analysis.values.origins import is_none, is_opaque, library_names, merged_origin, origin
 
-Kind = Literal["", "half", "float32", "float64", "exact", "number", "foreign"]
+Category = Literal["half", "float32", "float64", "integer", "unknown", "number", "other"]
+"""A tensor's class of dtype; or a plain number; or any other value that is no torch tensor."""
 
 
-@dataclass(frozen=True, slots=True)
-class Width:
-    """`exact` is an integer or boolean tensor, `foreign` no tensor at all, and `""` unknown."""
+class Lowering(NamedTuple):
+    """How mixed precision makes a value half. It is the `autocast` of a `Fact`."""
 
-    kind: Kind = ""
-    witness: ast.AST | None = field(default=None, compare=False)
     region: Region | None = None
-    """The autocast that makes the value half."""
     sure: bool = True
     """False if something unknown, such as another operand, may make it other than half."""
     cpu_only: bool = False
     """Whether CUDA autocast would have made it float32 again."""
-    by_autocast: bool = False
-
-    @property
-    def dtypes(self) -> frozenset[str]:
-        """The half types that autocast may have given it."""
-        return self.region.dtypes if self.region else frozenset(GROUPS["half"])
-
-    @property
-    def evidence(self) -> list[tuple[ast.AST, str]]:
-        made = [(self.witness, f"{brief(self.witness)} gives half")] if self.witness else []
-        return [*([self.region.evidence] if self.region else []), *made]
+    from_input: bool = False
+    """Whether it is half only if the input of a `forward` is."""
 
 
-Widths = tuple[Width, ...]
+def lowering_of(fact: Fact) -> Lowering:
+    return fact.autocast if isinstance(fact.autocast, Lowering) else Lowering()
 
 
-class _Half(NamedTuple):
-    """The `autocast` of a half `Fact`: the fields of `Width` that are no dtype."""
-
-    region: Region | None = None
-    sure: bool = True
-    cpu_only: bool = False
-
-
-def _how(fact: Fact) -> _Half:
-    return fact.autocast if isinstance(fact.autocast, _Half) else _Half()
-
-
-def _doubted(fact: Fact, **doubts: bool) -> Fact:
-    return replace(fact, autocast=_how(fact)._replace(**doubts)) if fact.dtype in HALVES else fact  # type: ignore[arg-type]
+def _flagged(fact: Fact, **flags: Any) -> Fact:
+    is_half = fact.dtype in HALVES
+    return replace(fact, autocast=lowering_of(fact)._replace(**flags)) if is_half else fact
 
 
 def _is_widened_if_half(value: Value) -> bool:
@@ -109,10 +87,10 @@ def _is_widened_if_half(value: Value) -> bool:
 
 
 class _Autocast(Dtypes):
-    """Dtypes with autocast on in its regions; with `assume`, wherever it is not set off."""
+    """Dtypes with autocast on in its regions; with `assume`, wherever it is not switched off."""
 
     def __init__(self, assume: bool) -> None:
-        super().__init__(f"{type(self).__name__}(assume={assume})")
+        super().__init__(f"autocast(assume={assume})")
         self._assume = assume
 
     def of_values(self, values: Iterable[Value]) -> Facts:
@@ -126,56 +104,73 @@ class _Autocast(Dtypes):
         found = super().promote(a, b, at, is_keras)
         tensors = tuple(fact for fact in (a, b) if fact.kind == "torch")
         if not found.dtype and (known := first_of(tensors, "float32", *HALVES)):
-            return found if known.scalar else _doubted(replace(known, listed=False), sure=False)
+            return found if known.scalar else _flagged(replace(known, listed=False), sure=False)
         if found.dtype == a.dtype == b.dtype == COMPUTE:
-            one, other = _how(a), _how(b)
-            sure, cpu_only = one.sure and other.sure, one.cpu_only or other.cpu_only
-            return replace(found, autocast=_Half(other.region or one.region, sure, cpu_only))
+            one, other = lowering_of(a), lowering_of(b)
+            both = Lowering(
+                other.region or one.region,
+                one.sure and other.sure,
+                one.cpu_only or other.cpu_only,
+                one.from_input or other.from_input,
+            )
+            return replace(found, autocast=both)
         return found
 
-    def _region(self, made: AllocationSite) -> tuple[bool, Region | None]:
-        """Whether autocast is on where a value is made, and the region that is known to say so."""
-        region = None if self._assume and made.frame is None else region_at(made.node, made.frame)
+    def leaf(self, value: Value) -> Facts:
+        """If autocast is assumed, a network's input may be the half result of another layer."""
+        if self._assume and isinstance(value, Unknown) and isinstance(value.node, ast.arg):
+            function = function_of(value.node)
+            if function and is_forward(function) and parameters(function)[1:2] == [value.node]:
+                return (Fact("torch", COMPUTE, autocast=Lowering(from_input=True)), *UNKNOWN)
+        return super().leaf(value)
+
+    def _region(self, site: AllocationSite) -> tuple[bool, Region | None]:
+        """Whether autocast is on where a value is computed, and the region that decides it."""
+        region = None if self._assume and site.frame is None else region_at(site.node, site.frame)
         return region.enabled if region else self._assume, None if self._assume else region
 
-    def _lowered(self, made: AllocationSite, sure: bool = True) -> Facts:
+    def _lowered(self, site: AllocationSite, sure: bool = True) -> Facts:
         """The result of an operation that autocast runs in half; nothing where it is off."""
-        is_on, region = self._region(made)
-        return (Fact("torch", COMPUTE, made.node, autocast=_Half(region, sure)),) if is_on else ()
+        is_on, region = self._region(site)
+        return (
+            (Fact("torch", COMPUTE, site.node, autocast=Lowering(region, sure)),) if is_on else ()
+        )
 
     def _autocast(
-        self, record: Op | None, made: AllocationSite, plain: Callable[[], Facts]
+        self, record: Op | None, site: AllocationSite, uncast: Callable[[], Facts]
     ) -> Facts:
         """The result of an operation, where `plain` gives it with autocast off."""
         if record is None or not (record.autocast or "recurrent" in record.traits):
-            return plain()
+            return uncast()
         lowers = "half" in record.autocast.values() or "recurrent" in record.traits
-        if not lowers and "loss" not in record.traits and not first_of(plain(), *HALVES):
-            return plain()
-        is_on, region = self._region(made)
+        if not lowers and "loss" not in record.traits and not first_of(uncast(), *HALVES):
+            return uncast()
+        is_on, region = self._region(site)
         devices = [region.device] if region and region.device in table.DEVICES else table.DEVICES
         classes = [record.autocast.get(device) for device in devices]
         if not is_on:
-            return self._agreed(made, plain()) if "half" in classes else plain()
+            return self._unpromoted(site, uncast()) if "half" in classes else uncast()
         if "half" in classes or "recurrent" in record.traits:
-            return self._lowered(made, sure=None not in classes or not record.autocast)
-        single = Fact("torch", "float32", made.node)
+            return self._lowered(site, sure=None not in classes or not record.autocast)
+        float32 = Fact("torch", "float32", site.node)
         if "loss" in record.traits and "float32" in classes:
-            return (replace(single, scalar=record.rank == "0"),)
+            return (replace(float32, scalar=record.rank == "0"),)
         if classes[-1] != "float32":
-            return plain()
+            return uncast()
         if self._assume or classes[0] != "float32":
-            return merged(_doubted(fact, cpu_only=True) for fact in plain())
-        return merged(replace(single, scalar=f.scalar) if f.dtype in HALVES else f for f in plain())
+            return merged(_flagged(fact, cpu_only=True) for fact in uncast())
+        return merged(
+            replace(float32, scalar=f.scalar) if f.dtype in HALVES else f for f in uncast()
+        )
 
-    def _agreed(self, made: AllocationSite, found: Facts) -> Facts:
+    def _unpromoted(self, site: AllocationSite, found: Facts) -> Facts:
         """With autocast off, the operands of a product have one dtype, or else it raises."""
-        op = operation(made.node, made.frame) if first_of(found, COMPUTE) else None
-        given = (self.evaluate(node, made.frame) for node in (op.given(*OPERANDS) if op else ()))
+        op = operation(site.node, site.frame) if first_of(found, COMPUTE) else None
+        given = (self.evaluate(node, site.frame) for node in (op.given(*OPERANDS) if op else ()))
         return next((facts for facts in given if all_are(facts, "float32")), found)
 
     def operator(self, node: Operator, frame: Frame | None) -> Facts:
-        plain = super().operator
+        uncast = super().operator
         name = ""
         match node:
             case ast.BinOp(op=ast.MatMult() | ast.Pow() as op):
@@ -184,63 +179,65 @@ class _Autocast(Dtypes):
                 inverts = all(fact.kind == "python" for fact in self.evaluate(left, frame))
                 name = "reciprocal" if inverts else ""
         record = ops.method("torch", name)
-        return self._autocast(record, AllocationSite(node, frame), lambda: plain(node, frame))
+        return self._autocast(record, AllocationSite(node, frame), lambda: uncast(node, frame))
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> Facts:
-        if made.api.startswith("numpy."):
-            return of_value(made)  # Autocast makes no array half.
-        plain = cache(lambda: super(_Autocast, self).apply(call, made))
-        op = operation(call, made.frame)
+    def apply(self, call: ast.Call, site: AllocationSite) -> Facts:
+        if site.api.startswith("numpy."):
+            return of_value(site)  # Autocast makes no array half.
+        uncast = cache(lambda: super(_Autocast, self).apply(call, site))
+        op = operation(call, site.frame)
         if op is None or op.dtype_argument:
-            return plain()
+            return uncast()
         is_model_method = op.receiver and table.MODEL_METHOD.fullmatch(op.name)
-        if is_model_method and any(map(_is_unseen_model, merged_origin(op.receiver, made.frame))):
-            return self._lowered(made, sure=op.name.startswith("forward")) or UNKNOWN
-        return self._autocast(op.record, made, plain)
+        if is_model_method and any(map(_is_unknown_model, merged_origin(op.receiver, site.frame))):
+            return self._lowered(site, sure=op.name.startswith("forward")) or UNKNOWN
+        return self._autocast(op.record, site, uncast)
 
-    def layer(self, call: ast.Call, made: AllocationSite) -> Facts:
-        layers = [layer for layer in origin(call.func, made.frame) if not is_none(layer)]
-        return self._layers([layers], call, made, ())
+    def layer(self, call: ast.Call, site: AllocationSite) -> Facts:
+        layers = [layer for layer in origin(call.func, site.frame) if not is_none(layer)]
+        return self._layers([layers], call, site, ())
 
     def _layers(
         self,
         steps: list[list[Value]],
         call: ast.Call,
-        made: AllocationSite,
+        site: AllocationSite,
         inside: tuple[Value, ...],
     ) -> Facts:
         """The result of a call that runs layers one after another, each with its alternatives."""
         if not steps:
-            return self.first_argument(call, made.frame)
-        given = cache(lambda: self._layers(steps[:-1], call, made, inside))
+            return self.first_argument(call, site.frame)
+        given = cache(lambda: self._layers(steps[:-1], call, site, inside))
         return self.join(
-            self._layers([*steps[:-1], *sequence(layer)], call, made, (*inside, layer))
+            self._layers([*steps[:-1], *sequence(layer)], call, site, (*inside, layer))
             if isinstance(layer, AllocationSite)
             and layer.api == "torch.nn.Sequential"
             and layer not in inside
-            else self._layer(layer, call, made, given)
+            else self._layer(layer, call, site, given)
             for layer in steps[-1]
         )
 
     def _layer(
-        self, layer: Value, call: ast.Call, made: AllocationSite, given: Callable[[], Facts]
+        self, layer: Value, call: ast.Call, site: AllocationSite, given: Callable[[], Facts]
     ) -> Facts:
-        single = (Fact("torch", "float32", call),)
+        float32 = (Fact("torch", "float32", call),)
         if record := layer_record(layer):
             if record.autocast.get("cuda") == "?" and "weights" in record.traits:
                 return UNKNOWN
-            is_own = "weights" in record.traits and "float16" in record.refuses
-            keeps = record.dtype == "same" and not is_own and "loss" not in record.traits
-            return self._autocast(record, made, given if keeps else lambda: single)
+            is_float32_only = "weights" in record.traits and "float16" in record.refuses
+            keeps_dtype = (
+                record.dtype == "same" and not is_float32_only and "loss" not in record.traits
+            )
+            return self._autocast(record, site, given if keeps_dtype else lambda: float32)
         if READY_MADE_MODEL.fullmatch(library_name(layer)):
-            return self._lowered(made) or single
+            return self._lowered(site) or float32
         if isinstance(layer, Instance) and is_module(layer):
             return self.of_results(calls.frames_into(layer, None, None))
-        if not _is_unseen_model(layer):
+        if not _is_unknown_model(layer):
             return UNKNOWN
         # What takes a half result and a second argument is as likely a loss as a model.
-        is_loss = call.args[1:] and first_of(self.first_argument(call, made.frame), *HALVES)
-        return (not is_loss and self._lowered(made)) or UNKNOWN
+        is_loss = call.args[1:] and first_of(self.first_argument(call, site.frame), *HALVES)
+        return (not is_loss and self._lowered(site)) or UNKNOWN
 
     def part(self, part: Part) -> Facts:
         whole, key = part.whole, part.key
@@ -248,84 +245,69 @@ class _Autocast(Dtypes):
             return self.of_value(whole)
         found = super().part(part)
         match whole:
-            # The further results of a model that cannot be seen may be anything, such as indices.
+            # The further results of a model whose code is unknown may be anything, such as indices.
             case AllocationSite(ast.Call() as call) if (
                 whole.api == APPLIED and isinstance(key, int) and key
             ):
-                if any(map(_is_unseen_model, origin(call.func))):
-                    return merged(_doubted(fact, sure=False) for fact in found)
+                if any(map(_is_unknown_model, origin(call.func))):
+                    return merged(_flagged(fact, sure=False) for fact in found)
         return found
 
 
-class _Forward(_Autocast):
-    """Also, a network's input may come from a layer that autocast runs."""
-
-    def leaf(self, value: Value) -> Facts:
-        if isinstance(value, Unknown) and isinstance(value.node, ast.arg):
-            function = function_of(value.node)
-            if function and is_forward(function) and parameters(function)[1:2] == [value.node]:
-                return (Fact("torch", COMPUTE, autocast=_Half()), *UNKNOWN)
-        return super().leaf(value)
+_AS_WRITTEN, _ASSUMED = _Autocast(assume=False), _Autocast(assume=True)
 
 
-_DOMAINS = _Autocast(assume=False), _Autocast(assume=True)
-_FORWARD = _Forward(assume=True)
-
-
-def _is_unseen_model(value: Value) -> bool:
+def _is_unknown_model(value: Value) -> bool:
     return is_opaque(value) or library_name(value).endswith(("from_pretrained", "torch.load"))
 
 
-def _width(fact: Fact) -> Width:
-    if fact.listed or fact.kind not in ("torch", ""):
-        is_number = not fact.listed and (fact.scalar or fact.kind == "python")
-        return Width("number" if is_number else "foreign", fact.witness)
-    if fact.dtype in HALVES:
-        return Width("half", fact.witness, *_how(fact), by_autocast=fact.dtype == COMPUTE)
-    wide: dict[str, Kind] = {"float32": "float32", "float64": "float64", "": ""}
-    return Width(wide.get(fact.dtype, "exact"), fact.witness)
+def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = False) -> Facts:
+    """`dtype_of` under autocast. With `assume`, autocast is on wherever it is not switched off."""
+    facts = _facts(_ASSUMED if assume else _AS_WRITTEN, node, frame)
+    return tuple(fact for fact in facts if not lowering_of(fact).from_input)
 
 
-def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = False) -> Widths:
-    """Everything that `node` may be. With `assume`, autocast is on wherever it is not set off."""
-    return _widths(_DOMAINS[assume], node, frame)
+def operand_widths(*operands: ast.expr) -> list[Facts]:
+    """The `widths` of one operation's operands. If the repository's autocast makes none of them
+    half, forward passes are assumed to run under autocast, on inputs that may be half."""
+    found = [widths(node) for node in operands] if in_sight(operands[0]) else []
+    if any(first_of(facts, COMPUTE) for facts in found) or not runs_in_forward(operands[0]):
+        return found or [UNKNOWN for _ in operands]
+
+    def in_forward_only(fact: Fact) -> Fact:
+        is_outside = fact.dtype == COMPUTE and fact.witness and not runs_in_forward(fact.witness)
+        return Fact() if is_outside else fact
+
+    assumed = (merged(_flagged(f, from_input=False) for f in _facts(_ASSUMED, n)) for n in operands)
+    return [tuple(map(in_forward_only, facts)) for facts in assumed]
 
 
-def mixed_widths(*nodes: ast.expr) -> list[Widths]:
-    """What the operands of one operation may be under the repository's autocast or, if that makes
-    none of them half, under any that a network's forward pass is given to."""
-    found = [widths(node) for node in nodes] if in_sight(nodes[0]) else []
-    if any(map(autocast_half, found)) or not runs_in_forward(nodes[0]):
-        return found or [(Width(),) for _ in nodes]
-
-    def is_possible(width: Width) -> bool:
-        return not (width.by_autocast and width.witness) or runs_in_forward(width.witness)
-
-    assumed = (_widths(_FORWARD, node, None) for node in nodes)
-    return [tuple(w if is_possible(w) else Width() for w in one) for one in assumed]
-
-
-def _widths(domain: _Autocast, node: ast.AST | None, frame: Frame | None) -> Widths:
-    found: list[Width] = [] if node else [Width()]
+def _facts(domain: _Autocast, node: ast.AST | None, frame: Frame | None = None) -> Facts:
+    """Only torch tensors keep their dtype here, since autocast changes nothing else."""
+    found: list[Fact] = [] if node else [Fact()]
     values = merged_origin(node, frame)
     for value in values:
-        if containers.is_container(value):
-            found.append(Width("foreign", getattr(value, "node", None)))
-        else:
-            found += map(_width, domain.of_values([value]))
+        is_container = containers.is_container(value)
+        facts = [Fact("python", listed=True)] if is_container else domain.of_values([value])
+        found += (fact if _may_be_tensor(fact) else replace(fact, dtype="") for fact in facts)
     if any(map(_is_widened_if_half, values)):
-        found = [width for width in found if width.kind != "half"]
-    return tuple(dict.fromkeys(found))
+        return merged(fact for fact in found if fact.dtype not in HALVES)
+    return merged(found)
 
 
-def autocast_half(found: Widths) -> Width | None:
-    """The surest way in which autocast makes a value half."""
-    halves = [width for width in found if width.by_autocast]
-    return min(halves, key=lambda width: (not width.sure, width.cpu_only), default=None)
+def _may_be_tensor(fact: Fact) -> bool:
+    return fact.kind in ("torch", "") and not fact.listed
 
 
-def kinds(found: Widths) -> set[Kind]:
-    return {width.kind for width in found}
+def _category(fact: Fact) -> Category:
+    if not _may_be_tensor(fact):
+        return "number" if not fact.listed and (fact.scalar or fact.kind == "python") else "other"
+    named: dict[str, Category] = {"float32": "float32", "float64": "float64", "": "unknown"}
+    return "half" if fact.dtype in HALVES else named.get(fact.dtype, "integer")
+
+
+def categories(facts: Facts) -> set[Category]:
+    return set(map(_category, facts))
 
 
 def is_tensor_like(node: ast.expr) -> bool:
