@@ -8,10 +8,11 @@ import pytest
 from op_calls import call_text, first_operand, is_method_only
 from support import workspace
 
+from ampfix.analysis.frameworks.half import policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras.precision import precision
-from ampfix.analysis.frameworks.torch.needs import Need
+from ampfix.analysis.frameworks.torch.consumers import Usage
 from ampfix.analysis.frameworks.torch.roles import Roles
-from ampfix.analysis.frameworks.torch.widths import categories, widths
+from ampfix.analysis.frameworks.torch.widths import categories, operand_widths, widths
 from ampfix.analysis.library import ops
 from ampfix.analysis.project import Repository
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -151,17 +152,33 @@ def test_a_rank_that_a_record_cannot_tell_is_unknown(expression):
     assert rank_of(*probes(f"{PRELUDE}probe({expression})\n")) is None
 
 
+def test_why_half_answers_for_both_frameworks():
+    body = "  probe(layer(x))\n  probe(layer(x) + unknown.bias)\n  probe(x.half())\n"
+    product, mixed, cast = map(widths, probes(f"{PRELUDE}{AUTOCAST}{body}"))
+    assert why_half(product, certain=True).dtypes == {"bfloat16"}
+    assert why_half(mixed) and not why_half(mixed, certain=True)
+    assert not why_half(cast) and why_half(cast, casts=["float16"])
+    dense, ones = probes("probe(keras.layers.Dense(2)(inputs))\nprobe(tf.ones(2))\n")
+    assert why_half(policy_dtypes(dense), certain=True) and not why_half(policy_dtypes(ones))
+
+
+def test_only_operand_widths_takes_the_input_of_forward_for_half():
+    network = "import torch\nclass Net(torch.nn.Module):\n  def forward(self, x):\n"
+    scaled, residual = probes(f"{network}    probe(x * 2)\n    probe(x + x @ x)\n")
+    assert categories(widths(scaled, assume=True)) == {"unknown"}
+    assert not why_half(widths(residual, assume=True)).sure
+    assert all(why_half(facts).sure for facts in operand_widths(scaled, residual))
+
+
 def test_cuda_autocast_interpolates_in_float32():
     body = "  probe(F.interpolate(layer(x), 2))\n"
-    assert categories(widths(*probes(f"{PRELUDE}with torch.autocast('cuda'):\n{body}"))) == {
-        "float32"
-    }
+    [node] = probes(f"{PRELUDE}with torch.autocast('cuda'):\n{body}")
+    assert categories(widths(node)) == {"float32"}
 
 
 def test_a_layer_that_is_made_under_autocast_is_no_half_tensor():
-    assert categories(widths(*probes(f"{PRELUDE}{AUTOCAST}  probe(torch.nn.Linear(2, 2))\n"))) == {
-        "unknown"
-    }
+    [node] = probes(f"{PRELUDE}{AUTOCAST}  probe(torch.nn.Linear(2, 2))\n")
+    assert categories(widths(node)) == {"unknown"}
 
 
 def test_softmax_cross_entropy_converts_its_labels():
@@ -176,13 +193,13 @@ def test_gamma_noise_is_float32():
 
 
 @pytest.mark.parametrize(
-    ("mask", "need"), [("np.zeros((4, 4))", Need.FLOAT32), ("np.load('mask.npy')", Need.INTEGER)]
+    ("mask", "usage"), [("np.zeros((4, 4))", Usage.FLOAT32), ("np.load('mask.npy')", Usage.INTEGER)]
 )
-def test_an_attention_mask_is_narrowed_only_if_it_is_float64(mask, need):
+def test_an_attention_mask_is_narrowed_only_if_it_is_float64(mask, usage):
     use = "F.scaled_dot_product_attention(x, x, x, attn_mask=mask)"
     [node] = probes(f"{PRELUDE}mask = torch.from_numpy({mask})\n{use}\nprobe(mask)\n")
     [made] = (n for n in node.scope.module.all(ast.Call) if "from_numpy" in ast.unparse(n.func))
-    assert Roles([Use(made)]).first(need)
+    assert Roles([Use(made)]).first(usage)
 
 
 def test_loops_reach_a_fixed_point():

@@ -45,8 +45,8 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.keras.policy import policy_names
-from ampfix.analysis.frameworks.torch.trainers import NAMES
 from ampfix.analysis.library.gradients import LOOKALIKES
+from ampfix.analysis.library.trainers import NAMES
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.imports import closure

@@ -6,6 +6,7 @@ import re
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.names import words
+from ampfix.analysis.library.third_party import NOT_NETWORKS
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.nodes import (
@@ -33,7 +34,6 @@ from ampfix.analysis.values.call_graph import entered_functions, own_calls
 from ampfix.analysis.values.calls import frames_into, receiver, statement_call, targets
 from ampfix.analysis.values.origins import api, is_none, origin
 from ampfix.codemods.enable_amp.observed import calls_model
-from ampfix.codemods.enable_amp.third_party import NOT_NETWORKS
 
 _ADDING_METHODS = words("append extend update add add_ insert")
 _TENSOR_METHODS = words("""

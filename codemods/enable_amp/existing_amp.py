@@ -22,6 +22,7 @@ from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.call_graph import reachable_calls
 from ampfix.analysis.values.calls import callers, targets
+from ampfix.analysis.values.consumers import creators
 from ampfix.analysis.values.origins import api, constant, origin
 from ampfix.codemods.enable_amp import forward_passes
 from ampfix.codemods.enable_amp.existing_switches import ABOUT_PRECISION, instruction_for, turn_on
@@ -75,7 +76,7 @@ def existing_amp_call(training: Training, forward: forward_passes.Forward) -> as
     around += (inner for node in (*code, *dict.fromkeys(entered)) for inner in walk_running(node))
     blocks = (node for node in around if isinstance(node, ast.With | Def))
     losses = (loss for call in training.backwards if (loss := steps.loss_of(call)))
-    sources = (v.node for loss in losses for v in origin(loss) if isinstance(v, AllocationSite))
+    sources = (node for loss in losses for node in creators(loss))
     scalings = (
         node
         for node in sources

@@ -11,6 +11,7 @@ from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.nodes import argument, last_name, literal, module_of, text
 from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.calls import method_calls
+from ampfix.analysis.values.consumers import creators
 from ampfix.analysis.values.origins import api, is_opaque, library_names, origin
 from ampfix.sources.source import Edit
 
@@ -115,7 +116,7 @@ def instruction_for(switch: ast.expr) -> str:
     values = origin(switch)
     if key := key_for(switch):
         return instruction_for_key(switch, key)
-    nodes = [value.node for value in values if isinstance(value, AllocationSite)]
+    nodes = creators(switch)
     for name, default in _environment_reads([switch, *nodes]):
         if ABOUT_PRECISION.search(f"{name} {text(switch)}"):
             is_on = str(default).lower() in configs.TRUE or re.search(r"(^|_)(NO|DISABLE)_", name)

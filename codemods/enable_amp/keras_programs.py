@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ampfix.analysis.frameworks.keras import policy, rewriters
 from ampfix.analysis.frameworks.versions import requirements
 from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.library.third_party import KERAS_CONVERTERS, NON_KERAS_FITTERS
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.definitions import definitions
@@ -27,7 +28,6 @@ from ampfix.analysis.values.calls import library_calls, receiver
 from ampfix.analysis.values.names import imported_names
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.entry_points import running_calls, running_code
-from ampfix.codemods.enable_amp.third_party import KERAS_CONVERTERS, NON_KERAS_FITTERS
 
 _KERAS_PACKAGES = ("tensorflow.python.keras", "tensorflow", "tf_keras", "keras")
 _STEPS = ("apply_gradients", "train_on_batch", "stateless_apply")

@@ -12,6 +12,7 @@ from ampfix import edits
 from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.scaling_plans import FORWARDED
 from ampfix.analysis.library import tensorflow as table
+from ampfix.analysis.library.third_party import KERAS_CONVERTERS, KERAS_EXPORTERS, PICKLERS
 from ampfix.analysis.project import cite
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.control_flow import precedes
@@ -39,7 +40,6 @@ from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.devices import is_visible
 from ampfix.codemods.enable_amp.keras_programs import KerasProgram, named_api
 from ampfix.codemods.enable_amp.lookups import origin_nodes
-from ampfix.codemods.enable_amp.third_party import KERAS_CONVERTERS, KERAS_EXPORTERS, PICKLERS
 from ampfix.codemods.enable_amp.versions import may_be_older_than
 from ampfix.edits import saved_models
 from ampfix.errors import EditError

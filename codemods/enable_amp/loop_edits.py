@@ -48,7 +48,7 @@ from ampfix.edits.expressions import splice
 from ampfix.edits.half_values import replicas_in_bfloat16
 from ampfix.edits.helpers import first_code, is_optional
 from ampfix.edits.new_imports import add_import
-from ampfix.edits.parameters import hand_over
+from ampfix.edits.parameters import add_parameter
 from ampfix.edits.spelling import fresh_name, quoted, spell
 from ampfix.edits.statements import (
     begins_line,
@@ -229,7 +229,7 @@ class LoopEditor:
         key = site, frozenset(map(text, optimizers))
         name = self.scalers[key] = self.scalers.get(key) or self.scaler_names.new(site)
         edits = self._make_scaler(site, name, forward)
-        edits += hand_over(site.consumer, name, name) if site.consumer else ()
+        edits += add_parameter(site.consumer, name, name) if site.consumer else ()
         file, is_global = module_of(site.statement), not function_of(site.statement)
         for call in saved:
             if (added := checkpoints.state_edits(call, name)) and site.is_in_scope_at(call):

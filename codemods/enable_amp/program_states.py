@@ -4,6 +4,11 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.library.third_party import (
+    TRAINERS,
+    UNSUPPORTED_TRAINER_METHODS,
+    UNSUPPORTED_TRAINERS,
+)
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.nodes import brief, end_of, last_name, module_of
@@ -11,11 +16,6 @@ from ampfix.analysis.values.calls import receiver
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.enable_amp.entry_points import entry_files, running_calls, running_code
 from ampfix.codemods.enable_amp.outcomes import Outcome, needs_flag, not_training, refused
-from ampfix.codemods.enable_amp.third_party import (
-    TRAINERS,
-    UNSUPPORTED_TRAINER_METHODS,
-    UNSUPPORTED_TRAINERS,
-)
 from ampfix.codemods.enable_amp.torch_preconditions import NO_GRAD
 from ampfix.results import Program, State
 from ampfix.rule import Site

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.library.third_party import CLOSED_BASES, SLOTTED_DECORATORS
 from ampfix.analysis.syntax.control_flow import in_order, loops_round, outermost_loop, precedes
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import (
@@ -31,7 +32,6 @@ from ampfix.analysis.values.call_graph import calling_functions
 from ampfix.analysis.values.calls import argument_for, callers, function_escapes
 from ampfix.analysis.values.origins import origin
 from ampfix.codemods.enable_amp.checkpoints import same_object
-from ampfix.codemods.enable_amp.third_party import CLOSED_BASES, SLOTTED_DECORATORS
 from ampfix.edits.parameters import can_take_more
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks.torch.autocast import region_at
 from ampfix.analysis.library import ops
+from ampfix.analysis.library.releases import BFLOAT16_SINCE
+from ampfix.analysis.library.third_party import ADAPTER_WORDS, PRETRAINED_MODEL
 from ampfix.analysis.project import cite
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.module import Module
@@ -27,19 +29,11 @@ from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.origins import api, constant, library_names, origin
 from ampfix.codemods.enable_amp.entry_points import program_files
-from ampfix.codemods.enable_amp.third_party import ADAPTER_WORDS
 from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than
 from ampfix.edits.casts import TORCH
 from ampfix.edits.half_values import recurrent_in_float32
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
-
-_PRETRAINED_MODEL = re.compile(r"transformers\.(\w+\.)*(?!TF|Flax)\w*(Model\w*|For[A-Z]\w+)\.")
-_BFLOAT16_SINCE = {
-    (2, 3): ("torch.nn.LSTMCell", "torch.nn.GRUCell"),
-    (2, 1): ("torch.nn.Upsample", "torch.nn.functional.interpolate"),
-}
-"""The operations that got their bfloat16 kernels for CUDA late, by the version that has them."""
 
 
 def program_calls(module: Module, *apis: str) -> list[ast.Call]:
@@ -54,7 +48,7 @@ def has_replicas(module: Module) -> bool:
 
 def bfloat16_version(module: Module) -> str:
     """The torch version that the layers need for bfloat16. Empty if no older one is allowed."""
-    for version, apis in _BFLOAT16_SINCE.items():
+    for version, apis in BFLOAT16_SINCE.items():
         if may_be_older_than(module, "torch", version) and (found := program_calls(module, *apis)):
             needed = ".".join(map(str, version))
             if is_older_than(module, "torch", version):
@@ -127,7 +121,7 @@ def master_weights(module: Module, files: list[Module], switch: str = "") -> Ite
     if program_files(module, *ADAPTER_WORDS):
         return
     for call in (call for file in files for call in method_calls(file, "from_pretrained")):
-        if not any(map(_PRETRAINED_MODEL.match, [api(call), *library_names(call.func)])):
+        if not any(map(PRETRAINED_MODEL.match, [api(call), *library_names(call.func)])):
             continue
         given = argument(call, None, "dtype", "torch_dtype")
         if _is_frozen(call) or (given is None and is_older_than(module, "transformers", (5,))):

@@ -8,7 +8,8 @@ from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.steps import is_driven
 from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of, option_values
-from ampfix.analysis.library.autocast import LIGHTNING_STEPS
+from ampfix.analysis.library.third_party import ACCELERATE_CLIPS, INSTANTIATORS
+from ampfix.analysis.library.trainers import LIGHTNING_STEPS
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.module import Module
@@ -27,7 +28,6 @@ from ampfix.codemods.enable_amp.entry_points import (
     program_files,
     program_method_calls,
 )
-from ampfix.codemods.enable_amp.third_party import ACCELERATE_CLIPS, INSTANTIATORS
 from ampfix.codemods.enable_amp.torch_upcasts import Boundary
 from ampfix.edits.half_values import nested_caster
 from ampfix.edits.scalers import load_without_scaler

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of, takes_arguments, trainers
+from ampfix.analysis.library.third_party import ARGUMENT_BUILDERS
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, last_name, literal, module_of, parent, text
@@ -22,7 +23,6 @@ from ampfix.codemods.enable_amp.outcomes import (
     refused,
 )
 from ampfix.codemods.enable_amp.switches import HAS_GPU, NAME, has_bfloat16
-from ampfix.codemods.enable_amp.third_party import ARGUMENT_BUILDERS
 from ampfix.codemods.enable_amp.trainer_options import NeedsFlag, Option
 from ampfix.codemods.enable_amp.trainer_steps import fixes, is_trained
 from ampfix.codemods.enable_amp.versions import may_be_older_than, require_version

@@ -1,4 +1,4 @@
-"""Half values that meet a guard too small to matter."""
+"""The epsilons that guard half values, and that round away in half."""
 
 import ast
 from collections.abc import Iterator
@@ -6,17 +6,10 @@ from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.half import Evidence, Half, policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras.policy import is_bfloat16_program
-from ampfix.analysis.frameworks.torch.autocast import in_sight
+from ampfix.analysis.frameworks.torch.autocast import autocast_in_program
 from ampfix.analysis.frameworks.torch.widths import widths
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import (
-    argument,
-    brief,
-    last_name,
-    literal,
-    parameters,
-    parent,
-)
+from ampfix.analysis.syntax.nodes import argument, brief, last_name, literal, parameters, parent
 from ampfix.analysis.tensors.keras.operations import operation_name
 from ampfix.analysis.tensors.numbers import numbers
 from ampfix.analysis.tensors.torch.operations import operation
@@ -37,7 +30,7 @@ class Guard:
     becomes: int
     """0 for a small number, 1 for one just below 1."""
     dtypes: tuple[str, ...]
-    """The half types in which it does."""
+    """The half dtypes in which the constant rounds to that."""
     evidence: Evidence
 
 
@@ -125,7 +118,7 @@ def lost_guards(module: Module) -> Iterator[Guard]:
 
 def _half_in(dtypes: set[str], tensor: ast.expr) -> Half | None:
     """Why a tensor is certain to be half, if it may then have one of `dtypes`."""
-    half = why_half(widths(tensor), certain=True) if in_sight(tensor) else None
+    half = why_half(widths(tensor), certain=True) if autocast_in_program(tensor) else None
     if half and half.region:
         return half if dtypes & half.dtypes else None
     if ("bfloat16" if is_bfloat16_program(tensor) else "float16") not in dtypes:

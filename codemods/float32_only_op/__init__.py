@@ -38,21 +38,21 @@ from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_simple, module_of, statement_of, text
 from ampfix.analysis.values.origins import api
-from ampfix.codemods.float32_only_op.casts import widening
+from ampfix.codemods.float32_only_op.casts import upcast_fix
 from ampfix.codemods.float32_only_op.kernels import (
     WORDS,
     float32_only_calls,
     lowered_calls,
     mismatched_calls,
 )
+from ampfix.edits.autocast_blocks import autocast_off
 from ampfix.edits.casts import TORCH
-from ampfix.edits.fences import autocast_off
 from ampfix.edits.statements import enclose
 from ampfix.errors import EditError
 from ampfix.rule import Fix, Proposal, Rule
 
 
-def _fence(call: ast.Call) -> Fix | None:
+def _with_autocast_off(call: ast.Call) -> Fix | None:
     """For a product of variables that is all of its statement."""
     statement = statement_of(call)
     is_alone = isinstance(statement, ast.Assign | ast.Return) and statement.value is call
@@ -71,14 +71,14 @@ def _fence(call: ast.Call) -> Fix | None:
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call, refused, evidence in float32_only_calls(module):
         message = f"`{brief(call)}` raises on {refused}, for which it has no general kernel."
-        if not (fix := widening(call)):
+        if not (fix := upcast_fix(call)):
             message += " Cast its input to float32 and its result back, or pin the whole layer."
         elif fix.level == "unsafe":
             message += " Nothing shows whether its input is half."
         yield Proposal(call, message, fix, evidence)
     for call, evidence in lowered_calls(module):
         message = f"CUDA autocast runs `{brief(call)}` in half, for which CUDA has no kernel."
-        if not (fix := _fence(call)):
+        if not (fix := _with_autocast_off(call)):
             message += " Switch autocast off round it, and give it float32."
         yield Proposal(call, message, fix, evidence)
     for call, evidence in mismatched_calls(module):

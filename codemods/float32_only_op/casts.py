@@ -1,4 +1,4 @@
-"""The casts that give an operation with no half kernel float32, where they are plain."""
+"""The casts that give an operation with no half kernel float32, where a cast is enough."""
 
 import ast
 
@@ -21,14 +21,14 @@ from ampfix.rule import Fix
 from ampfix.sources.source import Edit
 
 
-def widening(call: ast.Call) -> Fix | None:
+def upcast_fix(call: ast.Call) -> Fix | None:
     """None if some operand may need another dtype; unsafe if no layer is seen to make one half."""
     if op := keras_operations.operation(call):
-        casts, is_shown = _for_keras(op), True
+        casts, has_witness = _for_keras(op), True
     elif op := operation(call):
         facts = (f for found in operand_widths(*op.given(*OPERANDS)) for f in found if f.witness)
-        casts, is_shown = _for_torch(op), why_half(facts) is not None
-    return Fix.of(casts, safe=is_shown) if op and casts else None
+        casts, has_witness = _for_torch(op), why_half(facts) is not None
+    return Fix.of(casts, safe=has_witness) if op and casts else None
 
 
 def _is_public(node: ast.AST) -> bool:
@@ -44,9 +44,9 @@ def _for_keras(op: Operation) -> list[Edit]:
     others = (precision(node, None) for node in given if node not in halves)
     if not all(other.is_number or (other.is_tensor and not other.half) for other in others):
         return []
-    this, is_wide = following_layer(call), serves_float64(call) or _is_public(call)
-    dtype = Spelling(f"{this.arg}.dtype" if this and is_wide else "")
-    if is_wide and not this:
+    this, may_be_float64 = following_layer(call), serves_float64(call) or _is_public(call)
+    dtype = Spelling(f"{this.arg}.dtype" if this and may_be_float64 else "")
+    if may_be_float64 and not this:
         if not (halves and is_simple(halves[0])):
             return []
         dtype = wide_dtype(call, text(halves[0]))
@@ -58,13 +58,20 @@ def _for_torch(op: Operation) -> list[Edit]:
     call, project = op.call, module_of(op.call).project
     if op.name.endswith("_") or op.argument(None, "out") or project.once(half_programs).at(call):
         return []
-    is_wide = _is_public(call) or project.once(float64_programs).at(call) or float64_test(call)
+    may_be_float64 = (
+        _is_public(call) or project.once(float64_programs).at(call) or float64_test(call)
+    )
     given, found = op.given(*OPERANDS), []
     for node, facts in zip(given, operand_widths(*given), strict=True):
         if categories(facts) <= {"float32", "number"}:
             continue
         half = why_half(facts)
-        if half and half.witness and not is_wide and categories(facts) <= {"half", "float32"}:
+        if (
+            half
+            and half.witness
+            and not may_be_float64
+            and categories(facts) <= {"half", "float32"}
+        ):
             found += TORCH.wrap_operand(node) if node is op.receiver else TORCH.wrap(node)
         elif (like := _dtype_holder(node)) and not categories(facts) & {"other", "number"}:
             found += _at_least_float32(node, like)
@@ -74,7 +81,7 @@ def _for_torch(op: Operation) -> list[Edit]:
 
 
 def _dtype_holder(tensor: ast.expr) -> ast.expr | None:
-    """The variable that `tensor` is, or whose values it only moves about."""
+    """The variable that `tensor` is, or that it is a view or a selection of."""
     while (op := operation(tensor)) and op.receiver and op.has("selects") and not op.has("pair"):
         tensor = op.receiver
     if isinstance(tensor, ast.Subscript) and isinstance(tensor.slice, ast.Tuple):

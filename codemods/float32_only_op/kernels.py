@@ -37,7 +37,7 @@ _STRICT = [
     and not op.autocast.keys() >= {*DEVICES}
     and name not in _NAMES
 ]
-"""They want their operands in one dtype, and on some device autocast does not see to that."""
+"""They need operands of one dtype, and on some device autocast does not cast them."""
 
 WORDS = sorted({name.rpartition(".")[2] for name in (*_NAMES, *_STRICT, *_SPARSE_PRODUCTS)})
 
@@ -58,7 +58,7 @@ def _lacks_gpu_kernel(record: Op) -> bool:
 
 
 def mismatched_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
-    """Those that get a half operand and a float32 one."""
+    """The calls that get a half operand and a float32 one."""
     for call in _calls(module, _STRICT):
         op = operation(call)
         if not op or not op.record or _device(call) in op.record.autocast:
@@ -72,7 +72,7 @@ def mismatched_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
 
 
 def lowered_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
-    """Those that CUDA autocast itself casts to half, whatever they are given."""
+    """The calls that CUDA autocast itself casts to half, whatever they are given."""
     names = [n for n in _NAMES if (op := ops.find(n)) and op.autocast.get("cuda") == "half"]
     if not module.project.holding(_CSR):  # CUDA has half products for that layout, and not for COO.
         names += _SPARSE_PRODUCTS
@@ -82,7 +82,7 @@ def lowered_calls(module: Module) -> Iterator[tuple[ast.Call, Evidence]]:
 
 
 def float32_only_calls(module: Module) -> Iterator[tuple[ast.Call, str, Evidence]]:
-    """Each with the half dtypes that it refuses."""
+    """The calls that get a half dtype which they refuse, each with the dtypes that it refuses."""
     for call in _calls(module, _NAMES):
         if op := keras_operations.operation(call):
             evidence = _refused_by_keras(op, op.record) if op.record else []
@@ -109,7 +109,7 @@ def _refused_by_torch(op: Operation, record: Op) -> Evidence:
     if not given or not (device == "cpu" or _lacks_gpu_kernel(record)):
         return []
     if device == "cuda" and record.autocast.get(device) == "half" and autocast_at(call):
-        return []  # `lowered_calls` has it.
+        return []  # `lowered_calls` reports it.
     if record.autocast.get(device) == "float32" and (autocast_at(call) or runs_in_forward(call)):
         return []
     half = why_half(operand_widths(given[0])[0], certain=True)

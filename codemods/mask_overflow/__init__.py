@@ -38,14 +38,10 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_simple, last_name, parent, text
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.mask_overflow import keras_masks, torch_masks
-from ampfix.codemods.mask_overflow.constants import (
-    Overflow,
-    files_but_jax,
-    huge_constants,
-)
+from ampfix.codemods.mask_overflow.constants import Overflow, files_but_jax, huge_constants
 from ampfix.edits.casts import TORCH, dtype_name
 from ampfix.edits.expressions import stands_alone
-from ampfix.edits.temporaries import can_lift, lift
+from ampfix.edits.temporaries import can_extract, extract_variable
 from ampfix.edits.visibility import is_builtin
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
@@ -78,10 +74,10 @@ def _fix(found: Overflow) -> Fix | None:
     if is_simple(like):
         dtype = text(like) if found.is_dtype else f"{text(like)}.dtype"
         return Fix.of(_limited(found, dtype), safe=found.sure)
-    if not can_lift(like):
+    if not can_extract(like):
         return None
     name = edits.fresh_name(like, "unmasked")
-    return Fix.of(lift(like, name), _limited(found, f"{name}.dtype"), safe=found.sure)
+    return Fix.of(extract_variable(like, name), _limited(found, f"{name}.dtype"), safe=found.sure)
 
 
 def _limited(found: Overflow, dtype: str) -> list[Edit]:
@@ -98,7 +94,7 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
         if found.is_tensor:
             clip = edits.spell(value, f"{cast.home}.{'maximum' if sign else 'minimum'}")
             small, imports = f"{clip.text}({text(value)}, {sign}3e4)", (*imports, *clip.edits)
-        return [*_choose(value, small, test), *imports]
+        return [*_conditional(value, small, test), *imports]
     if may_be_traced(value) or (may_be_scripted(value) and not edits.available(value, "torch")):
         return _saturated(found, dtype.removesuffix(".dtype"))
     finfo, float16 = edits.spell(value, "torch.finfo"), edits.spell(value, "torch.float16")
@@ -115,7 +111,7 @@ def _limited(found: Overflow, dtype: str) -> list[Edit]:
         test = f"{dtype} in ({float16.text}, {edits.spell(value, 'torch.bfloat16').text})"
     if found.is_tensor:
         small = f"{text(value)}.clamp({side}={small})"
-    return [*_choose(value, small, test), *float16.edits]
+    return [*_conditional(value, small, test), *float16.edits]
 
 
 def _is_of_tensor(found: Overflow) -> bool:
@@ -137,7 +133,7 @@ def _saturated(found: Overflow, like: str) -> list[Edit]:
     )
 
 
-def _choose(value: ast.expr, small: str, test: str) -> list[Edit]:
+def _conditional(value: ast.expr, small: str, test: str) -> list[Edit]:
     bare = isinstance(parent(value), ast.Call | ast.keyword | ast.Assign) or stands_alone(value)
     return edits.wrap(value, f"{'' if bare else '('}{small} if {test} else ", "" if bare else ")")
 

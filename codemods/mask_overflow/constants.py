@@ -1,4 +1,4 @@
-"""Constants too large for float16, and where they go. The frameworks' own files judge each use."""
+"""Constants too large for float16, and where they go. Each framework's file checks the uses."""
 
 import ast
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ampfix.analysis.library.names import KERAS_WORDS
+from ampfix.analysis.library.third_party import JAX_WORD
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
@@ -22,10 +23,9 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.tensors.numbers import FLOAT16_MAX, numbers
-from ampfix.analysis.values.abstract import AllocationSite
-from ampfix.analysis.values.consumers import transitive_consumers
+from ampfix.analysis.values.consumers import creators, transitive_consumers
 from ampfix.analysis.values.flow import Flow
-from ampfix.analysis.values.origins import api, origin
+from ampfix.analysis.values.origins import api
 
 _DTYPE_TEST = re.compile(r"dtype|float16|fp16|half|autocast")
 _SOFTMAXES = re.compile(r"(log_?|gumbel_)?softmax|logsumexp|categorical|\w*cross_?entropy\w*", re.I)
@@ -54,8 +54,8 @@ class Overflow:
 
 
 def files_but_jax(project: Project) -> list[str]:
-    """JAX code has masks too, and is none of this rule's business."""
-    jax = set(project.mentioning("jnp")).difference(project.mentioning("torch"))
+    """JAX code has masks too, which this rule does not handle."""
+    jax = set(project.mentioning(JAX_WORD)).difference(project.mentioning("torch"))
     return [path for path in project.paths if path not in jax]
 
 
@@ -72,7 +72,7 @@ def _is_huge(number: float) -> bool:
     return abs(number) > FLOAT16_MAX
 
 
-def _whole(node: ast.AST) -> ast.AST:
+def _constant_expression(node: ast.AST) -> ast.AST:
     """The largest constant expression round a number."""
     while True:
         above = parent(node)
@@ -112,22 +112,17 @@ def huge_constants(module: Module) -> Iterator[tuple[ast.expr, float, ast.AST]]:
     )
     for name in ("min", "max"):
         seeds += (n for n in module.attributes.get(name, ()) if "float" in text(n.value))
-    for seed in dict.fromkeys(map(_whole, seeds)):
+    for seed in dict.fromkeys(map(_constant_expression, seeds)):
         if not any(map(_is_huge, numbers(seed))) or looks_at_dtype(seed):
             continue
-        walk = Flow([seed])
-        for use in walk:
+        flow = Flow([seed])
+        for use in flow:
             if use.path or not isinstance(use.node, ast.expr) or looks_at_dtype(use.node):
                 continue
-            made = (
-                value.node
-                for value in origin(use.node, use.frame)
-                if isinstance(value, AllocationSite)
-            )
-            if any(map(looks_at_dtype, made)):
+            if any(map(looks_at_dtype, creators(use.node, use.frame))):
                 continue
-            if (whole := _whole(use.node)) is not use.node:
-                walk.push(use.at(whole))
+            if (whole := _constant_expression(use.node)) is not use.node:
+                flow.push(use.at(whole))
             elif huge := [n for n in numbers(use.node, use.frame) if _is_huge(n)]:
                 yield use.node, huge[0], seed
 

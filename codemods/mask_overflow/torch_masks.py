@@ -33,7 +33,7 @@ from ampfix.codemods.mask_overflow.constants import (
 )
 
 _RETYPED = re.compile(r"\.dtype|type_as|_like\(|\.new_|half|float16")
-_SILENT = ("where", "tensor", "as_tensor", "new_tensor", "to", "type_as")
+_GIVE_INFINITY = ("where", "tensor", "as_tensor", "new_tensor", "to", "type_as")
 
 
 def _same_dtype(call: ast.Call) -> ast.expr | None:
@@ -86,7 +86,7 @@ def _results(site: ast.AST, tensor: ast.expr) -> list[ast.AST]:
     ]
 
 
-def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> Overflow | None:
+def _overflow(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> Overflow | None:
     found = widths(tensor, assume=True)
     half = why_half(found, casts=HALVES)
     if not half and categories(found) != {"unknown"}:
@@ -96,8 +96,8 @@ def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> 
     results = _results(site, tensor)
     softmax = next(filter(None, map(softmax_after, results)), None)
     is_mask = isinstance(site, ast.Call) and "masked_fill" in brief(site, 200)
-    is_shown = (half and half.sure) or is_mask or (softmax and operation(softmax))
-    if not is_shown and not (is_tensor_like(tensor) and (half or number < 0)):
+    has_evidence = (half and half.sure) or is_mask or (softmax and operation(softmax))
+    if not has_evidence and not (is_tensor_like(tensor) and (half or number < 0)):
         return None
     evidence = [*half.evidence] if half else [(tensor, "nothing keeps this tensor in float32")]
     evidence += [(softmax, "the filled tensor is used as scores")] if softmax else []
@@ -105,16 +105,16 @@ def _judged(value: ast.expr, number: float, site: ast.AST, tensor: ast.expr) -> 
         value,
         number,
         "torch",
-        named_like(tensor, _same_dtype) or _unfilled(tensor),
+        named_like(tensor, _same_dtype) or _before_fills(tensor),
         tuple(evidence),
         is_added=any(map(_is_added, results)),
         is_float=bool(half or softmax) and "integer" not in categories(found),
         sure=bool(half or softmax or is_mask),
-        raises=bool((op := operation(site)) and op.name not in _SILENT),
+        raises=bool((op := operation(site)) and op.name not in _GIVE_INFINITY),
     )
 
 
-def _unfilled(tensor: ast.expr) -> ast.expr:
+def _before_fills(tensor: ast.expr) -> ast.expr:
     """The start of a chain of fills, so that they all take their dtype from one tensor."""
     while (op := operation(tensor)) and op.given("fill", "bound") and op.receiver:
         tensor = op.receiver
@@ -130,7 +130,7 @@ def _product(value: ast.expr, number: float, product: ast.BinOp) -> Overflow | N
         return None
     factor = other_operand(product, value)
     if (op := operation(factor)) and op.name in ("ones_like", "new_ones"):
-        return _judged(value, number, product, factor)
+        return _overflow(value, number, product, factor)
     if number > 0 and not softmax_after(product):
         return None
     total = parent(product)
@@ -146,20 +146,20 @@ def _product(value: ast.expr, number: float, product: ast.BinOp) -> Overflow | N
     return Overflow(value, number, "torch", like, tuple(half.evidence), is_added=True)
 
 
-def _through_tensor(value: ast.expr, number: float, made: ast.Call) -> Iterator[Overflow]:
+def _through_tensor(value: ast.expr, number: float, tensor_call: ast.Call) -> Iterator[Overflow]:
     """`torch.tensor(-1e9)` has no axes, so it takes the dtype of the tensor that it meets."""
 
     def moves(node: ast.AST) -> bool:
         op = operation(node)
         return bool(op and op.name in ("to", "cuda") and cast_to(op, None) is None)
 
-    for node, use in transitive_consumers(made, moves):
+    for node, use in transitive_consumers(tensor_call, moves):
         op = operation(node)
         if op and isinstance(use.node, ast.expr) and (tensor := _filled(op, use.node)):
-            if not (found := _judged(value, number, op.call, tensor)):
+            if not (found := _overflow(value, number, op.call, tensor)):
                 continue
             chosen = definitions(use.node) if isinstance(use.node, ast.Name) else []
-            if statement_of(made) is statement_of(use.node):
+            if statement_of(tensor_call) is statement_of(use.node):
                 yield found
             elif is_simple(use.node) and not any(map(looks_at_dtype, (use.node, *chosen))):
                 yield replace(found, value=use.node, is_tensor=True)
@@ -171,12 +171,12 @@ def overflows(value: ast.expr, number: float) -> list[Overflow]:
     match site := consumer(value):
         case ast.Assign(targets=[ast.Subscript(value=tensor) as target]) if site.value is value:
             if not isinstance(getattr(target.slice, "value", None), str):
-                found = [_judged(value, number, site, tensor)]
+                found = [_overflow(value, number, site, tensor)]
         case ast.BinOp(op=ast.Mult()):
             found = [_product(value, number, site)] if _may_be_torch(site) else []
         case ast.Call() if op := operation(site):
             if filled := _filled(op, value):
-                found = [_judged(value, number, site, filled)]
+                found = [_overflow(value, number, site, filled)]
             elif op.name in ("tensor", "as_tensor"):
                 found = [*_through_tensor(value, number, site)]
     return [overflow for overflow in found if overflow]

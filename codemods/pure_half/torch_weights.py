@@ -35,7 +35,7 @@ def trained_in_half(module: Module) -> Iterator[tuple[ast.Call, ast.Call]]:
         if network is None or optimizer is None:
             continue
         values = origin(network)
-        for call in (*_made_half(values), *_default_half(module), *_converted(network, values)):
+        for call in (*_built_in_half(values), *_default_half(module), *_converted(network, values)):
             yield call, optimizer
 
 
@@ -61,7 +61,7 @@ def _is_half(dtype: ast.AST | None) -> bool:
     return bool(names) and set(names) <= _HALF
 
 
-def _made_half(networks: tuple[Value, ...]) -> Iterator[ast.Call]:
+def _built_in_half(networks: tuple[Value, ...]) -> Iterator[ast.Call]:
     for value in networks:
         call = value.node if isinstance(value, AllocationSite) else None
         if isinstance(call, ast.Call) and _is_half(argument(call, None, "dtype", "torch_dtype")):
@@ -82,21 +82,21 @@ def _converted(network: ast.expr, values: tuple[Value, ...]) -> Iterator[ast.Cal
     for value in values:
         frames = chain(value.frame) if isinstance(value, AllocationSite | Instance) else ()
         modules |= {module_of(frame.function): None for frame in frames}
-        modules |= {module_of(made): None} if isinstance(made := _maker(value), ast.AST) else {}
+        modules |= {module_of(node): None} if isinstance(node := _identity(value), ast.AST) else {}
     for call in (call for module in modules for call in method_calls(module, *_CONVERTERS)):
         method, owner = operation(call), receiver(call)
         names = cast_to(method, None) if method else None
         if not names or not set(names) <= _HALF or owner is None or _is_copy(owner):
             continue
-        converted = set(map(_maker, (*origin(owner), *origin(call))))
-        if not converted.isdisjoint(map(_maker, values)) and _stays_half(call, owner, network):
+        converted = set(map(_identity, (*origin(owner), *origin(call))))
+        if not converted.isdisjoint(map(_identity, values)) and _stays_half(call, owner, network):
             yield call
 
 
-def _maker(value: Value) -> ast.AST | Value:
+def _identity(value: Value) -> ast.AST | Value:
     """What tells one network from another, whichever call led to it."""
-    made = value.call if isinstance(value, Instance) else getattr(value, "node", None)
-    return made or value
+    node = value.call if isinstance(value, Instance) else getattr(value, "node", None)
+    return node or value
 
 
 def _is_copy(node: ast.AST) -> bool:

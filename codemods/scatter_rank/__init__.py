@@ -42,7 +42,7 @@ from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 
 
-def _through(node: ast.expr, function: str, *more: str) -> list[Edit]:
+def _wrapped(node: ast.expr, function: str, *more: str) -> list[Edit]:
     name = edits.spell(node, function)
     return [
         *edits.wrap(node, f"{name.text}(", "".join(f", {arg}" for arg in more) + ")"),
@@ -51,8 +51,8 @@ def _through(node: ast.expr, function: str, *more: str) -> list[Edit]:
 
 
 def _keras_fix(scatter: keras_scatters.Scatter) -> Fix | None:
-    indices, home = scatter.indices, scatter.home
-    reshape = f"{home}.reshape"
+    indices, namespace = scatter.indices, scatter.namespace
+    reshape = f"{namespace}.reshape"
     if scatter.fault is Fault.PER_ROW:
         return None
     if scatter.fault is Fault.EXTRA_AXIS:
@@ -60,59 +60,59 @@ def _keras_fix(scatter: keras_scatters.Scatter) -> Fix | None:
     if scatter.fault is Fault.COLUMNS:
         if scatter.target is None or not api(scatter.call):
             return None  # A variable is updated in place.
-        turned = (scatter.target, scatter.updates, scatter.call)
+        transposed = (scatter.target, scatter.updates, scatter.call)
         return Fix.of(
-            _through(indices, reshape, "[-1, 1]"),
-            *(_through(node, f"{home}.transpose") for node in turned),
+            _wrapped(indices, reshape, "[-1, 1]"),
+            *(_wrapped(node, f"{namespace}.transpose") for node in transposed),
         )
     if scatter.fault is Fault.LITERAL and isinstance(indices, ast.List | ast.Tuple):
         return Fix.of(*(edits.wrap(element, "[", "]") for element in indices.elts))
     if scatter.fault is Fault.TRANSPOSED:
-        rows_first = _through(indices, "keras.ops.transpose")
+        rows_first = _wrapped(indices, "keras.ops.transpose")
         return None if scatter.full_size_source else Fix.of(rows_first)
     if scatter.fault is Fault.SCALAR:
         whole_row = rank_of(scatter.updates) not in (0, None)
-        updates = [] if whole_row else _through(scatter.updates, reshape, "[-1]")
+        updates = [] if whole_row else _wrapped(scatter.updates, reshape, "[-1]")
         if literal(scatter.updates) is not ...:
             updates = edits.wrap(scatter.updates, "[", "]")
-        return Fix.of(_through(indices, reshape, "[-1, 1]"), updates)
+        return Fix.of(_wrapped(indices, reshape, "[-1, 1]"), updates)
     if scatter.fault is Fault.FLATTENED and scatter.coordinates:
         if scatter.owns_indices:
-            fixed = edits.unwrap(scatter.maker, scatter.coordinates)
+            fixed = edits.unwrap(scatter.creator, scatter.coordinates)
             rows = text(indices if isinstance(indices, ast.Name) else scatter.coordinates)
         elif scatter.target and is_simple(scatter.target):
             rank = edits.spell(indices, "tensorflow.rank")
             shape = f"[-1, {rank_of(scatter.target) or f'{rank.text}({text(scatter.target)})'}]"
-            fixed = _through(indices, reshape, shape)
+            fixed = _wrapped(indices, reshape, shape)
             rows = f"{edits.spell(indices, reshape).text}({text(indices)}, {shape})"
         else:
             return None
     else:
-        fixed = _through(indices, reshape, "[-1, 1]")
+        fixed = _wrapped(indices, reshape, "[-1, 1]")
         rows = f"{edits.spell(indices, reshape).text}({text(indices)}, [-1, 1])"
     source = scatter.full_size_source
-    if source and home == "keras.ops":
-        return Fix.of(fixed, _through(source, "keras.ops.take", text(indices), "axis=0"))
-    return Fix.of(fixed, _through(source, "tensorflow.gather_nd", rows) if source else [])
+    if source and namespace == "keras.ops":
+        return Fix.of(fixed, _wrapped(source, "keras.ops.take", text(indices), "axis=0"))
+    return Fix.of(fixed, _wrapped(source, "tensorflow.gather_nd", rows) if source else [])
 
 
 def _keras_squeeze(scatter: keras_scatters.Scatter) -> Fix | None:
     indices, source = scatter.indices, scatter.full_size_source
-    if (added := unit_axis(indices)) is None or (source and scatter.home == "keras.ops"):
+    if (added := unit_axis(indices)) is None or (source and scatter.namespace == "keras.ops"):
         return None
     if added.inner and scatter.owns_indices:
-        fixed = edits.unwrap(added.maker, added.inner)
+        fixed = edits.unwrap(added.creator, added.inner)
         rows = text(indices if isinstance(indices, ast.Name) else added.inner)
     else:
-        squeeze, axis = f"{scatter.home}.squeeze", f"axis={added.axis}"
-        fixed = _through(indices, squeeze, axis)
+        squeeze, axis = f"{scatter.namespace}.squeeze", f"axis={added.axis}"
+        fixed = _wrapped(indices, squeeze, axis)
         rows = f"{edits.spell(indices, squeeze).text}({text(indices)}, {axis})"
-    return Fix.of(fixed, _through(source, "tensorflow.gather_nd", rows) if source else [])
+    return Fix.of(fixed, _wrapped(source, "tensorflow.gather_nd", rows) if source else [])
 
 
 def _squeezed(tensor: ast.expr, added: UnitAxis | None) -> list[Edit]:
-    if added and added.inner and contains(tensor, added.maker):
-        return edits.unwrap(added.maker, added.inner)
+    if added and added.inner and contains(tensor, added.creator):
+        return edits.unwrap(added.creator, added.inner)
     return edits.append(tensor, f".squeeze({added.axis})") if added else []
 
 
@@ -154,14 +154,16 @@ def _torch_fix(scatter: torch_scatters.Scatter) -> Fix | None:
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for scatter in keras_scatters.faulty_scatters(module):
-        made = f"`{brief(scatter.maker)}` ({cite(scatter.maker)})"
+        indices = f"`{brief(scatter.creator)}` ({cite(scatter.creator)})"
         is_extra = scatter.fault is Fault.EXTRA_AXIS
         fault = "has an axis too many" if is_extra else "is flat"
-        message = f"`{brief(scatter.call)}` needs a row of coordinates per update; {made} {fault}."
+        message = (
+            f"`{brief(scatter.call)}` needs a row of coordinates per update; {indices} {fault}."
+        )
         if not (fix := _keras_fix(scatter)):
             pairs = "Stack the row and column numbers into pairs, with one update for each."
             message += " Give the indices one row for each update." if is_extra else f" {pairs}"
-        yield Proposal(scatter.call, message, fix, [(scatter.maker, "the indices are made here")])
+        yield Proposal(scatter.call, message, fix, [(scatter.creator, "the indices are made here")])
     for found in torch_scatters.faulty_indices(module):
         message = f"`{brief(found.call)}` needs an index of rank {found.rank}, like its tensor."
         if not (fix := _torch_fix(found)):

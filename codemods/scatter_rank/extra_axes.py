@@ -1,4 +1,4 @@
-"""The axis of length one that an index has too many, and the code that gave it that."""
+"""An index's extra axis of length one, and the code that adds it."""
 
 import ast
 from typing import NamedTuple
@@ -13,9 +13,9 @@ _KEEP_THE_SHAPE = ("cast", "to", "long", "int", "cuda", "cpu", "detach", "clone"
 
 class UnitAxis(NamedTuple):
     axis: int
-    maker: ast.AST
+    creator: ast.AST
     inner: ast.expr | None = None
-    """What `maker` adds the axis to, if it does nothing else."""
+    """What `creator` adds the axis to, if it does nothing else."""
 
 
 def unit_axis(index: ast.expr | None) -> UnitAxis | None:
@@ -24,17 +24,15 @@ def unit_axis(index: ast.expr | None) -> UnitAxis | None:
             return _by_subscript(subscript)
         case [AllocationSite(node=ast.List(elts=[inner]) as listed)]:
             return UnitAxis(0, listed, inner)
-        case [AllocationSite(node=ast.Call() as call) as made]:
-            return _by_call(call, made)
-        case [Part(whole=AllocationSite(node=ast.Call() as call) as made)] if operation_of(
-            made
-        ).has("pair"):
-            return _by_call(call, made)
+        case [AllocationSite(node=ast.Call() as call) as site]:
+            return _by_call(call, site)
+        case [Part(whole=AllocationSite(node=ast.Call() as call) as site)]:
+            return _by_call(call, site) if operation_of(site).has("pair") else None
     return None
 
 
-def _by_call(call: ast.Call, made: AllocationSite) -> UnitAxis | None:
-    op = operation_of(made)
+def _by_call(call: ast.Call, site: AllocationSite) -> UnitAxis | None:
+    op = operation_of(site)
     name, first = op.name.rpartition(".")[2], op.argument(0, "input", "x")
     if name in _KEEP_THE_SHAPE:
         return unit_axis(first)

@@ -21,6 +21,7 @@ from ampfix.analysis.tensors.keras.operations import operand_values, operation, 
 from ampfix.analysis.tensors.ranks import rank_of, shape_length
 from ampfix.analysis.values.abstract import AllocationSite, Field, Part, Value, whole_of
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
+from ampfix.analysis.values.consumers import creators
 from ampfix.analysis.values.origins import api, constant, origin
 from ampfix.codemods.scatter_rank.extra_axes import unit_axis
 
@@ -41,7 +42,9 @@ class Fault(Enum):
     SCALAR = auto()
     LITERAL = auto()
     PER_ROW = auto()
+    """An `argmax` gives a column for each row, and (row, column) pairs are needed."""
     TRANSPOSED = auto()
+    """`keras.ops.where` gives a row for each axis, and a row for each match is needed."""
     COLUMNS = auto()
     """There is an index for each column of the updates, and indices address rows."""
     EXTRA_AXIS = auto()
@@ -54,22 +57,22 @@ class Scatter:
     indices: ast.expr
     updates: ast.expr
     fault: Fault
-    maker: ast.AST
+    creator: ast.AST
     coordinates: ast.expr | None = None
-    """For flattened indices, what `maker` flattens."""
+    """For flattened indices, what `creator` flattens."""
 
     @property
-    def home(self) -> str:
+    def namespace(self) -> str:
         return "keras.ops" if api(self.call).startswith("keras.") else "tensorflow"
 
     @property
     def owns_indices(self) -> bool:
-        """Whether nothing but this call reads the indices, so that their maker can be changed."""
+        """Whether nothing but this call reads the indices, so that their creator can be changed."""
         if not isinstance(self.indices, ast.Name):
-            return self.maker is self.indices
+            return self.creator is self.indices
         bindings = definitions(self.indices)
-        same_scope = function_of(self.maker) is function_of(self.call)
-        direct = len(bindings) == 1 and parent(bindings[0]) is parent(self.maker)
+        same_scope = function_of(self.creator) is function_of(self.call)
+        direct = len(bindings) == 1 and parent(bindings[0]) is parent(self.creator)
         return same_scope and direct and all(contains(self.indices, r) for r in reads(bindings[0]))
 
     @property
@@ -117,20 +120,18 @@ def faulty_scatters(module: Module) -> Iterator[Scatter]:
         (call, receiver(call), 0) for call in method_calls(module, *_METHODS) if not api(call)
     )
     for call, target, at in found:
-        indices, updates = (
-            argument(call, at, "indices"),
-            argument(call, at + 1, "updates", "values"),
-        )
+        indices = argument(call, at, "indices")
+        updates = argument(call, at + 1, "updates", "values")
         values = origin(indices)
         if indices and updates and len(values) == 1:
             rank = rank_of(target) if target else shape_length(argument(call, 2, "shape"))
             if target and rank != 1 and _counts_columns(indices, updates, rank):
-                maker = getattr(values[0], "node", indices)
-                yield Scatter(call, target, indices, updates, Fault.COLUMNS, maker)
+                creator = getattr(values[0], "node", indices)
+                yield Scatter(call, target, indices, updates, Fault.COLUMNS, creator)
             elif _has_extra_axis(call, target, indices, updates, rank):
                 added = unit_axis(indices)
-                maker = added.maker if added else getattr(values[0], "node", indices)
-                yield Scatter(call, target, indices, updates, Fault.EXTRA_AXIS, maker)
+                creator = added.creator if added else getattr(values[0], "node", indices)
+                yield Scatter(call, target, indices, updates, Fault.EXTRA_AXIS, creator)
             elif fault := _fault(values[0], indices, updates, rank):
                 yield Scatter(call, target, indices, updates, *fault)
 
@@ -163,35 +164,35 @@ def _has_extra_axis(
     return False
 
 
-def _made(node: ast.AST | None) -> ast.AST | None:
+def _sole_creator(node: ast.AST | None) -> ast.AST | None:
     """The one expression that makes `node`, inside any conversion to a list or a tensor."""
     values = origin(node)
-    made = values[0].node if len(values) == 1 and isinstance(values[0], AllocationSite) else None
-    if isinstance(made, ast.Call) and last_name(made.func) in _CONVERSIONS:
-        return _made(argument(made, 0))
-    return made
+    found = values[0].node if len(values) == 1 and isinstance(values[0], AllocationSite) else None
+    if isinstance(found, ast.Call) and last_name(found.func) in _CONVERSIONS:
+        return _sole_creator(argument(found, 0))
+    return found
 
 
 def _counts_columns(indices: ast.expr, updates: ast.expr, rank: int | None) -> bool:
     """Whether flat indices are as many as the updates' last axis is long, and not their first."""
-    match _made(indices):
+    match _sole_creator(indices):
         case ast.Call(args=[limit]) as call if last_name(call.func) in ("range", "arange"):
             match origin(limit):
                 case [Part(key=int() as axis, whole=shape)]:
                     is_last = axis == -1 or (axis == 1 and rank in (2, None))
-                    return is_last and _shaped(shape) == {*origin(updates)}
+                    return is_last and _tensors_of_shape(shape) == {*origin(updates)}
             count = constant(limit)
         case ast.List(elts=items) | ast.Tuple(elts=items) if rank_of(indices) == 1:
             count = len(items)
         case _:
             return False
-    op = operation(_made(updates))
-    shape_given = _made(next(iter(op.given("shape")), None)) if op else None
+    op = operation(_sole_creator(updates))
+    shape_given = _sole_creator(next(iter(op.given("shape")), None)) if op else None
     sizes = [constant(size) for size in getattr(shape_given, "elts", ())]
     return len(sizes) > 1 and ... not in (count, sizes[0]) and sizes[0] != count == sizes[-1]
 
 
-def _shaped(shape: Value) -> set[Value]:
+def _tensors_of_shape(shape: Value) -> set[Value]:
     """The `x` of `x.shape` or `shape(x)`."""
     match shape:
         case Part(key=Field(name="shape")):
@@ -203,13 +204,9 @@ def _shaped(shape: Value) -> set[Value]:
 
 def _where(node: ast.expr | None) -> str:
     """The library of the one-argument `where` that gives `node`, if one does."""
-    calls = [value.node for value in origin(node) if isinstance(value, AllocationSite)]
-    if (
-        len(calls) == 1
-        and isinstance(call := calls[0], ast.Call)
-        and operation_name(call) == "where"
-    ):
-        return api(call).partition(".")[0] if len(call.args) + len(call.keywords) == 1 else ""
+    match creators(node):
+        case [ast.Call() as call] if operation_name(call) == "where":
+            return api(call).partition(".")[0] if len(call.args) + len(call.keywords) == 1 else ""
     return ""
 
 
@@ -217,56 +214,47 @@ def _fault(
     value: Value, indices: ast.expr, updates: ast.expr, target_rank: int | None
 ) -> tuple[Fault, ast.AST, ast.expr | None] | None:
     whole = whole_of(value)
-    maker = getattr(whole, "node", indices)
-    name = operation_name(maker)
+    creator = getattr(whole, "node", indices)
+    name = operation_name(creator)
     if _where(indices) == "keras":
-        return Fault.TRANSPOSED, maker, None
-    if isinstance(maker, ast.Call) and value is whole:
-        first = argument(maker, 0, "tensor", "input", "x")
-        flat = name in ("flatten", "ravel") or (name == "reshape" and rank_of(maker) == 1)
+        return Fault.TRANSPOSED, creator, None
+    if isinstance(creator, ast.Call) and value is whole:
+        first = argument(creator, 0, "tensor", "input", "x")
+        flat = name in ("flatten", "ravel") or (name == "reshape" and rank_of(creator) == 1)
         if flat and _where(first) == "tensorflow":
-            return Fault.FLATTENED, maker, first
+            return Fault.FLATTENED, creator, first
         if name == "squeeze" and _where(first):
-            return Fault.VECTOR, maker, None
+            return Fault.VECTOR, creator, None
         if name in ("argmax", "argmin"):
-            return _argmax_fault(maker, first, target_rank)
-    if isinstance(maker, ast.List | ast.Tuple) and value is whole and target_rank == 1:
+            return _argmax_fault(creator, first, target_rank)
+    if isinstance(creator, ast.List | ast.Tuple) and value is whole and target_rank == 1:
         # One coordinate of a vector is one number. The reshape suits items of either rank.
-        ranks = [rank_of(item) for item in maker.elts if not isinstance(item, ast.List | ast.Tuple)]
-        if len(ranks) == len(maker.elts) > 1 and None in ranks and not any(ranks):
-            is_computed = 0 in ranks or any(isinstance(item, ast.BinOp) for item in maker.elts)
+        ranks = [
+            rank_of(item) for item in creator.elts if not isinstance(item, ast.List | ast.Tuple)
+        ]
+        if len(ranks) == len(creator.elts) > 1 and None in ranks and not any(ranks):
+            is_computed = 0 in ranks or any(isinstance(item, ast.BinOp) for item in creator.elts)
             if is_computed or rank_of(updates) == 1:
-                return Fault.VECTOR, maker, None
-    if isinstance(maker, ast.List | ast.Tuple) and rank_of(indices) == 1:
+                return Fault.VECTOR, creator, None
+    if isinstance(creator, ast.List | ast.Tuple) and rank_of(indices) == 1:
         listed = [getattr(v, "node", None) for v in origin(updates)]
         listed = [n.args[0] if isinstance(n, ast.Call) and n.args else n for n in listed]
-        one_each = all(len(getattr(n, "elts", ())) == len(maker.elts) for n in listed)
+        one_each = all(len(getattr(n, "elts", ())) == len(creator.elts) for n in listed)
         sure = one_each and (
             target_rank == 1
             or rank_of(updates) != 1
-            or (target_rank is None and len(maker.elts) > 1)
+            or (target_rank is None and len(creator.elts) > 1)
         )
-        return (
-            (Fault.LITERAL, maker, None)
-            if sure or (target_rank == 1 and len(maker.elts) > 1 and rank_of(updates) != 0)
-            else None
-        )
+        fills_vector = target_rank == 1 and len(creator.elts) > 1 and rank_of(updates) != 0
+        return (Fault.LITERAL, creator, None) if sure or fills_vector else None
     is_top_k = name == "top_k" and isinstance(value, Part) and value.key in (1, Field("indices"))
-    if (
-        is_top_k
-        and rank_of(indices) is None
-        and target_rank in (1, None)
-        and isinstance(maker, ast.Call)
-    ):
-        return (Fault.VECTOR, maker, None) if target_rank == 1 else None
+    if is_top_k and rank_of(indices) is None and target_rank in (1, None):
+        return (Fault.VECTOR, creator, None) if target_rank == 1 else None
     if name in ("constant", "convert_to_tensor") and rank_of(updates) == 0:
         return None
-    from_where = (
-        isinstance(value, Part)
-        and name == "where"
-        and (api(maker).startswith("keras") and isinstance(value.key, int))
-    )
-    return (Fault.VECTOR, maker, None) if rank_of(indices) == 1 or from_where else None
+    is_item = isinstance(value, Part) and isinstance(value.key, int)
+    from_where = is_item and name == "where" and api(creator).startswith("keras")
+    return (Fault.VECTOR, creator, None) if rank_of(indices) == 1 or from_where else None
 
 
 def _argmax_fault(

@@ -12,15 +12,8 @@ from ampfix.analysis.tensors.ranks import rank_of
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.origins import constant
 
-WORDS = (
-    "gather",
-    "scatter",
-    "scatter_",
-    "scatter_add",
-    "scatter_add_",
-    "scatter_reduce",
-    "scatter_reduce_",
-)
+_SCATTERS = ("scatter", "scatter_add", "scatter_reduce")
+WORDS = ("gather", *_SCATTERS, *(f"{name}_" for name in _SCATTERS))
 
 
 @dataclass(frozen=True, slots=True)

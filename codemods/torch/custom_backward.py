@@ -78,7 +78,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         forward, backward = own.get("forward"), own.get("backward")
         if not (forward and backward) or classes.library_bases(cls).isdisjoint(_BASES):
             continue
-        if _minds_autocast(forward) or _minds_autocast(backward) or _casts(backward):
+        if _handles_autocast(forward) or _handles_autocast(backward) or _casts(backward):
             continue
         product = _product(backward) if _product(forward) else None
         if found := product or _rerun(backward):
@@ -96,7 +96,7 @@ def _fix(cls: ast.ClassDef) -> Fix | None:
         return None
 
 
-def _minds_autocast(method: Def) -> bool:
+def _handles_autocast(method: Def) -> bool:
     names = (last_name(node) for node in ast.walk(method))
     return is_decorated(method, "custom_fwd", "custom_bwd") or any("autocast" in n for n in names)
 

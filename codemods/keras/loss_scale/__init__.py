@@ -71,7 +71,7 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.values.calls import receiver
 from ampfix.edits import loss_scales
-from ampfix.edits.parameters import hand_over
+from ampfix.edits.parameters import add_parameter
 from ampfix.edits.spelling import Spelling
 from ampfix.edits.statements import indent_step
 from ampfix.errors import EditError
@@ -168,7 +168,7 @@ def _edits(plan: Plan, others: list[Update]) -> Iterator[Edit]:
 
     if plan.consumer:
         optimizer = edits.fresh_name(gradient, "optimizer")
-        yield from hand_over(plan.consumer, optimizer, plan.optimizer)
+        yield from add_parameter(plan.consumer, optimizer, plan.optimizer)
     optimizer = scaler(optimizer, gradient)
     if plan.at_true_size:
         yield from loss_scales.scaled_gradient(gradient, optimizer, generation)

@@ -76,8 +76,8 @@ def _deprecated(project: Project, module: Module) -> Iterator[Proposal]:
         else:
             changes = [amp_names.new_name(use), amp_names.new_arguments(use)]
         fix = Fix.of(*changes, safe=bool(known))
-        need = "" if known else " That needs torch 2.4, and the repository names no version."
-        yield Proposal(use.node, message + need, fix, evidence)
+        caveat = "" if known else " That needs torch 2.4, and the repository names no version."
+        yield Proposal(use.node, message + caveat, fix, evidence)
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:

@@ -47,8 +47,8 @@ def new_arguments(use: OldUse) -> list[Edit]:
 
 def _may_inherit_dtype(use: OldUse, call: ast.Call) -> bool:
     """Whether a region round this one may have chosen another dtype than the old default."""
-    is_told = argument(call, 1, "dtype") or any(keyword.arg is None for keyword in call.keywords)
-    if is_told or literal(argument(call, 0, "enabled")) is False:
+    has_dtype = argument(call, 1, "dtype") or any(keyword.arg is None for keyword in call.keywords)
+    if has_dtype or literal(argument(call, 0, "enabled")) is False:
         return False
     project = module_of(call).project
     others = (region for region in project.once(enabled_regions) if region.call is not call)

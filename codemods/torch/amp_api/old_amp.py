@@ -20,8 +20,8 @@ from ampfix.analysis.syntax.nodes import (
     text,
 )
 from ampfix.analysis.values import references
-from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.calls import library_calls
+from ampfix.analysis.values.consumers import creators
 from ampfix.analysis.values.origins import constants, origin
 
 NAMES = ("autocast", "GradScaler", "custom_fwd", "custom_bwd")
@@ -31,7 +31,9 @@ _APIS = tuple(
     for inner in ("", "autocast_mode.", "grad_scaler.")
     for name in NAMES
 )
-_PROBE = re.compile(r"(?i)hasattr|getattr|version|torch_?(v|ge|gt|lt|le|at_least|greater)?_?\d")
+_VERSION_TEST = re.compile(
+    r"(?i)hasattr|getattr|version|torch_?(v|ge|gt|lt|le|at_least|greater)?_?\d"
+)
 _SWITCH = re.compile(r"(?i)(^|_)(amp|enabled?|fp16|half|mixed|use)(_|$)")
 
 
@@ -92,10 +94,10 @@ def _is_fallback(node: ast.AST) -> bool:
             block = block_of(above)
             earlier = (s for s in block[: block.index(above)] if isinstance(s, ast.If))
             tests += (s.test for s in earlier if isinstance(s.body[-1], ast.Return))
-        for test in tests:
-            made = (value.node for value in origin(test) if isinstance(value, AllocationSite))
-            if any(_PROBE.search(text(source)) for source in (test, *made)):
-                return True
+        if any(
+            _VERSION_TEST.search(text(code)) for test in tests for code in (test, *creators(test))
+        ):
+            return True
     return False
 
 

@@ -77,7 +77,7 @@ def _layer_taking(use: Use) -> ast.Call | None:
     return None
 
 
-def _is_chosen(call: ast.Call) -> bool:
+def _is_conditional(call: ast.Call) -> bool:
     """Whether the cast is one of several alternatives, as in `if fp16: x = x.half()`."""
     if any(isinstance(above, ast.IfExp) for above in enclosing(call)):
         return True
@@ -89,7 +89,7 @@ def _is_chosen(call: ast.Call) -> bool:
 def needless_casts(module: Module) -> Iterator[HalfCast]:
     for op in _casts(module):
         assert op.receiver
-        if _is_chosen(op.call):
+        if _is_conditional(op.call):
             continue
         walk = Flow([op.call])
         ends = [use for use in walk if getattr(parent(use.node), "attr", "") not in METADATA]

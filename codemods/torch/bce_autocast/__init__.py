@@ -32,7 +32,7 @@ from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.frameworks.half import why_half
-from ampfix.analysis.frameworks.torch.autocast import autocast_at, in_sight, region_at
+from ampfix.analysis.frameworks.torch.autocast import autocast_at, autocast_in_program, region_at
 from ampfix.analysis.frameworks.torch.scripting import may_be_traced
 from ampfix.analysis.frameworks.torch.widths import widths
 from ampfix.analysis.project import Project
@@ -41,8 +41,8 @@ from ampfix.analysis.syntax.nodes import function_of, text
 from ampfix.analysis.tensors.torch.operations import is_forward
 from ampfix.analysis.values.call_graph import calling_functions
 from ampfix.codemods.torch.bce_autocast import bce
-from ampfix.codemods.torch.bce_autocast.fences import fence_losses, widen
-from ampfix.edits.temporaries import lift, unname
+from ampfix.codemods.torch.bce_autocast.float32_losses import losses_in_float32, upcast
+from ampfix.edits.temporaries import extract_variable, remove_assignment
 from ampfix.errors import EditError
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
@@ -71,29 +71,29 @@ _SATURATION = (
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for loss in bce.losses(module):
-        made = (loss.reference, "this loss takes probabilities")
+        source = (loss.reference, "this loss takes probabilities")
         if not loss.calls:
-            yield Proposal(loss.reference, f"{_REFUSED} {_CHOICES}", None, [made])
+            yield Proposal(loss.reference, f"{_REFUSED} {_CHOICES}", None, [source])
         from_logits = _from_logits(loss)
         for call in loss.calls:
             given = bce.tensors(call)
             if region := autocast_at(call):
-                evidence = [made, region.evidence]
+                evidence = [source, region.evidence]
                 if from_logits:
                     yield Proposal(call, f"{_REFUSED} {_FROM_LOGITS}", from_logits, evidence)
-                elif fenced := fence_losses(call, region):
+                elif changes := losses_in_float32(call, region):
                     is_lost = may_be_traced(call) and _runs_in_network(call)
                     message = f"{_REFUSED} {_TRACED if is_lost else _SATURATION}"
-                    yield Proposal(call, message, Fix.of(fenced, safe=not is_lost), evidence)
+                    yield Proposal(call, message, Fix.of(changes, safe=not is_lost), evidence)
                 else:
                     yield Proposal(call, f"{_REFUSED} {_CHOICES}", None, evidence)
             elif given and (half := why_half(widths(given[0]))):
                 message = f"The probabilities are half, and the loss needs one dtype. {_SATURATION}"
-                fix = Fix.of(widen(given[0]), widen(given[1]))
-                yield Proposal(call, message, fix, [made, *half.evidence])
-            elif not region_at(call) and not in_sight(call):
+                fix = Fix.of(upcast(given[0]), upcast(given[1]))
+                yield Proposal(call, message, fix, [source, *half.evidence])
+            elif not region_at(call) and not autocast_in_program(call):
                 message = f"{_REFUSED} Before switching autocast on: {_CHOICES[0].lower()}"
-                yield Proposal(call, message + _CHOICES[1:], None, [made])
+                yield Proposal(call, message + _CHOICES[1:], None, [source])
 
 
 def _runs_in_network(call: ast.Call) -> bool:
@@ -118,14 +118,14 @@ def _without_sigmoid(sigmoid: bce.Sigmoid) -> list[Edit]:
     if sigmoid.read is None:
         return edits.unwrap(sigmoid.call, sigmoid.logits)
     if sigmoid.is_named:
-        unused = unname(sigmoid.call) if sigmoid.is_only_read else []
+        unused = remove_assignment(sigmoid.call) if sigmoid.is_only_read else []
         return [*edits.replace(sigmoid.read, text(sigmoid.logits)), *unused]
     number = bce.sigmoid_number(sigmoid)
     name = edits.fresh_name(sigmoid.call, f"raw_logits{number + 1 if number else ''}")
     if sigmoid.is_only_read:
-        kept = unname(sigmoid.call, (name, sigmoid.logits))
+        kept = remove_assignment(sigmoid.call, (name, sigmoid.logits))
     else:
-        kept = lift(sigmoid.logits, name)
+        kept = extract_variable(sigmoid.logits, name)
     return [*kept, *edits.replace(sigmoid.read, name)]
 
 

@@ -55,10 +55,10 @@ class Sigmoid:
 
 def losses(module: Module) -> Iterator[BceLoss]:
     for reference, name in library_references(module, FUNCTION, CLASS):
-        made = call_of(reference) if name == CLASS else reference
-        if made is None:
+        source = call_of(reference) if name == CLASS else reference
+        if source is None:
             continue
-        walk = Flow([made])
+        walk = Flow([source])
         ends = [use.node for use in walk if not use.path]
         applied = dict.fromkeys(call for end in ends if (call := call_of(end)))
         others = [end for end in ends if not call_of(end) and not method_call_on(end)]
@@ -138,8 +138,8 @@ def sigmoid_number(sigmoid: Sigmoid) -> int:
     return in_order(filter(_sigmoid_input, own)).index(sigmoid.call)
 
 
-def is_plain(node: ast.AST) -> bool:
-    return autocast.is_plain(node) or _sigmoid_input(node) is not None
+def ignores_autocast(node: ast.AST) -> bool:
+    return autocast.ignores_autocast(node) or _sigmoid_input(node) is not None
 
 
 def _only_reshapes(op: Operation) -> bool:
@@ -148,8 +148,8 @@ def _only_reshapes(op: Operation) -> bool:
 
 
 def needs_autocast(node: ast.AST) -> bool:
-    """Whether some code runs more than losses of this kind and plain operations."""
-    inner = (n for n in ast.walk(node) if not is_plain(n))
+    """Whether some code runs more than these losses and operations that autocast ignores."""
+    inner = (n for n in ast.walk(node) if not ignores_autocast(n))
     return any(not (isinstance(n, ast.Call) and is_bce(n)) for n in inner)
 
 

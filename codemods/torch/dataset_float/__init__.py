@@ -46,17 +46,17 @@ from ampfix.rule import Proposal, Rule
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
-    for field, stays_array, verdict in dataset_fields(module):
+    for field, stays_array, decision in dataset_fields(module):
         if stays_array:
             narrowed = edits.append(field.node, f".astype({edits.quoted(field.node, 'float32')})")
-            yield proposal(field.node, verdict, narrowed)
+            yield proposal(field.node, decision, narrowed)
             continue
         convert = edits.spell(field.node, "torch.as_tensor")
         float32 = edits.spell(field.node, "torch.float32")
         # torch refuses a view with negative strides.
         copy = ".copy()" if is_flipped(field) else ""
         cast = edits.wrap(field.node, f"{convert.text}(", f"{copy}, dtype={float32.text})")
-        yield proposal(field.node, verdict, [*cast, *convert.edits, *float32.edits])
+        yield proposal(field.node, decision, [*cast, *convert.edits, *float32.edits])
 
 
 RULE = Rule("dataset-float", __doc__, check, triggers=("__getitem__", "__iter__"), severity="crash")

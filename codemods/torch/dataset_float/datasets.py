@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ampfix.analysis.library.torch import DATASET_BASES
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -17,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     passed_to,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.facts import Facts
+from ampfix.analysis.tensors.facts import Facts, first_of
 from ampfix.analysis.values import classes, containers, members
 from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Part, Value, whole_of
 from ampfix.analysis.values.flow import uses
@@ -32,15 +33,15 @@ class ItemField:
     node: ast.expr
     key: FieldKey
     is_whole: bool
-    """Whether this is the whole item, which may yet be a tuple or a dict made out of sight."""
+    """Whether this is the whole item, which may yet be a tuple or a dict from unknown code."""
 
 
 def _is_dataset(cls: ast.ClassDef) -> bool:
     bases = classes.library_bases(cls)
-    if any(base.startswith(("torch.utils.data.", "torchvision.datasets.")) for base in bases):
+    if any(base.startswith(DATASET_BASES) for base in bases):
         return True
-    made = (use for start in members.constructions(cls) for use in uses(start.node))
-    passed = (passed_to(use.node) for use in made)
+    built = (use for start in members.constructions(cls) for use in uses(start.node))
+    passed = (passed_to(use.node) for use in built)
     return bases <= {"builtins.object"} and any(p and api(p[0]) == DATA_LOADER for p in passed)
 
 
@@ -86,11 +87,9 @@ def _leaves(node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]
 
 def _held(display: Value, node: ast.expr, key: FieldKey) -> Iterator[tuple[ast.expr, FieldKey]]:
     """The fields of a tuple or dict that was put together earlier in the same method."""
-    if not isinstance(display, AllocationSite) or function_of(display.node) is not function_of(
-        node
-    ):
+    built = getattr(display, "node", node)
+    if not isinstance(display, AllocationSite) or function_of(built) is not function_of(node):
         return
-    built = display.node
     if isinstance(built, ast.Tuple | ast.Dict) or (isinstance(built, ast.Call) and not built.args):
         stored = {
             store.key: getattr(parent(store.node), "value", None)
@@ -114,8 +113,8 @@ def is_taken_apart(field: ItemField) -> bool:
         isinstance(loop := parent(use.node), ast.For) and isinstance(loop.target, ast.Tuple)
         for cls in [class_of(field.method)]
         if cls
-        for made in members.constructions(cls)
-        for dataset in uses(made.node)
+        for built in members.constructions(cls)
+        for dataset in uses(built.node)
         if (loader := passed_to(dataset.node))
         for use in uses(loader[0])
     )
@@ -131,16 +130,11 @@ def may_be_array(field: ItemField, facts: Facts) -> bool:
 
 def is_transformed_image(field: ItemField) -> bool:
     """Whether a field is what a transform made of an image's bytes: by convention, float32."""
-    for value in origin(field.node):
-        value = whole_of(value)
-        if (
-            isinstance(value, AllocationSite)
-            and value.api == APPLIED
-            and isinstance(value.node, ast.Call)
-        ):
-            given = (fact for node in arguments(value.node) for fact in dtype_of(node, value.frame))
-            if any(fact.dtype == "uint8" for fact in given):
-                return True
+    for value in map(whole_of, origin(field.node)):
+        match value:
+            case AllocationSite(ast.Call() as call, frame) if value.api == APPLIED:
+                if any(first_of(dtype_of(node, frame), "uint8") for node in arguments(call)):
+                    return True
     return False
 
 

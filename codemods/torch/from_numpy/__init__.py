@@ -51,8 +51,8 @@ from ampfix.rule import Proposal, Rule
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
-    for call, takes_dtype, verdict in conversions(module):
-        like = verdict.dtype
+    for call, takes_dtype, decision in conversions(module):
+        like = decision.dtype
         if not takes_dtype:
             cast = TORCH.around(call, like)
         elif like:
@@ -61,11 +61,11 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             # `tensor(a, requires_grad=True).float()` would no longer be a leaf.
             float32 = edits.spell(call, "torch.float32")
             cast = [*edits.set_keyword(call, "dtype", float32.text), *float32.edits]
-        yield proposal(call, verdict, cast)
-    for call, verdict in passed_conversions(module):
-        yield proposal(call, verdict, TORCH.around(call, verdict.dtype))
-    for call, verdict in mapped_conversions(module):
-        yield proposal(call, verdict, [])
+        yield proposal(call, decision, cast)
+    for call, decision in passed_conversions(module):
+        yield proposal(call, decision, TORCH.around(call, decision.dtype))
+    for call, decision in mapped_conversions(module):
+        yield proposal(call, decision, [])
 
 
 RULE = Rule(

@@ -1,12 +1,12 @@
-"""The calls that turn NumPy data into tensors, each with the verdict on it."""
+"""The calls that turn NumPy data into tensors, each with the decision on its cast."""
 
 import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ampfix.analysis.frameworks.dtype_options import may_hide_dtype
-from ampfix.analysis.frameworks.torch.narrowing import Verdict, judge, with_observed
-from ampfix.analysis.frameworks.torch.needs import COPIED, Need
+from ampfix.analysis.frameworks.torch.consumers import COPIED, Usage
+from ampfix.analysis.frameworks.torch.narrowing import CastDecision, judge, with_observed
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.library.torch import CONVERSIONS
 from ampfix.analysis.syntax.definitions import definitions
@@ -35,7 +35,7 @@ from ampfix.codemods.torch.from_numpy.sharing import shares_writes
 
 
 def _is_cast_at_once(call: ast.Call) -> bool:
-    """Settles most conversions in working code without following them anywhere."""
+    """A cheap test, which rules out most conversions in working code."""
     node = call
     while called := method_call_on(node):
         if cast_to(Operation(called[0], called[1], node), None) is not None:
@@ -44,14 +44,14 @@ def _is_cast_at_once(call: ast.Call) -> bool:
     return False
 
 
-def _may_be_told_dtype(call: ast.Call) -> bool:
+def _may_get_dtype_option(call: ast.Call) -> bool:
     if all(keyword.arg for keyword in call.keywords):
         return False
     shown = (containers.item(v, "dtype") for v in spread(call, None) if containers.is_mapping(v))
     return may_hide_dtype(call) or any(shown)
 
 
-def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, Verdict]]:
+def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, CastDecision]]:
     """Each call to cast, and whether that is done with a `dtype` argument.
 
     The call is a conversion or, if a helper converts for several purposes, a call of the helper.
@@ -60,11 +60,11 @@ def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, Verdict]]:
         data, dtype = argument(call, 0, "data", "obj"), argument(call, 1, "dtype")
         if data is None or (dtype and constant(dtype) is not None) or _is_cast_at_once(call):
             continue
-        if _may_be_told_dtype(call):
+        if _may_get_dtype_option(call):
             continue
-        verdict = _judge_conversion(call, name, data, None)
+        decision = _judge_conversion(call, name, data, None)
         by_caller = {
-            frame: _judge_conversion(call, name, data, frame) for frame in _helper_runs(call, data)
+            frame: _judge_conversion(call, name, data, frame) for frame in _helper_calls(call, data)
         }
         harmless = all(
             (found and found.level == "safe") or all_are(dtype_of(data, frame), "float32")
@@ -73,11 +73,11 @@ def conversions(module: Module) -> Iterator[tuple[ast.Call, bool, Verdict]]:
         wanted = {f.call: v for f, v in by_caller.items() if f.call and v and v.level == "safe"}
         if wanted and not harmless:
             yield from ((site, False, found) for site, found in wanted.items())
-        elif verdict:
-            yield call, name != "torch.from_numpy", verdict
+        elif decision:
+            yield call, name != "torch.from_numpy", decision
 
 
-def passed_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:
+def passed_conversions(module: Module) -> Iterator[tuple[ast.Call, CastDecision]]:
     """Each call to cast whose function is a conversion that a default or an argument names."""
     direct = {call for call, _ in library_calls(module, *CONVERSIONS)}
     for node, name in library_references(module, *CONVERSIONS):
@@ -85,14 +85,14 @@ def passed_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:
         for call in dict.fromkeys(filter(None, found)):
             if call in direct or call.keywords or len(call.args) != 1 or _is_cast_at_once(call):
                 continue
-            if verdict := _judge_conversion(call, name, call.args[0], None):
+            if decision := _judge_conversion(call, name, call.args[0], None):
                 callees = {library_name(v) for v in origin(call.func) if not is_none(v)}
-                if verdict.level == "safe" and not callees <= {*CONVERSIONS}:
-                    verdict = verdict.lowered("unsafe", "Another function may be called here.")
-                yield call, verdict
+                if decision.level == "safe" and not callees <= {*CONVERSIONS}:
+                    decision = decision.downgraded("unsafe", "Another function may be called here.")
+                yield call, decision
 
 
-def _helper_runs(call: ast.Call, data: ast.expr) -> Sequence[Frame]:
+def _helper_calls(call: ast.Call, data: ast.expr) -> Sequence[Frame]:
     """The calls of a function whose whole job is to convert an argument and return it."""
     function = function_of(call)
     if function is None or not isinstance(data, ast.Name):
@@ -116,7 +116,7 @@ def _helper_runs(call: ast.Call, data: ast.expr) -> Sequence[Frame]:
 
 def _judge_conversion(
     call: ast.Call, name: str, data: ast.expr, frame: Frame | None
-) -> Verdict | None:
+) -> CastDecision | None:
     project = module_of(call).project
     place = project.place(call)
     seen = project.settings.observed.conversions.get((place.path, place.line, place.column))
@@ -131,34 +131,38 @@ def _judge_conversion(
     if takes_anything and not first_of(facts, "float64"):
         is_array = any(fact.kind in ("numpy", "pandas") for fact in facts)
         may_be_tensor = any(fact.kind == "torch" for fact in given)
-        if may_be_tensor or not (is_array or (facts and roles.first(Need.FLOAT32, direct=True))):
+        if may_be_tensor or not (is_array or (facts and roles.first(Usage.FLOAT32, direct=True))):
             return None
-    verdict = judge(call, facts, roles)
-    if verdict and verdict.level and all(fact.listed and not fact.kind for fact in facts):
-        return verdict.lowered("unsafe", "A list of Python numbers would need no cast.")
-    if verdict and shares and not verdict.late and shares_writes(call, data, roles):
+    decision = judge(call, facts, roles)
+    if decision and decision.level and all(fact.listed and not fact.kind for fact in facts):
+        return decision.downgraded("unsafe", "A list of Python numbers would need no cast.")
+    if decision and shares and not decision.sites and shares_writes(call, data, roles):
         advice = "It shares writes with its array, which a copy would lose: make the array float32."
-        may_crash = verdict.is_certain_crash or (first_of(facts, "float64") and not verdict.narrows)
-        return verdict.lowered(None, advice) if may_crash else None
-    return verdict
+        may_crash = decision.is_certain_crash or (
+            first_of(facts, "float64") and not decision.narrows
+        )
+        return decision.downgraded(None, advice) if may_crash else None
+    return decision
 
 
 def _entering(facts: Facts, takes_dtype: bool) -> Facts:
-    """Python numbers become float32 by themselves, and a tensor has already entered."""
+    """The facts of data that is new to torch. Python floats become float32 by themselves."""
     if not takes_dtype:
         return merged(f for f in facts if f.kind != "python" and f.kind != "torch") or facts
     return merged(fact for fact in facts if fact.kind not in ("python", "torch"))
 
 
-def mapped_conversions(module: Module) -> Iterator[tuple[ast.Call, Verdict]]:
+def mapped_conversions(module: Module) -> Iterator[tuple[ast.Call, CastDecision]]:
     """Each `map(torch.from_numpy, arrays)` that gives a layer float64. It has no call to cast."""
     for node, _ in library_references(module, *CONVERSIONS):
         call, slot = passed_to(node) or (None, 0)
         if call and slot == 0 and api(call) == "builtins.map" and len(call.args) == 2:
             facts = tuple(replace(fact, listed=False) for fact in dtype_of(call.args[1]))
             roles = Roles([Use(call, (Wildcard.ANY,))])
-            roles.found = [role for role in roles.found if role.need is not Need.INTEGER]
-            verdict = judge(call, facts, roles)
-            if verdict and verdict.is_certain_crash and first_of(facts, "float64"):
+            roles.found = [
+                consumer for consumer in roles.found if consumer.usage is not Usage.INTEGER
+            ]
+            decision = judge(call, facts, roles)
+            if decision and decision.is_certain_crash and first_of(facts, "float64"):
                 advice = "Convert the arrays one by one, with `.float()` on those that hold floats."
-                yield call, verdict.lowered(None, advice)
+                yield call, decision.downgraded(None, advice)

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.frameworks.torch.needs import Need
+from ampfix.analysis.frameworks.torch.consumers import Usage
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.queries import query
@@ -25,22 +25,22 @@ from ampfix.analysis.values.references import readers
 
 _IN_PLACE = ("fill", "sort", "put", "resize", "itemset", "partition")
 
-_Handover = tuple[ast.Call, ast.expr]
+_Argument = tuple[ast.Call, ast.expr]
 """A call, and the array that it is given."""
 
 
 def shares_writes(call: ast.Call, array: ast.expr, roles: Roles) -> bool:
     """Whether an array and the tensor that views it pass writes on, which a copy would lose."""
     array = _viewed(array)
-    if roles.first(Need.WRITES) and any(_runs_after(node, call) for node in _others(array)):
+    if roles.first(Usage.WRITES) and any(_runs_after(node, call) for node in _others(array)):
         return True
     return _is_read_after_any_write(call, array)
 
 
 @query(bottom=False)
 def _is_read_after_any_write(call: ast.Call, array: ast.expr) -> bool:
-    handovers = reachable([(call, array)], _in_callers)
-    return any(_is_read_after_write(call, *handover) for handover in handovers)
+    passed = reachable([(call, array)], _in_callers)
+    return any(_is_read_after_write(call, *argument) for argument in passed)
 
 
 def _viewed(array: ast.expr) -> ast.expr:
@@ -55,9 +55,9 @@ def _others(array: ast.expr) -> list[ast.AST]:
     return [n for n in _aliases(array) if n is not array and _key(n) in (None, _key(array))]
 
 
-def _in_callers(handover: _Handover) -> Iterator[_Handover]:
+def _in_callers(argument: _Argument) -> Iterator[_Argument]:
     """If the array is a parameter, the calls that pass it: they may write to it afterwards."""
-    array = handover[1]
+    array = argument[1]
     for binding in definitions(array) if isinstance(array, ast.Name) else ():
         if isinstance(binding, ast.arg) and (function := function_of(binding)):
             for frame in callers(function):
@@ -67,7 +67,7 @@ def _in_callers(handover: _Handover) -> Iterator[_Handover]:
 
 def _is_read_after_write(conversion: ast.Call, call: ast.Call, array: ast.expr) -> bool:
     writes = [node for node in _others(array) if _is_written(node) and _runs_after(node, call)]
-    if not writes or _is_kept(call):
+    if not writes or _is_stored(call):
         return bool(writes)
     return any(
         function_of(write) is function_of(reader) and _runs_after(reader, write, call)
@@ -119,14 +119,8 @@ def _is_written(node: ast.AST, *, deep: bool = True) -> bool:
     if passed := passed_to(node):
         fills = api(passed[0]) in ("numpy.copyto", "numpy.random.shuffle")
         inside = uses(node) if targets(passed[0]) else ()
-        in_callee = (
-            any(
-                use.node is not node and not use.path and _is_written(use.node, deep=False)
-                for use in inside
-            )
-            if deep
-            else False
-        )
+        others = (use.node for use in inside if use.node is not node and not use.path)
+        in_callee = deep and any(_is_written(other, deep=False) for other in others)
         return passed[1] == "out" or (fills and passed[1] == 0) or in_callee
     return (method_call_on(node) or ("",))[0] in _IN_PLACE
 
@@ -136,7 +130,7 @@ def _runs_after(node: ast.AST, earlier: ast.AST, unless_again: ast.AST | None = 
     return isinstance(node, ast.arg) or may_follow(node, earlier, unless_again)
 
 
-def _is_kept(call: ast.Call) -> bool:
+def _is_stored(call: ast.Call) -> bool:
     """Whether the tensor is stored in an attribute, or in a global that a function reads."""
     above = parent(call)
     for target in above.targets if isinstance(above, ast.Assign) else []:

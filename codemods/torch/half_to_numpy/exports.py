@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ampfix.analysis.frameworks.half import Half, why_half
 from ampfix.analysis.frameworks.torch.autocast import module_files
 from ampfix.analysis.frameworks.torch.widths import Category, categories, operand_widths
+from ampfix.analysis.library.third_party import ARRAY_LIBRARIES
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.module import Module
@@ -25,7 +26,6 @@ from ampfix.analysis.values.origins import api, merged_origin
 
 _DISPLAYS = ast.List | ast.ListComp | ast.Tuple
 _TO_ARRAY = ("numpy.array", "numpy.asarray", "numpy.asanyarray")
-_ARRAY_LIBRARIES = ("sklearn.", "scipy.", "matplotlib.", "pandas.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,18 +50,18 @@ def _before_move(node: ast.expr) -> ast.expr:
     return node
 
 
-def _is_widened(call: ast.Call) -> bool:
+def _is_upcast(call: ast.Call) -> bool:
     after = method_call_on(call)
     given = argument(after[1], 0, "dtype") if after and after[0] == "astype" else None
-    told = given or (argument(call, 1, "dtype") if api(call) else None)
-    return told is not None and "float16" not in named_dtypes(told)
+    dtype = given or (argument(call, 1, "dtype") if api(call) else None)
+    return dtype is not None and "float16" not in named_dtypes(dtype)
 
 
 def _goes_to_numpy_library(node: ast.AST) -> bool:
-    """Whether a tensor is handed to a function that makes an array of it."""
+    """Whether a tensor is passed to a function that makes an array of it."""
     called = method_call_on(node)
     passed = passed_to(called[1] if called and called[0] == "detach" else node)
-    return passed is not None and api(passed[0]).startswith(_ARRAY_LIBRARIES)
+    return passed is not None and api(passed[0]).startswith(ARRAY_LIBRARIES)
 
 
 def _is_no_float_tensor(node: ast.expr) -> bool:
@@ -86,7 +86,7 @@ def exports(module: Module) -> Iterator[Export]:
         [possible] = operand_widths(tensor)
         if not (half := why_half(possible)) or (api(call) and "other" in categories(possible)):
             continue
-        # With no autocast in sight, what may hold integers just as well is left.
+        # If autocast is only assumed, a value that may also hold integers is left.
         if not half.region and (
             not half.witness or categories(possible) - {"half", "float32", "unknown"}
         ):
@@ -94,7 +94,7 @@ def exports(module: Module) -> Iterator[Export]:
         if not half.sure and half.witness and function_of(half.witness) is not function_of(call):
             continue
         halves = filter(None, (why_half([fact]) for fact in possible))
-        if any("bfloat16" in one.dtypes for one in halves) or not _is_widened(call):
+        if any("bfloat16" in one.dtypes for one in halves) or not _is_upcast(call):
             yield Export(call, _before_move(tensor), half, categories(possible))
 
 

@@ -37,9 +37,9 @@ from ampfix.analysis.frameworks.torch.autocast import module_files
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_simple, text
-from ampfix.codemods.torch.index_put_dtype.stores import half_total, mixed_stores
+from ampfix.codemods.torch.index_put_dtype.stores import half_accumulator, mixed_stores
 from ampfix.edits.casts import recast
-from ampfix.edits.temporaries import can_lift, lift
+from ampfix.edits.temporaries import can_extract, extract_variable
 from ampfix.rule import Fix, Proposal, Rule
 
 
@@ -52,14 +52,16 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             " one dtype."
         )
         fix, sure = None, store.half.sure
-        if zeros := half_total(store):
+        if zeros := half_accumulator(store):
             float32 = edits.spell(zeros, "torch.float32")
             fix = Fix.of(edits.set_keyword(zeros, "dtype", float32.text), float32.edits, safe=sure)
         elif is_simple(buffer):
             fix = Fix.of(recast(store.value, f"{text(buffer)}.dtype"), safe=sure)
-        elif store.is_call and can_lift(buffer):
+        elif store.is_call and can_extract(buffer):
             name = edits.fresh_name(buffer, "destination")
-            fix = Fix.of(lift(buffer, name), recast(store.value, f"{name}.dtype"), safe=sure)
+            fix = Fix.of(
+                extract_variable(buffer, name), recast(store.value, f"{name}.dtype"), safe=sure
+            )
         else:
             message += " Cast the value to the buffer's dtype, or make the buffer in the value's."
         yield Proposal(store.node, message, fix, store.half.evidence)

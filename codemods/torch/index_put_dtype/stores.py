@@ -17,8 +17,8 @@ from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import function_of, is_store, literal, method_call_on, parent
 from ampfix.analysis.tensors.dtypes import cast_to, dtype_of
-from ampfix.analysis.tensors.torch.operations import holds_slices, operation
-from ampfix.analysis.values.abstract import AllocationSite, Part, Value
+from ampfix.analysis.tensors.torch.operations import holds_slices, library_name, operation
+from ampfix.analysis.values.abstract import Part, Value
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.containers import is_container
 from ampfix.analysis.values.origins import is_none, origin
@@ -28,7 +28,7 @@ TYPED_STORES = [
     for name, op in ops.mentioning(": match").items()
     if name.startswith("torch.Tensor.") and op.having("index", "mask")
 ]
-"""The methods that store a tensor into their receiver, and want it in the same dtype."""
+"""The methods that store a tensor into their receiver, and need it in the same dtype."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +47,7 @@ class Store:
 
 def _is_counter(value: Value) -> bool:
     pair = value.whole if isinstance(value, Part) and value.key == 0 else None
-    made = pair.whole if isinstance(pair, Part) else None
-    return isinstance(made, AllocationSite) and made.api == "builtins.enumerate"
+    return isinstance(pair, Part) and library_name(pair.whole) == "builtins.enumerate"
 
 
 def _is_advanced(index: ast.expr) -> bool:
@@ -72,8 +71,8 @@ def _is_advanced(index: ast.expr) -> bool:
 def _is_cast(value: ast.expr) -> bool:
     if isinstance(value, ast.Name):
         assigned = [getattr(parent(binding), "value", None) for binding in definitions(value)]
-        made = [operation(node) for node in assigned]
-        return bool(made) and all(op and op.receiver and dtype_source(op) for op in made)
+        casts = [operation(node) for node in assigned]
+        return bool(casts) and all(op and op.receiver and dtype_source(op) for op in casts)
     op = operation(value)
     return bool(op and op.receiver and (dtype_source(op) or "" in (cast_to(op, None) or ())))
 
@@ -81,35 +80,38 @@ def _is_cast(value: ast.expr) -> bool:
 def _clash(node: ast.AST, buffer: ast.expr, value: ast.expr) -> Store | None:
     if _is_cast(value):
         return None
-    held, given = operand_widths(buffer, value)
-    if categories(held) & {"other", "number", "integer"} or categories(given) & {"other", "number"}:
+    of_buffer, of_value = operand_widths(buffer, value)
+    if categories(of_buffer) & {"other", "number", "integer"} or categories(of_value) & {
+        "other",
+        "number",
+    }:
         return None
     is_tensor = (
-        categories(held) != {"unknown"} or isinstance(node, ast.Call) or is_tensor_like(buffer)
+        categories(of_buffer) != {"unknown"} or isinstance(node, ast.Call) or is_tensor_like(buffer)
     )
-    if (half := why_half(given)) and is_tensor and categories(held) - {"half"}:
-        # If both come from outside and either may be half, they are half together.
-        is_made_here = half.witness is not None and function_of(half.witness) is function_of(node)
-        is_apart = is_made_here or "half" not in categories(held)
-        return Store(node, buffer, value, half, True) if is_apart else None
-    if (half := why_half(held)) and half.sure and categories(given) == {"float32"}:
+    if (half := why_half(of_value)) and is_tensor and categories(of_buffer) - {"half"}:
+        # If both come from another function and both may be half, they are taken to agree.
+        is_local = half.witness is not None and function_of(half.witness) is function_of(node)
+        may_differ = is_local or "half" not in categories(of_buffer)
+        return Store(node, buffer, value, half, True) if may_differ else None
+    if (half := why_half(of_buffer)) and half.sure and categories(of_value) == {"float32"}:
         return Store(node, buffer, value, half, False)
     return None
 
 
 def _may_clash(_statement: ast.Assign, buffer: ast.expr, index: ast.expr, value: ast.expr) -> bool:
-    """What the code at hand shows, which settles most writes with no search for callers."""
+    """A test within one function, which rules out most writes with no search for callers."""
     if not _is_advanced(index) or any(map(is_container, origin(buffer))):
         return False
     others = (fact.kind for node in (buffer, value) for fact in dtype_of(node))
     return {"python", "numpy", "pandas"}.isdisjoint(others)
 
 
-def half_total(store: Store) -> ast.Call | None:
+def half_accumulator(store: Store) -> ast.Call | None:
     """The call that makes a half buffer of zeros, if this is the one write, and adds to it."""
     bindings = definitions(store.buffer) if isinstance(store.buffer, ast.Name) else []
-    made = getattr(parent(bindings[0]), "value", None) if len(bindings) == 1 else store.buffer
-    zeros, write = operation(made), operation(store.node)
+    created = getattr(parent(bindings[0]), "value", None) if len(bindings) == 1 else store.buffer
+    zeros, write = operation(created), operation(store.node)
     if store.value_is_half or not (
         zeros and write and "zeros" in zeros.name and "add" in write.name
     ):

@@ -35,7 +35,7 @@ import re
 from collections.abc import Iterator
 
 from ampfix import edits
-from ampfix.analysis.frameworks.torch.autocast import is_plain
+from ampfix.analysis.frameworks.torch.autocast import ignores_autocast
 from ampfix.analysis.frameworks.torch.float64 import half_programs
 from ampfix.analysis.frameworks.torch.scripting import may_be_scripted, may_be_traced
 from ampfix.analysis.frameworks.torch.widths import dtype_source
@@ -47,10 +47,10 @@ from ampfix.analysis.tensors.dtypes import cast_to
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.torch.rotary_angles.products import WORDS, Product, angle_products
+from ampfix.edits.autocast_blocks import autocast_off, edited_text, variable_in
 from ampfix.edits.casts import TORCH
-from ampfix.edits.fences import autocast_off, edited_text, variable_in
 from ampfix.edits.statements import indent_step
-from ampfix.edits.temporaries import Simple, assignment, can_lift
+from ampfix.edits.temporaries import Simple, assignment, can_extract
 from ampfix.errors import EditError
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
@@ -60,13 +60,12 @@ _OUTER = re.compile(r"\s*(\w)\s*,\s*(\w)\s*->\s*\1\s*\2\s*")
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for product in angle_products(module):
-        message = (
-            f"Autocast runs this product in half, which merges large angles ({cite(product.wave)})."
-        )
-        evidence: list[tuple[ast.AST, str]] = [(product.wave, "its result is taken as an angle")]
+        user = product.sinusoid
+        message = f"Autocast runs this product in half, which merges large angles ({cite(user)})."
+        evidence: list[tuple[ast.AST, str]] = [(user, "its result is taken as an angle")]
         evidence += [product.region.evidence] if product.region else []
         try:
-            fix = _outer(product.node) or Fix.of(_fenced(product), safe=_can_fence(product))
+            fix = _outer(product.node) or Fix.of(_in_float32(product), safe=_is_safe(product))
         except EditError:
             advice = "Compute it from float32 operands under `autocast(..., enabled=False)`."
             yield Proposal(product.node, f"{message} {advice}", None, evidence)
@@ -85,8 +84,8 @@ def _outer(node: ast.expr) -> Fix | None:
     return None if "#" in text(node) else Fix.of(edits.replace(node, call), outer.edits)
 
 
-def _can_fence(product: Product) -> bool:
-    """`torch.autocast` came in 1.10, and raises for MPS before 2.5."""
+def _is_safe(product: Product) -> bool:
+    """Whether autocast can be switched off. It came in 1.10, and raises for MPS before 2.5."""
     module = module_of(product.node)
     project, stated = module.project, requirements(module.project, "torch", module.path)
     # A graph that torch.fx has traced keeps no `with`.
@@ -100,13 +99,13 @@ def _can_fence(product: Product) -> bool:
     return not any(r.allows_older_than((1, 10)) for r in stated)
 
 
-def _widened(product: Product) -> list[Edit]:
+def _operand_casts(product: Product) -> list[Edit]:
     """With autocast off the operands must agree. A buffer's dtype follows `model.double()`."""
-    single = product.single[0]
-    is_cast = any(cast_to(op, None) for op in filter(None, map(operation, ast.walk(single))))
-    like = "" if is_cast else variable_in(single)
-    loose = (given for given in product.unknown if not _follows(given, like))
-    return [edit for given in loose for edit in TORCH.around(given, like and f"{like}.dtype")]
+    float32 = product.float32[0]
+    is_cast = any(cast_to(op, None) for op in filter(None, map(operation, ast.walk(float32))))
+    like = "" if is_cast else variable_in(float32)
+    others = (given for given in product.unknown if not _follows(given, like))
+    return [edit for given in others for edit in TORCH.around(given, like and f"{like}.dtype")]
 
 
 def _follows(operand: ast.expr, tensor: str) -> bool:
@@ -114,18 +113,18 @@ def _follows(operand: ast.expr, tensor: str) -> bool:
     return source is not None and text(source) == tensor
 
 
-def _fenced(product: Product) -> list[Edit]:
+def _in_float32(product: Product) -> list[Edit]:
     node, statement = product.node, statement_of(product.node)
     inside = set(ast.walk(node))
-    if not all(is_plain(inner) for inner in inside - {node}):
+    if not all(ignores_autocast(inner) for inner in inside - {node}):
         raise EditError("an operand needs autocast")
-    tensors = map(variable_in, [*product.single, *product.unknown])
+    tensors = map(variable_in, [*product.float32, *product.unknown])
     header, imports = autocast_off(node, product.region, next(filter(None, tensors), ""))
-    casts = _widened(product)
+    casts = _operand_casts(product)
     others = set(ast.walk(statement)) - inside
-    if isinstance(statement, Simple) and all(map(is_plain, others)):
+    if isinstance(statement, Simple) and all(map(ignores_autocast, others)):
         return [*imports, *edits.enclose([statement], header), *casts]
-    if not can_lift(node, [*filter(is_plain, others)]):
+    if not can_extract(node, [*filter(ignores_autocast, others)]):
         raise EditError("the product would run out of turn")
     name = edits.fresh_name(statement, "angles")
     line = indent_step(statement) + assignment(name, edited_text(node, casts))

@@ -8,6 +8,7 @@ from ampfix.analysis.frameworks.torch.autocast import autocast_at, is_lowered, r
 from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.frameworks.torch.widths import categories, widths
 from ampfix.analysis.library.ops import OPERANDS
+from ampfix.analysis.library.third_party import REARRANGEMENTS
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors.dtypes import cast_to
@@ -24,10 +25,10 @@ _Nodes = tuple[ast.expr, ...]
 @dataclass(frozen=True, slots=True)
 class Product:
     node: ast.expr
-    single: list[ast.expr]
+    float32: list[ast.expr]
     """The operands that are float32, or that have the dtype of the module's weights."""
     unknown: list[ast.expr]
-    wave: ast.Call
+    sinusoid: ast.Call
     region: Region | None
 
 
@@ -50,19 +51,19 @@ class _Products(Alternatives[ast.expr]):
                 return self.evaluate(node.operand, frame)
         return ()
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> _Nodes:
-        if made.api in ("einops.rearrange", "einops.repeat"):
-            return self.evaluate(argument(call, 0), made.frame)
-        op = operation(call, made.frame)
+    def apply(self, call: ast.Call, site: AllocationSite) -> _Nodes:
+        if site.api in REARRANGEMENTS:
+            return self.evaluate(argument(call, 0), site.frame)
+        op = operation(call, site.frame)
         if op is None or op.name.startswith("nn."):
             return ()
         if is_lowered(call):
             return (call,)
         keeps = op.has("selects") or op.name in ("to", "float", "cuda", "mul")
-        if not keeps or cast_to(op, made.frame) not in (None, ["float32"]):
+        if not keeps or cast_to(op, site.frame) not in (None, ["float32"]):
             return ()
         given = op.given(*OPERANDS) or op.operands[:1]
-        return self.join(self.evaluate(node, made.frame) for node in given)
+        return self.join(self.evaluate(node, site.frame) for node in given)
 
 
 _PRODUCTS = _Products("products")
@@ -86,10 +87,10 @@ def _is_stored(operand: ast.expr) -> bool:
 
 def angle_products(module: Module) -> Iterator[Product]:
     """Those of float32 data, such as positions and frequencies, and of no layer's result."""
-    waves = [call for call, _ in library_calls(module, *(f"torch.{word}" for word in WORDS))]
+    sinusoids = [call for call, _ in library_calls(module, *(f"torch.{word}" for word in WORDS))]
     seen = set()
-    for wave in dict.fromkeys([*waves, *method_calls(module, "sin", "cos")]):
-        if (op := operation(wave)) is None:
+    for sinusoid in dict.fromkeys([*sinusoids, *method_calls(module, "sin", "cos")]):
+        if (op := operation(sinusoid)) is None:
             continue
         angles = op.argument(1, "angle") if op.name == "polar" else op.argument(0, "input")
         for node in _PRODUCTS.evaluate(angles):
@@ -98,7 +99,9 @@ def angle_products(module: Module) -> Iterator[Product]:
                 continue
             seen.add(node)
             found = {given: categories(widths(given, assume=True)) for given in _operands(node)}
-            single = [given for given in found if found[given] == {"float32"}]
-            single = single or list(filter(_is_stored, found))
-            if single and all(possible <= {"float32", "unknown"} for possible in found.values()):
-                yield Product(node, single, [g for g in found if g not in single], wave, region)
+            float32 = [given for given in found if found[given] == {"float32"}]
+            float32 = float32 or list(filter(_is_stored, found))
+            if float32 and all(possible <= {"float32", "unknown"} for possible in found.values()):
+                yield Product(
+                    node, float32, [g for g in found if g not in float32], sinusoid, region
+                )

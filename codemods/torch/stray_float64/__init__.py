@@ -42,18 +42,18 @@ _NARROWER = {"float64": "float32", "double": "float32", "DoubleTensor": "FloatTe
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
-    for call, spelled, verdict in stray_float64(module):
+    for call, spelled, decision in stray_float64(module):
         is_tensor = all(fact.kind == "torch" for fact in dtype_of(call))
-        if verdict.late or not verdict.level:
-            yield proposal(call, verdict, [])
-        elif verdict.dtype and spelled is None:
-            yield proposal(call, verdict, recast(call, verdict.dtype))
-        elif verdict.dtype and spelled and is_tensor and last_name(spelled) != "DoubleTensor":
-            yield proposal(call, verdict, edits.replace(spelled, verdict.dtype))
+        if decision.sites or not decision.level:
+            yield proposal(call, decision, [])
+        elif decision.dtype and spelled is None:
+            yield proposal(call, decision, recast(call, decision.dtype))
+        elif decision.dtype and spelled and is_tensor and last_name(spelled) != "DoubleTensor":
+            yield proposal(call, decision, edits.replace(spelled, decision.dtype))
         elif spelled is None:
-            yield proposal(call, verdict, edits.rename(call.func, {"double": "float"}))
+            yield proposal(call, decision, edits.rename(call.func, {"double": "float"}))
         else:
-            yield proposal(call, verdict, edits.rename(spelled, _NARROWER))
+            yield proposal(call, decision, edits.rename(spelled, _NARROWER))
 
 
 RULE = Rule("stray-float64", __doc__, check, triggers=WORDS, severity="crash")

@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ampfix.analysis.frameworks.torch.digits import meetings
+from ampfix.analysis.frameworks.torch.consumers import COPIED, Usage
 from ampfix.analysis.frameworks.torch.float64 import WORDS, explicit_float64
-from ampfix.analysis.frameworks.torch.narrowing import Verdict, judge
-from ampfix.analysis.frameworks.torch.needs import COPIED, Need
+from ampfix.analysis.frameworks.torch.narrowing import CastDecision, judge
 from ampfix.analysis.frameworks.torch.roles import Roles
+from ampfix.analysis.frameworks.torch.sensitivity import cast_sites
 from ampfix.analysis.library.torch import CONVERSIONS
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import Module
@@ -19,7 +19,7 @@ from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api
 
 
-def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, Verdict]]:
+def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, CastDecision]]:
     """Each explicit float64 whose values reach a float32 layer."""
     for call, spelled in explicit_float64(module):
         facts = dtype_of(call)
@@ -28,26 +28,26 @@ def stray_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None, V
         if not starts or not all_are(facts, "float64"):
             continue
         roles = Roles([Use(start, mark=COPIED) for start in starts], own_float64=True)
-        verdict = judge(call, facts, roles) if roles.first(Need.FLOAT32) else None
-        if verdict and isinstance(spelled, ast.Name) and not _is_imported_dtype(spelled):
-            verdict = _leaving_variable(verdict, roles, spelled) if is_tensor else None
-        # What stands against narrowing an array is told at its conversion, by `from-numpy`.
-        if verdict and (is_tensor or verdict.level == "safe"):
-            yield call, spelled, verdict
+        decision = judge(call, facts, roles) if roles.first(Usage.FLOAT32) else None
+        if decision and isinstance(spelled, ast.Name) and not _is_imported_dtype(spelled):
+            decision = _leaving_variable(decision, roles, spelled) if is_tensor else None
+        # What stands against narrowing an array is reported at its conversion, by `from-numpy`.
+        if decision and (is_tensor or decision.level == "safe"):
+            yield call, spelled, decision
 
 
 def _is_imported_dtype(name: ast.Name) -> bool:
-    return name.id in WORDS and all(isinstance(made, ast.alias) for made in definitions(name))
+    return name.id in WORDS and all(isinstance(binding, ast.alias) for binding in definitions(name))
 
 
-def _leaving_variable(verdict: Verdict, roles: Roles, name: ast.Name) -> Verdict:
+def _leaving_variable(decision: CastDecision, roles: Roles, name: ast.Name) -> CastDecision:
     """A default or a global may serve other code too, so the cast goes where the layer is."""
-    if verdict.late or not verdict.level:
-        return verdict
-    places = tuple(meetings(roles, spreads=True))
-    if not places or verdict.dtype:
-        return verdict.lowered(None, f"Change `{name.id}`, or cast the tensor there.")
-    return replace(verdict, late=places)
+    if decision.sites or not decision.level:
+        return decision
+    sites = tuple(cast_sites(roles, promotions=True))
+    if not sites or decision.dtype:
+        return decision.downgraded(None, f"Change `{name.id}`, or cast the tensor there.")
+    return replace(decision, sites=sites)
 
 
 def _only_converted(array: ast.Call) -> list[ast.Call]:

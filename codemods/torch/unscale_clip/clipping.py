@@ -24,6 +24,7 @@ from ampfix.analysis.values.abstract import AllocationSite, Instance, Value
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import callers, method_calls, receiver
 from ampfix.analysis.values.classes import library_bases
+from ampfix.analysis.values.consumers import creators
 from ampfix.analysis.values.origins import constant, is_none, origin
 
 _IN_PLACE = ("clamp_", "clip_")
@@ -42,11 +43,9 @@ class ScaledClip:
 
 def _is_scaler(owner: ast.expr) -> bool:
     values = [value for value in origin(owner) if not is_none(value)]
-    made = [
-        v.node for v in values if isinstance(v, AllocationSite) and v.api.endswith("GradScaler")
-    ]
-    if made:
-        switches = (argument(n, None, "enabled") for n in made if isinstance(n, ast.Call))
+    sites = (value for value in values if isinstance(value, AllocationSite))
+    if scalers := [site.node for site in sites if site.api.endswith("GradScaler")]:
+        switches = (argument(n, None, "enabled") for n in scalers if isinstance(n, ast.Call))
         return any(constant(switch) is not False for switch in switches)
     if values and all(isinstance(value, Instance) for value in values):
         bases = (b for v in values if isinstance(v, Instance) for b in library_bases(v.cls))
@@ -65,8 +64,8 @@ def _is_clip(call: ast.Call) -> bool:
 def _allows_for_scale(clip: ast.Call) -> bool:
     """Whether the limit is itself multiplied by the scale."""
     names = (node for node in ast.walk(clip) if isinstance(node, ast.Name))
-    made = (v.node for name in names for v in origin(name) if isinstance(v, AllocationSite))
-    return any("get_scale" in text(node) for node in (clip, *made))
+    sources = (node for name in names for node in creators(name))
+    return any("get_scale" in text(node) for node in (clip, *sources))
 
 
 def _since_backward(start: ast.stmt, inner: tuple[ast.AST, ...] = ()) -> list[ast.stmt]:
@@ -81,20 +80,21 @@ def _since_backward(start: ast.stmt, inner: tuple[ast.AST, ...] = ()) -> list[as
 
 def _networks(node: ast.AST | None) -> set[Value]:
     """The objects whose `.parameters()` an expression holds."""
-    calls = (call for call in (own_calls(node) if node else ()))
+    calls = own_calls(node) if node else ()
     owners = (receiver(call) for call in calls if last_name(call.func) == "parameters")
     return {value for owner in owners for value in origin(owner)}
 
 
 def _belongs_to(clip: ast.Call, optimizer: ast.expr) -> bool | None:
-    made = (value.node for value in origin(optimizer) if isinstance(value, AllocationSite))
-    held = {network for node in made for network in _networks(node)}
+    held = {network for node in creators(optimizer) for network in _networks(node)}
     clipped = _networks(argument(clip, 0, "parameters"))
     return bool(held & clipped) if held and clipped else None
 
 
-def _place(clip: ast.Call, holder: ast.stmt, step: ast.stmt, is_only: bool) -> ast.stmt | None:
-    """`holder` is the statement, of those before the step, that leads to the clip."""
+def _unscale_position(
+    clip: ast.Call, holder: ast.stmt, step: ast.stmt, is_only: bool
+) -> ast.stmt | None:
+    """Where `unscale_` would run once for each step. `holder` is the statement that clips."""
     guards = (step, *enclosing(step))
     anchor = next((above for above in guards if above in block_of(holder)), None)
     if anchor is None:
@@ -110,21 +110,23 @@ def _place(clip: ast.Call, holder: ast.stmt, step: ast.stmt, is_only: bool) -> a
     return statement_of(clip) if is_only and contains(holder, clip) and not looped else holder
 
 
-def _scaled_clip(step: ast.Call, optimizer: ast.expr, rivals: set[str]) -> ScaledClip | None:
+def _scaled_clip(
+    step: ast.Call, optimizer: ast.expr, other_optimizers: set[str]
+) -> ScaledClip | None:
     statement = statement_of(step)
     events = [(s, call) for s in _since_backward(statement) for call in reachable_calls(s)]
 
     def unscales(call: ast.Call) -> bool:
         given = argument(call, 0, "optimizer")
-        is_other = given is not None and text(given) in rivals
+        is_other = given is not None and text(given) in other_optimizers
         return last_name(call.func) == "unscale_" and not is_other
 
     def is_own(clip: ast.Call) -> bool:
-        if not rivals:
+        if not other_optimizers:
             return True
-        verdict = _belongs_to(clip, optimizer)
+        belongs = _belongs_to(clip, optimizer)
         any_unscaled = any(last_name(call.func) == "unscale_" for _, call in events)
-        return not any_unscaled if verdict is None else verdict
+        return not any_unscaled if belongs is None else belongs
 
     clips = [(s, c) for s, c in events if _is_clip(c) and is_own(c) and not _allows_for_scale(c)]
     if not clips:
@@ -139,12 +141,12 @@ def _scaled_clip(step: ast.Call, optimizer: ast.expr, rivals: set[str]) -> Scale
     if late and not is_movable:
         return ScaledClip(clip, step, None, late)
     return ScaledClip(
-        clip, step, _place(clip, holder, statement, len(clips) == 1 and not late), late
+        clip, step, _unscale_position(clip, holder, statement, len(clips) == 1 and not late), late
     )
 
 
 def _unscales_first(step: ast.Call, optimizer: ast.expr) -> bool:
-    """The usual right code, told without following any call."""
+    """Whether `unscale_` directly follows the backward pass. This test follows no call."""
     for call in reversed([c for c in own_calls(steps.home_of(step)) if precedes(c, step)]):
         given = argument(call, 0, "optimizer")
         if last_name(call.func) == "unscale_" and given and text(given) == text(optimizer):

@@ -14,7 +14,7 @@ def can_take_more(function: ast.AST | None) -> bool:
     return isinstance(function, Def) and not (function.args.vararg or function.args.kwarg)
 
 
-def hand_over(function: Def, name: str, value: str) -> Iterator[Edit]:
+def add_parameter(function: Def, name: str, value: str) -> Iterator[Edit]:
     """Add the parameter `name`, and make every caller pass `value` for it."""
     signature = function.args
     defaults = [*signature.defaults, *filter(None, signature.kw_defaults)]

@@ -29,7 +29,7 @@ def always_runs(node: ast.AST) -> bool:
     return isinstance(statement, Simple) and not any(isinstance(n, _CONDITIONAL) for n in between)
 
 
-def can_lift(node: ast.AST, harmless: Collection[ast.AST] = ()) -> bool:
+def can_extract(node: ast.AST, harmless: Collection[ast.AST] = ()) -> bool:
     """Whether `node` can be evaluated first: no call precedes it, except the `harmless` ones."""
     return always_runs(node) and not any(
         isinstance(other, ast.Call | ast.NamedExpr)
@@ -48,12 +48,12 @@ def assignment(name: str, code: str) -> str:
     return f"{name} = {code}"
 
 
-def lift(node: ast.AST, name: str) -> list[Edit]:
+def extract_variable(node: ast.AST, name: str) -> list[Edit]:
     line = assignment(name, text(node))
     return [*insert_before(statement_of(node), [line]), *replace(node, name)]
 
 
-def unname(value: ast.expr, instead: tuple[str, ast.expr] | None = None) -> list[Edit]:
+def remove_assignment(value: ast.expr, instead: tuple[str, ast.expr] | None = None) -> list[Edit]:
     """Remove the assignment of `value`. With `instead`, assign that part to that name."""
     statement = statement_of(value)
     assert isinstance(statement, ast.Assign)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
 from ampfix.analysis.syntax.nodes import scope_of, statement_of, text
 from ampfix.codemods.enable_amp.devices import devices_at
+from ampfix.edits.autocast_blocks import disabling_managers
 from ampfix.edits.expressions import wrap
-from ampfix.edits.fences import disabling_managers
 from ampfix.edits.spelling import quoted, spell
 from ampfix.edits.statements import enclose, indentation
 from ampfix.repair.casts import variable

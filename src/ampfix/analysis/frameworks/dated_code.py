@@ -3,31 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from ampfix.analysis.library.names import words
+from ampfix.analysis.library.releases import KERAS_1_KEYWORDS, NAMES
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import ancestors, function_of, is_main_guard, parent
 from ampfix.analysis.values.abstract import Library
 from ampfix.analysis.values.names import imported_names
 from ampfix.analysis.values.origins import api, origin
-
-_NAMES = {
-    ("torch", "<1.8"): words("rfft irfft ifft gesv potrf legacy utils.ffi", "torch."),
-    ("torch", "<1.10"): words("torchvision.models.utils"),
-    ("torch", "<2"): words("_six symeig eig lstsq solve", "torch."),
-    ("torch", "<2.2"): words("torchvision.transforms.functional_tensor"),
-    ("torch", ">=2.4"): words("nn.RMSNorm amp.custom_fwd amp.custom_bwd", "torch."),
-    ("torch", ">=2.5"): words("torch.nn.attention.flex_attention"),
-    ("tensorflow", "<2"): words("contrib placeholder Session variable_scope", "tensorflow."),
-    ("keras", "<2"): words("keras.initializations"),
-    ("keras", ">=1,<2.2"): words("keras.layers.Merge keras.layers.core.Merge"),
-}
-_KERAS_1_KEYWORDS = words("""
-    init inner_init inner_activation border_mode subsample dim_ordering nb_filter filter_length
-    pool_length W_regularizer b_regularizer W_constraint dropout_W dropout_U input output
-    output_dim nb_row nb_col subsample_length concat_axis
-""")
-"""Keras 2 went on accepting them, with a warning, up to 2.3."""
 
 
 def _mentions(module: Module, name: str) -> Iterator[ast.AST]:
@@ -52,16 +34,18 @@ def _is_unconditional(node: ast.AST) -> bool:
 
 def _keras_1_calls(module: Module) -> Iterator[ast.AST]:
     for keyword in module.all(ast.keyword):
-        if keyword.arg in _KERAS_1_KEYWORDS and (call := parent(keyword)):
-            homes = ("keras.Model",) if keyword.arg in ("input", "output") else ("keras.layers.",)
+        if keyword.arg in KERAS_1_KEYWORDS and (call := parent(keyword)):
+            prefixes = (
+                ("keras.Model",) if keyword.arg in ("input", "output") else ("keras.layers.",)
+            )
             is_current = keyword.arg == "output_dim" and not api(call).endswith(("Dense", "LSTM"))
-            if api(call).startswith(homes) and not is_current:
+            if api(call).startswith(prefixes) and not is_current:
                 yield call
 
 
 def dated_code(project: Project, package: str) -> Iterator[tuple[ast.AST, str]]:
     """The code that needs certain versions of a package, each with their specifier."""
-    for (owner, specifier), names in _NAMES.items():
+    for (owner, specifier), names in NAMES.items():
         for name in sorted(names) if owner == package else ():
             paths = set.intersection(*({*project.mentioning(word)} for word in name.split(".")))
             found = (node for m in project.modules(sorted(paths)) for node in _mentions(m, name))
@@ -70,6 +54,6 @@ def dated_code(project: Project, package: str) -> Iterator[tuple[ast.AST, str]]:
                 if "<" in specifier or function_of(node) is None:
                     yield node, specifier
     if package == "keras":
-        paths = {*project.mentioning("keras")} & {*project.holding(_KERAS_1_KEYWORDS)}
+        paths = {*project.mentioning("keras")} & {*project.holding(KERAS_1_KEYWORDS)}
         calls = (call for m in project.modules(sorted(paths)) for call in _keras_1_calls(m))
         yield from ((call, ">=1,<2.4") for call in filter(_is_unconditional, calls))

@@ -14,25 +14,25 @@ from ampfix.analysis.values.origins import expanded, is_keywords, is_opaque
 
 def may_hide_dtype(call: ast.Call, frame: Frame | None = None) -> bool:
     """Whether options of unknown content, or those of some caller, could hold one."""
-    options = reachable(spread(call, frame), _handed_down)
+    options = reachable(spread(call, frame), _passed_options)
     return not all(containers.is_mapping(value) or _has_no_dtype(value) for value in options)
 
 
-def _handed_down(options: Value) -> Iterator[Value]:
+def _passed_options(options: Value) -> Iterator[Value]:
     """The `**options` with which a function that takes `**kwargs` is called."""
     function = function_of(options.node) if isinstance(options, Unknown) else None
-    for run in callers(function) if function and is_keywords(options) else ():
-        assert run.call
-        yield from spread(run.call, run.caller)
+    for frame in callers(function) if function and is_keywords(options) else ():
+        assert frame.call
+        yield from spread(frame.call, frame.caller)
 
 
 def _has_no_dtype(options: Value) -> bool:
-    """Whether every call that fills a `**kwargs` can be seen, and none names a dtype."""
+    """Whether every call that fills a `**kwargs` is known, and none names a dtype."""
     if not isinstance(options, Unknown) or not is_keywords(options):
         return False
     function = function_of(options.node)
     assert function
-    is_seen = callers(function) and not function_escapes(function)
+    has_known_callers = callers(function) and not function_escapes(function)
     is_public = is_exported(class_of(function) or function)
-    told = expanded(containers.item(Unknown(options.node), "dtype"))
-    return bool(is_seen) and not is_public and all(map(is_opaque, told))
+    dtypes = expanded(containers.item(Unknown(options.node), "dtype"))
+    return bool(has_known_callers) and not is_public and all(map(is_opaque, dtypes))

@@ -1,4 +1,4 @@
-"""Whether CUDA may be asked about the GPU yet. The first question settles which GPUs it sees."""
+"""Whether a program chooses its GPU after some point. Its first CUDA call fixes that choice."""
 
 import ast
 

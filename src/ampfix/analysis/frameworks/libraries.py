@@ -1,4 +1,4 @@
-"""Code that a repository offers to users who are out of sight."""
+"""Code that a repository offers to users outside it."""
 
 import ast
 import posixpath

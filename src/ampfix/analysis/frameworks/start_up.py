@@ -1,4 +1,4 @@
-"""What imports run, and code that chooses a backend or a device before a framework is imported."""
+"""Code that sets a backend or a device before a framework loads, and the imports that run it."""
 
 import ast
 import re

@@ -19,13 +19,5 @@ OF_ONE_DEVICE = {
 
 CONTEXTS = (*BY_DEVICE, *OF_ONE_DEVICE)
 
-LIGHTNING = re.compile(r"(pytorch_)?lightning(\.\w+)*\.(Trainer|Fabric)")
-LIGHTNING_STEPS = words("training_step validation_step test_step predict_step")
-MIXED_OPTIONS = {
-    **dict.fromkeys(("16", "16-mixed", "fp16"), "float16"),
-    **dict.fromkeys(("bf16", "bf16-mixed"), "bfloat16"),
-}
-
-
 MODEL_OUTPUTS = words("logits out last_hidden_state pooler_output sample")
 MODEL_METHOD = re.compile(r"(forward|encode|decode|embed|extract)\w*")

@@ -1,14 +1,17 @@
-"""The operations that take a tensor."""
+"""The operations that take a tensor, and those that create it."""
 
 import ast
 from collections.abc import Callable, Iterator
 
-from ampfix.analysis.syntax.nodes import (
-    is_store,
-    parent,
-    passed_to,
-)
+from ampfix.analysis.syntax.nodes import is_store, parent, passed_to
+from ampfix.analysis.values.abstract import AllocationSite, Frame
 from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.origins import origin
+
+
+def creators(node: ast.AST | None, frame: Frame | None = None) -> list[ast.AST]:
+    """The calls, operators and literals that create the values of `node`."""
+    return [value.node for value in origin(node, frame) if isinstance(value, AllocationSite)]
 
 
 def consumer(node: ast.AST) -> ast.AST | None:

@@ -1,4 +1,4 @@
-"""The programs whose networks are not float32, and float64 by accident."""
+"""The programs whose networks are not float32, and the calls that ask for float64."""
 
 import ast
 from collections.abc import Callable, Collection, Iterator
@@ -15,6 +15,7 @@ from ampfix.analysis.syntax.nodes import (
     enclosing,
     function_of,
     last_name,
+    literal,
     method_call_on,
     module_of,
     parent,
@@ -41,7 +42,7 @@ from ampfix.analysis.values.origins import api, constants, library_names, merged
 WORDS = ("float64", "double", "DoubleTensor")
 _DEFAULTS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
 _GRADCHECKS = ("torch.autograd.gradcheck", "torch.autograd.gradgradcheck")
-_SIGNS = ("torch", "nn", "to", "type", "double", "half", "bfloat16", "precision")
+_CONVERSION_WORDS = ("torch", "nn", "to", "type", "double", "half", "bfloat16", "precision")
 """The dtype may come through a variable, so a file need not name it to choose it."""
 
 
@@ -53,7 +54,9 @@ class ProgramSearch:
     ) -> None:
         """Files that hold one of `words` are read first."""
         self._project, self._find = project, find
-        self._candidates = dict.fromkeys([*project.holding(words), *project.holding(_SIGNS)])
+        self._candidates = dict.fromkeys(
+            [*project.holding(words), *project.holding(_CONVERSION_WORDS)]
+        )
         self._searched: set[str] = set()
         self._found: AnswerIndex[str, ast.Call] = AnswerIndex()
 
@@ -106,7 +109,9 @@ def float64_test(node: ast.AST) -> ast.Call | None:
         for call in _float64_evidence(test):
             checked = origin(argument(call, 0)) if api(call) in _GRADCHECKS else ()
             starts: list[ast.AST] = [function_of(call) or statement_of(call)]
-            starts += (run.function for value in checked for run in frames_into(value, None, None))
+            starts += (
+                frame.function for value in checked for frame in frames_into(value, None, None)
+            )
             if (function_of(node) or node) in reachable(starts, entered_functions):
                 return call
     return None
@@ -124,10 +129,8 @@ def _float64_evidence(module: Module) -> Iterator[ast.Call]:
             continue
         if keyword.arg == "precision":
             yield from [built] if {64, "64", "64-true"} & set(constants(keyword.value)) else []
-        elif has_weights(AllocationSite(built, None, api(built))) and "float64" in _told_dtypes(
-            built
-        ):
-            yield built
+        elif has_weights(AllocationSite(built, None, api(built))):
+            yield from [built] if "float64" in _dtype_options(built) else []
 
 
 def _conversions(
@@ -138,7 +141,7 @@ def _conversions(
         only = call.args[0] if len(call.args) == 1 and not call.keywords else None
         if "device" in last_name(only).lower() or locally(call, _converts_tensor):
             continue
-        named = (*(cast_to(method_call(call), None) or ()), *_told_dtypes(call))
+        named = (*(cast_to(method_call(call), None) or ()), *_dtype_options(call))
         named = named or (("",) if any(map(_is_some_dtype, call.args)) else ())
         if any(name in dtypes for name in named) and _converts_network(call):
             yield call
@@ -148,18 +151,18 @@ def _is_some_dtype(given: ast.expr) -> bool:
     """Whether an argument of `.to()` that cannot be read is a dtype, and not a device."""
     sources = (getattr(value, "node", None) for value in origin(given))
     lookups = (n for n in sources if isinstance(n, ast.Call) and api(n) == "builtins.getattr")
-    is_torchs = any(library_names(argument(call, 0)) == ["torch"] for call in lookups)
-    return is_torchs or "dtype" in text(given).lower()
+    is_from_torch = any(library_names(argument(call, 0)) == ["torch"] for call in lookups)
+    return is_from_torch or "dtype" in text(given).lower()
 
 
-def _told_dtypes(call: ast.Call) -> list[str]:
+def _dtype_options(call: ast.Call) -> list[str]:
     """What `dtype=` may be, given by name or in `**options`."""
     values = [*origin(argument(call, None, "dtype")), *spread_values(call, "dtype")]
     return [name for value in values for name in dtype_names(value)]
 
 
 def _converts_tensor(call: ast.Call) -> bool:
-    """Whether the code at hand shows that a conversion is of a tensor, and not of weights."""
+    """Whether its own function shows that a conversion is of a tensor, and not of weights."""
     if _stores_weights(call) or statement_call(call):
         return False
     owners = merged_origin(receiver(call))
@@ -211,10 +214,6 @@ def explicit_float64(module: Module) -> Iterator[tuple[ast.Call, ast.expr | None
             given = call.args[-1]
         if method == "DoubleTensor":
             given = call.func
-        name = (
-            getattr(given, "attr", None)
-            or getattr(given, "value", None)
-            or getattr(given, "id", "")
-        )
+        name = last_name(given) or literal(given)
         if (name in WORDS or isinstance(given, ast.Name)) and named_dtypes(given) == ["float64"]:
             yield call, given

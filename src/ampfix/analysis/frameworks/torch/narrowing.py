@@ -1,28 +1,27 @@
-"""Whether data that enters torch should be cast to float32: one judgement for every way in."""
+"""Whether data that enters torch should be cast to float32, however it enters."""
 
 import ast
 import re
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ampfix.analysis.frameworks.libraries import is_exported
-from ampfix.analysis.frameworks.torch.digits import (
-    is_small,
-    leaves_torch,
-    meetings,
-    need_of_digits,
-)
+from ampfix.analysis.frameworks.torch.consumers import DERIVED, Consumer, Usage
 from ampfix.analysis.frameworks.torch.float64 import (
-    ProgramSearch,
     float64_programs,
     float64_test,
     half_programs,
     unknown_dtype_programs,
 )
-from ampfix.analysis.frameworks.torch.needs import DERIVED, Need, Role
 from ampfix.analysis.frameworks.torch.roles import Roles
+from ampfix.analysis.frameworks.torch.sensitivity import (
+    cast_sites,
+    first_export,
+    first_sensitive_use,
+    is_small,
+)
 from ampfix.analysis.library.dtypes import NAMES
+from ampfix.analysis.library.torch import COMPUTING, STORING
 from ampfix.analysis.project import cite
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.definitions import definitions
@@ -38,7 +37,7 @@ from ampfix.analysis.syntax.nodes import (
     parameters,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, Fact, Facts, all_are, first_of
+from ampfix.analysis.tensors.facts import FLOATS, INTEGERS, UNKNOWN, Fact, Facts, all_are, first_of
 from ampfix.analysis.tensors.operations import function_call, method_call
 from ampfix.analysis.tensors.torch.operations import is_forward, is_module
 from ampfix.analysis.values import classes
@@ -48,11 +47,12 @@ from ampfix.analysis.values.members import constructions
 from ampfix.analysis.values.origins import api
 from ampfix.analysis.values.references import unreadable_user
 
+_NARROW_FLOATS = FLOATS - {"float64"}
 _WEIGHTED = re.compile(r"torch\.nn\.(Linear|Embedding|Conv\w+)")
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class CastDecision:
     level: Literal["safe", "unsafe"] | None
     """None when the hazard is real but a cast is not the fix."""
     message: str
@@ -61,112 +61,279 @@ class Verdict:
     """Whether the cast can change the numbers of a program that runs today."""
     dtype: str = ""
     """The code for the dtype that the data is to take, such as `x.dtype`, if not float32."""
-    late: tuple[ast.expr, ...] = ()
-    """The expressions to cast in place of the data, where it meets the model."""
+    sites: tuple[ast.expr, ...] = ()
+    """Where the data reaches the model, if it is cast there and not where it enters torch."""
 
     @property
     def is_certain_crash(self) -> bool:
         return self.level == "safe" and not self.narrows
 
-    def lowered(self, level: Literal["unsafe"] | None, reason: str) -> "Verdict":
+    def downgraded(self, level: Literal["unsafe"] | None, reason: str) -> "CastDecision":
         return replace(self, level=level, message=f"{self.message} {reason}")
+
+
+class _Data(NamedTuple):
+    """Data that enters torch at `at`."""
+
+    at: ast.AST
+    facts: Facts
+    roles: Roles
+    source: Fact | None
+    """The fact that a message starts from: the float64 one, if there is one."""
+    strict: Consumer | None
+    """A consumer that gets the values unchanged, and raises unless they are floats or float32."""
+    consumer: Consumer | None
+    """The consumer that a message names."""
+
+    @property
+    def crashes_layer(self) -> bool:
+        return bool(self.source and self.strict and self.strict.usage is Usage.FLOAT32)
+
+    def decide(
+        self,
+        level: Literal["safe", "unsafe"] | None,
+        advice: str = "",
+        other: Consumer | None = None,
+    ) -> CastDecision:
+        """`other` is a second consumer, which `advice` is about."""
+        evidence: list[tuple[ast.AST, str]] = []
+        start = "Data of unknown dtype, perhaps float64,"
+        if source := self.source:
+            witness = source.witness or self.at
+            dtype = "integer data" if source.dtype in ("int64", "int16") else source.dtype
+            start = f"{dtype} from `{brief(witness)}` ({cite(witness)})"
+            evidence.append((witness, f"`{brief(witness)}` gives {dtype}"))
+        end = "enters torch, where autocast leaves float64 as it is"
+        crashes = bool(self.consumer and self.consumer.usage is Usage.FLOAT32)
+        if consumer := self.consumer:
+            end = f"reaches {consumer.label} ({cite(consumer.node)})"
+            effect = "needs float32" if crashes else "would compute in float64"
+            evidence.append((consumer.node, f"{consumer.label} {effect}"))
+        if other:
+            evidence.append((other.node, f"also used by {other.label}"))
+        return CastDecision(level, f"{start} {end}. {advice}".strip(), tuple(evidence), not crashes)
 
 
 def with_observed(facts: Facts, seen: frozenset[str] | None, at: ast.AST) -> Facts:
     """Dtypes seen at run time settle what the source leaves open."""
     if not seen:
         return facts
-    wide = next((fact.large_source for fact in facts if fact.large_source), None)
-    observed = tuple(
-        Fact("numpy", NAMES.get(name, "object"), at, large_source=wide) for name in sorted(seen)
-    )
+    large = _large_source(facts)
+    observed = (Fact("numpy", NAMES.get(n, "object"), at, large_source=large) for n in sorted(seen))
     return (*(fact for fact in facts if fact.dtype), *observed)
 
 
-def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Verdict | None:
-    """What to do with data, of which `facts` are known, that has `roles`; None for nothing.
+def _large_source(facts: Facts) -> ast.AST | None:
+    return next((fact.large_source for fact in facts if fact.large_source), None)
+
+
+def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> CastDecision | None:
+    """Whether to cast data with the dtypes `facts` and the consumers `roles`; None to leave it.
 
     With `guess`, data of unknown dtype gets an unsafe cast if it seems to go to a network.
     """
-    facts = tuple(fact for fact in facts if fact.dtype != "str" or len(facts) == 1) or (Fact(),)
-    if all_are(facts, *FLOATS - {"float64"}) or first_of(facts, "complex", "object", "str"):
+    facts = tuple(fact for fact in facts if fact.dtype != "str" or len(facts) == 1) or UNKNOWN
+    strict = roles.first(Usage.FLOAT32, Usage.FLOAT, direct=True)
+    consumer = strict or roles.first(Usage.FLOAT32, Usage.FLOAT, Usage.LOSS_TARGET, Usage.PROMOTES)
+    data = _Data(at, facts, roles, first_of(facts, "float64"), strict, consumer)
+    if _needs_no_cast(data):
         return None
-    may_be_bytes = not all_are(facts, *FLOATS)
-    if roles.first(Need.DTYPE_TEST, direct=True) or (
-        may_be_bytes and roles.first(Need.SCALES, direct=True)
-    ):
-        return None
-    source = first_of(facts, "float64")
-    chosen = all(map(_is_chosen, facts))
-    if not source and (roles.first(Need.WEIGHT, direct=True) or (chosen and not facts[0].dtype)):
-        return None
-    strict = roles.first(Need.FLOAT32, Need.FLOAT, direct=True)
-    if all_are(facts, *FLOATS - {"float64"}, *INTEGERS) and not strict:
-        return None
-    consumer = strict or roles.first(Need.FLOAT32, Need.FLOAT, Need.TARGET, Need.SPREADS)
-    if all(fact.scalar for fact in facts) and not strict:
-        return None
-    trace = _Trace(at, source, consumer)
-    programs = partial(module_of(at).project.once, float64_programs)
-    if partner := roles.first(Need.FLOAT64):
-        if not (source and strict and strict.need is Need.FLOAT32) or programs().at(at):
-            return None
-        advice = f"It also meets float64 ({cite(partner.node)}): cast a copy for the layer."
-        return trace.verdict(None, advice, partner)
-    exact = need_of_digits(roles) or (leaves_torch(roles) if consumer else None)
-    if exact and not first_of(facts, "uint8") and not is_small(at):
-        verdict = _where_it_meets(trace, facts, roles, exact)
-    elif conflict := roles.first(Need.INTEGER) or _rival_cast(roles, strict):
-        if programs().at(at) and not _layer_outside(programs(), roles):
-            return None
-        later = roles.first(Need.FLOAT32)
-        if later and conflict.need is Need.INTEGER and not roles.first(Need.INTEGER, direct=True):
-            advice = (
-                f"Integers are derived from it ({cite(conflict.node)}), which float32 could round "
-                "differently: cast it here if that is harmless, or else at the consumer."
-            )
-            return replace(trace, consumer=later).verdict(None, advice, conflict)
-        # The author narrows it elsewhere, or needs it whole; only a certain crash is worth a word.
-        if not (source and strict and strict.need is Need.FLOAT32):
-            return None
-        if conflict.need is Need.CAST:
-            return trace.verdict("unsafe", f"It is also cast at {cite(conflict.node)}.", conflict)
-        advice = f"It also serves as an integer ({conflict.label}): cast a copy for the layer."
-        return trace.verdict(None, advice, conflict)
+    # A conflict is a consumer that rules out a plain cast.
+    if conflict := roles.first(Usage.FLOAT64):
+        advice = f"It also meets float64 ({cite(conflict.node)}): cast a copy for the layer."
+        decision = data.decide(None, advice, conflict) if data.crashes_layer else None
+    elif sensitive := _sensitive_consumer(data):
+        decision = _cast_at_model(data, sensitive)
+    elif conflict := roles.first(Usage.INTEGER) or _existing_cast(data):
+        decision = _with_conflict(data, conflict)
     else:
-        verdict = _by_producer(trace, facts, roles, strict, guess)
-    if verdict is None:
+        decision = _cast_at_source(data, guess)
+    if decision is None:
         return None
-    if double := programs().at(at):
-        single = _layer_outside(programs(), roles)
-        if not (source and single):
-            return None
-        advice = f"It also serves a float64 program ({cite(double)}): cast it at the consumer."
-        return replace(trace, consumer=single).verdict(None, advice)
-    may_be_half = not first_of(facts, "float64", *INTEGERS) or (
-        verdict.late and _is_weight(at, roles)
+    if double := module_of(at).project.once(float64_programs).at(at):
+        return _in_float64_program(data, decision, double, conflict)
+    return decision if conflict else _adapted(data, decision)
+
+
+def _needs_no_cast(data: _Data) -> bool:
+    """Whether the dtype is harmless, or is one that the author or a consumer depends on."""
+    facts, roles = data.facts, data.roles
+    if all_are(facts, *_NARROW_FLOATS) or first_of(facts, "complex", "object", "str"):
+        return True
+    is_scaled = not all_are(facts, *FLOATS) and roles.first(Usage.SCALES, direct=True)
+    if is_scaled or roles.first(Usage.DTYPE_TEST, direct=True):
+        return True
+    is_option = not facts[0].dtype and all(map(_is_explicit, facts))
+    if not data.source and (is_option or roles.first(Usage.PARAMETER, direct=True)):
+        return True
+    never_promotes = all_are(facts, *_NARROW_FLOATS, *INTEGERS) or all(f.scalar for f in facts)
+    return never_promotes and not data.strict
+
+
+def _is_explicit(fact: Fact) -> bool:
+    """Whether the author has named the dtype, with `dtype=` or `astype`."""
+    if not isinstance(call := fact.witness, ast.Call):
+        return False
+    op = function_call(call, api(call)) if api(call) else method_call(call, "numpy")
+    dtype = op.dtype_argument
+    return op.name == "astype" or (dtype is not None and literal(dtype) is not None)
+
+
+def _sensitive_consumer(data: _Data) -> Consumer | None:
+    """A consumer whose result could change if it got the data in float32."""
+    found = first_sensitive_use(data.roles) or (first_export(data.roles) if data.consumer else None)
+    return found if found and not first_of(data.facts, "uint8") and not is_small(data.at) else None
+
+
+def _cast_at_model(data: _Data, sensitive: Consumer) -> CastDecision | None:
+    """For data that another consumer needs in full precision."""
+    sites = cast_sites(data.roles, promotions=data.source is not None)
+    if not sites:
+        if _large_source(data.facts):
+            strict = data.roles.first(Usage.FLOAT32, direct=True)
+            return _cast_at_source(data._replace(strict=strict), guess=False)
+        advice = f"Cast it there: its digits may count at {cite(sensitive.node)}."
+        crashes = data.source and _layer_gets_float64(data.roles)
+        return data.decide(None, advice, sensitive) if crashes else None
+    consumer = min(sites.values(), key=lambda one: one.usage is not Usage.FLOAT32)
+    is_export = sensitive.usage is Usage.EXPORTS
+    use = "leaves torch" if is_export else "is subtracted, compared or counted"
+    advice = (
+        f"It also {use} ({cite(sensitive.node)}), which may take all its digits, so it is cast "
+        "where it meets float32."
     )
-    if may_be_half and module_of(at).project.once(half_programs).at(at):
+    decision = data._replace(consumer=consumer).decide("safe", advice, sensitive)
+    return replace(decision, sites=tuple(sites))
+
+
+def _layer_gets_float64(roles: Roles) -> bool:
+    uses = (consumer.use for consumer in roles.having(Usage.FLOAT32) if consumer.use)
+    return any(first_of(dtype_of(use.node, use.frame), "float64") for use in uses)
+
+
+def _existing_cast(data: _Data) -> Consumer | None:
+    """A cast elsewhere that may be the author's own fix. The cast of a later result does not
+    count if a layer gets the data unchanged, or if it is to float64."""
+    for cast in data.roles.having(Usage.CAST):
+        is_later = cast.mark == DERIVED and data.roles.first(Usage.FLOAT32)
+        if not (is_later and (data.strict or all_are(dtype_of(cast.node), "float64"))):
+            return cast
+    return None
+
+
+def _with_conflict(data: _Data, conflict: Consumer) -> CastDecision | None:
+    """For data that also serves as an integer, or that the author casts elsewhere."""
+    layer = data.roles.first(Usage.FLOAT32)
+    is_later = conflict.usage is Usage.INTEGER and not data.roles.first(Usage.INTEGER, direct=True)
+    if layer and is_later:
+        advice = (
+            f"Integers are derived from it ({cite(conflict.node)}), which float32 could round "
+            "differently: cast it here if that is harmless, or else at the consumer."
+        )
+        return data._replace(consumer=layer).decide(None, advice, conflict)
+    if not data.crashes_layer:
         return None
-    if verdict.level and chosen and all_are(facts, *INTEGERS):
-        return verdict.lowered(None, "That dtype is asked for: change it, or cast at the consumer.")
-    found = _for_any_dtype(trace, roles, verdict) if verdict.level else verdict
-    if found and found.dtype and any(function_of(n) is not function_of(at) for n in verdict.late):
-        return verdict.lowered(None, f"Give it the dtype of `{found.dtype}` there.")
-    found = found and replace(found, late=verdict.late)
-    is_fixed = found and found.level == "safe" and not found.dtype
-    if found and is_fixed and (call := module_of(at).project.once(unknown_dtype_programs).at(at)):
-        return found.lowered("unsafe", f"The network's dtype cannot be read ({cite(call)}).")
-    if found and is_fixed and source and not found.narrows and (net := _library_network(at)):
-        advice = f"Only the package's users build `{net.name}`, and they may make it float64."
-        return found.lowered("unsafe", advice)
+    if conflict.usage is Usage.CAST:
+        return data.decide("unsafe", f"It is also cast at {cite(conflict.node)}.", conflict)
+    advice = f"It also serves as an integer ({conflict.label}): cast a copy for the layer."
+    return data.decide(None, advice, conflict)
+
+
+def _cast_at_source(data: _Data, guess: bool) -> CastDecision | None:
+    """For data with no consumer against a cast where it enters torch."""
+    facts, roles = data.facts, data.roles
+    if large := _large_source(facts):
+        advice = (
+            f"It holds epoch times ({cite(large)}), which float32 rounds to two minutes: "
+            "subtract an origin or scale them first, then cast."
+        )
+        return data.decide(None, advice) if data.strict else None
+    if pixels := first_of(facts, "uint8"):
+        if not data.strict or not all_are(facts, "uint8") or not pixels.kind:
+            return data.decide("unsafe", "It may also be uint8.") if data.source else None
+        advice = "Bytes need scaling as well as a cast: choose the range, as in `.float() / 255`."
+        return data._replace(source=pixels).decide(None, advice)
+    if (data.source or data.consumer) and (unread := unreadable_user(data.at)):
+        return data.decide("unsafe", f"{unread}, which cannot be read, may need it as it is.")
+    if not data.consumer:
+        return _without_consumer(data, guess)
+    if not (data.strict or roles.first(Usage.FLOAT32)) and (found := _must_match(data)):
+        return found
+    if data.consumer.usage is Usage.PROMOTES and not data.source:
+        return data.decide("unsafe", "No layer or loss shows that it has to be float32.")
+    return (data._replace(source=facts[0]) if all_are(facts, *INTEGERS) else data).decide("safe")
+
+
+def _must_match(data: _Data) -> CastDecision | None:
+    if other := data.roles.first(Usage.SAME_DTYPE):
+        advice = f"It must match `{other.label}`, whose dtype is unknown."
+        return data.decide("unsafe", advice, other)
+    return None
+
+
+def _without_consumer(data: _Data, guess: bool) -> CastDecision | None:
+    """For data that is not seen to reach a layer, a loss or float32 arithmetic."""
+    facts, roles = data.facts, data.roles
+    escapes = roles.first(Usage.UNKNOWN, Usage.SAME_DTYPE)
+    if not escapes and any(one.usage is not Usage.PARAMETER for one in roles.found):
+        return None
+    if any(fact.witness and api(fact.witness) == "numpy.frombuffer" for fact in facts):
+        return None
+    if found := _must_match(data):
+        return found
+    if data.source and all_are(facts, *FLOATS) and not roles.first(Usage.EXPORTS):
+        unknown = (one.node for one in roles.having(Usage.UNKNOWN) if one.node is not data.at)
+        if not is_small(data.at) and (used := next(filter(_computes, unknown), None)):
+            return data.decide("unsafe", f"`{brief(used)}` ({cite(used)}) may need its digits.")
+        return data.decide("safe")
+    if data.source or (guess and roles.seems_float()):
+        return data.decide("unsafe", "A cast is wrong if it holds indices, a mask or bytes.")
+    return None
+
+
+def _computes(node: ast.AST) -> bool:
+    """Whether a call computes with data, and does not merely store it or pass it on."""
+    return api(node).startswith(COMPUTING) and not api(node).startswith(STORING)
+
+
+def _in_float64_program(
+    data: _Data, decision: CastDecision, double: ast.Call, conflict: Consumer | None
+) -> CastDecision | None:
+    """Such data is left, unless it also reaches a layer of another program."""
+    if conflict and conflict.usage is Usage.FLOAT64:
+        return None
+    programs = module_of(data.at).project.once(float64_programs)
+    layer = next((r for r in data.roles.having(Usage.FLOAT32) if not programs.at(r.node)), None)
+    if layer and conflict:
+        return decision
+    advice = f"It also serves a float64 program ({cite(double)}): cast it at the consumer."
+    return data._replace(consumer=layer).decide(None, advice) if layer and data.source else None
+
+
+def _adapted(data: _Data, decision: CastDecision) -> CastDecision | None:
+    """The decision, allowing for networks that may have another dtype than float32."""
+    at, sites, project = data.at, decision.sites, module_of(data.at).project
+    may_be_half = not first_of(data.facts, "float64", *INTEGERS) or (sites and _is_weight(data))
+    if may_be_half and project.once(half_programs).at(at):
+        return None
+    if not decision.level:
+        return decision
+    if all_are(data.facts, *INTEGERS) and all(map(_is_explicit, data.facts)):
+        advice = "That dtype is asked for: change it, or cast at the consumer."
+        return decision.downgraded(None, advice)
+    if (found := _for_any_dtype(data, decision)) is None:
+        return None
+    if found.dtype and any(function_of(site) is not function_of(at) for site in sites):
+        return decision.downgraded(None, f"Give it the dtype of `{found.dtype}` there.")
+    found = replace(found, sites=sites)
+    if found.level != "safe" or found.dtype:
+        return found
+    if call := project.once(unknown_dtype_programs).at(at):
+        return found.downgraded("unsafe", f"The network's dtype cannot be read ({cite(call)}).")
+    if data.source and not found.narrows and (network := _library_network(at)):
+        advice = f"Only the package's users build `{network.name}`, and they may make it float64."
+        return found.downgraded("unsafe", advice)
     return found
-
-
-def _layer_outside(programs: ProgramSearch, roles: Roles) -> Role | None:
-    """A layer that gets the data, and belongs to none of these programs."""
-    layers = (role for role in roles.found if role.need is Need.FLOAT32)
-    return next((role for role in layers if not programs.at(role.node)), None)
 
 
 @query(bottom=None)
@@ -178,175 +345,47 @@ def _library_network(at: ast.AST) -> ast.ClassDef | None:
     return next((cls for cls in networks if not constructions(cls)), None)
 
 
-def _is_chosen(fact: Fact) -> bool:
-    """Whether the author has named the dtype, with `dtype=` or `astype`."""
-    if not isinstance(call := fact.witness, ast.Call):
-        return False
-    op = function_call(call, api(call)) if api(call) else method_call(call, "numpy")
-    told = op.dtype_argument
-    return op.name == "astype" or (told is not None and literal(told) is not None)
-
-
-def _rival_cast(roles: Roles, strict: Role | None) -> Role | None:
-    """A cast elsewhere that may be the author's own fix. That of a later result is none, if a
-    layer gets the data as it is or the cast widens."""
-    casts = (role for role in roles.found if role.need is Need.CAST)
-    if not roles.first(Need.FLOAT32):
-        return next(casts, None)
-    rivals = (
-        role
-        for role in casts
-        if role.mark != DERIVED or not (strict or all_are(dtype_of(role.node), "float64"))
-    )
-    return next(rivals, None)
-
-
 @query(False)
 def _registers_buffer(function: Callable) -> bool:
     return any(last_name(call.func) == "register_buffer" for call in own_calls(function))
 
 
-def _is_weight(at: ast.AST, roles: Roles) -> bool:
+def _is_weight(data: _Data) -> bool:
     """Whether `double()` and `half()` may convert the data with its network."""
-    function = function_of(at)
-    return bool(roles.first(Need.WEIGHT) or (function and _registers_buffer(function)))
+    function = function_of(data.at)
+    return bool(data.roles.first(Usage.PARAMETER) or (function and _registers_buffer(function)))
 
 
-def _for_any_dtype(trace: "_Trace", roles: Roles, verdict: Verdict) -> Verdict | None:
+def _for_any_dtype(data: _Data, decision: CastDecision) -> CastDecision | None:
     """Code that is given float64 as well as float32 has to keep working in both."""
-    function = function_of(trace.at)
-    if _is_weight(trace.at, roles) and not verdict.late:
-        return verdict
-    peer = None if roles.first(Need.FLOAT32) else roles.first(Need.PEER)
-    if not (peer and is_forward(function_of(peer.node))) and not float64_test(trace.at):
-        weight = trace.source and _weight_of_unbuilt(function)
-        return replace(verdict, dtype=f"{weight}.dtype") if weight else verdict
-    if not trace.source:
+    function = function_of(data.at)
+    if _is_weight(data) and not decision.sites:
+        return decision
+    other = None if data.roles.first(Usage.FLOAT32) else data.roles.first(Usage.SAME_DTYPE)
+    if not (other and is_forward(function_of(other.node))) and not float64_test(data.at):
+        weight = data.source and _reference_weight(function)
+        return replace(decision, dtype=f"{weight}.dtype") if weight else decision
+    if not data.source:
         return None
-    if peer and isinstance(like := peer.node, ast.Name) and function_of(like) is function:
+    if other and isinstance(like := other.node, ast.Name) and function_of(like) is function:
         bindings = definitions(like)
         if bindings and all(isinstance(binding, ast.arg) for binding in bindings):
             advice = f"It must match `{like.id}`, whatever dtype that has."
-            return replace(
-                trace.verdict("safe", advice, peer), dtype=f"{like.id}.dtype", narrows=False
-            )
+            found = data.decide("safe", advice, other)
+            return replace(found, dtype=f"{like.id}.dtype", narrows=False)
     advice = "This code may also serve float64: cast it to the dtype of the tensor that it meets."
-    return trace.verdict(None, advice, peer)
+    return data.decide(None, advice, other)
 
 
-def _weight_of_unbuilt(function: ast.AST | None) -> str:
-    """A weight that shows the dtype of a network which only the repository's users build."""
+def _reference_weight(function: ast.AST | None) -> str:
+    """For the `forward` of a network that only users build: a weight that shows its dtype."""
     cls = class_of(function)
     if not (cls and isinstance(function, Def) and is_forward(function)) or constructions(cls):
         return ""
-    builder = classes.method(cls, "__init__")
-    for statement in builder.body if builder else ():
+    constructor = classes.method(cls, "__init__")
+    for statement in constructor.body if constructor else ():
         match statement:
-            case ast.Assign(targets=[ast.Attribute(ast.Name(), name)], value=ast.Call() as made):
-                if _WEIGHTED.fullmatch(api(made)):
+            case ast.Assign(targets=[ast.Attribute(ast.Name(), name)], value=ast.Call() as layer):
+                if _WEIGHTED.fullmatch(api(layer)):
                     return f"{parameters(function)[0].arg}.{name}.weight"
     return ""
-
-
-def _where_it_meets(trace: "_Trace", facts: Facts, roles: Roles, exact: Role) -> Verdict | None:
-    """For data whose digits count before, or beside, its use by the model."""
-    places = meetings(roles, spreads=trace.source is not None)
-    if not places:
-        if any(fact.large_source for fact in facts):
-            return _by_producer(trace, facts, roles, roles.first(Need.FLOAT32, direct=True), False)
-        advice = f"Cast it there: its digits may count at {cite(exact.node)}."
-        return trace.verdict(None, advice, exact) if trace.source and _crashes(roles) else None
-    consumer = min(places.values(), key=lambda role: role.need is not Need.FLOAT32)
-    use = "leaves torch" if exact.need is Need.NUMPY else "is subtracted, compared or counted"
-    advice = (
-        f"It also {use} ({cite(exact.node)}), which may take all its digits, so it is cast where "
-        "it meets float32."
-    )
-    verdict = replace(trace, consumer=consumer).verdict("safe", advice, exact)
-    return replace(verdict, late=tuple(places))
-
-
-def _is_operation(node: ast.AST) -> bool:
-    """Whether a call computes with data, and does not merely take it out of sight."""
-    name = api(node)
-    is_library = name.startswith(("torch.", "builtins.", "collections.", "scipy.", "sklearn."))
-    return is_library and not name.startswith(("torch.utils.", "torch.save"))
-
-
-def _crashes(roles: Roles) -> bool:
-    uses = (role.use for role in roles.found if role.need is Need.FLOAT32 and role.use)
-    return any(first_of(dtype_of(use.node, use.frame), "float64") for use in uses)
-
-
-def _by_producer(
-    trace: "_Trace", facts: Facts, roles: Roles, strict: Role | None, guess: bool
-) -> Verdict | None:
-    if wide := next((fact.large_source for fact in facts if fact.large_source), None):
-        advice = (
-            f"It holds epoch times ({cite(wide)}), which float32 rounds to two minutes: "
-            "subtract an origin or scale them first, then cast."
-        )
-        return trace.verdict(None, advice) if strict else None
-    if pixels := first_of(facts, "uint8"):
-        if not strict or not all_are(facts, "uint8") or not pixels.kind:
-            return trace.verdict("unsafe", "It may also be uint8.") if trace.source else None
-        advice = "Bytes need scaling as well as a cast: choose the range, as in `.float() / 255`."
-        return replace(trace, source=pixels).verdict(None, advice)
-    if (trace.source or trace.consumer) and (unseen := unreadable_user(trace.at)):
-        return trace.verdict("unsafe", f"{unseen}, which cannot be read, may need it as it is.")
-    if trace.consumer:
-        peer = None if strict else roles.first(Need.PEER)
-        if peer and not roles.first(Need.FLOAT32):
-            return trace.verdict(
-                "unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer
-            )
-        if trace.consumer.need is Need.SPREADS and not trace.source:
-            return trace.verdict("unsafe", "No layer or loss shows that it has to be float32.")
-        whole = first_of(facts, *INTEGERS) if all_are(facts, *INTEGERS) else None
-        return replace(trace, source=trace.source or whole).verdict("safe")
-    open_ended = roles.first(Need.UNKNOWN, Need.PEER)
-    if not open_ended and any(role.need is not Need.WEIGHT for role in roles.found):
-        return None
-    if any(fact.witness and api(fact.witness) == "numpy.frombuffer" for fact in facts):
-        return None
-    if peer := roles.first(Need.PEER):
-        return trace.verdict(
-            "unsafe", f"It must match `{peer.label}`, whose dtype is unknown.", peer
-        )
-    if trace.source and all_are(facts, *FLOATS) and not roles.first(Need.NUMPY):
-        unknown = (r.node for r in roles.found if r.need is Need.UNKNOWN and r.node is not trace.at)
-        if not is_small(trace.at) and (used := next(filter(_is_operation, unknown), None)):
-            return trace.verdict("unsafe", f"`{brief(used)}` ({cite(used)}) may need its digits.")
-        return trace.verdict("safe")
-    if trace.source or (guess and roles.seems_float()):
-        return trace.verdict("unsafe", "A cast is wrong if it holds indices, a mask or bytes.")
-    return None
-
-
-@dataclass(frozen=True, slots=True)
-class _Trace:
-    at: ast.AST
-    source: Fact | None
-    consumer: Role | None
-
-    def verdict(
-        self, level: Literal["safe", "unsafe"] | None, advice: str = "", role: Role | None = None
-    ) -> Verdict:
-        evidence: list[tuple[ast.AST, str]] = []
-        start = "Data of unknown dtype, perhaps float64,"
-        if self.source and (witness := self.source.witness or self.at):
-            dtype = {"int64": "integer data", "int16": "integer data"}.get(
-                self.source.dtype, self.source.dtype
-            )
-            made = f"`{brief(witness)}`"
-            start = f"{dtype} from {made} ({cite(witness)})"
-            evidence.append((witness, f"{made} gives {dtype}"))
-        end = "enters torch, where autocast leaves float64 as it is"
-        if consumer := self.consumer:
-            end = f"reaches {consumer.label} ({cite(consumer.node)})"
-            needs = "needs float32" if consumer.need is Need.FLOAT32 else "would compute in float64"
-            evidence.append((consumer.node, f"{consumer.label} {needs}"))
-        if role:
-            evidence.append((role.node, f"also used by {role.label}"))
-        crashes = bool(consumer and consumer.need is Need.FLOAT32)
-        return Verdict(level, f"{start} {end}. {advice}".strip(), tuple(evidence), not crashes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ampfix.analysis.frameworks.torch import trainers
 from ampfix.analysis.library import autocast as table
+from ampfix.analysis.library.trainers import LIGHTNING_STEPS, NAMES
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import in_order
@@ -68,25 +69,25 @@ class Region:
         return self.node, f"autocast is switched {'on' if self.enabled else 'off'} here"
 
 
-def _is_at_hand(node: ast.AST | None, frame: Frame | None) -> bool:
-    return node is None or _is_written_out(node, frame)
+def _is_literal(node: ast.AST | None, frame: Frame | None) -> bool:
+    return node is None or _is_from_literals(node, frame)
 
 
 @query(bottom=False)
-def _is_written_out(node: ast.AST, frame: Frame | None) -> bool:
-    """Whether a setting is written out nearby. One from a configuration may be anything."""
+def _is_from_literals(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether a setting is a literal or an import. One from a configuration may be anything."""
     match node:
         case ast.IfExp():
-            return all(_is_at_hand(side, frame) for side in (node.body, node.orelse))
+            return all(_is_literal(side, frame) for side in (node.body, node.orelse))
         case ast.Attribute(value=ast.Name() as owner):
             return all(isinstance(binding, ast.alias) for binding in definitions(owner))
         case ast.Name():
-            return all(_is_at_hand(binding, frame) for binding in _sources(node))
+            return all(_is_literal(binding, frame) for binding in _sources(node))
         case ast.arg() if frame and frame.context and frame.function is function_of(node):
-            return frame.context.ask((_is_at_hand, node), False)
+            return frame.context.ask((_is_literal, node), False)
         case ast.arg() if frame and frame.call and frame.function is function_of(node):
             given = calls.argument_for(frame, node) or calls.default_of(node)
-            return given is not None and _is_at_hand(given, frame.caller)
+            return given is not None and _is_literal(given, frame.caller)
     return isinstance(node, ast.Constant | ast.alias)
 
 
@@ -105,12 +106,12 @@ def _configured(call: ast.Call, name: str, frame: Frame | None, *bound: ast.Call
     """`bound` are the `partial` calls that supply further arguments."""
     positional = [*(arg for partial in bound for arg in partial.args[1:]), *call.args]
     keywords = [keyword for source in (call, *bound) for keyword in source.keywords]
-    whole = ast.Call(call.func, positional, keywords)
-    told, dtype = argument(whole, 0, "device_type"), argument(whole, 1, "dtype")
-    flag = switch_of(whole, name)
-    device = table.OF_ONE_DEVICE.get(name) or (_is_at_hand(told, frame) and constant(told, frame))
-    flags = constants(flag, frame) if _is_at_hand(flag, frame) else [...]
-    named = frozenset(named_dtypes(dtype, frame) if _is_at_hand(dtype, frame) else [""])
+    merged_call = ast.Call(call.func, positional, keywords)
+    kind, dtype = argument(merged_call, 0, "device_type"), argument(merged_call, 1, "dtype")
+    flag = switch_of(merged_call, name)
+    device = table.OF_ONE_DEVICE.get(name) or (_is_literal(kind, frame) and constant(kind, frame))
+    flags = constants(flag, frame) if _is_literal(flag, frame) else [...]
+    named = frozenset(named_dtypes(dtype, frame) if _is_literal(dtype, frame) else [""])
     if not named and not any(keyword.arg is None for keyword in keywords):
         named = frozenset({"bfloat16" if device == "cpu" else "float16"})
     enabled = (not flags or any(flags)) and named != {"float32"}
@@ -118,10 +119,10 @@ def _configured(call: ast.Call, name: str, frame: Frame | None, *bound: ast.Call
     return Region(call, call, name, enabled, device if isinstance(device, str) else "", dtypes)
 
 
-def _switches(value: Value) -> Iterator[Region]:
+def _regions_of(value: Value) -> Iterator[Region]:
     if isinstance(value, Generator):
-        for pause in inner_scope(value.frame.function).yields:
-            if found := enclosing_region(pause, value.frame):
+        for point in inner_scope(value.frame.function).yields:
+            if found := enclosing_region(point, value.frame):
                 yield found
     if not isinstance(value, AllocationSite) or not isinstance(call := value.node, ast.Call):
         return
@@ -130,12 +131,12 @@ def _switches(value: Value) -> Iterator[Region]:
     elif value.api == ".autocast":
         yield Region(call, call, "", True)
     elif value.api == APPLIED:
-        for made in origin(call.func, value.frame):
-            if isinstance(made, AllocationSite) and made.api == "functools.partial":
-                assert isinstance(made.node, ast.Call)
-                for name in library_names(argument(made.node, 0), made.frame):
+        for site in origin(call.func, value.frame):
+            if isinstance(site, AllocationSite) and site.api == "functools.partial":
+                assert isinstance(site.node, ast.Call)
+                for name in library_names(argument(site.node, 0), site.frame):
                     if name in table.CONTEXTS:
-                        yield _configured(call, name, value.frame, made.node)
+                        yield _configured(call, name, value.frame, site.node)
 
 
 def _partials(callee: ast.expr) -> list[ast.Call]:
@@ -156,7 +157,7 @@ def _opened_by(node: ast.AST, frame: Frame | None) -> Region | None:
     given = node.decorator_list if isinstance(node, Def) else [i.context_expr for i in node.items]
     for manager in filter(_may_switch, reversed(given)):
         values = origin(manager, None if is_def else frame)
-        found = [region for value in values for region in _switches(value)]
+        found = [region for value in values for region in _regions_of(value)]
         if found := [region for region in found if region.enabled] or found:
             devices = {region.device for region in found}
             dtypes = frozenset(dtype for region in found for dtype in region.dtypes)
@@ -175,7 +176,7 @@ def enclosing_region(node: ast.AST, frame: Frame | None) -> Region | None:
     function = function_of(node)
     if not isinstance(function, Def):
         return None
-    is_step = function.name in table.LIGHTNING_STEPS
+    is_step = function.name in LIGHTNING_STEPS
     steps = module_of(function).project.once(_configured_steps) if is_step else {}
     return _opened_by(function, None) or steps.get(function)
 
@@ -188,7 +189,7 @@ def regions(module: Module) -> list[Region]:
 
 
 def _mixed_trainers(project: Project) -> dict[trainers.Trainer, Region]:
-    modules = project.modules(project.holding(trainers.NAMES))
+    modules = project.modules(project.holding(NAMES))
     return {
         trainer: Region(trainer.call, trainer.call, "", True, "", dtypes)
         for module in modules
@@ -201,11 +202,11 @@ def _configured_steps(project: Project) -> dict[ast.AST, Region]:
     """The Lightning steps that a trainer runs if Hydra or LightningCLI builds it."""
     return {
         step: replace(region, node=step)
-        for module in project.modules(project.holding(table.LIGHTNING_STEPS))
+        for module in project.modules(project.holding(LIGHTNING_STEPS))
         for trainer, region in project.repository.once(_mixed_trainers).items()
         if trainers.is_configured_for(trainer, module)
         for step in module.all(ast.FunctionDef)
-        if step.name in table.LIGHTNING_STEPS
+        if step.name in LIGHTNING_STEPS
     }
 
 
@@ -213,40 +214,40 @@ def _switching_modules(project: Project) -> list[Module]:
     return list(project.modules(project.holding(["autocast"])))
 
 
-def _handed_on(project: Project) -> set[ast.AST]:
-    """The context managers and decorators that an autocast made elsewhere may reach."""
-    walk = Flow()
+def _indirect_managers(project: Project) -> set[ast.AST]:
+    """The context managers and decorators that may be an autocast that is created elsewhere."""
+    flow = Flow()
     for module in project.once(_switching_modules):
         for reference, _ in library_references(module, *table.CONTEXTS):
-            walk.push(Use(reference))
+            flow.push(Use(reference))
         for call in calls.method_calls(module, "autocast"):
-            walk.push(Use(call))
+            flow.push(Use(call))
     found: set[ast.AST] = set()
-    for use in walk:
+    for use in flow:
         above, function = parent(use.node), function_of(use.node)
         passed = passed_to(use.node)
         if entered := call_of(use.node):
-            walk.push(use.at(entered))
+            flow.push(use.at(entered))
         elif passed and api(passed[0]) == "functools.partial":
-            walk.push(use.at(passed[0]))
+            flow.push(use.at(passed[0]))
         elif isinstance(above, ast.withitem | Def):
             found.add(use.node)
             if function and is_decorated(function, "contextmanager"):
                 for frame in calls.callers(function):
-                    walk.push(Use(frame.call or function))
+                    flow.push(Use(frame.call or function))
     return found
 
 
 def _may_switch(manager: ast.expr) -> bool:
-    """A cheap test, which spares asking what every other context manager is."""
+    """A cheap test, which saves tracing the origin of every other context manager."""
     project = module_of(manager).project
     name = last_name(manager.func if isinstance(manager, ast.Call) else manager)
-    return name in project.spellings("autocast") or manager in project.once(_handed_on)
+    return name in project.spellings("autocast") or manager in project.once(_indirect_managers)
 
 
 def enabled_regions(project: Project) -> list[Region]:
     """Everything that may switch autocast on. Call it through `project.once`."""
-    modules = {*project.once(_switching_modules), *map(module_of, project.once(_handed_on))}
+    modules = {*project.once(_switching_modules), *map(module_of, project.once(_indirect_managers))}
     by_path = sorted(modules, key=lambda module: module.path)
     found = [region for module in by_path for region in regions(module) if region.enabled]
     return [*found, *_mixed_trainers(project).values(), *project.once(_configured_steps).values()]

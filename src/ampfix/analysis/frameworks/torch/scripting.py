@@ -1,10 +1,11 @@
-"""The programs that use TorchScript, torch.fx or the meta device, which take only some of torch."""
+"""The programs that use TorchScript, torch.fx or the meta device, which support part of torch."""
 
 import ast
 import re
 from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.library.names import words
+from ampfix.analysis.library.torch import META_CONTEXTS, SCRIPTERS, TRACERS
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.nodes import module_of
@@ -13,10 +14,6 @@ from ampfix.analysis.values.references import library_references
 _SCRIPTING = words(
     "script script_method script_if_tracing ScriptModule export ignore unused Final", "torch.jit."
 )
-_TRACERS = words("""
-    symbolic_trace create_feature_extractor get_graph_node_names prepare_fx prepare_qat_fx fuse_fx
-""")
-"""Of torch, torchvision, timm and transformers."""
 _TRACING = words("Tracer wrap Proxy GraphModule", "torch.fx.")
 _META = re.compile(rb"""(?m)^[^#\n]*?(?:device\w*\s*[=(]|\.to\(|\bin [(\[].*?)\s*["']meta["']""")
 
@@ -34,19 +31,19 @@ def _referred_to(project: Project, word: str, apis: Iterable[str]) -> Iterator[a
 
 
 def _scripted_programs(project: Project) -> Programs:
-    found = *_referred_to(project, "jit", _SCRIPTING), *_named(project, ["to_torchscript"])
+    found = *_referred_to(project, "jit", _SCRIPTING), *_named(project, SCRIPTERS)
     return Programs.holding(project, found)
 
 
 def _traced_programs(project: Project) -> Programs:
-    found = *_referred_to(project, "fx", _TRACING), *_named(project, _TRACERS)
+    found = *_referred_to(project, "fx", _TRACING), *_named(project, TRACERS)
     return Programs.holding(project, found)
 
 
 def _meta_programs(project: Project) -> Programs:
     paths = (path for path in project.mentioning("meta") if _META.search(project.code(path)))
     trees = (module.tree for module in project.modules(paths))
-    return Programs.holding(project, (*trees, *_named(project, ["init_empty_weights"])))
+    return Programs.holding(project, (*trees, *_named(project, META_CONTEXTS)))
 
 
 def may_be_scripted(node: ast.AST) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library.gradients import CLIP_METHOD, CLIPS, LOOKALIKE_METHODS
+from ampfix.analysis.library.trainers import BACKWARD_OWNER
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import (
     in_order,
@@ -40,7 +41,6 @@ from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import callers, function_uses, method_calls, receiver, targets
 from ampfix.analysis.values.origins import api, is_none, origin
 
-_DRIVER = re.compile(r"(?i)accelerat|fabric|engine|deepspeed")
 _OPTIMIZER = re.compile(r"(?i)opt|adam|sgd|rmsprop|solver")
 _OTHER_STEPPER = re.compile(r"(?i)sched|warmup|scaler|env|prof|bar|(?<![a-z])(lr|ema)(?![a-z])")
 
@@ -118,14 +118,14 @@ def steps_optimizer(call: ast.Call) -> bool | None:
     scales = module_of(call).attributes.get("scale", ()) if arguments(call) else ()
     if any(call_of(node) and text(node.value) == text(owner) for node in scales):
         return True  # A GradScaler's.
-    verdicts = {_is_optimizer(value) for value in origin(owner) if not is_none(value)}
-    if True in verdicts or verdicts == {False}:
-        return True in verdicts
+    answers = {_is_optimizer(value) for value in origin(owner) if not is_none(value)}
+    if True in answers or answers == {False}:
+        return True in answers
     if _OTHER_STEPPER.search(last_name(owner) or text(owner)):
         return False
     attributes = module_of(call).attributes
-    marks = (node for name in ("param_groups", "zero_grad") for node in attributes.get(name, ()))
-    if _OPTIMIZER.search(text(owner)) or any(text(mark.value) == text(owner) for mark in marks):
+    signs = (node for name in ("param_groups", "zero_grad") for node in attributes.get(name, ()))
+    if _OPTIMIZER.search(text(owner)) or any(text(mark.value) == text(owner) for mark in signs):
         return True
     return False if call.args or call.keywords else None
 
@@ -147,8 +147,9 @@ def is_driven(call: ast.Call) -> bool:
 
 
 def is_driver(owner: ast.expr) -> bool:
-    makers = (getattr(whole_of(value), "api", "") for value in origin(owner))
-    return any(map(_DRIVER.search, (text(owner), *makers)))
+    """Whether an object is an Accelerator, a Fabric or a DeepSpeed engine."""
+    apis = (getattr(whole_of(value), "api", "") for value in origin(owner))
+    return any(map(BACKWARD_OWNER.search, (text(owner), *apis)))
 
 
 def is_clip(call: ast.Call) -> bool:
@@ -174,11 +175,8 @@ def _is_in_optimizer(node: ast.AST) -> bool:
 
 
 def _reads_gradient(node: ast.AST) -> bool:
-    if (
-        not isinstance(node, ast.Attribute)
-        or node.attr != "grad"
-        or last_name(node.value) == "autograd"
-    ):
+    is_grad = isinstance(node, ast.Attribute) and node.attr == "grad"
+    if not is_grad or last_name(getattr(node, "value", None)) == "autograd":
         return False
     above = parent(node)
     while isinstance(above, ast.Attribute) and above.attr == "data":

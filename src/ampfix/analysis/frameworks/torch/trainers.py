@@ -6,32 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks import configs
-from ampfix.analysis.library.autocast import MIXED_OPTIONS
-from ampfix.analysis.library.names import words
+from ampfix.analysis.library import trainers as table
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, last_name, literal, module_of
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.origins import api, constants, origin
-
-NAMES = words("""
-    Trainer Seq2SeqTrainer Fabric LightningCLI Accelerator HfArgumentParser TrlParser instantiate
-    TrainingArguments Seq2SeqTrainingArguments SFTConfig DPOConfig GRPOConfig RewardConfig deepspeed
-""")
-_KINDS = {
-    "lightning": r"(pytorch_)?lightning(\.\w+)*\.(Trainer(\.from_argparse_args)?|LightningCLI)",
-    "fabric": r"lightning(_fabric)?(\.\w+)*\.Fabric",
-    "accelerate": r"accelerate(\.\w+)*\.Accelerator",
-    "transformers": r"(transformers|trl)(\.\w+)*\."
-    r"(\w*TrainingArguments|(SFT|DPO|GRPO|Reward)Config|(HfArgument|Trl)Parser|(Seq2Seq)?Trainer)",
-    "deepspeed": r"deepspeed\.initialize",
-}
-_OPTIONS = {
-    "lightning": ("precision",),
-    "fabric": ("precision",),
-    "accelerate": ("mixed_precision",),
-    "transformers": ("fp16", "bf16"),
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +23,7 @@ class Trainer:
 
 
 def kind_of(name: str) -> str:
-    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, name)), "")
+    return next((kind for kind, pattern in table.KINDS.items() if re.fullmatch(pattern, name)), "")
 
 
 def takes_arguments(name: str) -> bool:
@@ -52,10 +32,10 @@ def takes_arguments(name: str) -> bool:
 
 
 def trainers(module: Module) -> Iterator[Trainer]:
-    wanted = {spelling for name in NAMES for spelling in module.project.spellings(name)}
-    wanted |= {"from_argparse_args", "initialize"}
+    wanted = {spelling for name in table.NAMES for spelling in module.project.spellings(name)}
+    wanted |= table.FACTORY_METHODS
     for call in (call for call in module.all(ast.Call) if last_name(call.func) in wanted):
-        if api(call) == "hydra.utils.instantiate" and call.args:
+        if api(call) == table.INSTANTIATE and call.args:
             named = {s: s.get("_target_") or "" for s in configs.sections_for(call.args[0])}
             if built := [s for s, n in named.items() if kind_of(n) and not takes_arguments(n)]:
                 yield Trainer(call, kind_of(named[built[0]]), tuple(built))
@@ -69,9 +49,9 @@ def _packed(call: ast.Call) -> list[ast.expr]:
 
 def _in_code(call: ast.Call, key: str) -> Iterator[ast.expr]:
     """An option's values in a call, in the dictionaries that it is given, or as a default."""
-    made = (getattr(value, "node", None) for given in _packed(call) for value in origin(given))
+    packed = (getattr(value, "node", None) for given in _packed(call) for value in origin(given))
     defaults = method_calls(module_of(call), "set_defaults") if api(call).endswith("Parser") else ()
-    for node in (call, *made, *defaults):
+    for node in (call, *packed, *defaults):
         if isinstance(node, ast.Dict):
             yield from (v for k, v in zip(node.keys, node.values, strict=True) if literal(k) == key)
         elif isinstance(node, ast.Call) and (given := argument(node, None, key)):
@@ -96,13 +76,14 @@ def option_values(trainer: Trainer, key: str) -> list[object]:
 def half_dtypes(trainer: Trainer) -> frozenset[str]:
     """The types in which a trainer may run autocast."""
     found: set[str] = set()
-    for key in _OPTIONS.get(trainer.kind, ()):
+    for key in table.OPTIONS.get(trainer.kind, ()):
         for value in option_values(trainer, key):
-            if key in MIXED_OPTIONS:
+            if key in table.MIXED_OPTIONS:
                 is_on = value is ... or str(value).lower() in configs.TRUE
-                found |= {MIXED_OPTIONS[key]} if is_on else set()
+                found |= {table.MIXED_OPTIONS[key]} if is_on else set()
             else:
-                found |= {d for w, d in MIXED_OPTIONS.items() if value is ... or str(value) == w}
+                named = table.MIXED_OPTIONS.items()
+                found |= {dtype for word, dtype in named if value is ... or str(value) == word}
     return frozenset(found)
 
 
@@ -117,5 +98,5 @@ def is_configured_for(trainer: Trainer, module: Module) -> bool:
         for user in users
         for cls in user.all(ast.ClassDef)
         for section in configs.sections(home, cls.name)
-        for key in ("_target_", "class_path")
+        for key in table.CLASS_KEYS
     )

@@ -8,12 +8,16 @@ from functools import cache
 from itertools import tee
 from typing import Any, Literal, NamedTuple
 
-from ampfix.analysis.frameworks.torch.autocast import in_sight, region_at, runs_in_forward
+from ampfix.analysis.frameworks.torch.autocast import (
+    autocast_in_program,
+    region_at,
+    runs_in_forward,
+)
 from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.library import autocast as table
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import GROUPS, OPERANDS, Op
-from ampfix.analysis.library.torch import READY_MADE_MODEL
+from ampfix.analysis.library.torch import MODEL_LOADERS, READY_MADE_MODEL
 from ampfix.analysis.syntax.nodes import function_of, last_name, parameters, parent
 from ampfix.analysis.tensors.dtypes import Dtypes, dtype_of, of_value
 from ampfix.analysis.tensors.evaluator import Operator
@@ -132,14 +136,13 @@ class _Autocast(Dtypes):
     def _lowered(self, site: AllocationSite, sure: bool = True) -> Facts:
         """The result of an operation that autocast runs in half; nothing where it is off."""
         is_on, region = self._region(site)
-        return (
-            (Fact("torch", COMPUTE, site.node, autocast=Lowering(region, sure)),) if is_on else ()
-        )
+        half = Fact("torch", COMPUTE, site.node, autocast=Lowering(region, sure))
+        return (half,) if is_on else ()
 
     def _autocast(
         self, record: Op | None, site: AllocationSite, uncast: Callable[[], Facts]
     ) -> Facts:
-        """The result of an operation, where `plain` gives it with autocast off."""
+        """The result of an operation, where `uncast` gives it with autocast off."""
         if record is None or not (record.autocast or "recurrent" in record.traits):
             return uncast()
         lowers = "half" in record.autocast.values() or "recurrent" in record.traits
@@ -159,9 +162,8 @@ class _Autocast(Dtypes):
             return uncast()
         if self._assume or classes[0] != "float32":
             return merged(_flagged(fact, cpu_only=True) for fact in uncast())
-        return merged(
-            replace(float32, scalar=f.scalar) if f.dtype in HALVES else f for f in uncast()
-        )
+        upcast = (replace(float32, scalar=f.scalar) if f.dtype in HALVES else f for f in uncast())
+        return merged(upcast)
 
     def _unpromoted(self, site: AllocationSite, found: Facts) -> Facts:
         """With autocast off, the operands of a product have one dtype, or else it raises."""
@@ -224,10 +226,8 @@ class _Autocast(Dtypes):
         if record := layer_record(layer):
             if record.autocast.get("cuda") == "?" and "weights" in record.traits:
                 return UNKNOWN
-            is_float32_only = "weights" in record.traits and "float16" in record.refuses
-            keeps_dtype = (
-                record.dtype == "same" and not is_float32_only and "loss" not in record.traits
-            )
+            upcasts = "weights" in record.traits and "float16" in record.refuses
+            keeps_dtype = record.dtype == "same" and not upcasts and "loss" not in record.traits
             return self._autocast(record, site, given if keeps_dtype else lambda: float32)
         if READY_MADE_MODEL.fullmatch(library_name(layer)):
             return self._lowered(site) or float32
@@ -258,7 +258,7 @@ _AS_WRITTEN, _ASSUMED = _Autocast(assume=False), _Autocast(assume=True)
 
 
 def _is_unknown_model(value: Value) -> bool:
-    return is_opaque(value) or library_name(value).endswith(("from_pretrained", "torch.load"))
+    return is_opaque(value) or library_name(value).endswith(MODEL_LOADERS)
 
 
 def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = False) -> Facts:
@@ -270,7 +270,7 @@ def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = F
 def operand_widths(*operands: ast.expr) -> list[Facts]:
     """The `widths` of one operation's operands. If the repository's autocast makes none of them
     half, forward passes are assumed to run under autocast, on inputs that may be half."""
-    found = [widths(node) for node in operands] if in_sight(operands[0]) else []
+    found = [widths(node) for node in operands] if autocast_in_program(operands[0]) else []
     if any(first_of(facts, COMPUTE) for facts in found) or not runs_in_forward(operands[0]):
         return found or [UNKNOWN for _ in operands]
 

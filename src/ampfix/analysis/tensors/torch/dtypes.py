@@ -4,6 +4,7 @@ import ast
 from dataclasses import replace
 
 from ampfix.analysis.library.dtypes import TORCH_NAMES
+from ampfix.analysis.library.torch import TO_FLOAT_IMAGE, TRANSFORMS
 from ampfix.analysis.syntax.nodes import argument, arguments, last_name
 from ampfix.analysis.tensors.arrays import Arrays
 from ampfix.analysis.tensors.facts import (
@@ -77,9 +78,9 @@ def of_layer(domain: Arrays, call: ast.Call, layer: Value, frame: Frame | None) 
     record = layer_record(layer)
     if record and record.dtype == "same" and record.traits.isdisjoint(("weights", "loss")):
         return as_kind(domain.first_argument(call, frame), "torch")
-    if library_name(layer).startswith("torchvision.transforms.") and _makes_tensor(layer):
-        large_source = first_of(domain.first_argument(call, frame), "float64")
-        return as_kind((large_source,), "torch") if large_source else _tensor("float32", call)
+    if library_name(layer).startswith(TRANSFORMS) and _makes_tensor(layer):
+        double = first_of(domain.first_argument(call, frame), "float64")
+        return as_kind((double,), "torch") if double else _tensor("float32", call)
     if isinstance(layer, AllocationSite) and isinstance(layer.node, ast.Call) and is_module(layer):
         explicit = domain.explicit("torch", argument(layer.node, None, "dtype"), layer.frame, call)
         return explicit or _tensor("float32", layer.node)
@@ -93,7 +94,7 @@ def _makes_tensor(transform: Value) -> bool:
         assert isinstance(transform.node, ast.Call)
         steps = origin(argument(transform.node, 0, "transforms"), transform.frame)
         return any(map(_makes_tensor, containers.items(steps, Wildcard.EACH)))
-    return name.endswith((".ToTensor", ".to_tensor", ".Normalize", ".ConvertImageDtype"))
+    return name.endswith(TO_FLOAT_IMAGE)
 
 
 def of_distribution(domain: Arrays, call: ast.Call, owner: Value) -> Facts:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.ops import Op
-from ampfix.analysis.library.torch import READY_MADE_MODEL
+from ampfix.analysis.library.torch import MODEL_BUILDERS, MODULE_BASE, READY_MADE_MODEL
 from ampfix.analysis.syntax.nodes import Def, arguments, class_of, module_of
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.values import calls, classes, containers
@@ -41,12 +41,12 @@ def is_module(value: Value) -> bool:
     """Whether `value` is a network or layer."""
     if isinstance(value, Instance):
         bases = classes.library_bases(value.cls)
-        return any(base.startswith("torch.nn.") or "Lightning" in base for base in bases)
+        return any(map(MODULE_BASE.match, bases))
     if not isinstance(value, AllocationSite):
         return False
     name = value.api.removeprefix("torch.nn.")
     layer = name[:1].isupper() and name not in ("Parameter", "Buffer")
-    return layer or value.api.startswith(("torchvision.models.", "timm.create_model"))
+    return layer or value.api.startswith(MODEL_BUILDERS)
 
 
 def is_forward(function: ast.AST | None) -> bool:
@@ -61,7 +61,7 @@ def layer_record(layer: Value) -> Op | None:
 
 
 def has_weights(layer: Value) -> bool:
-    """Whether a library's layer or model raises on an input that is wider than its weights."""
+    """Whether a library's layer or model raises on an input of another dtype than its weights."""
     if found := layer_record(layer):
         return "weights" in found.traits
     return READY_MADE_MODEL.fullmatch(library_name(layer)) is not None

@@ -16,12 +16,12 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.codemods.torch.bce_autocast import bce
+from ampfix.edits.autocast_blocks import autocast_off, edited_text, variable_in
 from ampfix.edits.casts import TORCH
 from ampfix.edits.expressions import replace
-from ampfix.edits.fences import autocast_off, edited_text, variable_in
 from ampfix.edits.spelling import fresh_name
 from ampfix.edits.statements import enclose, indent_step, insert_before
-from ampfix.edits.temporaries import Simple, always_runs, assignment, can_lift
+from ampfix.edits.temporaries import Simple, always_runs, assignment, can_extract
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit
 
@@ -31,11 +31,11 @@ def _is_float32(node: ast.expr) -> bool:
     return bool(op and op.name == "float") or categories(widths(node)) == {"float32"}
 
 
-def widen(node: ast.expr) -> list[Edit]:
+def upcast(node: ast.expr) -> list[Edit]:
     return [] if _is_float32(node) else TORCH.around(node)
 
 
-def fence_losses(call: ast.Call, region: Region) -> list[Edit]:
+def losses_in_float32(call: ast.Call, region: Region) -> list[Edit]:
     """The same edits for every loss of one statement; none if they cannot be made."""
     statement = statement_of(call)
     if not isinstance(statement, Simple) or function_of(call) is not function_of(statement):
@@ -44,16 +44,16 @@ def fence_losses(call: ast.Call, region: Region) -> list[Edit]:
         return []
     found = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
     try:
-        return _fenced(statement, in_order(filter(bce.is_bce, found)), region)
+        return _with_autocast_off(statement, in_order(filter(bce.is_bce, found)), region)
     except EditError:
         return []
 
 
-def _fenced(statement: ast.stmt, losses: list[ast.Call], region: Region) -> list[Edit]:
+def _with_autocast_off(statement: ast.stmt, losses: list[ast.Call], region: Region) -> list[Edit]:
     computed = [given for loss in losses for given in bce.computed_arguments(loss)]
     moved = [node for given in computed for node in ast.walk(given)]
-    harmless = [*losses, *moved, *filter(bce.is_plain, ast.walk(statement))]
-    if not all(can_lift(given, harmless) for given in computed) or set(losses) & set(moved):
+    harmless = [*losses, *moved, *filter(bce.ignores_autocast, ast.walk(statement))]
+    if not all(can_extract(given, harmless) for given in computed) or set(losses) & set(moved):
         raise EditError("a model would run out of turn")
     names = {
         given: fresh_name(statement, f"bce_input{number if number > 1 else ''}")
@@ -65,7 +65,7 @@ def _fenced(statement: ast.stmt, losses: list[ast.Call], region: Region) -> list
     for loss in losses:
         if (pair := bce.tensors(loss)) is None:
             raise EditError("the arguments cannot be seen")
-        changes[loss] = [edit for given in pair if given not in names for edit in widen(given)]
+        changes[loss] = [edit for given in pair if given not in names for edit in upcast(given)]
         for given in bce.computed_arguments(loss):
             name, is_cast = names[given], given in pair and not _is_float32(given)
             changes[loss] += replace(given, TORCH.text(name) if is_cast else name)

@@ -1,10 +1,12 @@
-"""What this rule knows of libraries other than the frameworks. A final dot marks a prefix."""
+"""What is known of libraries other than the frameworks. A final dot marks a prefix."""
+
+import re
 
 TRAINERS = ("lightning", "pytorch_lightning", "transformers", "hydra")
 """A file that names one of these may start a training without naming a framework."""
 UNSUPPORTED_TRAINERS = ("fastai", "skorch", "stable_baselines3", "sentence_transformers")
 UNSUPPORTED_TRAINER_METHODS = ("fit", "fit_one_cycle", "fine_tune", "learn")
-"""These run a training loop that the rule cannot edit, so the program is only reported."""
+"""These run a training loop that ampfix cannot edit, so the program is only reported."""
 NON_KERAS_FITTERS = ("sklearn.", "scipy.", "xgboost.", "lightgbm.", "keras.preprocessing.")
 """Their `fit` trains no Keras model."""
 NOT_NETWORKS = ("torchvision.transforms.", "numpy.", "sklearn.", "gym")
@@ -29,3 +31,10 @@ ARGUMENT_BUILDERS = (".parse_", "hydra.")
 """What builds `TrainingArguments` from a command line or a config."""
 ACCELERATE_CLIPS = ("clip_grad_norm_", "clip_grad_value_")
 """The clipping functions of torch that an `Accelerator` has as methods, which unscale first."""
+PRETRAINED_MODEL = re.compile(r"transformers\.(\w+\.)*(?!TF|Flax)\w*(Model\w*|For[A-Z]\w+)\.")
+"""The classes of torch models whose `from_pretrained` may keep the saved dtype."""
+ARRAY_LIBRARIES = ("sklearn.", "scipy.", "matplotlib.", "pandas.")
+"""They turn a tensor that they are given into a NumPy array."""
+REARRANGEMENTS = ("einops.rearrange", "einops.repeat")
+"""They only move or repeat the values of their first argument."""
+JAX_WORD = "jnp"
