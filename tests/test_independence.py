@@ -14,9 +14,11 @@ from ampfix.analysis.frameworks.torch.widths import widths
 from ampfix.analysis.project import Repository
 from ampfix.analysis.queries import Solver
 from ampfix.analysis.tensors.dtypes import dtype_of
+from ampfix.analysis.tensors.ranks import rank_of
 from ampfix.analysis.values import summaries
 from ampfix.analysis.values.calls import callers
 from ampfix.analysis.values.flow import Flow, uses
+from ampfix.analysis.values.origins import origin
 from ampfix.overlay import Overlay
 from ampfix.settings import Settings
 from ampfix.sources.discovery import discover
@@ -345,6 +347,26 @@ def test_another_call_of_a_helper_hides_no_finding(helpers):
 def test_calls_that_are_not_told_apart_are_listed(helpers):
     result = migrate(gathers(helpers, "f"), "scatter-rank")
     assert [entry.rule for entry in result.skipped] == ["scatter-rank"]
+
+
+FLAGGED = "def f(x, flat=False):\n    if flat:\n        x = x.flatten()\n    return x\n"
+SETTINGS = "class Settings:\n    def __init__(self):\n        self.flat = False\n"
+
+
+@pytest.mark.parametrize(
+    ("setup", "arguments", "ranks"),
+    [
+        ("", "", {2}),
+        ("", ", True", {1, 2}),
+        ("OFF = False\n", ", flat=OFF", {2}),
+        ("options = {}\noptions['flat'] = True\n", ", **options", {1, 2}),
+        (f"{SETTINGS}settings = Settings()\nsettings.flat = True\n", ", settings.flat", {1, 2}),
+    ],
+)
+def test_only_a_literal_flag_turns_a_branch_off(setup, arguments, ranks):
+    source = f"{HEAD}{FLAGGED}{setup}f(torch.zeros(3, 3){arguments})\n"
+    call = Repository(Overlay(workspace(source)), Settings()).module("main.py").tree.body[-1].value
+    assert {rank_of(site.node, site.frame) for site in origin(call)} == ranks
 
 
 def test_a_recursion_is_followed_through_every_level():

@@ -39,6 +39,11 @@ from ampfix.analysis.values.abstract import (
 )
 from ampfix.analysis.values.local_flow import calls_of_own_name
 from ampfix.analysis.values.providers import PROVIDERS
+from ampfix.analysis.values.signatures import argument_for as argument_for
+from ampfix.analysis.values.signatures import default_of as default_of
+from ampfix.analysis.values.signatures import defaulting_to as defaulting_to
+from ampfix.analysis.values.signatures import explicit_parameters as explicit_parameters
+from ampfix.analysis.values.signatures import parameter_for as parameter_for
 
 _FEW_CALLERS = 16
 
@@ -92,40 +97,6 @@ def self_calls(frame: Frame) -> Iterator[tuple[ast.Call, Function]]:
         for callee in origins.callees_of(call, frame):
             if isinstance(callee, Function) and callee.node is frame.function:
                 yield call, callee
-
-
-def explicit_parameters(frame: Frame) -> list[ast.arg]:
-    """The positional parameters that the call's own arguments fill."""
-    return parameters(frame.function)[1 if frame.receiver else 0 :]
-
-
-def parameter_for(frame: Frame, slot: int | str) -> ast.arg | None:
-    """The parameter that takes the argument at a position or keyword; `*args` is no answer."""
-    positional = explicit_parameters(frame)
-    if isinstance(slot, int):
-        return positional[slot] if 0 <= slot < len(positional) else None
-    named = (*positional, *frame.function.args.kwonlyargs)
-    return next((parameter for parameter in named if parameter.arg == slot), None)
-
-
-def argument_for(frame: Frame, parameter: ast.arg) -> ast.expr | None:
-    positional = explicit_parameters(frame)
-    index = positional.index(parameter) if parameter in positional else None
-    return argument(frame.call, index, parameter.arg) if frame.call else None
-
-
-def default_of(parameter: ast.arg) -> ast.expr | None:
-    function = function_of(parameter)
-    assert function
-    args = function.args
-    defaults = dict(zip(reversed(parameters(function)), reversed(args.defaults), strict=False))
-    return {**defaults, **dict(zip(args.kwonlyargs, args.kw_defaults, strict=True))}.get(parameter)
-
-
-def defaulting_to(function: Callable, node: ast.AST) -> ast.arg | None:
-    """The parameter whose default is `node`."""
-    named = (*parameters(function), *function.args.kwonlyargs)
-    return next((parameter for parameter in named if default_of(parameter) is node), None)
 
 
 def parameter_values(parameter: ast.arg, frame: Frame | None) -> Iterator[Value]:

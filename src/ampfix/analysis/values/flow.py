@@ -43,6 +43,7 @@ from ampfix.analysis.values.abstract import (
     with_recursion,
 )
 from ampfix.analysis.values.abstract import Use as Use
+from ampfix.analysis.values.flags import is_switched_off
 from ampfix.analysis.values.loop_keys import LoopKeys
 
 _BINDINGS = Def | ast.ClassDef | ast.arg
@@ -233,7 +234,7 @@ class Flow:
         return False
 
     def _pass(self, use: Use, call: ast.Call, slot: int | str) -> bool:
-        if origins.is_switched_off(call, use.frame):
+        if is_switched_off(call, use.frame):
             return True
         if slot == "**":
             name = use.path[0] if use.path else None

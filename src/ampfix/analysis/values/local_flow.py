@@ -12,7 +12,6 @@ from ampfix.analysis.syntax.nodes import (
     Callable,
     call_of,
     children,
-    enclosing,
     function_of,
     inner_scope,
     module_of,
@@ -96,18 +95,6 @@ def results(function: Callable) -> frozenset[ast.AST]:
 
     returns: list[ast.AST] = [*inner_scope(function).returns]
     return frozenset(reachable(returns, copied))
-
-
-@per_file
-def flags_round(node: ast.AST) -> tuple[tuple[ast.Name, bool], ...]:
-    """Each `if parameter:` in whose branch `node` lies, with whether that is its first one."""
-    found = []
-    for above in enclosing(node):
-        test = above.test if isinstance(above, ast.If) and node is not above.test else None
-        if isinstance(test, ast.Name) and all(isinstance(b, ast.arg) for b in definitions(test)):
-            found.append((test, node in getattr(above, "body", ())))
-        node = above
-    return tuple(found)
 
 
 @per_file

@@ -30,7 +30,8 @@ from ampfix.analysis.values.abstract import (
     part_of,
     whole_of,
 )
-from ampfix.analysis.values.local_flow import flags_round, source
+from ampfix.analysis.values.flags import is_switched_off
+from ampfix.analysis.values.local_flow import source
 from ampfix.analysis.values.providers import PROVIDERS
 
 
@@ -139,25 +140,6 @@ def constant(node: ast.AST | None, frame: Frame | None = None) -> object:
     """The one constant that `node` is, or `...`."""
     found = constants(node, frame)
     return found[0] if found and all(other == found[0] for other in found) else ...
-
-
-def is_switched_off(node: ast.AST, frame: Frame | None) -> bool:
-    """Whether `node` lies in a branch that a flag passed in `frame` turns off."""
-    if frame is None or not (frame.call or frame.context):
-        return False
-    for test, is_taken in flags_round(node):
-        if frame.context and function_of(test) is frame.function:
-            flag = frame.context.ask((_flag, test), None)
-        else:
-            flag = _flag(test, frame)
-        if flag is (not is_taken):
-            return True
-    return False
-
-
-def _flag(test: ast.Name, frame: Frame) -> bool | None:
-    value = locally(test, constant, frame)
-    return value if isinstance(value, bool) else None
 
 
 def is_none(value: Value) -> bool:

@@ -48,13 +48,13 @@ from ampfix.analysis.values.abstract import (
     frame_of,
     unknown,
 )
+from ampfix.analysis.values.flags import is_switched_off
 from ampfix.analysis.values.merging import kind_of, merged
 from ampfix.analysis.values.options import option_default
 from ampfix.analysis.values.origins import (
     constants,
     is_none,
     is_object,
-    is_switched_off,
     merged_origin,
 )
 

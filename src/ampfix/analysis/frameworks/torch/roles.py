@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection, Iterable, Iterator
 
+from ampfix.analysis.values.flags import is_switched_off
 from ampfix.analysis.frameworks.torch.consumers import (
     COPIED,
     DERIVED,
@@ -31,7 +32,7 @@ from ampfix.analysis.values import calls, containers
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, Value, Wildcard
 from ampfix.analysis.values.consumers import creators
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.origins import api, is_none, is_switched_off, origin
+from ampfix.analysis.values.origins import api, is_none, origin
 
 _HARMLESS = {"builtins.print", "builtins.len", "builtins.isinstance", "builtins.type"}
 _PRECISION_SENSITIVE = ("builtins.int", "builtins.round", "builtins.sorted")

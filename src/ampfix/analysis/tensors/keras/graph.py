@@ -32,13 +32,13 @@ from ampfix.analysis.values.abstract import (
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.flags import is_switched_off
 from ampfix.analysis.values.origins import (
     api,
     callees_of,
     constant,
     constants,
     expanded,
-    is_switched_off,
     library_names,
     origin,
 )

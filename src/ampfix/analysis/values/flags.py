@@ -1,0 +1,52 @@
+"""The branches that a call turns off, by passing `True` or `False` for a parameter."""
+
+import ast
+
+from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.module import per_file
+from ampfix.analysis.syntax.nodes import arguments, enclosing, function_of, literal, parent
+from ampfix.analysis.values.abstract import Frame, frame_of
+from ampfix.analysis.values.signatures import argument_for, default_of
+
+
+def is_switched_off(node: ast.AST, frame: Frame | None) -> bool:
+    """Whether `node` lies in a branch that does not run in `frame`."""
+    if frame is None or not (frame.call or frame.context):
+        return False
+    return any(_flag(test, frame) is (not is_taken) for test, is_taken in _flags_round(node))
+
+
+@per_file
+def _flags_round(node: ast.AST) -> tuple[tuple[ast.Name, bool], ...]:
+    """Each `if parameter:` in whose branch `node` lies, with whether that is its first one."""
+    found = []
+    for above in enclosing(node):
+        test = above.test if isinstance(above, ast.If) and node is not above.test else None
+        if isinstance(test, ast.Name) and all(isinstance(b, ast.arg) for b in definitions(test)):
+            found.append((test, node in getattr(above, "body", ())))
+        node = above
+    return tuple(found)
+
+
+def _flag(node: ast.AST | None, frame: Frame | None) -> bool | None:
+    """A literal, or a variable that holds one. An attribute or an item may be changed unseen."""
+    match definitions(node) if isinstance(node, ast.Name) else None:
+        case [ast.arg() as parameter]:
+            return _passed_flag(parameter, frame_of(function_of(parameter), frame))
+        case [binding] if isinstance(assignment := parent(binding), ast.Assign):
+            node = assignment.value
+    return value if isinstance(value := literal(node), bool) else None
+
+
+def _passed_flag(parameter: ast.arg, frame: Frame | None) -> bool | None:
+    if frame is None or frame.is_recursive:
+        return None
+    if frame.context:
+        return frame.context.ask((_passed_flag, parameter), None)
+    if frame.call is None:
+        return None
+    if given := argument_for(frame, parameter):
+        return _flag(given, frame.caller)
+    is_spread = any(isinstance(node, ast.Starred) for node in arguments(frame.call))
+    is_spread |= any(keyword.arg is None for keyword in frame.call.keywords)
+    return None if is_spread else _flag(default_of(parameter), None)
