@@ -71,10 +71,10 @@ class Arrays(Alternatives[Fact]):
                 return (Fact("python", table.NAMES[name], node, scalar=True),)
         return UNKNOWN
 
-    def container(self, made: AllocationSite) -> Facts:
-        if containers.is_mapping(made):
+    def container(self, site: AllocationSite) -> Facts:
+        if containers.is_mapping(site):
             return UNKNOWN
-        items = self.join(map(self.of_value, containers.item(made, Wildcard.EACH)))
+        items = self.join(map(self.of_value, containers.item(site, Wildcard.EACH)))
         return merged(replace(fact, listed=True, scalar=False) for fact in items)
 
     def part(self, part: Part) -> Facts:
@@ -107,8 +107,8 @@ class Arrays(Alternatives[Fact]):
                 return self._arithmetic(node, self.evaluate(node.left, frame), node.right, frame)
             case ast.AugAssign(target=target):
                 # An array is changed in place, and keeps its dtype.
-                held = target.value if isinstance(target, ast.Subscript) else target
-                before = self.evaluate(held, frame)
+                array = target.value if isinstance(target, ast.Subscript) else target
+                before = self.evaluate(array, frame)
                 new = tuple(f for f in before if f.kind == "tf" or (f.scalar and f.kind != "torch"))
                 kept = tuple(fact for fact in before if fact not in new)
                 return self.join([kept, new and self._arithmetic(node, new, node.value, frame)])

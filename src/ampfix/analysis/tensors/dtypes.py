@@ -60,21 +60,21 @@ class Dtypes(Arrays):
                     return tuple(Fact(kind, "int64", call) for kind in sorted(kinds))
         return super().part(part)
 
-    def layer(self, call: ast.Call, made: AllocationSite) -> Facts:
-        if builtin_loss(call, made.frame):
-            return self.evaluate(argument(call, 1, "y_pred"), made.frame)
-        layers = callees(call, made.frame)
+    def layer(self, call: ast.Call, site: AllocationSite) -> Facts:
+        if builtin_loss(call, site.frame):
+            return self.evaluate(argument(call, 1, "y_pred"), site.frame)
+        layers = callees(call, site.frame)
         return (
             self.join(keras_dtypes.of_layer(self, layer) for layer in layers)
-            or self.join(torch_dtypes.of_layer(self, call, layer, made.frame) for layer in layers)
+            or self.join(torch_dtypes.of_layer(self, call, layer, site.frame) for layer in layers)
             or UNKNOWN
         )
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> Facts:
-        api, frame = made.api, made.frame
+    def apply(self, call: ast.Call, site: AllocationSite) -> Facts:
+        api, frame = site.api, site.frame
         if (found := self.builtin(call, api, frame)) is not None:
             return found
-        if is_metric_state(made):
+        if is_metric_state(site):
             return keras_dtypes.own_dtype(self, call, frame, "float32")
         match api.partition(".")[0]:
             case "":
@@ -82,7 +82,7 @@ class Dtypes(Arrays):
             case "torch":
                 return torch_dtypes.of_function(self, call, api, frame)
             case "torchvision" if ".transforms.functional." in api:
-                return torch_dtypes.of_layer(self, call, made, frame) or UNKNOWN
+                return torch_dtypes.of_layer(self, call, site, frame) or UNKNOWN
             case "tensorflow" | "keras":
                 return keras_dtypes.of_function(self, call, api, frame)
             case "einops" if api.endswith(("rearrange", "repeat")):

@@ -145,9 +145,9 @@ class Domain(ABC, Generic[T]):
         """A constant, a library's name, an object, or a parameter that is out of sight."""
         return self.unknown
 
-    def container(self, made: AllocationSite) -> T:
+    def container(self, site: AllocationSite) -> T:
         """A list, tuple or dict."""
-        return self.of_values(containers.item(made, Wildcard.ANY))
+        return self.of_values(containers.item(site, Wildcard.ANY))
 
     def part(self, part: Part) -> T:
         """An item, slice or attribute of a tensor, or of an object whose insides are hidden."""
@@ -156,11 +156,11 @@ class Domain(ABC, Generic[T]):
     def operator(self, node: Operator, frame: Frame | None) -> T:
         return self.unknown
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> T:
+    def apply(self, call: ast.Call, site: AllocationSite) -> T:
         """A call of a library's function or method."""
         return self.unknown
 
-    def layer(self, call: ast.Call, made: AllocationSite) -> T:
+    def layer(self, call: ast.Call, site: AllocationSite) -> T:
         """A call of a layer, a model or another object."""
         return self.unknown
 

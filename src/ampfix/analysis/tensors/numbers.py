@@ -42,7 +42,7 @@ class _Constants(Alternatives[float]):
                 return (_FLOAT32[value.name[-3:]],)
         return ()
 
-    def container(self, made: AllocationSite) -> Numbers:
+    def container(self, site: AllocationSite) -> Numbers:
         return ()
 
     def part(self, part: Part) -> Numbers:
@@ -75,13 +75,13 @@ class _Constants(Alternatives[float]):
             cut_off(node, f"this can be more than {most:,} numbers")
         return finite[:most]
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> Numbers:
-        match made.api, call.args:
+    def apply(self, call: ast.Call, site: AllocationSite) -> Numbers:
+        match site.api, call.args:
             case "builtins.float", [ast.Constant(value=str() as digits)]:
                 with suppress(ValueError):
                     return _finite([float(digits)])
             case "builtins.float", [given]:
-                return self.evaluate(given, made.frame)
+                return self.evaluate(given, site.frame)
             case "keras.backend.epsilon" | "keras.config.epsilon", _:
                 return (1e-7,)
         return ()
@@ -94,25 +94,28 @@ def _finite(found: list[float]) -> Numbers:
 def _is_recurrence(node: ast.AST, frame: Frame | None) -> bool:
     """Whether an operation takes in its own result, as a counter does, and so is no constant."""
 
-    def makers(made: AllocationSite) -> Iterator[AllocationSite]:
-        given = made.node.args if made.api == "builtins.float" else ()  # type: ignore[attr-defined]
-        is_arithmetic = isinstance(made.node, ast.BinOp | ast.UnaryOp)
-        operands = ast.iter_child_nodes(made.node) if is_arithmetic else given
-        values = (v for o in operands if isinstance(o, ast.expr) for v in origin(o, made.frame))
+    def operand_sites(site: AllocationSite) -> Iterator[AllocationSite]:
+        given = site.node.args if site.api == "builtins.float" else ()  # type: ignore[attr-defined]
+        is_arithmetic = isinstance(site.node, ast.BinOp | ast.UnaryOp)
+        operands = ast.iter_child_nodes(site.node) if is_arithmetic else given
+        values = (v for o in operands if isinstance(o, ast.expr) for v in origin(o, site.frame))
         return (value for value in values if isinstance(value, AllocationSite))
 
-    return any(made.node is node for made in reachable(makers(AllocationSite(node, frame)), makers))
+    return any(
+        site.node is node
+        for site in reachable(operand_sites(AllocationSite(node, frame)), operand_sites)
+    )
 
 
 class _Tables(_Constants):
-    def container(self, made: AllocationSite) -> Numbers:
-        listed = made.node.elts if isinstance(made.node, ast.List | ast.Tuple) else ()
-        return self.join(self.evaluate(element, made.frame) for element in listed)
+    def container(self, site: AllocationSite) -> Numbers:
+        listed = site.node.elts if isinstance(site.node, ast.List | ast.Tuple) else ()
+        return self.join(self.evaluate(element, site.frame) for element in listed)
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> Numbers:
-        if made.api in ("numpy.array", "numpy.asarray"):
-            return self.evaluate(argument(call, 0), made.frame)
-        return super().apply(call, made)
+    def apply(self, call: ast.Call, site: AllocationSite) -> Numbers:
+        if site.api in ("numpy.array", "numpy.asarray"):
+            return self.evaluate(argument(call, 0), site.frame)
+        return super().apply(call, site)
 
 
 _CONSTANTS, _TABLES = _Constants("numbers"), _Tables("tables")

@@ -82,9 +82,9 @@ def method_call(call: ast.Call, library: str = "torch") -> Operation:
     return Operation("", call, None, library)
 
 
-def operation_of(made: AllocationSite) -> Operation:
+def operation_of(site: AllocationSite) -> Operation:
     """The call that made a value. A method counts as torch's."""
-    assert isinstance(made.node, ast.Call)
+    assert isinstance(site.node, ast.Call)
     return (
-        method_call(made.node) if made.api.startswith(".") else function_call(made.node, made.api)
+        method_call(site.node) if site.api.startswith(".") else function_call(site.node, site.api)
     )

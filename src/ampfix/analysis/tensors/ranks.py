@@ -67,16 +67,16 @@ class _Ranks(Domain[Rank]):
         )
         return (0,) if is_number else self.unknown
 
-    def container(self, made: AllocationSite) -> Rank:
-        match node := made.node:
+    def container(self, site: AllocationSite) -> Rank:
+        match node := site.node:
             case ast.List(elts=[_, *_]) | ast.Tuple(elts=[_, *_]) if not containers.stores(node):
-                return self._shifted(self.join(self.evaluate(e, made.frame) for e in node.elts), 1)
+                return self._shifted(self.join(self.evaluate(e, site.frame) for e in node.elts), 1)
             case ast.ListComp():
-                return self._shifted(self._operand(node.elt, made.frame), 1)
+                return self._shifted(self._operand(node.elt, site.frame), 1)
             case ast.BinOp():
-                return self.evaluate(node.left, made.frame)
-            case ast.Call(args=[items]) if made.api in ("builtins.list", "builtins.tuple"):
-                return self.evaluate(items, made.frame)
+                return self.evaluate(node.left, site.frame)
+            case ast.Call(args=[items]) if site.api in ("builtins.list", "builtins.tuple"):
+                return self.evaluate(items, site.frame)
         return self.unknown
 
     def operator(self, node: Operator, frame: Frame | None) -> Rank:
@@ -90,16 +90,16 @@ class _Ranks(Domain[Rank]):
                 return tuple(None if a is None or b is None else max(a, b) for a, b in pairs)
         return self.unknown
 
-    def layer(self, call: ast.Call, made: AllocationSite) -> Rank:
-        layers = {getattr(layer, "api", "") for layer in origin(call.func, made.frame)}
+    def layer(self, call: ast.Call, site: AllocationSite) -> Rank:
+        layers = {getattr(layer, "api", "") for layer in origin(call.func, site.frame)}
         keeps = layers <= {"torch.nn.Linear", "keras.layers.Dense"}
-        return self.evaluate(argument(call, 0), made.frame) if keeps else self.unknown
+        return self.evaluate(argument(call, 0), site.frame) if keeps else self.unknown
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> Rank:
-        api, frame = made.api, made.frame
+    def apply(self, call: ast.Call, site: AllocationSite) -> Rank:
+        api, frame = site.api, site.frame
         if api in ("builtins.len", "builtins.range"):
             return (int(api == "builtins.range"),)
-        op = operation_of(made)
+        op = operation_of(site)
         if op.receiver and (not op.record or op.name in ("nonzero", "repeat")):
             # Arrays and tensors differ in those two, for which NumPy's records give no rank.
             op = method_call(call, "numpy")

@@ -190,11 +190,13 @@ def function_uses(function: Callable) -> tuple[Use, ...]:
     starts += () if function.name == "__init__" else members.accesses(cls, function.name)
     found = [use for use in PROVIDERS.follow(starts) if not use.path]
     if function.name == "__init__":
-        makers = [
+        owners = [
             c for c in (cls, *classes.subclasses(cls)) if classes.method(c, "__init__") is function
         ]
-        made = (use for maker in makers for use in members.constructions(maker))
-        found += (Use(u.node.func, (), u.frame) for u in made if isinstance(u.node, ast.Call))
+        constructions = (use for owner in owners for use in members.constructions(owner))
+        found += (
+            Use(u.node.func, (), u.frame) for u in constructions if isinstance(u.node, ast.Call)
+        )
     elif function.name == call_method_name(cls):
         found += (use for use in members.object_uses(cls, function.name) if call_of(use.node))
     return tuple(found)

@@ -184,10 +184,10 @@ def item(whole: Value, key: Key, subscript: ast.Subscript | None = None) -> Valu
             found = _record_item(whole.call, whole.frame, key) if whole.call else ()
             if not found and not isinstance(key, Field):
                 found = _protocol_items(whole.cls, whole, key is Wildcard.EACH)
-        case Part(whole=AllocationSite(node=ast.Call() as call) as made) if (
-            made.api in _PAIRING and not isinstance(key, Field)
+        case Part(whole=AllocationSite(node=ast.Call() as call) as site) if (
+            site.api in _PAIRING and not isinstance(key, Field)
         ):
-            found = _paired(call, made, whole.key, key)
+            found = _paired(call, site, whole.key, key)
     return found or (part_of(whole, key, subscript),)
 
 
@@ -214,32 +214,32 @@ def _mapped(owner: ast.expr, frame: Frame | None) -> Values:
 def _protocol_items(cls: ast.ClassDef, instance: Instance, iterated: bool) -> Values:
     """What an object's own `__iter__` or `__getitem__` hands out."""
     if iterators := classes.method_frames(instance, "__iter__") if iterated else []:
-        made = (value for frame in iterators for value in origins.returned(frame))
-        return distinct(items((v for v in made if isinstance(v, Generator)), Wildcard.EACH), cls)
+        results = (value for frame in iterators for value in origins.returned(frame))
+        return distinct(items((v for v in results if isinstance(v, Generator)), Wildcard.EACH), cls)
     frames = classes.method_frames(instance, "__getitem__")
     return distinct((value for frame in frames for value in origins.returned(frame)), cls)
 
 
 @query()
-def _paired(call: ast.Call, made: AllocationSite, outer: Key, key: Key) -> Values:
-    return distinct(_pair_items(call, made, outer, key), call)
+def _paired(call: ast.Call, site: AllocationSite, outer: Key, key: Key) -> Values:
+    return distinct(_pair_items(call, site, outer, key), call)
 
 
-def _pair_items(call: ast.Call, made: AllocationSite, outer: Key, key: Key) -> Iterator[Value]:
-    """`made[outer][key]` for the iterators that yield tuples."""
-    frame, first = made.frame, call.args[0] if call.args else None
-    if made.api == "builtins.enumerate" and key == 1:
+def _pair_items(call: ast.Call, site: AllocationSite, outer: Key, key: Key) -> Iterator[Value]:
+    """`site[outer][key]` for the iterators that yield tuples."""
+    frame, first = site.frame, call.args[0] if call.args else None
+    if site.api == "builtins.enumerate" and key == 1:
         yield from items(origins.merged_origin(first, frame), Wildcard.EACH)
-    elif made.api == ".items" and key == 0 and isinstance(call.func, ast.Attribute):
+    elif site.api == ".items" and key == 0 and isinstance(call.func, ast.Attribute):
         yield from items(
             filter(is_mapping, origins.merged_origin(call.func.value, frame)), Wildcard.EACH
         )
-    elif made.api == ".items" and key == 1 and isinstance(call.func, ast.Attribute):
+    elif site.api == ".items" and key == 1 and isinstance(call.func, ast.Attribute):
         yield from _mapped(call.func.value, frame)
-    elif made.api == "builtins.zip" and isinstance(first, ast.Starred):
+    elif site.api == "builtins.zip" and isinstance(first, ast.Starred):
         column = outer if isinstance(outer, int) else Wildcard.ANY
         yield from items(origins.merged_origin(first, frame), column)
-    elif made.api == "builtins.zip":
+    elif site.api == "builtins.zip":
         for index, column_source in enumerate(call.args):
             if may_match(index, key):
                 yield from items(origins.merged_origin(column_source, frame), Wildcard.EACH)
@@ -259,12 +259,12 @@ def taken(owner: Value, method: str, call: ast.Call, frame: Frame | None) -> Val
 
 
 @query()
-def _contents(node: ast.AST, made: AllocationSite, key: Key) -> Values:
-    if key is Wildcard.EACH and is_mapping(made):
-        keys = (origins.merged_origin(name, made.frame) for name in getattr(node, "keys", ()))
+def _contents(node: ast.AST, site: AllocationSite, key: Key) -> Values:
+    if key is Wildcard.EACH and is_mapping(site):
+        keys = (origins.merged_origin(name, site.frame) for name in getattr(node, "keys", ()))
         return distinct((*(value for values in keys for value in values), Unknown(node)), node)
-    found = list(_initial(made, key))
-    if _is_mutable(made):
+    found = list(_initial(site, key))
+    if _is_mutable(site):
         for store in interprocedural(node, stores) or ():
             if may_match(store.key, key):
                 values = store.values()
@@ -272,14 +272,14 @@ def _contents(node: ast.AST, made: AllocationSite, key: Key) -> Values:
     return distinct(found, node)
 
 
-def _is_mutable(made: AllocationSite) -> bool:
+def _is_mutable(site: AllocationSite) -> bool:
     """What is joined with a tuple is a tuple."""
-    nodes = _sides(made.node) if isinstance(made.node, _OPERATIONS) else [made.node]
-    return made.api != "builtins.tuple" and not any(isinstance(n, _IMMUTABLE) for n in nodes)
+    nodes = _sides(site.node) if isinstance(site.node, _OPERATIONS) else [site.node]
+    return site.api != "builtins.tuple" and not any(isinstance(n, _IMMUTABLE) for n in nodes)
 
 
-def _initial(made: AllocationSite, key: Key) -> Iterator[Value]:
-    node, frame = made.node, made.frame
+def _initial(site: AllocationSite, key: Key) -> Iterator[Value]:
+    node, frame = site.node, site.frame
     match node:
         case ast.Tuple() | ast.List() | ast.Set():
             plain = not any(isinstance(element, ast.Starred) for element in node.elts)
@@ -299,7 +299,7 @@ def _initial(made: AllocationSite, key: Key) -> Iterator[Value]:
         case ast.BinOp() | ast.AugAssign():
             for side in _sides(node)[: 2 if isinstance(node.op, ast.Add) else 1]:
                 yield from items(origins.merged_origin(side, frame), Wildcard.ANY)
-        case ast.Call() if made.api in MAPPINGS:
+        case ast.Call() if site.api in MAPPINGS:
             for keyword in node.keywords:
                 if keyword.arg and may_match(keyword.arg, key):
                     yield from origins.merged_origin(keyword.value, frame)
@@ -307,7 +307,7 @@ def _initial(made: AllocationSite, key: Key) -> Iterator[Value]:
                 pairs = items(item(source, Wildcard.EACH), 1)
                 yield from item(source, key) if is_mapping(source) else pairs
         case ast.Call():
-            inner = key if made.api in ORDER_KEPT and isinstance(key, int) else Wildcard.EACH
+            inner = key if site.api in ORDER_KEPT and isinstance(key, int) else Wildcard.EACH
             yield from items(origins.merged_origin(argument(node, 0), frame), inner)
 
 

@@ -289,10 +289,10 @@ class Flow:
                 wholes = origins.merged_origin(target.value, use.frame)
                 key = containers.key_of(target.slice, use.frame)
                 keys = self.keys.under(target.slice) if key is Wildcard.ANY else [key]
-                held = isinstance(keys[0], str) or any(map(containers.is_container, wholes))
-                for kept in keys if held or not self.tensor else ():
-                    self.store(use.at(target.value, (kept, *use.path)))
-                return held
+                is_container = isinstance(keys[0], str) or any(map(containers.is_container, wholes))
+                for stored_key in keys if is_container or not self.tensor else ():
+                    self.store(use.at(target.value, (stored_key, *use.path)))
+                return is_container
             case _:
                 for read in references.readers(target):
                     if not isinstance(read, ast.Attribute) or _is_read(read):
@@ -376,13 +376,15 @@ class Flow:
         cls = class_of(function)
         if cls and frame and isinstance(frame.receiver, Instance):
             cls = frame.receiver.cls
-        ends = calls.uses_on(function, cls) if cls else calls.function_uses(function)
-        for end in ends:
-            if call := call_of(end.node):
-                self.push(Use(call, use.path, end.frame, use.mark))
-            elif not library_flow.through_callback(self, use._replace(frame=end.frame), end.node):
-                self.escapes.append(end.node)
-        if not ends:
+        usages = calls.uses_on(function, cls) if cls else calls.function_uses(function)
+        for usage in usages:
+            if call := call_of(usage.node):
+                self.push(Use(call, use.path, usage.frame, use.mark))
+            elif not library_flow.through_callback(
+                self, use._replace(frame=usage.frame), usage.node
+            ):
+                self.escapes.append(usage.node)
+        if not usages:
             self.escapes.append(use.node)
 
 

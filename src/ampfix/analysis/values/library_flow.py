@@ -188,19 +188,19 @@ def through_protocol(walk: Flow, use: Use, function: Callable) -> bool:
     if function.name.endswith("_dataloader") and use.path and not calls.callers(function):
         project = module_of(cls).project
         modules = project.modules(project.mentioning("training_step"))
-        everywhere = [other for module in modules for other in module.all(ast.ClassDef)]
-        return _into_steps(walk, use, [cls]) or _into_steps(walk, use, everywhere)
+        all_classes = [other for module in modules for other in module.all(ast.ClassDef)]
+        return _into_steps(walk, use, [cls]) or _into_steps(walk, use, all_classes)
     if function.name not in ("__getitem__", "__iter__", "__next__"):
         return False
     path = use.path if function.name == "__iter__" else (Wildcard.ANY, *use.path)
     family = (cls, *classes.subclasses(cls))
-    made = [use for member in family for use in members.constructions(member)]
-    for construction in made:
+    constructions = [use for member in family for use in members.constructions(member)]
+    for construction in constructions:
         walk.push(Use(construction.node, path, construction.frame, use.mark))
     for frame in calls.callers(function):
         assert frame.call
         walk.push(Use(frame.call, use.path, frame.caller, use.mark))
-    if not made:
+    if not constructions:
         walk.escapes.append(use.node)
     return True
 

@@ -87,8 +87,8 @@ def _attribute(cls: ast.ClassDef, owner: Instance | Class, name: str) -> Values:
         and (found or not classes.library_bases(cls))
         and _outside(cls, name, ast.Store)
     ):
-        everywhere = interprocedural(cls, accesses, name) or ()
-        outside = [use for use in everywhere if is_store(use.node)]
+        all_accesses = interprocedural(cls, accesses, name) or ()
+        outside = [use for use in all_accesses if is_store(use.node)]
         found += (value for use in outside for value in origins.bound(use.node, use.frame))
     return distinct(found, cls)
 

@@ -156,9 +156,9 @@ def is_object(value: Value) -> bool:
     return isinstance(value, Instance)
 
 
-def injected(made: AllocationSite, index: int) -> Values:
+def injected(site: AllocationSite, index: int) -> Values:
     """The module at `index` of what a helper that hands out Keras' modules returns."""
-    modules = INJECTED.get(made.api, ())
+    modules = INJECTED.get(site.api, ())
     return (names.library(modules[index]),) if 0 <= index < len(modules) else ()
 
 

@@ -158,11 +158,11 @@ def _attribute_read(node: ast.Attribute, frame: Frame | None) -> Iterator[Value]
     else:
         # Whose `.reshape` it is does not matter, and finding out could take in the whole program.
         is_plain = node.attr in ARRAY_METHODS and call_of(node)
-        near = (
+        local = (
             (locally(node.value, merged_origin, frame) or unknown(node.value)) if is_plain else ()
         )
-        near = () if injection.may_be_injected(node, near) else near
-        for owner in near or merged_origin(node.value, frame):
+        local = () if injection.may_be_injected(node, local) else local
+        for owner in local or merged_origin(node.value, frame):
             yield from attribute(owner, node.attr, node)
 
 

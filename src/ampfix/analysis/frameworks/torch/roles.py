@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Collection, Iterable, Iterator
 
-from ampfix.analysis.values.flags import is_switched_off
 from ampfix.analysis.frameworks.torch.consumers import (
     COPIED,
     DERIVED,
@@ -31,8 +30,9 @@ from ampfix.analysis.tensors.torch.operations import (
 from ampfix.analysis.values import calls, containers
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, Value, Wildcard
 from ampfix.analysis.values.consumers import creators
+from ampfix.analysis.values.flags import is_switched_off
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.origins import api, is_none, origin
+from ampfix.analysis.values.origins import api, callees_of, is_none, origin
 
 _HARMLESS = {"builtins.print", "builtins.len", "builtins.isinstance", "builtins.type"}
 _PRECISION_SENSITIVE = ("builtins.int", "builtins.round", "builtins.sorted")
@@ -254,7 +254,7 @@ class Roles:
                 self._compared(use, call, call.args)
             self._follow(use, call, DERIVED)
         else:
-            callees = [value for value in origin(call.func, use.frame) if not is_none(value)]
+            callees = [value for value in callees_of(call, use.frame) if not is_none(value)]
             for callee in callees:
                 if not calls.frames_into(callee, call, use.frame):
                     self._layer(use, callee, call, slot)

@@ -20,7 +20,7 @@ from ampfix.analysis.values.abstract import (
     Value,
     Wildcard,
 )
-from ampfix.analysis.values.origins import api, bound, expanded, origin
+from ampfix.analysis.values.origins import api, bound, callees_of, expanded, origin
 
 
 def operation(call: ast.AST | None, frame: Frame | None = None) -> Operation | None:
@@ -31,7 +31,7 @@ def operation(call: ast.AST | None, frame: Frame | None = None) -> Operation | N
     if name.startswith("torch."):
         return Operation(name.removeprefix("torch."), call)
     if isinstance(call.func, ast.Attribute) and not name:
-        callees = origin(call.func, frame)
+        callees = callees_of(call, frame)
         if all(isinstance(callee, Part) and isinstance(callee.key, Field) for callee in callees):
             return Operation(call.func.attr, call, call.func.value)
     return None
