@@ -27,9 +27,8 @@ from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, literal
 from ampfix.analysis.tensors.keras import operations
-from ampfix.analysis.values.abstract import AllocationSite
 from ampfix.analysis.values.calls import library_calls
-from ampfix.analysis.values.origins import origin
+from ampfix.analysis.values.consumers import creators
 from ampfix.rule import Proposal, Rule
 
 _SUMS = [
@@ -37,10 +36,6 @@ _SUMS = [
     for name, op in {**ops.mentioning(" squares"), **ops.mentioning(" count")}.items()
     if "squares" in op.traits or op.rank == "reduce"
 ]
-
-
-def _makers(node: ast.expr) -> list[ast.AST]:
-    return [value.node for value in origin(node) if isinstance(value, AllocationSite)]
 
 
 def _squared(node: ast.AST) -> ast.expr | None:
@@ -61,9 +56,11 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         if not op or not is_sum(call, None) or is_in_test(call):
             continue
         for given in op.tensors(*ops.OPERANDS)[:1]:
-            roots = [given] if op.has("squares") else filter(None, map(_squared, _makers(given)))
+            roots = [given] if op.has("squares") else filter(None, map(_squared, creators(given)))
             is_wide = all(len(getattr(axis, "elts", ())) > 1 for axis in op.given("axis"))
-            if not any(is_wide or any(map(operations.is_product, _makers(root))) for root in roots):
+            if not any(
+                is_wide or any(map(operations.is_product, creators(root))) for root in roots
+            ):
                 continue
             half = why_half(policy_dtypes(given), certain=True)
             if half and not is_bfloat16_program(call):

@@ -41,11 +41,7 @@ from ampfix.analysis.syntax.nodes import brief, parent, statement_of
 from ampfix.analysis.tensors.keras.operations import dtype_argument, operation_name
 from ampfix.analysis.values.calls import method_calls
 from ampfix.codemods.keras.cast_loss.added_losses import added_loss_inputs, is_late
-from ampfix.codemods.keras.cast_loss.callers import (
-    is_cast_by_callers,
-    knock_on,
-    must_keep_float64,
-)
+from ampfix.codemods.keras.cast_loss.callers import is_cast_by_callers, knock_on, must_keep_float64
 from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
 from ampfix.edits.casts import wide_dtype

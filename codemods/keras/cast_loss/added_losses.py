@@ -23,17 +23,18 @@ from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
 from ampfix.analysis.tensors.keras.graph import applies_layer
 from ampfix.analysis.tensors.keras.operations import (
+    ForwardSlice,
+    backward_slice,
     dtype_argument,
     has_trait,
     operand_values,
     operands,
     operation_name,
-    operation_on,
 )
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value, enter
 from ampfix.analysis.values.calls import targets
-from ampfix.analysis.values.flow import Flow
+from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import origin
 
 
@@ -64,7 +65,7 @@ def is_late(node: ast.expr) -> bool:
     passed = passed_to(node)
     if not passed or last_name(passed[0].func) != "add_loss":
         return False
-    made = (v for v in reachable(origin(node), operand_values) if isinstance(v, AllocationSite))
+    made = backward_slice(origin(node))
     return any(is_sum(v.node, v.frame) or has_trait(v.node, v.frame, "delicate") for v in made)
 
 
@@ -129,12 +130,7 @@ def _may_widen(makers: list[ast.AST]) -> bool:
 
 def _only_serve_loss(makers: list[ast.AST], within: Frame | None = None) -> bool:
     """Whether values go nowhere but into `add_loss` and metrics, so that their dtype can change."""
-    walk = Flow(makers, tensor=True, within=within)
-    for use in walk:
-        passed = passed_to(use.node)
-        consumer = last_name(passed[0].func) if passed else ""
-        if met := operation_on(use.node, use.frame):
-            walk.push(use.at(met[0], ()))
-        elif consumer not in ("add_loss", "add_metric", "update_state"):
-            return False
-    return not walk.escapes
+    walk = ForwardSlice(*map(Use, makers), within=within)
+    sinks = (passed_to(use.node) for use, at, _ in walk.steps() if not at)
+    allowed = ("add_loss", "add_metric", "update_state")
+    return all(sink and last_name(sink[0].func) in allowed for sink in sinks) and not walk.escapes

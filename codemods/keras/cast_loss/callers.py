@@ -13,10 +13,11 @@ from ampfix.analysis.tensors.dtype_names import dtype_source, spelled_dtypes
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.facts import all_are
 from ampfix.analysis.tensors.keras.operations import (
+    ForwardSlice,
+    backward_slice,
     dtype_argument,
     has_trait,
     operand_values,
-    operation_on,
 )
 from ampfix.analysis.values import calls, members
 from ampfix.analysis.values.abstract import (
@@ -29,7 +30,7 @@ from ampfix.analysis.values.abstract import (
     Value,
     enter,
 )
-from ampfix.analysis.values.flow import Flow
+from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import is_opaque, origin
 from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for, usage
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
@@ -67,7 +68,7 @@ def _is_given_any_dtype(loss: Loss) -> bool:
     runs = [loss.run] if loss.run else calls.callers(loss.function)
     given = ((calls.argument_for(run, p), run.caller) for run in runs for p in loss.predictions)
     values = (value for node, frame in given for value in origin(node, frame))
-    made = (v for v in reachable(values, operand_values) if isinstance(v, AllocationSite))
+    made = backward_slice(values)
     told = (v for one in made for v in origin(dtype_argument(one.node, one.frame), one.frame))
     return any(dtype_source(value) is None and "" in spelled_dtypes(value) for value in told)
 
@@ -147,27 +148,25 @@ def _further_arguments(loss: Loss, run: Frame) -> Iterator[ast.expr]:
         given = calls.argument_for(run, parameter)
         if given and parameter not in (*loss.predictions, *loss.targets):
             own = usage(loss.function, parameter, is_tensor=False)
-            if own.in_arithmetic and not (own.is_container or own.needs_own_dtype):
+            if own.arithmetic and not (own.is_container or own.needs_own_dtype):
                 yield given
 
 
 def _met_by_result(run: Frame) -> Iterator[ast.expr]:
     assert run.call
     caller = function_of(run.call)
-    walk = Flow([run.call], tensor=True, within=enter(caller) if caller else None)
+    walk = ForwardSlice(Use(run.call), within=enter(caller) if caller else None)
     wide: set[ast.AST] = set()
     others: list[ast.expr] = []
-    for use in walk:
-        if not use.path and (met := operation_on(use.node, use.frame)):
+    for use, at, operands in walk.steps(lambda _, use: not use.path):
+        if at and not use.path:
             wide.add(use.node)
-            others += met[1]
-            walk.push(use.at(met[0]))
+            others += operands
     near = (node for node in others if function_of(node) is caller and node not in wide)
     return (node for node in near if not is_store(node) and not _is_loss_result(node))
 
 
 def _is_loss_result(node: ast.expr) -> bool:
     """Whether `node` is computed from another loss, which gets its own casts."""
-    values = reachable(origin(node), operand_values)
-    frames = (value.frame for value in values if isinstance(value, AllocationSite))
+    frames = (site.frame for site in backward_slice(origin(node)))
     return any(_as_loss(frame.function) for frame in frames if frame and frame.call)

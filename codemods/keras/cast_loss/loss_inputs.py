@@ -7,6 +7,7 @@ from ampfix.analysis.frameworks.half import why_half
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS, Op
+from ampfix.analysis.library.third_party import NON_KERAS_MATH
 from ampfix.analysis.syntax.definitions import reads
 from ampfix.analysis.syntax.nodes import (
     Callable,
@@ -28,6 +29,7 @@ from ampfix.analysis.tensors.facts import HALVES, INTEGERS, Fact, all_are
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.operations import (
     builtin_loss,
+    direct_consumer,
     dtype_argument,
     keeps_dtype,
     operand_values,
@@ -45,7 +47,6 @@ from ampfix.codemods.keras.cast_loss.losses import Loss
 _COMPUTED = "computed"
 _SHAPE = ("shape", "ndim", "get_shape", "set_shape", "dtype")
 _COMPLEX_PARTS = ("real", "imag", "conj", "angle", "fft", "ifft", "fft2d", "ifft2d", "irfft")
-_OTHER_LIBRARIES = ("numpy.", "sklearn.", "scipy.", "torch.")
 _NOT_TENSORS = ("builtins.isinstance", "builtins.zip", "builtins.enumerate", "builtins.list")
 
 
@@ -69,18 +70,13 @@ class Usage:
     gives_dtype: bool = False
     """Whether the function reads its `.dtype`."""
 
-    @property
-    def in_arithmetic(self) -> bool:
-        return bool(self.arithmetic)
-
 
 def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
     found = Usage(is_container=_is_container(parameter, is_tensor))
     walk = Flow(tensor=True, within=enter(function))
     walk.bind(Use(parameter, (), enter(function)))
     for use in walk:
-        passed = passed_to(use.node)
-        consumer = passed[0] if passed else parent(use.node)
+        consumer = direct_consumer(use.node)
         if consumer is None or (isinstance(consumer, ast.Attribute) and consumer.attr in _SHAPE):
             found.gives_dtype |= last_name(consumer) == "dtype" and contains(function, use.node)
             continue
@@ -110,11 +106,9 @@ def _note(found: Usage, use: Use, consumer: ast.AST) -> str | None:
     elif (op and op.dtype == "int64") or name in table.NO_TENSOR or library == "builtins.print":
         pass
     elif isinstance(consumer, ast.Compare) or (op and op.dtype == "bool"):
-        others = (
-            [consumer.left, *consumer.comparators]
-            if isinstance(consumer, ast.Compare)
-            else operands
-        )
+        others = operands
+        if isinstance(consumer, ast.Compare):
+            others = [consumer.left, *consumer.comparators]
         facts = [f for other in others if other is not use.node for f in dtype_of(other, use.frame)]
         if any(f.kind == "tf" and f.dtype in INTEGERS for f in facts):
             found.needs_own_dtype = True
@@ -125,7 +119,7 @@ def _note(found: Usage, use: Use, consumer: ast.AST) -> str | None:
     elif operands and not (op and ("float32" in op.refuses or name.startswith("floor"))):
         found.arithmetic += [use] if raw else []
         return None if op and op.dtype == "complex" else _COMPUTED
-    elif isinstance(consumer, ast.Attribute) or library.startswith(_OTHER_LIBRARIES):
+    elif isinstance(consumer, ast.Attribute) or library.startswith(NON_KERAS_MATH):
         found.is_numpy |= raw
     elif isinstance(consumer, ast.Call) and not name:
         if graph.applies_layer(consumer, use.frame):
@@ -232,10 +226,8 @@ def casts_for(loss: Loss) -> Casts:
     function = loss.function
     if manages_dtype(function) or any(_is_given_wide(p, loss) for p in loss.predictions):
         return Casts()
-    usages = {
-        p: usage(function, p, is_tensor=loss.is_compiled)
-        for p in (*loss.predictions, *loss.targets)
-    }
+    inputs = (*loss.predictions, *loss.targets)
+    usages = {p: usage(function, p, is_tensor=loss.is_compiled) for p in inputs}
     predictions = [usages[p] for p in loss.predictions]
     if any(
         (u.is_cast and not _meets_float32(u)) or u.is_numpy or u.is_complex for u in predictions
@@ -244,7 +236,7 @@ def casts_for(loss: Loss) -> Casts:
     wanted = [
         p
         for p in loss.predictions
-        if usages[p].in_arithmetic and not usages[p].is_container and not _is_held(p, loss)
+        if usages[p].arithmetic and not usages[p].is_container and not _is_held(p, loss)
     ]
     is_generic = any(u.gives_dtype for u in predictions)
     is_used_here = is_generic or any(u.is_used_here for u in usages.values())
@@ -254,18 +246,14 @@ def casts_for(loss: Loss) -> Casts:
     for target in loss.targets:
         own = usages[target]
         plain = not (own.needs_own_dtype or own.unresolved or own.is_container or own.is_numpy)
-        if (
-            own.in_arithmetic
-            and plain
-            and not _is_held(target, loss)
-            and _is_data(target, loss, own, predictions)
-        ):
+        can_cast = plain and not _is_held(target, loss)
+        if own.arithmetic and can_cast and _is_data(target, loss, own, predictions):
             wanted.append(target)
         elif own.unresolved and (
-            own.in_arithmetic or any(own.unresolved & u.unresolved for u in predictions)
+            own.arithmetic or any(own.unresolved & u.unresolved for u in predictions)
         ):
             return Casts()
-        elif not plain or _is_held(target, loss):
+        elif not can_cast:
             parts += _parts_to_cast(own, predictions, loss)
     if outside := next((part for part in parts if not contains(function, part)), None):
         return Casts((), (outside, "a part of its target, which may be half, is used in a helper"))
@@ -358,11 +346,5 @@ def _is_half_from_outside(other: ast.expr, use: Use, function: Callable) -> bool
     names = (n for n in walk_running(other) if isinstance(n, ast.Name) and contains(function, n))
     free = [n for n in names if own.owner(n.id) is not own and not call_of(n)]
     made = (e for e in graph.producers(other, use.frame) if contains(function, e.site))
-    producers = [
-        *made,
-        *(producer for name in free for producer in graph.producers(name, use.frame)),
-    ]
-    return any(
-        (producer.layer or isinstance(producer.site, ast.Call)) and not graph.is_pinned(producer)
-        for producer in producers
-    )
+    found = [*made, *(producer for name in free for producer in graph.producers(name, use.frame))]
+    return any((p.layer or isinstance(p.site, ast.Call)) and not graph.is_pinned(p) for p in found)

@@ -8,16 +8,13 @@ from functools import partial
 
 from ampfix.analysis.frameworks.keras.tapes import gradient_steps
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library.third_party import NON_KERAS_COMPILERS
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import AnswerIndex
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import Callable, argument, function_of, module_of, parameters
 from ampfix.analysis.tensors.keras import graph
-from ampfix.analysis.tensors.keras.operations import (
-    builtin_loss,
-    operand_values,
-    operation_name,
-)
+from ampfix.analysis.tensors.keras.operations import builtin_loss, operand_values, operation_name
 from ampfix.analysis.values import calls, classes, containers
 from ampfix.analysis.values.abstract import (
     APPLIED,
@@ -93,7 +90,7 @@ def _pair(frame: Frame, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
 
 def _compiled(module: Module) -> Iterator[Loss]:
     for call in calls.method_calls(module, "compile"):
-        if api(call).startswith(("re.", "torch.", "regex.")):
+        if api(call).startswith(NON_KERAS_COMPILERS):
             continue
         wired = {
             "loss": argument(call, 1, "loss"),
@@ -196,14 +193,10 @@ def _is_prediction(node: ast.expr, frame: Frame | None) -> bool:
     """Whether an argument is what a model, seen or not, has returned: a teacher's output too."""
     if any(producer.layer for producer in graph.producers(node, frame)):
         return True
-    for value in origin(node, frame):
-        value = whole_of(value)
-        if (
-            isinstance(value, AllocationSite)
-            and value.api == APPLIED
-            and isinstance(value.node, ast.Call)
-        ):
-            is_near = function_of(value.node) is function_of(node) or value.frame is not None
-            if is_near and value.node.args and not builtin_loss(value.node, value.frame):
-                return True
+    for value in map(whole_of, origin(node, frame)):
+        match value:
+            case AllocationSite(node=ast.Call(args=[_, *_]) as call) if value.api == APPLIED:
+                is_near = function_of(call) is function_of(node) or value.frame is not None
+                if is_near and not builtin_loss(call, value.frame):
+                    return True
     return False

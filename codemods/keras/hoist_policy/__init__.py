@@ -59,11 +59,8 @@ def _moved(call: ast.Call, message: str, move: Move, note: str, late: bool) -> P
 def _judge(call: ast.Call) -> Proposal | None:
     unit = hoisting.unit_of(call)
     loop = hoisting.outermost_loop(unit)
-    model = (
-        None
-        if hoisting.is_deliberately_looped(unit, loop)
-        else hoisting.model_built_before(loop or unit)
-    )
+    stays_in_loop = hoisting.is_deliberately_looped(unit, loop)
+    model = None if stays_in_loop else hoisting.model_built_before(loop or unit)
     early = reach.built_at_import(call, model)
     # A move above the model would still leave the layers that another file has built.
     if model and not (early and module_of(early) is not module_of(call)):

@@ -51,9 +51,12 @@ class Move:
 def only_sets_policy(node: ast.stmt) -> bool:
     if isinstance(node, ast.If):
         return all(map(only_sets_policy, (*node.body, *node.orelse)))
-    allowed = _PURE | {*table.POLICY_SETTERS}
     simple = isinstance(node, ast.Expr | ast.Assign | ast.Pass | ast.Import | ast.ImportFrom)
-    return simple and all(api(call) in allowed for call in own_calls(node))
+    return simple and _has_only_movable_calls(node)
+
+
+def _has_only_movable_calls(node: ast.AST) -> bool:
+    return all(api(call) in _PURE or api(call) in table.POLICY_SETTERS for call in own_calls(node))
 
 
 def plan_move(unit: ast.stmt, before: ast.stmt) -> Move | None:
@@ -72,15 +75,9 @@ def plan_move(unit: ast.stmt, before: ast.stmt) -> Move | None:
             return None
         inner = above
     moved = [unit]
-    if any(
-        _is_skipped_by(statement)
-        for statement in statements_before(unit)
-        if not precedes(statement, before)
-    ):
+    if any(_is_skipped_by(s) for s in statements_before(unit) if not precedes(s, before)):
         return None
-    if not all(
-        _is_fixed(guard.test, before, inner) and _stays(guard.test, before) for guard in guards
-    ):
+    if not all(_is_fixed(g.test, before, inner) and _stays(g.test, before) for g in guards):
         return None
     for statement in moved:
         if not _is_fixed(statement, before, inner):
@@ -122,11 +119,8 @@ def _is_skipped_by(statement: ast.stmt) -> bool:
                 continue
             if not isinstance(guard, ast.If) or not any(_late_bindings(guard.test, loop)):
                 return True
-            if any(
-                api(call) != "builtins.print"
-                for other in block_of(node)
-                for call in own_calls(other)
-            ):
+            beside = (call for other in block_of(node) for call in own_calls(other))
+            if any(api(call) != "builtins.print" for call in beside):
                 return True
     return False
 
@@ -140,7 +134,7 @@ def _member(node: ast.AST) -> object:
 
 def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
     """Whether `node` calls nothing impure, and reads no attribute or item that changes between."""
-    if not all(api(call) in _PURE | {*table.POLICY_SETTERS} for call in own_calls(node)):
+    if not _has_only_movable_calls(node):
         return False
     read = [n for n in walk_running(node) if isinstance(n, ast.Attribute | ast.Subscript)]
     read = [n for n in read if not library_names(n) and not is_store(n)]

@@ -10,6 +10,7 @@ from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.names import words
 from ampfix.analysis.library.python import ARRAY_METHODS
+from ampfix.analysis.library.third_party import KNOWN_LAYER_LIBRARIES
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import (
@@ -51,10 +52,7 @@ from ampfix.codemods.keras.hoist_policy.hoisting import running
 
 _RUNS = table.MODEL_RUNS | table.MODEL_PREDICTS | {"GradientTape"}
 _REBUILDERS = words("from_config deserialize deserialize_keras_object eval exec import_module")
-_PLAIN_LIBRARIES = sys.stdlib_module_names | words("""
-    tensorflow keras numpy pandas scipy sklearn matplotlib cv2 PIL tqdm tensorflow_datasets
-""")
-"""What of theirs is a Keras layer is known. Any other library may build some."""
+_KNOWN_LIBRARIES = sys.stdlib_module_names | KNOWN_LAYER_LIBRARIES
 
 
 def _sites(policy: ast.Call) -> list[ast.Call]:
@@ -105,14 +103,9 @@ def _later_code(policy: ast.Call) -> tuple[ast.AST, ...]:
 
 
 def _unpinned_layers(call: ast.Call) -> Iterator[graph.ProducerLayer]:
-    made = (
-        v for v in origin(call) if isinstance(v, AllocationSite | Instance) and graph.is_layer(v)
-    )
-    return (
-        producer
-        for value in made
-        if not graph.is_pinned(producer := graph.ProducerLayer(value, call))
-    )
+    objects = (value for value in origin(call) if isinstance(value, AllocationSite | Instance))
+    layers = (graph.ProducerLayer(value, call) for value in objects if graph.is_layer(value))
+    return (layer for layer in layers if not graph.is_pinned(layer))
 
 
 def _computes(producer: graph.ProducerLayer) -> bool:
@@ -137,9 +130,7 @@ def built_at_import(policy: ast.Call, model: ast.stmt | None) -> ast.Call | None
     if not any(_computes(producer) for call in entered for producer in _unpinned_layers(call)):
         return None
     for call in early:
-        is_governed = any(
-            _computes(producer) or _holds_layers(producer) for producer in _unpinned_layers(call)
-        )
+        is_governed = any(_computes(p) or _holds_layers(p) for p in _unpinned_layers(call))
         if is_governed and all(map(graph.is_layer, origin(call))):
             holders = {above for use in uses(call) for above in ancestors(use.node)}
             if model in holders or not holders.isdisjoint(_later_code(policy)):
@@ -159,9 +150,7 @@ def _is_deferred(node: ast.AST) -> bool:
 
 def _holds_layers(model: graph.ProducerLayer) -> bool:
     made = model.constructor if model.kind in graph.MODELS else None
-    return made is not None and any(
-        _computes(producer) for producer in graph.outputs(made) if producer.layer
-    )
+    return made is not None and any(_computes(p) for p in graph.outputs(made) if p.layer)
 
 
 def why_unfollowed(policy: ast.Call) -> str:
@@ -178,12 +167,7 @@ def why_unfollowed(policy: ast.Call) -> str:
     if not any(map(_runs_model, later)) or any(map(_may_build_unseen, later)):
         return ""
     own = _lines(policy.func)
-    made = [
-        producer
-        for call in later
-        for producer in _unpinned_layers(call)
-        if producer.constructor is call
-    ]
+    made = [p for call in later for p in _unpinned_layers(call) if p.constructor is call]
     made = [producer for producer in made if producer.kind not in graph.MODELS]
     if not made:
         return "no layer without a dtype of its own is built after it"
@@ -207,11 +191,11 @@ def _may_build_unseen(call: ast.Call) -> bool:
 def _is_seen(callee: Value) -> bool:
     match root := whole_of(callee):
         case Library(name=name):
-            return name.partition(".")[0] in _PLAIN_LIBRARIES
+            return name.partition(".")[0] in _KNOWN_LIBRARIES
         case AllocationSite(api=name) if name == APPLIED or name.startswith(".") or not name:
             return isinstance(callee, Part)  # A method of a tensor, a list or a dataset.
         case AllocationSite(api=name):
-            return name.partition(".")[0] in _PLAIN_LIBRARIES and name != "builtins.getattr"
+            return name.partition(".")[0] in _KNOWN_LIBRARIES and name != "builtins.getattr"
     return isinstance(root, Function | Class | Instance)
 
 

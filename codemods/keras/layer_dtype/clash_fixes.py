@@ -13,12 +13,7 @@ from ampfix.analysis.frameworks.keras.intent import following_layer, unpinned_la
 from ampfix.analysis.frameworks.keras.policy import other_precision, serves_float64
 from ampfix.analysis.frameworks.keras.policy_code import Run, policy_code, reaches_editable_file
 from ampfix.analysis.frameworks.keras.positions import is_sum
-from ampfix.analysis.frameworks.keras.precision import (
-    clash,
-    half_setting,
-    precision,
-    tensor_in,
-)
+from ampfix.analysis.frameworks.keras.precision import clash, half_setting, precision, tensor_in
 from ampfix.analysis.frameworks.keras.summaries import Helpers
 from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.library import tensorflow as table

@@ -1,7 +1,7 @@
 """Where a cast does most good: at the call that makes a tensor, or before delicate work on it."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ampfix.analysis.frameworks.keras.clashes import Clash
 from ampfix.analysis.frameworks.keras.digits import onward
@@ -30,7 +30,7 @@ from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large, is_tiny
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Value, whole_of
-from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import api, origin
 
 _RETYPABLE = ("zeros", "ones", "zeros_like", "ones_like", "cast")
@@ -86,10 +86,10 @@ def innermost(operand: ast.expr, frames: Frames, consumer: ast.AST | None) -> li
     """
     stays = consumer is None or (is_store(operand) and loops_round(operand))
     match [] if stays else makers(operand, frames[0], _is_delicate):
-        case [AllocationSite(maker, run)] if maker is not operand and module_of(maker) is module_of(
-            operand
-        ):
-            is_alone = all(len(makers(operand, frame, _is_delicate)) == 1 for frame in frames)
+        case [AllocationSite(maker, run)] if maker is not operand:
+            is_alone = module_of(maker) is module_of(operand) and all(
+                len(makers(operand, frame, _is_delicate)) == 1 for frame in frames
+            )
             if is_alone and _only_serves(maker, (consumer, maker), None):
                 if isinstance(maker, ast.AugAssign) and _starts_as_number(maker, run):
                     return innermost(maker.value, [run], maker)
@@ -190,17 +190,12 @@ def _is_moderate(node: ast.expr, frame: Frame | None) -> bool:
 
 
 def _only_serves(source: ast.AST, goals: Goals, frame: Frame | None) -> bool:
-    """Whether a tensor goes nowhere but into some operations, so that its dtype can change."""
-    walk = Flow(tensor=True)
-    walk.push(Use(source, (), frame))
-    return all(_leads_on(walk, goals)) and not walk.escapes
-
-
-def _leads_on(walk: Flow, goals: Goals) -> Iterator[bool]:
-    for use in walk:
-        met = operations.operation_on(use.node, use.frame)
-        if met is None:
-            yield getattr(parent(use.node), "attr", "") == "shape"
-        elif met[0] not in goals:
-            yield all(o is use.node or _is_moderate(o, use.frame) for o in met[1])
-            walk.push(use.at(met[0], ()))
+    """Whether a tensor flows only into `goals`, so that its dtype can change."""
+    walk = operations.ForwardSlice(Use(source, (), frame))
+    for use, at, operands in walk.steps(lambda at, _: at not in goals):
+        if at is None and getattr(parent(use.node), "attr", "") != "shape":
+            return False
+        others = (operand for operand in operands if operand is not use.node)
+        if at not in goals and not all(_is_moderate(other, use.frame) for other in others):
+            return False
+    return not walk.escapes

@@ -58,8 +58,6 @@ def id_carriers(module: Module) -> Iterator[tuple[ProducerLayer, ast.Call]]:
             continue
         layers = [e for e in reachable(graph.before(embedding), graph.before) if e.constructor]
         chain = [producer for producer in layers if not producer.kind.startswith("Input")]
-        firsts = (
-            producer for producer in chain if not any(e in chain for e in graph.before(producer))
-        )
+        firsts = (p for p in chain if not any(other in chain for other in graph.before(p)))
         if all(map(_carries, chain)) and any(map(_is_given_floats, firsts)):
             yield from ((producer, embedding.constructor) for producer in chain)

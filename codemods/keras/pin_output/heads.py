@@ -8,7 +8,6 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import Model, ProducerLayer
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.abstract import Frame, Instance
-from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import origin
 
 
@@ -45,7 +44,7 @@ def gives_features(producer: ProducerLayer, outer: tuple[ast.ClassDef, ...] = ()
         and not isinstance(producer.layer, Instance)
         and producer.kind != "Dense"
         and not producer.stack
-        and any(models.layers_fed([Use(producer.site, (), producer.frame)]))
+        and any(models.layers_fed([producer.result]))
     )
     plain = pinning.passes_values(producer) and not leads_to_head(producer)
     inner_step = bool(outer) and (
@@ -56,27 +55,22 @@ def gives_features(producer: ProducerLayer, outer: tuple[ast.ClassDef, ...] = ()
 
 def _ends_head(producer: ProducerLayer) -> bool:
     """A convolution with nothing after it but an optional activation."""
-    fed = models.layers_fed([Use(producer.site, (), producer.frame)])
+    fed = models.layers_fed([producer.result])
     kinds = {kind for call in fed for kind in calls.callee_kinds(call, None)}
     return kinds <= {"keras.layers.Activation", "keras.layers.Softmax"}
 
 
 def real_outputs(model: Model, is_trained: bool) -> list[ProducerLayer]:
     """A model's last layers, less those that are hidden layers of it or of a larger model."""
-    found = tuple(
-        producer for producer in graph.outputs(model) if not pinning.needs_no_pin(producer)
-    )
+    found = [producer for producer in graph.outputs(model) if not pinning.needs_no_pin(producer)]
     if graph.is_stack(model):
-        return list(found)
+        return found
     expressions = graph.output_expressions(model)
     kept = []
     own: set[ast.AST] | None = None
     for producer in found:
-        applied = (
-            [Use(producer.site, (), producer.frame)]
-            if producer.layer and not producer.stack and not producer.through
-            else []
-        )
+        is_direct = producer.layer and not producer.stack and not producer.through
+        applied = [producer.result] if is_direct else []
         fed = [call for call in models.layers_fed(applied) if call is not producer.site]
         if fed and not producer.merged and isinstance(model, ast.Call) and not is_trained:
             own = own or {n for node, frame in expressions for n in graph.upstream(node, frame)}

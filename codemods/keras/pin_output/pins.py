@@ -125,11 +125,7 @@ class _Planner:
         self.outputs.update(usage.site for usage in final)
         found = real_outputs(model, any(usage.trained for usage in final))
         if not final:
-            self.spare |= {
-                producer.constructor: (producer, model)
-                for producer in found
-                if producer.constructor
-            }
+            self.spare |= {p.constructor: (p, model) for p in found if p.constructor}
             return
         if serves_features(final):
             found = [producer for producer in found if not gives_features(producer)]
@@ -224,9 +220,8 @@ class _Planner:
                 if frame.call and frame.call not in self.outputs and not is_in_test(frame.call):
                     return f"`{brief(call)}` also builds hidden layers ({cite(frame.call)})"
         sites = [producer.site, *(call for _, call in pinning.builders(producer))]
-        if (producer.stack and producer.stack[1].repeated) or any(
-            self._is_looped(s, pin) for s in sites
-        ):
+        is_repeated = producer.stack and producer.stack[1].repeated
+        if is_repeated or any(self._is_looped(site, pin) for site in sites):
             return "the loop builds hidden layers with the same call"
         if producer.merged and any(models.layers_fed(models.applications(pin.constructor))):
             return "it is a hidden layer that a skip connection carries to the output"
@@ -234,8 +229,7 @@ class _Planner:
 
     def _is_looped(self, site: ast.AST, pin: Pin) -> bool:
         """Whether one constructor makes a chain of layers, of which only the last is the output."""
-        loops = loops_round(site)
-        if not loops or not graph.is_chained(site):
+        if not loops_round(site) or not graph.is_chained(site):
             return False
         makers = [pin.constructor, *(call for _, call in pinning.builders(pin.producer))]
         repeats = (above for maker in makers for above in enclosing(maker))
@@ -255,9 +249,8 @@ class _Planner:
                 producer, model = self.spare[partner]
                 usages = models.model_uses(model)
                 self.outputs.update(usage.site for usage in usages)
-                if added := self._add(
-                    producer, model, [u for usage in usages for u in usage.applications]
-                ):
+                results = [use for usage in usages for use in usage.applications]
+                if added := self._add(producer, model, results):
                     _refuse([added], self._shared(added, producer) or self._tied(added, producer))
                     self.unchecked.append(added)
             if partner is not pin.constructor and not graph.is_pinned(other):

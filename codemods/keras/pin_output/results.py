@@ -9,30 +9,25 @@ from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.syntax.nodes import function_of, parent
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import Model, ProducerLayer
-from ampfix.analysis.tensors.keras.operations import operation_on
+from ampfix.analysis.tensors.keras.operations import ForwardSlice
 from ampfix.analysis.values.abstract import Frame, enter
-from ampfix.analysis.values.flow import Flow, Use
 
 
 def _partners(producer: ProducerLayer) -> Iterator[tuple[ast.AST, ast.expr, Frame | None]]:
     """The raw operations on a layer's result in the model's `call`, each with another tensor."""
     function = function_of(producer.site)
-    walk = Flow(tensor=True, within=enter(function) if function else None)
-    walk.push(Use(producer.site, (), producer.frame))
-    for use in walk:
-        if met := operation_on(use.node, use.frame):
-            others = (node for node in met[1] if node is not use.node)
-            tensors = (node for node in others if not precision(node, use.frame).is_number)
-            yield from ((met[0], node, use.frame) for node in tensors)
-            walk.push(use.at(met[0], ()))
+    walk = ForwardSlice(producer.result, within=enter(function) if function else None)
+    for use, at, operands in walk.steps():
+        for node in operands:
+            if at and node is not use.node and not precision(node, use.frame).is_number:
+                yield at, node, use.frame
 
 
 def tied_weight(producer: ProducerLayer) -> ast.AST | None:
     """Where the result meets a weight, which is half, on its way to the output."""
-    found = (
-        _partners(producer) if not producer.stack and models.runs_in_layer(producer.site) else ()
-    )
-    for at, node, frame in found:
+    if producer.stack or not models.runs_in_layer(producer.site):
+        return None
+    for at, node, frame in _partners(producer):
         inner = (n for n in ast.walk(node) if isinstance(n, ast.Attribute | ast.Name))
         if any(precision(name, frame).weight for name in inner):
             return at
@@ -41,17 +36,13 @@ def tied_weight(producer: ProducerLayer) -> ast.AST | None:
 
 def results_to_cast(model: Model, producer: ProducerLayer) -> list[ast.expr]:
     """The layer's own result if it meets no other tensor, or else what `call` returns of it."""
-    if (
-        not isinstance(model, ast.ClassDef)
-        or producer.stack
-        or producer.through
-        or other_precision(model)
-    ):
+    is_own_call = isinstance(model, ast.ClassDef) and not (producer.stack or producer.through)
+    if not is_own_call or other_precision(model):
         return []
     outputs = graph.output_expressions(model)
     site = producer.site
     is_near = any(function_of(node) is function_of(site) for node, _ in outputs)
-    feeds_layer = any(models.layers_fed([Use(site, (), producer.frame)]))
+    feeds_layer = any(models.layers_fed([producer.result]))
     is_alone = is_near and not feeds_layer and not any(_partners(producer))
     if is_alone and isinstance(site, ast.Call) and not _is_container(site, producer.frame):
         return [site]

@@ -11,16 +11,10 @@ from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.control_flow import are_exclusive, branches_to
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import (
-    argument,
-    function_of,
-    last_name,
-    literal,
-    parent,
-    passed_to,
-)
+from ampfix.analysis.syntax.nodes import argument, function_of, last_name, literal, passed_to
 from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import graph
+from ampfix.analysis.tensors.keras.operations import direct_consumer
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.flow import Flow, Use, uses
 from ampfix.analysis.values.origins import api
@@ -29,6 +23,7 @@ from ampfix.rule import Site
 _EXPORTED = re.compile(
     rb"(?im)^[^#\n]*?\b((?:ITEX|TF_ENABLE)_AUTO_MIXED_PRECISION)[= ][\"']?(?:1|true|on)\b"
 )
+_PREPROCESSORS = ("tensorflow.", "numpy.", "keras.applications.")
 _FEEDERS = table.MODEL_RUNS | table.MODEL_PREDICTS
 
 
@@ -84,15 +79,12 @@ def _feeder(cast: ast.Call) -> ast.Call | None:
         if (passed := passed_to(mapped.node)) and last_name(passed[0].func) == "map":
             return passed[0]
     for use in walk:
-        passed = passed_to(use.node)
-        consumer = passed[0] if passed else parent(use.node)
+        passed, consumer = passed_to(use.node), direct_consumer(use.node)
         if isinstance(consumer, ast.Call):
             is_fed = last_name(consumer.func) in _FEEDERS and passed and passed[1] in (0, "x")
             if is_fed or graph.applies_layer(consumer, use.frame):
                 return consumer
-            if api(consumer, use.frame).startswith(
-                ("tensorflow.", "numpy.", "keras.applications.")
-            ):
+            if api(consumer, use.frame).startswith(_PREPROCESSORS):
                 walk.push(Use(consumer, (), use.frame))
         elif isinstance(consumer, ast.BinOp):
             walk.push(use.at(consumer, ()))

@@ -2,6 +2,8 @@
 
 import re
 
+from ampfix.analysis.library.names import words
+
 TRAINERS = ("lightning", "pytorch_lightning", "transformers", "hydra")
 """A file that names one of these may start a training without naming a framework."""
 UNSUPPORTED_TRAINERS = ("fastai", "skorch", "stable_baselines3", "sentence_transformers")
@@ -38,3 +40,17 @@ ARRAY_LIBRARIES = ("sklearn.", "scipy.", "matplotlib.", "pandas.")
 REARRANGEMENTS = ("einops.rearrange", "einops.repeat")
 """They only move or repeat the values of their first argument."""
 JAX_WORD = "jnp"
+JAX_GRADIENTS = ("jax.value_and_grad", "jax.grad")
+KERAS_2_BACKENDS = ("tensorflow", "theano", "cntk", "plaidml")
+"""Choosing one of these does not show that a program runs on Keras 3 without TensorFlow."""
+ITEX_PACKAGE = "intel_extension_for_tensorflow"
+NON_KERAS_COMPILERS = ("re.", "regex.", "torch.")
+"""Their `compile` is given no Keras loss."""
+NON_KERAS_MATH = ("numpy.", "sklearn.", "scipy.", "torch.")
+"""A loss that passes an argument to one of these does not compute on Keras tensors."""
+DTYPE_NEUTRAL_LIBRARIES = ("builtins", "einops", "logging", "math", "numpy")
+"""Passing them a tensor does not count as passing it to code that may need float32."""
+KNOWN_LAYER_LIBRARIES = words("""
+    tensorflow keras numpy pandas scipy sklearn matplotlib cv2 PIL tqdm tensorflow_datasets
+""")
+"""It is known which of their calls build Keras layers. Any call of another library may."""

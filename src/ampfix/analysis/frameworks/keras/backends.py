@@ -5,6 +5,7 @@ import re
 from itertools import takewhile
 
 from ampfix.analysis.frameworks.keras.generations import keras_generation
+from ampfix.analysis.library.third_party import KERAS_2_BACKENDS
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import ancestors, last_name, module_of, parent
@@ -13,7 +14,8 @@ from ampfix.analysis.values.names import imported_library, imported_names
 _HOME = re.compile(r"(tensorflow\.keras|tf_keras|keras)\b")
 _CHOOSES_BACKEND = re.compile(
     rb"""(?mx) ^[^\#\n]*? (?:KERAS_BACKEND["']?\]?[ \t]*[=,:\ ] | set_backend\( )
-    (?![ \t]*["']?(?:tensorflow|theano|cntk|plaidml)|=)"""
+    (?![ \t]*["']?(?:%s)|=)"""
+    % "|".join(KERAS_2_BACKENDS).encode()
 )
 _OF_KERAS_3 = re.compile(r"keras\.ops\b")
 _NEEDS_TENSORFLOW = re.compile(

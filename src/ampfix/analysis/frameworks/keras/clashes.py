@@ -64,11 +64,7 @@ class Clashes:
         if not (found.half or found.single):
             return found._replace(number=all(operand.number for operand in given))
         if settled := self.clash(node, frame):
-            kept = [
-                p
-                for operand, p in zip(operands, given, strict=True)
-                if operand not in settled.to_cast
-            ]
+            kept = [p for o, p in zip(operands, given, strict=True) if o not in settled.to_cast]
             found = either(kept) if settled.downwards else found._replace(half=None)
         elif _promotes(node, frame) and any(p.single and not p.half for p in given):
             found = found._replace(half=None)
@@ -89,7 +85,7 @@ class Clashes:
             need = Sensitivity.COORDINATE
         elif _is_extent(node, given):
             need = max(need, Sensitivity.CHOSEN)
-        elif need is Sensitivity.UPCAST and (_is_delicate(node, frame)):
+        elif need is Sensitivity.UPCAST and _is_delicate(node, frame):
             need = Sensitivity.CHOSEN
         is_sure = any(p.is_tensor or p.weight for p in given)
         # Of operands that are each a tensor or a number, nothing is unknown.
@@ -118,20 +114,20 @@ class Clashes:
         first = given[half]._replace(single=None) if is_total else given[half]
         if _may_be_settled(node, first, given[single]):
             return None
-        witnesses = given[half].half, given[single].single
-        assert witnesses[0] and witnesses[1]
+        half_site, float32_site = given[half].half, given[single].single
+        assert half_site and float32_site
         like = None if single in halves else self.tensor_in(single, frame)
-        upwards = Clash(witnesses[0], witnesses[1], tuple(halves), False, like)
+        upwards = Clash(half_site, float32_site, tuple(halves), False, like)
         if not module_of(node).project.once(policy_code).is_in_layer(node):
             return upwards
         fits_half = given[single].need < self._need_that_holds(node, frame)
-        if self._keeps_digits(node, witnesses[1]):
+        if self._keeps_digits(node, float32_site):
             back = digits.returned_with(node) if fits_half else None
             return self._from_the_start(node, replace(upwards, back=back), frame)
         if fits_half:
             like = self.tensor_in(half, frame)
             if like or (unpinned_layer(node) and half not in singles):
-                return Clash(witnesses[0], witnesses[1], tuple(others), True, like)
+                return Clash(half_site, float32_site, tuple(others), True, like)
         return upwards
 
     def _keeps_digits(self, node: ast.AST, single: ast.AST) -> bool:
@@ -188,10 +184,9 @@ class Clashes:
 
     def _is_running_total(self, node: ast.AST, frame: Frame | None) -> bool:
         """Whether `node` is `total += ...` for a total that starts as a constant."""
-        start = (
-            self._precision(node.target, frame).single if isinstance(node, ast.AugAssign) else None
-        )
-        return operations.operation_name(start) in ("constant", "convert_to_tensor")
+        if not isinstance(node, ast.AugAssign):
+            return False
+        return operations.operation_name(self._precision(node.target, frame).single) in CONVERTERS
 
     def tensor_in(self, operand: ast.expr, frame: Frame | None) -> ast.expr | None:
         """A variable in an expression that is sure to be a tensor of the expression's dtype."""
@@ -204,12 +199,7 @@ class Clashes:
             inner = operations.operands(operand, frame) or []
             if len(inner) == 1 and _may_take_a_list(operand, frame):
                 return None
-        side = (bool(found.half), bool(found.single))
-        alike = (
-            o
-            for o in inner
-            if (bool((p := self._precision(o, frame)).half), bool(p.single)) == side
-        )
+        alike = (o for o in inner if self._precision(o, frame).dtypes == found.dtypes)
         return next(filter(None, (self.tensor_in(other, frame) for other in alike)), None)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.keras.generations import has_compute_dtype
 from ampfix.analysis.frameworks.keras.intent import unpinned_layer
+from ampfix.analysis.library.third_party import DTYPE_NEUTRAL_LIBRARIES
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import loops_round
 from ampfix.analysis.syntax.definitions import definitions
@@ -20,10 +21,8 @@ from ampfix.analysis.tensors.keras import graph, operations
 from ampfix.analysis.tensors.keras.loops import carrying_loop, first_value
 from ampfix.analysis.values import classes, members
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, Library, Value
-from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import is_opaque
-
-_PLAIN = ("builtins", "einops", "logging", "math", "numpy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +38,11 @@ class Onward:
     """The recurrent cell that returns it, and so gets it back as its state."""
 
 
-class _InLayer(Flow):
+class _InLayer(operations.ForwardSlice):
     """Stops where a layer, or the body of a loop that TensorFlow runs, returns."""
 
     def __init__(self, start: ast.AST) -> None:
-        super().__init__([start], tensor=True)
+        super().__init__(Use(start))
         self.starts: list[ast.expr | None] = []
         self.cell: ast.ClassDef | None = None
 
@@ -59,17 +58,16 @@ class _InLayer(Flow):
 
 @query(bottom=Onward())
 def onward(node: ast.AST) -> Onward:
-    walk = _InLayer(node)
-    reached, unseen = [], []
-    for use in walk:
-        if met := operations.operation_on(use.node, use.frame):
-            at = met[0]
+    def continues(at: ast.AST, use: Use) -> bool:
+        ends = operations.has_trait(at, use.frame, "bounded") or operations.is_product(at)
+        return operations.keeps_dtype(at, use.frame) and not ends
+
+    walk, reached, unseen = _InLayer(node), [], []
+    for use, at, _ in walk.steps(continues):
+        if at:
             reached.append(at)
-            ends = operations.has_trait(at, use.frame, "bounded") or operations.is_product(at)
-            if operations.keeps_dtype(at, use.frame) and not ends:
-                walk.push(use.at(at, ()))
-        elif passed := passed_to(use.node):
-            unseen += [passed[0]] if calls_unseen(passed[0], use.frame) else []
+        elif (passed := passed_to(use.node)) and calls_unseen(passed[0], use.frame):
+            unseen.append(passed[0])
     return Onward(tuple(reached), tuple(unseen), tuple(dict.fromkeys(walk.starts)), walk.cell)
 
 
@@ -80,7 +78,11 @@ def calls_unseen(call: ast.Call, frame: Frame | None) -> bool:
 def _is_unseen(callee: Value) -> bool:
     """A function that was handed in, or that comes from code outside Keras."""
     if isinstance(callee, Library):
-        return callee.name.partition(".")[0] not in ("keras", "tensorflow", *_PLAIN)
+        return callee.name.partition(".")[0] not in (
+            "keras",
+            "tensorflow",
+            *DTYPE_NEUTRAL_LIBRARIES,
+        )
     if isinstance(callee, AllocationSite) and isinstance(callee.node, ast.Call):
         return not callee.api.startswith(("keras.", "tensorflow."))
     return is_opaque(callee)

@@ -8,7 +8,7 @@ from typing import Literal
 from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.tapes import GradientStep, gradient_steps
 from ampfix.analysis.frameworks.torch.steps import gradient_reads, home_of
-from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library.third_party import JAX_GRADIENTS
 from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.module import Module
@@ -20,13 +20,11 @@ from ampfix.analysis.syntax.nodes import (
     last_name,
     literal,
     module_of,
-    parent,
-    passed_to,
     statement_of,
     text,
 )
 from ampfix.analysis.tensors.keras import graph, operations
-from ampfix.analysis.values import classes, containers
+from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import (
     AllocationSite,
     Field,
@@ -35,13 +33,12 @@ from ampfix.analysis.values.abstract import (
     Instance,
     Part,
     Value,
-    Wildcard,
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.origins import api, expanded, is_none, origin
+from ampfix.analysis.values.origins import api, is_none, origin
 
 Kind = Literal["wrapped", "compiled", "plain", "foreign", "unknown"]
 
@@ -52,9 +49,9 @@ WORDS = (
     "trainable_variables",
     "train_step",
 )
-_JAX_GRADIENTS = ("jax.value_and_grad", "jax.grad")
 SCALERS = ("scale_loss", "get_scaled_loss")
 APPLIERS = ("apply_gradients", "apply", "stateless_apply")
+_KERAS_KINDS = ("wrapped", "compiled", "plain")
 _PASSING = ("builtins.zip", "builtins.list", "builtins.tuple")
 _UNDERFLOW = "The loss is not scaled, so small float16 gradients become 0."
 MISSING_METHODS = {
@@ -86,14 +83,13 @@ class Update:
 
     @property
     def kinds(self) -> set[Kind]:
-        return {_kind(value) for value in origin(self.optimizer) if not is_none(value)}
+        return _kinds(self.optimizer)
 
     @property
     def plain_optimizers(self) -> list[ast.Call]:
         """The constructors of the optimizers that nothing wraps."""
         plain = (value for value in origin(self.optimizer) if _kind(value) == "plain")
-        made = (v.call if isinstance(v, Instance) else getattr(v, "node", None) for v in plain)
-        return list(dict.fromkeys(call for call in made if isinstance(call, ast.Call)))
+        return list(dict.fromkeys(filter(None, map(graph.constructor_of, plain))))
 
 
 def all_updates(project: Project) -> list[Update]:
@@ -114,18 +110,14 @@ def float32_appliers(module: Module) -> list[ast.Call]:
 
 def keras_appliers(module: Module, *names: str) -> list[ast.Call]:
     calls = (call for call in method_calls(module, *names) if call.args)
-    kinds = ((call, {_kind(value) for value in origin(receiver(call))}) for call in calls)
-    return [call for call, found in kinds if found & {"wrapped", "compiled", "plain"}]
+    return [call for call in calls if not _kinds(receiver(call)).isdisjoint(_KERAS_KINDS)]
 
 
 def _on_torch(module: Module) -> Iterator[Update]:
     """`loss.backward()`, and then a Keras optimizer is given the weights' gradients."""
     for call in method_calls(module, "backward"):
-        later = (
-            c
-            for c in keras_appliers(module, *APPLIERS)
-            if home_of(c) is home_of(call) and precedes(call, c)
-        )
+        appliers = keras_appliers(module, *APPLIERS)
+        later = (c for c in appliers if home_of(c) is home_of(call) and precedes(call, c))
         if (loss := receiver(call)) and (applier := next(later, None)):
             step = GradientStep(statement_of(call), call, loss)
             update = Update(step, list(_scalers(loss)), [applier], backend="torch")
@@ -142,14 +134,14 @@ def _from_autograd(module: Module) -> Iterator[Update]:
         if (loss := argument(call, 0, "outputs")) and not argument(call, 4, "create_graph"):
             update = _update(GradientStep(statement_of(call), call, loss))
             update.backend = "torch"
-            if update.applied_by and not update.kinds.isdisjoint(("wrapped", "compiled", "plain")):
+            if update.applied_by and not update.kinds.isdisjoint(_KERAS_KINDS):
                 yield update
 
 
 def _differentiated(call: ast.Call) -> ast.Call | None:
     """The `jax.value_and_grad(loss)` that made the function which `call` calls."""
     for value in origin(call.func):
-        if isinstance(value, AllocationSite) and value.api in _JAX_GRADIENTS:
+        if isinstance(value, AllocationSite) and value.api in JAX_GRADIENTS:
             return value.node if isinstance(value.node, ast.Call) and value.node.args else None
     return None
 
@@ -196,19 +188,8 @@ def _seeds_a_tape(update: Update) -> bool:
 
 def _trains_layers(step: GradientStep) -> bool:
     """Raw variables stay float32, and so does all that is computed from them."""
-    sources = origin(argument(step.gradient, 1, "sources"))
-    items = [
-        item
-        for value in sources
-        for item in (
-            expanded(containers.item(value, Wildcard.ANY))
-            if containers.is_container(value)
-            else [value]
-        )
-    ]
-    is_raw = all(
-        isinstance(item, AllocationSite) and item.api == "tensorflow.Variable" for item in items
-    )
+    sources = list(graph.unpacked(origin(argument(step.gradient, 1, "sources"))))
+    is_raw = all(getattr(source, "api", "") == "tensorflow.Variable" for source in sources)
     return not is_raw or any(graph.applies_layer(call, None) for call in reachable_calls(step.tape))
 
 
@@ -225,8 +206,7 @@ def _update(step: GradientStep, gradients: ast.AST | None = None) -> Update:
     update = Update(step, [call for node in (step.loss, seed) if node for call in _scalers(node)])
     walk = _UpToOptimizer([gradients or step.gradient], tensor=True)
     for use in walk:
-        passed = passed_to(use.node)
-        consumer = passed[0] if passed else parent(use.node)
+        consumer = operations.direct_consumer(use.node)
         name = last_name(consumer.func) if isinstance(consumer, ast.Call) else ""
         if isinstance(consumer, ast.Call) and name in APPLIERS and receiver(consumer):
             update.applied_by += [consumer] if consumer not in update.applied_by else []
@@ -250,10 +230,12 @@ def _is_none_test(node: ast.AST) -> bool:
 
 
 def _scalers(loss: ast.expr) -> Iterator[ast.Call]:
-    for value in reachable(origin(loss), operations.operand_values):
-        call = value.node if isinstance(value, AllocationSite) else None
-        if isinstance(call, ast.Call) and last_name(call.func) in SCALERS:
-            yield call
+    nodes = (site.node for site in operations.backward_slice(origin(loss)))
+    return (n for n in nodes if isinstance(n, ast.Call) and last_name(n.func) in SCALERS)
+
+
+def _kinds(optimizer: ast.expr | None) -> set[Kind]:
+    return {_kind(value) for value in origin(optimizer) if not is_none(value)}
 
 
 def _kind(value: Value) -> Kind:
@@ -291,7 +273,7 @@ def generation_of(update: Update) -> int:
 
 def is_plain(optimizer: ast.expr | None) -> bool:
     """Whether an optimizer is never a `LossScaleOptimizer`."""
-    return {_kind(value) for value in origin(optimizer) if not is_none(value)} == {"plain"}
+    return _kinds(optimizer) == {"plain"}
 
 
 def is_unwrapped(update: Update) -> bool:

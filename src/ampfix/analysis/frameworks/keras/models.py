@@ -21,11 +21,11 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import Model
-from ampfix.analysis.tensors.keras.operations import operation_on
+from ampfix.analysis.tensors.keras.operations import ForwardSlice, direct_consumer, operation_on
 from ampfix.analysis.values import calls, classes, members
 from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Frame, Value, enter
 from ampfix.analysis.values.call_graph import own_calls
-from ampfix.analysis.values.flow import Flow, Use, uses
+from ampfix.analysis.values.flow import Flow, Use, follow, uses
 from ampfix.analysis.values.origins import api, callees_of, library_names
 
 
@@ -79,9 +79,7 @@ def model_uses(model: Model) -> tuple[ModelUse, ...]:
 
 def _model_use(site: ast.AST, start: Use) -> ModelUse:
     usage = ModelUse(site)
-    walk = Flow()
-    walk.push(start)
-    for use in walk:
+    for use in follow([start]):
         above = parent(use.node)
         if passed := passed_to(use.node):
             usage.nested |= _nests(passed[0], use)
@@ -116,13 +114,8 @@ def direct_calls(module: Module) -> Iterator[ast.AST]:
         for call in own_calls(holder)
         if graph.callees(call, None) != list(callees_of(call))
     )
-    return (
-        use.node
-        for use in found
-        if not (
-            is_in_test(use.node) or runs_in_layer(use.node) or _is_symbolic(use.node, use.frame)
-        )
-    )
+    outside = (use for use in found if not (is_in_test(use.node) or runs_in_layer(use.node)))
+    return (use.node for use in outside if not _is_symbolic(use.node, use.frame))
 
 
 def _nests(call: ast.Call, use: Use) -> bool:
@@ -159,19 +152,14 @@ def _runs_in_layer(function: Callable) -> bool:
 @query(bottom=False)
 def _is_symbolic(tensor: ast.AST, frame: Frame | None) -> bool:
     """Whether a tensor goes on into the graph of a functional model."""
-    walk = Flow(tensor=True)
-    walk.push(Use(tensor, (), frame))
+    walk = ForwardSlice(Use(tensor, (), frame))
     for use in walk:
-        passed = passed_to(use.node)
-        consumer = passed[0] if passed else parent(use.node)
+        consumer = direct_consumer(use.node)
         if isinstance(consumer, ast.Call):
             name = api(consumer, use.frame)
             if name == "keras.Model" or last_name(consumer.func) == "__init__":
                 return True
-            is_step = graph.applies_layer(consumer, use.frame) or name.startswith(
-                ("keras", "tensorflow")
-            )
-            if is_step:
+            if graph.applies_layer(consumer, use.frame) or name.startswith(("keras", "tensorflow")):
                 walk.push(use.at(consumer, ()))
         elif isinstance(consumer, ast.BinOp | ast.UnaryOp | ast.AugAssign):
             walk.push(use.at(consumer, ()))
@@ -195,8 +183,7 @@ def layers_fed(starts: Iterable[Use]) -> Iterator[ast.Call]:
 
 @query()
 def _layers_fed(tensor: ast.AST, frame: Frame | None) -> tuple[ast.Call, ...]:
-    walk, found = Flow(tensor=True), []
-    walk.push(Use(tensor, (), frame))
+    walk, found = ForwardSlice(Use(tensor, (), frame)), []
     for use in walk:
         passed = passed_to(use.node)
         if passed and graph.applies_layer(passed[0], use.frame):
@@ -220,9 +207,8 @@ def _unknown_block(project: Project) -> ast.Call | None:
     for cls in (c for m in project.modules(paths) for c in m.all(ast.ClassDef)):
         method = classes.method(cls, "call") if classes.is_keras(cls) else None
         for call in own_calls(method) if method else ():
-            is_member = isinstance(call.func, ast.Attribute) and isinstance(
-                call.func.value, ast.Name
-            )
+            func = call.func
+            is_member = isinstance(func, ast.Attribute) and isinstance(func.value, ast.Name)
             if is_member and any(map(_is_chosen_at_run_time, callees_of(call))):
                 results = Flow([call], tensor=True, within=enter(method) if method else None)
                 if any(isinstance(parent(use.node), ast.BinOp | ast.AugAssign) for use in results):

@@ -24,38 +24,20 @@ from ampfix.analysis.tensors.dtypes import of_values
 from ampfix.analysis.tensors.facts import INTEGERS, Facts, all_are, first_of
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import ProducerLayer
-from ampfix.analysis.tensors.keras.operations import keeps_dtype, operation_on
-from ampfix.analysis.values import classes, containers
-from ampfix.analysis.values.abstract import (
-    AllocationSite,
-    Class,
-    Frame,
-    Function,
-    Instance,
-    Value,
-    Wildcard,
-)
+from ampfix.analysis.tensors.keras.operations import ForwardSlice, keeps_dtype
+from ampfix.analysis.values import classes
+from ampfix.analysis.values.abstract import AllocationSite, Class, Frame, Function, Instance, Value
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
-from ampfix.analysis.values.calls import (
-    argument_for,
-    frames_into,
-)
-from ampfix.analysis.values.flow import Flow, Use
-from ampfix.analysis.values.origins import (
-    api,
-    constants,
-    expanded,
-    library_names,
-    origin,
-    returned,
-)
+from ampfix.analysis.values.calls import argument_for, frames_into
+from ampfix.analysis.values.flow import Use
+from ampfix.analysis.values.origins import api, constants, library_names, origin, returned
 
 APPEND = 'end the model with Activation("linear", dtype="float32")'
 
 
 def may_clash_with_options(producer: ProducerLayer) -> bool:
     """Whether `**options` of unknown content could hold a second `dtype`."""
-    call, frame = producer.constructor, producer.layer and producer.layer.frame
+    call, frame = producer.constructor, producer.layer_frame
     return call is not None and may_hide_dtype(call, frame)
 
 
@@ -65,41 +47,25 @@ def companions(producer: ProducerLayer) -> Iterator[ProducerLayer]:
     if call is None or producer.layer is None:
         return
     given = (origin(node, producer.layer.frame) for node in arguments(call))
-    for value in _unpacked(value for values in given for value in values):
-        for found in graph.layer_producers(
-            value, ProducerLayer(None, producer.site, producer.frame, through=producer.through)
-        ):
+    at = ProducerLayer(None, producer.site, producer.frame, through=producer.through)
+    for value in graph.unpacked(value for values in given for value in values):
+        for found in graph.layer_producers(value, at):
             yield found
             yield from companions(found)
 
 
-def _unpacked(values: Iterable[Value]) -> Iterator[Value]:
-    for value in values:
-        yield from (
-            expanded(containers.item(value, Wildcard.ANY))
-            if containers.is_container(value)
-            else [value]
-        )
-
-
 def _is_wrapper(producer: ProducerLayer) -> bool:
-    bases = (
-        classes.library_bases(producer.layer.cls)
-        if isinstance(producer.layer, Instance)
-        else [producer.kind]
-    )
+    layer = producer.layer
+    bases = classes.library_bases(layer.cls) if isinstance(layer, Instance) else [producer.kind]
     return any(base.removeprefix("keras.layers.") in table.WRAPPERS for base in bases)
 
 
 def handed_on(producer: ProducerLayer) -> list[ProducerLayer]:
     """The layers that give a layer which `passes_values` those values."""
-    if (
-        not isinstance(producer.layer, Instance)
-        or not isinstance(producer.site, ast.Call)
-        or producer.stack
-    ):
+    layer, site = producer.layer, producer.site
+    if not isinstance(layer, Instance) or not isinstance(site, ast.Call) or producer.stack:
         return graph.before(producer)
-    runs = frames_into(producer.layer, producer.site, producer.frame)
+    runs = frames_into(layer, site, producer.frame)
     given = (argument_for(run, p) for run in runs for p in _returned_inputs(run.function))
     found = (other for node in given for other in graph.producers(node, producer.frame))
     return [replace(other, through=(*producer.through, *other.through)) for other in found]
@@ -119,12 +85,10 @@ def passes_values(producer: ProducerLayer) -> bool:
     if isinstance(producer.layer, Instance):
         method = classes.method(producer.layer.cls, "call")
         return bool(method and _returned_inputs(method))
-    if producer.kind == "Activation" and call and isinstance(producer.layer, AllocationSite):
-        activation = argument(call, 0, "activation")
-        named = [
-            name.rpartition(".")[2] for name in library_names(activation, producer.layer.frame)
-        ]
-        options = named or constants(activation, producer.layer.frame)
+    if producer.kind == "Activation" and call:
+        activation, frame = argument(call, 0, "activation"), producer.layer_frame
+        named = [name.rpartition(".")[2] for name in library_names(activation, frame)]
+        options = named or constants(activation, frame)
         return any(option in table.PASSING_ACTIVATIONS for option in options)
     return table.PASSING_LAYER.fullmatch(producer.kind) is not None
 
@@ -139,7 +103,7 @@ def needs_no_pin(producer: ProducerLayer) -> bool:
 
 
 def is_softmax(producer: ProducerLayer) -> bool:
-    call, frame = producer.constructor, producer.layer and producer.layer.frame
+    call, frame = producer.constructor, producer.layer_frame
     given = call and argument(call, 0 if producer.kind == "Activation" else None, "activation")
     return producer.kind == "Softmax" or constants(given, frame) == ["softmax"]
 
@@ -237,23 +201,17 @@ def _holds_half(function: Callable) -> bool:
     own = inner_scope(function)
     names = (node for node in walk_running(function) if isinstance(node, ast.Name))
     outside = (name for name in names if own.owner(name.id) is not own and not call_of(name))
-    return any(
-        not graph.is_pinned(producer)
-        for name in outside
-        for producer in graph.producers(name, None)
-    )
+    return not all(graph.is_pinned(p) for name in outside for p in graph.producers(name, None))
 
 
 def builders(producer: ProducerLayer) -> list[tuple[Callable, ast.Call]]:
     """The functions through which the layer is made, each with the call that led there."""
-    frames = [producer.layer.frame if producer.layer else None]
+    frames = [producer.layer_frame]
     found = []
     for frame in frames:
         if frame is not None:
             frames += (frame.caller, frame.closure)
-            if frame.call and not (
-                isinstance(frame.function, Def) and frame.function.name == "call"
-            ):
+            if frame.call and getattr(frame.function, "name", "") != "call":
                 found.append((frame.function, frame.call))
     return found
 
@@ -268,22 +226,19 @@ def _is_widened(node: ast.expr, frame: Frame | None) -> bool:
 def meetings(
     starts: Iterable[Use], constructor: ast.Call
 ) -> Iterator[tuple[ast.AST, ProducerLayer]]:
-    """The raw operations in which tensors meet the results of layers, with those layers."""
-    walk = Flow(tensor=True)
-    for start in starts:
-        walk.push(start)
-    for use in walk:
-        if found := operation_on(use.node, use.frame):
-            at, operands = found
-            own = () if use.path else graph.producers(use.node, use.frame)
-            if own and all(producer.constructor is not constructor for producer in own):
-                # This is another output of the same model.
-                continue
+    """The raw operations that combine the results of `constructor`'s layer, which are followed from
+    `starts`, with those of other layers; each with such a layer."""
+
+    def is_other_output(use: Use) -> bool:
+        own = () if use.path else graph.producers(use.node, use.frame)
+        return bool(own) and all(producer.constructor is not constructor for producer in own)
+
+    def continues(at: ast.AST, use: Use) -> bool:
+        return not is_other_output(use) and keeps_dtype(at, use.frame)
+
+    for use, at, operands in ForwardSlice(*starts).steps(continues):
+        if at and not is_other_output(use):
             others = (node for node in operands if node is not use.node or use.path)
-            # What is float32 once an earlier clash is settled has raised before it gets here.
+            # An operand that is float32 only once an earlier clash is fixed has raised by now.
             others = (node for node in others if not _is_widened(node, use.frame))
-            yield from (
-                (at, producer) for node in others for producer in graph.producers(node, use.frame)
-            )
-            if keeps_dtype(at, use.frame):
-                walk.push(use.at(at, ()))
+            yield from ((at, p) for node in others for p in graph.producers(node, use.frame))

@@ -15,7 +15,7 @@ from ampfix.analysis.tensors.facts import all_are
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.operations import operation_of
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value, whole_of
-from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import origin
 
 
@@ -108,18 +108,14 @@ def takes_sines(module: Module) -> bool:
 @query(bottom=False)
 def becomes_angle(node: ast.AST, frame: Frame | None) -> bool:
     """Whether the result of an operation goes on into a sine or a cosine of the same file."""
-    if not takes_sines(module_of(node)):
+    if not takes_sines(module := module_of(node)):
         return False
-    walk = Flow(tensor=True)
-    walk.push(Use(node, (), frame))
-    for use in walk:
-        if met := operations.operation_on(use.node, use.frame):
-            if operations.has_trait(met[0], use.frame, "periodic"):
-                return True
-            is_near = module_of(met[0]) is module_of(node)
-            if is_near and not operations.has_trait(met[0], use.frame, "bounded"):
-                walk.push(use.at(met[0], ()))
-    return False
+
+    def continues(at: ast.AST, use: Use) -> bool:
+        return module_of(at) is module and not operations.has_trait(at, use.frame, "bounded")
+
+    steps = operations.ForwardSlice(Use(node, (), frame)).steps(continues)
+    return any(operations.has_trait(at, use.frame, "periodic") for use, at, _ in steps)
 
 
 def is_sum(node: ast.AST, frame: Frame | None) -> bool:

@@ -107,11 +107,8 @@ class _Precisions(Domain[Precision]):
             if key.name in ("kernel", "bias") and isinstance(whole, Instance):
                 is_weight = classes.is_keras(whole.cls) and not sets_own_dtype(whole.cls)
                 return Precision(half=whole.cls, weight=True) if is_weight else _UNKNOWN
-            if (
-                key.name in table.WEIGHTS
-                and isinstance(whole, AllocationSite)
-                and graph.is_layer(whole)
-            ):
+            is_layer_weight = key.name in table.WEIGHTS and graph.is_layer(whole)
+            if is_layer_weight and isinstance(whole, AllocationSite):
                 return _of_weight(whole)
             if key.name in ("mean", "variance") and (found := _of_statistics(whole)):
                 return found

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 
+from ampfix.analysis.library.third_party import ITEX_PACKAGE
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import ancestors, argument, last_name, parent
 from ampfix.analysis.values.origins import constants, library_names
@@ -25,14 +26,11 @@ _OFF = (0, None, "0", "false", "False", "OFF", "off", "")
 def switched_on(module: Module, or_unknown: bool = False) -> Iterator[tuple[ast.AST, str]]:
     """Where a file turns a graph rewriter on, with the rewriter's name."""
     for node in module.all(ast.Constant):
-        if (
-            isinstance(node.value, str)
-            and node.value in SWITCHES
-            and _is_on(_value_under(node), or_unknown)
-        ):
-            is_variable = node.value.isupper()
+        key = node.value
+        if isinstance(key, str) and key in SWITCHES and _is_on(_value_under(node), or_unknown):
+            is_variable = key.isupper()
             if is_variable or module.attributes.get("set_experimental_options"):
-                yield node, SWITCHES[node.value]
+                yield node, SWITCHES[key]
     named: list[tuple[ast.AST, str, ast.expr | None]] = [
         (keyword, keyword.arg, keyword.value)
         for keyword in module.all(ast.keyword)
@@ -43,7 +41,7 @@ def switched_on(module: Module, or_unknown: bool = False) -> Iterator[tuple[ast.
         named += ((store, name, getattr(parent(store), "value", None)) for store in stores)
     for at, name, value in named:
         owners = [n for n in library_names(value) if n.endswith(".ON")]
-        if any(owner.startswith("intel_extension_for_tensorflow") for owner in owners):
+        if any(owner.startswith(ITEX_PACKAGE) for owner in owners):
             yield at, ITEX
         elif owners or (_is_on(value, or_unknown) and (name.isupper() or _is_grappler_option(at))):
             yield at, SWITCHES[name]

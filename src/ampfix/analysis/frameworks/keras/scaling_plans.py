@@ -52,6 +52,7 @@ FORWARDED = ("learning_rate", "iterations", "build", "get_unscaled_gradients", *
 RESTORERS = ("load_weights", "Checkpoint", "BackupAndRestore")
 """They restore the state of a model's optimizers along with its weights."""
 
+_OUT_OF_SCOPE = "the loss and its one optimizer are not both at hand where the gradient is taken"
 _BY_HAND = {
     3: "Take the gradient of `optimizer.scale_loss(loss)` with a LossScaleOptimizer, and clip with "
     "the optimizer's own `clipnorm` or `global_clipnorm`.",
@@ -159,9 +160,7 @@ def _reach(update: Update) -> tuple[str, Def | None]:
         is_ours = calls and not (function_escapes(function) or has_signature)
         if is_ours and all(call and _is_at_hand(update.optimizer, call) for call in calls):
             return text(update.optimizer), function
-    raise EditError(
-        "the loss and its one optimizer are not both at hand where the gradient is taken"
-    )
+    raise EditError(_OUT_OF_SCOPE)
 
 
 def _unsuited_use(constructor: ast.Call, updates: list[Update]) -> ast.AST | None:
@@ -211,8 +210,9 @@ def _is_always_float16(node: ast.AST) -> bool:
 def scalable_clip(update: Update) -> ast.Call | None:
     """On torch, a clip in place, which is right once its limit is scaled too."""
     clip = update.touched_at
-    is_plain = isinstance(clip, ast.Call) and api(clip) and is_clip(clip) and statement_call(clip)
-    return clip if is_plain and isinstance(clip, ast.Call) and update.backend == "torch" else None
+    if update.backend != "torch" or not isinstance(clip, ast.Call):
+        return None
+    return clip if api(clip) and is_clip(clip) and statement_call(clip) else None
 
 
 def _plain_obstacle(update: Update) -> str:
@@ -220,19 +220,18 @@ def _plain_obstacle(update: Update) -> str:
     generation, kinds, at = generation_of(update), update.kinds, update.step.gradient
     if not generation:
         return "nothing shows whether Keras 2 or 3 runs it, and they share no scaling method"
-    is_touched = update.touched_at and not scalable_clip(update)
-    if update.touched_at and is_touched and (generation == 3 or not update.scaled_by):
+    if (
+        update.touched_at
+        and not scalable_clip(update)
+        and (generation == 3 or not update.scaled_by)
+    ):
         return f"the gradients are used before they are applied ({cite(update.touched_at)})"
     if update.scaled_by or update.backend == "torch":
         return ""
     if not (_fits_jax(update, update.maker) if update.maker else place_under_tape(update)):
-        return "the loss and its one optimizer are not both at hand where the gradient is taken"
+        return _OUT_OF_SCOPE
     is_wrapped = kinds == {"wrapped"} or (kinds == {"plain"} and not is_switched(at))
-    if (
-        generation == 2
-        and not is_wrapped
-        and not (kinds == {"compiled"} and _is_always_float16(at))
-    ):
+    if generation == 2 and not (is_wrapped or (kinds == {"compiled"} and _is_always_float16(at))):
         return "its optimizer is not always a LossScaleOptimizer"
     return ""
 

@@ -36,6 +36,11 @@ class Precision(NamedTuple):
     """A list, tuple or dict of such values."""
 
     @property
+    def dtypes(self) -> tuple[bool, bool]:
+        """Whether it may be half, and whether it may be float32."""
+        return bool(self.half), bool(self.single)
+
+    @property
     def is_tensor(self) -> bool:
         return bool(self.half or self.single) and not (self.number or self.unknown or self.weight)
 

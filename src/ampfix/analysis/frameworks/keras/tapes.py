@@ -21,9 +21,8 @@ def gradient_steps(module: Module) -> list[GradientStep]:
     """Each `tape.gradient(loss, ...)` of a file."""
     steps = []
     for call in method_calls(module, "gradient"):
-        tapes = [
-            v for v in origin(receiver(call)) if getattr(v, "api", "") == "tensorflow.GradientTape"
-        ]
-        if (loss := argument(call, 0, "target")) and tapes and isinstance(tapes[0], AllocationSite):
+        sites = (value for value in origin(receiver(call)) if isinstance(value, AllocationSite))
+        tapes = [site for site in sites if site.api == "tensorflow.GradientTape"]
+        if tapes and (loss := argument(call, 0, "target")):
             steps.append(GradientStep(statement_of(tapes[0].node), call, loss))
     return steps

@@ -33,6 +33,7 @@ from ampfix.analysis.values.abstract import (
 )
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flags import is_switched_off
+from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import (
     api,
     callees_of,
@@ -65,19 +66,36 @@ class ProducerLayer:
 
     @property
     def constructor(self) -> ast.Call | None:
-        node = (
-            self.layer.call if isinstance(self.layer, Instance) else self.layer and self.layer.node
-        )
-        return node if isinstance(node, ast.Call) else None
+        return constructor_of(self.layer)
+
+    @property
+    def result(self) -> Use:
+        """Where a forward walk from the layer's result starts."""
+        return Use(self.site, (), self.frame)
+
+    @property
+    def layer_frame(self) -> Frame | None:
+        """The frame in which the layer is constructed."""
+        return self.layer.frame if self.layer else None
 
     @property
     def kind(self) -> str:
         """The name of a built-in layer's class."""
-        return (
-            self.layer.api.removeprefix("keras.layers.")
-            if isinstance(self.layer, AllocationSite)
-            else ""
-        )
+        name = self.layer.api if isinstance(self.layer, AllocationSite) else ""
+        return name.removeprefix("keras.layers.")
+
+
+def constructor_of(value: Value | None) -> ast.Call | None:
+    """The call that creates an object, of a library's class or of the repository's."""
+    node = value.call if isinstance(value, Instance) else getattr(value, "node", None)
+    return node if isinstance(node, ast.Call) else None
+
+
+def unpacked(values: Iterable[Value]) -> Iterator[Value]:
+    """`values`, with each list, tuple or dict replaced by its items."""
+    for value in values:
+        is_container = containers.is_container(value)
+        yield from expanded(containers.item(value, Wildcard.ANY)) if is_container else [value]
 
 
 def is_model_class(cls: ast.ClassDef) -> bool:
@@ -133,21 +151,15 @@ def _fetched(value: Value) -> tuple[ProducerLayer, ...]:
             return ()
     models = (found[0] for found in map(_model_of, owners) if found)
     if not isinstance(value, Part):
-        members = (
-            (producer for model in models for producer in _members(model))
-            if name is not ...
-            else ()
-        )
+        members = (member for model in models if name is not ... for member in _members(model))
         return tuple(producer for producer in members if name == _name_of(producer))
     stacked = (_members(model) for model in models if _is_fixed_stack(model))
-    return tuple(
-        producers[index] for producers in stacked if -len(producers) <= index < len(producers)
-    )
+    return tuple(layers[index] for layers in stacked if -len(layers) <= index < len(layers))
 
 
 def _name_of(producer: ProducerLayer) -> object:
     call = producer.constructor
-    return call and constant(argument(call, None, "name"), producer.layer and producer.layer.frame)
+    return call and constant(argument(call, None, "name"), producer.layer_frame)
 
 
 def _is_fixed_stack(model: Model) -> bool:
@@ -194,17 +206,20 @@ def base_initialisers(cls: ast.ClassDef) -> list[ast.Call]:
     return [call for call in found if last_name(call.func) == "__init__"]
 
 
+def _model_argument(model: Model, position: int, *names: str) -> ast.expr | None:
+    """An argument that Keras' own `Model` or `Sequential` constructor gets."""
+    found = base_initialisers(model)[-1:] if isinstance(model, ast.ClassDef) else [model]
+    return argument(found[0], position, *names) if found else None
+
+
 def stack_entries(model: Model) -> list[stacks.Entry]:
-    makers = base_initialisers(model)[-1:] if isinstance(model, ast.ClassDef) else [model]
-    listed = (argument(call, 0, "layers") for call in makers)
-    return stacks.entries(model, [node for node in listed if node])
+    return stacks.entries(model, _model_argument(model, 0, "layers"))
 
 
 def is_stack(model: Model) -> bool:
     if isinstance(model, ast.ClassDef):
-        return "keras.Sequential" in classes.library_bases(model) and not classes.method(
-            model, "call"
-        )
+        is_sequential = "keras.Sequential" in classes.library_bases(model)
+        return is_sequential and not classes.method(model, "call")
     made = [value.node for value in origin(model.func) if isinstance(value, Class)]
     return "keras.Sequential" in library_names(model.func) or any(map(is_stack, made))
 
@@ -214,8 +229,7 @@ def output_expressions(model: Model) -> list[tuple[ast.expr, Frame | None]]:
         frames = calls.frames_into(Instance(model), None, None)[:1]
         if frames and classes.method(model, calls.call_method_name(model)):
             return [(node, frames[0]) for node in inner_scope(frames[0].function).returns]
-    makers = base_initialisers(model)[-1:] if isinstance(model, ast.ClassDef) else [model]
-    return [(node, None) for call in makers if (node := argument(call, 1, "outputs", "output"))]
+    return [(given, None)] if (given := _model_argument(model, 1, "outputs", "output")) else []
 
 
 def outputs(model: Model, key: Key | None = None) -> tuple[ProducerLayer, ...]:
@@ -243,9 +257,8 @@ def _stacked(model: Model, entries: Iterable[stacks.Entry]) -> Iterator[Producer
     for entry in entries:
         for layer in origin(entry.layer, entry.frame):
             assert entry.layer
-            yield from layer_producers(
-                layer, ProducerLayer(None, entry.layer, entry.frame, (model, entry)), None
-            )
+            at = ProducerLayer(None, entry.layer, entry.frame, (model, entry))
+            yield from layer_producers(layer, at)
 
 
 class _Producers(Alternatives[ProducerLayer]):
@@ -255,35 +268,24 @@ class _Producers(Alternatives[ProducerLayer]):
     def leaf(self, value: Value) -> tuple[ProducerLayer, ...]:
         if isinstance(value, AllocationSite) and value.api == AUTOCAST:
             return (ProducerLayer(None, value.node),)
-        if (
-            isinstance(value, Instance)
-            and value.call
-            and containers.record_fields(Class(value.cls))
-        ):
-            return self.join(self.evaluate(given, value.frame) for given in arguments(value.call))
+        match value:
+            case Instance(cls=cls, call=ast.Call() as call) if containers.record_fields(Class(cls)):
+                return self.join(self.evaluate(given, value.frame) for given in arguments(call))
         return ()
 
     def part(self, part: Part) -> tuple[ProducerLayer, ...]:
         whole, key = part.whole, part.key
-        if isinstance(key, Field):
-            if key.name in ("output", "outputs") and (nested := _model_of(whole)):
+        match whole, key:
+            case _, Field("output" | "outputs") if nested := _model_of(whole):
                 return tuple(layer_producers(whole, ProducerLayer(None, nested[0])))
-            if (
-                key.name == "output"
-                and isinstance(whole, AllocationSite)
-                and whole.api == ".get_layer"
-            ):
+            case AllocationSite(api=".get_layer", node=node), Field("output"):
                 # Within a stack or a nested model, the layer is a hidden one.
-                own = [e for e in _fetched(whole) if e.layer and not (e.stack or is_model(e.layer))]
-                return tuple(own) or (ProducerLayer(None, whole.node),)
-            return ()
-        if (
-            isinstance(whole, AllocationSite)
-            and whole.api == APPLIED
-            and isinstance(key, int | str)
-        ):
-            assert isinstance(whole.node, ast.Call)
-            return self.layer(whole.node, whole, key)
+                own = [p for p in _fetched(whole) if p.layer and not (p.stack or is_model(p.layer))]
+                return tuple(own) or (ProducerLayer(None, node),)
+            case _, Field():
+                return ()
+            case AllocationSite(ast.Call() as call) as site, int() | str() if site.api == APPLIED:
+                return self.layer(call, site, key)
         return self.of_value(whole) if isinstance(whole, AllocationSite | Merged | Part) else ()
 
     def operator(self, node: Operator | ast.Call, frame: Frame | None) -> tuple[ProducerLayer, ...]:
@@ -343,12 +345,7 @@ def _inputs(node: ast.AST, frame: Frame | None) -> tuple[AllocationSite, ...]:
     """The calls and operations that directly make a tensor."""
 
     def items(value: Value) -> Iterable[Value]:
-        return map(
-            whole_of,
-            expanded(containers.item(value, Wildcard.ANY))
-            if containers.is_container(value)
-            else (),
-        )
+        return map(whole_of, unpacked([value])) if containers.is_container(value) else ()
 
     found = reachable(map(whole_of, origin(node, frame)), items)
     return tuple(
@@ -376,9 +373,9 @@ def _model_of(layer: Value) -> tuple[Model, ast.AST] | None:
     if (
         isinstance(layer, AllocationSite)
         and layer.api in MODELS
-        and isinstance(layer.node, ast.Call)
+        and (call := constructor_of(layer))
     ):
-        return layer.node, (layer.frame and layer.frame.call) or layer.node
+        return call, (layer.frame and layer.frame.call) or call
     return None
 
 
@@ -387,40 +384,30 @@ def layer_producers(
 ) -> Iterator[ProducerLayer]:
     if nested := _model_of(layer):
         for producer in outputs(nested[0], key):
-            yield (
-                replace(producer, through=(nested, *producer.through))
-                if producer.layer
-                else _given(at)
-            )
+            if producer.layer:
+                yield replace(producer, through=(nested, *producer.through))
+            else:  # The nested model returns its own input, which is half.
+                yield ProducerLayer(None, at.site, at.frame)
     elif is_layer(layer):
         assert isinstance(layer, AllocationSite | Instance)
         yield replace(at, layer=layer)
 
 
-def _given(at: ProducerLayer) -> ProducerLayer:
-    """A nested model hands its own input on, which is half."""
-    return ProducerLayer(None, at.site, at.frame)
-
-
 def before(producer: ProducerLayer) -> list[ProducerLayer]:
     """The layers that give `producer` its input."""
+    found: Iterable[ProducerLayer] = ()
     if producer.stack:
         model, entry = producer.stack
-        found = list(_stacked(model, stacks.last_entries(stack_entries(model), entry)))
-    else:
-        found = (
-            list(producers(argument(producer.site, 0, "inputs"), producer.frame))
-            if isinstance(producer.site, ast.Call)
-            else []
-        )
+        found = _stacked(model, stacks.last_entries(stack_entries(model), entry))
+    elif isinstance(producer.site, ast.Call):
+        found = producers(argument(producer.site, 0, "inputs"), producer.frame)
     return [replace(other, through=(*producer.through, *other.through)) for other in found]
 
 
 def alternatives(node: ast.expr, frame: Frame | None) -> list[ProducerLayer]:
     """The layers of which one, depending on a branch, gives the single tensor `node`."""
-    return list(
-        _PRODUCERS.of_values(v for v in origin(node, frame) if not containers.is_container(v))
-    )
+    tensors = (value for value in origin(node, frame) if not containers.is_container(value))
+    return list(_PRODUCERS.of_values(tensors))
 
 
 def is_pinned(producer: ProducerLayer) -> bool:
@@ -432,11 +419,7 @@ def is_pinned(producer: ProducerLayer) -> bool:
         given = (k for call in base_initialisers(producer.layer.cls) for k in call.keywords)
         if any(k.arg == "dtype" and not isinstance(k.value, ast.Name) for k in given):
             return True
-    spread = (
-        origin(k.value, producer.layer and producer.layer.frame)
-        for k in call.keywords
-        if k.arg is None
-    )
+    spread = (origin(k.value, producer.layer_frame) for k in call.keywords if k.arg is None)
     options = (v for values in spread for v in values if containers.is_mapping(v))
     explicit = argument(call, None, "dtype")
     return bool(explicit and constants(explicit) != [None]) or any(_has_dtype(v) for v in options)

@@ -1,7 +1,9 @@
 """Raw TensorFlow operations: operators, and functions of `tf`, `keras.backend` and `keras.ops`."""
 
 import ast
+from collections.abc import Callable, Iterable, Iterator
 
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS, Op
 from ampfix.analysis.queries import query
@@ -18,6 +20,7 @@ from ampfix.analysis.tensors.operations import Operation, function_call
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.classes import is_metric
+from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.local_flow import source
 from ampfix.analysis.values.origins import api, constant, merged_origin, origin
 
@@ -159,16 +162,45 @@ def picks_nearest(op: Operation, frame: Frame | None) -> bool:
     return last_name(method) == "NEAREST_NEIGHBOR" or constant(method, frame) == "nearest"
 
 
+def direct_consumer(node: ast.AST) -> ast.AST | None:
+    """The call that `node` is an argument of, or else its parent."""
+    return passed[0] if (passed := passed_to(node)) else parent(node)
+
+
 def operation_on(node: ast.AST, frame: Frame | None) -> tuple[ast.AST, list[ast.expr]] | None:
-    """The operation that takes `node` (or, for a list, its items) as an operand, with them all."""
-    passed = passed_to(node)
-    consumer = passed[0] if passed else parent(node)
+    """The operation that takes `node` (or, for a list, its items), and all its operands."""
+    consumer = direct_consumer(node)
     found = operands(consumer, frame) if consumer else None
     if found and (op := operation(consumer, frame)):
         found = [*found, *op.given("any")]  # Such as labels, which it converts.
     if consumer and found and (node in found or parent(found[0]) is node):
         return consumer, found
     return None
+
+
+class ForwardSlice(Flow):
+    """Follows tensors forward, through variables, calls and raw operations."""
+
+    def __init__(self, *starts: Use, within: Frame | None = None) -> None:
+        super().__init__(tensor=True, within=within)
+        for start in starts:
+            self.push(start)
+
+    def steps(
+        self, continues: Callable[[ast.AST, Use], bool] = lambda at, use: True
+    ) -> Iterator[tuple[Use, ast.AST | None, list[ast.expr]]]:
+        """Each use, with the raw operation that takes it, if any, and that operation's operands.
+        The operation's result is followed too, if `continues` accepts it."""
+        for use in self:
+            at, given = operation_on(use.node, use.frame) or (None, [])
+            yield use, at, given
+            if at and continues(at, use):
+                self.push(use.at(at, ()))
+
+
+def backward_slice(values: Iterable[Value]) -> Iterator[AllocationSite]:
+    """The sites that create `values` and, through raw operations, those of their operands."""
+    return (v for v in reachable(values, operand_values) if isinstance(v, AllocationSite))
 
 
 @query(bottom="")

@@ -33,15 +33,15 @@ class Entry:
     repeated: bool = False
 
 
-def entries(model: ast.Call | ast.ClassDef, initial: Sequence[ast.expr]) -> list[Entry]:
+def entries(model: ast.Call | ast.ClassDef, initial: ast.expr | None) -> list[Entry]:
     """Everything that is put into a `Sequential`, in the order of the source."""
-    found = [entry for listed in initial for entry in listed_entries(listed, None, model)]
+    found = list(listed_entries(initial, None, model)) if initial else []
     if isinstance(model, ast.ClassDef):
         adds = members.accesses(model, "add")
         own: Sequence[Use] = [u.at(u.node.value) for u in adds if isinstance(u.node, ast.Attribute)]
     else:
         own = uses(model)
-    return found + _added(own, ("add",), model)
+    return found + _added(own, "add", model)
 
 
 def listed_entries(listed: ast.expr, frame: Frame | None, at: ast.AST) -> Iterator[Entry]:
@@ -67,10 +67,10 @@ def listed_entries(listed: ast.expr, frame: Frame | None, at: ast.AST) -> Iterat
                 pass
             case _:
                 yield Entry(None, frame, (node,))
-        yield from _added(uses(node), ("append",), node)
+        yield from _added(uses(node), "append", node)
 
 
-def _added(found: Sequence[Use], adders: tuple[str, ...], stack: ast.AST) -> list[Entry]:
+def _added(found: Sequence[Use], adder: str, stack: ast.AST) -> list[Entry]:
     added = []
     for use in found:
         name, call = method_call_on(use.node) or ("", None)
@@ -79,7 +79,7 @@ def _added(found: Sequence[Use], adders: tuple[str, ...], stack: ast.AST) -> lis
         route = (*reversed([frame.call for frame in chain(use.frame) if frame.call]), call)
         loops = (a for node in route for a in ancestors(node) if isinstance(a, Loop))
         repeated = any(not contains(loop, stack) for loop in loops)
-        if name in adders:
+        if name == adder:
             added.append(Entry(argument(call, 0, "layer"), use.frame, route, repeated))
         elif name == "extend" and call.args:
             added += listed_entries(call.args[0], use.frame, call)
