@@ -1,12 +1,6 @@
 """Every built-in rule, in the order in which they run and are committed."""
 
-from ampfix.codemods import (
-    eps_underflow,
-    float32_only_op,
-    mask_overflow,
-    pure_half,
-    scatter_rank,
-)
+from ampfix.codemods import eps_underflow, float32_only_op, mask_overflow, pure_half, scatter_rank
 from ampfix.codemods.keras import (
     cast_loss,
     hoist_policy,

@@ -54,7 +54,7 @@ def is_tensor_method(name: str) -> bool:
 
 
 def _runs_in_half(record: ops.Op | None) -> bool:
-    return record is not None and "half" in record.autocast.values()
+    return record is not None and record.is_lowered
 
 
 def _is_loss(callee: Value) -> bool:

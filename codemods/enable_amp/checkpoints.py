@@ -10,7 +10,6 @@ from ampfix.analysis.syntax.nodes import (
     function_of,
     is_simple,
     last_name,
-    literal,
     module_of,
     parent,
     passed_to,
@@ -56,17 +55,13 @@ def _restored_from(call: ast.Call) -> tuple[ast.expr, ast.stmt] | None:
     """The dictionary that an optimizer is restored from, and the statement that does it."""
     loop = next(iter(loops_round(call)), None)
     places: list[tuple[ast.AST | None, ast.stmt]] = [(argument(call, 0), statement_of(call))]
-    if isinstance(loop, ast.For) and last_name(receiver(call)) in map(
-        last_name, ast.walk(loop.target)
-    ):
+    name = last_name(receiver(call))
+    if isinstance(loop, ast.For) and name in map(last_name, ast.walk(loop.target)):
         places = [(node, loop) for node in ast.walk(loop.iter)]
     for given, statement in places if statement_call(call) else ():
-        if (
-            isinstance(given, ast.Subscript)
-            and is_simple(given)
-            and isinstance(literal(given.slice), str)
-        ):
-            return given.value, statement
+        match given:
+            case ast.Subscript(entries, ast.Constant(value=str())) if is_simple(entries):
+                return entries, statement
     return None
 
 

@@ -47,11 +47,8 @@ def program_files(module: Module, *names: str, anywhere: bool = False) -> list[M
     """
     project = module.project.repository if anywhere else module.project
     together = module.project.imports.together(module.path)
-    paths = (
-        p
-        for p in (project.holding(names) if names else sorted(together))
-        if anywhere or p in together
-    )
+    named = project.holding(names) if names else sorted(together)
+    paths = (path for path in named if anywhere or path in together)
     return list(project.modules(path for path in paths if not project.is_test(path)))
 
 
@@ -91,12 +88,8 @@ def _callees_by_name(call: ast.Call) -> list[ast.AST]:
     """The imported functions that match a call by name. A fallback for a cut-off."""
     module, names = module_of(call), set(map(last_name, (call.func, *arguments(call))))
     files = module.project.modules(sorted(closure([module.path], module.project.imports.imported)))
-    return [
-        function
-        for file in files
-        for function in file.all(ast.FunctionDef)
-        if function.name in names
-    ]
+    functions = (function for file in files for function in file.all(ast.FunctionDef))
+    return [function for function in functions if function.name in names]
 
 
 @query()

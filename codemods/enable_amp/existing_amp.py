@@ -76,12 +76,8 @@ def existing_amp_call(training: Training, forward: forward_passes.Forward) -> as
     around += (inner for node in (*code, *dict.fromkeys(entered)) for inner in walk_running(node))
     blocks = (node for node in around if isinstance(node, ast.With | Def))
     losses = (loss for call in training.backwards if (loss := steps.loss_of(call)))
-    sources = (node for loss in losses for node in creators(loss))
-    scalings = (
-        node
-        for node in sources
-        if isinstance(node, ast.Call) and last_name(node.func) in ("scale", "scale_loss")
-    )
+    sources = (node for loss in losses for node in creators(loss) if isinstance(node, ast.Call))
+    scalings = (call for call in sources if last_name(call.func) in ("scale", "scale_loss"))
     return next((call for block in blocks for call in _autocasts(block)), next(scalings, None))
 
 

@@ -68,11 +68,8 @@ def flag_of(option: ast.Call) -> str:
 
 def instruction_for_key(at: ast.AST, key: str) -> str:
     if option := option_named(at, key):
-        action, default = (
-            argument(option, None, "action"),
-            literal(argument(option, None, "default")),
-        )
-        if literal(action) == "store_false" or default in (True, 1):
+        action, default = argument(option, None, "action"), argument(option, None, "default")
+        if literal(action) == "store_false" or literal(default) in (True, 1):
             return ""
         return f"pass {flag_of(option)}" if action else f"choose it with {flag_of(option)}"
     found = [s for s in configs.sections(module_of(at), key) if s.get(key) is not None]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.control_flow import has_jump, in_order, outermost_loop
 from ampfix.analysis.syntax.definitions import reads_in
 from ampfix.analysis.syntax.nodes import (
@@ -68,9 +69,8 @@ def _variable_of(node: ast.AST | None) -> str:
 
 def reads(node: ast.AST) -> set[str]:
     places = (n for n in walk_running(node) if isinstance(n, ast.Name | ast.Attribute))
-    return {_variable_of(n) for n in places if isinstance(n.ctx, ast.Load) and not call_of(n)} - {
-        ""
-    }
+    loads = (node for node in places if isinstance(node.ctx, ast.Load) and not call_of(node))
+    return set(map(_variable_of, loads)) - {""}
 
 
 def _stores(node: ast.AST) -> set[str]:
@@ -180,11 +180,7 @@ class _Slice:
             outer = {name for a in given for name in reads(a)}
             if frame.call and last_name(calls.receiver(frame.call)) == "self":
                 outer |= {name for name in needed if "." in name}
-            if (
-                frame.call
-                and outer
-                and not module_of(start).project.is_test(module_of(frame.call).path)
-            ):
+            if frame.call and outer and not is_in_test(frame.call):
                 self.trace(statement_of(frame.call), outer)
 
     def trace_collected(self, loss: ast.expr) -> None:

@@ -17,9 +17,9 @@ from ampfix.codemods.enable_amp.keras_programs import (
     keras_package_of,
     named_api,
 )
+from ampfix.codemods.enable_amp.lookups import require_version
 from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.codemods.enable_amp.torch_preconditions import require_first_order
-from ampfix.codemods.enable_amp.versions import require_version
 from ampfix.errors import EditError
 
 _OLD_MODULES = ("keras.engine.topology.", "keras.layers.normalization.", "tensorflow.contrib.")

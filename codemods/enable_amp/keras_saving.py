@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks.keras.generations import keras_generation
 from ampfix.analysis.frameworks.keras.scaling_plans import FORWARDED
+from ampfix.analysis.frameworks.versions import may_be_older_than
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.third_party import KERAS_CONVERTERS, KERAS_EXPORTERS, PICKLERS
 from ampfix.analysis.project import cite
@@ -40,7 +41,6 @@ from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.enable_amp.devices import is_visible
 from ampfix.codemods.enable_amp.keras_programs import KerasProgram, named_api
 from ampfix.codemods.enable_amp.lookups import origin_nodes
-from ampfix.codemods.enable_amp.versions import may_be_older_than
 from ampfix.edits import saved_models
 from ampfix.errors import EditError
 from ampfix.sources.source import Edit

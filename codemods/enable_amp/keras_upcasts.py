@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ampfix import edits
+from ampfix.analysis.frameworks.half import why_half
 from ampfix.analysis.frameworks.keras import models
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library.names import words
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import argument, last_name, statement_of
 from ampfix.analysis.tensors.dtypes import dtype_of
-from ampfix.analysis.tensors.facts import COMPUTE, all_are
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.operations import operand_values
 from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Use, Value, whole_of
@@ -47,21 +47,17 @@ def _inputs(value: Value) -> Iterable[Value]:
 def _is_preprocessed(tensor: ast.expr) -> bool:
     """False for the output of a model with weights, which `pin-output` makes float32."""
     for value in map(whole_of, reachable(origin(tensor), _inputs)):
-        if (
-            isinstance(value, AllocationSite)
-            and value.api == APPLIED
-            and isinstance(value.node, ast.Call)
-        ):
-            producers = graph.producers(value.node, value.frame)
-            if any(
-                producer.kind.startswith(("Dense", "Conv", "Activation")) for producer in producers
-            ):
-                return not any(map(graph.is_model, origin(value.node.func, value.frame)))
+        match value:
+            case AllocationSite(ast.Call() as call, frame) if value.api == APPLIED:
+                kinds = (producer.kind for producer in graph.producers(call, frame))
+                if any(kind.startswith(("Dense", "Conv", "Activation")) for kind in kinds):
+                    return not any(map(graph.is_model, origin(call.func, frame)))
     return True
 
 
 def _is_half(plotted: ast.expr) -> bool:
-    return all_are(dtype_of(_tensor(plotted)), COMPUTE) and _is_preprocessed(_tensor(plotted))
+    facts = dtype_of(tensor := _tensor(plotted))
+    return bool(facts) and all(why_half([fact]) for fact in facts) and _is_preprocessed(tensor)
 
 
 def _is_feature_extractor(model: Value) -> bool:

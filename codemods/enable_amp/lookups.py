@@ -4,8 +4,11 @@ import ast
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from ampfix.analysis.frameworks.versions import Version, is_older_than
+from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import module_of, statement_of
 from ampfix.analysis.values.origins import origin
+from ampfix.errors import EditError
 
 _T = TypeVar("_T")
 
@@ -26,3 +29,11 @@ def by_statement(calls: Iterable[ast.Call]) -> dict[ast.stmt, list[ast.Call]]:
     for call in calls:
         groups.setdefault(statement_of(call), []).append(call)
     return groups
+
+
+def require_version(module: Module, package: str, version: Version, feature: str) -> None:
+    if is_older_than(module, package, version):
+        raise EditError(
+            f"{feature} needs {package} {'.'.join(map(str, version))}, and an older one is "
+            "required. Upgrade, or override that with --target"
+        )

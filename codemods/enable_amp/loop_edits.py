@@ -7,6 +7,7 @@ from itertools import chain, groupby
 
 from ampfix.analysis.frameworks.gpu_choice import hides_gpus_after
 from ampfix.analysis.frameworks.torch.steps import Training, loss_of, trainings
+from ampfix.analysis.frameworks.versions import is_older_than, may_be_older_than
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import always_precedes, branches_to
 from ampfix.analysis.syntax.module import Module
@@ -37,12 +38,11 @@ from ampfix.codemods.enable_amp import (
 from ampfix.codemods.enable_amp.compared_passes import inner_results, other_passes
 from ampfix.codemods.enable_amp.devices import Device, devices_at, stays_on_device
 from ampfix.codemods.enable_amp.forward_passes import Block, Forward, forward_of
-from ampfix.codemods.enable_amp.lookups import by_statement
+from ampfix.codemods.enable_amp.lookups import by_statement, require_version
 from ampfix.codemods.enable_amp.scaler_names import ScalerNames
 from ampfix.codemods.enable_amp.scaler_sites import ScalerSite, scaler_site
 from ampfix.codemods.enable_amp.switches import HAS_GPU
 from ampfix.codemods.enable_amp.torch_upcasts import Boundary, inner_distributions, upcast
-from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than, require_version
 from ampfix.edits import scalers
 from ampfix.edits.expressions import splice
 from ampfix.edits.half_values import replicas_in_bfloat16

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from ampfix.analysis.frameworks.torch import steps
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
+from ampfix.analysis.frameworks.torch.regions import context_managers
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import precedes
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import enclosing, function_of, last_name, statement_of, text
+from ampfix.analysis.syntax.nodes import function_of, last_name, statement_of, text
 from ampfix.analysis.tensors.torch.operations import is_forward, is_module
 from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.origins import origin
@@ -56,11 +57,9 @@ def _inference_calls(module: Module) -> Iterator[ast.Call]:
         is_network = text(call.func) in marked or any(map(is_module, origin(call.func)))
         if not is_network or not runs_network(call) or is_forward(function):
             continue
-        managers = [i.context_expr for up in enclosing(call) for i in getattr(up, "items", ())]
-        managers += getattr(function, "decorator_list", ())
-        is_off = any(
-            last_name(getattr(m, "func", m)) in torch_preconditions.NO_GRAD for m in managers
-        )
+        managers = [*context_managers(call), *getattr(function, "decorator_list", ())]
+        names = (last_name(getattr(manager, "func", manager)) for manager in managers)
+        is_off = any(name in torch_preconditions.NO_GRAD for name in names)
         after = (c for c in evaluated if function_of(c) is function and precedes(c, call))
         if is_off or (any(after) and not steps.trains(steps.home_of(call))):
             yield call

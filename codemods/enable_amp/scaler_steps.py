@@ -86,13 +86,10 @@ def _adapt_wrapper(step: ast.Call, after: list[str]) -> Iterator[Edit]:
 def _optimizer_loop(step: ast.Call) -> ast.For | None:
     """The loop of `for optimizer in optimizers: optimizer.step()`."""
     loop = next(iter(loops_round(step)), None)
-    if isinstance(loop, ast.For) and not steps.takes_backward(loop):
-        return (
-            loop
-            if reads(_optimizer_of(step)) & {last_name(n) for n in ast.walk(loop.target)}
-            else None
-        )
-    return None
+    if not isinstance(loop, ast.For) or steps.takes_backward(loop):
+        return None
+    variables = {last_name(node) for node in ast.walk(loop.target)}
+    return loop if reads(_optimizer_of(step)) & variables else None
 
 
 def _step_statement(step: ast.Call) -> ast.stmt:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.gpu_choice import chooses_gpu_after
 from ampfix.analysis.frameworks.torch.steps import trainings
+from ampfix.analysis.frameworks.versions import may_be_older_than
 from ampfix.analysis.syntax.imports import closure
 from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import (
@@ -33,7 +34,6 @@ from ampfix.codemods.enable_amp.existing_switches import (
     option_destination,
     option_named,
 )
-from ampfix.codemods.enable_amp.versions import may_be_older_than
 from ampfix.edits.helpers import define, first_code, helper, is_optional
 from ampfix.edits.new_imports import add_imported_name
 from ampfix.edits.spelling import spell

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.frameworks.torch.autocast import region_at
+from ampfix.analysis.frameworks.versions import is_older_than, may_be_older_than
 from ampfix.analysis.library import ops
+from ampfix.analysis.library.ops import GROUPS
 from ampfix.analysis.library.releases import BFLOAT16_SINCE
 from ampfix.analysis.library.third_party import ADAPTER_WORDS, PRETRAINED_MODEL
 from ampfix.analysis.project import cite
@@ -29,7 +31,6 @@ from ampfix.analysis.values.calls import library_calls, method_calls, receiver
 from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.origins import api, constant, library_names, origin
 from ampfix.codemods.enable_amp.entry_points import program_files
-from ampfix.codemods.enable_amp.versions import is_older_than, may_be_older_than
 from ampfix.edits.casts import TORCH
 from ampfix.edits.half_values import recurrent_in_float32
 from ampfix.errors import EditError
@@ -127,9 +128,8 @@ def master_weights(module: Module, files: list[Module], switch: str = "") -> Ite
         if _is_frozen(call) or (given is None and is_older_than(module, "transformers", (5,))):
             continue
         is_default = given is None or literal(given) is None
-        is_half = constant(given) in ("auto", "float16", "bfloat16") or not {
-            *named_dtypes(given)
-        }.isdisjoint(("float16", "bfloat16"))
+        halves = {*GROUPS["half"]}
+        is_half = constant(given) in ("auto", *halves) or halves.intersection(named_dtypes(given))
         if is_half and not module.project.settings.forces_switch:
             raise EditError(
                 f"the weights are loaded in half ({cite(call)}), so small updates are lost. "

@@ -4,11 +4,13 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ampfix.analysis.frameworks.torch.float64 import float64_programs
+from ampfix.analysis.frameworks.torch.float64 import float64_program
 from ampfix.analysis.frameworks.torch.steps import Training
 from ampfix.analysis.graphs import reachable
+from ampfix.analysis.library.autocast import BCE
 from ampfix.analysis.library.gradients import DERIVATIVES, FUNCTION_DERIVATIVES, SECOND_DERIVATIVES
 from ampfix.analysis.library.names import words
+from ampfix.analysis.library.ops import GROUPS
 from ampfix.analysis.programs import Programs
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.nodes import (
@@ -34,7 +36,6 @@ from ampfix.codemods.enable_amp.observed import may_run
 from ampfix.codemods.enable_amp.outcomes import will_run
 from ampfix.errors import EditError
 
-_BCE = ("torch.nn.BCELoss", "torch.nn.functional.binary_cross_entropy")
 EXPORTS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")
 NO_GRAD = ("no_grad", "inference_mode", "set_grad_enabled")
 LINE_SEARCH = (
@@ -56,20 +57,11 @@ _ANOMALIES = ("torch.autograd.set_detect_anomaly", "torch.autograd.detect_anomal
 def _half_weights(code: Sequence[ast.AST]) -> ast.Call | None:
     applied = [call for node in code for call in own_calls(node) if applies_network(call)]
     models = {value for call in applied for value in origin(call.func)}
-    for module in dict.fromkeys(
-        module_of(node)
-        for node in (
-            *applied,
-            *(getattr(v, "call", None) or getattr(v, "node", None) for v in models),
-        )
-        if node
-    ):
+    built = (getattr(model, "call", None) or getattr(model, "node", None) for model in models)
+    for module in dict.fromkeys(map(module_of, filter(None, (*applied, *built)))):
         for call in method_calls(module, "half", "bfloat16", "to"):
             given = argument(call, None, "dtype") or next(reversed(call.args), None)
-            is_half = last_name(call.func) != "to" or {*named_dtypes(given)} & {
-                "float16",
-                "bfloat16",
-            }
+            is_half = last_name(call.func) != "to" or {*named_dtypes(given)} & {*GROUPS["half"]}
             if is_half and may_run(call) and models & {*origin(receiver(call))}:
                 return call
     return None
@@ -77,7 +69,7 @@ def _half_weights(code: Sequence[ast.AST]) -> ast.Call | None:
 
 def binary_cross_entropy(forward: forward_passes.Forward) -> ast.Call | None:
     calls = (call for node in forward.code for call in reachable_calls(node))
-    return next((c for c in calls if any(library_name(v) in _BCE for v in origin(c.func))), None)
+    return next((c for c in calls if any(library_name(v) in BCE for v in origin(c.func))), None)
 
 
 def pauses_gradients(code: Sequence[ast.AST]) -> bool:
@@ -114,10 +106,8 @@ def _takes_second_derivative(call: ast.Call) -> bool:
     A gradient penalty does not count: its second derivative is with respect to the weights.
     """
     name = api(call) or f".{last_name(call.func)}"
-    given, sources = (
-        argument(call, 0, "outputs", "target", "ys"),
-        argument(call, 1, "inputs", "sources"),
-    )
+    given = argument(call, 0, "outputs", "target", "ys")
+    sources = argument(call, 1, "inputs", "sources")
     if name in FUNCTION_DERIVATIVES:
         return any(getattr(value, "api", "") in FUNCTION_DERIVATIVES for value in origin(given))
     if name not in DERIVATIVES or not (given and sources):
@@ -139,10 +129,7 @@ def require_first_order(calls: Iterable[ast.Call]) -> None:
 
 
 def require_float32(at: ast.AST, code: Sequence[ast.AST] = ()) -> None:
-    project = module_of(at).project
-    if not project.settings.observed.is_float32 and (
-        double := project.once(float64_programs).at(at)
-    ):
+    if not module_of(at).project.settings.observed.is_float32 and (double := float64_program(at)):
         raise EditError(
             f"the program computes in float64 ({cite(double)}), which autocast leaves. "
             "Make it float32 first"

@@ -170,15 +170,10 @@ class Boundary:
     def _operands(self, node: ast.AST) -> Iterable[ast.AST]:
         if isinstance(node, ast.Name | ast.Attribute) and text(node) in self.values:
             return self.values[text(node)]
-        if isinstance(node, ast.Call) and (
-            is_loss_call(node) or _is_never_half(last_name(node.func))
-        ):
+        if isinstance(node, ast.Compare) or (isinstance(node, ast.Call) and is_loss_call(node)):
             return ()
-        if (
-            isinstance(node, ast.Compare)
-            or makes_distribution(node)
-            or _is_never_half(getattr(node, "attr", ""))
-        ):
+        name = last_name(node.func) if isinstance(node, ast.Call) else getattr(node, "attr", "")
+        if _is_never_half(name) or makes_distribution(node):
             return ()
         return (inner for inner in ast.iter_child_nodes(node) if hasattr(inner, "scope"))
 

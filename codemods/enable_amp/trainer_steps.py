@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.torch import steps
+from ampfix.analysis.frameworks.torch.regions import context_managers
 from ampfix.analysis.frameworks.torch.steps import is_driven
 from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of, option_values
 from ampfix.analysis.library.third_party import ACCELERATE_CLIPS, INSTANTIATORS
@@ -13,7 +14,7 @@ from ampfix.analysis.library.trainers import LIGHTNING_STEPS
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import enclosing, literal, module_of, text
+from ampfix.analysis.syntax.nodes import literal, module_of, text
 from ampfix.analysis.values.calls import (
     library_calls,
     method_calls,
@@ -57,9 +58,8 @@ def _upcast_results(module: Module, modules: list[Module]) -> Iterator[Edit]:
     """Cast to float32 what Lightning's steps store or predict, since they run under autocast."""
     for step in _lightning_steps(modules, *LIGHTNING_STEPS):
         yield from Boundary(list(step.body)).escaping_casts(step.body, step.name == "predict_step")
-    for call in (
-        () if _lightning_steps(modules, "predict_step") else method_calls(module, "predict")
-    ):
+    has_step = _lightning_steps(modules, "predict_step")
+    for call in () if has_step else method_calls(module, "predict"):
         apis = (getattr(value, "api", "") for value in origin(receiver(call)))
         is_trainer = any(kind_of(n) == "lightning" or n.endswith(INSTANTIATORS) for n in apis)
         if is_trainer and not statement_call(call):
@@ -75,18 +75,11 @@ def _unscale_clips(module: Module, kind: str, modules: list[Module]) -> Iterator
         driver = text(receiver(training.backwards[0]) or training.backwards[0])
         for read in (read for home in training.homes for read in steps.gradient_reads(home)):
             name = api(read).rpartition(".")[2]
-            managers = (
-                text(i.context_expr) for up in enclosing(read) for i in getattr(up, "items", ())
-            )
-            repeats = any(".accumulate(" in manager for manager in managers) and not any(
-                "sync_gradients" in text(branch.test) for branch, _ in branches_to(read)
-            )
+            accumulates = any(".accumulate(" in text(manager) for manager in context_managers(read))
+            waits = any("sync_gradients" in text(branch.test) for branch, _ in branches_to(read))
             is_plain = kind == "accelerate" and name in ACCELERATE_CLIPS
-            if (
-                repeats
-                or not is_plain
-                or steps.home_of(read) is not steps.home_of(training.backwards[0])
-            ):
+            is_beside = steps.home_of(read) is steps.home_of(training.backwards[0])
+            if (accumulates and not waits) or not (is_plain and is_beside):
                 raise EditError(
                     f"{cite(read)} would see scaled gradients; let `{driver}` clip them"
                 )

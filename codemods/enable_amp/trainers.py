@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ampfix import edits
 from ampfix.analysis.frameworks import configs
 from ampfix.analysis.frameworks.torch.trainers import Trainer, kind_of, takes_arguments, trainers
+from ampfix.analysis.frameworks.versions import may_be_older_than
 from ampfix.analysis.library.third_party import ARGUMENT_BUILDERS
 from ampfix.analysis.project import cite
 from ampfix.analysis.syntax.module import Module
@@ -15,6 +16,7 @@ from ampfix.analysis.values.abstract import AllocationSite, Class, whole_of
 from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.classes import library_bases
 from ampfix.analysis.values.origins import api, origin
+from ampfix.codemods.enable_amp.lookups import require_version
 from ampfix.codemods.enable_amp.outcomes import (
     Outcome,
     already_on,
@@ -25,7 +27,6 @@ from ampfix.codemods.enable_amp.outcomes import (
 from ampfix.codemods.enable_amp.switches import HAS_GPU, NAME, has_bfloat16
 from ampfix.codemods.enable_amp.trainer_options import NeedsFlag, Option
 from ampfix.codemods.enable_amp.trainer_steps import fixes, is_trained
-from ampfix.codemods.enable_amp.versions import may_be_older_than, require_version
 from ampfix.errors import EditError
 from ampfix.rule import Fix
 from ampfix.sources.source import Edit
@@ -157,12 +158,8 @@ def _is_configured_elsewhere(call: ast.Call, name: str) -> bool:
     A `Trainer` takes it from `TrainingArguments`, and a parser may not build those at all.
     """
     if name.endswith("Parser"):
-        given = (
-            v
-            for node in ast.walk(call)
-            if isinstance(node, ast.Name | ast.Attribute)
-            for v in origin(node)
-        )
+        nodes = (node for node in ast.walk(call) if isinstance(node, ast.Name | ast.Attribute))
+        given = (value for node in nodes for value in origin(node))
         names = (
             n
             for v in given

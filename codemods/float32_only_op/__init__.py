@@ -32,11 +32,11 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.torch.autocast import autocast_at
-from ampfix.analysis.frameworks.torch.float64 import float64_programs
+from ampfix.analysis.frameworks.torch.float64 import float64_program
 from ampfix.analysis.frameworks.torch.widths import categories, widths
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import brief, is_simple, module_of, statement_of, text
+from ampfix.analysis.syntax.nodes import brief, is_simple, statement_of, text
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.float32_only_op.casts import upcast_fix
 from ampfix.codemods.float32_only_op.kernels import (
@@ -58,7 +58,7 @@ def _with_autocast_off(call: ast.Call) -> Fix | None:
     is_alone = isinstance(statement, ast.Assign | ast.Return) and statement.value is call
     if not (is_alone and api(call) and all(map(is_simple, call.args))) or call.keywords:
         return None
-    if len(call.args) < 2 or module_of(call).project.once(float64_programs).at(call):
+    if len(call.args) < 2 or float64_program(call):
         return None
     try:
         header, imports = autocast_off(call, autocast_at(call), text(call.args[-1]))

@@ -8,10 +8,10 @@ from ampfix.analysis.frameworks.keras.intent import following_layer
 from ampfix.analysis.frameworks.keras.policy import serves_float64
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.frameworks.libraries import is_exported
-from ampfix.analysis.frameworks.torch.float64 import float64_programs, float64_test, half_programs
+from ampfix.analysis.frameworks.torch.float64 import float64_program, float64_test, half_program
 from ampfix.analysis.frameworks.torch.widths import categories, operand_widths
 from ampfix.analysis.library.ops import OPERANDS
-from ampfix.analysis.syntax.nodes import Def, ancestors, is_simple, module_of, text
+from ampfix.analysis.syntax.nodes import Def, ancestors, is_simple, text
 from ampfix.analysis.tensors.keras import operations as keras_operations
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import operation
@@ -55,12 +55,10 @@ def _for_keras(op: Operation) -> list[Edit]:
 
 
 def _for_torch(op: Operation) -> list[Edit]:
-    call, project = op.call, module_of(op.call).project
-    if op.name.endswith("_") or op.argument(None, "out") or project.once(half_programs).at(call):
+    call = op.call
+    if op.name.endswith("_") or op.argument(None, "out") or half_program(call):
         return []
-    may_be_float64 = (
-        _is_public(call) or project.once(float64_programs).at(call) or float64_test(call)
-    )
+    may_be_float64 = _is_public(call) or float64_program(call) or float64_test(call)
     given, found = op.given(*OPERANDS), []
     for node, facts in zip(given, operand_widths(*given), strict=True):
         if categories(facts) <= {"float32", "number"}:

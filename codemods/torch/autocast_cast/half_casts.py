@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.torch.autocast import autocast_at, autocast_files
-from ampfix.analysis.frameworks.torch.float64 import half_programs
+from ampfix.analysis.frameworks.torch.float64 import half_program
 from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.frameworks.torch.widths import categories, dtype_source, widths
 from ampfix.analysis.library.torch import METADATA
@@ -101,7 +101,7 @@ def needless_casts(module: Module) -> Iterator[HalfCast]:
             continue
         before = widths(op.receiver)
         # With half weights, the cast is what lets the program run when autocast is off.
-        if categories(before) != {"float32"} or module.project.once(half_programs).at(op.call):
+        if categories(before) != {"float32"} or half_program(op.call):
             continue
         assert layers[0] and found[0]
         moves = len(op.call.args) + len(op.call.keywords) > 1

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.torch import autocast
+from ampfix.analysis.library.autocast import BCE
 from ampfix.analysis.syntax.control_flow import in_order, loops_round, precedes
 from ampfix.analysis.syntax.definitions import definitions, reads, reads_in
 from ampfix.analysis.syntax.module import Module
@@ -27,8 +28,6 @@ from ampfix.analysis.values.flow import Flow, uses
 from ampfix.analysis.values.origins import api, origin
 from ampfix.analysis.values.references import library_references
 
-FUNCTION = "torch.nn.functional.binary_cross_entropy"
-CLASS = "torch.nn.BCELoss"
 _SIGMOIDS = ("sigmoid", "nn.functional.sigmoid", "special.expit")
 
 
@@ -54,8 +53,9 @@ class Sigmoid:
 
 
 def losses(module: Module) -> Iterator[BceLoss]:
-    for reference, name in library_references(module, FUNCTION, CLASS):
-        source = call_of(reference) if name == CLASS else reference
+    for reference, name in library_references(module, *BCE):
+        is_class = name.endswith("Loss")
+        source = call_of(reference) if is_class else reference
         if source is None:
             continue
         walk = Flow([source])
@@ -63,12 +63,12 @@ def losses(module: Module) -> Iterator[BceLoss]:
         applied = dict.fromkeys(call for end in ends if (call := call_of(end)))
         others = [end for end in ends if not call_of(end) and not method_call_on(end)]
         shared = any(len(origin(call.func)) > 1 for call in applied)
-        if applied or name == CLASS:
+        if applied or is_class:
             yield BceLoss(reference, tuple(applied), not (others or walk.escapes or shared))
 
 
 def is_bce(call: ast.Call) -> bool:
-    return any(library_name(value) in (FUNCTION, CLASS) for value in origin(call.func))
+    return any(library_name(value) in BCE for value in origin(call.func))
 
 
 def tensors(call: ast.Call) -> tuple[ast.expr, ast.expr] | None:

@@ -6,14 +6,7 @@ from ampfix.analysis.frameworks.torch.float64 import float64_test
 from ampfix.analysis.frameworks.torch.regions import Region
 from ampfix.analysis.frameworks.torch.widths import categories, widths
 from ampfix.analysis.syntax.control_flow import in_order
-from ampfix.analysis.syntax.nodes import (
-    argument,
-    end_of,
-    function_of,
-    start_of,
-    statement_of,
-    text,
-)
+from ampfix.analysis.syntax.nodes import argument, end_of, function_of, start_of, statement_of, text
 from ampfix.analysis.tensors.torch.operations import operation
 from ampfix.codemods.torch.bce_autocast import bce
 from ampfix.edits.autocast_blocks import autocast_off, edited_text, variable_in

@@ -11,12 +11,7 @@ from ampfix.analysis.library.third_party import ARRAY_LIBRARIES
 from ampfix.analysis.project import Project
 from ampfix.analysis.queries import locally
 from ampfix.analysis.syntax.module import Module
-from ampfix.analysis.syntax.nodes import (
-    argument,
-    function_of,
-    method_call_on,
-    passed_to,
-)
+from ampfix.analysis.syntax.nodes import argument, function_of, method_call_on, passed_to
 from ampfix.analysis.tensors.dtypes import cast_to, dtype_of, named_dtypes
 from ampfix.analysis.tensors.facts import INTEGERS
 from ampfix.analysis.tensors.torch.operations import operation

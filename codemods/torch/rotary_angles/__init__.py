@@ -36,7 +36,7 @@ from collections.abc import Iterator
 
 from ampfix import edits
 from ampfix.analysis.frameworks.torch.autocast import ignores_autocast
-from ampfix.analysis.frameworks.torch.float64 import half_programs
+from ampfix.analysis.frameworks.torch.float64 import half_program
 from ampfix.analysis.frameworks.torch.scripting import may_be_scripted, may_be_traced
 from ampfix.analysis.frameworks.torch.widths import dtype_source
 from ampfix.analysis.frameworks.versions import requirements
@@ -90,7 +90,7 @@ def _is_safe(product: Product) -> bool:
     project, stated = module.project, requirements(module.project, "torch", module.path)
     # A graph that torch.fx has traced keeps no `with`.
     is_compiled = may_be_scripted(product.node) or may_be_traced(product.node)
-    if is_compiled or project.once(half_programs).at(product.node):
+    if is_compiled or half_program(product.node):
         return False
     if product.region:
         return True

@@ -3,7 +3,7 @@
 import ast
 
 from ampfix.analysis.frameworks.gpu_choice import chooses_gpu_after
-from ampfix.analysis.frameworks.versions import requirements
+from ampfix.analysis.frameworks.versions import may_be_older_than
 from ampfix.analysis.syntax.nodes import module_of, start_of
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.origins import is_decorated
@@ -21,9 +21,8 @@ def carry_autocast(cls: ast.ClassDef, device: str) -> list[Edit]:
         raise EditError("`forward` gets no context for `custom_fwd` to write to")
     module, edits = module_of(cls), list[Edit]()
     device = device or "cuda" * chooses_gpu_after(cls)
-    allowed = requirements(module.project, "torch", module.path)
     package, call = "torch.amp", f"(device_type={quoted(backward, device)})"
-    if device != "cpu" and any(requirement.allows_older_than((2, 4)) for requirement in allowed):
+    if device != "cpu" and may_be_older_than(module, "torch", (2, 4)):
         package, call = "torch.cuda.amp", ""
     elif not device:
         has_gpu = spell(backward, "torch.cuda.is_available")

@@ -243,7 +243,7 @@ def _runs_in_half(node: ast.AST, trace: OpTrace) -> bool:
         return True
     found = operation(node)
     if record := found and found.record:
-        return "half" in record.autocast.values()
+        return record.is_lowered
     return (
         bool(trace.operands)
         and not _is_conversion(node)

@@ -10,6 +10,7 @@ from functools import cache
 from ampfix.analysis.frameworks.dated_code import dated_code
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.imports import closure, upwards
+from ampfix.analysis.syntax.module import Module
 from ampfix.rule import Site
 from ampfix.sources.kinds import is_dockerfile
 
@@ -185,3 +186,14 @@ def requirements(project: Project, package: str, near: str = "") -> list[Require
     if oldest := min((r for r in shown if r.below), key=lambda r: r.below or (), default=None):
         return [r for r in declared if r.is_older_than(oldest.below or ())] or [oldest]
     return declared or shown[:1]
+
+
+def is_older_than(module: Module, package: str, version: Version) -> bool:
+    """Whether every version of `package` that is allowed for this file is older."""
+    stated = requirements(module.project, package, module.path)
+    return bool(stated) and all(requirement.is_older_than(version) for requirement in stated)
+
+
+def may_be_older_than(module: Module, package: str, version: Version) -> bool:
+    stated = requirements(module.project, package, module.path)
+    return any(requirement.allows_older_than(version) for requirement in stated)

@@ -19,5 +19,8 @@ OF_ONE_DEVICE = {
 
 CONTEXTS = (*BY_DEVICE, *OF_ONE_DEVICE)
 
+BCE = ("torch.nn.functional.binary_cross_entropy", "torch.nn.BCELoss")
+"""The losses that CUDA autocast refuses."""
+
 MODEL_OUTPUTS = words("logits out last_hidden_state pooler_output sample")
 MODEL_METHOD = re.compile(r"(forward|encode|decode|embed|extract)\w*")

@@ -104,6 +104,11 @@ class Op:
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
 
+    @property
+    def is_lowered(self) -> bool:
+        """Whether autocast runs it in half on some device."""
+        return "half" in self.autocast.values()
+
     def refused_halves(self, device: str) -> frozenset[str]:
         own = self.cuda_refuses if device == "cuda" else None
         return (self.refuses if own is None else own).intersection(GROUPS["half"])

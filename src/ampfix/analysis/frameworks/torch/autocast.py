@@ -3,7 +3,12 @@
 import ast
 from collections.abc import Iterable
 
-from ampfix.analysis.frameworks.torch.regions import Region, enabled_regions, enclosing_region
+from ampfix.analysis.frameworks.torch.regions import (
+    Region,
+    context_managers,
+    enabled_regions,
+    enclosing_region,
+)
 from ampfix.analysis.library.torch import METADATA
 from ampfix.analysis.library.trainers import LIGHTNING, LIGHTNING_STEPS
 from ampfix.analysis.programs import Programs
@@ -16,7 +21,6 @@ from ampfix.analysis.syntax.nodes import (
     Def,
     argument,
     class_of,
-    enclosing,
     function_of,
     literal,
     module_of,
@@ -64,11 +68,6 @@ def _lightning_regions(project: Project) -> _RegionsByProgram:
     return _RegionsByProgram(project, (r for r in options if LIGHTNING.fullmatch(api(r.call))))
 
 
-def has_autocast(project: Project) -> bool:
-    """Whether anything switches autocast on."""
-    return bool(project.once(_all_regions).regions)
-
-
 def autocast_in_program(node: ast.AST) -> Region | None:
     """A region in a program that `node` runs in, whether or not it reaches `node`."""
     return module_of(node).project.once(_all_regions).at(node)
@@ -91,7 +90,7 @@ def region_at(node: ast.AST, frame: Frame | None = None) -> Region | None:
     frame = frame_of(function, frame)
     if (found := enclosing_region(node, frame)) or function is None:
         return found
-    if not has_autocast(module_of(node).project):
+    if not module_of(node).project.once(_all_regions).regions:
         return None
     if frame and frame.context:
         return frame.context.ask((_region_of_call,), None)
@@ -123,9 +122,7 @@ def runs_in_forward(node: ast.AST) -> bool:
     function = function_of(node)
     if function is None or getattr(function, "name", "") == "__init__":
         return False
-    blocks = (above for above in enclosing(node) if isinstance(above, ast.With))
-    managers = (item.context_expr for block in blocks for item in block.items)
-    entered = (manager for manager in managers if isinstance(manager, ast.Call))
+    entered = (manager for manager in context_managers(node) if isinstance(manager, ast.Call))
     if any(literal(argument(call, None, "enabled")) is False for call in entered):
         return False  # It may be a library's wrapper of autocast.
     region = region_at(node)
@@ -144,7 +141,7 @@ def is_lowered(node: ast.AST) -> bool:
     """Whether a call or operator is one that autocast runs in half."""
     op = operation(node)
     is_product = isinstance(getattr(node, "op", None), ast.MatMult)
-    return is_product or bool(op and op.record and "half" in op.record.autocast.values())
+    return is_product or bool(op and op.record and op.record.is_lowered)
 
 
 def ignores_autocast(node: ast.AST) -> bool:

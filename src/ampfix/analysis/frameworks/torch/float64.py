@@ -46,7 +46,7 @@ _CONVERSION_WORDS = ("torch", "nn", "to", "type", "double", "half", "bfloat16", 
 """The dtype may come through a variable, so a file need not name it to choose it."""
 
 
-class ProgramSearch:
+class _ProgramSearch:
     """Looks for evidence in the files that run with some code, tests aside, until it has some."""
 
     def __init__(
@@ -78,26 +78,37 @@ class ProgramSearch:
         return self._found[module.path]
 
 
-def float64_programs(project: Project) -> ProgramSearch:
-    """The programs whose networks may compute in float64. Call it through `project.once`."""
-    return ProgramSearch(project, _float64_evidence, WORDS)
+def _float64_search(project: Project) -> _ProgramSearch:
+    return _ProgramSearch(project, _float64_evidence, WORDS)
 
 
-def half_programs(project: Project) -> ProgramSearch:
-    """The programs that may make a network's weights half. Call it through `project.once`."""
+def _half_search(project: Project) -> _ProgramSearch:
     words = ("half", "bfloat16", "float16")
 
     def find(module: Module) -> Iterator[ast.Call]:
         is_named = any(word in module.attributes for word in words)
         return _conversions(module, words[:2], HALVES) if is_named else iter(())
 
-    return ProgramSearch(project, find, words)
+    return _ProgramSearch(project, find, words)
 
 
-def unknown_dtype_programs(project: Project) -> ProgramSearch:
-    """The programs that convert a network to a dtype that cannot be read, as from a config file.
-    Call it through `project.once`."""
-    return ProgramSearch(project, lambda module: _conversions(module, (), {""}), ["dtype"])
+def _unknown_dtype_search(project: Project) -> _ProgramSearch:
+    return _ProgramSearch(project, lambda module: _conversions(module, (), {""}), ["dtype"])
+
+
+def float64_program(node: ast.AST) -> ast.Call | None:
+    """What shows that a program which runs `node` may have float64 networks."""
+    return module_of(node).project.once(_float64_search).at(node)
+
+
+def half_program(node: ast.AST) -> ast.Call | None:
+    """The same for half weights."""
+    return module_of(node).project.once(_half_search).at(node)
+
+
+def unknown_dtype_program(node: ast.AST) -> ast.Call | None:
+    """The same for weights of a dtype that the source does not show, as from a config file."""
+    return module_of(node).project.once(_unknown_dtype_search).at(node)
 
 
 def float64_test(node: ast.AST) -> ast.Call | None:

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.frameworks.torch.consumers import DERIVED, Consumer, Usage
 from ampfix.analysis.frameworks.torch.float64 import (
-    float64_programs,
+    float64_program,
     float64_test,
-    half_programs,
-    unknown_dtype_programs,
+    half_program,
+    unknown_dtype_program,
 )
 from ampfix.analysis.frameworks.torch.roles import Roles
 from ampfix.analysis.frameworks.torch.sensitivity import (
@@ -33,7 +33,6 @@ from ampfix.analysis.syntax.nodes import (
     function_of,
     last_name,
     literal,
-    module_of,
     parameters,
 )
 from ampfix.analysis.tensors.dtypes import dtype_of
@@ -150,7 +149,7 @@ def judge(at: ast.AST, facts: Facts, roles: Roles, *, guess: bool = True) -> Cas
         decision = _cast_at_source(data, guess)
     if decision is None:
         return None
-    if double := module_of(at).project.once(float64_programs).at(at):
+    if double := float64_program(at):
         return _in_float64_program(data, decision, double, conflict)
     return decision if conflict else _adapted(data, decision)
 
@@ -302,8 +301,7 @@ def _in_float64_program(
     """Such data is left, unless it also reaches a layer of another program."""
     if conflict and conflict.usage is Usage.FLOAT64:
         return None
-    programs = module_of(data.at).project.once(float64_programs)
-    layer = next((r for r in data.roles.having(Usage.FLOAT32) if not programs.at(r.node)), None)
+    layer = next((r for r in data.roles.having(Usage.FLOAT32) if not float64_program(r.node)), None)
     if layer and conflict:
         return decision
     advice = f"It also serves a float64 program ({cite(double)}): cast it at the consumer."
@@ -312,9 +310,9 @@ def _in_float64_program(
 
 def _adapted(data: _Data, decision: CastDecision) -> CastDecision | None:
     """The decision, allowing for networks that may have another dtype than float32."""
-    at, sites, project = data.at, decision.sites, module_of(data.at).project
+    at, sites = data.at, decision.sites
     may_be_half = not first_of(data.facts, "float64", *INTEGERS) or (sites and _is_weight(data))
-    if may_be_half and project.once(half_programs).at(at):
+    if may_be_half and half_program(at):
         return None
     if not decision.level:
         return decision
@@ -328,7 +326,7 @@ def _adapted(data: _Data, decision: CastDecision) -> CastDecision | None:
     found = replace(found, sites=sites)
     if found.level != "safe" or found.dtype:
         return found
-    if call := project.once(unknown_dtype_programs).at(at):
+    if call := unknown_dtype_program(at):
         return found.downgraded("unsafe", f"The network's dtype cannot be read ({cite(call)}).")
     if data.source and not found.narrows and (network := _library_network(at)):
         advice = f"Only the package's users build `{network.name}`, and they may make it float64."

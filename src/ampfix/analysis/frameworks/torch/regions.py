@@ -166,6 +166,11 @@ def _opened_by(node: ast.AST, frame: Frame | None) -> Region | None:
     return None
 
 
+def context_managers(node: ast.AST) -> list[ast.expr]:
+    """Those of the `with` statements round `node`, within its function."""
+    return [item.context_expr for above in enclosing(node) for item in getattr(above, "items", ())]
+
+
 def enclosing_region(node: ast.AST, frame: Frame | None) -> Region | None:
     inner = node
     for above in enclosing(node):

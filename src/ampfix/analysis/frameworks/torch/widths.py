@@ -145,7 +145,7 @@ class _Autocast(Dtypes):
         """The result of an operation, where `uncast` gives it with autocast off."""
         if record is None or not (record.autocast or "recurrent" in record.traits):
             return uncast()
-        lowers = "half" in record.autocast.values() or "recurrent" in record.traits
+        lowers = record.is_lowered or "recurrent" in record.traits
         if not lowers and "loss" not in record.traits and not first_of(uncast(), *HALVES):
             return uncast()
         is_on, region = self._region(site)
