@@ -1,6 +1,7 @@
 """The edit verbs keep the layout, comments, quotes and import names that they find."""
 
 import ast
+import sys
 
 import pytest
 from support import workspace
@@ -31,6 +32,7 @@ def edited(source, change):
         ("f(a=2, b =3, *c)", "f(a=2, b =3, *c, k =1)"),
         ("f(a= 2)", "f(a= 2, k= 1)"),
         ("f(a=(2))", "f(a=(2), k=1)"),
+        ("f(\n  ( a ))", "f(\n  ( a ),\n  k=1)"),
         ("f(k=None)", "f(k=1)"),
         ("f(*a)", "f(*a, k=1)"),
         ("f(a, **b)", "f(a, k=1, **b)"),
@@ -46,9 +48,16 @@ def test_set_keyword(before, expected):
     assert edited(before + "\n", lambda c: edits.set_keyword(c, "k", "1")) == expected + "\n"
 
 
+@pytest.mark.parametrize("call", ["f(a)", "f(a = 2)", "f(\n    a, b\n)", "f(\n    a,  # one\n)"])
+def test_a_keyword_that_moves_nothing_needs_no_libcst(call, monkeypatch):
+    monkeypatch.setitem(sys.modules, "libcst", None)
+    result = edited(call + "\n", lambda c: edits.set_keyword(c, "k", "1"))
+    assert ast.parse(result).body[0].value.keywords[-1].arg == "k"
+
+
 def test_libcst_never_sees_an_argument_that_would_overflow_its_stack():
     huge = " or ".join(["a"] * 12_000)
-    assert edited(f"f({huge})\n", lambda c: edits.set_keyword(c, "k", "1")) == f"f({huge}, k=1)\n"
+    assert edited(f"f({huge},)\n", lambda c: edits.set_keyword(c, "k", "1")) == f"f({huge}, k=1,)\n"
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     import libcst as cst
 
 _FILLER = b"Z"
-_SPACED_KEYWORD = re.compile(r"\w++(?!=[^\s#\\])")
+_EQUALS = re.compile(r"[ \t]*=[ \t]*")
+_ONLY_SPACE = re.compile(rb"[ \t]*|\n\s*")
 _REST_OF_LINE = re.compile(rb",[ \t]*(?:#.*)?(?=\n\s*[)\]}])")
 
 
@@ -61,7 +62,7 @@ def _own_line_indent(node: ast.AST) -> str | None:
     """The indentation of an argument that begins its line."""
     code, start = module_of(node).source.code, start_of(node)
     lead = code[code.rfind(b"\n", 0, start) + 1 : start]
-    return None if lead.strip(b" \t*(") else lead.rstrip(b"*(").decode()
+    return None if lead.strip(b" \t*(") else indentation(lead).decode()
 
 
 def _comma(item: ast.AST) -> str:
@@ -70,8 +71,10 @@ def _comma(item: ast.AST) -> str:
     return ", " if indent is None else f",\n{indent}"
 
 
-def _has_spaced_keyword(call: ast.Call) -> bool:
-    return any(_SPACED_KEYWORD.match(text(keyword)) for keyword in call.keywords)
+def _equals(call: ast.Call) -> str:
+    """`=`, spaced as in the call's last keyword."""
+    found = (_EQUALS.match(text(k), len(k.arg)) for k in reversed(call.keywords) if k.arg)
+    return next((match[0] for match in found if match), "=")
 
 
 def _in_order(call: ast.Call) -> list[ast.AST]:
@@ -100,23 +103,19 @@ def set_keyword(call: ast.Call, name: str, value: str) -> list[Edit]:
         return wrap(given[0], "(", f", {name}={value})")
     if isinstance(last := given[-1], ast.keyword) and last.arg is None:
         return insert_item_before(last, f"{name}={value}")
-    if end_of(last) == end_of(call) - 1 and not _has_spaced_keyword(call):
-        return wrap(last, "", f"{_comma(last)}{name}={value}")
-    indent = _own_line_indent(last)
+    keyword, indent = name + _equals(call) + value, _own_line_indent(last)
+    code = module_of(call).source.code
+    if _ONLY_SPACE.fullmatch(code, end_of(last), end_of(call) - 1):
+        return wrap(last, "", _comma(last) + keyword)
+    if indent is not None and _REST_OF_LINE.match(code, end_of(last)):
+        return insert_item_after(last, keyword)
 
     def change(parsed: cst.Call) -> cst.Call:
         import libcst as cst
 
         last = parsed.args[-1]
-        tight = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
-        equal = next((arg.equal for arg in reversed(parsed.args) if arg.keyword), tight)
-        new = last.with_changes(
-            keyword=cst.Name(name),
-            value=cst.parse_expression(value),
-            equal=equal,
-            star="",
-            whitespace_after_star=cst.SimpleWhitespace(""),
-        )
+        new = cst.ensure_type(cst.parse_expression(f"f({keyword})"), cst.Call).args[0]
+        new = new.with_changes(comma=last.comma, whitespace_after_arg=last.whitespace_after_arg)
         comma = last.comma if isinstance(last.comma, cst.Comma) else None
         tail = comma.whitespace_after if comma else last.whitespace_after_arg
         comment = None
