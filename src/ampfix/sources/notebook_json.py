@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
 
 from ampfix.sources.lexing import Span
 
@@ -13,6 +14,7 @@ Key = tuple[str | int, ...]
 _SPACE = re.compile(r"[ \t\r\n]*")
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|.", re.DOTALL)
+_NEWLINES = ("\\n", "\\u000a", "\\u000A")
 _DECODER = json.JSONDecoder()
 
 
@@ -49,21 +51,19 @@ def locate(text: str, keys: Sequence[Key]) -> dict[Key, Span]:
     return spans
 
 
-@dataclass(frozen=True, slots=True)
-class _Character:
+class _Character(NamedTuple):
     spelling: str
     gap: str = ""
     """What follows it when it ends an item of the list: a quote, a comma, space and a quote."""
 
-    @property
-    def is_newline(self) -> bool:
-        return self.spelling.lower() in ("\\n", "\\u000a")
+
+_plain = lru_cache(maxsize=1024)(_Character)
 
 
 def _characters(value: str, items: list[re.Match[str]]) -> Iterator[_Character]:
     for item, following in zip(items, [*items[1:], None], strict=True):
         *inner, last = _CHARACTER.findall(item[1])
-        yield from map(_Character, inner)
+        yield from map(_plain, inner)
         yield _Character(last, value[item.end(1) : following.start(1)] if following else "")
 
 
@@ -78,7 +78,7 @@ def rewrite(value: str, edits: Sequence[tuple[int, int, str]], length: int, esca
     if not length:
         return "[]" if is_list else '""'
     old = list(_characters(value, items))
-    by_lines = is_list and all(c.is_newline == bool(c.gap) for c in old[:-1])
+    by_lines = is_list and all((c.spelling in _NEWLINES) == bool(c.gap) for c in old[:-1])
     new: list[_Character] = []
     position = 0
     for start, end, text in edits:
@@ -89,6 +89,6 @@ def rewrite(value: str, edits: Sequence[tuple[int, int, str]], length: int, esca
     if by_lines:
         margin = value[1 : value.index('"')]
         gap = next((c.gap for c in old if c.gap and c.gap.count('"') == 2), f'",{margin or " "}"')
-        new = [replace(c, gap=gap) if c.is_newline and not c.gap else c for c in new]
+        new = [c._replace(gap=gap) if c.spelling in _NEWLINES and not c.gap else c for c in new]
     body = "".join(c.spelling + c.gap for c in new[:-1]) + new[-1].spelling
     return value[: items[0].start(1)] + body + value[items[-1].end(1) :]

@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -60,8 +59,14 @@ def _at(document: Any, *keys: str) -> Any:
     return document
 
 
+def _toml(content: str) -> dict[str, Any]:
+    import tomllib
+
+    return tomllib.loads(content)
+
+
 def _pyproject(content: str) -> Iterator[Declaration]:
-    document = tomllib.loads(content)
+    document = _toml(content)
     yield from _listed(_at(document, "project", "dependencies"))
     yield from _listed(_at(document, "project", "optional-dependencies"))
     yield from _listed(_at(document, "dependency-groups"))
@@ -75,14 +80,14 @@ def script_dependencies(content: str) -> list[Declaration]:
     """What a script's own header asks for (PEP 723)."""
     header = re.search(r"(?m)^# /// script\s*\n((?:#(?: .*)?\r?\n)+?)# ///\s*$", content)
     try:
-        document = tomllib.loads(re.sub(r"(?m)^# ?", "", header[1])) if header else {}
+        document = _toml(re.sub(r"(?m)^# ?", "", header[1])) if header else {}
     except ValueError:
         return []
     return list(_listed(_at(document, "dependencies")))
 
 
 def _pipfile(content: str) -> Iterator[Declaration]:
-    document = json.loads(content) if content.lstrip().startswith("{") else tomllib.loads(content)
+    document = json.loads(content) if content.lstrip().startswith("{") else _toml(content)
     for key in ("packages", "dev-packages", "default", "develop"):
         yield from _table(_at(document, key))
 

@@ -40,6 +40,10 @@ def _changed_lines(source: Source, code: bytes) -> list[Splice]:
     ]
 
 
+def _rows(code: bytes | None) -> set[bytes]:
+    return set(filter(bytes.strip, (code or b"").splitlines()))
+
+
 def _counted(code: bytes) -> Counter[bytes]:
     return Counter(_WORD.findall(code))
 
@@ -104,6 +108,9 @@ class StyledFile:
         formatted = ruff.formatted(self.source.python, options)
         if formatted == self.source.python:
             return []
+        # With no formatter named, one changed line settles it, and the rest need not be lexed.
+        if not self.style.width and (changed := _rows(self.source.python) - _rows(formatted)):
+            return list(changed)
         kept = {line.text for line in logical_lines(formatted or b"")}
         return [line.text for line in self.lines if line.text not in kept]
 

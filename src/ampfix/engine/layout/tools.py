@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -70,6 +69,8 @@ class Tools:
         return self._files[path].code.decode(errors="replace") if path in self._files else ""
 
     def _toml(self, path: str) -> Table:
+        import tomllib
+
         try:
             return tomllib.loads(self._text(path))
         except (ValueError, RecursionError):
