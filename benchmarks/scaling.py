@@ -158,17 +158,6 @@ with torch.autocast("cuda"):
     return {"train.py": IMPORTS + base + "".join(map(model.format, range(size)))}
 
 
-def nested_packages(size: int) -> dict[str, str]:
-    """Each package has ten modules, and hands on a function of the package inside it."""
-    source = "import numpy as np\n\n\ndef load():\n    return np.random.rand(4, 3)\n"
-    files = {"train.py": f"from p import load\n{IMPORTS}net(torch.from_numpy(load()))\n"}
-    for depth in range(1, size + 1):
-        files["p/" * depth + "__init__.py"] = "from .p import load\n" if depth < size else source
-        for number in range(10):
-            files["p/" * depth + f"m{number}.py"] = f"from . import load\n{IMPORTS}{hazard(0)}"
-    return files
-
-
 @dataclass(frozen=True, slots=True)
 class Case:
     title: str
@@ -179,12 +168,12 @@ class Case:
 
 
 CASES = {
-    "logs": Case("piped `diff` of a notebook, by lines of log in a cell", logged_notebook, 10_000),
-    "function": Case("`diff`, by findings in one function", one_function, 200),
+    "logs": Case("piped `diff` of a notebook, by lines of log in a cell", logged_notebook, 50_000),
+    "function": Case("`diff`, by findings in one function", one_function, 400),
     "review": Case(
         "answering `a` in review, by findings in one file",
         many_functions,
-        100,
+        300,
         ("migrate", "--in-place", "--interactive"),
         "a",
     ),
@@ -196,21 +185,20 @@ CASES = {
         "y",
     ),
     "base": Case("`diff`, by Keras models with one base class", shared_base, 300),
-    "helper": Case("`diff`, by calls of one `from_numpy` helper", one_helper, 200),
-    "layer": Case("`diff`, by clashes in one Keras `call`", one_layer, 150),
+    "helper": Case("`diff`, by calls of one `from_numpy` helper", one_helper, 600),
+    "layer": Case("`diff`, by clashes in one Keras `call`", one_layer, 300),
     "loops": Case(
         "`diff --enable float16`, by training loops in a notebook",
         training_loops,
-        30,
+        60,
         ("diff", "--enable", "float16"),
     ),
-    "stack": Case("`diff`, by calls of `Sequential.add`", long_stack, 200),
+    "stack": Case("`diff`, by calls of `Sequential.add`", long_stack, 1500),
     "chains": Case("`diff`, by helpers that each call the one before twice", shared_helpers, 8),
     "scripts": Case("`diff`, by unconnected projects", scripts, 300),
-    "notebooks": Case("`diff`, by notebooks", notebooks, 100),
+    "notebooks": Case("`diff`, by notebooks", notebooks, 200),
     "lines": Case("`diff`, by lines in one file", long_file, 5000),
-    "subclasses": Case("`diff`, by subclasses of one PyTorch module", subclasses, 100),
-    "packages": Case("`diff`, by depth of nested packages", nested_packages, 10),
+    "subclasses": Case("`diff`, by subclasses of one PyTorch module", subclasses, 200),
 }
 
 
