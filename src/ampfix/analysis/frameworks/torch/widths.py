@@ -66,8 +66,6 @@ class Lowering(NamedTuple):
     """False if something unknown, such as another operand, may make it other than half."""
     cpu_only: bool = False
     """Whether CUDA autocast would have made it float32 again."""
-    from_input: bool = False
-    """Whether it is half only if the input of a `forward` is."""
 
 
 def lowering_of(fact: Fact) -> Lowering:
@@ -94,7 +92,7 @@ class _Autocast(Dtypes):
     """Dtypes with autocast on in its regions; with `assume`, wherever it is not switched off."""
 
     def __init__(self, assume: bool) -> None:
-        super().__init__(f"autocast(assume={assume})")
+        super().__init__(f"{type(self).__name__}(assume={assume})")
         self._assume = assume
 
     def of_values(self, values: Iterable[Value]) -> Facts:
@@ -111,22 +109,9 @@ class _Autocast(Dtypes):
             return found if known.scalar else _flagged(replace(known, listed=False), sure=False)
         if found.dtype == a.dtype == b.dtype == COMPUTE:
             one, other = lowering_of(a), lowering_of(b)
-            both = Lowering(
-                other.region or one.region,
-                one.sure and other.sure,
-                one.cpu_only or other.cpu_only,
-                one.from_input or other.from_input,
-            )
-            return replace(found, autocast=both)
+            sure, cpu_only = one.sure and other.sure, one.cpu_only or other.cpu_only
+            return replace(found, autocast=Lowering(other.region or one.region, sure, cpu_only))
         return found
-
-    def leaf(self, value: Value) -> Facts:
-        """If autocast is assumed, a network's input may be the half result of another layer."""
-        if self._assume and isinstance(value, Unknown) and isinstance(value.node, ast.arg):
-            function = function_of(value.node)
-            if function and is_forward(function) and parameters(function)[1:2] == [value.node]:
-                return (Fact("torch", COMPUTE, autocast=Lowering(from_input=True)), *UNKNOWN)
-        return super().leaf(value)
 
     def _region(self, site: AllocationSite) -> tuple[bool, Region | None]:
         """Whether autocast is on where a value is computed, and the region that decides it."""
@@ -254,7 +239,23 @@ class _Autocast(Dtypes):
         return found
 
 
+class _HalfInputs(_Autocast):
+    """Also, a network's input may be the half result of another layer.
+
+    It cannot share a domain with `_ASSUMED`: a known input changes what `y.to(x.dtype)` and
+    `unknown(x, y)` give, so dropping its facts afterwards would not undo the assumption.
+    """
+
+    def leaf(self, value: Value) -> Facts:
+        if isinstance(value, Unknown) and isinstance(value.node, ast.arg):
+            function = function_of(value.node)
+            if function and is_forward(function) and parameters(function)[1:2] == [value.node]:
+                return (Fact("torch", COMPUTE, autocast=Lowering()), *UNKNOWN)
+        return super().leaf(value)
+
+
 _AS_WRITTEN, _ASSUMED = _Autocast(assume=False), _Autocast(assume=True)
+_HALF_INPUTS = _HalfInputs(assume=True)
 
 
 def _is_unknown_model(value: Value) -> bool:
@@ -263,8 +264,7 @@ def _is_unknown_model(value: Value) -> bool:
 
 def widths(node: ast.AST | None, frame: Frame | None = None, *, assume: bool = False) -> Facts:
     """`dtype_of` under autocast. With `assume`, autocast is on wherever it is not switched off."""
-    facts = _facts(_ASSUMED if assume else _AS_WRITTEN, node, frame)
-    return tuple(fact for fact in facts if not lowering_of(fact).from_input)
+    return _facts(_ASSUMED if assume else _AS_WRITTEN, node, frame)
 
 
 def operand_widths(*operands: ast.expr) -> list[Facts]:
@@ -278,8 +278,7 @@ def operand_widths(*operands: ast.expr) -> list[Facts]:
         is_outside = fact.dtype == COMPUTE and fact.witness and not runs_in_forward(fact.witness)
         return Fact() if is_outside else fact
 
-    assumed = (merged(_flagged(f, from_input=False) for f in _facts(_ASSUMED, n)) for n in operands)
-    return [tuple(map(in_forward_only, facts)) for facts in assumed]
+    return [tuple(map(in_forward_only, _facts(_HALF_INPUTS, node))) for node in operands]
 
 
 def _facts(domain: _Autocast, node: ast.AST | None, frame: Frame | None = None) -> Facts:
