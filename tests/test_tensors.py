@@ -185,12 +185,12 @@ def test_a_layer_that_is_made_under_autocast_is_no_half_tensor():
 def test_softmax_cross_entropy_converts_its_labels():
     logits = "keras.layers.Dense(2)(inputs)"
     [node] = probes(f"probe(tf.nn.softmax_cross_entropy_with_logits(tf.ones(2), {logits}))\n")
-    assert precision(node, None).half and not precision(node, None).single
+    assert precision(node, None).half and not precision(node, None).float32
 
 
 def test_gamma_noise_is_float32():
     [node] = probes("probe(tf.random.gamma([3], 2.0))\n")
-    assert precision(node, None).single is node
+    assert precision(node, None).float32 is node
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def require_scalable(program: KerasProgram) -> None:
                     f"the gradients that {cite(call)} applies come from no loss that ampfix can "
                     "scale. Scale it by hand, or use bfloat16"
                 )
-    for update in filter(loss_scaling.fault, updates):
+    for update in filter(loss_scaling.scaling_error, updates):
         try:
             scaling_plans.plans(update, updates)
             if not will_run(project, "loss-scale"):

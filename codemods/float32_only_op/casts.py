@@ -4,8 +4,8 @@ import ast
 
 from ampfix import edits
 from ampfix.analysis.frameworks.half import policy_dtypes, why_half
-from ampfix.analysis.frameworks.keras.intent import following_layer
-from ampfix.analysis.frameworks.keras.policy import serves_float64
+from ampfix.analysis.frameworks.keras.dtype_handling import policy_layer_self
+from ampfix.analysis.frameworks.keras.policy import may_get_float64
 from ampfix.analysis.frameworks.keras.precision import precision
 from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.frameworks.torch.float64 import float64_program, float64_test, half_program
@@ -39,12 +39,12 @@ def _is_public(node: ast.AST) -> bool:
 
 def _for_keras(op: Operation) -> list[Edit]:
     call, given = op.call, op.tensors(*OPERANDS)
-    tensors = (node for node in given if not precision(node, None).held)
+    tensors = (node for node in given if not precision(node, None).is_container)
     halves = [node for node in tensors if why_half(policy_dtypes(node), certain=True)]
     others = (precision(node, None) for node in given if node not in halves)
     if not all(other.is_number or (other.is_tensor and not other.half) for other in others):
         return []
-    this, may_be_float64 = following_layer(call), serves_float64(call) or _is_public(call)
+    this, may_be_float64 = policy_layer_self(call), may_get_float64(call) or _is_public(call)
     dtype = Spelling(f"{this.arg}.dtype" if this and may_be_float64 else "")
     if may_be_float64 and not this:
         if not (halves and is_simple(halves[0])):

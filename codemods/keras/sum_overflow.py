@@ -20,8 +20,8 @@ import ast
 from collections.abc import Iterator
 
 from ampfix.analysis.frameworks.half import policy_dtypes, why_half
+from ampfix.analysis.frameworks.keras.numerics import is_sum
 from ampfix.analysis.frameworks.keras.policy import is_bfloat16_program
-from ampfix.analysis.frameworks.keras.positions import is_sum
 from ampfix.analysis.library import ops
 from ampfix.analysis.project import Project, is_in_test
 from ampfix.analysis.syntax.module import Module
@@ -57,9 +57,9 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
             continue
         for given in op.tensors(*ops.OPERANDS)[:1]:
             roots = [given] if op.has("squares") else filter(None, map(_squared, creators(given)))
-            is_wide = all(len(getattr(axis, "elts", ())) > 1 for axis in op.given("axis"))
+            has_many_axes = all(len(getattr(axis, "elts", ())) > 1 for axis in op.given("axis"))
             if not any(
-                is_wide or any(map(operations.is_product, creators(root))) for root in roots
+                has_many_axes or any(map(operations.is_product, creators(root))) for root in roots
             ):
                 continue
             half = why_half(policy_dtypes(given), certain=True)

@@ -40,8 +40,12 @@ from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, parent, statement_of
 from ampfix.analysis.tensors.keras.operations import dtype_argument, operation_name
 from ampfix.analysis.values.calls import method_calls
-from ampfix.codemods.keras.cast_loss.added_losses import added_loss_inputs, is_late
-from ampfix.codemods.keras.cast_loss.callers import is_cast_by_callers, knock_on, must_keep_float64
+from ampfix.codemods.keras.cast_loss.added_losses import added_loss_inputs, may_overflow_before_cast
+from ampfix.codemods.keras.cast_loss.callers import (
+    dependent_casts,
+    is_cast_by_callers,
+    must_keep_float64,
+)
 from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
 from ampfix.edits.casts import wide_dtype
@@ -60,17 +64,22 @@ def _edits(loss: Loss, casts: Casts) -> list[Edit]:
     if isinstance(function, ast.Lambda):
         cast = edits.caster(function.body)
         nodes = [*(read for p in casts.parameters for read in reads(p)), *casts.parts]
-        wide = wide_dtype(function.body, loss.predictions[0].arg) if keeps_float64 else Spelling("")
-        return [*(edit for node in nodes for edit in cast.around(node, wide.text)), *wide.edits]
+        dtype_code = (
+            wide_dtype(function.body, loss.predictions[0].arg) if keeps_float64 else Spelling("")
+        )
+        return [
+            *(edit for node in nodes for edit in cast.around(node, dtype_code.text)),
+            *dtype_code.edits,
+        ]
     cast = edits.caster(function.body[0])
     if not keeps_float64:
         lines = [f"{p.arg} = {cast.text(p.arg)}" for p in casts.parameters]
         parts = (edit for part in casts.parts for edit in cast.around(part))
         return [*edits.prepend_to_body(function, lines), *parts, *cast.imports]
     first = loss.predictions[0]
-    wide = wide_dtype(function.body[0], first.arg)
-    imports = *cast.imports, *wide.edits
-    lines = [f"{first.arg} = {cast.text(first.arg, wide.text)}"]
+    dtype_code = wide_dtype(function.body[0], first.arg)
+    imports = *cast.imports, *dtype_code.edits
+    lines = [f"{first.arg} = {cast.text(first.arg, dtype_code.text)}"]
     dtype = f"{first.arg}.dtype"
     lines += (f"{p.arg} = {cast.text(p.arg, dtype)}" for p in casts.parameters if p is not first)
     parts = (edit for part in casts.parts for edit in cast.around(part, dtype))
@@ -80,15 +89,15 @@ def _edits(loss: Loss, casts: Casts) -> list[Edit]:
     return [*edits.prepend_to_body(function, lines), *parts, *imports]
 
 
-def _widened(node: ast.expr) -> list[Edit]:
+def _upcast(node: ast.expr) -> list[Edit]:
     cast = edits.caster(node)
-    if operation_name(node) == "cast" and (told := dtype_argument(node)):
-        return [*edits.replace(told, cast.float32), *cast.imports]
+    if operation_name(node) == "cast" and (dtype := dtype_argument(node)):
+        return [*edits.replace(dtype, cast.float32), *cast.imports]
     return cast.around(node)
 
 
 def _conversion(prediction: ast.arg, casts: Casts) -> ast.stmt | None:
-    """The `y = convert_to_tensor(y)` before which a loss does nothing else with its arguments."""
+    """The `y = convert_to_tensor(y)` that comes before all other uses of a loss's arguments."""
     for read in reads(prediction):
         match statement := statement_of(read):
             case ast.Assign([ast.Name(id=prediction.arg)], value):
@@ -110,36 +119,36 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         name = (
             "The lambda" if isinstance(loss.function, ast.Lambda) else f"`{brief(loss.function)}`"
         )
-        where = "" if loss.wired_at is loss.function else f" ({cite(loss.wired_at)})"
-        fault = "makes it raise" if casts.raises else "costs it range and digits"
-        message = f"{name} {loss.how}{where}. A half prediction {fault}."
-        evidence = [(loss.wired_at, f"it {loss.how}")]
+        where = "" if loss.registered_at is loss.function else f" ({cite(loss.registered_at)})"
+        effect = "makes it raise" if casts.raises else "costs it range and digits"
+        message = f"{name} {loss.how}{where}. A half prediction {effect}."
+        evidence = [(loss.registered_at, f"it {loss.how}")]
         if not casts.obstacle and (not casts.parameters or is_cast_by_callers(loss, casts)):
             continue
-        outers, partners = knock_on(loss)
+        outer_losses, operands = dependent_casts(loss)
         obstacle = casts.obstacle
-        if partners and must_keep_float64(loss, casts):
-            obstacle = partners[0], "a caller has other tensors in the prediction's dtype"
+        if operands and must_keep_float64(loss, casts):
+            obstacle = operands[0], "a caller has other tensors in the prediction's dtype"
         if obstacle:
             at, reason = obstacle
             advice = f"A cast alone would raise, as {reason} ({cite(at)}): cast both to float32."
             yield Proposal(loss.function, f"{message} {advice}", None, [*evidence, (at, reason)])
         else:
             fix = Fix.of(
-                *(_edits(*member) for member in [(loss, casts), *outers]),
-                *map(_widened, partners),
+                *(_edits(*member) for member in [(loss, casts), *outer_losses]),
+                *map(_upcast, operands),
             )
             severity: Severity = "crash" if casts.raises else "wrong-numbers"
             yield Proposal(loss.function, message, fix, evidence, severity)
     for call in method_calls(module, "add_loss"):
         if inputs := added_loss_inputs(call):
-            late = next(filter(is_late, inputs), None)
-            fix = Fix.of(*(edits.caster(node).around(node) for node in inputs), safe=not late)
+            half_loss = next(filter(may_overflow_before_cast, inputs), None)
+            fix = Fix.of(*(edits.caster(node).around(node) for node in inputs), safe=not half_loss)
             message = (
                 "`add_loss` is given a half tensor, which Keras 3 cannot add to the float32 loss."
             )
-            if late:
-                message += f" `{brief(late)}` may overflow before this cast: widen its inputs."
+            if half_loss:
+                message += f" `{brief(half_loss)}` may overflow before this cast: widen its inputs."
             yield Proposal(
                 call, message, fix, [(node, f"`{brief(node)}` is half") for node in inputs]
             )

@@ -1,9 +1,9 @@
-"""What a loss's callers mean for its casts: they may make them needless, or need them too."""
+"""How a loss's callers affect its casts: they may have cast already, or need casts too."""
 
 import ast
 from collections.abc import Iterable, Iterator
 
-from ampfix.analysis.frameworks.keras.policy import serves_float64
+from ampfix.analysis.frameworks.keras.policy import may_get_float64
 from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.project import is_in_test
@@ -32,7 +32,7 @@ from ampfix.analysis.values.abstract import (
 )
 from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import is_opaque, origin
-from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, casts_for, usage
+from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, argument_usage, casts_for
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
 
 
@@ -44,7 +44,7 @@ def _as_loss(function: ast.AST | None) -> Loss | None:
     return next((loss for loss in found if loss.function is function), None)
 
 
-def _loss_round(node: ast.AST | None) -> Loss | None:
+def _enclosing_loss(node: ast.AST | None) -> Loss | None:
     return _as_loss(function_of(node)) if node else None
 
 
@@ -53,30 +53,36 @@ def _is_exported(loss: Loss) -> bool:
 
 
 def must_keep_float64(loss: Loss, casts: Casts) -> bool:
-    """A library's loss, which none of its own programs uses, may be given any float dtype."""
-    if serves_float64(loss.function) or _is_given_any_dtype(loss):
+    """Whether the casts must keep float64: a library's public loss may be given any float dtype."""
+    if may_get_float64(loss.function) or _is_given_any_dtype(loss):
         return True
-    if loss.is_compiled or loss.run or not (casts.is_generic or _is_exported(loss)):
+    if loss.is_compiled or loss.tape_call or not (casts.is_generic or _is_exported(loss)):
         return False
     cls = class_of(loss.function)
     users = members.constructions(cls) if cls else calls.function_uses(loss.function)
-    return all(is_in_test(use.node) or _loss_round(use.node) for use in users)
+    return all(is_in_test(use.node) or _enclosing_loss(use.node) for use in users)
 
 
 def _is_given_any_dtype(loss: Loss) -> bool:
-    """Whether a caller makes the prediction in a dtype that is a setting, and cannot be read."""
-    runs = [loss.run] if loss.run else calls.callers(loss.function)
-    given = ((calls.argument_for(run, p), run.caller) for run in runs for p in loss.predictions)
+    """Whether a caller creates the prediction in a dtype that is only known at run time."""
+    frames = [loss.tape_call] if loss.tape_call else calls.callers(loss.function)
+    given = (
+        (calls.argument_for(caller, p), caller.caller)
+        for caller in frames
+        for p in loss.predictions
+    )
     values = (value for node, frame in given for value in origin(node, frame))
-    made = backward_slice(values)
-    told = (v for one in made for v in origin(dtype_argument(one.node, one.frame), one.frame))
-    return any(dtype_source(value) is None and "" in spelled_dtypes(value) for value in told)
+    sites = backward_slice(values)
+    dtypes = (
+        v for site in sites for v in origin(dtype_argument(site.node, site.frame), site.frame)
+    )
+    return any(dtype_source(value) is None and "" in spelled_dtypes(value) for value in dtypes)
 
 
 def is_cast_by_callers(loss: Loss, casts: Casts) -> bool:
-    """Whether a helper only ever gets what has been cast to float32, or is about to be."""
+    """Whether every caller passes values that are, or will be, cast to float32."""
     function = loss.function
-    if loss.wired_at is not function or calls.function_escapes(function) or _is_exported(loss):
+    if loss.registered_at is not function or calls.function_escapes(function) or _is_exported(loss):
         return False
     frames = [frame for frame in calls.callers(function) if not is_in_test(frame.call)]
     given = [(calls.argument_for(f, p), f) for f in frames for p in casts.parameters]
@@ -87,7 +93,7 @@ def _is_cast(node: ast.expr | None, frame: Frame) -> bool:
     facts = dtype_of(node, frame.caller)
     if facts and all(f.dtype == "float32" and has_trait(f.witness, None, "cast") for f in facts):
         return True
-    outer = _loss_round(node)
+    outer = _enclosing_loss(node)
     is_other = outer is not None and outer.function is not frame.function
     return bool(outer and is_other and _parameters_in(node) <= {*casts_for(outer).parameters})
 
@@ -99,71 +105,72 @@ def _parameters_in(node: ast.expr | None) -> set[ast.AST | None]:
     return {*definitions(node)} or {None} if isinstance(node, ast.Name) else {None}
 
 
-def _runs(loss: Loss) -> list[Frame]:
-    """The calls of a loss, with those that reach it through `Loss.__call__`."""
+def _call_frames(loss: Loss) -> list[Frame]:
+    """The frames of a loss's calls, including those through `Loss.__call__`."""
     function, cls = loss.function, class_of(loss.function)
     frames = list(calls.callers(function))
     if cls and getattr(function, "name", "") == "call":
-        made = (call_of(use.node) for use in members.object_uses(cls, "call"))
-        frames += (enter(function, call, None, Instance(cls)) for call in made if call)
+        object_calls = (call_of(use.node) for use in members.object_uses(cls, "call"))
+        frames += (enter(function, call, None, Instance(cls)) for call in object_calls if call)
     return [frame for frame in frames if not is_in_test(frame.call)]
 
 
-def knock_on(loss: Loss) -> tuple[list[tuple[Loss, Casts]], list[ast.expr]]:
-    """What has to become float32 with a loss: the losses that call it and, in its other callers,
-    the tensors in the prediction's dtype that meet its result or are its further arguments."""
-    outers: dict[Loss, Casts] = {}
-    partners: list[ast.expr] = []
-    for run in _runs(loss):
-        outer = _loss_round(run.call)
+def dependent_casts(loss: Loss) -> tuple[list[tuple[Loss, Casts]], list[ast.expr]]:
+    """What must become float32 with a loss: the losses that call it and, in its other callers, the
+    tensors in the prediction's dtype that are combined with its result or passed as extra
+    arguments."""
+    outer_losses: dict[Loss, Casts] = {}
+    operands: list[ast.expr] = []
+    for frame in _call_frames(loss):
+        outer = _enclosing_loss(frame.call)
         if outer and outer.function is loss.function:
             continue
         if outer and (casts := casts_for(outer)).parameters:
-            outers[outer] = casts
+            outer_losses[outer] = casts
             continue
-        given = [node for p in loss.predictions if (node := calls.argument_for(run, p))]
+        given = [node for p in loss.predictions if (node := calls.argument_for(frame, p))]
         if not all(all_are(dtype_of(node), "float32") for node in given):
             sources = {value for node in given for value in _dtype_sources(node)}
-            met = (*_further_arguments(loss, run), *_met_by_result(run))
-            partners += (node for node in met if not sources.isdisjoint(_dtype_sources(node)))
-    return list(outers.items()), list(dict.fromkeys(partners))
+            related = (*_extra_arguments(loss, frame), *_combined_with_result(frame))
+            operands += (node for node in related if not sources.isdisjoint(_dtype_sources(node)))
+    return list(outer_losses.items()), list(dict.fromkeys(operands))
 
 
 def _dtype_sources(node: ast.expr) -> set[Value]:
-    """The layers' results and unknown tensors whose dtype `node` has."""
+    """The layer results and unknown tensors that determine the dtype of `node`."""
 
     def inputs(value: Value) -> Iterable[Value]:
         if isinstance(value, Part):
             return [value.whole] if value.subscript else []
-        if isinstance(value, AllocationSite) and (told := dtype_argument(value.node, value.frame)):
-            return (like for v in origin(told, value.frame) for like in dtype_source(v) or ())
+        if isinstance(value, AllocationSite) and (dtype := dtype_argument(value.node, value.frame)):
+            return (source for v in origin(dtype, value.frame) for source in dtype_source(v) or ())
         return operand_values(value)
 
     found = reachable(origin(node), inputs)
     return {v for v in found if is_opaque(v) or getattr(v, "api", "") in (APPLIED, AUTOCAST)}
 
 
-def _further_arguments(loss: Loss, run: Frame) -> Iterator[ast.expr]:
-    for parameter in calls.explicit_parameters(run):
-        given = calls.argument_for(run, parameter)
+def _extra_arguments(loss: Loss, frame: Frame) -> Iterator[ast.expr]:
+    for parameter in calls.explicit_parameters(frame):
+        given = calls.argument_for(frame, parameter)
         if given and parameter not in (*loss.predictions, *loss.targets):
-            own = usage(loss.function, parameter, is_tensor=False)
+            own = argument_usage(loss.function, parameter, is_tensor=False)
             if own.arithmetic and not (own.is_container or own.needs_own_dtype):
                 yield given
 
 
-def _met_by_result(run: Frame) -> Iterator[ast.expr]:
-    assert run.call
-    caller = function_of(run.call)
-    walk = ForwardSlice(Use(run.call), within=enter(caller) if caller else None)
-    wide: set[ast.AST] = set()
+def _combined_with_result(frame: Frame) -> Iterator[ast.expr]:
+    assert frame.call
+    caller = function_of(frame.call)
+    walk = ForwardSlice(Use(frame.call), within=enter(caller) if caller else None)
+    results: set[ast.AST] = set()
     others: list[ast.expr] = []
     for use, at, operands in walk.steps(lambda _, use: not use.path):
         if at and not use.path:
-            wide.add(use.node)
+            results.add(use.node)
             others += operands
-    near = (node for node in others if function_of(node) is caller and node not in wide)
-    return (node for node in near if not is_store(node) and not _is_loss_result(node))
+    local = (node for node in others if function_of(node) is caller and node not in results)
+    return (node for node in local if not is_store(node) and not _is_loss_result(node))
 
 
 def _is_loss_result(node: ast.expr) -> bool:

@@ -44,15 +44,16 @@ from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.keras.cast_loss.losses import Loss
 
-_COMPUTED = "computed"
+_DERIVED = "computed"
+"""The mark on a value that arithmetic has derived from the argument."""
 _SHAPE = ("shape", "ndim", "get_shape", "set_shape", "dtype")
 _COMPLEX_PARTS = ("real", "imag", "conj", "angle", "fft", "ifft", "fft2d", "ifft2d", "irfft")
-_NOT_TENSORS = ("builtins.isinstance", "builtins.zip", "builtins.enumerate", "builtins.list")
+_CONTAINER_BUILTINS = ("builtins.isinstance", "builtins.zip", "builtins.enumerate", "builtins.list")
 
 
 @dataclass(slots=True)
-class Usage:
-    """What a loss does with one argument, before and after its first arithmetic."""
+class ArgumentUsage:
+    """What a loss does with one argument, and with the values derived from it."""
 
     arithmetic: list[Use] = field(default_factory=list)
     """Where it first goes into float arithmetic."""
@@ -64,42 +65,44 @@ class Usage:
     lacks_kernel: bool = False
     """Whether it goes into an operation that raises on half."""
     is_used_here: bool = False
-    """Whether the function computes with it, and does not merely hand it to a helper."""
+    """Whether the function computes with it, and does not merely pass it to a helper."""
     unresolved: set[ast.Call] = field(default_factory=set)
-    meetings: list[tuple[ast.AST, ast.expr, Use]] = field(default_factory=list)
-    gives_dtype: bool = False
-    """Whether the function reads its `.dtype`."""
+    co_operands: list[tuple[ast.AST, ast.expr, Use]] = field(default_factory=list)
+    """Each operation on it, with another operand of that operation."""
+    dtype_is_read: bool = False
 
 
-def usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> Usage:
-    found = Usage(is_container=_is_container(parameter, is_tensor))
+def argument_usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> ArgumentUsage:
+    found = ArgumentUsage(is_container=_is_container(parameter, is_tensor))
     walk = Flow(tensor=True, within=enter(function))
     walk.bind(Use(parameter, (), enter(function)))
     for use in walk:
         consumer = direct_consumer(use.node)
         if consumer is None or (isinstance(consumer, ast.Attribute) and consumer.attr in _SHAPE):
-            found.gives_dtype |= last_name(consumer) == "dtype" and contains(function, use.node)
+            found.dtype_is_read |= last_name(consumer) == "dtype" and contains(function, use.node)
             continue
-        found.is_used_here |= use.mark != _COMPUTED and contains(function, use.node)
-        if (mark := _note(found, use, consumer)) is not None:
+        found.is_used_here |= use.mark != _DERIVED and contains(function, use.node)
+        if (mark := _record_use(found, use, consumer)) is not None:
             walk.push(Use(consumer, (), use.frame, mark))
     return found
 
 
-def _note(found: Usage, use: Use, consumer: ast.AST) -> str | None:
-    """Note what `consumer` does with the value, and return the mark to follow its result with."""
-    raw = use.mark != _COMPUTED
+def _record_use(found: ArgumentUsage, use: Use, consumer: ast.AST) -> str | None:
+    """Record what `consumer` does with the value, and return the mark to follow its result with."""
+    is_direct = use.mark != _DERIVED
     name, library = operation_name(consumer, use.frame), api(consumer, use.frame)
     op = record(consumer, use.frame)
     operands = (operation_on(use.node, use.frame) or (consumer, []))[1]
-    found.meetings += ((consumer, other, use) for other in operands if other is not use.node)
+    found.co_operands += ((consumer, other, use) for other in operands if other is not use.node)
     if isinstance(consumer, ast.Call):
         if dtype_argument(consumer, use.frame):
-            found.is_cast |= raw and op is not None and "cast" in op.traits
+            found.is_cast |= is_direct and op is not None and "cast" in op.traits
             return None
         if loss := builtin_loss(consumer, use.frame):
-            found.arithmetic += [use] if raw and (operands or "sparse" not in loss.lower()) else []
-            return _COMPUTED if operands else None
+            found.arithmetic += (
+                [use] if is_direct and (operands or "sparse" not in loss.lower()) else []
+            )
+            return _DERIVED if operands else None
     found.lacks_kernel |= bool(operands) and _needs_float32(op)
     if name in _COMPLEX_PARTS:
         found.is_complex = True
@@ -112,21 +115,25 @@ def _note(found: Usage, use: Use, consumer: ast.AST) -> str | None:
         facts = [f for other in others if other is not use.node for f in dtype_of(other, use.frame)]
         if any(f.kind == "tf" and f.dtype in INTEGERS for f in facts):
             found.needs_own_dtype = True
-        elif raw and operands and (_needs_float32(op) or _is_with_tensor(facts, others, use)):
+        elif (
+            is_direct
+            and operands
+            and (_needs_float32(op) or _is_compared_with_tensor(facts, others, use))
+        ):
             found.arithmetic.append(use)
     elif operands and (_keeps_integers(op) or _is_integer_arithmetic(consumer, operands, use)):
         return use.mark
     elif operands and not (op and ("float32" in op.refuses or name.startswith("floor"))):
-        found.arithmetic += [use] if raw else []
-        return None if op and op.dtype == "complex" else _COMPUTED
+        found.arithmetic += [use] if is_direct else []
+        return None if op and op.dtype == "complex" else _DERIVED
     elif isinstance(consumer, ast.Attribute) or library.startswith(NON_KERAS_MATH):
-        found.is_numpy |= raw
+        found.is_numpy |= is_direct
     elif isinstance(consumer, ast.Call) and not name:
         if graph.applies_layer(consumer, use.frame):
             return None
-        found.unresolved |= {consumer} if raw else set()
+        found.unresolved |= {consumer} if is_direct else set()
     elif not isinstance(consumer, ast.FormattedValue | ast.Assert):
-        found.needs_own_dtype |= raw
+        found.needs_own_dtype |= is_direct
         return use.mark if operands else None
     return None
 
@@ -135,7 +142,7 @@ def _needs_float32(op: Op | None) -> bool:
     return op is not None and "float16" in op.refuses and "float32" not in op.refuses
 
 
-def _is_with_tensor(facts: list[Fact], compared: list[ast.expr], use: Use) -> bool:
+def _is_compared_with_tensor(facts: list[Fact], compared: list[ast.expr], use: Use) -> bool:
     """Whether the other side of a comparison is a tensor, or comes from an argument of the loss."""
     if any(fact.kind == "tf" for fact in facts):
         return True
@@ -144,12 +151,12 @@ def _is_with_tensor(facts: list[Fact], compared: list[ast.expr], use: Use) -> bo
     )
     roots = map(whole_of, reachable(sides, lambda value: operand_values(whole_of(value))))
     start = [*chain(use.frame)][-1:]
-    own = {parameter for run in start for parameter in parameters(run.function)}
+    own = {parameter for frame in start for parameter in parameters(frame.function)}
     return any(isinstance(root, Unknown) and root.node in own for root in roots)
 
 
 def _keeps_integers(op: Op | None) -> bool:
-    """Whether an operation on one tensor suits any dtype, so that its result's use decides."""
+    """Whether a unary operation accepts any dtype, so that the use of its result decides."""
     if op is None or op.result_dtype("int64") != "int64" or "int64" in op.refuses:
         return False
     is_float_math = "delicate" in op.traits and "count" not in op.traits
@@ -189,7 +196,7 @@ def _is_container(parameter: ast.arg, is_tensor: bool) -> bool:
                     return True
             case _:
                 other = other or not (passed and api(passed[0]) == "builtins.len")
-                if passed and api(passed[0]) in _NOT_TENSORS:
+                if passed and api(passed[0]) in _CONTAINER_BUILTINS:
                     return True
     return indexed and not other and not is_tensor
 
@@ -197,8 +204,8 @@ def _is_container(parameter: ast.arg, is_tensor: bool) -> bool:
 def manages_dtype(function: Callable) -> bool:
     """Whether a loss takes a dtype, or names a half or double type itself."""
     args, cls = function.args, class_of(function)
-    told = (argument(call, None, "dtype") for call in graph.base_initialisers(cls)) if cls else ()
-    if any("float64" in named_dtypes(dtype) for dtype in told):
+    dtypes = (argument(call, None, "dtype") for call in graph.base_initialisers(cls)) if cls else ()
+    if any("float64" in named_dtypes(dtype) for dtype in dtypes):
         return True
     if any(p.arg == "dtype" for p in (*parameters(function), *args.kwonlyargs)):
         return True
@@ -214,31 +221,33 @@ class Casts:
     parameters: tuple[ast.arg, ...] = ()
     obstacle: tuple[ast.AST, str] | None = None
     parts: tuple[ast.AST, ...] = ()
-    """What is taken from a target that cannot be cast whole, where it meets the prediction."""
+    """Where a target cannot be cast whole: the parts of it that are combined with the
+    prediction."""
     is_generic: bool = False
     """Whether the loss follows the dtype of its prediction."""
     raises: bool = True
-    """Whether a half prediction meets float32 in it, and does not merely lose digits."""
+    """Whether a half prediction makes the loss raise, and does not merely lose precision."""
 
 
 def casts_for(loss: Loss) -> Casts:
     """The parameters to cast at the top of a loss, in the order of its signature."""
     function = loss.function
-    if manages_dtype(function) or any(_is_given_wide(p, loss) for p in loss.predictions):
+    if manages_dtype(function) or any(_is_given_float64(p, loss) for p in loss.predictions):
         return Casts()
     inputs = (*loss.predictions, *loss.targets)
-    usages = {p: usage(function, p, is_tensor=loss.is_compiled) for p in inputs}
+    usages = {p: argument_usage(function, p, is_tensor=loss.is_compiled) for p in inputs}
     predictions = [usages[p] for p in loss.predictions]
     if any(
-        (u.is_cast and not _meets_float32(u)) or u.is_numpy or u.is_complex for u in predictions
+        (u.is_cast and not _has_float32_operand(u)) or u.is_numpy or u.is_complex
+        for u in predictions
     ):
         return Casts()
     wanted = [
         p
         for p in loss.predictions
-        if usages[p].arithmetic and not usages[p].is_container and not _is_held(p, loss)
+        if usages[p].arithmetic and not usages[p].is_container and not _is_given_container(p, loss)
     ]
-    is_generic = any(u.gives_dtype for u in predictions)
+    is_generic = any(u.dtype_is_read for u in predictions)
     is_used_here = is_generic or any(u.is_used_here for u in usages.values())
     if not wanted or (not is_used_here and _delegates_to_loss(function)):
         return Casts()
@@ -246,7 +255,7 @@ def casts_for(loss: Loss) -> Casts:
     for target in loss.targets:
         own = usages[target]
         plain = not (own.needs_own_dtype or own.unresolved or own.is_container or own.is_numpy)
-        can_cast = plain and not _is_held(target, loss)
+        can_cast = plain and not _is_given_container(target, loss)
         if own.arithmetic and can_cast and _is_data(target, loss, own, predictions):
             wanted.append(target)
         elif own.unresolved and (
@@ -258,41 +267,43 @@ def casts_for(loss: Loss) -> Casts:
     if outside := next((part for part in parts if not contains(function, part)), None):
         return Casts((), (outside, "a part of its target, which may be half, is used in a helper"))
     for parameter in wanted:
-        for at, other, use in usages[parameter].meetings:
+        for at, other, use in usages[parameter].co_operands:
             if any(f.kind == "tf" and f.dtype == "float64" for f in dtype_of(other, use.frame)):
                 return Casts()
             if _is_half_from_outside(other, use, function):
                 return Casts((), (at, "it meets a half tensor that is not one of its arguments"))
     in_order = tuple(p for p in parameters(function) if p in wanted)
     # `fit` gives a loss both arguments in one dtype.
-    meets_target = not loss.is_fitted and any(_meets_tensor(u) for u in predictions)
-    raises = meets_target or any(u.lacks_kernel or _meets_float32(u) for u in predictions)
+    uses_target = not loss.is_fitted and any(_has_tensor_operand(u) for u in predictions)
+    raises = uses_target or any(u.lacks_kernel or _has_float32_operand(u) for u in predictions)
     return Casts(in_order, None, tuple(dict.fromkeys(parts)), is_generic, raises)
 
 
-def _meets_tensor(prediction: Usage) -> bool:
-    others = (dtype_of(other, use.frame) for _, other, use in prediction.meetings)
+def _has_tensor_operand(prediction: ArgumentUsage) -> bool:
+    others = (dtype_of(other, use.frame) for _, other, use in prediction.co_operands)
     return any(fact.kind not in ("python", "numpy") for facts in others for fact in facts)
 
 
-def _meets_float32(prediction: Usage) -> bool:
-    """Whether a prediction that is still half is computed with a float32 tensor."""
-    others = (dtype_of(other, use.frame) for _, other, use in prediction.meetings)
+def _has_float32_operand(prediction: ArgumentUsage) -> bool:
+    """Whether an operation combines the half prediction with a float32 tensor."""
+    others = (dtype_of(other, use.frame) for _, other, use in prediction.co_operands)
     return any(all_are(facts, "float32") and facts[0].kind == "tf" for facts in others)
 
 
-def _parts_to_cast(target: Usage, predictions: list[Usage], loss: Loss) -> list[ast.AST]:
-    """Left in a half dtype, they would raise beside the float32 prediction."""
-    given = (dtype_of(n, frame) for p in loss.targets for n, frame in _given(p, loss))
-    if loss.run and not any(why_half(facts, casts=HALVES) for facts in given):
+def _parts_to_cast(
+    target: ArgumentUsage, predictions: list[ArgumentUsage], loss: Loss
+) -> list[ast.AST]:
+    """The parts of a target that would clash with the float32 prediction if left in half."""
+    given = (dtype_of(n, frame) for p in loss.targets for n, frame in _arguments_for(p, loss))
+    if loss.tape_call and not any(why_half(facts, casts=HALVES) for facts in given):
         return []  # A step's data is not half.
-    met = {at for prediction in predictions for at, _, _ in prediction.meetings}
-    meeting = [use for at, _, use in target.meetings if at in met]
+    on_prediction = {at for prediction in predictions for at, _, _ in prediction.co_operands}
+    combined = [use for at, _, use in target.co_operands if at in on_prediction]
     return [
         use.node
         for use in target.arithmetic
         if not use.path and not is_store(use.node)
-        if use in meeting or not target.needs_own_dtype
+        if use in combined or not target.needs_own_dtype
         if not all_are(dtype_of(use.node, use.frame), "float32")
     ]
 
@@ -302,39 +313,47 @@ def _delegates_to_loss(function: Callable) -> bool:
     return any({"y_true", "y_pred"} <= {p.arg for p in parameters(f.function)} for f in entered)
 
 
-def _given(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, Frame | None]]:
-    frames = [loss.run] if loss.run else calls.callers(loss.function)
+def _arguments_for(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, Frame | None]]:
+    frames = [loss.tape_call] if loss.tape_call else calls.callers(loss.function)
     return [(node, f.caller) for f in frames if (node := calls.argument_for(f, parameter))]
 
 
-def _is_given_wide(parameter: ast.arg, loss: Loss) -> bool:
+def _is_given_float64(parameter: ast.arg, loss: Loss) -> bool:
     """Whether a caller passes float64 or complex values, which a cast would damage."""
-    facts = (fact for node, frame in _given(parameter, loss) for fact in dtype_of(node, frame))
+    facts = (
+        fact for node, frame in _arguments_for(parameter, loss) for fact in dtype_of(node, frame)
+    )
     kinds = ("tf",) if loss.is_compiled else ("tf", "numpy")
     return any(fact.kind in kinds and fact.dtype in ("float64", "complex") for fact in facts)
 
 
-def _is_held(parameter: ast.arg, loss: Loss) -> bool:
-    """Whether a caller passes a list, a dict or None, on which a cast raises or stacks."""
+def _is_given_container(parameter: ast.arg, loss: Loss) -> bool:
+    """Whether a caller passes a tuple, a dict or None, which a cast would stack or reject."""
     default = calls.default_of(parameter)
-    values = [v for node, frame in _given(parameter, loss) for v in origin(node, frame)]
+    values = [v for node, frame in _arguments_for(parameter, loss) for v in origin(node, frame)]
     return (default is not None and literal(default) is None) or any(
         containers.is_mapping(v) or isinstance(getattr(v, "node", None), ast.Tuple) for v in values
     )
 
 
-def _is_data(parameter: ast.arg, loss: Loss, own: Usage, predictions: list[Usage]) -> bool:
-    """A tape's loss also takes plain numbers, such as weights, which need no cast."""
-    if loss.run is None:
+def _is_data(
+    parameter: ast.arg, loss: Loss, own: ArgumentUsage, predictions: list[ArgumentUsage]
+) -> bool:
+    """Whether a target is data. A tape's loss also takes plain numbers, which need no cast."""
+    if loss.tape_call is None:
         return True
-    facts = [fact for node, frame in _given(parameter, loss) for fact in dtype_of(node, frame)]
+    facts = [
+        fact for node, frame in _arguments_for(parameter, loss) for fact in dtype_of(node, frame)
+    ]
     if facts and all(fact.kind == "python" and fact.scalar for fact in facts):
         return False
-    met = {at for prediction in predictions for at, _, _ in prediction.meetings}
+    on_prediction = {at for prediction in predictions for at, _, _ in prediction.co_operands}
     scales = ast.Mult | ast.Div | ast.Pow
     compared = any(
-        at in met and use.mark != _COMPUTED and not isinstance(getattr(at, "op", None), scales)
-        for at, _, use in own.meetings
+        at in on_prediction
+        and use.mark != _DERIVED
+        and not isinstance(getattr(at, "op", None), scales)
+        for at, _, use in own.co_operands
         if keeps_dtype(at, use.frame)  # A comparison may be with a threshold.
     )
     is_only = len(loss.targets) == 1 and len(loss.predictions) == 1
@@ -345,6 +364,6 @@ def _is_half_from_outside(other: ast.expr, use: Use, function: Callable) -> bool
     own = inner_scope(function)
     names = (n for n in walk_running(other) if isinstance(n, ast.Name) and contains(function, n))
     free = [n for n in names if own.owner(n.id) is not own and not call_of(n)]
-    made = (e for e in graph.producers(other, use.frame) if contains(function, e.site))
-    found = [*made, *(producer for name in free for producer in graph.producers(name, use.frame))]
+    inside = (e for e in graph.producers(other, use.frame) if contains(function, e.site))
+    found = [*inside, *(producer for name in free for producer in graph.producers(name, use.frame))]
     return any((p.layer or isinstance(p.site, ast.Call)) and not graph.is_pinned(p) for p in found)

@@ -1,4 +1,4 @@
-"""Finding custom losses and metrics, however they are wired to a model."""
+"""Finding custom losses and metrics, however they are attached to a model."""
 
 import ast
 from collections import abc
@@ -40,12 +40,13 @@ class Loss:
     function: Callable
     predictions: tuple[ast.arg, ...]
     targets: tuple[ast.arg, ...]
-    wired_at: ast.AST
+    registered_at: ast.AST
     how: str
+    """How it is known to be a loss, in the words of the message."""
     is_compiled: bool = False
     """Keras gives such a function one output at a time, never a container of them."""
-    run: Frame | None = None
-    """The call under a tape, which shows what the arguments are."""
+    tape_call: Frame | None = None
+    """The call under a gradient tape, which shows what the arguments are."""
 
     @property
     def is_fitted(self) -> bool:
@@ -54,7 +55,7 @@ class Loss:
 
     @property
     def takes_containers(self) -> bool:
-        values = (value for p in self.predictions for value in expanded(bound(p, self.run)))
+        values = (value for p in self.predictions for value in expanded(bound(p, self.tape_call)))
         return any(map(containers.is_container, values))
 
 
@@ -83,7 +84,8 @@ def custom_losses(project: Project) -> AnswerIndex[str, Loss]:
     return found
 
 
-def _pair(frame: Frame, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
+def _as_loss(frame: Frame, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
+    """The function as a loss whose first two parameters are the target and the prediction."""
     own = calls.explicit_parameters(frame)
     return [Loss(frame.function, (own[1],), (own[0],), at, how, compiled)] if len(own) > 1 else []
 
@@ -92,16 +94,16 @@ def _compiled(module: Module) -> Iterator[Loss]:
     for call in calls.method_calls(module, "compile"):
         if api(call).startswith(NON_KERAS_COMPILERS):
             continue
-        wired = {
+        by_role = {
             "loss": argument(call, 1, "loss"),
             "metric": argument(call, None, "metrics") or argument(call, 2),
             "weighted metric": argument(call, None, "weighted_metrics"),
         }
-        for role, node in wired.items():
+        for role, node in by_role.items():
             keyword = "loss" if role == "loss" else f"{role}s".replace(" ", "_")
             for value in _flattened([*origin(node), *calls.spread_values(call, keyword)]):
                 for frame in calls.frames_into(value, None, None) if _is_plain(value) else []:
-                    yield from _pair(frame, call, _COMPILED.format(role), True)
+                    yield from _as_loss(frame, call, _COMPILED.format(role), True)
 
 
 def _is_plain(value: Value) -> bool:
@@ -136,7 +138,7 @@ def _subclassed(module: Module) -> Iterator[Loss]:
         for method in classes.methods(cls):
             if method.name in ("call", "__call__", "update_state"):
                 frame = enter(method, receiver=Instance(cls))
-                yield from _pair(frame, cls, f"belongs to the Keras class `{cls.name}`", False)
+                yield from _as_loss(frame, cls, f"belongs to the Keras class `{cls.name}`", False)
 
 
 def _by_signature(module: Module) -> Iterator[Loss]:
@@ -157,7 +159,7 @@ def _under_tape(module: Module) -> Iterator[Loss]:
     for step in gradient_steps(module):
         found = {frame: _tape_loss(frame, step.gradient) for frame in _loss_frames(step.loss)}
         for frame, loss in found.items():
-            # What an outer loss has cast needs no second cast in its helpers.
+            # A helper needs no cast if the loss that calls it casts.
             outer = (found.get(caller) for caller in chain(frame.caller))
             if loss and not any(other and not other.takes_containers for other in outer):
                 yield loss
@@ -166,15 +168,17 @@ def _under_tape(module: Module) -> Iterator[Loss]:
 def _tape_loss(frame: Frame, gradient: ast.Call) -> Loss | None:
     own = calls.explicit_parameters(frame)
     given = {p: node for p in own if (node := calls.argument_for(frame, p))}
-    made = tuple(p for p, node in given.items() if _is_prediction(node, frame.caller))
-    if not made or classes.is_keras_call(frame.function):
+    predictions = tuple(p for p, node in given.items() if _is_prediction(node, frame.caller))
+    if not predictions or classes.is_keras_call(frame.function):
         return None
-    others = tuple(p for p in given if p not in made)
-    return Loss(frame.function, made, others, gradient, "gives a tape's loss", run=frame)
+    targets = tuple(p for p in given if p not in predictions)
+    return Loss(
+        frame.function, predictions, targets, gradient, "gives a tape's loss", tape_call=frame
+    )
 
 
 def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
-    """The runs of the repository's functions whose results are summed into a loss."""
+    """The frames of the repository's functions whose results are summed into a loss."""
 
     def terms(value: Value) -> Iterable[Value]:
         match value:
@@ -190,13 +194,13 @@ def _loss_frames(loss: ast.expr) -> Iterator[Frame]:
 
 
 def _is_prediction(node: ast.expr, frame: Frame | None) -> bool:
-    """Whether an argument is what a model, seen or not, has returned: a teacher's output too."""
+    """Whether an argument is the output of a model, known or not, such as a teacher."""
     if any(producer.layer for producer in graph.producers(node, frame)):
         return True
     for value in map(whole_of, origin(node, frame)):
         match value:
             case AllocationSite(node=ast.Call(args=[_, *_]) as call) if value.api == APPLIED:
-                is_near = function_of(call) is function_of(node) or value.frame is not None
-                if is_near and not builtin_loss(call, value.frame):
+                is_local = function_of(call) is function_of(node) or value.frame is not None
+                if is_local and not builtin_loss(call, value.frame):
                     return True
     return False

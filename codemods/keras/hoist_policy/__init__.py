@@ -48,40 +48,52 @@ from ampfix.rule import Fix, Proposal, Rule
 _BUILT = "the model is built here, and its layers read the policy then"
 
 
-def _moved(call: ast.Call, message: str, move: Move, note: str, late: bool) -> Proposal:
+def _move_proposal(
+    call: ast.Call, message: str, move: Move, note: str, changes_numbers: bool
+) -> Proposal:
     try:
-        fix = Fix.of(edits.move(move.statements, move.before, move.guards), changes_float32=late)
+        fix = Fix.of(
+            edits.move(move.statements, move.before, move.guards), changes_float32=changes_numbers
+        )
     except EditError as error:
         return Proposal(call, f"{message} Move it by hand: {error}.", None, [(move.before, note)])
-    return Proposal(call, message, fix, [(move.before, note)], None if late else "advisable")
+    return Proposal(
+        call, message, fix, [(move.before, note)], None if changes_numbers else "advisable"
+    )
 
 
-def _judge(call: ast.Call) -> Proposal | None:
-    unit = hoisting.unit_of(call)
-    loop = hoisting.outermost_loop(unit)
-    stays_in_loop = hoisting.is_deliberately_looped(unit, loop)
-    model = None if stays_in_loop else hoisting.model_built_before(loop or unit)
+def _proposal(call: ast.Call) -> Proposal | None:
+    setter = hoisting.setter_statement(call)
+    loop = hoisting.outermost_loop(setter)
+    stays_in_loop = hoisting.must_stay_in_loop(setter, loop)
+    model = None if stays_in_loop else hoisting.model_built_before(loop or setter)
     early = reach.built_at_import(call, model)
     # A move above the model would still leave the layers that another file has built.
     if model and not (early and module_of(early) is not module_of(call)):
-        late = f"The policy is set after the model is built ({cite(model)}), too late to count."
-        if move := plan_move(unit, model):
-            return _moved(call, f"{late} Moved above, it takes effect.", move, _BUILT, True)
+        too_late = f"The policy is set after the model is built ({cite(model)}), too late to count."
+        if move := plan_move(setter, model):
+            return _move_proposal(
+                call, f"{too_late} Moved above, it takes effect.", move, _BUILT, True
+            )
         advice = "Set it before that line; it depends on code in between."
-        return Proposal(call, f"{late} {advice}", None, [(model, _BUILT)])
+        return Proposal(call, f"{too_late} {advice}", None, [(model, _BUILT)])
     if built := hoisting.built_by_caller(call):
         message = (
             f"The model already exists ({cite(built)}) when this runs: set the policy before it."
         )
         return Proposal(call, message, None, [(built, _BUILT)])
     if early:
-        late = f"`{brief(early)}` ({cite(early)}) is built before the policy is set, in float32."
+        too_late = (
+            f"`{brief(early)}` ({cite(early)}) is built before the policy is set, in float32."
+        )
         top = statement_of(early)
-        is_near = top in statements_before(unit) and not function_of(call)
-        if is_near and not loops_round(unit) and (move := plan_move(unit, top)):
-            return _moved(call, f"{late} Moved above, the policy takes effect.", move, _BUILT, True)
+        is_local = top in statements_before(setter) and not function_of(call)
+        if is_local and not loops_round(setter) and (move := plan_move(setter, top)):
+            return _move_proposal(
+                call, f"{too_late} Moved above, the policy takes effect.", move, _BUILT, True
+            )
         advice = "Set the policy before that line runs, or build the layer in a function."
-        return Proposal(call, f"{late} {advice}", None, [(early, _BUILT)])
+        return Proposal(call, f"{too_late} {advice}", None, [(early, _BUILT)])
     if loaded := hoisting.only_model_is_loaded(call):
         message = (
             f"The model is loaded or cloned ({cite(loaded)}) and keeps its saved policy: "
@@ -92,21 +104,21 @@ def _judge(call: ast.Call) -> Proposal | None:
         message = f"No layer follows this policy, as {reason}. The program stays in float32."
         return Proposal(call, message)
     # Only a call that takes effect is worth moving out of a loop.
-    if loop and (move := plan_move(unit, loop)):
+    if loop and (move := plan_move(setter, loop)):
         message = (
             f"The same policy is set on every turn of the loop at {cite(loop)}. "
             "Set above it, it also holds if the loop never runs."
         )
-        return _moved(call, message, move, "nothing in this loop changes the policy", False)
+        return _move_proposal(call, message, move, "nothing in this loop changes the policy", False)
     return None
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for call in policy_calls(module):
-        if set(policy_names(call)) != {"float32"} and (proposal := _judge(call)):
+        if set(policy_names(call)) != {"float32"} and (proposal := _proposal(call)):
             yield proposal
     for call, _ in library_calls(module, *POLICY_CLASSES):
-        if hoisting.is_dropped(call):
+        if hoisting.is_unused_policy(call):
             advice = "pass it to `set_global_policy` before the layers are built"
             yield Proposal(call, f"No layer follows this policy, as it is never set: {advice}.")
 

@@ -28,7 +28,7 @@ from ampfix.analysis.values.flow import Flow
 from ampfix.analysis.values.origins import api, merged_origin, origin
 from ampfix.codemods.keras.hoist_policy.moves import only_sets_policy, plan_move
 
-_PROBES = (
+_DEVICE_LISTS = (
     "list_physical_devices",
     "list_logical_devices",
     "get_visible_devices",
@@ -37,7 +37,7 @@ _PROBES = (
 
 
 @query()
-def _layers_made(node: ast.AST) -> tuple[Value, ...]:
+def _layers_built(node: ast.AST) -> tuple[Value, ...]:
     constructions = (call for call in reachable_calls(node) if _may_construct(call))
     return tuple(filter(graph.is_layer, (v for call in constructions for v in origin(call))))
 
@@ -47,8 +47,8 @@ def _may_construct(call: ast.Call) -> bool:
 
 
 def builds_model(node: ast.AST) -> bool:
-    """Whether running `node` makes layers, which read the policy at that moment."""
-    return bool(_layers_made(node))
+    """Whether running `node` constructs layers, which read the policy at that moment."""
+    return bool(_layers_built(node))
 
 
 def _loads_model(node: ast.AST) -> ast.Call | None:
@@ -63,38 +63,42 @@ def _changes_policy(node: ast.AST, own: ast.AST) -> bool:
     return any(api(call) in changers and not contains(own, call) for call in reachable_calls(node))
 
 
-def unit_of(call: ast.Call) -> ast.stmt:
-    """The call's statement, or the `if` round it that does nothing but choose a policy."""
-    unit = statement_of(call)
-    while isinstance(above := parent(unit), ast.If) and only_sets_policy(above):
-        unit = above
-    return unit
+def setter_statement(call: ast.Call) -> ast.stmt:
+    """The call's statement, or the `if` around it that does nothing but choose a policy."""
+    setter = statement_of(call)
+    while isinstance(above := parent(setter), ast.If) and only_sets_policy(above):
+        setter = above
+    return setter
 
 
-def outermost_loop(unit: ast.stmt) -> Loop | None:
-    """The outermost of the loops in which setting the policy again and again does nothing."""
+def outermost_loop(setter: ast.stmt) -> Loop | None:
+    """The outermost loop in which setting the policy on each iteration has no effect."""
     found = None
-    for above in enclosing(unit):
+    for above in enclosing(setter):
         if isinstance(above, Loop):
-            if _changes_policy(above, unit) or _is_probe(above) or not plan_move(unit, above):
+            if (
+                _changes_policy(above, setter)
+                or _iterates_devices(above)
+                or not plan_move(setter, above)
+            ):
                 break
             found = above
     return found
 
 
-def _is_probe(loop: Loop) -> bool:
+def _iterates_devices(loop: Loop) -> bool:
     for value in origin(getattr(loop, "iter", None)):
         value = whole_of(value)
         if isinstance(value, AllocationSite):
             inner = (
                 source for call in own_calls(value.node) for a in call.args for source in origin(a)
             )
-            if any(getattr(v, "api", "").endswith(_PROBES) for v in (value, *inner)):
+            if any(getattr(v, "api", "").endswith(_DEVICE_LISTS) for v in (value, *inner)):
                 return True
     return False
 
 
-def running(statements: Iterable[ast.stmt]) -> list[ast.stmt]:
+def without_definitions(statements: Iterable[ast.stmt]) -> list[ast.stmt]:
     return [s for s in statements if not isinstance(s, Def | ast.ClassDef)]
 
 
@@ -106,14 +110,14 @@ def _mentions(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
 
 def model_built_before(start: ast.stmt) -> ast.stmt | None:
     """The first statement of a model that is built before `start` and is the one used after it."""
-    later = [start, *running(statements_after(start))]
-    made = [value for statement in later for value in _layers_made(statement)]
-    wholes = [value for value in made if graph.is_model(value)]
-    if wholes and any(getattr(value, "api", "") not in graph.MODELS for value in made):
+    later = [start, *without_definitions(statements_after(start))]
+    layers = [value for statement in later for value in _layers_built(statement)]
+    models = [value for value in layers if graph.is_model(value)]
+    if models and any(getattr(value, "api", "") not in graph.MODELS for value in layers):
         return None
     needed = {name for statement in later for name in _mentions(statement, ast.Load)}
     first = None
-    for statement in running(statements_before(start)):
+    for statement in without_definitions(statements_before(start)):
         if _changes_policy(statement, start):
             break
         written = _mentions(statement, ast.Store)
@@ -127,32 +131,34 @@ def model_built_before(start: ast.stmt) -> ast.stmt | None:
 def built_by_caller(call: ast.Call) -> ast.stmt | None:
     """A model that exists before the function that sets the policy is even called."""
     function = function_of(call)
-    if function is None or any(map(builds_model, running(statements_after(call)))):
+    if function is None or any(map(builds_model, without_definitions(statements_after(call)))):
         return None
     found = [model_built_before(statement_of(f.call)) for f in calls.callers(function) if f.call]
     return found[0] if found and all(found) else None
 
 
-def is_deliberately_looped(unit: ast.stmt, hoistable: Loop | None) -> bool:
-    """Whether some loop round the call has to keep it."""
-    loops = loops_round(unit)
+def must_stay_in_loop(setter: ast.stmt, hoistable: Loop | None) -> bool:
+    """Whether the call cannot be hoisted out of every loop around it."""
+    loops = loops_round(setter)
     return bool(loops) and loops[-1] is not hoistable
 
 
-def is_dropped(made: ast.Call) -> bool:
-    """Whether a mixed policy is made, and at most printed, by a program that sets none."""
-    if not all(name.startswith("mixed_") for name in policy_names(made) or [""]):
+def is_unused_policy(call: ast.Call) -> bool:
+    """Whether a mixed policy is created, and at most printed, by a program that sets none."""
+    if not all(name.startswith("mixed_") for name in policy_names(call) or [""]):
         return False
-    walk = Flow([made])
+    walk = Flow([call])
     consumers = ((passed_to(use.node) or (None,))[0] for use in walk)
     is_unused = all(consumer is None or api(consumer) == "builtins.print" for consumer in consumers)
-    is_local = isinstance(parent(made), ast.Assign | ast.Expr) and not walk.escapes
-    return is_unused and is_local and not mixed_policy(made) and not is_in_test(made)
+    is_local = isinstance(parent(call), ast.Assign | ast.Expr) and not walk.escapes
+    return is_unused and is_local and not mixed_policy(call) and not is_in_test(call)
 
 
 def only_model_is_loaded(call: ast.Call) -> ast.Call | None:
-    """The call that loads the model, if the code round a policy call builds none of its own."""
-    around = running(statements_before(call)) + running(statements_after(call))
+    """The call that loads the model, if the code around a policy call builds none of its own."""
+    around = without_definitions(statements_before(call)) + without_definitions(
+        statements_after(call)
+    )
     if any(map(builds_model, around)):
         return None
     return next(filter(None, map(_loads_model, around)), None)

@@ -46,6 +46,7 @@ class Move:
     statements: tuple[ast.stmt, ...]
     before: ast.stmt
     guards: tuple[str, ...]
+    """The tests of the `if`s that the statements move out of, and that have to be repeated."""
 
 
 def only_sets_policy(node: ast.stmt) -> bool:
@@ -59,14 +60,14 @@ def _has_only_movable_calls(node: ast.AST) -> bool:
     return all(api(call) in _PURE or api(call) in table.POLICY_SETTERS for call in own_calls(node))
 
 
-def plan_move(unit: ast.stmt, before: ast.stmt) -> Move | None:
-    """How to put `unit` above `before`, if nothing that it reads depends on what lies between."""
-    if not only_sets_policy(unit):
+def plan_move(setter: ast.stmt, before: ast.stmt) -> Move | None:
+    """How to put `setter` above `before`, if nothing that it reads depends on what lies between."""
+    if not only_sets_policy(setter):
         return None
     level = parent(before)
     guards: list[ast.If] = []
-    inner: ast.AST = unit
-    for above in enclosing(unit):
+    inner: ast.AST = setter
+    for above in enclosing(setter):
         if above is level:
             break
         if isinstance(above, ast.If) and inner in above.body:
@@ -74,25 +75,28 @@ def plan_move(unit: ast.stmt, before: ast.stmt) -> Move | None:
         elif not isinstance(above, Loop | ast.With) or inner not in above.body:
             return None
         inner = above
-    moved = [unit]
-    if any(_is_skipped_by(s) for s in statements_before(unit) if not precedes(s, before)):
+    moved = [setter]
+    if any(_is_skipped_by(s) for s in statements_before(setter) if not precedes(s, before)):
         return None
-    if not all(_is_fixed(g.test, before, inner) and _stays(g.test, before) for g in guards):
+    if not all(
+        _is_invariant(g.test, before, inner) and _can_repeat_test(g.test, before) for g in guards
+    ):
         return None
     for statement in moved:
-        if not _is_fixed(statement, before, inner):
+        if not _is_invariant(statement, before, inner):
             return None
-        for binding in _late_bindings(statement, before):
+        for binding in _bindings_after(statement, before):
             source = statement_of(binding)
             if any(contains(other, source) for other in moved):
                 continue
-            if not _can_move(binding, source, unit, before, guards):
+            if not _can_move(binding, source, setter, before, guards):
                 return None
             moved.append(source)
     return Move(tuple(in_order(moved)), before, tuple(text(g.test) for g in guards))
 
 
-def _late_bindings(node: ast.AST, before: ast.stmt) -> Iterator[ast.AST]:
+def _bindings_after(node: ast.AST, before: ast.stmt) -> Iterator[ast.AST]:
+    """The bindings that `node` reads and that do not precede `before`."""
     for read in walk_running(node):
         if isinstance(read, ast.Name) and isinstance(read.ctx, ast.Load):
             for binding in definitions(read):
@@ -100,14 +104,14 @@ def _late_bindings(node: ast.AST, before: ast.stmt) -> Iterator[ast.AST]:
                     yield binding
 
 
-def _stays(test: ast.expr, before: ast.stmt) -> bool:
-    return not any(_late_bindings(test, before)) and "\n" not in text(test)
+def _can_repeat_test(test: ast.expr, before: ast.stmt) -> bool:
+    return not any(_bindings_after(test, before)) and "\n" not in text(test)
 
 
 def _is_skipped_by(statement: ast.stmt) -> bool:
     """Whether a statement can leave early for a reason that may decide the precision.
 
-    A bare `break` or `continue` on the loop's own variables only chooses which turns run.
+    A bare `break` or `continue` on the loop's own variables only chooses which iterations run.
     """
     for node in walk_running(statement):
         if isinstance(node, ast.Return):
@@ -117,7 +121,7 @@ def _is_skipped_by(statement: ast.stmt) -> bool:
             guard = parent(node)
             if contains(statement, loop):
                 continue
-            if not isinstance(guard, ast.If) or not any(_late_bindings(guard.test, loop)):
+            if not isinstance(guard, ast.If) or not any(_bindings_after(guard.test, loop)):
                 return True
             beside = (call for other in block_of(node) for call in own_calls(other))
             if any(api(call) != "builtins.print" for call in beside):
@@ -132,7 +136,7 @@ def _member(node: ast.AST) -> object:
     return node.attr if isinstance(node, ast.Attribute) else None
 
 
-def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
+def _is_invariant(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
     """Whether `node` calls nothing impure, and reads no attribute or item that changes between."""
     if not _has_only_movable_calls(node):
         return False
@@ -142,17 +146,19 @@ def _is_fixed(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
         return True
     block = block_of(before)
     span = block[block.index(before) : block.index(last) + 1] if last in block else [before]
-    made = [call for statement in span for call in reachable_calls(statement)]
-    code = {*span, *(frame.function for call in made for frame in calls.targets(call))}
+    span_calls = [call for statement in span for call in reachable_calls(statement)]
+    code = {*span, *(frame.function for call in span_calls for frame in calls.targets(call))}
     stored = {
         _member(n) for c in code for n in walk_running(c) if is_store(n) and not contains(node, n)
     }
-    changed = {text(r) for c in made if last_name(c.func) in _MUTATORS and (r := calls.receiver(c))}
+    changed = {
+        text(r) for c in span_calls if last_name(c.func) in _MUTATORS and (r := calls.receiver(c))
+    }
     return not any(_member(n) in stored or text(n.value) in changed for n in read)
 
 
 def _can_move(
-    binding: ast.AST, source: ast.stmt, unit: ast.stmt, before: ast.stmt, guards: list[ast.If]
+    binding: ast.AST, source: ast.stmt, setter: ast.stmt, before: ast.stmt, guards: list[ast.If]
 ) -> bool:
     if not isinstance(source, ast.Assign | ast.Import | ast.ImportFrom | ast.AnnAssign):
         return False
@@ -161,14 +167,14 @@ def _can_move(
         or getattr(binding, "asname", None)
         or getattr(binding, "name", "")
     )
-    rivals = [b for b in scope_of(binding).bindings.get(name, ()) if b is not binding]
-    if isinstance(source, ast.Assign | ast.AnnAssign) and rivals:
+    other_bindings = [b for b in scope_of(binding).bindings.get(name, ()) if b is not binding]
+    if isinstance(source, ast.Assign | ast.AnnAssign) and other_bindings:
         reads_between = (
-            r for r in module_of(unit).names[name] if contains(before, r) or precedes(before, r)
+            r for r in module_of(setter).names[name] if contains(before, r) or precedes(before, r)
         )
-        if any(not precedes(b, before) for b in rivals) or any(
+        if any(not precedes(b, before) for b in other_bindings) or any(
             precedes(read, source) for read in reads_between
         ):
             return False
     under_guards = all(contains(guard, source) for guard in guards)
-    return under_guards and always_precedes(source, unit)
+    return under_guards and always_precedes(source, setter)

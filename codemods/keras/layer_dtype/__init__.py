@@ -38,19 +38,19 @@ from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief, is_store, position, statement_of, text
 from ampfix.analysis.tensors.keras.operations import dtype_argument
-from ampfix.codemods.keras.layer_dtype.clash_fixes import ClashFix, clash_fixes, layer_runs
+from ampfix.codemods.keras.layer_dtype.clash_fixes import ClashFix, clash_fixes, code_by_file
 from ampfix.edits.nesting import nested
 from ampfix.rule import Fix, Proposal, Rule
 from ampfix.sources.source import Edit
 
 
 def _files(project: Project) -> list[str]:
-    return sorted(project.once(layer_runs))
+    return sorted(project.once(code_by_file))
 
 
 def _retyped(call: ast.Call, dtype: str) -> list[Edit]:
-    told = dtype_argument(call)
-    return edits.replace(told, dtype) if told else edits.set_keyword(call, "dtype", dtype)
+    existing = dtype_argument(call)
+    return edits.replace(existing, dtype) if existing else edits.set_keyword(call, "dtype", dtype)
 
 
 def _fix(group: list[ClashFix]) -> Fix:
@@ -72,22 +72,22 @@ def _fix(group: list[ClashFix]) -> Fix:
         to_cast.edits if recast else (),
         nested([wrap for n, wrap in enumerate(wraps) if wrap not in wraps[:n]]),
         cast.imports if before or wraps or any(r.retype and not r.dtype for r in group) else (),
-        safe=not any(part.late for part in group),
+        safe=not any(part.may_overflow for part in group),
     )
 
 
 def _proposal(at: ast.AST, group: list[ClashFix], fix: Fix | None) -> Proposal:
-    half, single = group[0].clash.half, group[0].clash.single
+    half, float32 = group[0].clash.half, group[0].clash.float32
     message = (
-        f"float32 from `{brief(single)}` ({cite(single)}) meets a half tensor from "
+        f"float32 from `{brief(float32)}` ({cite(float32)}) meets a half tensor from "
         f"`{brief(half)}` ({cite(half)}), which raises under a mixed policy."
     )
     if fix is None:
-        usual = "No one cast suits every call: pass the arguments in one dtype."
-        message += f" {group[0].clash.obstacle or usual}"
+        default = "No one cast suits every call: pass the arguments in one dtype."
+        message += f" {group[0].clash.obstacle or default}"
     elif fix.level == "unsafe":
         message += " The half side is a sum, which may overflow before this cast."
-    evidence = [(part.clash.single, "this is float32 under any policy") for part in group]
+    evidence = [(part.clash.float32, "this is float32 under any policy") for part in group]
     evidence += ((part.clash.half, "this follows the policy") for part in group)
     return Proposal(at, message, fix, evidence)
 

@@ -1,4 +1,4 @@
-"""The operations at which half meets float32, and the smallest edit that settles each."""
+"""The operations that mix half and float32, and the smallest edit that fixes each."""
 
 import ast
 from collections import defaultdict
@@ -8,13 +8,22 @@ from functools import partial
 
 from ampfix.analysis.frameworks.keras.backends import is_portable
 from ampfix.analysis.frameworks.keras.clashes import Clash
+from ampfix.analysis.frameworks.keras.dtype_handling import policy_layer_self, unpinned_layer_self
 from ampfix.analysis.frameworks.keras.generations import has_compute_dtype, keras_generation
-from ampfix.analysis.frameworks.keras.intent import following_layer, unpinned_layer
-from ampfix.analysis.frameworks.keras.policy import other_precision, serves_float64
-from ampfix.analysis.frameworks.keras.policy_code import Run, policy_code, reaches_editable_file
-from ampfix.analysis.frameworks.keras.positions import is_sum
-from ampfix.analysis.frameworks.keras.precision import clash, half_setting, precision, tensor_in
-from ampfix.analysis.frameworks.keras.summaries import Helpers
+from ampfix.analysis.frameworks.keras.helper_frames import HelperFrames
+from ampfix.analysis.frameworks.keras.numerics import is_sum
+from ampfix.analysis.frameworks.keras.policy import may_get_float64, other_precision
+from ampfix.analysis.frameworks.keras.policy_code import (
+    CodeInFrame,
+    policy_code,
+    reaches_editable_file,
+)
+from ampfix.analysis.frameworks.keras.precision import (
+    clash,
+    dtype_source_in,
+    half_distribution_argument,
+    precision,
+)
 from ampfix.analysis.frameworks.libraries import is_exported
 from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.project import Project
@@ -36,73 +45,79 @@ from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.numbers import is_large
 from ampfix.analysis.values.abstract import Frame, Part
 from ampfix.analysis.values.origins import origin
-from ampfix.codemods.keras.layer_dtype.places import (
+from ampfix.codemods.keras.layer_dtype.cast_sites import (
     Frames,
+    defining_operations,
     half_constants,
-    innermost,
-    is_ready,
-    makers,
+    is_bound_at,
     sources_of,
+    upcast_sites,
 )
 from ampfix.edits.spelling import available
 
 
 @dataclass(frozen=True, slots=True)
 class ClashFix:
-    """Casts `wrap`, tells the calls in `retype` a dtype, and turns the conversion `recast` into a
-    cast. With none of them, nothing is safe."""
+    """The edits for one clash. With none, the clash is only reported."""
 
     at: ast.AST
     clash: Clash
     dtype: str = ""
     """The code for the dtype that both sides get; empty for float32."""
     wrap: tuple[ast.expr, ...] = ()
+    """The operands to wrap in a cast."""
     retype: tuple[ast.Call, ...] = ()
+    """The calls to give a `dtype` argument."""
     recast: tuple[ast.Call, ...] = ()
-    late: bool = False
-    """Whether a sum is still taken in half before the cast."""
+    """The `convert_to_tensor` calls to turn into casts."""
+    may_overflow: bool = False
+    """Whether a sum still runs in half before the cast."""
 
 
-def layer_runs(project: Project) -> AnswerIndex[str, Run]:
-    """By file, the code that meets half tensors. Call it through `project.once`.
+def code_by_file(project: Project) -> AnswerIndex[str, CodeInFrame]:
+    """The code that gets half tensors, by file. Call it through `project.once`.
 
-    Of a helper's runs, one stands for all that are given the same kinds of arguments.
+    The calls of a helper that pass the same kinds of arguments share one frame.
     """
-    found: AnswerIndex[str, Run] = AnswerIndex()
-    helpers = Helpers(_abstract_argument)
+    found: AnswerIndex[str, CodeInFrame] = AnswerIndex()
+    helpers = HelperFrames(_abstract_argument)
 
-    def runs_from(start: Run) -> Iterator[tuple[str, Run]]:
-        return ((module_of(run[0]).path, run) for run in helpers.reachable_from(start))
+    def reached_from(start: CodeInFrame) -> Iterator[tuple[str, CodeInFrame]]:
+        return ((module_of(code[0]).path, code) for code in helpers.reachable_from(start))
 
-    for start in project.once(policy_code).starts:
+    for start in project.once(policy_code).entry_points:
         if reaches_editable_file(start[0]):
-            found.search(start[0], partial(runs_from, start))
+            found.search(start[0], partial(reached_from, start))
     return found
 
 
 def _abstract_argument(given: ast.expr, frame: Frame) -> Hashable:
     found = precision(given, frame.caller)
     plain = found._replace(
-        half=found.half and frame.function, single=found.single and frame.function
+        half=found.half and frame.function, float32=found.float32 and frame.function
     )
     return plain, is_large(given, frame.caller), tuple(named_dtypes(given, frame.caller))
 
 
 def clash_fixes(module: Module) -> Iterator[ClashFix]:
-    runs: dict[ast.AST, Frames] = defaultdict(list)
-    for code, frame in module.project.once(layer_runs)[module.path]:
+    frames_of: dict[ast.AST, Frames] = defaultdict(list)
+    for code, frame in module.project.once(code_by_file)[module.path]:
         for node in walk(code):
             if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
-                runs[node].append(frame)
-    for node, frames in runs.items():
-        if fix := _clash_fix(node, frames) or _noise_fix(node, frames) or _recast(node, frames):
+                frames_of[node].append(frame)
+    for node, frames in frames_of.items():
+        if (
+            fix := _clash_fix(node, frames)
+            or _random_fix(node, frames)
+            or _conversion_fix(node, frames)
+        ):
             yield fix
-            if (back := fix.clash.back) and fix.wrap:
-                yield ClashFix(back, fix.clash, _dtype_like(back, None), (back,))
+            if (cast_back := fix.clash.cast_back) and fix.wrap:
+                yield ClashFix(cast_back, fix.clash, _dtype_code(cast_back, None), (cast_back,))
 
 
-def _recast(node: ast.AST, frames: Frames) -> ClashFix | None:
-    """A conversion to float32 of what is already a half tensor."""
+def _conversion_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
+    """The fix for a `convert_to_tensor` to float32 of what is already a half tensor."""
     op = operations.operation(node, frames[0])
     if not op or op.library != "tensorflow" or op.name not in table.CONVERTERS:
         return None
@@ -115,47 +130,52 @@ def _recast(node: ast.AST, frames: Frames) -> ClashFix | None:
     return None
 
 
-def _noise_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
-    """Float32 noise that is drawn round a half mean, or with a half spread."""
-    if not operations.is_noise(node, frames[0]) or not isinstance(node, ast.Call):
+def _random_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
+    """The fix for float32 random numbers whose mean or standard deviation is half."""
+    if not operations.is_random_float(node, frames[0]) or not isinstance(node, ast.Call):
         return None
-    setting = None if operations.dtype_argument(node, frames[0]) else half_setting(node, frames[0])
-    if setting is None:
+    half = (
+        None
+        if operations.dtype_argument(node, frames[0])
+        else half_distribution_argument(node, frames[0])
+    )
+    if half is None:
         return None
-    like = tensor_in(setting, frames[0])
-    found = Clash(precision(setting, frames[0]).half or setting, node, (), True, like)
-    dtype = _dtype_like(node, like)
+    dtype_from = dtype_source_in(half, frames[0])
+    found = Clash(precision(half, frames[0]).half or half, node, (), True, dtype_from)
+    dtype = _dtype_code(node, dtype_from)
     return ClashFix(node, found, dtype, retype=(node,) if dtype else ())
 
 
-def _dtype_like(at: ast.AST, like: ast.expr | None) -> str:
-    if like:
-        return f"{text(like)}.dtype"
-    this = unpinned_layer(at)
+def _dtype_code(at: ast.AST, dtype_from: ast.expr | None) -> str:
+    if dtype_from:
+        return f"{text(dtype_from)}.dtype"
+    this = unpinned_layer_self(at)
     return f"{this.arg}.compute_dtype" if this and has_compute_dtype(at) else ""
 
 
-def _wide_dtype(at: ast.AST, single: ast.AST, like: ast.expr | None) -> str:
-    """What to cast up to where the float32 side may be float64 in another program."""
-    told = origin(operations.dtype_argument(single))
-    maker = None if told else operations.record(single)
-    is_default = maker is not None and maker.library == "keras" and maker.dtype == "float32"
-    is_floatx = is_default or any(getattr(v, "api", "").endswith(".floatx") for v in told)
-    if not (is_floatx or any(isinstance(value, Part) for value in told) or serves_float64(at)):
+def _upcast_dtype(at: ast.AST, float32: ast.AST, dtype_from: ast.expr | None) -> str:
+    """The code for the dtype of an upcast, where the float32 operand may be float64 in another
+    program. Empty for plain float32."""
+    dtypes = origin(operations.dtype_argument(float32))
+    record = None if dtypes else operations.record(float32)
+    is_default = record is not None and record.library == "keras" and record.dtype == "float32"
+    is_floatx = is_default or any(getattr(v, "api", "").endswith(".floatx") for v in dtypes)
+    if not (is_floatx or any(isinstance(value, Part) for value in dtypes) or may_get_float64(at)):
         # Where TensorFlow raises, torch and JAX promote, so a library's layer may run in float64.
-        this = following_layer(at)
+        this = policy_layer_self(at)
         cls = class_of(function_of(this)) if this else None
-        return f"{this.arg}.dtype" if this and cls and is_exported(cls) and _is_neutral(at) else ""
-    if like:
-        return _dtype_like(at, like)
-    if this := following_layer(at):
+        return f"{this.arg}.dtype" if this and cls and is_exported(cls) and _may_promote(at) else ""
+    if dtype_from:
+        return _dtype_code(at, dtype_from)
+    if this := policy_layer_self(at):
         return f"{this.arg}.dtype"
     floatx = available(at, "keras.backend.floatx") if is_floatx else None
     return f"{floatx.text}()" if floatx else ""
 
 
-def _is_neutral(at: ast.AST) -> bool:
-    """Whether an operation may run on any backend, and promotes there. torch's products do not."""
+def _may_promote(at: ast.AST) -> bool:
+    """Whether an operation may run on a backend that promotes dtypes. torch's products do not."""
     home = operations.operations_home(function_of(at) or statement_of(at))
     return home in ("", "keras.ops") and is_portable(at) and not operations.is_product(at)
 
@@ -167,50 +187,62 @@ def _clash_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
     first, frame = clashes[0]
     # On torch, a weight that is cast to its own dtype is the parameter, which refuses `+=`.
     updates_weight = any(is_store(o) and precision(o, frame).weight for o in first.to_cast)
-    if first.obstacle or (updates_weight and _is_neutral(node)):
+    if first.obstacle or (updates_weight and _may_promote(node)):
         return ClashFix(node, first)
-    agree = all((c.to_cast, c.downwards) == (first.to_cast, first.downwards) for c, _ in clashes)
-    like = first.like
-    if like and any(precision(like, other).number for other in (*frames, None)):
-        like = None
-    if first.downwards:
-        varies = bool(first.like and precision(first.like, frame).single)
-        dtype = "" if varies and not like else _dtype_like(node, like)
+    agree = all(
+        (c.to_cast, c.is_downcast) == (first.to_cast, first.is_downcast) for c, _ in clashes
+    )
+    dtype_from = first.dtype_from
+    if dtype_from and any(precision(dtype_from, other).number for other in (*frames, None)):
+        dtype_from = None
+    if first.is_downcast:
+        varies = bool(first.dtype_from and precision(first.dtype_from, frame).float32)
+        dtype = "" if varies and not dtype_from else _dtype_code(node, dtype_from)
         if not agree or not dtype:
             return ClashFix(node, first)
         if sources := sources_of(node, first, frames):
-            at_source = like if like and all(is_ready(like, s) for s in sources) else None
-            if (at_source or not varies) and (told := _dtype_like(node, at_source)):
-                return ClashFix(node, first, told, retype=sources)
-        # What several operations narrow is made half once, in a dtype that they all agree on.
+            at_source = (
+                dtype_from
+                if dtype_from and all(is_bound_at(dtype_from, s) for s in sources)
+                else None
+            )
+            if (at_source or not varies) and (source_dtype := _dtype_code(node, at_source)):
+                return ClashFix(node, first, source_dtype, retype=sources)
+        # A tensor that several operations would downcast is created in half instead.
         shared = () if varies else sources_of(node, first, frames, alone=False)
-        if shared and (told := _dtype_like(node, None)):
-            return ClashFix(node, first, told, retype=shared)
+        if shared and (source_dtype := _dtype_code(node, None)):
+            return ClashFix(node, first, source_dtype, retype=shared)
         casts = [o for o in first.to_cast if operations.operation_name(o, frame) == "cast"]
         direct = tuple(cast for cast in casts if isinstance(cast, ast.Call))
         return ClashFix(
             node, first, dtype, tuple(o for o in first.to_cast if o not in direct), direct
         )
-    calm = [other for other in frames if not clash(node, other)]
+    without_clash = [other for other in frames if not clash(node, other)]
     given = operations.operands(node, frame) or []
-    stays_half = any(sum(bool(precision(o, other).half) for o in given) > 1 for other in calm)
+    stays_half = any(
+        sum(bool(precision(o, other).half) for o in given) > 1 for other in without_clash
+    )
     if _is_promoted_weight(node, first, frame):
         return None
-    if not agree or (stays_half and not like):
+    if not agree or (stays_half and not dtype_from):
         return ClashFix(node, first)
-    dtype = _dtype_like(node, like) if stays_half else _wide_dtype(node, first.single, like)
+    dtype = (
+        _dtype_code(node, dtype_from)
+        if stays_half
+        else _upcast_dtype(node, first.float32, dtype_from)
+    )
     if not dtype and other_precision(node):
         return ClashFix(node, first)
-    if not dtype and (made := half_constants(node, first, frames)):
-        return ClashFix(node, first, retype=made)
-    # A dtype that is read from a variable may not be at hand in an earlier statement.
-    goal = None if dtype.endswith("dtype") else node
-    wrap = tuple(found for o in first.to_cast for found in innermost(o, frames, goal))
-    late = any(makers(operand, frame, is_sum) for operand in wrap)
-    return ClashFix(node, first, dtype, wrap, late=late)
+    if not dtype and (constants := half_constants(node, first, frames)):
+        return ClashFix(node, first, retype=constants)
+    # A dtype that is read from a variable may not be available in an earlier statement.
+    consumer = None if dtype.endswith("dtype") else node
+    wrap = tuple(found for o in first.to_cast for found in upcast_sites(o, frames, consumer))
+    may_overflow = any(defining_operations(operand, frame, is_sum) for operand in wrap)
+    return ClashFix(node, first, dtype, wrap, may_overflow=may_overflow)
 
 
 def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> bool:
-    """Under an operator, a variable of Keras 3 takes the dtype of a float32 tensor by itself."""
+    """Keras 3 promotes a variable by itself, when an operator combines it with float32."""
     are_weights = all(precision(operand, frame).weight for operand in found.to_cast)
     return isinstance(node, ast.BinOp) and are_weights and keras_generation(node).number == 3

@@ -51,9 +51,13 @@ from ampfix import edits
 from ampfix.analysis.frameworks.half import policy_dtypes, why_half
 from ampfix.analysis.frameworks.keras import loss_scaling, scaling_plans
 from ampfix.analysis.frameworks.keras.generations import keras_generation
-from ampfix.analysis.frameworks.keras.loss_scaling import Update, generation_of, is_unwrapped
+from ampfix.analysis.frameworks.keras.loss_scaling import (
+    GradientUpdate,
+    generation_of,
+    is_unwrapped,
+)
 from ampfix.analysis.frameworks.keras.policy import float16_policy
-from ampfix.analysis.frameworks.keras.scaling_plans import Plan
+from ampfix.analysis.frameworks.keras.scaling_plans import ScalingPlan
 from ampfix.analysis.project import Project
 from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.module import Module
@@ -80,20 +84,20 @@ from ampfix.rule import Fix, Proposal, Rule, Site
 from ampfix.sources.source import Edit
 
 
-def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[Edit]:
-    """On JAX the scale is among the variables passed in, and the plain loss becomes an aside."""
-    optimizer, slots = text(update.optimizer), text(update.applied_by[0].args[0])
-    name, step = edits.fresh_name(maker, "scaled_loss"), indent_step(place)
-    scope = edits.spell(maker, "keras.StatelessScope")
-    as_list, paired = (edits.spell(maker, f"builtins.{word}") for word in ("list", "zip"))
-    has_aux = literal(argument(maker, 2, "has_aux")) is True
-    is_apart = scaling_plans.is_made_apart(update)
+def _scale_stateless(update: GradientUpdate, transform: ast.Call, place: ast.stmt) -> list[Edit]:
+    """On JAX the scale is among the variables passed in, and the plain loss becomes `aux`."""
+    optimizer, state = text(update.optimizer), text(update.applied_by[0].args[0])
+    name, step = edits.fresh_name(transform, "scaled_loss"), indent_step(place)
+    scope = edits.spell(transform, "keras.StatelessScope")
+    as_list, paired = (edits.spell(transform, f"builtins.{word}") for word in ("list", "zip"))
+    has_aux = literal(argument(transform, 2, "has_aux")) is True
+    is_global = scaling_plans.has_global_grad_function(update)
     lines = [
-        f"def {name}(*args, {f'{slots}, ' * is_apart}**kwargs):",
+        f"def {name}(*args, {f'{state}, ' * is_global}**kwargs):",
         f"{step}result = {text(update.step.loss)}(*args, **kwargs)",
-        f"{step}with {scope.text}({as_list.text}({paired.text}({optimizer}.variables, {slots}))):",
+        f"{step}with {scope.text}({as_list.text}({paired.text}({optimizer}.variables, {state}))):",
         f"{step * 2}return {optimizer}.scale_loss(result{'[0]' * has_aux}), result",
-        *[""] * (1 + is_apart),
+        *[""] * (1 + is_global),
     ]
     assert isinstance(update.step.tape, ast.Assign)
     result = getattr(update.step.tape.targets[0], "elts", [])[0]
@@ -103,14 +107,14 @@ def _scale_stateless(update: Update, maker: ast.Call, place: ast.stmt) -> list[E
         *paired.edits,
         *edits.insert_before(place, lines),
         *edits.replace(update.step.loss, name),
-        *([] if has_aux else edits.set_keyword(maker, "has_aux", "True")),
+        *([] if has_aux else edits.set_keyword(transform, "has_aux", "True")),
         *edits.wrap(result, "(_, ", ")"),
-        *(edits.set_keyword(update.step.gradient, slots, slots) if is_apart else []),
+        *(edits.set_keyword(update.step.gradient, state, state) if is_global else []),
     ]
 
 
 def _switch(at: ast.AST) -> Spelling:
-    """What tells, at `at`, that the policy is on. Nothing, if it always is."""
+    """The code that tests, at `at`, whether the policy is on. Empty if it always is."""
     if not scaling_plans.is_switched(at):
         return Spelling("")
     module, setter = module_of(at), float16_policy(at)
@@ -142,7 +146,9 @@ def _wrap(constructor: ast.Call) -> list[Edit]:
     return [*function.edits, *edits.wrap(constructor, f"{function.text}(", ")")]
 
 
-def _scale_under_tape(update: Update, optimizer: str, others: list[Update]) -> list[Edit]:
+def _scale_under_tape(
+    update: GradientUpdate, optimizer: str, others: list[GradientUpdate]
+) -> list[Edit]:
     loss, place = update.step.loss, scaling_plans.place_under_tape(update)
     assert place
     shared = [other for other in others if other.step.tape is update.step.tape]
@@ -155,26 +161,28 @@ def _scale_under_tape(update: Update, optimizer: str, others: list[Update]) -> l
     return [*insert(place[0], [line]), *edits.replace(loss, name), *(cast.imports if cast else ())]
 
 
-def _edits(plan: Plan, others: list[Update]) -> Iterator[Edit]:
+def _edits(plan: ScalingPlan, others: list[GradientUpdate]) -> Iterator[Edit]:
     update, optimizer, imports = plan.update, plan.optimizer, list[Edit]()
     gradient, generation = update.step.gradient, generation_of(update)
 
     def scaler(name: str, at: ast.AST) -> str:
-        if not plan.is_beside:
+        if not plan.wraps_in_step:
             return name
         function = _wrapping(at, is_kept=True)
         imports.extend(function.edits)
         return f"{function.text}({name})"
 
-    if plan.consumer:
+    if plan.pass_optimizer_to:
         optimizer = edits.fresh_name(gradient, "optimizer")
-        yield from add_parameter(plan.consumer, optimizer, plan.optimizer)
+        yield from add_parameter(plan.pass_optimizer_to, optimizer, plan.optimizer)
     optimizer = scaler(optimizer, gradient)
-    if plan.at_true_size:
+    if plan.unscales_early:
         yield from loss_scales.scaled_gradient(gradient, optimizer, generation)
     elif not update.scaled_by:
-        if update.maker:
-            yield from _scale_stateless(update, update.maker, statement_of(update.maker))
+        if update.grad_transform:
+            yield from _scale_stateless(
+                update, update.grad_transform, statement_of(update.grad_transform)
+            )
         elif update.backend == "torch":
             yield from loss_scales.scale_loss(update.step.loss, optimizer)
         else:
@@ -187,48 +195,48 @@ def _edits(plan: Plan, others: list[Update]) -> Iterator[Edit]:
             if last_name(call.func) == "get_scaled_loss":
                 yield from edits.rename(call.func, {"get_scaled_loss": "scale_loss"})
         yield from (e for c in update.unscaled_by if c.args for e in edits.unwrap(c, c.args[0]))
-    elif not (update.unscaled_by or plan.at_true_size):
+    elif not (update.unscaled_by or plan.unscales_early):
         own = receiver(update.scaled_by[0]) if update.scaled_by else None
         yield from edits.wrap(
             gradient, f"{text(own) if own else optimizer}.get_unscaled_gradients(", ")"
         )
     for call in update.applied_by:
         owner = receiver(call) or call
-        if plan.at_true_size and generation != 2:
+        if plan.unscales_early and generation != 2:
             yield from loss_scales.apply_unscaled(call, scaler(text(owner), call))
-        elif plan.is_beside:
+        elif plan.wraps_in_step:
             yield from edits.replace(owner, scaler(text(owner), call))
-    if is_unwrapped(update) and not plan.is_beside:
+    if is_unwrapped(update) and not plan.wraps_in_step:
         yield from (edit for constructor in update.plain_optimizers for edit in _wrap(constructor))
     yield from imports
 
 
-def _fix(update: Update, plans: list[Plan], updates: list[Update]) -> Fix:
-    changes = update.kinds == {"wrapped"} and "32768" in loss_scaling.fault(update)
+def _fix(update: GradientUpdate, plans: list[ScalingPlan], updates: list[GradientUpdate]) -> Fix:
+    changes = update.kinds == {"wrapped"} and "32768" in loss_scaling.scaling_error(update)
     return Fix.of(*(_edits(plan, updates) for plan in plans), changes_float32=changes)
 
 
-def _proposal(update: Update, fault: str, updates: list[Update]) -> Proposal:
+def _proposal(update: GradientUpdate, error: str, updates: list[GradientUpdate]) -> Proposal:
     gradient = update.step.gradient
     evidence: list[tuple[ast.AST | Site, str]] = [(update.applied_by[0], "they are applied here")]
     if setter := float16_policy(gradient):
         evidence.append((setter, "the policy is mixed_float16"))
     if shown_by := (generation := keras_generation(gradient)).shown_by:
         evidence.append((shown_by, f"this shows Keras {generation.number}"))
-    severity: Severity | None = "crash" if fault in loss_scaling.MISSING_METHODS.values() else None
+    severity: Severity | None = "crash" if error in loss_scaling.MISSING_METHODS.values() else None
     try:
         plans = scaling_plans.plans(update, updates)
         fix = _fix(update, plans, updates)
     except EditError as reason:
-        message = f"{fault} It is not rewritten, as {reason}. {scaling_plans.advice(update)}"
+        message = f"{error} It is not rewritten, as {reason}. {scaling_plans.advice(update)}"
         return Proposal(gradient, message, None, evidence, severity)
-    if plans[0].is_beside:
-        fault += " The step goes through a LossScaleOptimizer; the optimizer stays as it is."
+    if plans[0].wraps_in_step:
+        error += " The step goes through a LossScaleOptimizer; the optimizer stays as it is."
     elif is_unwrapped(update):
-        fault += " The optimizer gets wrapped in a LossScaleOptimizer."
+        error += " The optimizer gets wrapped in a LossScaleOptimizer."
     elif "unknown" in update.kinds:
-        fault += " Scaling takes effect when the optimizer is a LossScaleOptimizer."
-    return Proposal(gradient, fault, fix, evidence, severity)
+        error += " Scaling takes effect when the optimizer is a LossScaleOptimizer."
+    return Proposal(gradient, error, fix, evidence, severity)
 
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
@@ -236,8 +244,10 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         return
     updates = [u for u in project.once(loss_scaling.all_updates) if float16_policy(u.step.gradient)]
     for update in updates:
-        if module_of(update.step.gradient) is module and (fault := loss_scaling.fault(update)):
-            yield _proposal(update, fault, updates)
+        if module_of(update.step.gradient) is module and (
+            error := loss_scaling.scaling_error(update)
+        ):
+            yield _proposal(update, error, updates)
 
 
 def _files(project: Project) -> list[str]:

@@ -31,17 +31,17 @@ from ampfix.analysis.project import Project, cite, is_in_test
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import brief
 from ampfix.analysis.tensors.keras import graph
-from ampfix.codemods.keras.pin_input.sensitive import WORDS, Sensitive, sensitive_layers
+from ampfix.codemods.keras.pin_input.sensitive import WORDS, SensitiveLayer, sensitive_layers
 from ampfix.edits.pins import pin_layer
 from ampfix.rule import Fix, Proposal, Rule
 
 
-def _refusal(project: Project, found: Sensitive) -> str:
+def _obstacle(project: Project, found: SensitiveLayer) -> str:
     if pinning.obstacle(found.producer):
         return "It cannot be pinned as it is: move that step into a float32 layer of its own."
-    for at, other in pinning.meetings(models.applications(found.call), found.call):
+    for at, other in pinning.layers_combined_with(models.applications(found.call), found.call):
         is_half = other.constructor is not found.call and not graph.is_pinned(other)
-        # Inside a layer or a step, `layer-dtype` settles the clash.
+        # Inside a layer or a step, `layer-dtype` fixes the clash.
         if is_half and not project.once(policy_code).covers(at):
             return f"Its result meets a half tensor at {cite(at)}: cast that to float32, then pin."
     return ""
@@ -49,13 +49,13 @@ def _refusal(project: Project, found: Sensitive) -> str:
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for found in sensitive_layers(module):
-        call, end = found.call, found.producer
-        if graph.is_pinned(end) or is_in_test(call) or has_fixed_precision(call):
+        call, producer = found.call, found.producer
+        if graph.is_pinned(producer) or is_in_test(call) or has_fixed_precision(call):
             continue
-        refusal = _refusal(project, found)
-        message = f"`{brief(call)}` rounds its input to half, and {found.reason}. {refusal}"
-        is_safe = not pinning.may_clash_with_options(end)
-        fix = None if refusal else Fix.of(pin_layer(end), safe=is_safe)
+        obstacle = _obstacle(project, found)
+        message = f"`{brief(call)}` rounds its input to half, and {found.reason}. {obstacle}"
+        is_safe = not pinning.options_may_hold_dtype(producer)
+        fix = None if obstacle else Fix.of(pin_layer(producer), safe=is_safe)
         yield Proposal(call, message.strip(), fix, [(found.shown_by, f"it {found.reason}")])
 
 

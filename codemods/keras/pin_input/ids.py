@@ -17,8 +17,8 @@ from ampfix.analysis.values.origins import api, constant
 
 _EMBEDDING = "keras.layers.Embedding"
 _CARRIERS = ("Lambda", "Reshape", "Flatten", "Permute", "Cropping1D", "Concatenate", "Identity")
-_EXACT = 256
-"""bfloat16 has every whole number up to here."""
+_EXACT_INTEGERS = 256
+"""bfloat16 represents every integer up to this."""
 
 
 def _embeddings(module: Module) -> Iterator[ProducerLayer]:
@@ -27,7 +27,7 @@ def _embeddings(module: Module) -> Iterator[ProducerLayer]:
         for use in models.applications(call):
             yield ProducerLayer(AllocationSite(call, None, _EMBEDDING), use.node, use.frame)
     for call, _ in library_calls(module, "keras.Sequential") if found else ():
-        stacked = reachable(graph.outputs(call), graph.before)
+        stacked = reachable(graph.outputs(call), graph.predecessors)
         yield from (producer for producer in stacked if producer.constructor in found)
 
 
@@ -42,22 +42,26 @@ def _is_given_floats(first: ProducerLayer) -> bool:
         given = (argument(n, None, "dtype") for n in inputs if isinstance(n, ast.Call))
         return not any(name in INTEGERS for dtype in given for name in named_dtypes(dtype))
     tensor = argument(first.site, 0, "inputs") if isinstance(first.site, ast.Call) else None
-    made = graph.upstream(tensor, first.frame) if tensor else ()
-    inputs = (n for n in made if isinstance(n, ast.Call) and api(n) == "keras.layers.Input")
+    upstream = graph.upstream(tensor, first.frame) if tensor else ()
+    inputs = (n for n in upstream if isinstance(n, ast.Call) and api(n) == "keras.layers.Input")
     named = (named_dtypes(argument(call, None, "dtype")) for call in inputs)
-    is_whole = any(fact.dtype in INTEGERS for fact in dtype_of(tensor, first.frame))
-    return not is_whole and any(set(names) <= {*FLOATS} for names in named)
+    is_integer = any(fact.dtype in INTEGERS for fact in dtype_of(tensor, first.frame))
+    return not is_integer and any(set(names) <= {*FLOATS} for names in named)
 
 
 def id_carriers(module: Module) -> Iterator[tuple[ProducerLayer, ast.Call]]:
-    """Each with the embedding that it feeds."""
+    """The layers that carry ids as floats, each with the embedding that it feeds."""
     for embedding in _embeddings(module):
         assert embedding.constructor
         size = constant(argument(embedding.constructor, 0, "input_dim"))
-        if isinstance(size, int) and size <= _EXACT:
+        if isinstance(size, int) and size <= _EXACT_INTEGERS:
             continue
-        layers = [e for e in reachable(graph.before(embedding), graph.before) if e.constructor]
+        layers = [
+            layer
+            for layer in reachable(graph.predecessors(embedding), graph.predecessors)
+            if layer.constructor
+        ]
         chain = [producer for producer in layers if not producer.kind.startswith("Input")]
-        firsts = (p for p in chain if not any(other in chain for other in graph.before(p)))
+        firsts = (p for p in chain if not any(other in chain for other in graph.predecessors(p)))
         if all(map(_carries, chain)) and any(map(_is_given_floats, firsts)):
             yield from ((producer, embedding.constructor) for producer in chain)

@@ -5,16 +5,16 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from ampfix.analysis.frameworks.keras.digits import onward, subtracts
-from ampfix.analysis.frameworks.keras.policy_code import functions_of_layers
-from ampfix.analysis.frameworks.keras.positions import (
+from ampfix.analysis.frameworks.keras.downstream import downstream_of, subtracts
+from ampfix.analysis.frameworks.keras.helper_frames import HelperFrames
+from ampfix.analysis.frameworks.keras.numerics import (
     PERIODIC,
     becomes_angle,
     is_count,
-    takes_sines,
+    mentions_sines,
 )
+from ampfix.analysis.frameworks.keras.policy_code import functions_of_layers
 from ampfix.analysis.frameworks.keras.precision import precision
-from ampfix.analysis.frameworks.keras.summaries import Helpers
 from ampfix.analysis.library.tensorflow import CONVERTERS
 from ampfix.analysis.syntax.module import Module
 from ampfix.analysis.syntax.nodes import argument, arguments, last_name, module_of, parameters, walk
@@ -28,15 +28,15 @@ from ampfix.analysis.values.origins import api
 from ampfix.codemods.keras.pin_input.ids import id_carriers
 
 WORDS = ("Normalization", "Rescaling", "call", "Lambda", "Embedding", *PERIODIC)
-_HIGH = 256
-"""At this frequency, bfloat16 leaves nothing of the angle of an input near 1. From here on, it
-also skips whole numbers."""
+_BFLOAT16_LIMIT = 256
+"""At this frequency, bfloat16 loses the whole angle of an input near 1. Above it, bfloat16 also
+skips integers."""
 _STATISTICS = "holds statistics that need float32"
 _ANGLES = "turns it into angles, which half precision makes noise"
 
 
 @dataclass(frozen=True, slots=True)
-class Sensitive:
+class SensitiveLayer:
     call: ast.Call
     layer: AllocationSite | Instance
     reason: str
@@ -47,78 +47,84 @@ class Sensitive:
         return ProducerLayer(self.layer, self.call)
 
 
-def sensitive_layers(module: Module) -> Iterator[Sensitive]:
-    yield from _scalers(module)
+def sensitive_layers(module: Module) -> Iterator[SensitiveLayer]:
+    yield from _normalizers(module)
     for producer, embedding in id_carriers(module):
         if producer.constructor and producer.layer:
-            yield Sensitive(
+            yield SensitiveLayer(
                 producer.constructor, producer.layer, "carries ids to an embedding", embedding
             )
     has_difference = "subtract" in module.attributes or any(map(subtracts, module.all(ast.BinOp)))
-    if takes_sines(module) or has_difference:
-        yield from _own_layers(module)
+    if mentions_sines(module) or has_difference:
+        yield from _custom_layers(module)
 
 
-def _scalers(module: Module) -> Iterator[Sensitive]:
-    homes = ("keras.layers", "keras.layers.experimental.preprocessing")
-    names = (f"{home}.{kind}" for home in homes for kind in WORDS[:2])
+def _normalizers(module: Module) -> Iterator[SensitiveLayer]:
+    namespaces = ("keras.layers", "keras.layers.experimental.preprocessing")
+    names = (f"{namespace}.{kind}" for namespace in namespaces for kind in WORDS[:2])
     for call, name in calls.library_calls(module, *names):
         layer = AllocationSite(call, None, name)
         if name.endswith("Rescaling"):
             scale = argument(call, 0, "scale")
             pairs = product(numbers_in(argument(call, 1, "offset")), numbers_in(scale))
-            is_far = any(abs(offset) > _HIGH * abs(factor) for offset, factor in pairs)
+            is_far = any(abs(offset) > _BFLOAT16_LIMIT * abs(factor) for offset, factor in pairs)
             if scale and (is_tiny(scale, None) or is_large(argument(call, 1, "offset"), None)):
-                yield Sensitive(call, layer, "scales amounts that do not fit float16", scale)
+                yield SensitiveLayer(call, layer, "scales amounts that do not fit float16", scale)
             elif scale and is_far:
-                yield Sensitive(call, layer, _STATISTICS, scale)
+                yield SensitiveLayer(call, layer, _STATISTICS, scale)
             continue
         mean, variance = argument(call, 1, "mean"), argument(call, 2, "variance")
         pairs = product(numbers_in(mean), numbers_in(variance))
-        # Near such a mean, a step of bfloat16 is a good part of the spread.
-        is_far = any(abs(m) > _HIGH and m * m > _HIGH * spread for m, spread in pairs)
+        # Near such a mean, bfloat16's spacing is close to the standard deviation.
+        is_far = any(
+            abs(m) > _BFLOAT16_LIMIT and m * m > _BFLOAT16_LIMIT * spread for m, spread in pairs
+        )
         if is_far or not (_fits_half(mean) and _fits_half(variance)):
-            yield Sensitive(call, layer, _STATISTICS, call)
+            yield SensitiveLayer(call, layer, _STATISTICS, call)
 
 
 def _fits_half(node: ast.expr | None) -> bool:
     return bool(numbers_in(node)) and not is_large(node, None) and not is_tiny(node, None)
 
 
-def _own_layers(module: Module) -> Iterator[Sensitive]:
+def _custom_layers(module: Module) -> Iterator[SensitiveLayer]:
     project = module.project
     users = [module.path, *sorted(project.imports.importers.get(module.path, ()))]
     editable = project.workspace.editable
     for other in project.modules(filter(editable.__contains__, users)):
-        for call, run in functions_of_layers(other):
-            if last_name(call.func) == "Lambda" and (found := _spoiled_input(run)):
-                yield Sensitive(call, AllocationSite(call, None, api(call)), *found)
+        for call, frame in functions_of_layers(other):
+            if last_name(call.func) == "Lambda" and (found := _why_sensitive(frame)):
+                yield SensitiveLayer(call, AllocationSite(call, None, api(call)), *found)
     for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
         method = classes.method(cls, "call")
-        made = members.constructions(cls) if method else ()
-        made = tuple(use for use in made if module_of(use.node).path in editable)
-        if method and made and (found := _spoiled_input(enter(method, receiver=Instance(cls)))):
-            for use in made:
+        constructions = members.constructions(cls) if method else ()
+        constructions = tuple(use for use in constructions if module_of(use.node).path in editable)
+        if (
+            method
+            and constructions
+            and (found := _why_sensitive(enter(method, receiver=Instance(cls))))
+        ):
+            for use in constructions:
                 if isinstance(use.node, ast.Call):
-                    yield Sensitive(use.node, Instance(cls, use.node, use.frame), *found)
+                    yield SensitiveLayer(use.node, Instance(cls, use.node, use.frame), *found)
 
 
-def _spoiled_input(start: Frame) -> tuple[str, ast.AST] | None:
+def _why_sensitive(start: Frame) -> tuple[str, ast.AST] | None:
     """Why and where a layer's own input needs more than half precision."""
     inputs = parameters(start.function)
-    runs = Helpers(_abstract_argument, exact=4).reachable_from((start.function, start))
-    for _, run in runs:
-        assert run
-        has_sines = takes_sines(module_of(run.function))
-        for node in walk(run.function):
-            pair = (operands(node, run) or []) if has_sines or subtracts(node) else []
+    helpers = HelperFrames(_abstract_argument, exact=4).reachable_from((start.function, start))
+    for _, frame in helpers:
+        assert frame
+        has_sines = mentions_sines(module_of(frame.function))
+        for node in walk(frame.function):
+            pair = (operands(node, frame) or []) if has_sines or subtracts(node) else []
             for given, other in (pair, pair[::-1]) if len(pair) == 2 else ():
-                found = precision(given, run)
-                if found.half not in inputs or found.single or _follows_layer(given, run):
+                found = precision(given, frame)
+                if found.half not in inputs or found.float32 or _follows_layer(given, frame):
                     continue
-                if _are_frequencies(other, run) and becomes_angle(node, run):
+                if _are_frequencies(other, frame) and becomes_angle(node, frame):
                     return _ANGLES, node
-                if subtracts(node) and _is_offset(other, node, run):
+                if subtracts(node) and _is_offset(other, node, frame):
                     return _STATISTICS, node
     return None
 
@@ -133,22 +139,26 @@ def _follows_layer(node: ast.expr, frame: Frame) -> bool:
 
 def _are_frequencies(node: ast.expr, frame: Frame) -> bool:
     found = precision(node, frame)
-    if found.half or found.single:
+    if found.half or found.float32:
         return not found.half
     is_array = any(fact.kind == "numpy" and not fact.scalar for fact in dtype_of(node, frame))
-    return is_array or is_count(node, frame) or any(n >= _HIGH for n in numbers_in(node, frame))
+    return (
+        is_array
+        or is_count(node, frame)
+        or any(n >= _BFLOAT16_LIMIT for n in numbers_in(node, frame))
+    )
 
 
 def _is_offset(node: ast.expr, difference: ast.AST, frame: Frame) -> bool:
-    """Whether what is subtracted from the input shows that it lies far from zero, or may do so."""
+    """Whether the value subtracted from the input is large, or is a statistic of the data."""
     found = precision(node, frame)
-    made = found.single
-    if found.half or (made and operation_name(made) not in (*CONVERTERS, "Variable")):
+    creator = found.float32
+    if found.half or (creator and operation_name(creator) not in (*CONVERTERS, "Variable")):
         return False
-    given = arguments(made)[:1] if isinstance(made, ast.Call) else [node]
+    given = arguments(creator)[:1] if isinstance(creator, ast.Call) else [node]
     if known := [number for value in given for number in numbers_in(value, frame)]:
-        return max(map(abs, known)) > _HIGH
+        return max(map(abs, known)) > _BFLOAT16_LIMIT
     # Statistics of the data, as a `Normalization` holds them.
     is_array = any(fact.kind == "numpy" for fact in dtype_of(node, frame))
-    later = onward(difference).operations if made or is_array else ()
+    later = downstream_of(difference).operations if creator or is_array else ()
     return any(divides(at, frame) for at in later[:2])

@@ -46,7 +46,7 @@ from ampfix.rule import Fix, Proposal, Rule
 
 def _files(project: Project) -> list[str]:
     plan = project.once(plan_pins)
-    return sorted({*plan.pins, *plan.faults})
+    return sorted({*plan.pins, *plan.errors})
 
 
 def _fix(group: list[Pin]) -> Fix:
@@ -57,22 +57,25 @@ def _fix(group: list[Pin]) -> Fix:
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     plan = project.once(plan_pins)
-    if fault := plan.faults.get(module.path):
-        raise fault
+    if error := plan.errors.get(module.path):
+        raise error
     for pin in plan.pins[module.path]:
-        if pin.refusal and not pin.matters:
+        if pin.obstacle and not pin.report_obstacle:
             continue
         role = "gives an output of" if pin.needed else "computes the values returned by"
         message = (
             f"`{brief(pin.constructor)}` {role} the model at {cite(pin.model)} in half precision."
         )
-        if pin.casts and not pin.refusal:
+        if pin.casts and not pin.obstacle:
             message += " The model needs the layer in half too, so its result is cast."
         evidence: list[tuple[ast.AST, str]] = [(pin.model, f"`{brief(pin.model)}` makes the model")]
         evidence += ((at, "its result meets a half tensor") for at in pin.clashes[:3])
-        if pin.refusal:
+        if pin.obstacle:
             yield Proposal(
-                pin.constructor, f"{message} It cannot be pinned, as {pin.refusal}.", None, evidence
+                pin.constructor,
+                f"{message} It cannot be pinned, as {pin.obstacle}.",
+                None,
+                evidence,
             )
         else:
             yield Proposal(

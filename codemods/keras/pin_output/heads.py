@@ -1,4 +1,4 @@
-"""Which of a model's last layers are heads, and which merely hand features on."""
+"""Which of a model's last layers are heads, and which only pass features to other layers."""
 
 import ast
 
@@ -12,19 +12,21 @@ from ampfix.analysis.values.origins import origin
 
 
 def leads_to_head(producer: ProducerLayer) -> bool:
-    """Whether going back from a layer that only passes values on reaches one that computes them."""
+    """Whether a head computes the values that this layer, and those like it before it, pass on."""
     found = reachable(
-        [producer], lambda e: pinning.handed_on(e) if pinning.passes_values(e) else ()
+        [producer],
+        lambda layer: pinning.passed_on_from(layer) if pinning.passes_values(layer) else (),
     )
     return any(
-        pinning.is_weighted(e) or e.kind in ("Activation", "Softmax")
-        for e in found
-        if not pinning.passes_values(e)
+        pinning.is_weighted(layer) or layer.kind in ("Activation", "Softmax")
+        for layer in found
+        if not pinning.passes_values(layer)
     )
 
 
-def serves_features(usages: list[models.ModelUse]) -> bool:
-    """Whether a model is never trained alone, and what results are seen feed other layers."""
+def is_feature_extractor(usages: list[models.ModelUse]) -> bool:
+    """Whether a model is never trained alone, and its results feed other layers or have no known
+    use."""
     results = [use for usage in usages for use in usage.applications]
     if any(usage.trained for usage in usages):
         return False
@@ -37,9 +39,9 @@ def gives_features(producer: ProducerLayer, outer: tuple[ast.ClassDef, ...] = ()
         inner = graph.outputs(producer.layer.cls)
         if any(other.layer for other in inner):
             return all(gives_features(other, (*outer, producer.layer.cls)) for other in inner) or (
-                not producer.stack and all(other.merged for other in inner)
+                not producer.stack and all(other.is_combined for other in inner)
             )
-    is_tap = (
+    feeds_layers = (
         not outer
         and not isinstance(producer.layer, Instance)
         and producer.kind != "Dense"
@@ -50,18 +52,23 @@ def gives_features(producer: ProducerLayer, outer: tuple[ast.ClassDef, ...] = ()
     inner_step = bool(outer) and (
         producer.layer is None or "Norm" in producer.kind or producer.kind.lower() == "add"
     )
-    return "Pool" in producer.kind or plain or inner_step or (is_tap and not _ends_head(producer))
+    return (
+        "Pool" in producer.kind
+        or plain
+        or inner_step
+        or (feeds_layers and not _ends_head(producer))
+    )
 
 
 def _ends_head(producer: ProducerLayer) -> bool:
-    """A convolution with nothing after it but an optional activation."""
+    """Whether at most an activation follows the layer."""
     fed = models.layers_fed([producer.result])
     kinds = {kind for call in fed for kind in calls.callee_kinds(call, None)}
     return kinds <= {"keras.layers.Activation", "keras.layers.Softmax"}
 
 
 def real_outputs(model: Model, is_trained: bool) -> list[ProducerLayer]:
-    """A model's last layers, less those that are hidden layers of it or of a larger model."""
+    """A model's last layers, except those that are hidden layers of it or of a larger model."""
     found = [producer for producer in graph.outputs(model) if not pinning.needs_no_pin(producer)]
     if graph.is_stack(model):
         return found
@@ -69,24 +76,24 @@ def real_outputs(model: Model, is_trained: bool) -> list[ProducerLayer]:
     kept = []
     own: set[ast.AST] | None = None
     for producer in found:
-        is_direct = producer.layer and not producer.stack and not producer.through
+        is_direct = producer.layer and not producer.stack and not producer.nested_in
         applied = [producer.result] if is_direct else []
         fed = [call for call in models.layers_fed(applied) if call is not producer.site]
-        if fed and not producer.merged and isinstance(model, ast.Call) and not is_trained:
+        if fed and not producer.is_combined and isinstance(model, ast.Call) and not is_trained:
             own = own or {n for node, frame in expressions for n in graph.upstream(node, frame)}
             if not own.issuperset(fed) and not pinning.is_softmax(producer):
                 continue
-        if any(map(_has_stand_in, fed)):
+        if any(map(_may_be_other_framework, fed)):
             continue
-        if fed and not producer.merged and _is_headless(producer, fed, expressions):
+        if fed and not producer.is_combined and _is_headless(producer, fed, expressions):
             continue
         kept.append(producer)
     return kept
 
 
-def _has_stand_in(call: ast.Call) -> bool:
-    """Whether an import may choose, for a Keras layer, an object of another framework. What seems
-    to pass through that object is the Keras layer's input."""
+def _may_be_other_framework(call: ast.Call) -> bool:
+    """Whether an import may replace a Keras layer with another framework's object. A tensor that
+    seems to pass through that object is really the Keras layer's input."""
     return any(isinstance(v, Instance) and not graph.is_layer(v) for v in origin(call.func))
 
 
@@ -95,10 +102,14 @@ def _is_headless(
 ) -> bool:
     """Whether a layer is the output only when the head that it feeds is left off."""
     for node, frame in expressions:
-        slots = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
-        for slot in slots:
-            rivals = graph.alternatives(slot, frame)
-            if producer in rivals and len({rival.site for rival in rivals}) > 1:
-                light = {r.site for r in rivals if not pinning.is_weighted(r) and r.kind}
-                return not light.issuperset(fed)
+        outputs = node.elts if isinstance(node, ast.Tuple | ast.List) else [node]
+        for output in outputs:
+            alternatives = graph.alternatives(output, frame)
+            if producer in alternatives and len({other.site for other in alternatives}) > 1:
+                weightless = {
+                    other.site
+                    for other in alternatives
+                    if not pinning.is_weighted(other) and other.kind
+                }
+                return not weightless.issuperset(fed)
     return False

@@ -35,7 +35,7 @@ _GONE = "`mixed_precision.experimental` and its `set_policy` no longer exist."
 _NOTE = "this names the removed API"
 
 
-def _above(dotted: str) -> str:
+def _parent_module(dotted: str) -> str:
     return dotted.rpartition(".")[0]
 
 
@@ -43,9 +43,9 @@ def _import(statement: ast.Import | ast.ImportFrom) -> Iterator[list[Edit]]:
     if isinstance(statement, ast.Import):
         for alias in (alias for alias in statement.names if names_namespace(alias.name)):
             bound = f" as {alias.asname}" if alias.asname else ""
-            yield edits.replace(alias, _above(alias.name) + bound)
+            yield edits.replace(alias, _parent_module(alias.name) + bound)
         return
-    yield set_source(statement, _above(statement.module or ""))
+    yield set_source(statement, _parent_module(statement.module or ""))
     for alias in statement.names:
         if alias.name == "experimental":
             yield import_instead(alias, "mixed_precision")

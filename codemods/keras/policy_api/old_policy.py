@@ -13,9 +13,9 @@ from ampfix.analysis.syntax.nodes import ancestors, argument, call_of, parent
 from ampfix.analysis.values.origins import api, library_names, origin
 from ampfix.analysis.values.references import library_references
 
-_HOME = "keras.mixed_precision"
-_OLD = f"{_HOME}.experimental"
-_SETTERS = (f"{_OLD}.set_policy", f"{_HOME}.set_policy")
+_NEW = "keras.mixed_precision"
+_OLD = f"{_NEW}.experimental"
+_SETTERS = (f"{_OLD}.set_policy", f"{_NEW}.set_policy")
 _NO_SCALE = (
     "`loss_scale` no longer exists: drop it for dynamic scaling, which is the default, or give "
     "LossScaleOptimizer an `initial_scale`"
@@ -24,7 +24,7 @@ _NO_SCALE = (
 
 @dataclass(slots=True)
 class OldUses:
-    """What one file holds of the old API."""
+    """One file's uses of the old API."""
 
     namespaces: list[ast.Attribute] = field(default_factory=list)
     """Each `mixed_precision.experimental`."""
@@ -75,7 +75,7 @@ def _of_file(module: Module) -> OldUses:
         if (any(whole) and len(whole) > 1) or (
             source in uses.imports and source.names[0].name == "*"
         ):
-            uses.obstacles.append((source, f"import the names from `{_HOME}` itself"))
+            uses.obstacles.append((source, f"import the names from `{_NEW}` itself"))
     return OldUses() if _is_fallback(module, uses) else uses
 
 

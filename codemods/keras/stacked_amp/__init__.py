@@ -25,7 +25,7 @@ from ampfix.analysis.frameworks.keras.policy import SETTER_WORDS
 from ampfix.analysis.frameworks.keras.rewriters import GRAPH_REWRITE, SWITCHES, switched_on
 from ampfix.analysis.project import Project, cite
 from ampfix.analysis.syntax.module import Module
-from ampfix.codemods.keras.stacked_amp import rewriters
+from ampfix.codemods.keras.stacked_amp import other_mechanisms
 from ampfix.rule import Proposal, Rule
 
 _POLICY = "the Keras policy is set here"
@@ -46,14 +46,14 @@ def _files(project: Project) -> list[str]:
 
 def check(project: Project, module: Module) -> Iterator[Proposal]:
     for at, mechanism in switched_on(module):
-        if policy := rewriters.policy_beside(at):
+        if policy := other_mechanisms.concurrent_policy(at):
             raises = GRAPH_REWRITE in mechanism and keras_generation(at).number != 3
             message = _message(mechanism, cite(policy))
             yield Proposal(at, message, None, [(policy, _POLICY)], "crash" if raises else None)
-    if not rewriters.policy_beside(module.tree):
+    if not other_mechanisms.concurrent_policy(module.tree):
         return
-    for cast, feeder in rewriters.inputs_cast_to_half(module):
-        if policy := rewriters.policy_beside(cast):
+    for cast, feeder in other_mechanisms.inputs_cast_to_half(module):
+        if policy := other_mechanisms.concurrent_policy(cast):
             message = (
                 f"The input is cast to half by hand, though the policy ({cite(policy)}) casts it "
                 "anyway; ids and float32 layers lose digits. Drop the cast, unless it is there to "
@@ -63,7 +63,7 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
 
 
 def survey(project: Project) -> Iterator[Proposal]:
-    for site, mechanism, policy in rewriters.exported(project):
+    for site, mechanism, policy in other_mechanisms.exported(project):
         yield Proposal(site, _message(mechanism, cite(policy)), None, [(policy, _POLICY)])
 
 

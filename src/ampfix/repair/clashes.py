@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from ampfix.analysis.frameworks.keras.positions import is_sum
+from ampfix.analysis.frameworks.keras.numerics import is_sum
 from ampfix.analysis.syntax.definitions import definitions, reads
 from ampfix.analysis.syntax.nodes import (
     brief,

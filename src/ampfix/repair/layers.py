@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from ampfix.analysis.frameworks.keras.pinning import can_take_dtype, companions
+from ampfix.analysis.frameworks.keras.pinning import can_take_dtype, wrapped_layers
 from ampfix.analysis.library.tensorflow import MERGE_FUNCTIONS
 from ampfix.analysis.syntax.control_flow import in_order
 from ampfix.analysis.syntax.nodes import (
@@ -59,7 +59,7 @@ def _pin_with_companions(constructor: ast.Call) -> Change:
         v for v in origin(constructor) if isinstance(v, AllocationSite | Instance) and is_layer(v)
     )
     own = ProducerLayer(next(layers, AllocationSite(constructor, None, "")), constructor)
-    group = [own, *(producer for producer in companions(own) if producer.constructor)]
+    group = [own, *(producer for producer in wrapped_layers(own) if producer.constructor)]
     return edited(*map(pin_layer, group)) if all(map(can_take_dtype, group)) else Change()
 
 

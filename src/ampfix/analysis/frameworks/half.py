@@ -67,5 +67,5 @@ def policy_dtypes(tensor: ast.AST | Value) -> Facts:
     if not found.half:
         return UNKNOWN
     at = tensor if isinstance(tensor, ast.AST) else found.half
-    sure = not (found.single or found.unknown or has_fixed_precision(at))
+    sure = not (found.float32 or found.unknown or has_fixed_precision(at))
     return (Fact("tf", COMPUTE, found.half, autocast=Lowering(sure=sure)),)

@@ -75,7 +75,7 @@ class Dtypes(Arrays):
         if (found := self.builtin(call, api, frame)) is not None:
             return found
         if is_metric_state(site):
-            return keras_dtypes.own_dtype(self, call, frame, "float32")
+            return keras_dtypes.layer_dtype(self, call, frame, "float32")
         match api.partition(".")[0]:
             case "":
                 return self._method(method_call(call), frame)

@@ -11,13 +11,13 @@ from ampfix.analysis.syntax.module import Module, per_file
 from ampfix.analysis.syntax.nodes import ancestors, last_name, module_of, parent
 from ampfix.analysis.values.names import imported_library, imported_names
 
-_HOME = re.compile(r"(tensorflow\.keras|tf_keras|keras)\b")
+_KERAS_IMPORT = re.compile(r"(tensorflow\.keras|tf_keras|keras)\b")
 _CHOOSES_BACKEND = re.compile(
     rb"""(?mx) ^[^\#\n]*? (?:KERAS_BACKEND["']?\]?[ \t]*[=,:\ ] | set_backend\( )
     (?![ \t]*["']?(?:%s)|=)"""
     % "|".join(KERAS_2_BACKENDS).encode()
 )
-_OF_KERAS_3 = re.compile(r"keras\.ops\b")
+_KERAS_OPS = re.compile(r"keras\.ops\b")
 _NEEDS_TENSORFLOW = re.compile(
     r"""(?x) tensorflow\.(?!(?:data|io|image|strings|train)\b)
     | keras\.backend\.(?:mean|sum|square|abs|clip|cast|reshape|shape|int_shape|log|exp|flatten
@@ -29,8 +29,8 @@ _NEEDS_TENSORFLOW = re.compile(
 
 def keras_package(module: Module) -> str:
     """`keras`, `tf_keras` or `tensorflow.keras`: how a file imports Keras, if it does."""
-    homes = (_HOME.match(name) for name, _ in imported_names(module))
-    return next((home[1] for home in homes if home), "")
+    matches = (_KERAS_IMPORT.match(name) for name, _ in imported_names(module))
+    return next((match[1] for match in matches if match), "")
 
 
 def _chosen_in_scripts(project: Project) -> bool:
@@ -45,7 +45,7 @@ def _imports_tensorflow(module: Module) -> bool:
 
 
 def is_portable(node: ast.AST) -> bool:
-    """Whether `node` is Keras 3 code that nothing shows to run on TensorFlow alone."""
+    """Whether `node` is Keras 3 code that may run on a backend other than TensorFlow."""
     module, generation = module_of(node), keras_generation(node)
     if generation.number == 2:
         return False
@@ -57,7 +57,7 @@ def is_portable(node: ast.AST) -> bool:
 
 @per_file
 def _library_names(tree: ast.Module) -> set[str]:
-    """What a file uses of libraries, with its aliases spelled out."""
+    """The dotted library names that a file uses, with import aliases expanded."""
     module, found = module_of(tree), set()
     for alias in module.all(ast.alias):
         if library := imported_library(alias):
@@ -72,21 +72,21 @@ def _is_portable(module: Module, is_keras_3: bool, is_declared: bool) -> bool:
     project = module.project
     together = project.imports.together(module.path)
 
-    def holding(*words: str) -> list[str]:
+    def files_with(*words: str) -> list[str]:
         return sorted(together & {path for word in words for path in project.mentioning(word)})
 
     def uses(pattern: re.Pattern[str], *words: str) -> bool:
-        found = (_library_names(other.tree) for other in project.modules(holding(*words)))
+        found = (_library_names(other.tree) for other in project.modules(files_with(*words)))
         return any(pattern.match(name) for names in found for name in names)
 
-    choosers = map(project.code, holding("KERAS_BACKEND", "set_backend"))
+    choosers = map(project.code, files_with("KERAS_BACKEND", "set_backend"))
     if any(map(_CHOOSES_BACKEND.search, choosers)):
         return True
     if is_keras_3 and project.repository.once(_chosen_in_scripts):
         return True
     if not is_keras_3 or (keras_package(module) != "keras" and _imports_tensorflow(module)):
         return False
-    if is_declared or uses(_OF_KERAS_3, "ops"):
+    if is_declared or uses(_KERAS_OPS, "ops"):
         return True
-    is_old = holding("fit_generator", "predict_generator", "evaluate_generator")
+    is_old = files_with("fit_generator", "predict_generator", "evaluate_generator")
     return not (is_old or uses(_NEEDS_TENSORFLOW, "tensorflow", "keras"))

@@ -16,16 +16,16 @@ from ampfix.rule import Site
 _LEGACY_SWITCH = re.compile(
     rb"""(?im)^[^#\n]*?TF_USE_LEGACY_KERAS["']?\]?[ \t]*[=,: ][ \t]*["']?(?:1|true)"""
 )
-_MODULES_OF_2 = re.compile(
+_KERAS_2_MODULES = re.compile(
     r"(tf_keras|tensorflow\.python\.keras|keras\.(engine|legacy|layers\.core))\b"
 )
-_NAMES_OF_3 = re.compile(r"keras\.(ops|config|random|dtype_policies|DTypePolicy)\b")
+_KERAS_3_NAMES = re.compile(r"keras\.(ops|config|random|dtype_policies|DTypePolicy)\b")
 
 
 @dataclass(frozen=True, slots=True)
 class Generation:
     number: int
-    """2 or 3; 0 when nothing shows which."""
+    """The major version, 2 or 3; 0 if nothing shows which."""
     shown_by: ast.AST | Site | None = None
 
 
@@ -40,7 +40,7 @@ def _of_file(tree: ast.Module) -> Generation:
     if "keras" in project.settings.target:
         return _by_version(requirements(project, "keras"), (3,)) or Generation(0)
     imported = imported_names(module)
-    if found := next((at for name, at in imported if _MODULES_OF_2.match(name)), None):
+    if found := next((at for name, at in imported if _KERAS_2_MODULES.match(name)), None):
         return Generation(2, found)
     standalone = next((at for name, at in imported if name.partition(".")[0] == "keras"), None)
     if not standalone and (switch := project.once(_legacy_switch)):
@@ -50,13 +50,14 @@ def _of_file(tree: ast.Module) -> Generation:
     for package, first in (("keras", (3,)), ("tensorflow", (2, 16))):
         if declared := _by_version(requirements(project, package, module.path), first):
             return declared
-    if found := standalone or _name_of_3(module):
+    if found := standalone or _keras_3_name(module):
         return Generation(3, found)
-    return _of_neighbours(module)
+    return _of_program(module)
 
 
-def keras_line(spelled: str, at: ast.AST) -> str:
-    """The package behind an imported name, if that is certain. Each has a policy of its own."""
+def policy_package(spelled: str, at: ast.AST) -> str:
+    """`keras` or `tf_keras`, if an imported name is sure to come from it. Each has its own global
+    policy."""
     if spelled.startswith("tensorflow.keras") and module_of(at).project.once(_legacy_switch):
         return "tf_keras"
     package = spelled.partition(".")[0]
@@ -71,18 +72,18 @@ def _by_version(declared: list[Requirement], first: Version) -> Generation | Non
     return Generation(3, new[0].site) if new else Generation(2, old[0].site)
 
 
-def _name_of_3(module: Module) -> ast.AST | None:
+def _keras_3_name(module: Module) -> ast.AST | None:
     for word in ("ops", "config", "random", "DTypePolicy"):
         found: list[ast.Attribute | ast.Name] = [*module.attributes.get(word, ())]
         for node in [*found, *module.names.get(word, ())]:
             may_be = isinstance(node, ast.Name) or last_name(node.value) == "keras"
-            if may_be and any(map(_NAMES_OF_3.match, library_names(node))):
+            if may_be and any(map(_KERAS_3_NAMES.match, library_names(node))):
                 return node
     return None
 
 
-def _of_neighbours(module: Module) -> Generation:
-    """What the files that run with this one import, if they agree."""
+def _of_program(module: Module) -> Generation:
+    """The Keras that the other files of the same program import, if they agree."""
     project = module.project
     together = project.imports.together(module.path)
     found: dict[int, ast.AST] = {}

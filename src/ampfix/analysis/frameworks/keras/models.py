@@ -1,4 +1,4 @@
-"""The models of a repository, and which of them are final."""
+"""The models of a repository, and which are final: used on their own, not only inside another."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -38,25 +38,28 @@ def models_in(module: Module) -> list[Model]:
     """The models that a file defines, with the subclasses, wherever they are, of its classes."""
     found: list[Model] = [call for call, _ in calls.library_calls(module, *graph.MODELS)]
     for cls in classes.with_subclasses(filter(graph.is_model_class, module.all(ast.ClassDef))):
-        made = (use.node for use in members.constructions(cls))
+        constructions = (use.node for use in members.constructions(cls))
         found += (
-            [c for c in made if isinstance(c, ast.Call)] if graph.is_given_graph(cls) else [cls]
+            [c for c in constructions if isinstance(c, ast.Call)]
+            if graph.is_functional_subclass(cls)
+            else [cls]
         )
     if module.path in module.project.mentioning("applications"):
-        ready_made = (c for c in module.all(ast.Call) if api(c).startswith("keras.applications."))
-        found += (call for call in ready_made if any(s.trained for s in model_uses(call)))
+        prebuilt = (c for c in module.all(ast.Call) if api(c).startswith("keras.applications."))
+        found += (call for call in prebuilt if any(s.trained for s in model_uses(call)))
     return [model for model in found if not is_in_test(model)]
 
 
 @dataclass(slots=True)
 class ModelUse:
-    """How one of the objects that a model definition makes is used."""
+    """How one instance of a model is used."""
 
     site: ast.AST
     trained: bool = False
     predicts: bool = False
     nested: bool = False
     applications: list[Use] = field(default_factory=list)
+    """The calls of the instance on tensors."""
 
     @property
     def is_final(self) -> bool:
@@ -67,10 +70,10 @@ class ModelUse:
 def model_uses(model: Model) -> tuple[ModelUse, ...]:
     """One for each call of the model's class, or of the function that builds it."""
     if isinstance(model, ast.ClassDef):
-        made = [use for use in members.constructions(model) if not is_in_test(use.node)]
-        if not made:
+        constructions = [use for use in members.constructions(model) if not is_in_test(use.node)]
+        if not constructions:
             return () if classes.subclasses(model) else (ModelUse(model),)
-        return tuple(_model_use(use.node, use) for use in made)
+        return tuple(_model_use(use.node, use) for use in constructions)
     builder = function_of(model)
     frames = [f for f in calls.callers(builder) if not is_in_test(f.call)] if builder else []
     found = (_model_use(frame.call or model, Use(model, (), frame)) for frame in frames)
@@ -94,24 +97,24 @@ def _model_use(site: ast.AST, start: Use) -> ModelUse:
             if above.attr in ("output", "outputs"):
                 usage.nested |= _is_symbolic(above, use.frame)
     if not usage.applications and any(map(_is_in_layer, (site, start.node))):
-        # A part of a layer that is not seen being called is still a part of it.
+        # A model that a layer builds is nested in it, even if no call of it is found.
         usage.nested = True
     return usage
 
 
 def direct_calls(module: Module) -> Iterator[ast.AST]:
-    """The calls, outside layers and graphs, of a file's models and of layers fetched from any."""
+    """The eager calls, outside any layer, of a file's models and of layers looked up in models."""
     found = [
         use for model in models_in(module) for s in model_uses(model) for use in s.applications
     ]
-    fetches = (node for name in ("layers", "get_layer") for node in module.attributes.get(name, ()))
-    holders = dict.fromkeys(
-        function_of(node) or module.tree for node in fetches if not library_names(node)
+    lookups = (node for name in ("layers", "get_layer") for node in module.attributes.get(name, ()))
+    functions = dict.fromkeys(
+        function_of(node) or module.tree for node in lookups if not library_names(node)
     )
     found += (
         Use(call)
-        for holder in holders
-        for call in own_calls(holder)
+        for function in functions
+        for call in own_calls(function)
         if graph.callees(call, None) != list(callees_of(call))
     )
     outside = (use for use in found if not (is_in_test(use.node) or runs_in_layer(use.node)))
@@ -167,7 +170,8 @@ def _is_symbolic(tensor: ast.AST, frame: Frame | None) -> bool:
 
 
 def applications(constructor: ast.Call) -> list[Use]:
-    """The calls that apply the layer which `constructor` makes; a merge function is its own."""
+    """The calls that apply the layer which `constructor` creates. A merge function such as `add`
+    both creates and applies one."""
     if api(constructor) in table.MERGE_FUNCTIONS:
         return [Use(constructor)]
     found = (
@@ -177,7 +181,7 @@ def applications(constructor: ast.Call) -> list[Use]:
 
 
 def layers_fed(starts: Iterable[Use]) -> Iterator[ast.Call]:
-    """The layer calls that tensors are given to, directly or after raw operations."""
+    """The layer calls that tensors reach, directly or through raw operations."""
     return (call for start in starts for call in _layers_fed(start.node, start.frame))
 
 
@@ -194,7 +198,7 @@ def _layers_fed(tensor: ast.AST, frame: Frame | None) -> tuple[ast.Call, ...]:
 
 
 def may_be_block(model: Model) -> ast.Call | None:
-    """Where a model that nothing is seen to use could be serving as an inner block."""
+    """If no use of a model is found: a call of an unknown inner block, which it might be."""
     if any(s.trained or s.predicts or s.applications for s in model_uses(model)):
         return None
     block = module_of(model).project.once(_unknown_block)
@@ -217,5 +221,5 @@ def _unknown_block(project: Project) -> ast.Call | None:
 
 
 def _is_chosen_at_run_time(value: Value) -> bool:
-    """The result of calling something that a registry, `getattr` or `import_module` gave."""
+    """Whether `value` comes from calling what a registry, `getattr` or `import_module` gave."""
     return isinstance(value, AllocationSite) and (value.api == APPLIED or value.api.startswith("."))

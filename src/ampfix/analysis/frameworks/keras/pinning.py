@@ -1,4 +1,4 @@
-"""What it takes to make one layer compute in float32, or why that cannot be done."""
+"""Pinning a layer, which is giving it `dtype="float32"`: what that takes, or why it cannot work."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -32,26 +32,26 @@ from ampfix.analysis.values.calls import argument_for, frames_into
 from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import api, constants, library_names, origin, returned
 
-APPEND = 'end the model with Activation("linear", dtype="float32")'
+ADD_OUTPUT = 'end the model with Activation("linear", dtype="float32")'
 
 
-def may_clash_with_options(producer: ProducerLayer) -> bool:
+def options_may_hold_dtype(producer: ProducerLayer) -> bool:
     """Whether `**options` of unknown content could hold a second `dtype`."""
     call, frame = producer.constructor, producer.layer_frame
     return call is not None and may_hide_dtype(call, frame)
 
 
-def companions(producer: ProducerLayer) -> Iterator[ProducerLayer]:
-    """The layer objects that a layer is built round, and which need the pin with it."""
+def wrapped_layers(producer: ProducerLayer) -> Iterator[ProducerLayer]:
+    """The layers that are passed to a layer's constructor, and have to be pinned with it."""
     call = producer.constructor
     if call is None or producer.layer is None:
         return
     given = (origin(node, producer.layer.frame) for node in arguments(call))
-    at = ProducerLayer(None, producer.site, producer.frame, through=producer.through)
+    at = ProducerLayer(None, producer.site, producer.frame, nested_in=producer.nested_in)
     for value in graph.unpacked(value for values in given for value in values):
         for found in graph.layer_producers(value, at):
             yield found
-            yield from companions(found)
+            yield from wrapped_layers(found)
 
 
 def _is_wrapper(producer: ProducerLayer) -> bool:
@@ -60,15 +60,15 @@ def _is_wrapper(producer: ProducerLayer) -> bool:
     return any(base.removeprefix("keras.layers.") in table.WRAPPERS for base in bases)
 
 
-def handed_on(producer: ProducerLayer) -> list[ProducerLayer]:
-    """The layers that give a layer which `passes_values` those values."""
+def passed_on_from(producer: ProducerLayer) -> list[ProducerLayer]:
+    """For a layer that `passes_values`, the layers that produce those values."""
     layer, site = producer.layer, producer.site
     if not isinstance(layer, Instance) or not isinstance(site, ast.Call) or producer.stack:
-        return graph.before(producer)
-    runs = frames_into(layer, site, producer.frame)
-    given = (argument_for(run, p) for run in runs for p in _returned_inputs(run.function))
+        return graph.predecessors(producer)
+    frames = frames_into(layer, site, producer.frame)
+    given = (argument_for(frame, p) for frame in frames for p in _returned_inputs(frame.function))
     found = (other for node in given for other in graph.producers(node, producer.frame))
-    return [replace(other, through=(*producer.through, *other.through)) for other in found]
+    return [replace(other, nested_in=(*producer.nested_in, *other.nested_in)) for other in found]
 
 
 def _returned_inputs(function: Callable) -> list[ast.arg]:
@@ -80,7 +80,7 @@ def _returned_inputs(function: Callable) -> list[ast.arg]:
 
 
 def passes_values(producer: ProducerLayer) -> bool:
-    """Whether the layer's result is its input, moved or scaled, and so no finer than that."""
+    """Whether the layer only moves or scales its input, so that its result is no more precise."""
     call = producer.constructor
     if isinstance(producer.layer, Instance):
         method = classes.method(producer.layer.cls, "call")
@@ -98,7 +98,7 @@ def needs_no_pin(producer: ProducerLayer) -> bool:
     if producer.kind == "Lambda" and producer.constructor:
         return all_are(_own_results(producer), *INTEGERS)
     if producer.kind == "Pipeline":
-        return all(map(needs_no_pin, companions(producer)))
+        return all(map(needs_no_pin, wrapped_layers(producer)))
     return table.PREPROCESSING_LAYER.fullmatch(producer.kind) is not None
 
 
@@ -116,30 +116,29 @@ def obstacle(producer: ProducerLayer) -> str:
     """Why `dtype="float32"` on this layer's constructor would not work, if it would not."""
     call, layer = producer.constructor, producer.layer
     if call is None or layer is None:
-        return f"its constructor is out of sight: {APPEND}"
+        return f"its constructor is out of sight: {ADD_OUTPUT}"
     if producer.kind.startswith("keras.applications"):
-        return f"`{brief(call)}` is a ready-made model that takes no dtype: {APPEND}"
+        return f"`{brief(call)}` is a ready-made model that takes no dtype: {ADD_OUTPUT}"
     if producer.kind == "Pipeline":
-        return f"`Pipeline` takes no dtype: pin the last layer inside it, or {APPEND}"
-    if _is_wrapper(producer) and not any(companions(producer)):
-        return f"the layer inside it, which needs the pin too, is out of sight: {APPEND}"
+        return f"`Pipeline` takes no dtype: pin the last layer inside it, or {ADD_OUTPUT}"
+    if _is_wrapper(producer) and not any(wrapped_layers(producer)):
+        return f"the layer inside it, which needs the pin too, is out of sight: {ADD_OUTPUT}"
     if isinstance(producer.site, ast.Call) and argument(producer.site, None, "initial_state"):
         return "its `initial_state` is half, which tf_keras does not cast: cast it, then pin"
     if isinstance(layer, Instance):
         if not can_take_dtype(producer):
             return f"`{layer.cls.name}` does not pass a dtype on to its base: let it, then pin it"
-        if _owns_layers(layer.cls) or (any(companions(producer)) and not _is_wrapper(producer)):
-            return (
-                f"`{layer.cls.name}` owns layers, which ignore its dtype: pin its last, or {APPEND}"
-            )
-        if any(map(_holds_half, classes.methods(layer.cls))):
-            return f"`{layer.cls.name}` uses half tensors from outside: {APPEND}"
+        if _owns_layers(layer.cls) or (any(wrapped_layers(producer)) and not _is_wrapper(producer)):
+            advice = f"pin its last, or {ADD_OUTPUT}"
+            return f"`{layer.cls.name}` owns layers, which ignore its dtype: {advice}"
+        if any(map(_captures_half, classes.methods(layer.cls))):
+            return f"`{layer.cls.name}` uses half tensors from outside: {ADD_OUTPUT}"
     if first_of(_own_results(producer), *GROUPS["half"]):
-        return f"it casts its result to half itself: remove that cast, or {APPEND}"
+        return f"it casts its result to half itself: remove that cast, or {ADD_OUTPUT}"
     if producer.kind == "Lambda":
         functions = origin(argument(call, 0, "function"), layer.frame)
-        if any(_holds_half(value.node) for value in functions if isinstance(value, Function)):
-            return f"its function uses half tensors or layers from outside: {APPEND}"
+        if any(_captures_half(value.node) for value in functions if isinstance(value, Function)):
+            return f"its function uses half tensors or layers from outside: {ADD_OUTPUT}"
     return ""
 
 
@@ -153,8 +152,8 @@ def _own_results(producer: ProducerLayer) -> Facts:
 
 
 def lacking_dtype(producer: ProducerLayer) -> Iterator[tuple[Def, list[ast.Call]]]:
-    """The constructors at which `dtype=` would stop on its way to Keras' own, each with its calls
-    of its base's."""
+    """The constructors that would not forward `dtype=` to Keras' own, each with its
+    `super().__init__` calls."""
     if not isinstance(producer.layer, Instance):
         return
     cls = producer.layer.cls
@@ -162,8 +161,8 @@ def lacking_dtype(producer: ProducerLayer) -> Iterator[tuple[Def, list[ast.Call]
     for constructor in filter(None, constructors):
         forwards = [c for c in graph.base_initialisers(cls) if c in own_calls(constructor)]
         passed = [keyword.value for call in forwards for keyword in call.keywords]
-        carrier = _carrier(constructor)
-        if carrier is None or not any(read in passed for read in reads(carrier)):
+        parameter = _dtype_parameter(constructor)
+        if parameter is None or not any(read in passed for read in reads(parameter)):
             yield constructor, forwards
 
 
@@ -172,7 +171,7 @@ def can_take_dtype(producer: ProducerLayer) -> bool:
     return all(_can_forward(*found) for found in lacking_dtype(producer))
 
 
-def _carrier(constructor: Def) -> ast.arg | None:
+def _dtype_parameter(constructor: Def) -> ast.arg | None:
     own = (*parameters(constructor), *constructor.args.kwonlyargs)
     return next((p for p in own if p.arg == "dtype"), constructor.args.kwarg)
 
@@ -180,22 +179,27 @@ def _carrier(constructor: Def) -> ast.arg | None:
 def _can_forward(constructor: Def, forwards: list[ast.Call]) -> bool:
     """Whether all that a constructor lacks is `**kwargs`."""
     given = [keyword.arg for call in forwards for keyword in call.keywords]
-    return not _carrier(constructor) and len(forwards) == 1 and {None, "dtype"}.isdisjoint(given)
+    return (
+        not _dtype_parameter(constructor)
+        and len(forwards) == 1
+        and {None, "dtype"}.isdisjoint(given)
+    )
 
 
 def _owns_layers(cls: ast.ClassDef) -> bool:
     methods = (method for owner in classes.lineage(cls) for method in classes.methods(owner))
-    made = (call for method in methods for call in own_calls(method))
-    return any(graph.applies_layer(c, None) or _makes_layer(c) for c in made)
+    inner_calls = (call for method in methods for call in own_calls(method))
+    return any(graph.applies_layer(c, None) or _constructs_layer(c) for c in inner_calls)
 
 
-def _makes_layer(call: ast.Call) -> bool:
+def _constructs_layer(call: ast.Call) -> bool:
     return graph.is_layer(AllocationSite(call, None, api(call))) or any(
         isinstance(value, Class) and classes.is_keras(value.node) for value in origin(call.func)
     )
 
 
-def _holds_half(function: Callable) -> bool:
+def _captures_half(function: Callable) -> bool:
+    """Whether a function applies a layer, or reads a half tensor from an enclosing scope."""
     if any(graph.applies_layer(inner, None) for inner in reachable_calls(function)):
         return True
     own = inner_scope(function)
@@ -205,7 +209,7 @@ def _holds_half(function: Callable) -> bool:
 
 
 def builders(producer: ProducerLayer) -> list[tuple[Callable, ast.Call]]:
-    """The functions through which the layer is made, each with the call that led there."""
+    """The functions that lead to the layer's construction, each with the call that enters it."""
     frames = [producer.layer_frame]
     found = []
     for frame in frames:
@@ -216,14 +220,14 @@ def builders(producer: ProducerLayer) -> list[tuple[Callable, ast.Call]]:
     return found
 
 
-def _is_widened(node: ast.expr, frame: Frame | None) -> bool:
+def _is_upcast(node: ast.expr, frame: Frame | None) -> bool:
     if not graph.producers(node, frame):
         return False
     found = precision(node, frame)
     return found.is_tensor and not found.half
 
 
-def meetings(
+def layers_combined_with(
     starts: Iterable[Use], constructor: ast.Call
 ) -> Iterator[tuple[ast.AST, ProducerLayer]]:
     """The raw operations that combine the results of `constructor`'s layer, which are followed from
@@ -240,5 +244,5 @@ def meetings(
         if at and not is_other_output(use):
             others = (node for node in operands if node is not use.node or use.path)
             # An operand that is float32 only once an earlier clash is fixed has raised by now.
-            others = (node for node in others if not _is_widened(node, use.frame))
+            others = (node for node in others if not _is_upcast(node, use.frame))
             yield from ((at, p) for node in others for p in graph.producers(node, use.frame))

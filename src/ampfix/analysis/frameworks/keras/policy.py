@@ -35,35 +35,39 @@ def policy_names(call: ast.Call, frame: Frame | None = None) -> list[str]:
             case AllocationSite(node=ast.Call() as inner) if value.api in table.POLICY_CLASSES:
                 found += policy_names(inner, value.frame)
             case AllocationSite(api="keras.mixed_precision.global_policy"):
-                pass  # It puts back what was set elsewhere.
+                pass  # It restores a policy that was set elsewhere.
             case _:
                 found.append("")
     return found
 
 
-def settings(project: Project) -> list[ast.Call]:
+def setter_calls(project: Project) -> list[ast.Call]:
     """Every call that sets the policy or `floatx`. Call it through `project.once`."""
     modules = project.modules(project.holding([*SETTER_WORDS, "set_floatx"]))
     return [call for module in modules for call in (*policy_calls(module), *floatx_calls(module))]
 
 
-def _setting(project: Project, *names: str) -> Iterator[ast.Call]:
+def _setters_of(project: Project, *names: str) -> Iterator[ast.Call]:
     return (
-        call for call in project.once(settings) if not set(policy_names(call)).isdisjoint(names)
+        call for call in project.once(setter_calls) if not set(policy_names(call)).isdisjoint(names)
     )
 
 
-def _fixing(project: Project) -> list[ast.Call]:
-    fixed = [*_setting(project, "float64")]
-    return fixed + [c for c in _setting(project, *PURE_HALF) if {*policy_names(c)} <= {*PURE_HALF}]
+def _fixed_precision_setters(project: Project) -> list[ast.Call]:
+    fixed = [*_setters_of(project, "float64")]
+    return fixed + [
+        c for c in _setters_of(project, *PURE_HALF) if {*policy_names(c)} <= {*PURE_HALF}
+    ]
 
 
 def _fixed_programs(project: Project) -> Programs:
-    return Programs.holding(project, (call for call in _fixing(project) if not is_in_test(call)))
+    return Programs.holding(
+        project, (call for call in _fixed_precision_setters(project) if not is_in_test(call))
+    )
 
 
 def _fixed_programs_and_tests(project: Project) -> Programs:
-    return Programs.holding(project, _fixing(project))
+    return Programs.holding(project, _fixed_precision_setters(project))
 
 
 def has_fixed_precision(node: ast.AST) -> bool:
@@ -86,18 +90,18 @@ def _float64_tests(project: Project) -> Programs:
     return Programs.holding(project, (module.tree for module in project.modules(tests)))
 
 
-def serves_float64(node: ast.AST) -> bool:
-    """Whether code may also be given float64, so that a fix must not name float32."""
+def may_get_float64(node: ast.AST) -> bool:
+    """Whether code may also be given float64, so that a fix must not hard-code float32."""
     return bool(other_precision(node) or module_of(node).project.once(_float64_tests).at(node))
 
 
 def _float16_programs(project: Project) -> Programs:
-    setters = _setting(project, "mixed_float16")
+    setters = _setters_of(project, "mixed_float16")
     return Programs.holding(project, (call for call in setters if not is_in_test(call)))
 
 
 def _mixed_programs(project: Project) -> Programs:
-    return Programs.holding(project, _setting(project, "mixed_float16", "mixed_bfloat16", ""))
+    return Programs.holding(project, _setters_of(project, "mixed_float16", "mixed_bfloat16", ""))
 
 
 def float16_policy(node: ast.AST) -> ast.AST | None:

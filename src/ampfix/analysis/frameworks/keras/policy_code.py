@@ -1,4 +1,4 @@
-"""The code that meets half tensors under a mixed policy: layers' bodies and hand-written steps."""
+"""The code that gets half tensors under a mixed policy: layers' bodies and hand-written steps."""
 
 import ast
 from collections.abc import Iterator
@@ -35,18 +35,18 @@ from ampfix.analysis.values import calls, classes
 from ampfix.analysis.values.abstract import Frame, Function, Instance, enter
 from ampfix.analysis.values.origins import api, callees_of, origin
 
-Run = tuple[ast.AST, Frame | None]
-"""A function, or a tape loop outside any, with the way in which it is entered."""
+CodeInFrame = tuple[ast.AST, Frame | None]
+"""A function, or a module-level tape loop, with the frame that it is analysed in."""
 
 _ACTIVATIONS = ("activation", "recurrent_activation")
 
 
 @dataclass(slots=True)
 class PolicyCode:
-    starts: dict[Run, bool] = field(default_factory=dict)
-    """Layers' bodies and steps, each with whether it is a layer's."""
+    entry_points: dict[CodeInFrame, bool] = field(default_factory=dict)
+    """The bodies of layers (True) and of training steps (False)."""
     helpers: AnswerIndex[ast.AST, bool] = field(default_factory=AnswerIndex)
-    """Those and the functions that they call, with whether they then run as a part of a layer."""
+    """The entry points and all that they call, each with whether it then runs inside a layer."""
     half_inputs: set[ast.arg] = field(default_factory=set)
     """The first parameters of `Lambda` and activation functions, and a metric's prediction."""
     batches: set[ast.arg] = field(default_factory=set)
@@ -56,14 +56,15 @@ class PolicyCode:
         return any(self.helpers[above] for above in ancestors(node))
 
     def is_in_layer(self, node: ast.AST) -> bool:
-        """Whether `node` is no part of a step alone."""
+        """False only if `node` runs in training steps and in no layer."""
         found = [in_layer for above in ancestors(node) for in_layer in self.helpers[above]]
         return not found or any(found)
 
 
-def helper_runs(run: Run) -> Iterator[Frame]:
-    """The runs of the repository's functions, layers aside, that some code starts itself."""
-    code, frame = run
+def helper_frames(caller: CodeInFrame) -> Iterator[Frame]:
+    """The frames of the repository's functions, other than layers, that some code calls
+    directly."""
+    code, frame = caller
     for call in _calls_in(code):
         for callee in callees_of(call, frame):
             is_layer = isinstance(callee, Instance) and classes.is_keras(callee.cls)
@@ -96,7 +97,7 @@ def _calls_in(code: ast.AST) -> list[ast.Call]:
 
 @query()
 def _helpers(code: ast.AST) -> tuple[ast.AST, ...]:
-    return tuple(dict.fromkeys(frame.function for frame in helper_runs((code, None))))
+    return tuple(dict.fromkeys(frame.function for frame in helper_frames((code, None))))
 
 
 def reaches_editable_file(code: ast.AST) -> bool:
@@ -116,9 +117,11 @@ def policy_code(project: Project) -> PolicyCode:
     found = PolicyCode()
 
     def in_module(module: Module) -> Iterator[tuple[ast.AST, bool]]:
-        starts = {} if has_fixed_precision(module.tree) else dict(_starts(module, found))
-        found.starts |= starts
-        for (code, _), in_layer in starts.items():
+        entry_points = (
+            {} if has_fixed_precision(module.tree) else dict(_entry_points(module, found))
+        )
+        found.entry_points |= entry_points
+        for (code, _), in_layer in entry_points.items():
             yield from ((helper, in_layer) for helper in reachable([code], _helpers))
 
     for module in project.modules(_files(project)):
@@ -126,8 +129,8 @@ def policy_code(project: Project) -> PolicyCode:
     return found
 
 
-def _starts(module: Module, found: PolicyCode) -> Iterator[tuple[Run, bool]]:
-    steps = [_step_round(t) for t, _ in calls.library_calls(module, "tensorflow.GradientTape")]
+def _entry_points(module: Module, found: PolicyCode) -> Iterator[tuple[CodeInFrame, bool]]:
+    steps = [_step_around(t) for t, _ in calls.library_calls(module, "tensorflow.GradientTape")]
     for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
         for method in classes.methods(cls):
             if method.name == "call":
@@ -157,13 +160,14 @@ def _starts(module: Module, found: PolicyCode) -> Iterator[tuple[Run, bool]]:
         yield (function_of(call) or statement_of(call), None), False
 
 
-def _step_round(tape: ast.Call) -> ast.AST:
+def _step_around(tape: ast.Call) -> ast.AST:
     loops = loops_round(tape)
     return function_of(tape) or (loops[-1] if loops else statement_of(tape))
 
 
 def functions_of_layers(module: Module) -> Iterator[tuple[ast.Call, Frame]]:
-    """The repository's functions that layers which follow the policy run, each with its layer."""
+    """The repository's `Lambda` and activation functions, each with the unpinned layer that runs
+    it."""
     wrappers = calls.library_calls(module, "keras.layers.Lambda", "keras.layers.Activation")
     given = [(call, argument(call, 0, "function", "activation")) for call, _ in wrappers]
     for keyword in module.all(ast.keyword):
@@ -174,12 +178,12 @@ def functions_of_layers(module: Module) -> Iterator[tuple[ast.Call, Frame]]:
     for call, node in given:
         if argument(call, None, "dtype") or not api(call).startswith("keras.layers."):
             continue
-        for value in origin(_bare(node)):
+        for value in origin(_without_partial(node)):
             if isinstance(value, Function):
                 yield from ((call, frame) for frame in calls.frames_into(value, None, None))
 
 
-def _bare(node: ast.expr | None) -> ast.expr | None:
+def _without_partial(node: ast.expr | None) -> ast.expr | None:
     """`f` for `partial(f, ...)`."""
     if isinstance(node, ast.Call) and last_name(node.func) == "partial" and not call_of(node):
         return argument(node, 0)

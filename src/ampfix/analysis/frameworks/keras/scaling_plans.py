@@ -8,7 +8,7 @@ from ampfix.analysis.frameworks.keras import policy
 from ampfix.analysis.frameworks.keras.loss_scaling import (
     APPLIERS,
     SCALERS,
-    Update,
+    GradientUpdate,
     generation_of,
     is_unwrapped,
     methods_used,
@@ -63,48 +63,57 @@ _BY_HAND = {
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
-    update: Update
+class ScalingPlan:
+    update: GradientUpdate
     optimizer: str
-    """As it can be written where the gradient is taken."""
-    consumer: Def | None = None
-    """The function that takes the gradient, if it has to be handed the optimizer."""
-    at_true_size: bool = False
-    """Whether the gradients are unscaled as soon as they are taken, for other code to use."""
-    is_beside: bool = False
-    """Whether the program keeps its own optimizer, and only the step sees the wrapper."""
+    """The code that names the optimizer where the gradient is taken."""
+    pass_optimizer_to: Def | None = None
+    """The function that takes the gradient, if it needs the optimizer as a new parameter."""
+    unscales_early: bool = False
+    """Whether the gradients are unscaled as soon as they are taken, because other code uses
+    them."""
+    wraps_in_step: bool = False
+    """Whether the program keeps its plain optimizer, and only the step uses the wrapper."""
 
 
-def is_made_apart(update: Update) -> bool:
+def has_global_grad_function(update: GradientUpdate) -> bool:
     """Whether a JAX step's gradient function and optimizer are globals, and no other code calls
-    that function, so that it can take the optimizer's variables as a further argument."""
-    maker, call, optimizer = update.maker, update.step.gradient, update.optimizer
-    if maker is None or function_of(maker) or not function_of(call):
+    that function, so that it can take the optimizer's variables as an extra argument."""
+    grad_transform, call, optimizer = update.grad_transform, update.step.gradient, update.optimizer
+    if grad_transform is None or function_of(grad_transform) or not function_of(call):
         return False
-    top = module_of(maker).scope
+    top = module_of(grad_transform).scope
     is_global = isinstance(optimizer, ast.Name) and scope_of(optimizer).owner(optimizer.id) is top
-    taken = [use.node for use in uses(maker) if use.node is not maker and not is_store(use.node)]
+    taken = [
+        use.node
+        for use in uses(grad_transform)
+        if use.node is not grad_transform and not is_store(use.node)
+    ]
     return is_global and taken == [call.func]
 
 
-def _fits_jax(update: Update, maker: ast.Call) -> bool:
-    step, slots, is_apart = update.step, argument(update.applied_by[0], 0), is_made_apart(update)
-    is_near = is_apart or function_of(maker) is function_of(update.optimizer)
-    is_known = isinstance(slots, ast.Name) and all(
-        precedes(b, step.gradient if is_apart else maker) for b in definitions(slots)
+def _can_scale_jax(update: GradientUpdate, grad_transform: ast.Call) -> bool:
+    step, variables, is_global = (
+        update.step,
+        argument(update.applied_by[0], 0),
+        has_global_grad_function(update),
+    )
+    is_local = is_global or function_of(grad_transform) is function_of(update.optimizer)
+    is_known = isinstance(variables, ast.Name) and all(
+        precedes(b, step.gradient if is_global else grad_transform) for b in definitions(variables)
     )
     is_unpacked = isinstance(step.tape, ast.Assign) and isinstance(step.tape.targets[0], ast.Tuple)
-    is_plain = is_simple(step.loss) and api(maker) == "jax.value_and_grad"
-    return is_near and is_known and is_unpacked and is_plain
+    is_plain = is_simple(step.loss) and api(grad_transform) == "jax.value_and_grad"
+    return is_local and is_known and is_unpacked and is_plain
 
 
-def place_under_tape(update: Update) -> tuple[ast.stmt, bool] | None:
+def place_under_tape(update: GradientUpdate) -> tuple[ast.stmt, bool] | None:
     """The statement beside which the loss can be scaled, and whether after it."""
     step, optimizer = update.step, update.optimizer
     if not isinstance(step.tape, ast.With) or not is_simple(step.loss) or not is_simple(optimizer):
         return None
-    homes = set(map(function_of, (optimizer, step.tape, step.gradient)))
-    if len(update.applied_by) > 1 or len(homes) > 1:
+    functions = set(map(function_of, (optimizer, step.tape, step.gradient)))
+    if len(update.applied_by) > 1 or len(functions) > 1:
         return None
     if contains(step.tape, step.gradient):
         place, after = statement_of(step.gradient), False
@@ -118,7 +127,7 @@ def place_under_tape(update: Update) -> tuple[ast.stmt, bool] | None:
     return place, after
 
 
-def _is_at_hand(node: ast.expr, at: ast.AST, is_direct: bool = True) -> bool:
+def _is_available(node: ast.expr, at: ast.AST, is_direct: bool = True) -> bool:
     """Whether `node` would mean the same at `at`, and be bound whenever that runs."""
     if not is_simple(node) or module_of(node) is not module_of(at):
         return False
@@ -135,39 +144,42 @@ def _is_at_hand(node: ast.expr, at: ast.AST, is_direct: bool = True) -> bool:
                 return False
         elif function and is_direct:
             calls = (frame.call for frame in callers(function) if frame.call)
-            near = (call for call in calls if module_of(call) is module_of(at))
-            if not all(_is_at_hand(name, call, is_direct=False) for call in near):
+            local = (call for call in calls if module_of(call) is module_of(at))
+            if not all(_is_available(name, call, is_direct=False) for call in local):
                 return False
     return True
 
 
-def _names_of(update: Update) -> Iterator[ast.expr]:
-    """The optimizer as the step names it, and as the statement that makes it does."""
+def _names_of(update: GradientUpdate) -> Iterator[ast.expr]:
+    """The optimizer as the step names it, and as the statement that constructs it does."""
     yield update.optimizer
-    if len(made := update.plain_optimizers) == 1:
-        yield from getattr(parent(made[0]), "targets", ())
+    if len(constructors := update.plain_optimizers) == 1:
+        yield from getattr(parent(constructors[0]), "targets", ())
 
 
-def _reach(update: Update) -> tuple[str, Def | None]:
-    """The optimizer as the code that takes the gradient can name it, or else be handed it."""
+def _optimizer_access(update: GradientUpdate) -> tuple[str, Def | None]:
+    """The code that names the optimizer where the gradient is taken, and the function that has to
+    be passed it, if any."""
     at = update.step.gradient
-    if name := next((name for name in _names_of(update) if _is_at_hand(name, at)), None):
+    if name := next((name for name in _names_of(update) if _is_available(name, at)), None):
         return text(name), None
     function = function_of(at)
     if isinstance(function, Def) and not (function.args.vararg or function.args.kwarg):
         calls = [frame.call for frame in callers(function)]
         has_signature = any("input_signature" in text(d) for d in function.decorator_list)
-        is_ours = calls and not (function_escapes(function) or has_signature)
-        if is_ours and all(call and _is_at_hand(update.optimizer, call) for call in calls):
+        can_add_parameter = calls and not (function_escapes(function) or has_signature)
+        if can_add_parameter and all(
+            call and _is_available(update.optimizer, call) for call in calls
+        ):
             return text(update.optimizer), function
     raise EditError(_OUT_OF_SCOPE)
 
 
-def _unsuited_use(constructor: ast.Call, updates: list[Update]) -> ast.AST | None:
+def _incompatible_use(constructor: ast.Call, updates: list[GradientUpdate]) -> ast.AST | None:
     """A use of an optimizer that would go wrong if it were a `LossScaleOptimizer`."""
     module, is_keras_3 = module_of(constructor), generation_of(updates[0]) != 2
     project, together = module.project, module.project.imports.together(module.path)
-    members = {*FORWARDED, "variables"} if updates[0].maker else {*FORWARDED}
+    members = {*FORWARDED, "variables"} if updates[0].grad_transform else {*FORWARDED}
     if is_keras_3 and any(
         r.allows_older_than((3, 10)) for r in requirements(project, "keras", module.path)
     ):
@@ -189,14 +201,17 @@ def _unsuited_use(constructor: ast.Call, updates: list[Update]) -> ast.AST | Non
 
 
 def is_switched(node: ast.AST) -> bool:
-    """Whether `node` has to work with the policy off too, as under `--enable`'s switch."""
+    """Whether `node` must also work with the policy off, as under the switch that `--enable`
+    adds."""
     return bool(module_of(node).project.settings.enable) and not _is_always_float16(node)
 
 
 def _is_always_float16(node: ast.AST) -> bool:
     """Whether `node` never runs under any policy but `mixed_float16`."""
     project = module_of(node).project
-    setters = [c for c in project.once(policy.settings) if Programs.holding(project, [c]).at(node)]
+    setters = [
+        c for c in project.once(policy.setter_calls) if Programs.holding(project, [c]).at(node)
+    ]
     return Programs.holding(project, setters).only(node) and all(
         policy.policy_names(call) == ["mixed_float16"]
         and not any(
@@ -207,28 +222,28 @@ def _is_always_float16(node: ast.AST) -> bool:
     )
 
 
-def scalable_clip(update: Update) -> ast.Call | None:
-    """On torch, a clip in place, which is right once its limit is scaled too."""
-    clip = update.touched_at
+def scalable_clip(update: GradientUpdate) -> ast.Call | None:
+    """On torch, an in-place gradient clip, which is correct once its limit is scaled too."""
+    clip = update.first_use
     if update.backend != "torch" or not isinstance(clip, ast.Call):
         return None
     return clip if api(clip) and is_clip(clip) and statement_call(clip) else None
 
 
-def _plain_obstacle(update: Update) -> str:
+def _scaling_obstacle(update: GradientUpdate) -> str:
     """Why the step cannot simply take the gradient of a scaled loss."""
     generation, kinds, at = generation_of(update), update.kinds, update.step.gradient
     if not generation:
         return "nothing shows whether Keras 2 or 3 runs it, and they share no scaling method"
-    if (
-        update.touched_at
-        and not scalable_clip(update)
-        and (generation == 3 or not update.scaled_by)
-    ):
-        return f"the gradients are used before they are applied ({cite(update.touched_at)})"
+    if update.first_use and not scalable_clip(update) and (generation == 3 or not update.scaled_by):
+        return f"the gradients are used before they are applied ({cite(update.first_use)})"
     if update.scaled_by or update.backend == "torch":
         return ""
-    if not (_fits_jax(update, update.maker) if update.maker else place_under_tape(update)):
+    if not (
+        _can_scale_jax(update, update.grad_transform)
+        if update.grad_transform
+        else place_under_tape(update)
+    ):
         return _OUT_OF_SCOPE
     is_wrapped = kinds == {"wrapped"} or (kinds == {"plain"} and not is_switched(at))
     if generation == 2 and not (is_wrapped or (kinds == {"compiled"} and _is_always_float16(at))):
@@ -236,8 +251,8 @@ def _plain_obstacle(update: Update) -> str:
     return ""
 
 
-def _can_unscale(update: Update) -> bool:
-    """Whether `--enable` may hand the gradients of a tape on at their true size."""
+def _can_unscale(update: GradientUpdate) -> bool:
+    """Whether `--enable` may unscale a tape's gradients as soon as they are taken."""
     gradient = update.step.gradient
     if not module_of(gradient).project.settings.enable or update.backend != "tensorflow":
         return False
@@ -249,7 +264,7 @@ def _can_unscale(update: Update) -> bool:
     )
 
 
-def _require_one_optimizer(update: Update, group: list[Update]) -> None:
+def _require_one_optimizer(update: GradientUpdate, group: list[GradientUpdate]) -> None:
     generation = generation_of(update)
     if "foreign" in update.kinds or (generation == 2 and "scale_loss" in methods_used(update)):
         raise EditError("its optimizer may not have this Keras' scaling methods")
@@ -262,42 +277,51 @@ def _require_one_optimizer(update: Update, group: list[Update]) -> None:
             raise EditError(f"its optimizer also serves another step ({cite(other.step.gradient)})")
 
 
-def _sharing(update: Update, updates: list[Update]) -> list[Update]:
-    """The steps that share an optimizer that gets wrapped, or whose gradients are joined."""
+def _related_updates(update: GradientUpdate, updates: list[GradientUpdate]) -> list[GradientUpdate]:
+    """The updates that share an optimizer that gets wrapped, or that one call applies."""
     shared = {*update.applied_by, *(update.plain_optimizers if is_unwrapped(update) else ())}
     return [u for u in updates if not shared.isdisjoint((*u.applied_by, *u.plain_optimizers))]
 
 
-def _must_stay_plain(update: Update, group: list[Update]) -> bool:
+def _must_stay_plain(update: GradientUpdate, group: list[GradientUpdate]) -> bool:
     """Whether the program does something with its optimizer that a wrapper would change."""
     for constructor in update.plain_optimizers if is_unwrapped(update) else ():
         has_policy = is_switched(constructor) or policy.float16_policy(constructor)
-        if at := _unsuited_use(constructor, group) if has_policy else constructor:
-            if any(other.maker or other.scaled_by for other in group):
+        if at := _incompatible_use(constructor, group) if has_policy else constructor:
+            if any(other.grad_transform or other.scaled_by for other in group):
                 raise EditError(f"a wrapped optimizer would not suit `{brief(at)}` ({cite(at)})")
             return True
     return False
 
 
-def plans(update: Update, updates: list[Update]) -> list[Plan]:
-    """For a step and those that go with it. Raises `EditError` if it cannot be scaled."""
-    group = _sharing(update, updates)
+def plans(update: GradientUpdate, updates: list[GradientUpdate]) -> list[ScalingPlan]:
+    """The plans for an update and those related to it. Raises `EditError` if it cannot be
+    scaled."""
+    group = _related_updates(update, updates)
     _require_one_optimizer(update, group)
-    if reason := next(filter(None, map(_plain_obstacle, (update, *group))), ""):
+    if reason := next(filter(None, map(_scaling_obstacle, (update, *group))), ""):
         if not all(map(_can_unscale, group)):
             raise EditError(reason)
         joint = (u.step.gradient for u in group if {*u.applied_by} & {*update.applied_by})
         if len({text(argument(call, 1, "sources") or call) for call in joint}) > 1:
             raise EditError("one update joins the gradients of different weights")
-    is_beside, found = _must_stay_plain(update, group), []
+    wraps_in_step, found = _must_stay_plain(update, group), []
     for step in group:
-        is_apart = reason or step.backend == "torch"
-        optimizer, consumer = _reach(step) if is_apart else (text(step.optimizer), None)
+        needs_access = reason or step.backend == "torch"
+        optimizer, pass_optimizer_to = (
+            _optimizer_access(step) if needs_access else (text(step.optimizer), None)
+        )
         found.append(
-            Plan(step, optimizer, consumer, at_true_size=bool(reason), is_beside=is_beside)
+            ScalingPlan(
+                step,
+                optimizer,
+                pass_optimizer_to,
+                unscales_early=bool(reason),
+                wraps_in_step=wraps_in_step,
+            )
         )
     return found
 
 
-def advice(update: Update) -> str:
+def advice(update: GradientUpdate) -> str:
     return _BY_HAND[generation_of(update)]

@@ -1,4 +1,4 @@
-"""Whether a tensor is half or float32, and how much it needs to stay float32."""
+"""The abstract value of `precision`: half or float32, and how much float32 matters."""
 
 import ast
 from collections.abc import Iterable
@@ -7,59 +7,64 @@ from typing import NamedTuple
 
 
 class Sensitivity(IntEnum):
-    """How much a float32 tensor needs to stay float32."""
+    """How much a float32 tensor would lose in a cast to half, from least to most."""
 
     NONE = 0
     """Noise, masks and tables."""
     UPCAST = 1
-    """A half tensor that was cast up, and has not been through anything delicate since."""
+    """A half tensor that was upcast, and has been through no precision-sensitive operation."""
     COORDINATE = 2
-    """A position as a fraction of the size: good in half as a feature, not to add an offset to."""
-    CHOSEN = 3
-    """Pinned or cast up on purpose, or an extent; only a matrix product takes it down."""
+    """A position divided by the size: half is enough to use it as a feature, not to offset it."""
+    DELIBERATE = 3
+    """Made float32 on purpose, or a coordinate difference; downcast only for a matrix product."""
     RANGE = 4
     """Positions, counts, data and large constants, which a half type cannot hold."""
 
 
 class Precision(NamedTuple):
-    """What a value may be. `half` and `single` are the code that makes it half, or float32."""
+    """What a value may be under a mixed policy. Several fields can hold, on different paths."""
 
     half: ast.AST | None = None
-    single: ast.AST | None = None
-    need: Sensitivity = Sensitivity.NONE
+    """The code that makes it half, if it may be."""
+    float32: ast.AST | None = None
+    """The code that makes it float32, if it may be."""
+    sensitivity: Sensitivity = Sensitivity.NONE
     number: bool = False
-    """A Python number or NumPy array, which takes the dtype of the tensor that it meets."""
+    """A Python number or NumPy array, which takes the dtype of the other operand."""
     unknown: bool = False
     weight: bool = False
     """A layer's variable: read as half inside `call`, but its `.dtype` may say float32."""
-    held: bool = False
+    is_container: bool = False
     """A list, tuple or dict of such values."""
 
     @property
     def dtypes(self) -> tuple[bool, bool]:
         """Whether it may be half, and whether it may be float32."""
-        return bool(self.half), bool(self.single)
+        return bool(self.half), bool(self.float32)
 
     @property
     def is_tensor(self) -> bool:
-        return bool(self.half or self.single) and not (self.number or self.unknown or self.weight)
+        return bool(self.half or self.float32) and not (self.number or self.unknown or self.weight)
 
     @property
     def is_number(self) -> bool:
-        return self.number and not (self.half or self.single or self.unknown)
+        return self.number and not (self.half or self.float32 or self.unknown)
 
 
-def either(options: Iterable[Precision]) -> Precision:
+def join_precisions(options: Iterable[Precision]) -> Precision:
+    """The precision of a value that may be any of `options`."""
     others = iter(options)
     found = next(others, None) or Precision()
     for other in others:
         found = Precision(
             found.half or other.half,
-            other.single if other.need > found.need else found.single or other.single,
-            max(found.need, other.need),
+            other.float32
+            if other.sensitivity > found.sensitivity
+            else found.float32 or other.float32,
+            max(found.sensitivity, other.sensitivity),
             found.number or other.number,
             found.unknown or other.unknown,
             found.weight or other.weight,
-            found.held or other.held,
+            found.is_container or other.is_container,
         )
     return found

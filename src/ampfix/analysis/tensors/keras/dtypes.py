@@ -18,43 +18,51 @@ def _tensor(dtype: str, at: ast.AST) -> Facts:
     return (Fact("tf", dtype, at),)
 
 
-def own_dtype(domain: Arrays, call: ast.Call, frame: Frame | None, usual: str = COMPUTE) -> Facts:
-    return domain.explicit("tf", argument(call, None, "dtype"), frame, call) or _tensor(usual, call)
+def layer_dtype(
+    domain: Arrays, call: ast.Call, frame: Frame | None, default: str = COMPUTE
+) -> Facts:
+    """The `dtype=` of a layer's constructor, or else `default`."""
+    return domain.explicit("tf", argument(call, None, "dtype"), frame, call) or _tensor(
+        default, call
+    )
 
 
 def of_function(domain: Arrays, call: ast.Call, api: str, frame: Frame | None) -> Facts:
     if api in table.MERGE_FUNCTIONS:
-        return own_dtype(domain, call, frame)
+        return layer_dtype(domain, call, frame)
     if api == "keras.layers.Input":
-        return own_dtype(domain, call, frame, "float32")
+        return layer_dtype(domain, call, frame, "float32")
     if not (op := operations.operation(call, frame)) or last_name(call.func) in table.NO_TENSOR:
         return UNKNOWN
     if operations.builtin_loss(call, frame):
         return domain.evaluate(argument(call, 1, "y_pred"), frame)
-    if operations.picks_nearest(op, frame):
+    if operations.is_nearest_resize(op, frame):
         return domain.first_argument(call, frame)
     return domain.operation(op, frame)
 
 
 def of_layer(domain: Arrays, layer: Value, key: int | None = None) -> Facts:
-    """The result of calling a Keras layer or model, or one of its results; nothing for others."""
+    """The dtype of what a Keras layer or model returns, or of item `key` of that. Empty if `layer`
+    is neither."""
     if isinstance(layer, Instance) and classes.is_keras(layer.cls):
-        entered = calls.frames_into(layer, None, None)
-        if layer.call and (not entered or argument(layer.call, None, "dtype")):
-            return own_dtype(domain, layer.call, layer.frame)
-        return domain.of_results(entered, key)
+        frames = calls.frames_into(layer, None, None)
+        if layer.call and (not frames or argument(layer.call, None, "dtype")):
+            return layer_dtype(domain, layer.call, layer.frame)
+        return domain.of_results(frames, key)
     if not isinstance(layer, AllocationSite) or not isinstance(layer.node, ast.Call):
         return ()
     if layer.api in graph.MODELS:
-        made = (end.constructor for end in graph.outputs(layer.node, key))
-        return domain.join(own_dtype(domain, call, None) if call else UNKNOWN for call in made)
+        constructors = (producer.constructor for producer in graph.outputs(layer.node, key))
+        return domain.join(
+            layer_dtype(domain, call, None) if call else UNKNOWN for call in constructors
+        )
     if layer.api.startswith(("keras.layers.", "keras.applications.")):
-        return own_dtype(domain, layer.node, layer.frame)
+        return layer_dtype(domain, layer.node, layer.frame)
     return ()
 
 
 def of_weight(domain: Arrays, call: ast.Call, frame: Frame | None) -> Facts:
-    """`add_weight` makes a variable that is read in the compute dtype, unless told otherwise."""
+    """`add_weight` creates a variable that is read in the compute dtype by default."""
     if argument(call, None, "autocast", "experimental_autocast"):
         return _tensor("", call)
     explicit = domain.explicit("tf", argument(call, None, "dtype"), frame, call)
@@ -69,23 +77,25 @@ def of_input(parameter: ast.arg) -> Facts:
 
 
 def sets_own_dtype(cls: ast.ClassDef) -> bool:
-    """Whether a layer class gives its base a dtype, turns casting off, or is only made pinned."""
+    """Whether a layer class ignores the policy: it gives its base a dtype, turns autocasting off,
+    or is only ever constructed with a dtype."""
     if any(
-        keyword.arg in ("dtype", "autocast") and not _is_passed_on(keyword.value)
+        keyword.arg in ("dtype", "autocast") and not _is_forwarded(keyword.value)
         for call in graph.base_initialisers(cls)
         for keyword in call.keywords
     ):
         return True
-    made = [use.node for use in members.constructions(cls) if not is_in_test(use.node)]
-    return bool(made) and all(map(is_given_dtype, made))
+    constructions = [use.node for use in members.constructions(cls) if not is_in_test(use.node)]
+    return bool(constructions) and all(map(is_given_dtype, constructions))
 
 
 def is_given_dtype(construction: ast.AST) -> bool:
-    """Whether a layer is made with a dtype, as opposed to its owner's policy."""
+    """Whether a constructor call passes a dtype other than its owner's `dtype_policy`."""
     explicit = argument(construction, None, "dtype") if isinstance(construction, ast.Call) else None
     return explicit is not None and last_name(explicit) != "dtype_policy"
 
 
-def _is_passed_on(dtype: ast.expr) -> bool:
+def _is_forwarded(dtype: ast.expr) -> bool:
+    """Whether `dtype` is a variable that names no dtype itself, such as a parameter."""
     named = (name for value in origin(dtype) for name in spelled_dtypes(value))
     return isinstance(dtype, ast.Name) and not any(named)

@@ -50,19 +50,24 @@ Model = ast.Call | ast.ClassDef
 
 @dataclass(frozen=True, slots=True)
 class ProducerLayer:
-    """A layer whose dtype a tensor has. With no layer, the tensor is half and cannot be pinned."""
+    """A layer that determines a tensor's dtype.
+
+    `layer` is None where the tensor is half for another reason, such as a model's input, so that
+    there is nothing to pin.
+    """
 
     layer: AllocationSite | Instance | None
     site: ast.AST
     """The call that applies the layer, or the expression that puts it into a stack."""
     frame: Frame | None = None
     stack: tuple[Model, stacks.Entry] | None = None
-    through: tuple[tuple[Model, ast.AST], ...] = ()
-    """The nested models whose last layer it is, each with the call that builds it."""
-    merged: bool = False
-    """Whether it meets other layers' results in raw arithmetic on the way."""
-    aside: bool = False
-    """Whether it is one of a layer's further results, such as a state or attention weights."""
+    """The `Sequential` that holds the layer, and its entry there."""
+    nested_in: tuple[tuple[Model, ast.AST], ...] = ()
+    """The nested models that end in this layer, each with the call that builds it."""
+    is_combined: bool = False
+    """Whether a raw operation combines its result with other layers' on the way to the tensor."""
+    is_extra_output: bool = False
+    """Whether the tensor is an output after the layer's first, such as a state."""
 
     @property
     def constructor(self) -> ast.Call | None:
@@ -102,8 +107,9 @@ def is_model_class(cls: ast.ClassDef) -> bool:
     return not classes.library_bases(cls).isdisjoint(MODELS)
 
 
-def is_given_graph(cls: ast.ClassDef) -> bool:
-    """Whether a model class is made as its base is, from inputs and outputs or a list of layers."""
+def is_functional_subclass(cls: ast.ClassDef) -> bool:
+    """Whether a model subclass has no `call`, and is constructed as its base is: from inputs and
+    outputs, or from a list of layers."""
     constructor = classes.method(cls, "__init__")
     passes_on = constructor is None or (constructor.args.vararg and len(constructor.args.args) == 1)
     return bool(passes_on) and not classes.method(cls, calls.call_method_name(cls))
@@ -121,21 +127,23 @@ def is_layer(value: Value) -> bool:
 
 
 def is_model(value: Value) -> bool:
-    ready_made = isinstance(value, AllocationSite) and value.api.startswith("keras.applications.")
-    return ready_made or _model_of(value) is not None
+    is_application = isinstance(value, AllocationSite) and value.api.startswith(
+        "keras.applications."
+    )
+    return is_application or _model_of(value) is not None
 
 
 def callees(call: ast.Call, frame: Frame | None) -> list[Value]:
-    """What a call may call, with the layers in place of what fetches them from a model."""
-    return [layer for value in callees_of(call, frame) for layer in layers_behind(value)]
+    """What a call may call, with `model.get_layer(...)` and `model.layers[i]` resolved."""
+    return [layer for value in callees_of(call, frame) for layer in resolve_layers(value)]
 
 
-def layers_behind(value: Value) -> list[Value]:
-    """The layers that `value` fetches from a model, or else `value` itself."""
-    return [producer.layer for producer in _fetched(value) if producer.layer] or [value]
+def resolve_layers(value: Value) -> list[Value]:
+    """The layers that `value` looks up in a model, or else `value` itself."""
+    return [producer.layer for producer in _looked_up(value) if producer.layer] or [value]
 
 
-def _fetched(value: Value) -> tuple[ProducerLayer, ...]:
+def _looked_up(value: Value) -> tuple[ProducerLayer, ...]:
     """The layer that `model.get_layer(name)` or `sequential.layers[index]` gives."""
     match value:
         case Part(Part(owner, Field("layers")), int() as index):
@@ -143,17 +151,17 @@ def _fetched(value: Value) -> tuple[ProducerLayer, ...]:
         case AllocationSite(api=".get_layer", node=ast.Call() as call):
             owners = list(origin(calls.receiver(call), value.frame))
             name = constant(argument(call, 0, "name"), value.frame)
-            place = constant(argument(call, 1, "index"), value.frame)
-            if isinstance(place, int):
-                listed = (Part(Part(owner, Field("layers")), place) for owner in owners)
-                return tuple(producer for layer in listed for producer in _fetched(layer))
+            position = constant(argument(call, 1, "index"), value.frame)
+            if isinstance(position, int):
+                listed = (Part(Part(owner, Field("layers")), position) for owner in owners)
+                return tuple(producer for layer in listed for producer in _looked_up(layer))
         case _:
             return ()
     models = (found[0] for found in map(_model_of, owners) if found)
     if not isinstance(value, Part):
-        members = (member for model in models if name is not ... for member in _members(model))
+        members = (member for model in models if name is not ... for member in _layers_of(model))
         return tuple(producer for producer in members if name == _name_of(producer))
-    stacked = (_members(model) for model in models if _is_fixed_stack(model))
+    stacked = (_layers_of(model) for model in models if _is_fixed_stack(model))
     return tuple(layers[index] for layers in stacked if -len(layers) <= index < len(layers))
 
 
@@ -163,11 +171,11 @@ def _name_of(producer: ProducerLayer) -> object:
 
 
 def _is_fixed_stack(model: Model) -> bool:
-    """Whether a model is a `Sequential` whose every layer is known, and is there once."""
+    """Whether a model is a `Sequential` whose layers are all known and each added once."""
     entries = stack_entries(model) if is_stack(model) else []
     return bool(entries) and all(
         not entry.repeated
-        and not any(map(branches_to, entry.route))
+        and not any(map(branches_to, entry.call_chain))
         and len(values := origin(entry.layer, entry.frame)) == 1
         and (is_layer(values[0]) or getattr(values[0], "api", "") == "keras.layers.Input")
         for entry in entries
@@ -175,11 +183,14 @@ def _is_fixed_stack(model: Model) -> bool:
 
 
 @query()
-def _members(model: Model) -> tuple[ProducerLayer, ...]:
+def _layers_of(model: Model) -> tuple[ProducerLayer, ...]:
     """A model's own layers and nested models; for a `Sequential`, in order."""
     if is_stack(model):
         entries = ((entry, entry.layer) for entry in stack_entries(model) if entry.layer)
-        sites = [(ProducerLayer(None, node, e.frame, (model, e)), node) for e, node in entries]
+        sites = [
+            (ProducerLayer(None, node, entry.frame, (model, entry)), node)
+            for entry, node in entries
+        ]
     else:
         nodes = (n for node, frame in output_expressions(model) for n in upstream(node, frame))
         sites = [
@@ -217,11 +228,12 @@ def stack_entries(model: Model) -> list[stacks.Entry]:
 
 
 def is_stack(model: Model) -> bool:
+    """Whether a model is a `Sequential` with no `call` of its own."""
     if isinstance(model, ast.ClassDef):
         is_sequential = "keras.Sequential" in classes.library_bases(model)
         return is_sequential and not classes.method(model, "call")
-    made = [value.node for value in origin(model.func) if isinstance(value, Class)]
-    return "keras.Sequential" in library_names(model.func) or any(map(is_stack, made))
+    subclasses = [value.node for value in origin(model.func) if isinstance(value, Class)]
+    return "keras.Sequential" in library_names(model.func) or any(map(is_stack, subclasses))
 
 
 def output_expressions(model: Model) -> list[tuple[ast.expr, Frame | None]]:
@@ -233,7 +245,7 @@ def output_expressions(model: Model) -> list[tuple[ast.expr, Frame | None]]:
 
 
 def outputs(model: Model, key: Key | None = None) -> tuple[ProducerLayer, ...]:
-    """The layers behind a model's outputs, or behind the one at `key`."""
+    """The layers that produce a model's outputs, or the one at `key`."""
     return _outputs(model, key)
 
 
@@ -242,18 +254,18 @@ def _outputs(model: Model, key: Key | None) -> tuple[ProducerLayer, ...]:
     if isinstance(model, ast.Call) and (name := api(model)).startswith("keras.applications."):
         return (ProducerLayer(AllocationSite(model, None, name), model),)
     if is_stack(model):
-        return tuple(_stacked(model, stacks.last_entries(stack_entries(model))))
+        return tuple(_stack_producers(model, stacks.last_entries(stack_entries(model))))
     found: list[ProducerLayer] = []
     for node, frame in output_expressions(model):
         values = origin(node, frame)
-        held = [value for value in values if containers.is_container(value)]
-        if key is not None and held:
-            values = tuple(containers.items(held, key))
+        collections = [value for value in values if containers.is_container(value)]
+        if key is not None and collections:
+            values = tuple(containers.items(collections, key))
         found += _PRODUCERS.of_values(values)
     return tuple(dict.fromkeys(found))
 
 
-def _stacked(model: Model, entries: Iterable[stacks.Entry]) -> Iterator[ProducerLayer]:
+def _stack_producers(model: Model, entries: Iterable[stacks.Entry]) -> Iterator[ProducerLayer]:
     for entry in entries:
         for layer in origin(entry.layer, entry.frame):
             assert entry.layer
@@ -280,7 +292,9 @@ class _Producers(Alternatives[ProducerLayer]):
                 return tuple(layer_producers(whole, ProducerLayer(None, nested[0])))
             case AllocationSite(api=".get_layer", node=node), Field("output"):
                 # Within a stack or a nested model, the layer is a hidden one.
-                own = [p for p in _fetched(whole) if p.layer and not (p.stack or is_model(p.layer))]
+                own = [
+                    p for p in _looked_up(whole) if p.layer and not (p.stack or is_model(p.layer))
+                ]
                 return tuple(own) or (ProducerLayer(None, node),)
             case _, Field():
                 return ()
@@ -292,40 +306,44 @@ class _Producers(Alternatives[ProducerLayer]):
         operands = operations.operands(node, frame) if operations.keeps_dtype(node, frame) else None
         groups = [found for operand in operands or () if (found := self.evaluate(operand, frame))]
         found = self.join(groups)
-        return self.join([tuple(replace(e, merged=True) for e in found)]) if groups[1:] else found
+        return (
+            self.join([tuple(replace(p, is_combined=True) for p in found)]) if groups[1:] else found
+        )
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> tuple[ProducerLayer, ...]:
-        if made.api in table.MERGE_FUNCTIONS:
-            return (ProducerLayer(made, call, made.frame),)
-        if not (dtype := operations.dtype_argument(call, made.frame)):
-            return self.operator(call, made.frame)
-        values = origin(dtype, made.frame)
-        if likes := [like for value in values for like in dtype_source(value) or ()]:
-            return self.of_values(likes)
+    def apply(self, call: ast.Call, site: AllocationSite) -> tuple[ProducerLayer, ...]:
+        if site.api in table.MERGE_FUNCTIONS:
+            return (ProducerLayer(site, call, site.frame),)
+        if not (dtype := operations.dtype_argument(call, site.frame)):
+            return self.operator(call, site.frame)
+        values = origin(dtype, site.frame)
+        if sources := [source for value in values for source in dtype_source(value) or ()]:
+            return self.of_values(sources)
         named = (name for value in values for name in spelled_dtypes(value))
         return () if HALVES.isdisjoint(named) else (ProducerLayer(None, dtype),)
 
     def layer(
-        self, call: ast.Call, made: AllocationSite, key: Key | None = None
+        self, call: ast.Call, site: AllocationSite, key: Key | None = None
     ) -> tuple[ProducerLayer, ...]:
-        if operations.builtin_loss(call, made.frame):
-            return self.operator(call, made.frame)
-        if is_switched_off(call, made.frame):
+        if operations.builtin_loss(call, site.frame):
+            return self.operator(call, site.frame)
+        if is_switched_off(call, site.frame):
             return ()
-        at = ProducerLayer(None, call, made.frame, aside=isinstance(key, int) and key > 0)
-        return self.join(tuple(layer_producers(v, at, key)) for v in _applied(call, made.frame))
+        at = ProducerLayer(None, call, site.frame, is_extra_output=isinstance(key, int) and key > 0)
+        return self.join(
+            tuple(layer_producers(v, at, key)) for v in _applied_layers(call, site.frame)
+        )
 
 
 _PRODUCERS = _Producers("producers")
 
 
 def producers(node: ast.AST | None, frame: Frame | None) -> tuple[ProducerLayer, ...]:
-    """The layers whose dtype the tensor `node` has, looking through raw operations."""
+    """The layers that determine the dtype of the tensor `node`, looking through raw operations."""
     return _PRODUCERS.evaluate(node, frame)
 
 
-def _applied(call: ast.Call, frame: Frame | None) -> Iterable[Value]:
-    """The layers that a call applies; of a list that a loop runs through, those that come last."""
+def _applied_layers(call: ast.Call, frame: Frame | None) -> Iterable[Value]:
+    """The layers that a call applies. In `for layer in layers: x = layer(x)`, only the last."""
     bindings = definitions(call.func) if isinstance(call.func, ast.Name) else []
     loop = parent(bindings[0]) if len(bindings) == 1 else None
     if isinstance(loop, ast.For) and is_chained(call):
@@ -336,13 +354,13 @@ def _applied(call: ast.Call, frame: Frame | None) -> Iterable[Value]:
 
 
 def is_chained(call: ast.AST) -> bool:
-    """Whether a call's result comes round a loop into its own input."""
+    """Whether a loop feeds a call's result back into its first argument."""
     return isinstance(call, ast.Call) and any(call in upstream(a, None) for a in call.args[:1])
 
 
 @query()
-def _inputs(node: ast.AST, frame: Frame | None) -> tuple[AllocationSite, ...]:
-    """The calls and operations that directly make a tensor."""
+def _direct_sources(node: ast.AST, frame: Frame | None) -> tuple[AllocationSite, ...]:
+    """The calls and operations that directly produce a tensor, or the tensors in a container."""
 
     def items(value: Value) -> Iterable[Value]:
         return map(whole_of, unpacked([value])) if containers.is_container(value) else ()
@@ -354,20 +372,23 @@ def _inputs(node: ast.AST, frame: Frame | None) -> tuple[AllocationSite, ...]:
 
 
 def upstream(node: ast.AST, frame: Frame | None) -> Iterator[ast.AST]:
-    """Every call and operation that goes into making a tensor, nearest first."""
+    """Every call and operation that a tensor depends on, nearest first."""
 
-    def makers(made: AllocationSite) -> Iterable[AllocationSite]:
-        given = operations.operands(made.node, made.frame)
-        if given is None and isinstance(made.node, ast.Call):
-            given = arguments(made.node)
-        return (maker for operand in given or () for maker in _inputs(operand, made.frame))
+    def sources(site: AllocationSite) -> Iterable[AllocationSite]:
+        given = operations.operands(site.node, site.frame)
+        if given is None and isinstance(site.node, ast.Call):
+            given = arguments(site.node)
+        return (
+            source for operand in given or () for source in _direct_sources(operand, site.frame)
+        )
 
-    return (made.node for made in reachable(_inputs(node, frame), makers))
+    return (site.node for site in reachable(_direct_sources(node, frame), sources))
 
 
 def _model_of(layer: Value) -> tuple[Model, ast.AST] | None:
+    """If `layer` is a model: its definition, and the call that builds this object."""
     if isinstance(layer, Instance) and is_model_class(layer.cls):
-        if layer.call and is_given_graph(layer.cls):
+        if layer.call and is_functional_subclass(layer.cls):
             return layer.call, (layer.frame and layer.frame.call) or layer.call
         return layer.cls, layer.call or layer.cls
     if (
@@ -382,10 +403,11 @@ def _model_of(layer: Value) -> tuple[Model, ast.AST] | None:
 def layer_producers(
     layer: Value, at: ProducerLayer, key: Key | None = None
 ) -> Iterator[ProducerLayer]:
+    """`at` with `layer` filled in or, for a nested model, the producers of its outputs."""
     if nested := _model_of(layer):
         for producer in outputs(nested[0], key):
             if producer.layer:
-                yield replace(producer, through=(nested, *producer.through))
+                yield replace(producer, nested_in=(nested, *producer.nested_in))
             else:  # The nested model returns its own input, which is half.
                 yield ProducerLayer(None, at.site, at.frame)
     elif is_layer(layer):
@@ -393,25 +415,25 @@ def layer_producers(
         yield replace(at, layer=layer)
 
 
-def before(producer: ProducerLayer) -> list[ProducerLayer]:
-    """The layers that give `producer` its input."""
+def predecessors(producer: ProducerLayer) -> list[ProducerLayer]:
+    """The layers that produce the input of `producer`."""
     found: Iterable[ProducerLayer] = ()
     if producer.stack:
         model, entry = producer.stack
-        found = _stacked(model, stacks.last_entries(stack_entries(model), entry))
+        found = _stack_producers(model, stacks.last_entries(stack_entries(model), entry))
     elif isinstance(producer.site, ast.Call):
         found = producers(argument(producer.site, 0, "inputs"), producer.frame)
-    return [replace(other, through=(*producer.through, *other.through)) for other in found]
+    return [replace(other, nested_in=(*producer.nested_in, *other.nested_in)) for other in found]
 
 
 def alternatives(node: ast.expr, frame: Frame | None) -> list[ProducerLayer]:
-    """The layers of which one, depending on a branch, gives the single tensor `node`."""
+    """The producers of `node`, one for each branch, leaving out lists and dicts of tensors."""
     tensors = (value for value in origin(node, frame) if not containers.is_container(value))
     return list(_PRODUCERS.of_values(tensors))
 
 
 def is_pinned(producer: ProducerLayer) -> bool:
-    """Whether the author has chosen the layer's dtype."""
+    """Whether the layer has an explicit dtype, and so ignores the global policy."""
     call = producer.constructor
     if call is None:
         return False

@@ -1,4 +1,4 @@
-"""The loops that TensorFlow runs itself, whose carried tensors must keep one dtype."""
+"""The loops that TensorFlow runs itself, whose loop variables must keep one dtype."""
 
 import ast
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from ampfix.analysis.values.origins import api, origin
 class LoopInput(NamedTuple):
     values: Values
     is_carried: bool
+    """Whether it is a loop variable, as opposed to an element of the sequence."""
 
 
 def loop_body(call: ast.Call, frame: Frame | None) -> ast.expr | None:
@@ -24,12 +25,12 @@ def loop_body(call: ast.Call, frame: Frame | None) -> ast.expr | None:
 
 
 def loop_input(parameter: ast.arg) -> LoopInput | None:
-    """What a loop first gives a parameter of its body."""
+    """The value that a parameter of a loop's body has on the first iteration."""
     function = function_of(parameter)
     assert function
     own = [p for p in parameters(function) if p is not classes.self_of(function)]
     loop = _loop_of(function) if parameter in own else None
-    return _given(loop, own.index(parameter)) if loop else None
+    return _input_at(loop, own.index(parameter)) if loop else None
 
 
 def _loop_of(body: Callable) -> ast.Call | None:
@@ -40,14 +41,14 @@ def _loop_of(body: Callable) -> ast.Call | None:
 
 
 def carrying_loop(body: Callable) -> ast.Call | None:
-    """The scan, fold or `while_loop` that gives a function its own results back."""
+    """The scan, fold or `while_loop` that passes the results of `body` to its next iteration."""
     loop = _loop_of(body)
     return loop if loop and api(loop) not in table.MAPS else None
 
 
-def first_value(loop: ast.Call, path: Path) -> list[ast.expr | None]:
-    """The start of what a loop's body returns at `path`: None if no expression stands for it, and
-    nothing if that result is not carried."""
+def initial_value(loop: ast.Call, path: Path) -> list[ast.expr | None]:
+    """The initial value of the loop variable that the body returns at `path`: `[None]` if it has no
+    expression of its own, and `[]` if that result is no loop variable."""
     name = api(loop)
     if name == "keras.ops.scan":
         if path[:1] != (0,):
@@ -63,15 +64,15 @@ def first_value(loop: ast.Call, path: Path) -> list[ast.expr | None]:
 
 
 def loop_result(loop: ast.Call, key: Key | None) -> Values:
-    """The first values of what a loop returns, or holds at `key` of that, having carried it."""
+    """The initial values of the loop variable that a loop returns, or returns at `key`."""
     name = api(loop)
     if name in table.WHILE_LOOPS:
-        return _given(loop, key).values if isinstance(key, int) else ()
+        return _input_at(loop, key).values if isinstance(key, int) else ()
     is_carry = key == (0 if name == "keras.ops.scan" else None)
-    return _given(loop, 0).values if name in table.FOLDS and is_carry else ()
+    return _input_at(loop, 0).values if name in table.FOLDS and is_carry else ()
 
 
-def _given(loop: ast.Call, position: int) -> LoopInput:
+def _input_at(loop: ast.Call, position: int) -> LoopInput:
     name = api(loop)
     if name in table.MAPS:
         return LoopInput(origin(argument(loop, 1, "elems", "elements", "xs")), False)

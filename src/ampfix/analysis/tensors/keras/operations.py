@@ -46,7 +46,7 @@ def _operation(call: ast.Call, name: str) -> Operation | None:
 
 
 def operation_name(node: ast.AST | None, frame: Frame | None = None) -> str:
-    """`reduce_mean` for a call of `tf.reduce_mean`; nothing for what is no such operation."""
+    """`reduce_mean` for a call of `tf.reduce_mean`; empty if `node` calls no raw operation."""
     return op.name.rpartition(".")[2] if (op := operation(node, frame)) else ""
 
 
@@ -58,14 +58,16 @@ def has_trait(node: ast.AST | None, frame: Frame | None, trait: str) -> bool:
     return (op := operation(node, frame)) is not None and op.has(trait)
 
 
-def is_noise(node: ast.AST | None, frame: Frame | None) -> bool:
-    """Whether a call draws floats, and can be told their dtype."""
+def is_random_float(node: ast.AST | None, frame: Frame | None) -> bool:
+    """Whether a call draws random floats and accepts a `dtype`."""
     found = record(node, frame)
-    return bool(found and "random" in found.traits and is_new(found) and found.having("dtype"))
+    return bool(
+        found and "random" in found.traits and creates_float32(found) and found.having("dtype")
+    )
 
 
-def is_new(found: Op) -> bool:
-    """Whether an operation makes a float32 tensor out of no other, unless it is told a dtype."""
+def creates_float32(found: Op) -> bool:
+    """Whether an operation takes no tensor, and creates a float32 one by default."""
     return found.dtype == "float32" and not found.having(*OPERANDS)
 
 
@@ -80,7 +82,8 @@ def builtin_loss(call: ast.Call, frame: Frame | None) -> str:
 
 
 def assigns_variable(node: ast.AST | None, frame: Frame | None) -> bool:
-    """Whether `node` updates a raw `tf.Variable` or a metric's, which take only their own dtype."""
+    """Whether `node` updates a raw `tf.Variable` or a metric's, which accept only their own
+    dtype."""
     match node:
         case ast.Call(func=ast.Attribute(attr="assign" | "assign_add" | "assign_sub", value=owner)):
             values = origin(owner, frame)
@@ -92,9 +95,9 @@ def assigns_variable(node: ast.AST | None, frame: Frame | None) -> bool:
     return False
 
 
-def is_metric_state(made: AllocationSite) -> bool:
+def is_metric_state(site: AllocationSite) -> bool:
     """Whether a value is a variable of a `Metric`, which no policy makes half."""
-    cls = class_of(function_of(made.node)) if made.api in _ADDS_VARIABLE else None
+    cls = class_of(function_of(site.node)) if site.api in _ADDS_VARIABLE else None
     return cls is not None and is_metric(cls)
 
 
@@ -143,7 +146,7 @@ def _operands(node: ast.AST, frame: Frame | None) -> list[ast.expr] | None:
 def keeps_dtype(node: ast.AST, frame: Frame | None) -> bool:
     """Whether an operation's result has the dtype of its operands."""
     if op := operation(node, frame):
-        return op.record is None or op.record.dtype == "same" or picks_nearest(op, frame)
+        return op.record is None or op.record.dtype == "same" or is_nearest_resize(op, frame)
     return not isinstance(node, ast.Compare)
 
 
@@ -156,7 +159,7 @@ def divides(node: ast.AST, frame: Frame | None) -> bool:
     return isinstance(getattr(node, "op", None), ast.Div) or operation_name(node, frame) in names
 
 
-def picks_nearest(op: Operation, frame: Frame | None) -> bool:
+def is_nearest_resize(op: Operation, frame: Frame | None) -> bool:
     """Whether `op` is a `tf.image.resize` by the one method that keeps the dtype."""
     method = op.argument(2, "method") if op.name == "image.resize" else None
     return last_name(method) == "NEAREST_NEIGHBOR" or constant(method, frame) == "nearest"
@@ -205,14 +208,14 @@ def backward_slice(values: Iterable[Value]) -> Iterator[AllocationSite]:
 
 @query(bottom="")
 def operations_home(code: ast.AST) -> str:
-    """`tensorflow`, `keras.ops` or `keras.backend`: the one whose operations some code uses."""
+    """The namespace whose operations `code` uses: `tensorflow`, `keras.ops` or `keras.backend`."""
     used = [api(call) for call in own_calls(code) if record(call)]
     homes = ("tensorflow", "keras.ops", "keras.backend")
     return next((home for home in homes if any(name.startswith(home) for name in used)), "")
 
 
 def operand_values(value: Value) -> list[Value]:
-    """What goes into the operation that made `value`."""
+    """The operands of the operation that produced `value`."""
     if not isinstance(value, AllocationSite):
         return []
     given = operands(value.node, value.frame) or ()

@@ -1,4 +1,4 @@
-"""The order of the layers in a `Sequential`, however they were put there."""
+"""The order of the layers in a `Sequential` (a stack), however they were added."""
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,13 +24,14 @@ from ampfix.analysis.values.origins import origin
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """An expression that gives one layer of a stack; None if the stack is changed unseen."""
+    """An expression that adds a layer to a stack. `layer` is None for a change that is unknown."""
 
     layer: ast.expr | None
     frame: Frame | None
-    route: tuple[ast.AST, ...]
-    """Where it is added: the call in the stack's own function, and those inside helpers."""
+    call_chain: tuple[ast.AST, ...]
+    """The calls that lead to the addition, from the stack's own function down into helpers."""
     repeated: bool = False
+    """Whether a loop or a comprehension adds it."""
 
 
 def entries(model: ast.Call | ast.ClassDef, initial: ast.expr | None) -> list[Entry]:
@@ -76,63 +77,68 @@ def _added(found: Sequence[Use], adder: str, stack: ast.AST) -> list[Entry]:
         name, call = method_call_on(use.node) or ("", None)
         if use.path or call is None:
             continue
-        route = (*reversed([frame.call for frame in chain(use.frame) if frame.call]), call)
-        loops = (a for node in route for a in ancestors(node) if isinstance(a, Loop))
+        call_chain = (*reversed([frame.call for frame in chain(use.frame) if frame.call]), call)
+        loops = (a for node in call_chain for a in ancestors(node) if isinstance(a, Loop))
         repeated = any(not contains(loop, stack) for loop in loops)
         if name == adder:
-            added.append(Entry(argument(call, 0, "layer"), use.frame, route, repeated))
+            added.append(Entry(argument(call, 0, "layer"), use.frame, call_chain, repeated))
         elif name == "extend" and call.args:
             added += listed_entries(call.args[0], use.frame, call)
         elif name == "pop":
-            added.append(Entry(None, use.frame, route))
-    home = function_of(stack)
+            added.append(Entry(None, use.frame, call_chain))
+    own_function = function_of(stack)
     return sorted(
         dict.fromkeys(added),
-        key=lambda entry: (function_of(entry.route[0]) is not home, [*map(position, entry.route)]),
+        key=lambda entry: (
+            function_of(entry.call_chain[0]) is not own_function,
+            [*map(position, entry.call_chain)],
+        ),
     )
 
 
 def last_entries(found: Sequence[Entry], before: Entry | None = None) -> list[Entry]:
-    """The entries that can come last, on some branch; or last before another entry."""
+    """The entries that come last on some path through the code, or last before `before`."""
     if before is not None:
         earlier = found[: found.index(before)]
-        found = [e for e in earlier if not are_exclusive(e.route[0], before.route[0])]
+        found = [e for e in earlier if not are_exclusive(e.call_chain[0], before.call_chain[0])]
     later = ((found[n] for n in range(start, len(found))) for start in count(1))
-    return [entry for entry in found if not _is_covered(entry, next(later))]
+    return [entry for entry in found if not _is_always_followed(entry, next(later))]
 
 
-def _branches(route: Sequence[ast.AST]) -> list[tuple[ast.AST, bool]]:
+def _branches(call_chain: Sequence[ast.AST]) -> list[tuple[ast.AST, bool]]:
     """The branches that must be taken for an entry to be added, outermost first."""
-    return [branch for node in route for branch in branches_to(node)]
+    return [branch for node in call_chain for branch in branches_to(node)]
 
 
-def _is_covered(entry: Entry, later: Iterable[Entry]) -> bool:
-    """Whether something is sure to be added after `entry`."""
-    own = set(_branches(entry.route))
-    here = module_of(entry.route[0])
+def _is_always_followed(entry: Entry, later: Iterable[Entry]) -> bool:
+    """Whether another layer is always added after `entry`."""
+    own = set(_branches(entry.call_chain))
+    here = module_of(entry.call_chain[0])
     conditions = []
     for other in later:
-        if not are_exclusive(entry.route[0], other.route[0]):
-            taken = _branches(other.route)
+        if not are_exclusive(entry.call_chain[0], other.call_chain[0]):
+            taken = _branches(other.call_chain)
             conditions.append([b for b in taken if b not in own and module_of(b[0]) is here])
             if not conditions[-1]:
                 break
-    return _always(conditions)
+    return _cover_all_paths(conditions)
 
 
-def _always(conditions: list[list[tuple[ast.AST, bool]]]) -> bool:
+def _cover_all_paths(conditions: list[list[tuple[ast.AST, bool]]]) -> bool:
+    """Whether, on every path, all the branches of at least one condition are taken."""
     if any(not condition for condition in conditions):
         return True
     for fork in dict.fromkeys(condition[0][0] for condition in conditions):
         sides = (
-            [c[1:] for c in conditions if c[0] == (fork, side)] or _dead_end(fork, side)
+            [c[1:] for c in conditions if c[0] == (fork, side)] or _raising_branch(fork, side)
             for side in (True, False)
         )
-        if all(map(_always, sides)):
+        if all(map(_cover_all_paths, sides)):
             return True
     return False
 
 
-def _dead_end(fork: ast.AST, side: bool) -> list[list[tuple[ast.AST, bool]]]:
+def _raising_branch(fork: ast.AST, side: bool) -> list[list[tuple[ast.AST, bool]]]:
+    """A branch that ends in `raise` counts as covered."""
     block = getattr(fork, "body" if side else "orelse")
     return [[]] if isinstance(block, list) and block and isinstance(block[-1], ast.Raise) else []

@@ -1,4 +1,4 @@
-"""What the code round an operation shows of its author's plans for dtypes."""
+"""How a function or a layer already handles dtypes: by casts, by tests, or by the policy."""
 
 import ast
 
@@ -49,8 +49,8 @@ def branches_on_dtype(function: ast.AST) -> bool:
 
 
 @query(bottom=False)
-def minds_dtypes(function: ast.AST) -> bool:
-    """Whether a function casts to a dtype that varies, or its class knows of policies."""
+def is_dtype_aware(function: ast.AST) -> bool:
+    """Whether a function casts to a computed dtype, or its class reads the policy."""
     casts = (call for call in own_calls(function) if operations.operation_name(call) == "cast")
     if any(last_name(argument(cast, 1, "dtype")).endswith("dtype") for cast in casts):
         return True
@@ -59,8 +59,8 @@ def minds_dtypes(function: ast.AST) -> bool:
     return any(contains(owner, node) for node in named)
 
 
-def following_layer(node: ast.AST) -> ast.arg | None:
-    """The `self` of the method round `node`, if that is a layer that follows the policy."""
+def policy_layer_self(node: ast.AST) -> ast.arg | None:
+    """The `self` of the method around `node`, if its class is a layer that follows the policy."""
     method = next((above for above in ancestors(node) if classes.self_of(above)), None)
     cls = class_of(method)
     is_following = method and cls and classes.is_keras(cls) and not sets_own_dtype(cls)
@@ -73,18 +73,19 @@ def in_metric(node: ast.AST) -> bool:
     return bool(cls and classes.is_metric(cls) and not sets_own_dtype(cls))
 
 
-def unpinned_layer(node: ast.AST) -> ast.arg | None:
-    """The same, if no object of the class is given a dtype, which its sublayers would not share."""
-    this = following_layer(node)
+def unpinned_layer_self(node: ast.AST) -> ast.arg | None:
+    """`policy_layer_self`, if also no instance is given a dtype, which its sublayers would not
+    share."""
+    this = policy_layer_self(node)
     cls = class_of(function_of(this)) if this else None
-    made = (use.node for use in members.constructions(cls)) if cls else ()
-    return None if any(is_given_dtype(c) and not is_in_test(c) for c in made) else this
+    constructions = (use.node for use in members.constructions(cls)) if cls else ()
+    return None if any(is_given_dtype(c) and not is_in_test(c) for c in constructions) else this
 
 
-def further_input(read: ast.Name) -> ast.arg | None:
-    """The parameter of a layer's `call`, after the first, that `read` sees."""
+def extra_input(read: ast.Name) -> ast.arg | None:
+    """The parameter of a policy-following layer's `call` that `read` refers to, if any."""
     function = function_of(read)
-    if not isinstance(function, Def) or function.name != "call" or not following_layer(read):
+    if not isinstance(function, Def) or function.name != "call" or not policy_layer_self(read):
         return None
     bindings = definitions(read)
     return bindings[0] if len(bindings) == 1 and isinstance(bindings[0], ast.arg) else None

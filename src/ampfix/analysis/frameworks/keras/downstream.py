@@ -1,10 +1,10 @@
-"""Where the result of an operation inside a layer goes, and whether it needs float32's digits."""
+"""Where the result of an operation inside a layer goes, and whether that needs float32."""
 
 import ast
 from dataclasses import dataclass
 
+from ampfix.analysis.frameworks.keras.dtype_handling import unpinned_layer_self
 from ampfix.analysis.frameworks.keras.generations import has_compute_dtype
-from ampfix.analysis.frameworks.keras.intent import unpinned_layer
 from ampfix.analysis.library.third_party import DTYPE_NEUTRAL_LIBRARIES
 from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import loops_round
@@ -18,7 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
 )
 from ampfix.analysis.tensors.keras import graph, operations
-from ampfix.analysis.tensors.keras.loops import carrying_loop, first_value
+from ampfix.analysis.tensors.keras.loops import carrying_loop, initial_value
 from ampfix.analysis.values import classes, members
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, Library, Value
 from ampfix.analysis.values.flow import Use
@@ -26,24 +26,25 @@ from ampfix.analysis.values.origins import is_opaque
 
 
 @dataclass(frozen=True, slots=True)
-class Onward:
-    """What is done with a result before a layer, a product or a bounded function takes it."""
+class Downstream:
+    """The uses of a result, up to a layer, a matrix product or a bounded function such as tanh."""
 
     operations: tuple[ast.AST, ...] = ()
-    unseen: tuple[ast.Call, ...] = ()
-    """The calls of code that cannot be seen."""
-    starts: tuple[ast.expr | None, ...] = ()
-    """The first values of what TensorFlow's loops carry it in; None for one that is not written."""
+    opaque_calls: tuple[ast.Call, ...] = ()
+    """The calls that pass it to code which the analysis cannot read."""
+    initial_values: tuple[ast.expr | None, ...] = ()
+    """Those of the TensorFlow loop variables that it flows into; None for one with no
+    expression."""
     cell: ast.ClassDef | None = None
     """The recurrent cell that returns it, and so gets it back as its state."""
 
 
-class _InLayer(operations.ForwardSlice):
+class _SliceInLayer(operations.ForwardSlice):
     """Stops where a layer, or the body of a loop that TensorFlow runs, returns."""
 
     def __init__(self, start: ast.AST) -> None:
         super().__init__(Use(start))
-        self.starts: list[ast.expr | None] = []
+        self.initial_values: list[ast.expr | None] = []
         self.cell: ast.ClassDef | None = None
 
     def follow_return(self, use: Use) -> None:
@@ -51,32 +52,34 @@ class _InLayer(operations.ForwardSlice):
         if (cls := class_of(function)) and classes.is_keras_call(function):
             self.cell = cls if members.attribute(Instance(cls), "state_size") else self.cell
         elif function and (loop := carrying_loop(function)):
-            self.starts += first_value(loop, use.path)
+            self.initial_values += initial_value(loop, use.path)
         else:
             super().follow_return(use)
 
 
-@query(bottom=Onward())
-def onward(node: ast.AST) -> Onward:
+@query(bottom=Downstream())
+def downstream_of(node: ast.AST) -> Downstream:
     def continues(at: ast.AST, use: Use) -> bool:
         ends = operations.has_trait(at, use.frame, "bounded") or operations.is_product(at)
         return operations.keeps_dtype(at, use.frame) and not ends
 
-    walk, reached, unseen = _InLayer(node), [], []
+    walk, reached, opaque_calls = _SliceInLayer(node), [], []
     for use, at, _ in walk.steps(continues):
         if at:
             reached.append(at)
-        elif (passed := passed_to(use.node)) and calls_unseen(passed[0], use.frame):
-            unseen.append(passed[0])
-    return Onward(tuple(reached), tuple(unseen), tuple(dict.fromkeys(walk.starts)), walk.cell)
+        elif (passed := passed_to(use.node)) and calls_opaque_code(passed[0], use.frame):
+            opaque_calls.append(passed[0])
+    return Downstream(
+        tuple(reached), tuple(opaque_calls), tuple(dict.fromkeys(walk.initial_values)), walk.cell
+    )
 
 
-def calls_unseen(call: ast.Call, frame: Frame | None) -> bool:
-    return any(map(_is_unseen, graph.callees(call, frame)))
+def calls_opaque_code(call: ast.Call, frame: Frame | None) -> bool:
+    return any(map(_is_opaque_callee, graph.callees(call, frame)))
 
 
-def _is_unseen(callee: Value) -> bool:
-    """A function that was handed in, or that comes from code outside Keras."""
+def _is_opaque_callee(callee: Value) -> bool:
+    """A function that was passed in, or that comes from a library other than Keras."""
     if isinstance(callee, Library):
         return callee.name.partition(".")[0] not in (
             "keras",
@@ -94,36 +97,43 @@ def subtracts(node: ast.AST) -> bool:
 
 
 def feeds_itself(node: ast.AST) -> bool:
-    """Whether a Python loop carries the result of an operation round to its own operand."""
-    return bool(loops_round(node)) and node in onward(node).operations
+    """Whether a Python loop feeds the result of an operation back into its own operand."""
+    return bool(loops_round(node)) and node in downstream_of(node).operations
 
 
-def is_carried(node: ast.AST) -> bool:
-    """Whether a loop of any kind carries the result, so that its rounding errors add up."""
-    found = onward(node)
-    return bool(found.starts or found.cell) or any(map(feeds_itself, (node, *found.operations)))
+def is_loop_carried(node: ast.AST) -> bool:
+    """Whether any kind of loop carries the result, so that its rounding errors accumulate."""
+    found = downstream_of(node)
+    return bool(found.initial_values or found.cell) or any(
+        map(feeds_itself, (node, *found.operations))
+    )
 
 
-def needs_digits(node: ast.AST) -> bool:
-    found = onward(node)
-    return bool(found.unseen) or any(map(subtracts, (node, *found.operations))) or is_carried(node)
+def needs_float32(node: ast.AST) -> bool:
+    """Whether the result is subtracted, carried by a loop, or passed to opaque code."""
+    found = downstream_of(node)
+    return (
+        bool(found.opaque_calls)
+        or any(map(subtracts, (node, *found.operations)))
+        or is_loop_carried(node)
+    )
 
 
-def returned_with(node: ast.AST) -> ast.expr | None:
-    """The tensor that a hidden layer computes from the operator `node`, in its `return`."""
+def returned_result(node: ast.AST) -> ast.expr | None:
+    """What a hidden layer returns, if the operator `node` is part of that `return` expression."""
     statement, function = statement_of(node), function_of(node)
     cls = class_of(function) if classes.is_keras_call(function) else None
     if not (cls and isinstance(statement, ast.Return) and isinstance(node, ast.BinOp)):
         return None
-    if graph.is_model_class(cls) or not (unpinned_layer(node) and has_compute_dtype(node)):
+    if graph.is_model_class(cls) or not (unpinned_layer_self(node) and has_compute_dtype(node)):
         return None
     result = statement.value
-    is_computed = result and result in (node, *onward(node).operations)
+    is_computed = result and result in (node, *downstream_of(node).operations)
     return result if result and is_computed and operations.keeps_dtype(result, None) else None
 
 
-def before_loop(operand: ast.expr) -> list[ast.expr]:
-    """What is assigned, above the loop, to a variable that the loop round `operand` assigns too."""
+def values_before_loop(operand: ast.expr) -> list[ast.expr]:
+    """The initial values of the variable `operand`, if the loop around it reassigns that."""
     loops = loops_round(operand)
     bindings = definitions(operand) if loops and isinstance(operand, ast.Name) else []
     outside = [parent(binding) for binding in bindings if not contains(loops[0], binding)]

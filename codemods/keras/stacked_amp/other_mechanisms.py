@@ -27,7 +27,7 @@ _PREPROCESSORS = ("tensorflow.", "numpy.", "keras.applications.")
 _FEEDERS = table.MODEL_RUNS | table.MODEL_PREDICTS
 
 
-def policy_beside(node: ast.AST) -> ast.AST | None:
+def concurrent_policy(node: ast.AST) -> ast.AST | None:
     """A mixed policy that can be in force in the same run as `node`."""
     setter = policy.mixed_policy(node)
     return None if setter is None or _are_alternatives(node, setter) else setter
@@ -73,6 +73,7 @@ def inputs_cast_to_half(module: Module) -> Iterator[tuple[ast.Call, ast.Call]]:
 
 
 def _feeder(cast: ast.Call) -> ast.Call | None:
+    """The call that feeds the result of a cast to a model or to a dataset's `map`."""
     walk = Flow([cast], tensor=True)
     function = function_of(cast)
     for mapped in uses(function) if function else ():

@@ -1,39 +1,40 @@
-"""One frame for all the calls of a helper whose arguments are alike in the abstract.
+"""The frames of the helpers that some code calls, one for each set of abstract arguments.
 
-A rule that visits every helper of a layer would otherwise visit one frame for each chain of calls.
+Without this sharing, a rule that visits every helper of a layer would visit one frame for each
+chain of calls.
 """
 
 import ast
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 
-from ampfix.analysis.frameworks.keras.policy_code import Run, helper_runs
+from ampfix.analysis.frameworks.keras.policy_code import CodeInFrame, helper_frames
 from ampfix.analysis.graphs import reachable
 from ampfix.analysis.queries import cut_off, limits, query
 from ampfix.analysis.syntax.nodes import arguments
 from ampfix.analysis.values.abstract import Frame, Instance
 
 Abstraction = Callable[[ast.expr, Frame], Hashable]
-"""What a rule needs to know of an argument of the call that enters a frame."""
+"""What a rule needs to know about an argument. Calls that agree on it share a frame."""
 
 
-class Helpers:
+class HelperFrames:
     def __init__(self, abstraction: Abstraction, *, exact: int = 0) -> None:
-        """A function's first `exact` frames are all visited, which costs less than comparing."""
+        """A function's first `exact` frames are never shared: a visit costs less than comparing."""
         self._abstraction, self._exact = abstraction, exact
         self._visits: Counter[ast.AST] = Counter()
-        self._representatives: dict[Hashable, Run] = {}
+        self._representatives: dict[Hashable, CodeInFrame] = {}
 
-    def reachable_from(self, start: Run) -> Iterator[Run]:
+    def reachable_from(self, start: CodeInFrame) -> Iterator[CodeInFrame]:
         most = limits(start[0]).helpers
-        for number, run in enumerate(reachable([start], self._called)):
+        for number, code in enumerate(reachable([start], self._called)):
             if number > most:
                 cut_off(start[0], f"this leads to more than {most:,} calls of helpers")
                 return
-            yield run
+            yield code
 
-    def _called(self, run: Run) -> Iterator[Run]:
-        for frame in _helper_frames(*run):
+    def _called(self, code: CodeInFrame) -> Iterator[CodeInFrame]:
+        for frame in _called_frames(*code):
             self._visits[frame.function] += 1
             is_rare = self._visits[frame.function] <= self._exact
             key = frame if is_rare else _key(frame.function, frame, self._abstraction)
@@ -41,8 +42,8 @@ class Helpers:
 
 
 @query()
-def _helper_frames(code: ast.AST, frame: Frame | None) -> tuple[Frame, ...]:
-    return tuple(helper_runs((code, frame)))
+def _called_frames(code: ast.AST, frame: Frame | None) -> tuple[Frame, ...]:
+    return tuple(helper_frames((code, frame)))
 
 
 @query(bottom=None)

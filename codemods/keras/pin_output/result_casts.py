@@ -1,4 +1,4 @@
-"""The casts that stand in for a pin, in a model whose `call` shares its last layer or weights."""
+"""The casts that replace a pin, in a model whose `call` reuses its last layer or weights."""
 
 import ast
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from ampfix.analysis.tensors.keras.operations import ForwardSlice
 from ampfix.analysis.values.abstract import Frame, enter
 
 
-def _partners(producer: ProducerLayer) -> Iterator[tuple[ast.AST, ast.expr, Frame | None]]:
-    """The raw operations on a layer's result in the model's `call`, each with another tensor."""
+def _co_operands(producer: ProducerLayer) -> Iterator[tuple[ast.AST, ast.expr, Frame | None]]:
+    """The raw operations on a layer's result in the model's `call`, each with its other tensor."""
     function = function_of(producer.site)
     walk = ForwardSlice(producer.result, within=enter(function) if function else None)
     for use, at, operands in walk.steps():
@@ -24,10 +24,10 @@ def _partners(producer: ProducerLayer) -> Iterator[tuple[ast.AST, ast.expr, Fram
 
 
 def tied_weight(producer: ProducerLayer) -> ast.AST | None:
-    """Where the result meets a weight, which is half, on its way to the output."""
+    """The operation that combines the result with a weight, which is half, before it is output."""
     if producer.stack or not models.runs_in_layer(producer.site):
         return None
-    for at, node, frame in _partners(producer):
+    for at, node, frame in _co_operands(producer):
         inner = (n for n in ast.walk(node) if isinstance(n, ast.Attribute | ast.Name))
         if any(precision(name, frame).weight for name in inner):
             return at
@@ -35,26 +35,26 @@ def tied_weight(producer: ProducerLayer) -> ast.AST | None:
 
 
 def results_to_cast(model: Model, producer: ProducerLayer) -> list[ast.expr]:
-    """The layer's own result if it meets no other tensor, or else what `call` returns of it."""
-    is_own_call = isinstance(model, ast.ClassDef) and not (producer.stack or producer.through)
+    """The layer's own result if no operation combines it, or else what `call` returns of it."""
+    is_own_call = isinstance(model, ast.ClassDef) and not (producer.stack or producer.nested_in)
     if not is_own_call or other_precision(model):
         return []
     outputs = graph.output_expressions(model)
     site = producer.site
-    is_near = any(function_of(node) is function_of(site) for node, _ in outputs)
+    is_local = any(function_of(node) is function_of(site) for node, _ in outputs)
     feeds_layer = any(models.layers_fed([producer.result]))
-    is_alone = is_near and not feeds_layer and not any(_partners(producer))
+    is_alone = is_local and not feeds_layer and not any(_co_operands(producer))
     if is_alone and isinstance(site, ast.Call) and not _is_container(site, producer.frame):
         return [site]
-    slots = [(slot, frame) for node, frame in outputs for slot in _slots(node)]
-    own = [(slot, frame) for slot, frame in slots if site in _sites(slot, frame)]
-    return [] if any(_is_container(*found) for found in own) else [slot for slot, _ in own]
+    leaves = [(leaf, frame) for node, frame in outputs for leaf in _leaves(node)]
+    own = [(leaf, frame) for leaf, frame in leaves if site in _sites(leaf, frame)]
+    return [] if any(_is_container(*found) for found in own) else [leaf for leaf, _ in own]
 
 
-def _slots(node: ast.expr) -> list[ast.expr]:
+def _leaves(node: ast.expr) -> list[ast.expr]:
     if isinstance(node, ast.Dict | ast.Tuple | ast.List):
         items = node.values if isinstance(node, ast.Dict) else node.elts
-        return [slot for item in items for slot in _slots(item)]
+        return [leaf for item in items for leaf in _leaves(item)]
     return [node]
 
 
@@ -66,4 +66,4 @@ def _is_container(node: ast.expr, frame: Frame | None) -> bool:
     is_unpacked = isinstance(above := parent(node), ast.Assign) and any(
         isinstance(target, ast.Tuple) for target in above.targets
     )
-    return is_unpacked or isinstance(node, ast.Starred) or precision(node, frame).held
+    return is_unpacked or isinstance(node, ast.Starred) or precision(node, frame).is_container

@@ -1,4 +1,4 @@
-"""Positions, counts, sums and angles: the values that half precision spoils."""
+"""Positions, counts, sums and angles: the values that need more than half precision."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -38,29 +38,29 @@ class _Counts(Domain[bool]):
             if isinstance(node.op, ast.Mult) and all(all_are(side, "int64") for side in sides):
                 return True
             if any(fact.kind == "numpy" for side in sides for fact in side):
-                return False  # Positions times rates, on their way into a table of sines.
+                return False  # Positions times frequencies, for a table of sines.
         return any(self.evaluate(operand, frame) for operand in inner)
 
-    def apply(self, call: ast.Call, made: AllocationSite) -> bool:
-        if made.api.startswith("numpy."):
-            op = operation_of(made)
+    def apply(self, call: ast.Call, site: AllocationSite) -> bool:
+        if site.api.startswith("numpy."):
+            op = operation_of(site)
             given = call.args if op.name == "meshgrid" else op.tensors(*OPERANDS)
             moves = op.name == "meshgrid" or op.has("selects")
-            return op.has("range") or (moves and any(self.evaluate(n, made.frame) for n in given))
-        if made.api in ("builtins.float", "builtins.int"):
-            return any(self.evaluate(given, made.frame) for given in call.args)
-        counts = made.api == "builtins.range" or operations.has_trait(call, made.frame, "count")
-        return counts or self.operator(call, made.frame)
+            return op.has("range") or (moves and any(self.evaluate(n, site.frame) for n in given))
+        if site.api in ("builtins.float", "builtins.int"):
+            return any(self.evaluate(given, site.frame) for given in call.args)
+        counts = site.api == "builtins.range" or operations.has_trait(call, site.frame, "count")
+        return counts or self.operator(call, site.frame)
 
 
 is_count = _Counts("counts").evaluate
 
 
-def _ingredients(node: ast.AST, frame: Frame | None) -> list[Value]:
-    """A tensor's values, and those that operations and casts have made them from."""
+def _sources(node: ast.AST, frame: Frame | None) -> list[Value]:
+    """A tensor's values, and those that operations and casts compute them from."""
 
     def inputs(value: Value) -> Iterator[Value]:
-        if isinstance(value, Part) and value.subscript and _is_moved(value.subscript):
+        if isinstance(value, Part) and value.subscript and _is_slicing(value.subscript):
             yield value.whole
         elif isinstance(value, AllocationSite):
             op = operations.operation(value.node, value.frame)
@@ -72,43 +72,43 @@ def _ingredients(node: ast.AST, frame: Frame | None) -> list[Value]:
     return list(reachable(origin(node, frame), inputs))
 
 
-def _is_moved(subscript: ast.Subscript) -> bool:
+def _is_slicing(subscript: ast.Subscript) -> bool:
     return isinstance(subscript.slice, ast.Tuple | ast.Slice)
 
 
 def _spelling(value: Value) -> str:
-    """Sizes are the same if they are read in the same way."""
+    """Two sizes count as equal if their source text is."""
     node = value.subscript if isinstance(value, Part) else getattr(value, "node", None)
     return text(node) if node else repr(value)
 
 
 def is_fraction(node: ast.AST, frame: Frame | None) -> bool:
-    """Whether `node` divides positions by the size up to which they count."""
+    """Whether `node` divides a range of positions by its limit, as in `range(n) / n`."""
     match operations.operands(node, frame):
         case [positions, divisor] if operations.divides(node, frame):
             limits = {
                 _spelling(size)
-                for made in _ingredients(positions, frame)
-                if isinstance(made, AllocationSite) and isinstance(made.node, ast.Call)
-                if operations.has_trait(made.node, made.frame, "range")
-                for limit in arguments(made.node)
-                for size in _ingredients(limit, made.frame)
+                for site in _sources(positions, frame)
+                if isinstance(site, AllocationSite) and isinstance(site.node, ast.Call)
+                if operations.has_trait(site.node, site.frame, "range")
+                for limit in arguments(site.node)
+                for size in _sources(limit, site.frame)
             } - {"0", "1"}
-            return any(_spelling(size) in limits for size in _ingredients(divisor, frame))
+            return any(_spelling(size) in limits for size in _sources(divisor, frame))
     return False
 
 
 PERIODIC = sorted({op.short_name for op in ops.mentioning(" periodic").values()})
 
 
-def takes_sines(module: Module) -> bool:
+def mentions_sines(module: Module) -> bool:
     return any(name in module.attributes or name in module.names for name in PERIODIC)
 
 
 @query(bottom=False)
 def becomes_angle(node: ast.AST, frame: Frame | None) -> bool:
     """Whether the result of an operation goes on into a sine or a cosine of the same file."""
-    if not takes_sines(module := module_of(node)):
+    if not mentions_sines(module := module_of(node)):
         return False
 
     def continues(at: ast.AST, use: Use) -> bool:
