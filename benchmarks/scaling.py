@@ -18,8 +18,6 @@ import corpus
 from timing import measure
 
 MAX_GROWTH = 14
-_CHAINS = 20
-"""One short chain of helpers is too little work to measure."""
 IMPORTS = "import numpy as np\nimport torch\n\nnet = torch.nn.Linear(3, 1)\n"
 
 
@@ -35,6 +33,11 @@ def cell(source: str, log_lines: int = 0) -> dict[str, object]:
 
 def notebook(cells: list[dict[str, object]]) -> dict[str, str]:
     return {"train.ipynb": json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}, indent=1)}
+
+
+def copies(code: str) -> dict[str, str]:
+    """For a shape that is too little work to measure below the analysis's limits on one value."""
+    return {f"train{number}.py": code for number in range(10)}
 
 
 def logged_notebook(size: int) -> dict[str, str]:
@@ -83,7 +86,7 @@ class Model{}(Base):
 def one_helper(size: int) -> dict[str, str]:
     helper = "\n\ndef convert(array):\n    return torch.from_numpy(array)\n\n\n"
     calls = (f"net(convert(np.random.rand({number + 1}, 3)))\n" for number in range(size))
-    return {"train.py": IMPORTS + helper + "".join(calls)}
+    return copies(IMPORTS + helper + "".join(calls))
 
 
 def one_layer(size: int) -> dict[str, str]:
@@ -106,7 +109,7 @@ for x, y in batches:
 
 def long_stack(size: int) -> dict[str, str]:
     layers = (f"model.add(keras.layers.Dense({number + 1}))\n" for number in range(size))
-    return {"model.py": f"import keras\n\nmodel = keras.Sequential()\n{''.join(layers)}"}
+    return copies(f"import keras\n\nmodel = keras.Sequential()\n{''.join(layers)}")
 
 
 def shared_helpers(size: int) -> dict[str, str]:
@@ -114,7 +117,7 @@ def shared_helpers(size: int) -> dict[str, str]:
     steps = [f"\n\ndef f{n + 1}(x):\n    return f{n}(x) + f{n}(x + 1)\n" for n in range(size)]
     first = "\n\ndef f0(x):\n    return x.clone()\n"
     call = f"\n\nnet(f{size}(torch.from_numpy(np.random.rand(4, 3))))\n"
-    return {f"train{n}.py": IMPORTS + first + "".join(steps) + call for n in range(_CHAINS)}
+    return copies(IMPORTS + first + "".join(steps) + call)
 
 
 def scripts(size: int) -> dict[str, str]:
@@ -168,7 +171,7 @@ class Case:
 
 
 CASES = {
-    "logs": Case("piped `diff` of a notebook, by lines of log in a cell", logged_notebook, 50_000),
+    "logs": Case("piped `diff` of a notebook, by lines of log in a cell", logged_notebook, 70_000),
     "function": Case("`diff`, by findings in one function", one_function, 400),
     "review": Case(
         "answering `a` in review, by findings in one file",
@@ -185,7 +188,7 @@ CASES = {
         "y",
     ),
     "base": Case("`diff`, by Keras models with one base class", shared_base, 300),
-    "helper": Case("`diff`, by calls of one `from_numpy` helper", one_helper, 600),
+    "helper": Case("`diff`, by calls of one `from_numpy` helper", one_helper, 200),
     "layer": Case("`diff`, by clashes in one Keras `call`", one_layer, 300),
     "loops": Case(
         "`diff --enable float16`, by training loops in a notebook",
@@ -193,7 +196,7 @@ CASES = {
         60,
         ("diff", "--enable", "float16"),
     ),
-    "stack": Case("`diff`, by calls of `Sequential.add`", long_stack, 1500),
+    "stack": Case("`diff`, by calls of `Sequential.add`", long_stack, 300),
     "chains": Case("`diff`, by helpers that each call the one before twice", shared_helpers, 8),
     "scripts": Case("`diff`, by unconnected projects", scripts, 300),
     "notebooks": Case("`diff`, by notebooks", notebooks, 200),
