@@ -164,8 +164,8 @@ def test_why_half_answers_for_both_frameworks():
 
 def test_only_operand_widths_takes_the_input_of_forward_for_half():
     network = "import torch\nclass Net(torch.nn.Module):\n  def forward(self, x):\n"
-    body = "    probe(x * 2)\n    probe(torch.ones(2).to(x.dtype))\n    probe(torch.ones(2).to(x.dtype) + x @ x)\n"
-    scaled, cast, residual = probes(network + body)
+    values = "x * 2", "torch.ones(2).to(x.dtype)", "torch.ones(2).to(x.dtype) + x @ x"
+    scaled, cast, residual = probes(network + "".join(f"    probe({v})\n" for v in values))
     assert [categories(widths(node, assume=True)) for node in (scaled, cast)] == [{"unknown"}] * 2
     assert not why_half(widths(residual, assume=True)).sure
     assert all(why_half(facts).sure for facts in operand_widths(scaled, cast, residual))
