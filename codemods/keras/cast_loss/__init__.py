@@ -64,22 +64,19 @@ def _edits(loss: Loss, casts: Casts) -> list[Edit]:
     if isinstance(function, ast.Lambda):
         cast = edits.caster(function.body)
         nodes = [*(read for p in casts.parameters for read in reads(p)), *casts.parts]
-        dtype_code = (
+        upcast = (
             wide_dtype(function.body, loss.predictions[0].arg) if keeps_float64 else Spelling("")
         )
-        return [
-            *(edit for node in nodes for edit in cast.around(node, dtype_code.text)),
-            *dtype_code.edits,
-        ]
+        return [*(edit for node in nodes for edit in cast.around(node, upcast.text)), *upcast.edits]
     cast = edits.caster(function.body[0])
     if not keeps_float64:
         lines = [f"{p.arg} = {cast.text(p.arg)}" for p in casts.parameters]
         parts = (edit for part in casts.parts for edit in cast.around(part))
         return [*edits.prepend_to_body(function, lines), *parts, *cast.imports]
     first = loss.predictions[0]
-    dtype_code = wide_dtype(function.body[0], first.arg)
-    imports = *cast.imports, *dtype_code.edits
-    lines = [f"{first.arg} = {cast.text(first.arg, dtype_code.text)}"]
+    upcast = wide_dtype(function.body[0], first.arg)
+    imports = *cast.imports, *upcast.edits
+    lines = [f"{first.arg} = {cast.text(first.arg, upcast.text)}"]
     dtype = f"{first.arg}.dtype"
     lines += (f"{p.arg} = {cast.text(p.arg, dtype)}" for p in casts.parameters if p is not first)
     parts = (edit for part in casts.parts for edit in cast.around(part, dtype))

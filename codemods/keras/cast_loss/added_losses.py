@@ -88,10 +88,8 @@ def _helper_inputs(node: ast.expr) -> list[ast.expr]:
         )
 
     leaves = (v for v in reachable(origin(call), inputs) if v not in given and not inputs(v))
-    uses_only_arguments = not any(
-        why_half(policy_dtypes(leaf)) and not _copies_dtype(leaf) for leaf in leaves
-    )
-    return arguments(call) if uses_only_arguments else []
+    halves = (leaf for leaf in leaves if why_half(policy_dtypes(leaf)))
+    return arguments(call) if all(map(_copies_dtype, halves)) else []
 
 
 def _is_helper(call: ast.Call) -> bool:

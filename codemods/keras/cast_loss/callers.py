@@ -16,6 +16,7 @@ from ampfix.analysis.tensors.keras.operations import (
     ForwardSlice,
     backward_slice,
     dtype_argument,
+    dtype_sources,
     has_trait,
     operand_values,
 )
@@ -65,17 +66,10 @@ def must_keep_float64(loss: Loss, casts: Casts) -> bool:
 
 def _is_given_any_dtype(loss: Loss) -> bool:
     """Whether a caller creates the prediction in a dtype that is only known at run time."""
-    frames = [loss.tape_call] if loss.tape_call else calls.callers(loss.function)
-    given = (
-        (calls.argument_for(caller, p), caller.caller)
-        for caller in frames
-        for p in loss.predictions
-    )
+    given = (found for p in loss.predictions for found in loss.arguments_for(p))
     values = (value for node, frame in given for value in origin(node, frame))
     sites = backward_slice(values)
-    dtypes = (
-        v for site in sites for v in origin(dtype_argument(site.node, site.frame), site.frame)
-    )
+    dtypes = (v for s in sites for v in origin(dtype_argument(s.node, s.frame), s.frame))
     return any(dtype_source(value) is None and "" in spelled_dtypes(value) for value in dtypes)
 
 
@@ -116,9 +110,8 @@ def _call_frames(loss: Loss) -> list[Frame]:
 
 
 def dependent_casts(loss: Loss) -> tuple[list[tuple[Loss, Casts]], list[ast.expr]]:
-    """What must become float32 with a loss: the losses that call it and, in its other callers, the
-    tensors in the prediction's dtype that are combined with its result or passed as extra
-    arguments."""
+    """What must become float32 with a loss: the losses that call it and, in other callers, the
+    tensors in the prediction's dtype that are combined with its result or passed to it too."""
     outer_losses: dict[Loss, Casts] = {}
     operands: list[ast.expr] = []
     for frame in _call_frames(loss):
@@ -130,20 +123,20 @@ def dependent_casts(loss: Loss) -> tuple[list[tuple[Loss, Casts]], list[ast.expr
             continue
         given = [node for p in loss.predictions if (node := calls.argument_for(frame, p))]
         if not all(all_are(dtype_of(node), "float32") for node in given):
-            sources = {value for node in given for value in _dtype_sources(node)}
+            sources = {value for node in given for value in _dtype_roots(node)}
             related = (*_extra_arguments(loss, frame), *_combined_with_result(frame))
-            operands += (node for node in related if not sources.isdisjoint(_dtype_sources(node)))
+            operands += (node for node in related if not sources.isdisjoint(_dtype_roots(node)))
     return list(outer_losses.items()), list(dict.fromkeys(operands))
 
 
-def _dtype_sources(node: ast.expr) -> set[Value]:
+def _dtype_roots(node: ast.expr) -> set[Value]:
     """The layer results and unknown tensors that determine the dtype of `node`."""
 
     def inputs(value: Value) -> Iterable[Value]:
         if isinstance(value, Part):
             return [value.whole] if value.subscript else []
         if isinstance(value, AllocationSite) and (dtype := dtype_argument(value.node, value.frame)):
-            return (source for v in origin(dtype, value.frame) for source in dtype_source(v) or ())
+            return dtype_sources(dtype, value.frame)
         return operand_values(value)
 
     found = reachable(origin(node), inputs)

@@ -38,13 +38,13 @@ from ampfix.analysis.tensors.keras.operations import (
     record,
 )
 from ampfix.analysis.values import calls, containers
-from ampfix.analysis.values.abstract import Frame, Unknown, chain, enter, whole_of
+from ampfix.analysis.values.abstract import Unknown, chain, enter, whole_of
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, origin
 from ampfix.codemods.keras.cast_loss.losses import Loss
 
-_DERIVED = "computed"
+_DERIVED = "derived"
 """The mark on a value that arithmetic has derived from the argument."""
 _SHAPE = ("shape", "ndim", "get_shape", "set_shape", "dtype")
 _COMPLEX_PARTS = ("real", "imag", "conj", "angle", "fft", "ifft", "fft2d", "ifft2d", "irfft")
@@ -52,7 +52,7 @@ _CONTAINER_BUILTINS = ("builtins.isinstance", "builtins.zip", "builtins.enumerat
 
 
 @dataclass(slots=True)
-class ArgumentUsage:
+class ArgumentUse:
     """What a loss does with one argument, and with the values derived from it."""
 
     arithmetic: list[Use] = field(default_factory=list)
@@ -72,8 +72,8 @@ class ArgumentUsage:
     dtype_is_read: bool = False
 
 
-def argument_usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> ArgumentUsage:
-    found = ArgumentUsage(is_container=_is_container(parameter, is_tensor))
+def argument_usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -> ArgumentUse:
+    found = ArgumentUse(is_container=_is_container(parameter, is_tensor))
     walk = Flow(tensor=True, within=enter(function))
     walk.bind(Use(parameter, (), enter(function)))
     for use in walk:
@@ -87,7 +87,7 @@ def argument_usage(function: Callable, parameter: ast.arg, *, is_tensor: bool) -
     return found
 
 
-def _record_use(found: ArgumentUsage, use: Use, consumer: ast.AST) -> str | None:
+def _record_use(found: ArgumentUse, use: Use, consumer: ast.AST) -> str | None:
     """Record what `consumer` does with the value, and return the mark to follow its result with."""
     is_direct = use.mark != _DERIVED
     name, library = operation_name(consumer, use.frame), api(consumer, use.frame)
@@ -99,9 +99,8 @@ def _record_use(found: ArgumentUsage, use: Use, consumer: ast.AST) -> str | None
             found.is_cast |= is_direct and op is not None and "cast" in op.traits
             return None
         if loss := builtin_loss(consumer, use.frame):
-            found.arithmetic += (
-                [use] if is_direct and (operands or "sparse" not in loss.lower()) else []
-            )
+            if is_direct and (operands or "sparse" not in loss.lower()):
+                found.arithmetic.append(use)
             return _DERIVED if operands else None
     found.lacks_kernel |= bool(operands) and _needs_float32(op)
     if name in _COMPLEX_PARTS:
@@ -116,9 +115,7 @@ def _record_use(found: ArgumentUsage, use: Use, consumer: ast.AST) -> str | None
         if any(f.kind == "tf" and f.dtype in INTEGERS for f in facts):
             found.needs_own_dtype = True
         elif (
-            is_direct
-            and operands
-            and (_needs_float32(op) or _is_compared_with_tensor(facts, others, use))
+            is_direct and operands and (_needs_float32(op) or _has_tensor_side(facts, others, use))
         ):
             found.arithmetic.append(use)
     elif operands and (_keeps_integers(op) or _is_integer_arithmetic(consumer, operands, use)):
@@ -142,7 +139,7 @@ def _needs_float32(op: Op | None) -> bool:
     return op is not None and "float16" in op.refuses and "float32" not in op.refuses
 
 
-def _is_compared_with_tensor(facts: list[Fact], compared: list[ast.expr], use: Use) -> bool:
+def _has_tensor_side(facts: list[Fact], compared: list[ast.expr], use: Use) -> bool:
     """Whether the other side of a comparison is a tensor, or comes from an argument of the loss."""
     if any(fact.kind == "tf" for fact in facts):
         return True
@@ -221,8 +218,7 @@ class Casts:
     parameters: tuple[ast.arg, ...] = ()
     obstacle: tuple[ast.AST, str] | None = None
     parts: tuple[ast.AST, ...] = ()
-    """Where a target cannot be cast whole: the parts of it that are combined with the
-    prediction."""
+    """The parts of a target to cast, where it cannot be cast whole."""
     is_generic: bool = False
     """Whether the loss follows the dtype of its prediction."""
     raises: bool = True
@@ -279,22 +275,22 @@ def casts_for(loss: Loss) -> Casts:
     return Casts(in_order, None, tuple(dict.fromkeys(parts)), is_generic, raises)
 
 
-def _has_tensor_operand(prediction: ArgumentUsage) -> bool:
+def _has_tensor_operand(prediction: ArgumentUse) -> bool:
     others = (dtype_of(other, use.frame) for _, other, use in prediction.co_operands)
     return any(fact.kind not in ("python", "numpy") for facts in others for fact in facts)
 
 
-def _has_float32_operand(prediction: ArgumentUsage) -> bool:
+def _has_float32_operand(prediction: ArgumentUse) -> bool:
     """Whether an operation combines the half prediction with a float32 tensor."""
     others = (dtype_of(other, use.frame) for _, other, use in prediction.co_operands)
     return any(all_are(facts, "float32") and facts[0].kind == "tf" for facts in others)
 
 
 def _parts_to_cast(
-    target: ArgumentUsage, predictions: list[ArgumentUsage], loss: Loss
+    target: ArgumentUse, predictions: list[ArgumentUse], loss: Loss
 ) -> list[ast.AST]:
     """The parts of a target that would clash with the float32 prediction if left in half."""
-    given = (dtype_of(n, frame) for p in loss.targets for n, frame in _arguments_for(p, loss))
+    given = (dtype_of(n, frame) for p in loss.targets for n, frame in loss.arguments_for(p))
     if loss.tape_call and not any(why_half(facts, casts=HALVES) for facts in given):
         return []  # A step's data is not half.
     on_prediction = {at for prediction in predictions for at, _, _ in prediction.co_operands}
@@ -313,16 +309,9 @@ def _delegates_to_loss(function: Callable) -> bool:
     return any({"y_true", "y_pred"} <= {p.arg for p in parameters(f.function)} for f in entered)
 
 
-def _arguments_for(parameter: ast.arg, loss: Loss) -> list[tuple[ast.expr, Frame | None]]:
-    frames = [loss.tape_call] if loss.tape_call else calls.callers(loss.function)
-    return [(node, f.caller) for f in frames if (node := calls.argument_for(f, parameter))]
-
-
 def _is_given_float64(parameter: ast.arg, loss: Loss) -> bool:
     """Whether a caller passes float64 or complex values, which a cast would damage."""
-    facts = (
-        fact for node, frame in _arguments_for(parameter, loss) for fact in dtype_of(node, frame)
-    )
+    facts = (fact for given in loss.arguments_for(parameter) for fact in dtype_of(*given))
     kinds = ("tf",) if loss.is_compiled else ("tf", "numpy")
     return any(fact.kind in kinds and fact.dtype in ("float64", "complex") for fact in facts)
 
@@ -330,21 +319,19 @@ def _is_given_float64(parameter: ast.arg, loss: Loss) -> bool:
 def _is_given_container(parameter: ast.arg, loss: Loss) -> bool:
     """Whether a caller passes a tuple, a dict or None, which a cast would stack or reject."""
     default = calls.default_of(parameter)
-    values = [v for node, frame in _arguments_for(parameter, loss) for v in origin(node, frame)]
+    values = [v for node, frame in loss.arguments_for(parameter) for v in origin(node, frame)]
     return (default is not None and literal(default) is None) or any(
         containers.is_mapping(v) or isinstance(getattr(v, "node", None), ast.Tuple) for v in values
     )
 
 
 def _is_data(
-    parameter: ast.arg, loss: Loss, own: ArgumentUsage, predictions: list[ArgumentUsage]
+    parameter: ast.arg, loss: Loss, own: ArgumentUse, predictions: list[ArgumentUse]
 ) -> bool:
     """Whether a target is data. A tape's loss also takes plain numbers, which need no cast."""
     if loss.tape_call is None:
         return True
-    facts = [
-        fact for node, frame in _arguments_for(parameter, loss) for fact in dtype_of(node, frame)
-    ]
+    facts = [fact for given in loss.arguments_for(parameter) for fact in dtype_of(*given)]
     if facts and all(fact.kind == "python" and fact.scalar for fact in facts):
         return False
     on_prediction = {at for prediction in predictions for at, _, _ in prediction.co_operands}

@@ -53,6 +53,11 @@ class Loss:
         """Whether it is the loss, and not a metric, that `compile` is given."""
         return self.how == _COMPILED.format("loss")
 
+    def arguments_for(self, parameter: ast.arg) -> list[tuple[ast.expr, Frame | None]]:
+        """What the callers pass for a parameter, each with the caller's frame."""
+        frames = [self.tape_call] if self.tape_call else calls.callers(self.function)
+        return [(node, f.caller) for f in frames if (node := calls.argument_for(f, parameter))]
+
     @property
     def takes_containers(self) -> bool:
         values = (value for p in self.predictions for value in expanded(bound(p, self.tape_call)))
@@ -172,9 +177,8 @@ def _tape_loss(frame: Frame, gradient: ast.Call) -> Loss | None:
     if not predictions or classes.is_keras_call(frame.function):
         return None
     targets = tuple(p for p in given if p not in predictions)
-    return Loss(
-        frame.function, predictions, targets, gradient, "gives a tape's loss", tape_call=frame
-    )
+    how = "gives a tape's loss"
+    return Loss(frame.function, predictions, targets, gradient, how, tape_call=frame)
 
 
 def _loss_frames(loss: ast.expr) -> Iterator[Frame]:

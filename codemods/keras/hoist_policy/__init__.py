@@ -48,18 +48,14 @@ from ampfix.rule import Fix, Proposal, Rule
 _BUILT = "the model is built here, and its layers read the policy then"
 
 
-def _move_proposal(
-    call: ast.Call, message: str, move: Move, note: str, changes_numbers: bool
-) -> Proposal:
+def _move(call: ast.Call, message: str, move: Move, note: str, was_late: bool) -> Proposal:
     try:
         fix = Fix.of(
-            edits.move(move.statements, move.before, move.guards), changes_float32=changes_numbers
+            edits.move(move.statements, move.before, move.guards), changes_float32=was_late
         )
     except EditError as error:
         return Proposal(call, f"{message} Move it by hand: {error}.", None, [(move.before, note)])
-    return Proposal(
-        call, message, fix, [(move.before, note)], None if changes_numbers else "advisable"
-    )
+    return Proposal(call, message, fix, [(move.before, note)], None if was_late else "advisable")
 
 
 def _proposal(call: ast.Call) -> Proposal | None:
@@ -70,30 +66,26 @@ def _proposal(call: ast.Call) -> Proposal | None:
     early = reach.built_at_import(call, model)
     # A move above the model would still leave the layers that another file has built.
     if model and not (early and module_of(early) is not module_of(call)):
-        too_late = f"The policy is set after the model is built ({cite(model)}), too late to count."
+        problem = f"The policy is set after the model is built ({cite(model)}), too late to count."
         if move := plan_move(setter, model):
-            return _move_proposal(
-                call, f"{too_late} Moved above, it takes effect.", move, _BUILT, True
-            )
+            return _move(call, f"{problem} Moved above, it takes effect.", move, _BUILT, True)
         advice = "Set it before that line; it depends on code in between."
-        return Proposal(call, f"{too_late} {advice}", None, [(model, _BUILT)])
+        return Proposal(call, f"{problem} {advice}", None, [(model, _BUILT)])
     if built := hoisting.built_by_caller(call):
         message = (
             f"The model already exists ({cite(built)}) when this runs: set the policy before it."
         )
         return Proposal(call, message, None, [(built, _BUILT)])
     if early:
-        too_late = (
-            f"`{brief(early)}` ({cite(early)}) is built before the policy is set, in float32."
-        )
+        problem = f"`{brief(early)}` ({cite(early)}) is built before the policy is set, in float32."
         top = statement_of(early)
         is_local = top in statements_before(setter) and not function_of(call)
         if is_local and not loops_round(setter) and (move := plan_move(setter, top)):
-            return _move_proposal(
-                call, f"{too_late} Moved above, the policy takes effect.", move, _BUILT, True
+            return _move(
+                call, f"{problem} Moved above, the policy takes effect.", move, _BUILT, True
             )
         advice = "Set the policy before that line runs, or build the layer in a function."
-        return Proposal(call, f"{too_late} {advice}", None, [(early, _BUILT)])
+        return Proposal(call, f"{problem} {advice}", None, [(early, _BUILT)])
     if loaded := hoisting.only_model_is_loaded(call):
         message = (
             f"The model is loaded or cloned ({cite(loaded)}) and keeps its saved policy: "
@@ -109,7 +101,7 @@ def _proposal(call: ast.Call) -> Proposal | None:
             f"The same policy is set on every turn of the loop at {cite(loop)}. "
             "Set above it, it also holds if the loop never runs."
         )
-        return _move_proposal(call, message, move, "nothing in this loop changes the policy", False)
+        return _move(call, message, move, "nothing in this loop changes the policy", False)
     return None
 
 

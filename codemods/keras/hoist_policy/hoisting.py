@@ -52,10 +52,7 @@ def builds_model(node: ast.AST) -> bool:
 
 
 def _loads_model(node: ast.AST) -> ast.Call | None:
-    return next(
-        (call for call in reachable_calls(node) if api(call) in table.MODEL_LOADERS),
-        None,
-    )
+    return next((call for call in reachable_calls(node) if api(call) in table.MODEL_LOADERS), None)
 
 
 def _changes_policy(node: ast.AST, own: ast.AST) -> bool:
@@ -76,11 +73,8 @@ def outermost_loop(setter: ast.stmt) -> Loop | None:
     found = None
     for above in enclosing(setter):
         if isinstance(above, Loop):
-            if (
-                _changes_policy(above, setter)
-                or _iterates_devices(above)
-                or not plan_move(setter, above)
-            ):
+            needs_call = _changes_policy(above, setter) or _iterates_devices(above)
+            if needs_call or not plan_move(setter, above):
                 break
             found = above
     return found
@@ -98,7 +92,8 @@ def _iterates_devices(loop: Loop) -> bool:
     return False
 
 
-def without_definitions(statements: Iterable[ast.stmt]) -> list[ast.stmt]:
+def executed(statements: Iterable[ast.stmt]) -> list[ast.stmt]:
+    """The statements that are no `def` or `class`."""
     return [s for s in statements if not isinstance(s, Def | ast.ClassDef)]
 
 
@@ -110,14 +105,14 @@ def _mentions(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
 
 def model_built_before(start: ast.stmt) -> ast.stmt | None:
     """The first statement of a model that is built before `start` and is the one used after it."""
-    later = [start, *without_definitions(statements_after(start))]
+    later = [start, *executed(statements_after(start))]
     layers = [value for statement in later for value in _layers_built(statement)]
     models = [value for value in layers if graph.is_model(value)]
     if models and any(getattr(value, "api", "") not in graph.MODELS for value in layers):
         return None
     needed = {name for statement in later for name in _mentions(statement, ast.Load)}
     first = None
-    for statement in without_definitions(statements_before(start)):
+    for statement in executed(statements_before(start)):
         if _changes_policy(statement, start):
             break
         written = _mentions(statement, ast.Store)
@@ -131,7 +126,7 @@ def model_built_before(start: ast.stmt) -> ast.stmt | None:
 def built_by_caller(call: ast.Call) -> ast.stmt | None:
     """A model that exists before the function that sets the policy is even called."""
     function = function_of(call)
-    if function is None or any(map(builds_model, without_definitions(statements_after(call)))):
+    if function is None or any(map(builds_model, executed(statements_after(call)))):
         return None
     found = [model_built_before(statement_of(f.call)) for f in calls.callers(function) if f.call]
     return found[0] if found and all(found) else None
@@ -156,9 +151,7 @@ def is_unused_policy(call: ast.Call) -> bool:
 
 def only_model_is_loaded(call: ast.Call) -> ast.Call | None:
     """The call that loads the model, if the code around a policy call builds none of its own."""
-    around = without_definitions(statements_before(call)) + without_definitions(
-        statements_after(call)
-    )
+    around = executed(statements_before(call)) + executed(statements_after(call))
     if any(map(builds_model, around)):
         return None
     return next(filter(None, map(_loads_model, around)), None)

@@ -79,7 +79,7 @@ def plan_move(setter: ast.stmt, before: ast.stmt) -> Move | None:
     if any(_is_skipped_by(s) for s in statements_before(setter) if not precedes(s, before)):
         return None
     if not all(
-        _is_invariant(g.test, before, inner) and _can_repeat_test(g.test, before) for g in guards
+        _is_invariant(g.test, before, inner) and _can_repeat(g.test, before) for g in guards
     ):
         return None
     for statement in moved:
@@ -104,7 +104,7 @@ def _bindings_after(node: ast.AST, before: ast.stmt) -> Iterator[ast.AST]:
                     yield binding
 
 
-def _can_repeat_test(test: ast.expr, before: ast.stmt) -> bool:
+def _can_repeat(test: ast.expr, before: ast.stmt) -> bool:
     return not any(_bindings_after(test, before)) and "\n" not in text(test)
 
 
@@ -146,13 +146,13 @@ def _is_invariant(node: ast.AST, before: ast.stmt, last: ast.AST) -> bool:
         return True
     block = block_of(before)
     span = block[block.index(before) : block.index(last) + 1] if last in block else [before]
-    span_calls = [call for statement in span for call in reachable_calls(statement)]
-    code = {*span, *(frame.function for call in span_calls for frame in calls.targets(call))}
+    called = [call for statement in span for call in reachable_calls(statement)]
+    code = {*span, *(frame.function for call in called for frame in calls.targets(call))}
     stored = {
         _member(n) for c in code for n in walk_running(c) if is_store(n) and not contains(node, n)
     }
     changed = {
-        text(r) for c in span_calls if last_name(c.func) in _MUTATORS and (r := calls.receiver(c))
+        text(r) for c in called if last_name(c.func) in _MUTATORS and (r := calls.receiver(c))
     }
     return not any(_member(n) in stored or text(n.value) in changed for n in read)
 

@@ -48,7 +48,7 @@ from ampfix.analysis.values.abstract import (
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.origins import api, expanded, is_none, origin
-from ampfix.codemods.keras.hoist_policy.hoisting import without_definitions
+from ampfix.codemods.keras.hoist_policy.hoisting import executed
 
 _RUNS = table.MODEL_RUNS | table.MODEL_PREDICTS | {"GradientTape"}
 _REBUILDERS = words("from_config deserialize deserialize_keras_object eval exec import_module")
@@ -83,14 +83,10 @@ def _later_code(policy: ast.Call) -> tuple[ast.AST, ...]:
         statement_of(site) for site in sites if not isinstance(parent(site), ast.Expr | ast.Assign)
     ]
     starts += filter(None, map(outermost_loop, sites))
-    starts += (
-        statement for site in sites for statement in without_definitions(statements_after(site))
-    )
+    starts += (statement for site in sites for statement in executed(statements_after(site)))
 
     def successors(code: ast.AST) -> Iterator[ast.AST]:
-        yield from (
-            s for module in _imported(code) for s in without_definitions(_top_level(module))
-        )
+        yield from (s for module in _imported(code) for s in executed(_top_level(module)))
         named = (n for n in walk_running(code) if isinstance(n, ast.Name | ast.Attribute))
         values = [v for node in named if isinstance(node.ctx, ast.Load) for v in origin(node)]
         values += expanded(
@@ -153,10 +149,8 @@ def _is_deferred(node: ast.AST) -> bool:
 
 
 def _holds_layers(model: graph.ProducerLayer) -> bool:
-    constructor = model.constructor if model.kind in graph.MODELS else None
-    return constructor is not None and any(
-        _computes(p) for p in graph.outputs(constructor) if p.layer
-    )
+    call = model.constructor if model.kind in graph.MODELS else None
+    return call is not None and any(_computes(p) for p in graph.outputs(call) if p.layer)
 
 
 def why_unfollowed(policy: ast.Call) -> str:

@@ -55,7 +55,7 @@ def half_constants(node: ast.AST, found: Clash, frames: Frames) -> tuple[ast.Cal
     return (call,) if is_local and _only_reaches(call, (node,), None) else ()
 
 
-def _is_precision_sensitive(node: ast.AST, frame: Frame | None) -> bool:
+def _loses_precision(node: ast.AST, frame: Frame | None) -> bool:
     """Whether half precision spoils the result: a sum, a logarithm, a probability near 1."""
     is_probability = operations.operation_name(node, frame) in ("sigmoid", "softmax")
     return is_probability or is_sum(node, frame) or operations.has_trait(node, frame, "delicate")
@@ -85,19 +85,16 @@ def upcast_sites(operand: ast.expr, frames: Frames, consumer: ast.AST | None) ->
     The cast moves to an earlier statement for precision-sensitive work that only `consumer` uses.
     """
     stays = consumer is None or (is_store(operand) and loops_round(operand))
-    match [] if stays else defining_operations(operand, frames[0], _is_precision_sensitive):
-        case [AllocationSite(source, source_frame)] if source is not operand:
+    match [] if stays else defining_operations(operand, frames[0], _loses_precision):
+        case [AllocationSite(source, at)] if source is not operand:
             is_alone = module_of(source) is module_of(operand) and all(
-                len(defining_operations(operand, frame, _is_precision_sensitive)) == 1
-                for frame in frames
+                len(defining_operations(operand, frame, _loses_precision)) == 1 for frame in frames
             )
             if is_alone and _only_reaches(source, (consumer, source), None):
-                if isinstance(source, ast.AugAssign) and _starts_as_number(source, source_frame):
-                    return upcast_sites(source.value, [source_frame], source)
+                if isinstance(source, ast.AugAssign) and _starts_as_number(source, at):
+                    return upcast_sites(source.value, [at], source)
                 if isinstance(source, ast.expr):
-                    return upcast_sites(
-                        source, [source_frame], None if contains(source, operand) else source
-                    )
+                    return upcast_sites(source, [at], None if contains(source, operand) else source)
     inner = operations.operands(operand, frames[0]) or []
     tensors = [o for o in inner if not all(precision(o, frame).is_number for frame in frames)]
     record = operations.record(operand, frames[0])
@@ -119,14 +116,12 @@ def _starts_as_number(total: ast.AugAssign, frame: Frame | None) -> bool:
 
 
 def is_bound_at(variable: ast.expr, source: ast.Call) -> bool:
-    """Whether the variable `variable` already holds its tensor where `source` runs."""
-    if statement_of(variable) is statement_of(source):
-        return function_of(variable) is function_of(source) and _binds_nothing(
-            statement_of(variable)
-        )
+    """Whether `variable` already holds its tensor where `source` runs."""
+    start = statement_of(source)
+    if statement_of(variable) is start:
+        return function_of(variable) is function_of(source) and _binds_nothing(start)
     if not isinstance(variable, ast.Name):
         return False
-    start = statement_of(source)
     return all(always_precedes(binding, start) for binding in definitions(variable)) and all(
         contains(function_of(b) or b, source) for b in definitions(variable)
     )
@@ -170,28 +165,29 @@ def _source(node: ast.expr, frame: Frame | None) -> ast.Call | None:
     values = origin(node, frame)
     if len(values) != 1 or not isinstance(values[0], AllocationSite):
         return None
-    creator = values[0].node
-    name = operations.operation_name(creator, frame)
-    if isinstance(creator, ast.Call) and (
-        operations.is_random_float(creator, frame) or name in _RETYPABLE
+    site = values[0].node
+    name = operations.operation_name(site, frame)
+    if isinstance(site, ast.Call) and (
+        operations.is_random_float(site, frame) or name in _RETYPABLE
     ):
-        given = distribution_arguments(creator, frame) if name not in _RETYPABLE else []
-        is_plain = all(_is_number_in_half_range(given_value, frame) for given_value in given)
+        given = distribution_arguments(site, frame) if name not in _RETYPABLE else []
+        is_plain = all(_fits_half(n, frame) for n in given)
         # `keras.backend.zeros` makes a variable.
-        is_variable = api(creator, frame) in ("keras.backend.zeros", "keras.backend.ones")
-        has_spread = any(keyword.arg is None for keyword in creator.keywords)
-        record = operations.record(creator, frame)
+        is_variable = api(site, frame) in ("keras.backend.zeros", "keras.backend.ones")
+        has_spread = any(keyword.arg is None for keyword in site.keywords)
+        record = operations.record(site, frame)
         has_kernel = not (record and record.refuses & HALVES)
-        return creator if is_plain and has_kernel and not is_variable and not has_spread else None
-    operands = operations.operands(creator, frame) or []
-    tensors = [operand for operand in operands if not _is_number_in_half_range(operand, frame)]
-    is_exact = operations.has_trait(creator, frame, "exact") or isinstance(
-        getattr(creator, "op", None), ast.Add | ast.Sub | ast.Mult | ast.USub
+        return site if is_plain and has_kernel and not is_variable and not has_spread else None
+    operands = operations.operands(site, frame) or []
+    tensors = [operand for operand in operands if not _fits_half(operand, frame)]
+    is_exact = operations.has_trait(site, frame, "exact") or isinstance(
+        getattr(site, "op", None), ast.Add | ast.Sub | ast.Mult | ast.USub
     )
     return _source(tensors[0], frame) if is_exact and len(tensors) == 1 else None
 
 
-def _is_number_in_half_range(node: ast.expr, frame: Frame | None) -> bool:
+def _fits_half(node: ast.expr, frame: Frame | None) -> bool:
+    """Whether `node` is a plain number that float16 can hold."""
     return (
         precision(node, frame).is_number and not is_large(node, frame) and not is_tiny(node, frame)
     )
@@ -204,8 +200,6 @@ def _only_reaches(source: ast.AST, consumers: Consumers, frame: Frame | None) ->
         if at is None and getattr(parent(use.node), "attr", "") != "shape":
             return False
         others = (operand for operand in operands if operand is not use.node)
-        if at not in consumers and not all(
-            _is_number_in_half_range(other, use.frame) for other in others
-        ):
+        if at not in consumers and not all(_fits_half(other, use.frame) for other in others):
             return False
     return not walk.escapes

@@ -106,11 +106,8 @@ def clash_fixes(module: Module) -> Iterator[ClashFix]:
             if isinstance(node, ast.BinOp | ast.AugAssign | ast.Compare | ast.Call):
                 frames_of[node].append(frame)
     for node, frames in frames_of.items():
-        if (
-            fix := _clash_fix(node, frames)
-            or _random_fix(node, frames)
-            or _conversion_fix(node, frames)
-        ):
+        fix = _clash_fix(node, frames) or _random_fix(node, frames) or _conversion_fix(node, frames)
+        if fix:
             yield fix
             if (cast_back := fix.clash.cast_back) and fix.wrap:
                 yield ClashFix(cast_back, fix.clash, _dtype_code(cast_back, None), (cast_back,))
@@ -134,11 +131,8 @@ def _random_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
     """The fix for float32 random numbers whose mean or standard deviation is half."""
     if not operations.is_random_float(node, frames[0]) or not isinstance(node, ast.Call):
         return None
-    half = (
-        None
-        if operations.dtype_argument(node, frames[0])
-        else half_distribution_argument(node, frames[0])
-    )
+    has_dtype = operations.dtype_argument(node, frames[0])
+    half = None if has_dtype else half_distribution_argument(node, frames[0])
     if half is None:
         return None
     dtype_from = dtype_source_in(half, frames[0])
@@ -176,8 +170,8 @@ def _upcast_dtype(at: ast.AST, float32: ast.AST, dtype_from: ast.expr | None) ->
 
 def _may_promote(at: ast.AST) -> bool:
     """Whether an operation may run on a backend that promotes dtypes. torch's products do not."""
-    home = operations.operations_home(function_of(at) or statement_of(at))
-    return home in ("", "keras.ops") and is_portable(at) and not operations.is_product(at)
+    namespace = operations.operations_home(function_of(at) or statement_of(at))
+    return namespace in ("", "keras.ops") and is_portable(at) and not operations.is_product(at)
 
 
 def _clash_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
@@ -189,9 +183,7 @@ def _clash_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
     updates_weight = any(is_store(o) and precision(o, frame).weight for o in first.to_cast)
     if first.obstacle or (updates_weight and _may_promote(node)):
         return ClashFix(node, first)
-    agree = all(
-        (c.to_cast, c.is_downcast) == (first.to_cast, first.is_downcast) for c, _ in clashes
-    )
+    agree = len({(found.to_cast, found.is_downcast) for found, _ in clashes}) == 1
     dtype_from = first.dtype_from
     if dtype_from and any(precision(dtype_from, other).number for other in (*frames, None)):
         dtype_from = None
@@ -201,11 +193,8 @@ def _clash_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
         if not agree or not dtype:
             return ClashFix(node, first)
         if sources := sources_of(node, first, frames):
-            at_source = (
-                dtype_from
-                if dtype_from and all(is_bound_at(dtype_from, s) for s in sources)
-                else None
-            )
+            is_bound = dtype_from and all(is_bound_at(dtype_from, s) for s in sources)
+            at_source = dtype_from if is_bound else None
             if (at_source or not varies) and (source_dtype := _dtype_code(node, at_source)):
                 return ClashFix(node, first, source_dtype, retype=sources)
         # A tensor that several operations would downcast is created in half instead.
@@ -217,20 +206,17 @@ def _clash_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
         return ClashFix(
             node, first, dtype, tuple(o for o in first.to_cast if o not in direct), direct
         )
-    without_clash = [other for other in frames if not clash(node, other)]
+    no_clash = [other for other in frames if not clash(node, other)]
     given = operations.operands(node, frame) or []
-    stays_half = any(
-        sum(bool(precision(o, other).half) for o in given) > 1 for other in without_clash
-    )
+    stays_half = any(sum(bool(precision(o, other).half) for o in given) > 1 for other in no_clash)
     if _is_promoted_weight(node, first, frame):
         return None
     if not agree or (stays_half and not dtype_from):
         return ClashFix(node, first)
-    dtype = (
-        _dtype_code(node, dtype_from)
-        if stays_half
-        else _upcast_dtype(node, first.float32, dtype_from)
-    )
+    if stays_half:
+        dtype = _dtype_code(node, dtype_from)
+    else:
+        dtype = _upcast_dtype(node, first.float32, dtype_from)
     if not dtype and other_precision(node):
         return ClashFix(node, first)
     if not dtype and (constants := half_constants(node, first, frames)):

@@ -179,10 +179,8 @@ def _edits(plan: ScalingPlan, others: list[GradientUpdate]) -> Iterator[Edit]:
     if plan.unscales_early:
         yield from loss_scales.scaled_gradient(gradient, optimizer, generation)
     elif not update.scaled_by:
-        if update.grad_transform:
-            yield from _scale_stateless(
-                update, update.grad_transform, statement_of(update.grad_transform)
-            )
+        if transform := update.grad_transform:
+            yield from _scale_stateless(update, transform, statement_of(transform))
         elif update.backend == "torch":
             yield from loss_scales.scale_loss(update.step.loss, optimizer)
         else:
@@ -244,9 +242,8 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         return
     updates = [u for u in project.once(loss_scaling.all_updates) if float16_policy(u.step.gradient)]
     for update in updates:
-        if module_of(update.step.gradient) is module and (
-            error := loss_scaling.scaling_error(update)
-        ):
+        is_local = module_of(update.step.gradient) is module
+        if is_local and (error := loss_scaling.scaling_error(update)):
             yield _proposal(update, error, updates)
 
 

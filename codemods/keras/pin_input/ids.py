@@ -56,12 +56,8 @@ def id_carriers(module: Module) -> Iterator[tuple[ProducerLayer, ast.Call]]:
         size = constant(argument(embedding.constructor, 0, "input_dim"))
         if isinstance(size, int) and size <= _EXACT_INTEGERS:
             continue
-        layers = [
-            layer
-            for layer in reachable(graph.predecessors(embedding), graph.predecessors)
-            if layer.constructor
-        ]
-        chain = [producer for producer in layers if not producer.kind.startswith("Input")]
+        layers = reachable(graph.predecessors(embedding), graph.predecessors)
+        chain = [p for p in layers if p.constructor and not p.kind.startswith("Input")]
         firsts = (p for p in chain if not any(other in chain for other in graph.predecessors(p)))
         if all(map(_carries, chain)) and any(map(_is_given_floats, firsts)):
             yield from ((producer, embedding.constructor) for producer in chain)

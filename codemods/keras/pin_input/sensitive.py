@@ -28,9 +28,9 @@ from ampfix.analysis.values.origins import api
 from ampfix.codemods.keras.pin_input.ids import id_carriers
 
 WORDS = ("Normalization", "Rescaling", "call", "Lambda", "Embedding", *PERIODIC)
-_BFLOAT16_LIMIT = 256
-"""At this frequency, bfloat16 loses the whole angle of an input near 1. Above it, bfloat16 also
-skips integers."""
+_BF16_MAX_INT = 256
+"""Above this, bfloat16 skips integers; at such a frequency, it loses the angle of an input near
+1."""
 _STATISTICS = "holds statistics that need float32"
 _ANGLES = "turns it into angles, which half precision makes noise"
 
@@ -67,7 +67,7 @@ def _normalizers(module: Module) -> Iterator[SensitiveLayer]:
         if name.endswith("Rescaling"):
             scale = argument(call, 0, "scale")
             pairs = product(numbers_in(argument(call, 1, "offset")), numbers_in(scale))
-            is_far = any(abs(offset) > _BFLOAT16_LIMIT * abs(factor) for offset, factor in pairs)
+            is_far = any(abs(offset) > _BF16_MAX_INT * abs(factor) for offset, factor in pairs)
             if scale and (is_tiny(scale, None) or is_large(argument(call, 1, "offset"), None)):
                 yield SensitiveLayer(call, layer, "scales amounts that do not fit float16", scale)
             elif scale and is_far:
@@ -77,7 +77,7 @@ def _normalizers(module: Module) -> Iterator[SensitiveLayer]:
         pairs = product(numbers_in(mean), numbers_in(variance))
         # Near such a mean, bfloat16's spacing is close to the standard deviation.
         is_far = any(
-            abs(m) > _BFLOAT16_LIMIT and m * m > _BFLOAT16_LIMIT * spread for m, spread in pairs
+            abs(m) > _BF16_MAX_INT and m * m > _BF16_MAX_INT * spread for m, spread in pairs
         )
         if is_far or not (_fits_half(mean) and _fits_half(variance)):
             yield SensitiveLayer(call, layer, _STATISTICS, call)
@@ -98,13 +98,9 @@ def _custom_layers(module: Module) -> Iterator[SensitiveLayer]:
     for cls in filter(classes.is_keras, module.all(ast.ClassDef)):
         method = classes.method(cls, "call")
         constructions = members.constructions(cls) if method else ()
-        constructions = tuple(use for use in constructions if module_of(use.node).path in editable)
-        if (
-            method
-            and constructions
-            and (found := _why_sensitive(enter(method, receiver=Instance(cls))))
-        ):
-            for use in constructions:
+        uses = [use for use in constructions if module_of(use.node).path in editable]
+        if method and uses and (found := _why_sensitive(enter(method, receiver=Instance(cls)))):
+            for use in uses:
                 if isinstance(use.node, ast.Call):
                     yield SensitiveLayer(use.node, Instance(cls, use.node, use.frame), *found)
 
@@ -142,11 +138,9 @@ def _are_frequencies(node: ast.expr, frame: Frame) -> bool:
     if found.half or found.float32:
         return not found.half
     is_array = any(fact.kind == "numpy" and not fact.scalar for fact in dtype_of(node, frame))
-    return (
-        is_array
-        or is_count(node, frame)
-        or any(n >= _BFLOAT16_LIMIT for n in numbers_in(node, frame))
-    )
+    if is_array or is_count(node, frame):
+        return True
+    return any(number >= _BF16_MAX_INT for number in numbers_in(node, frame))
 
 
 def _is_offset(node: ast.expr, difference: ast.AST, frame: Frame) -> bool:
@@ -157,7 +151,7 @@ def _is_offset(node: ast.expr, difference: ast.AST, frame: Frame) -> bool:
         return False
     given = arguments(creator)[:1] if isinstance(creator, ast.Call) else [node]
     if known := [number for value in given for number in numbers_in(value, frame)]:
-        return max(map(abs, known)) > _BFLOAT16_LIMIT
+        return max(map(abs, known)) > _BF16_MAX_INT
     # Statistics of the data, as a `Normalization` holds them.
     is_array = any(fact.kind == "numpy" for fact in dtype_of(node, frame))
     later = downstream_of(difference).operations if creator or is_array else ()

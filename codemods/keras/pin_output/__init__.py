@@ -71,16 +71,10 @@ def check(project: Project, module: Module) -> Iterator[Proposal]:
         evidence: list[tuple[ast.AST, str]] = [(pin.model, f"`{brief(pin.model)}` makes the model")]
         evidence += ((at, "its result meets a half tensor") for at in pin.clashes[:3])
         if pin.obstacle:
-            yield Proposal(
-                pin.constructor,
-                f"{message} It cannot be pinned, as {pin.obstacle}.",
-                None,
-                evidence,
-            )
+            note, fix = f"It cannot be pinned, as {pin.obstacle}.", None
         else:
-            yield Proposal(
-                pin.constructor, f"{message} {pin.doubt}".strip(), _fix(pin.group), evidence
-            )
+            note, fix = pin.doubt, _fix(pin.group)
+        yield Proposal(pin.constructor, f"{message} {note}".strip(), fix, evidence)
 
 
 RULE = Rule("pin-output", __doc__, check, starts_in=_files, crosses_files=True)

@@ -12,21 +12,16 @@ from ampfix.analysis.values.origins import origin
 
 
 def leads_to_head(producer: ProducerLayer) -> bool:
-    """Whether a head computes the values that this layer, and those like it before it, pass on."""
+    """Whether a head computes the values that this layer passes on."""
     found = reachable(
-        [producer],
-        lambda layer: pinning.passed_on_from(layer) if pinning.passes_values(layer) else (),
+        [producer], lambda p: pinning.passed_on_from(p) if pinning.passes_values(p) else ()
     )
-    return any(
-        pinning.is_weighted(layer) or layer.kind in ("Activation", "Softmax")
-        for layer in found
-        if not pinning.passes_values(layer)
-    )
+    computing = (p for p in found if not pinning.passes_values(p))
+    return any(pinning.is_weighted(p) or p.kind in ("Activation", "Softmax") for p in computing)
 
 
 def is_feature_extractor(usages: list[models.ModelUse]) -> bool:
-    """Whether a model is never trained alone, and its results feed other layers or have no known
-    use."""
+    """Whether a model is never trained alone, and feeds other layers or has no known use."""
     results = [use for usage in usages for use in usage.applications]
     if any(usage.trained for usage in usages):
         return False
@@ -41,7 +36,7 @@ def gives_features(producer: ProducerLayer, outer: tuple[ast.ClassDef, ...] = ()
             return all(gives_features(other, (*outer, producer.layer.cls)) for other in inner) or (
                 not producer.stack and all(other.is_combined for other in inner)
             )
-    feeds_layers = (
+    is_hidden = (
         not outer
         and not isinstance(producer.layer, Instance)
         and producer.kind != "Dense"
@@ -53,10 +48,7 @@ def gives_features(producer: ProducerLayer, outer: tuple[ast.ClassDef, ...] = ()
         producer.layer is None or "Norm" in producer.kind or producer.kind.lower() == "add"
     )
     return (
-        "Pool" in producer.kind
-        or plain
-        or inner_step
-        or (feeds_layers and not _ends_head(producer))
+        "Pool" in producer.kind or plain or inner_step or (is_hidden and not _ends_head(producer))
     )
 
 
@@ -106,10 +98,6 @@ def _is_headless(
         for output in outputs:
             alternatives = graph.alternatives(output, frame)
             if producer in alternatives and len({other.site for other in alternatives}) > 1:
-                weightless = {
-                    other.site
-                    for other in alternatives
-                    if not pinning.is_weighted(other) and other.kind
-                }
+                weightless = {p.site for p in alternatives if p.kind and not pinning.is_weighted(p)}
                 return not weightless.issuperset(fed)
     return False

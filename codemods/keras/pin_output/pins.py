@@ -98,7 +98,7 @@ class _Planner:
         self.model_of: dict[ProducerLayer, Model] = {}
         self.results: dict[ast.Call, list[Use]] = defaultdict(list)
         """For each constructor, the calls of the models that it ends."""
-        self.earlier_pins: dict[Pin, list[Pin]] = defaultdict(list)
+        self.upstream: dict[Pin, list[Pin]] = defaultdict(list)
         """For a layer that only passes values on, the pins of the layers that compute them."""
         self.outputs: set[ast.AST] = set()
         """The calls on the way to some output: of builders, and of layers."""
@@ -172,13 +172,10 @@ class _Planner:
             if other := self._add(wrapped, model, [], needed):
                 _join(pin, other)
         if pinning.passes_values(producer):
-            earlier = [
-                e
-                for e in pinning.passed_on_from(producer)
-                if not e.is_combined and leads_to_head(e)
-            ]
+            sources = pinning.passed_on_from(producer)
+            earlier = [p for p in sources if not p.is_combined and leads_to_head(p)]
             added = (self._add(other, model, [], needed=False) for other in earlier)
-            self.earlier_pins[pin] += filter(None, added)
+            self.upstream[pin] += filter(None, added)
         return pin
 
     def check_sharing(self, pin: Pin) -> None:
@@ -237,8 +234,7 @@ class _Planner:
         return ""
 
     def _is_looped(self, site: ast.AST, pin: Pin) -> bool:
-        """Whether one constructor call builds a chain of layers, of which only the last is
-        output."""
+        """Whether one constructor call builds a chain of layers that ends in the output."""
         if not loops_round(site) or not graph.is_chained(site):
             return False
         constructors = [pin.constructor, *(call for _, call in pinning.builders(pin.producer))]
@@ -249,27 +245,21 @@ class _Planner:
         )
 
     def check_arithmetic(self, pin: Pin) -> None:
-        """A raw operation must not combine a pinned result with a half one: pin both, or
-        neither."""
+        """A raw operation cannot take a pinned result and a half one: pin both, or neither."""
         self.touched.append(pin)
         own = [] if pin.casts else models.applications(pin.constructor)
         starts = [*own, *self.results[pin.constructor]]
         for at, other in pinning.layers_combined_with(starts, pin.constructor):
             constructor = other.constructor
-            if (
-                constructor in self.nested_outputs
-                and constructor not in self.pins
-                and not models.runs_in_layer(at)
-            ):
+            is_new = constructor not in self.pins
+            if constructor in self.nested_outputs and is_new and not models.runs_in_layer(at):
                 producer, model = self.nested_outputs[constructor]
                 usages = models.model_uses(model)
                 self.outputs.update(usage.site for usage in usages)
                 results = [use for usage in usages for use in usage.applications]
                 if added := self._add(producer, model, results):
-                    _refuse(
-                        [added],
-                        self._why_shared(added, producer) or self._why_tied(added, producer),
-                    )
+                    reason = self._why_shared(added, producer) or self._why_tied(added, producer)
+                    _refuse([added], reason)
                     self.unchecked.append(added)
             if constructor is not pin.constructor and not graph.is_pinned(other):
                 self.combinations.append((pin, at, other))
@@ -285,7 +275,7 @@ class _Planner:
                     reason = f"its result meets a half tensor at {cite(at)}, which would then raise"
                     _refuse([pin], f"{reason}: cast that tensor to float32, then pin")
             wanted = {
-                p for pin, earlier in self.earlier_pins.items() if not pin.obstacle for p in earlier
+                p for pin, earlier in self.upstream.items() if not pin.obstacle for p in earlier
             }
             _refuse([p for p in self.pins.values() if not p.needed and p not in wanted], "unused")
             if refused == sum(bool(pin.obstacle) for pin in self.pins.values()):
@@ -293,7 +283,7 @@ class _Planner:
         for pin, _, other in self.combinations:
             if not pin.obstacle and other.constructor:
                 _join(pin, self.pins[other.constructor])
-        for pin, earlier in self.earlier_pins.items():
+        for pin, earlier in self.upstream.items():
             for earlier_pin in earlier:
                 if not pin.obstacle and not earlier_pin.obstacle:
                     _join(pin, earlier_pin)

@@ -1,5 +1,4 @@
-"""How a dtype clash, an operation on both half and float32, is fixed: by a downcast or an
-upcast."""
+"""How a dtype clash (one operation on half and float32) is fixed: by a downcast or an upcast."""
 
 import ast
 from collections.abc import Callable
@@ -55,8 +54,8 @@ class Clash:
 
 
 class ClashSolver:
-    """Decides clashes. It is mutually recursive with `precision`, which it is therefore given: a
-    decision needs the operands' precision, and that depends on earlier decisions."""
+    """Decides clashes. It is passed `precision` because the two are mutually recursive: a decision
+    needs the operands' precision, which depends on earlier decisions."""
 
     def __init__(self, precision: Callable[[ast.AST, Frame | None], Precision]) -> None:
         self._precision = precision
@@ -98,13 +97,8 @@ class ClashSolver:
         has_tensor = any(p.is_tensor or p.weight for p in given)
         # One operand that is known to be a tensor decides the dtype of the result.
         unknown = not has_tensor and found.unknown
-        return Precision(
-            found.half,
-            found.float32,
-            sensitivity,
-            number=not (has_tensor or unknown),
-            unknown=unknown,
-        )
+        number = not (has_tensor or unknown)
+        return Precision(found.half, found.float32, sensitivity, number, unknown)
 
     def _clash(self, node: ast.AST, frame: Frame | None) -> Clash | None:
         """The clash at an operation and its fix; None if there is no clash."""
@@ -156,8 +150,7 @@ class ClashSolver:
         return bool(given) and all(self._precision(value, None).is_number for value in given)
 
     def _upcast_through_loops(self, node: ast.AST, found: Clash, frame: Frame | None) -> Clash:
-        """An upcast changes a loop variable, whose dtype must not change: cast its initial
-        value."""
+        """A loop variable must keep its dtype, so its upcast goes on its initial value."""
         flow = downstream.downstream_of(node)
         if flow.cell:
             advice = f"`{flow.cell.name}` carries it from step to step: pin the cell and its RNN."
@@ -171,11 +164,8 @@ class ClashSolver:
             return replace(found, obstacle="A loop carries it: give that a float32 start.")
         initial_values = [value for value in flow.initial_values if value]
         if downstream.feeds_itself(node):
-            initial_values += (
-                value
-                for operand in found.to_cast
-                for value in downstream.values_before_loop(operand)
-            )
+            for operand in found.to_cast:
+                initial_values += downstream.values_before_loop(operand)
         halves = tuple(value for value in initial_values if self._precision(value, None).half)
         return replace(found, to_cast=halves, dtype_from=None) if halves else found
 
@@ -265,15 +255,12 @@ def _may_be_handled(node: ast.AST, half: Precision, float32: Precision) -> bool:
     """Whether the dtypes differ only on some paths, which the code may already keep apart."""
     varying = [operand for operand in (half, float32) if operand.half and operand.float32]
     doubtful = [*varying, float32] if float32.unknown else varying
-    if any(
-        operand.sensitivity in (Sensitivity.UPCAST, Sensitivity.DELIBERATE) for operand in doubtful
-    ):
+    if any(p.sensitivity in (Sensitivity.UPCAST, Sensitivity.DELIBERATE) for p in doubtful):
         return True
     if (function := function_of(node)) is None:
         return False
-    return branches_on_dtype(function) or (
-        bool(varying or half.unknown) and is_dtype_aware(function)
-    )
+    may_vary = bool(varying or half.unknown)
+    return branches_on_dtype(function) or (may_vary and is_dtype_aware(function))
 
 
 def _is_sliced(node: ast.Subscript) -> bool:

@@ -33,8 +33,7 @@ class Downstream:
     opaque_calls: tuple[ast.Call, ...] = ()
     """The calls that pass it to code which the analysis cannot read."""
     initial_values: tuple[ast.expr | None, ...] = ()
-    """Those of the TensorFlow loop variables that it flows into; None for one with no
-    expression."""
+    """Of the TensorFlow loop variables that it flows into; None for one with no expression."""
     cell: ast.ClassDef | None = None
     """The recurrent cell that returns it, and so gets it back as its state."""
 
@@ -81,11 +80,8 @@ def calls_opaque_code(call: ast.Call, frame: Frame | None) -> bool:
 def _is_opaque_callee(callee: Value) -> bool:
     """A function that was passed in, or that comes from a library other than Keras."""
     if isinstance(callee, Library):
-        return callee.name.partition(".")[0] not in (
-            "keras",
-            "tensorflow",
-            *DTYPE_NEUTRAL_LIBRARIES,
-        )
+        package = callee.name.partition(".")[0]
+        return package not in ("keras", "tensorflow", *DTYPE_NEUTRAL_LIBRARIES)
     if isinstance(callee, AllocationSite) and isinstance(callee.node, ast.Call):
         return not callee.api.startswith(("keras.", "tensorflow."))
     return is_opaque(callee)
@@ -101,22 +97,14 @@ def feeds_itself(node: ast.AST) -> bool:
     return bool(loops_round(node)) and node in downstream_of(node).operations
 
 
-def is_loop_carried(node: ast.AST) -> bool:
-    """Whether any kind of loop carries the result, so that its rounding errors accumulate."""
-    found = downstream_of(node)
-    return bool(found.initial_values or found.cell) or any(
-        map(feeds_itself, (node, *found.operations))
-    )
-
-
 def needs_float32(node: ast.AST) -> bool:
-    """Whether the result is subtracted, carried by a loop, or passed to opaque code."""
+    """Whether the result is passed to opaque code, is subtracted, or is carried by a loop, in
+    which its rounding errors accumulate."""
     found = downstream_of(node)
-    return (
-        bool(found.opaque_calls)
-        or any(map(subtracts, (node, *found.operations)))
-        or is_loop_carried(node)
-    )
+    steps = (node, *found.operations)
+    if found.opaque_calls or any(map(subtracts, steps)):
+        return True
+    return bool(found.initial_values or found.cell) or any(map(feeds_itself, steps))
 
 
 def returned_result(node: ast.AST) -> ast.expr | None:

@@ -74,8 +74,8 @@ def in_metric(node: ast.AST) -> bool:
 
 
 def unpinned_layer_self(node: ast.AST) -> ast.arg | None:
-    """`policy_layer_self`, if also no instance is given a dtype, which its sublayers would not
-    share."""
+    """Like `policy_layer_self`, but None if any instance of the layer is given a dtype. Its
+    sublayers would not share that dtype."""
     this = policy_layer_self(node)
     cls = class_of(function_of(this)) if this else None
     constructions = (use.node for use in members.constructions(cls)) if cls else ()

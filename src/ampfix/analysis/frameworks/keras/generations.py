@@ -56,8 +56,7 @@ def _of_file(tree: ast.Module) -> Generation:
 
 
 def policy_package(spelled: str, at: ast.AST) -> str:
-    """`keras` or `tf_keras`, if an imported name is sure to come from it. Each has its own global
-    policy."""
+    """`keras` or `tf_keras`, each with its own global policy, if a name surely comes from it."""
     if spelled.startswith("tensorflow.keras") and module_of(at).project.once(_legacy_switch):
         return "tf_keras"
     package = spelled.partition(".")[0]

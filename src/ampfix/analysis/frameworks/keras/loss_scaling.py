@@ -154,19 +154,15 @@ def _on_jax(module: Module) -> Iterator[GradientUpdate]:
     for applier in keras_appliers(module, "stateless_apply"):
         earlier = [c for c in own_calls(home_of(applier)) if precedes(c, applier)]
         given = {getattr(whole_of(v), "node", None) for v in origin(argument(applier, 1, "grads"))}
-        found = [
-            (call, grad_transform)
-            for call in earlier
-            if (grad_transform := _grad_transform_of(call))
-        ]
-        direct = [(call, grad_transform) for call, grad_transform in found if given == {call}]
-        for call, grad_transform in direct or found[-1:]:
-            step = GradientStep(statement_of(call), call, grad_transform.args[0])
+        found = [(call, transform) for call in earlier if (transform := _grad_transform_of(call))]
+        direct = [(call, transform) for call, transform in found if given == {call}]
+        for call, transform in direct or found[-1:]:
+            step = GradientStep(statement_of(call), call, transform.args[0])
             losses = (value.node for value in origin(step.loss) if isinstance(value, Function))
             calls = (inner for loss in losses for inner in reachable_calls(loss))
             scalers = [inner for inner in calls if last_name(inner.func) in SCALERS]
             first_use = None if direct else applier
-            yield GradientUpdate(step, scalers, [applier], [], first_use, "jax", grad_transform)
+            yield GradientUpdate(step, scalers, [applier], [], first_use, "jax", transform)
 
 
 def _disables_auto_scaling(update: GradientUpdate) -> bool:
@@ -229,11 +225,9 @@ def _trace_update(step: GradientStep, gradients: ast.AST | None = None) -> Gradi
             update.first_use = update.first_use or consumer
             if isinstance(consumer, ast.Call | ast.BinOp | ast.UnaryOp | ast.AugAssign):
                 walk.push(Use(consumer, (), use.frame))
-                if name in ("assign", "assign_add") and (variable := receiver(consumer)):  # type: ignore[arg-type]
-                    for value in origin(variable):
-                        walk.push(
-                            Use(value.node if isinstance(value, AllocationSite) else variable)
-                        )
+                if name in ("assign", "assign_add") and (target := receiver(consumer)):  # type: ignore[arg-type]
+                    for value in origin(target):
+                        walk.push(Use(value.node if isinstance(value, AllocationSite) else target))
     return update
 
 

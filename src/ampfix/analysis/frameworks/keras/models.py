@@ -39,11 +39,8 @@ def models_in(module: Module) -> list[Model]:
     found: list[Model] = [call for call, _ in calls.library_calls(module, *graph.MODELS)]
     for cls in classes.with_subclasses(filter(graph.is_model_class, module.all(ast.ClassDef))):
         constructions = (use.node for use in members.constructions(cls))
-        found += (
-            [c for c in constructions if isinstance(c, ast.Call)]
-            if graph.is_functional_subclass(cls)
-            else [cls]
-        )
+        instances = [node for node in constructions if isinstance(node, ast.Call)]
+        found += instances if graph.is_functional_subclass(cls) else [cls]
     if module.path in module.project.mentioning("applications"):
         prebuilt = (c for c in module.all(ast.Call) if api(c).startswith("keras.applications."))
         found += (call for call in prebuilt if any(s.trained for s in model_uses(call)))

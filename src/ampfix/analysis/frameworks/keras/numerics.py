@@ -128,5 +128,7 @@ def standardises(node: ast.AST, frame: Frame | None) -> bool:
     """Whether `node` is the difference in `(x - mean) / deviation`."""
     if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Sub):
         return False
-    met = operations.operation_on(node, frame)
-    return bool(met and operations.divides(met[0], frame) and met[1][0] is node)
+    match operations.operation_on(node, frame):
+        case quotient, [dividend, *_]:
+            return operations.divides(quotient, frame) and dividend is node
+    return False

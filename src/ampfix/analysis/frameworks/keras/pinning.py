@@ -179,11 +179,8 @@ def _dtype_parameter(constructor: Def) -> ast.arg | None:
 def _can_forward(constructor: Def, forwards: list[ast.Call]) -> bool:
     """Whether all that a constructor lacks is `**kwargs`."""
     given = [keyword.arg for call in forwards for keyword in call.keywords]
-    return (
-        not _dtype_parameter(constructor)
-        and len(forwards) == 1
-        and {None, "dtype"}.isdisjoint(given)
-    )
+    passes_dtype = None in given or "dtype" in given
+    return len(forwards) == 1 and not (passes_dtype or _dtype_parameter(constructor))
 
 
 def _owns_layers(cls: ast.ClassDef) -> bool:

@@ -54,16 +54,13 @@ def _setters_of(project: Project, *names: str) -> Iterator[ast.Call]:
 
 
 def _fixed_precision_setters(project: Project) -> list[ast.Call]:
-    fixed = [*_setters_of(project, "float64")]
-    return fixed + [
-        c for c in _setters_of(project, *PURE_HALF) if {*policy_names(c)} <= {*PURE_HALF}
-    ]
+    half = (c for c in _setters_of(project, *PURE_HALF) if {*policy_names(c)} <= {*PURE_HALF})
+    return [*_setters_of(project, "float64"), *half]
 
 
 def _fixed_programs(project: Project) -> Programs:
-    return Programs.holding(
-        project, (call for call in _fixed_precision_setters(project) if not is_in_test(call))
-    )
+    setters = _fixed_precision_setters(project)
+    return Programs.holding(project, (call for call in setters if not is_in_test(call)))
 
 
 def _fixed_programs_and_tests(project: Project) -> Programs:

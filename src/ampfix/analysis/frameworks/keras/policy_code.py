@@ -62,8 +62,7 @@ class PolicyCode:
 
 
 def helper_frames(caller: CodeInFrame) -> Iterator[Frame]:
-    """The frames of the repository's functions, other than layers, that some code calls
-    directly."""
+    """The frames of the repository's functions, other than layers, that `caller` calls."""
     code, frame = caller
     for call in _calls_in(code):
         for callee in callees_of(call, frame):
@@ -117,11 +116,9 @@ def policy_code(project: Project) -> PolicyCode:
     found = PolicyCode()
 
     def in_module(module: Module) -> Iterator[tuple[ast.AST, bool]]:
-        entry_points = (
-            {} if has_fixed_precision(module.tree) else dict(_entry_points(module, found))
-        )
-        found.entry_points |= entry_points
-        for (code, _), in_layer in entry_points.items():
+        own = {} if has_fixed_precision(module.tree) else dict(_entry_points(module, found))
+        found.entry_points |= own
+        for (code, _), in_layer in own.items():
             yield from ((helper, in_layer) for helper in reachable([code], _helpers))
 
     for module in project.modules(_files(project)):
@@ -166,8 +163,7 @@ def _step_around(tape: ast.Call) -> ast.AST:
 
 
 def functions_of_layers(module: Module) -> Iterator[tuple[ast.Call, Frame]]:
-    """The repository's `Lambda` and activation functions, each with the unpinned layer that runs
-    it."""
+    """The repository's `Lambda` and activation functions, each with its unpinned layer."""
     wrappers = calls.library_calls(module, "keras.layers.Lambda", "keras.layers.Activation")
     given = [(call, argument(call, 0, "function", "activation")) for call, _ in wrappers]
     for keyword in module.all(ast.keyword):

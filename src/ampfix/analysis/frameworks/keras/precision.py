@@ -25,7 +25,6 @@ from ampfix.analysis.library import tensorflow as table
 from ampfix.analysis.library.ops import OPERANDS
 from ampfix.analysis.project import is_in_test
 from ampfix.analysis.syntax.nodes import Def, argument, function_of, literal, module_of, parameters
-from ampfix.analysis.tensors.dtype_names import dtype_source
 from ampfix.analysis.tensors.dtypes import dtype_of, named_dtypes, of_layer_result, of_value
 from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import COMPUTE, INTEGERS, Facts, all_are, merged
@@ -92,12 +91,9 @@ class _Precisions(Domain[Precision]):
             return Precision(float32=parameter, sensitivity=Sensitivity.RANGE, unknown=True)
         if given := loop_input(parameter):
             found = self.of_values(given.values)
-            is_float32_state = given.is_carried and found.float32
-            return (
-                found._replace(sensitivity=Sensitivity.RANGE)
-                if is_float32_state
-                else found._replace(is_container=False)
-            )
+            if given.is_carried and found.float32:
+                return found._replace(sensitivity=Sensitivity.RANGE)
+            return found._replace(is_container=False)
         is_hyperparameter = isinstance(function, Def) and function.name == "__init__"
         return Precision(number=is_hyperparameter, unknown=True)
 
@@ -200,8 +196,7 @@ clash, dtype_source_in = _CLASHES.clash, _CLASHES.dtype_source_in
 
 
 def _as_received(parameter: ast.arg, passed: Precision) -> Precision:
-    """An argument as `call` gets it: Keras 3 casts every tensor argument, Keras 2 only the
-    first."""
+    """An argument as `call` gets it: Keras 3 casts every tensor, Keras 2 only the first."""
     generation = keras_generation(parameter).number
     if not passed.float32:
         is_tensor = passed.unknown and not passed.number and calls.default_of(parameter) is None
@@ -293,9 +288,9 @@ def _of_function(op: Operation, frame: Frame | None) -> Precision:
     if record is None:
         return _NUMBER if op.name.endswith((".epsilon", ".int_shape")) else _UNKNOWN
     if operations.is_random_float(call, frame) and (
-        half_argument := half_distribution_argument(call, frame)
+        half := half_distribution_argument(call, frame)
     ):
-        return Precision(half=precision(half_argument, frame).half)
+        return Precision(half=precision(half, frame).half)
     if record.exceptions.get("complex") == "real" and _is_complex(op, frame):
         return Precision(float32=call, sensitivity=Sensitivity.DELIBERATE)
     if not operations.keeps_dtype(call, frame):
@@ -332,9 +327,7 @@ def half_distribution_argument(call: ast.Call, frame: Frame | None) -> ast.expr 
 
 def _of_dtype(dtype: ast.expr, call: ast.Call, frame: Frame | None) -> Precision:
     """The precision of the tensor that `call` creates when given `dtype`."""
-    if sources := [
-        source for value in origin(dtype, frame) for source in dtype_source(value) or ()
-    ]:
+    if sources := operations.dtype_sources(dtype, frame):
         found = _PRECISIONS.of_values(sources)
         if found.weight or not (found.half or found.float32):
             return _UNKNOWN

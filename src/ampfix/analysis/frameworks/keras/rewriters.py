@@ -40,12 +40,10 @@ def switched_on(module: Module, or_unknown: bool = False) -> Iterator[tuple[ast.
         stores = (n for n in module.attributes.get(name, ()) if isinstance(n.ctx, ast.Store))
         named += ((store, name, getattr(parent(store), "value", None)) for store in stores)
     for at, name, value in named:
-        constants_on = [n for n in library_names(value) if n.endswith(".ON")]
-        if any(constant.startswith(ITEX_PACKAGE) for constant in constants_on):
+        enums = [n for n in library_names(value) if n.endswith(".ON")]
+        if any(constant.startswith(ITEX_PACKAGE) for constant in enums):
             yield at, ITEX
-        elif constants_on or (
-            _is_on(value, or_unknown) and (name.isupper() or _is_grappler_option(at))
-        ):
+        elif enums or (_is_on(value, or_unknown) and (name.isupper() or _is_grappler_option(at))):
             yield at, SWITCHES[name]
     for node in (*module.attributes.get(GRAPH_REWRITE, ()), *module.names.get(GRAPH_REWRITE, ())):
         if any(name.startswith("tensorflow.") for name in library_names(node)):

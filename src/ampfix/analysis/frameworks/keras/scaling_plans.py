@@ -70,8 +70,7 @@ class ScalingPlan:
     pass_optimizer_to: Def | None = None
     """The function that takes the gradient, if it needs the optimizer as a new parameter."""
     unscales_early: bool = False
-    """Whether the gradients are unscaled as soon as they are taken, because other code uses
-    them."""
+    """Whether the gradients are unscaled as soon as they are taken, for other code to use."""
     wraps_in_step: bool = False
     """Whether the program keeps its plain optimizer, and only the step uses the wrapper."""
 
@@ -79,25 +78,18 @@ class ScalingPlan:
 def has_global_grad_function(update: GradientUpdate) -> bool:
     """Whether a JAX step's gradient function and optimizer are globals, and no other code calls
     that function, so that it can take the optimizer's variables as an extra argument."""
-    grad_transform, call, optimizer = update.grad_transform, update.step.gradient, update.optimizer
-    if grad_transform is None or function_of(grad_transform) or not function_of(call):
+    transform, call, optimizer = update.grad_transform, update.step.gradient, update.optimizer
+    if transform is None or function_of(transform) or not function_of(call):
         return False
-    top = module_of(grad_transform).scope
+    top = module_of(transform).scope
     is_global = isinstance(optimizer, ast.Name) and scope_of(optimizer).owner(optimizer.id) is top
-    taken = [
-        use.node
-        for use in uses(grad_transform)
-        if use.node is not grad_transform and not is_store(use.node)
-    ]
+    taken = [u.node for u in uses(transform) if u.node is not transform and not is_store(u.node)]
     return is_global and taken == [call.func]
 
 
 def _can_scale_jax(update: GradientUpdate, grad_transform: ast.Call) -> bool:
-    step, variables, is_global = (
-        update.step,
-        argument(update.applied_by[0], 0),
-        has_global_grad_function(update),
-    )
+    step, variables = update.step, argument(update.applied_by[0], 0)
+    is_global = has_global_grad_function(update)
     is_local = is_global or function_of(grad_transform) is function_of(update.optimizer)
     is_known = isinstance(variables, ast.Name) and all(
         precedes(b, step.gradient if is_global else grad_transform) for b in definitions(variables)
@@ -167,10 +159,8 @@ def _optimizer_access(update: GradientUpdate) -> tuple[str, Def | None]:
     if isinstance(function, Def) and not (function.args.vararg or function.args.kwarg):
         calls = [frame.call for frame in callers(function)]
         has_signature = any("input_signature" in text(d) for d in function.decorator_list)
-        can_add_parameter = calls and not (function_escapes(function) or has_signature)
-        if can_add_parameter and all(
-            call and _is_available(update.optimizer, call) for call in calls
-        ):
+        is_editable = calls and not (function_escapes(function) or has_signature)
+        if is_editable and all(call and _is_available(update.optimizer, call) for call in calls):
             return text(update.optimizer), function
     raise EditError(_OUT_OF_SCOPE)
 
@@ -201,17 +191,15 @@ def _incompatible_use(constructor: ast.Call, updates: list[GradientUpdate]) -> a
 
 
 def is_switched(node: ast.AST) -> bool:
-    """Whether `node` must also work with the policy off, as under the switch that `--enable`
-    adds."""
+    """Whether `node` must also work with the policy off, as under `--enable`'s switch."""
     return bool(module_of(node).project.settings.enable) and not _is_always_float16(node)
 
 
 def _is_always_float16(node: ast.AST) -> bool:
     """Whether `node` never runs under any policy but `mixed_float16`."""
     project = module_of(node).project
-    setters = [
-        c for c in project.once(policy.setter_calls) if Programs.holding(project, [c]).at(node)
-    ]
+    every = project.once(policy.setter_calls)
+    setters = [call for call in every if Programs.holding(project, [call]).at(node)]
     return Programs.holding(project, setters).only(node) and all(
         policy.policy_names(call) == ["mixed_float16"]
         and not any(
@@ -239,11 +227,8 @@ def _scaling_obstacle(update: GradientUpdate) -> str:
         return f"the gradients are used before they are applied ({cite(update.first_use)})"
     if update.scaled_by or update.backend == "torch":
         return ""
-    if not (
-        _can_scale_jax(update, update.grad_transform)
-        if update.grad_transform
-        else place_under_tape(update)
-    ):
+    transform = update.grad_transform
+    if not (_can_scale_jax(update, transform) if transform else place_under_tape(update)):
         return _OUT_OF_SCOPE
     is_wrapped = kinds == {"wrapped"} or (kinds == {"plain"} and not is_switched(at))
     if generation == 2 and not (is_wrapped or (kinds == {"compiled"} and _is_always_float16(at))):
@@ -295,8 +280,7 @@ def _must_stay_plain(update: GradientUpdate, group: list[GradientUpdate]) -> boo
 
 
 def plans(update: GradientUpdate, updates: list[GradientUpdate]) -> list[ScalingPlan]:
-    """The plans for an update and those related to it. Raises `EditError` if it cannot be
-    scaled."""
+    """The plans for an update and those related to it. Raises `EditError` if there are none."""
     group = _related_updates(update, updates)
     _require_one_optimizer(update, group)
     if reason := next(filter(None, map(_scaling_obstacle, (update, *group))), ""):
@@ -308,18 +292,8 @@ def plans(update: GradientUpdate, updates: list[GradientUpdate]) -> list[Scaling
     wraps_in_step, found = _must_stay_plain(update, group), []
     for step in group:
         needs_access = reason or step.backend == "torch"
-        optimizer, pass_optimizer_to = (
-            _optimizer_access(step) if needs_access else (text(step.optimizer), None)
-        )
-        found.append(
-            ScalingPlan(
-                step,
-                optimizer,
-                pass_optimizer_to,
-                unscales_early=bool(reason),
-                wraps_in_step=wraps_in_step,
-            )
-        )
+        access = _optimizer_access(step) if needs_access else (text(step.optimizer), None)
+        found.append(ScalingPlan(step, *access, bool(reason), wraps_in_step))
     return found
 
 

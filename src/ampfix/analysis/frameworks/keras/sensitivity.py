@@ -56,11 +56,10 @@ def join_precisions(options: Iterable[Precision]) -> Precision:
     others = iter(options)
     found = next(others, None) or Precision()
     for other in others:
+        is_more_sensitive = other.sensitivity > found.sensitivity
         found = Precision(
             found.half or other.half,
-            other.float32
-            if other.sensitivity > found.sensitivity
-            else found.float32 or other.float32,
+            other.float32 if is_more_sensitive else found.float32 or other.float32,
             max(found.sensitivity, other.sensitivity),
             found.number or other.number,
             found.unknown or other.unknown,

@@ -22,9 +22,8 @@ def layer_dtype(
     domain: Arrays, call: ast.Call, frame: Frame | None, default: str = COMPUTE
 ) -> Facts:
     """The `dtype=` of a layer's constructor, or else `default`."""
-    return domain.explicit("tf", argument(call, None, "dtype"), frame, call) or _tensor(
-        default, call
-    )
+    explicit = domain.explicit("tf", argument(call, None, "dtype"), frame, call)
+    return explicit or _tensor(default, call)
 
 
 def of_function(domain: Arrays, call: ast.Call, api: str, frame: Frame | None) -> Facts:
@@ -42,8 +41,7 @@ def of_function(domain: Arrays, call: ast.Call, api: str, frame: Frame | None) -
 
 
 def of_layer(domain: Arrays, layer: Value, key: int | None = None) -> Facts:
-    """The dtype of what a Keras layer or model returns, or of item `key` of that. Empty if `layer`
-    is neither."""
+    """The dtype of a Keras layer's or model's result, or of its item `key`. Empty for others."""
     if isinstance(layer, Instance) and classes.is_keras(layer.cls):
         frames = calls.frames_into(layer, None, None)
         if layer.call and (not frames or argument(layer.call, None, "dtype")):
@@ -53,9 +51,7 @@ def of_layer(domain: Arrays, layer: Value, key: int | None = None) -> Facts:
         return ()
     if layer.api in graph.MODELS:
         constructors = (producer.constructor for producer in graph.outputs(layer.node, key))
-        return domain.join(
-            layer_dtype(domain, call, None) if call else UNKNOWN for call in constructors
-        )
+        return domain.join(layer_dtype(domain, c, None) if c else UNKNOWN for c in constructors)
     if layer.api.startswith(("keras.layers.", "keras.applications.")):
         return layer_dtype(domain, layer.node, layer.frame)
     return ()

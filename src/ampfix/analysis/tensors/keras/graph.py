@@ -10,7 +10,7 @@ from ampfix.analysis.queries import query
 from ampfix.analysis.syntax.control_flow import branches_to
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import argument, arguments, inner_scope, last_name, parent
-from ampfix.analysis.tensors.dtype_names import dtype_source, spelled_dtypes
+from ampfix.analysis.tensors.dtype_names import spelled_dtypes
 from ampfix.analysis.tensors.evaluator import Alternatives, Operator
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.keras import operations, stacks
@@ -127,10 +127,8 @@ def is_layer(value: Value) -> bool:
 
 
 def is_model(value: Value) -> bool:
-    is_application = isinstance(value, AllocationSite) and value.api.startswith(
-        "keras.applications."
-    )
-    return is_application or _model_of(value) is not None
+    is_prebuilt = isinstance(value, AllocationSite) and value.api.startswith("keras.applications.")
+    return is_prebuilt or _model_of(value) is not None
 
 
 def callees(call: ast.Call, frame: Frame | None) -> list[Value]:
@@ -187,10 +185,7 @@ def _layers_of(model: Model) -> tuple[ProducerLayer, ...]:
     """A model's own layers and nested models; for a `Sequential`, in order."""
     if is_stack(model):
         entries = ((entry, entry.layer) for entry in stack_entries(model) if entry.layer)
-        sites = [
-            (ProducerLayer(None, node, entry.frame, (model, entry)), node)
-            for entry, node in entries
-        ]
+        sites = [(ProducerLayer(None, node, e.frame, (model, e)), node) for e, node in entries]
     else:
         nodes = (n for node, frame in output_expressions(model) for n in upstream(node, frame))
         sites = [
@@ -315,10 +310,9 @@ class _Producers(Alternatives[ProducerLayer]):
             return (ProducerLayer(site, call, site.frame),)
         if not (dtype := operations.dtype_argument(call, site.frame)):
             return self.operator(call, site.frame)
-        values = origin(dtype, site.frame)
-        if sources := [source for value in values for source in dtype_source(value) or ()]:
+        if sources := operations.dtype_sources(dtype, site.frame):
             return self.of_values(sources)
-        named = (name for value in values for name in spelled_dtypes(value))
+        named = (name for value in origin(dtype, site.frame) for name in spelled_dtypes(value))
         return () if HALVES.isdisjoint(named) else (ProducerLayer(None, dtype),)
 
     def layer(
@@ -329,9 +323,8 @@ class _Producers(Alternatives[ProducerLayer]):
         if is_switched_off(call, site.frame):
             return ()
         at = ProducerLayer(None, call, site.frame, is_extra_output=isinstance(key, int) and key > 0)
-        return self.join(
-            tuple(layer_producers(v, at, key)) for v in _applied_layers(call, site.frame)
-        )
+        layers = _applied_layers(call, site.frame)
+        return self.join(tuple(layer_producers(layer, at, key)) for layer in layers)
 
 
 _PRODUCERS = _Producers("producers")
@@ -378,9 +371,7 @@ def upstream(node: ast.AST, frame: Frame | None) -> Iterator[ast.AST]:
         given = operations.operands(site.node, site.frame)
         if given is None and isinstance(site.node, ast.Call):
             given = arguments(site.node)
-        return (
-            source for operand in given or () for source in _direct_sources(operand, site.frame)
-        )
+        return (s for operand in given or () for s in _direct_sources(operand, site.frame))
 
     return (site.node for site in reachable(_direct_sources(node, frame), sources))
 

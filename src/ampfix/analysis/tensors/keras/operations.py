@@ -16,6 +16,7 @@ from ampfix.analysis.syntax.nodes import (
     parent,
     passed_to,
 )
+from ampfix.analysis.tensors.dtype_names import dtype_source
 from ampfix.analysis.tensors.operations import Operation, function_call
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Value
 from ampfix.analysis.values.call_graph import own_calls
@@ -60,10 +61,8 @@ def has_trait(node: ast.AST | None, frame: Frame | None, trait: str) -> bool:
 
 def is_random_float(node: ast.AST | None, frame: Frame | None) -> bool:
     """Whether a call draws random floats and accepts a `dtype`."""
-    found = record(node, frame)
-    return bool(
-        found and "random" in found.traits and creates_float32(found) and found.having("dtype")
-    )
+    op = record(node, frame)
+    return bool(op and "random" in op.traits and creates_float32(op) and op.having("dtype"))
 
 
 def creates_float32(found: Op) -> bool:
@@ -82,8 +81,7 @@ def builtin_loss(call: ast.Call, frame: Frame | None) -> str:
 
 
 def assigns_variable(node: ast.AST | None, frame: Frame | None) -> bool:
-    """Whether `node` updates a raw `tf.Variable` or a metric's, which accept only their own
-    dtype."""
+    """Whether `node` updates a raw `tf.Variable` or a metric's, which never autocast."""
     match node:
         case ast.Call(func=ast.Attribute(attr="assign" | "assign_add" | "assign_sub", value=owner)):
             values = origin(owner, frame)
@@ -210,8 +208,13 @@ def backward_slice(values: Iterable[Value]) -> Iterator[AllocationSite]:
 def operations_home(code: ast.AST) -> str:
     """The namespace whose operations `code` uses: `tensorflow`, `keras.ops` or `keras.backend`."""
     used = [api(call) for call in own_calls(code) if record(call)]
-    homes = ("tensorflow", "keras.ops", "keras.backend")
-    return next((home for home in homes if any(name.startswith(home) for name in used)), "")
+    namespaces = ("tensorflow", "keras.ops", "keras.backend")
+    return next((n for n in namespaces if any(name.startswith(n) for name in used)), "")
+
+
+def dtype_sources(dtype: ast.expr, frame: Frame | None) -> list[Value]:
+    """The tensors that a dtype expression, such as `x.dtype`, is read from."""
+    return [tensor for value in origin(dtype, frame) for tensor in dtype_source(value) or ()]
 
 
 def operand_values(value: Value) -> list[Value]:

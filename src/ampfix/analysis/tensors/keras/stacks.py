@@ -86,11 +86,11 @@ def _added(found: Sequence[Use], adder: str, stack: ast.AST) -> list[Entry]:
             added += listed_entries(call.args[0], use.frame, call)
         elif name == "pop":
             added.append(Entry(None, use.frame, call_chain))
-    own_function = function_of(stack)
+    owner = function_of(stack)
     return sorted(
         dict.fromkeys(added),
         key=lambda entry: (
-            function_of(entry.call_chain[0]) is not own_function,
+            function_of(entry.call_chain[0]) is not owner,
             [*map(position, entry.call_chain)],
         ),
     )
