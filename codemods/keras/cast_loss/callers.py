@@ -89,10 +89,10 @@ def _is_cast(node: ast.expr | None, frame: Frame) -> bool:
         return True
     outer = _enclosing_loss(node)
     is_other = outer is not None and outer.function is not frame.function
-    return bool(outer and is_other and _parameters_in(node) <= {*casts_for(outer).parameters})
+    return bool(outer and is_other and _bindings_of(node) <= {*casts_for(outer).parameters})
 
 
-def _parameters_in(node: ast.expr | None) -> set[ast.AST | None]:
+def _bindings_of(node: ast.expr | None) -> set[ast.AST | None]:
     """The bindings of the variable that `node` is, or is a slice of."""
     while isinstance(node, ast.Subscript):
         node = node.value

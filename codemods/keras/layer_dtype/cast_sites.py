@@ -165,23 +165,22 @@ def _source(node: ast.expr, frame: Frame | None) -> ast.Call | None:
     values = origin(node, frame)
     if len(values) != 1 or not isinstance(values[0], AllocationSite):
         return None
-    site = values[0].node
-    name = operations.operation_name(site, frame)
-    if isinstance(site, ast.Call) and (
-        operations.is_random_float(site, frame) or name in _RETYPABLE
-    ):
-        given = distribution_arguments(site, frame) if name not in _RETYPABLE else []
+    creator = values[0].node
+    name = operations.operation_name(creator, frame)
+    takes_dtype = operations.is_random_float(creator, frame) or name in _RETYPABLE
+    if takes_dtype and isinstance(creator, ast.Call):
+        given = distribution_arguments(creator, frame) if name not in _RETYPABLE else []
         is_plain = all(_fits_half(n, frame) for n in given)
         # `keras.backend.zeros` makes a variable.
-        is_variable = api(site, frame) in ("keras.backend.zeros", "keras.backend.ones")
-        has_spread = any(keyword.arg is None for keyword in site.keywords)
-        record = operations.record(site, frame)
+        is_variable = api(creator, frame) in ("keras.backend.zeros", "keras.backend.ones")
+        has_spread = any(keyword.arg is None for keyword in creator.keywords)
+        record = operations.record(creator, frame)
         has_kernel = not (record and record.refuses & HALVES)
-        return site if is_plain and has_kernel and not is_variable and not has_spread else None
-    operands = operations.operands(site, frame) or []
+        return creator if is_plain and has_kernel and not is_variable and not has_spread else None
+    operands = operations.operands(creator, frame) or []
     tensors = [operand for operand in operands if not _fits_half(operand, frame)]
-    is_exact = operations.has_trait(site, frame, "exact") or isinstance(
-        getattr(site, "op", None), ast.Add | ast.Sub | ast.Mult | ast.USub
+    is_exact = operations.has_trait(creator, frame, "exact") or isinstance(
+        getattr(creator, "op", None), ast.Add | ast.Sub | ast.Mult | ast.USub
     )
     return _source(tensors[0], frame) if is_exact and len(tensors) == 1 else None
 

@@ -170,62 +170,75 @@ def _upcast_dtype(at: ast.AST, float32: ast.AST, dtype_from: ast.expr | None) ->
 
 def _may_promote(at: ast.AST) -> bool:
     """Whether an operation may run on a backend that promotes dtypes. torch's products do not."""
-    namespace = operations.operations_home(function_of(at) or statement_of(at))
+    namespace = operations.operations_namespace(function_of(at) or statement_of(at))
     return namespace in ("", "keras.ops") and is_portable(at) and not operations.is_product(at)
 
 
 def _clash_fix(node: ast.AST, frames: Frames) -> ClashFix | None:
+    """The one fix that suits the operation in all its frames, or else a report."""
     clashes = [(found, frame) for frame in frames if (found := clash(node, frame))]
     if not clashes:
         return None
     first, frame = clashes[0]
+    report = ClashFix(node, first)
     # On torch, a weight that is cast to its own dtype is the parameter, which refuses `+=`.
     updates_weight = any(is_store(o) and precision(o, frame).weight for o in first.to_cast)
     if first.obstacle or (updates_weight and _may_promote(node)):
-        return ClashFix(node, first)
-    agree = len({(found.to_cast, found.is_downcast) for found, _ in clashes}) == 1
+        return report
+    if not first.is_downcast and _is_promoted_weight(node, first, frame):
+        return None
+    if len({(found.to_cast, found.is_downcast) for found, _ in clashes}) > 1:
+        return report
     dtype_from = first.dtype_from
     if dtype_from and any(precision(dtype_from, other).number for other in (*frames, None)):
         dtype_from = None
-    if first.is_downcast:
-        varies = bool(first.dtype_from and precision(first.dtype_from, frame).float32)
-        dtype = "" if varies and not dtype_from else _dtype_code(node, dtype_from)
-        if not agree or not dtype:
-            return ClashFix(node, first)
-        if sources := sources_of(node, first, frames):
-            is_bound = dtype_from and all(is_bound_at(dtype_from, s) for s in sources)
-            at_source = dtype_from if is_bound else None
-            if (at_source or not varies) and (source_dtype := _dtype_code(node, at_source)):
-                return ClashFix(node, first, source_dtype, retype=sources)
-        # A tensor that several operations would downcast is created in half instead.
-        shared = () if varies else sources_of(node, first, frames, alone=False)
-        if shared and (source_dtype := _dtype_code(node, None)):
-            return ClashFix(node, first, source_dtype, retype=shared)
-        casts = [o for o in first.to_cast if operations.operation_name(o, frame) == "cast"]
-        direct = tuple(cast for cast in casts if isinstance(cast, ast.Call))
-        return ClashFix(
-            node, first, dtype, tuple(o for o in first.to_cast if o not in direct), direct
-        )
-    no_clash = [other for other in frames if not clash(node, other)]
-    given = operations.operands(node, frame) or []
-    stays_half = any(sum(bool(precision(o, other).half) for o in given) > 1 for other in no_clash)
-    if _is_promoted_weight(node, first, frame):
+    fix = _downcast_fix if first.is_downcast else _upcast_fix
+    return fix(node, first, dtype_from, frame, frames) or report
+
+
+def _downcast_fix(
+    node: ast.AST, found: Clash, dtype_from: ast.expr | None, frame: Frame | None, frames: Frames
+) -> ClashFix | None:
+    """Create the float32 operands in half if that is possible, or else cast them."""
+    varies = bool(found.dtype_from and precision(found.dtype_from, frame).float32)
+    dtype = "" if varies and not dtype_from else _dtype_code(node, dtype_from)
+    if not dtype:
         return None
-    if not agree or (stays_half and not dtype_from):
-        return ClashFix(node, first)
-    if stays_half:
+    if sources := sources_of(node, found, frames):
+        is_bound = dtype_from and all(is_bound_at(dtype_from, s) for s in sources)
+        at_source = dtype_from if is_bound else None
+        if (at_source or not varies) and (source_dtype := _dtype_code(node, at_source)):
+            return ClashFix(node, found, source_dtype, retype=sources)
+    # A tensor that several operations would downcast gets the layer's dtype, which suits them all.
+    shared = () if varies else sources_of(node, found, frames, alone=False)
+    if shared and (source_dtype := _dtype_code(node, None)):
+        return ClashFix(node, found, source_dtype, retype=shared)
+    casts = [o for o in found.to_cast if operations.operation_name(o, frame) == "cast"]
+    direct = tuple(cast for cast in casts if isinstance(cast, ast.Call))
+    return ClashFix(node, found, dtype, tuple(o for o in found.to_cast if o not in direct), direct)
+
+
+def _upcast_fix(
+    node: ast.AST, found: Clash, dtype_from: ast.expr | None, frame: Frame | None, frames: Frames
+) -> ClashFix | None:
+    """Cast the half operands. Frames in which the operation is wholly half must keep that dtype."""
+    given = operations.operands(node, frame) or []
+    no_clash = (other for other in frames if not clash(node, other))
+    if not any(sum(bool(precision(o, other).half) for o in given) > 1 for other in no_clash):
+        dtype = _upcast_dtype(node, found.float32, dtype_from)
+    elif dtype_from:
         dtype = _dtype_code(node, dtype_from)
     else:
-        dtype = _upcast_dtype(node, first.float32, dtype_from)
+        return None
     if not dtype and other_precision(node):
-        return ClashFix(node, first)
-    if not dtype and (constants := half_constants(node, first, frames)):
-        return ClashFix(node, first, retype=constants)
+        return None
+    if not dtype and (constants := half_constants(node, found, frames)):
+        return ClashFix(node, found, retype=constants)
     # A dtype that is read from a variable may not be available in an earlier statement.
     consumer = None if dtype.endswith("dtype") else node
-    wrap = tuple(found for o in first.to_cast for found in upcast_sites(o, frames, consumer))
+    wrap = tuple(site for o in found.to_cast for site in upcast_sites(o, frames, consumer))
     may_overflow = any(defining_operations(operand, frame, is_sum) for operand in wrap)
-    return ClashFix(node, first, dtype, wrap, may_overflow=may_overflow)
+    return ClashFix(node, found, dtype, wrap, may_overflow=may_overflow)
 
 
 def _is_promoted_weight(node: ast.AST, found: Clash, frame: Frame | None) -> bool:

@@ -25,7 +25,7 @@ def is_feature_extractor(usages: list[models.ModelUse]) -> bool:
     results = [use for usage in usages for use in usage.applications]
     if any(usage.trained for usage in usages):
         return False
-    return any(models.layers_fed(results)) or not (results or any(s.predicts for s in usages))
+    return any(models.layers_fed(results)) or not (results or any(u.predicts for u in usages))
 
 
 def gives_features(producer: ProducerLayer, outer: tuple[ast.ClassDef, ...] = ()) -> bool:

@@ -65,7 +65,8 @@ class PinPlan:
 
 
 def plan_pins(project: Project) -> PinPlan:
-    """Call it through `project.once`."""
+    """Collect the output layers, refuse those that are shared, then those whose result would clash.
+    Call it through `project.once`."""
     planner, plan = _Planner(), PinPlan(AnswerIndex(), {})
 
     def step(at: ast.AST, work: Callable[[], None]) -> None:
@@ -124,7 +125,7 @@ class _Planner:
         if len(final) < len(usages):
             # An inner block is often also built on its own, only to print its summary.
             self.outputs.update(usage.site for usage in final)
-            final = [s for s in final if s.trained or s.predicts or s.applications]
+            final = [u for u in final if u.trained or u.predicts or u.applications]
         self.outputs.update(usage.site for usage in final)
         found = real_outputs(model, any(usage.trained for usage in final))
         if not final:
@@ -133,9 +134,9 @@ class _Planner:
         if is_feature_extractor(final):
             found = [producer for producer in found if not gives_features(producer)]
         combined: list[Pin] = []
-        is_only_built = len(final) < len(usages) and not any(s.trained or s.predicts for s in final)
+        is_only_built = len(final) < len(usages) and not any(u.trained or u.predicts for u in final)
         for producer in found:
-            pin = self._add(producer, model, [use for s in final for use in s.applications])
+            pin = self._add(producer, model, [use for u in final for use in u.applications])
             combined += [pin] if pin and producer.is_combined else []
             if pin and not producer.is_extra_output and not is_only_built:
                 pin.report_obstacle = True

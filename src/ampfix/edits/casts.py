@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ampfix.analysis.frameworks.keras.backends import is_portable
 from ampfix.analysis.syntax.nodes import function_of, start_of, statement_of
-from ampfix.analysis.tensors.keras.operations import operations_home
+from ampfix.analysis.tensors.keras.operations import operations_namespace
 from ampfix.analysis.values import classes
 from ampfix.edits.arguments import insert_first_argument
 from ampfix.edits.expressions import append, outer_span, splice, wrap
@@ -76,7 +76,7 @@ def caster(at: ast.AST, library: str = "") -> Caster:
     `library` is the array's library, if a run has shown it: `torch`, `tensorflow`, `keras`, or any
     other whose arrays have `astype`.
     """
-    used = operations_home(function_of(at) or statement_of(at))
+    used = operations_namespace(function_of(at) or statement_of(at))
     names = quoted(at, "float32"), quoted(at, "float16")
     # A layer that is written with `keras.ops` runs on any backend, and must go on doing so.
     if not library or library == "tensorflow":

@@ -43,7 +43,7 @@ def models_in(module: Module) -> list[Model]:
         found += instances if graph.is_functional_subclass(cls) else [cls]
     if module.path in module.project.mentioning("applications"):
         prebuilt = (c for c in module.all(ast.Call) if api(c).startswith("keras.applications."))
-        found += (call for call in prebuilt if any(s.trained for s in model_uses(call)))
+        found += (call for call in prebuilt if any(usage.trained for usage in model_uses(call)))
     return [model for model in found if not is_in_test(model)]
 
 
@@ -102,7 +102,10 @@ def _model_use(site: ast.AST, start: Use) -> ModelUse:
 def direct_calls(module: Module) -> Iterator[ast.AST]:
     """The eager calls, outside any layer, of a file's models and of layers looked up in models."""
     found = [
-        use for model in models_in(module) for s in model_uses(model) for use in s.applications
+        use
+        for model in models_in(module)
+        for usage in model_uses(model)
+        for use in usage.applications
     ]
     lookups = (node for name in ("layers", "get_layer") for node in module.attributes.get(name, ()))
     functions = dict.fromkeys(
@@ -196,7 +199,7 @@ def _layers_fed(tensor: ast.AST, frame: Frame | None) -> tuple[ast.Call, ...]:
 
 def may_be_block(model: Model) -> ast.Call | None:
     """If no use of a model is found: a call of an unknown inner block, which it might be."""
-    if any(s.trained or s.predicts or s.applications for s in model_uses(model)):
+    if any(usage.trained or usage.predicts or usage.applications for usage in model_uses(model)):
         return None
     block = module_of(model).project.once(_unknown_block)
     return None if block is None or contains(model, block) else block

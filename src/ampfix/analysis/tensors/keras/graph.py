@@ -1,4 +1,4 @@
-"""The Keras model graph, read backwards: which layers give a tensor, or a model's outputs."""
+"""The Keras model graph, read backwards: which layers produce a tensor, or a model's outputs."""
 
 import ast
 from collections.abc import Iterable, Iterator
@@ -273,9 +273,9 @@ class _Producers(Alternatives[ProducerLayer]):
     stops_at_cut_off = False
 
     def leaf(self, value: Value) -> tuple[ProducerLayer, ...]:
-        if isinstance(value, AllocationSite) and value.api == AUTOCAST:
-            return (ProducerLayer(None, value.node),)
         match value:
+            case AllocationSite() if value.api == AUTOCAST:
+                return (ProducerLayer(None, value.node),)
             case Instance(cls=cls, call=ast.Call() as call) if containers.record_fields(Class(cls)):
                 return self.join(self.evaluate(given, value.frame) for given in arguments(call))
         return ()
@@ -382,12 +382,9 @@ def _model_of(layer: Value) -> tuple[Model, ast.AST] | None:
         if layer.call and is_functional_subclass(layer.cls):
             return layer.call, (layer.frame and layer.frame.call) or layer.call
         return layer.cls, layer.call or layer.cls
-    if (
-        isinstance(layer, AllocationSite)
-        and layer.api in MODELS
-        and (call := constructor_of(layer))
-    ):
-        return call, (layer.frame and layer.frame.call) or call
+    match layer:
+        case AllocationSite(ast.Call() as call, frame, name) if name in MODELS:
+            return call, (frame and frame.call) or call
     return None
 
 

@@ -1,4 +1,7 @@
-"""Raw TensorFlow operations: operators, and functions of `tf`, `keras.backend` and `keras.ops`."""
+"""Raw operations: the operators and the functions of `tf`, `keras.backend` and `keras.ops`.
+
+Unlike a layer, a raw operation does not cast its operands to the policy's dtype.
+"""
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
@@ -205,7 +208,7 @@ def backward_slice(values: Iterable[Value]) -> Iterator[AllocationSite]:
 
 
 @query(bottom="")
-def operations_home(code: ast.AST) -> str:
+def operations_namespace(code: ast.AST) -> str:
     """The namespace whose operations `code` uses: `tensorflow`, `keras.ops` or `keras.backend`."""
     used = [api(call) for call in own_calls(code) if record(call)]
     namespaces = ("tensorflow", "keras.ops", "keras.backend")
