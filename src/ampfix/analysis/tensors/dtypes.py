@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from ampfix.analysis.library import ops
 from ampfix.analysis.library.dtypes import TORCH_ONLY_METHODS
+from ampfix.analysis.library.third_party import REARRANGEMENTS
+from ampfix.analysis.library.torch import TRANSFORMS
 from ampfix.analysis.syntax.nodes import argument
 from ampfix.analysis.tensors import numpy_dtypes
 from ampfix.analysis.tensors.arrays import Arrays
@@ -81,11 +83,11 @@ class Dtypes(Arrays):
                 return self._method(method_call(call), frame)
             case "torch":
                 return torch_dtypes.of_function(self, call, api, frame)
-            case "torchvision" if ".transforms.functional." in api:
+            case _ if api.startswith(f"{TRANSFORMS}functional."):
                 return torch_dtypes.of_layer(self, call, site, frame) or UNKNOWN
             case "tensorflow" | "keras":
                 return keras_dtypes.of_function(self, call, api, frame)
-            case "einops" if api.endswith(("rearrange", "repeat")):
+            case _ if api in REARRANGEMENTS:
                 return self.first_argument(call, frame)
         return numpy_dtypes.of_function(self, call, api, frame)
 
