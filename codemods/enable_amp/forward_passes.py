@@ -28,6 +28,7 @@ from ampfix.analysis.tensors.torch.operations import is_forward
 from ampfix.analysis.values import calls
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.origins import api
+from ampfix.analysis.values.signatures import argument_for, parameter_for
 from ampfix.codemods.enable_amp.call_kinds import (
     container_add,
     has_side_effects,
@@ -175,8 +176,8 @@ class _Slice:
                 needed = self._scan(block[: block.index(above)], needed)
         function, found = function_of(start), self.has_network
         for frame in calls.callers(function) if function else ():
-            named = () if found else (calls.parameter_for(frame, name) for name in needed)
-            given = [a for p in named if p and (a := calls.argument_for(frame, p))]
+            named = () if found else (parameter_for(frame, name) for name in needed)
+            given = [a for p in named if p and (a := argument_for(frame, p))]
             outer = {name for a in given for name in reads(a)}
             if frame.call and last_name(calls.receiver(frame.call)) == "self":
                 outer |= {name for name in needed if "." in name}

@@ -29,8 +29,9 @@ from ampfix.analysis.syntax.nodes import (
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import Function
 from ampfix.analysis.values.call_graph import calling_functions
-from ampfix.analysis.values.calls import argument_for, callers, function_escapes
+from ampfix.analysis.values.calls import callers, function_escapes
 from ampfix.analysis.values.origins import origin
+from ampfix.analysis.values.signatures import argument_for
 from ampfix.codemods.enable_amp.checkpoints import same_object
 from ampfix.edits.parameters import can_take_more
 

@@ -13,8 +13,9 @@ from ampfix.analysis.syntax.nodes import argument, brief, last_name, literal, pa
 from ampfix.analysis.tensors.keras.operations import operation_name
 from ampfix.analysis.tensors.numbers import numbers
 from ampfix.analysis.tensors.torch.operations import operation
-from ampfix.analysis.values.calls import default_of, method_calls
+from ampfix.analysis.values.calls import method_calls
 from ampfix.analysis.values.consumers import transitive_consumers
+from ampfix.analysis.values.signatures import default_of
 
 _ROUNDS_TO_ZERO = 2.0**-25
 _LOST_BESIDE_ONE = {"float16": 2.0**-12, "bfloat16": 2.0**-9}

@@ -18,10 +18,11 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.dtypes import cast_to, named_dtypes
 from ampfix.analysis.tensors.torch.operations import operation
-from ampfix.analysis.values.abstract import AllocationSite, Instance, Value, chain
+from ampfix.analysis.values.abstract import AllocationSite, Instance, Value
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
 from ampfix.analysis.values.calls import method_calls, receiver, statement_call
 from ampfix.analysis.values.flow import uses
+from ampfix.analysis.values.frames import chain
 from ampfix.analysis.values.origins import api, origin
 
 _HALF = {"float16", "bfloat16"}

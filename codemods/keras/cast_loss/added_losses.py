@@ -32,9 +32,10 @@ from ampfix.analysis.tensors.keras.operations import (
     operation_name,
 )
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value, enter
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value
 from ampfix.analysis.values.calls import targets
 from ampfix.analysis.values.flow import Use
+from ampfix.analysis.values.frames import enter
 from ampfix.analysis.values.origins import origin
 
 

@@ -29,10 +29,11 @@ from ampfix.analysis.values.abstract import (
     Instance,
     Part,
     Value,
-    enter,
 )
 from ampfix.analysis.values.flow import Use
+from ampfix.analysis.values.frames import enter
 from ampfix.analysis.values.origins import is_opaque, origin
+from ampfix.analysis.values.signatures import argument_for, explicit_parameters
 from ampfix.codemods.keras.cast_loss.loss_inputs import Casts, argument_usage, casts_for
 from ampfix.codemods.keras.cast_loss.losses import Loss, custom_losses
 
@@ -79,7 +80,7 @@ def is_cast_by_callers(loss: Loss, casts: Casts) -> bool:
     if loss.registered_at is not function or calls.function_escapes(function) or _is_exported(loss):
         return False
     frames = [frame for frame in calls.callers(function) if not is_in_test(frame.call)]
-    given = [(calls.argument_for(f, p), f) for f in frames for p in casts.parameters]
+    given = [(argument_for(f, p), f) for f in frames for p in casts.parameters]
     return bool(given) and not casts.parts and all(_is_cast(*found) for found in given)
 
 
@@ -121,7 +122,7 @@ def dependent_casts(loss: Loss) -> tuple[list[tuple[Loss, Casts]], list[ast.expr
         if outer and (casts := casts_for(outer)).parameters:
             outer_losses[outer] = casts
             continue
-        given = [node for p in loss.predictions if (node := calls.argument_for(frame, p))]
+        given = [node for p in loss.predictions if (node := argument_for(frame, p))]
         if not all(all_are(dtype_of(node), "float32") for node in given):
             sources = {value for node in given for value in _dtype_roots(node)}
             related = (*_extra_arguments(loss, frame), *_combined_with_result(frame))
@@ -144,8 +145,8 @@ def _dtype_roots(node: ast.expr) -> set[Value]:
 
 
 def _extra_arguments(loss: Loss, frame: Frame) -> Iterator[ast.expr]:
-    for parameter in calls.explicit_parameters(frame):
-        given = calls.argument_for(frame, parameter)
+    for parameter in explicit_parameters(frame):
+        given = argument_for(frame, parameter)
         if given and parameter not in (*loss.predictions, *loss.targets):
             own = argument_usage(loss.function, parameter, is_tensor=False)
             if own.arithmetic and not (own.is_container or own.needs_own_dtype):

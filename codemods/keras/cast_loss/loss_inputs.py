@@ -38,10 +38,12 @@ from ampfix.analysis.tensors.keras.operations import (
     record,
 )
 from ampfix.analysis.values import calls, containers
-from ampfix.analysis.values.abstract import Unknown, chain, enter, whole_of
+from ampfix.analysis.values.abstract import Unknown, whole_of
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use
+from ampfix.analysis.values.frames import chain, enter
 from ampfix.analysis.values.origins import api, origin
+from ampfix.analysis.values.signatures import default_of
 from ampfix.codemods.keras.cast_loss.losses import Loss
 
 _DERIVED = "derived"
@@ -318,7 +320,7 @@ def _is_given_float64(parameter: ast.arg, loss: Loss) -> bool:
 
 def _is_given_container(parameter: ast.arg, loss: Loss) -> bool:
     """Whether a caller passes a tuple, a dict or None, which a cast would stack or reject."""
-    default = calls.default_of(parameter)
+    default = default_of(parameter)
     values = [v for node, frame in loss.arguments_for(parameter) for v in origin(node, frame)]
     return (default is not None and literal(default) is None) or any(
         containers.is_mapping(v) or isinstance(getattr(v, "node", None), ast.Tuple) for v in values

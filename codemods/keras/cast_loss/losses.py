@@ -24,12 +24,12 @@ from ampfix.analysis.values.abstract import (
     Instance,
     Value,
     Wildcard,
-    chain,
-    enter,
     whole_of,
 )
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
+from ampfix.analysis.values.frames import chain, enter
 from ampfix.analysis.values.origins import api, bound, expanded, origin
+from ampfix.analysis.values.signatures import argument_for, explicit_parameters
 
 _NAMED = ("y_true", "y_pred")
 _COMPILED = "is compiled as a {}"
@@ -56,7 +56,7 @@ class Loss:
     def arguments_for(self, parameter: ast.arg) -> list[tuple[ast.expr, Frame | None]]:
         """What the callers pass for a parameter, each with the caller's frame."""
         frames = [self.tape_call] if self.tape_call else calls.callers(self.function)
-        return [(node, f.caller) for f in frames if (node := calls.argument_for(f, parameter))]
+        return [(node, f.caller) for f in frames if (node := argument_for(f, parameter))]
 
     @property
     def takes_containers(self) -> bool:
@@ -91,7 +91,7 @@ def custom_losses(project: Project) -> AnswerIndex[str, Loss]:
 
 def _as_loss(frame: Frame, at: ast.AST, how: str, compiled: bool) -> list[Loss]:
     """The function as a loss whose first two parameters are the target and the prediction."""
-    own = calls.explicit_parameters(frame)
+    own = explicit_parameters(frame)
     return [Loss(frame.function, (own[1],), (own[0],), at, how, compiled)] if len(own) > 1 else []
 
 
@@ -171,8 +171,8 @@ def _under_tape(module: Module) -> Iterator[Loss]:
 
 
 def _tape_loss(frame: Frame, gradient: ast.Call) -> Loss | None:
-    own = calls.explicit_parameters(frame)
-    given = {p: node for p in own if (node := calls.argument_for(frame, p))}
+    own = explicit_parameters(frame)
+    given = {p: node for p in own if (node := argument_for(frame, p))}
     predictions = tuple(p for p, node in given.items() if _is_prediction(node, frame.caller))
     if not predictions or classes.is_keras_call(frame.function):
         return None

@@ -23,7 +23,8 @@ from ampfix.analysis.tensors.keras.graph import ProducerLayer, producers
 from ampfix.analysis.tensors.keras.operations import divides, operands, operation_name
 from ampfix.analysis.tensors.numbers import is_large, is_tiny, numbers_in
 from ampfix.analysis.values import calls, classes, members
-from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, enter
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance
+from ampfix.analysis.values.frames import enter
 from ampfix.analysis.values.origins import api
 from ampfix.codemods.keras.pin_input.ids import id_carriers
 

@@ -10,7 +10,8 @@ from ampfix.analysis.syntax.nodes import function_of, parent
 from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import Model, ProducerLayer
 from ampfix.analysis.tensors.keras.operations import ForwardSlice
-from ampfix.analysis.values.abstract import Frame, enter
+from ampfix.analysis.values.abstract import Frame
+from ampfix.analysis.values.frames import enter
 
 
 def _co_operands(producer: ProducerLayer) -> Iterator[tuple[ast.AST, ast.expr, Frame | None]]:

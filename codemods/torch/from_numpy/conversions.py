@@ -26,9 +26,10 @@ from ampfix.analysis.tensors.facts import Facts, all_are, first_of, merged
 from ampfix.analysis.tensors.operations import Operation
 from ampfix.analysis.tensors.torch.operations import library_name
 from ampfix.analysis.values import containers
-from ampfix.analysis.values.abstract import Frame, Wildcard, enter
+from ampfix.analysis.values.abstract import Frame, Wildcard
 from ampfix.analysis.values.calls import callers, library_calls, spread
 from ampfix.analysis.values.flow import Use, uses
+from ampfix.analysis.values.frames import enter
 from ampfix.analysis.values.origins import api, constant, is_none, origin
 from ampfix.analysis.values.references import library_references
 from ampfix.codemods.torch.from_numpy.sharing import shares_writes

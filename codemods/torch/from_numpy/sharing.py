@@ -18,10 +18,11 @@ from ampfix.analysis.syntax.nodes import (
     scope_of,
 )
 from ampfix.analysis.values import members
-from ampfix.analysis.values.calls import argument_for, callers, targets
+from ampfix.analysis.values.calls import callers, targets
 from ampfix.analysis.values.flow import Flow, Use, uses
 from ampfix.analysis.values.origins import api
 from ampfix.analysis.values.references import readers
+from ampfix.analysis.values.signatures import argument_for
 
 _IN_PLACE = ("fill", "sort", "put", "resize", "itemset", "partition")
 

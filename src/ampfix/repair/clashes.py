@@ -21,7 +21,8 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.values import classes
-from ampfix.analysis.values.calls import argument_for, callers
+from ampfix.analysis.values.calls import callers
+from ampfix.analysis.values.signatures import argument_for
 from ampfix.edits.expressions import append, wrap
 from ampfix.edits.temporaries import Simple
 from ampfix.errors import EditError

@@ -4,7 +4,8 @@ import ast
 
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.nodes import function_of, last_name, parameters, statement_of
-from ampfix.analysis.values.calls import argument_for, callers
+from ampfix.analysis.values.calls import callers
+from ampfix.analysis.values.signatures import argument_for
 
 
 def _underlying(node: ast.AST) -> ast.AST:

@@ -33,17 +33,17 @@ from ampfix.analysis.values.abstract import (
     Value,
     Values,
     distinct,
-    enter,
-    frame_of_self_call,
     unknown,
 )
+from ampfix.analysis.values.frames import enter, frame_of_self_call
 from ampfix.analysis.values.local_flow import calls_of_own_name
 from ampfix.analysis.values.providers import PROVIDERS
-from ampfix.analysis.values.signatures import argument_for as argument_for
-from ampfix.analysis.values.signatures import default_of as default_of
-from ampfix.analysis.values.signatures import defaulting_to as defaulting_to
-from ampfix.analysis.values.signatures import explicit_parameters as explicit_parameters
-from ampfix.analysis.values.signatures import parameter_for as parameter_for
+from ampfix.analysis.values.signatures import (
+    argument_for,
+    default_of,
+    explicit_parameters,
+    parameter_for,
+)
 
 _FEW_CALLERS = 16
 

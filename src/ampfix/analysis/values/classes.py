@@ -15,7 +15,8 @@ from ampfix.analysis.syntax.nodes import (
     statement_of,
 )
 from ampfix.analysis.values import origins, references
-from ampfix.analysis.values.abstract import Class, Frame, Instance, enter
+from ampfix.analysis.values.abstract import Class, Frame, Instance
+from ampfix.analysis.values.frames import enter
 
 
 def _bases(cls: ast.ClassDef) -> list[ast.expr]:

@@ -5,7 +5,8 @@ import ast
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import arguments, enclosing, function_of, literal, parent
-from ampfix.analysis.values.abstract import Frame, frame_of
+from ampfix.analysis.values.abstract import Frame
+from ampfix.analysis.values.frames import frame_of
 from ampfix.analysis.values.signatures import argument_for, default_of
 
 

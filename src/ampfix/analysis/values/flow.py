@@ -39,12 +39,12 @@ from ampfix.analysis.values.abstract import (
     Package,
     Path,
     Wildcard,
-    frame_of,
-    with_recursion,
 )
 from ampfix.analysis.values.abstract import Use as Use
 from ampfix.analysis.values.flags import is_switched_off
+from ampfix.analysis.values.frames import frame_of, with_recursion
 from ampfix.analysis.values.loop_keys import LoopKeys
+from ampfix.analysis.values.signatures import defaulting_to, explicit_parameters, parameter_for
 
 _BINDINGS = Def | ast.ClassDef | ast.arg
 
@@ -154,7 +154,7 @@ class Flow:
                 self.bind(use.at(target))
                 return False
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda() if (
-                parameter := calls.defaulting_to(above, node)
+                parameter := defaulting_to(above, node)
             ):
                 self.bind(Use(parameter, path, None, use.mark))
             case ast.Return():
@@ -255,9 +255,9 @@ class Flow:
     def enter(self, use: Use, frame: Frame, slot: int | str) -> bool:
         """Follow the value into a function, as the argument at a position or keyword."""
         path, args = use.path, frame.function.args
-        parameter = calls.parameter_for(frame, slot)
+        parameter = parameter_for(frame, slot)
         if parameter is None and isinstance(slot, int):
-            parameter, path = args.vararg, (slot - len(calls.explicit_parameters(frame)), *path)
+            parameter, path = args.vararg, (slot - len(explicit_parameters(frame)), *path)
         elif parameter is None:
             parameter, path = args.kwarg, (slot, *path)
         if parameter:

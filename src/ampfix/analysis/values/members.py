@@ -34,10 +34,9 @@ from ampfix.analysis.values.abstract import (
     Value,
     Values,
     distinct,
-    enter,
-    frame_of,
     unknown,
 )
+from ampfix.analysis.values.frames import enter, frame_of
 from ampfix.analysis.values.providers import PROVIDERS
 
 T = TypeVar("T")

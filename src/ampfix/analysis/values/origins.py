@@ -27,11 +27,11 @@ from ampfix.analysis.values.abstract import (
     Value,
     Values,
     distinct,
-    frame_of,
     part_of,
     whole_of,
 )
 from ampfix.analysis.values.flags import is_switched_off
+from ampfix.analysis.values.frames import frame_of
 from ampfix.analysis.values.local_flow import source
 from ampfix.analysis.values.providers import PROVIDERS
 

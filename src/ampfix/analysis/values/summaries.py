@@ -29,11 +29,9 @@ from ampfix.analysis.values.abstract import (
     Question,
     Unknown,
     Value,
-    enter,
-    has_many_frames,
     whole_of,
-    with_recursion,
 )
+from ampfix.analysis.values.frames import enter, has_many_frames, with_recursion
 from ampfix.analysis.values.local_flow import calls_of_own_name, results
 from ampfix.analysis.values.merging import kind_of
 

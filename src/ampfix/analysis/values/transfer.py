@@ -45,10 +45,10 @@ from ampfix.analysis.values.abstract import (
     Value,
     Values,
     Wildcard,
-    frame_of,
     unknown,
 )
 from ampfix.analysis.values.flags import is_switched_off
+from ampfix.analysis.values.frames import frame_of
 from ampfix.analysis.values.merging import kind_of, merged
 from ampfix.analysis.values.options import option_default
 from ampfix.analysis.values.origins import (

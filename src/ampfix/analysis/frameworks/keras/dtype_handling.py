@@ -22,8 +22,8 @@ from ampfix.analysis.tensors.dtypes import named_dtypes
 from ampfix.analysis.tensors.keras import operations
 from ampfix.analysis.tensors.keras.dtypes import is_given_dtype, sets_own_dtype
 from ampfix.analysis.values import classes, members
-from ampfix.analysis.values.abstract import enter
 from ampfix.analysis.values.call_graph import own_calls
+from ampfix.analysis.values.frames import enter
 from ampfix.analysis.values.origins import expanded, returned
 
 

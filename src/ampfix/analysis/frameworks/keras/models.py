@@ -23,9 +23,10 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.graph import Model
 from ampfix.analysis.tensors.keras.operations import ForwardSlice, direct_consumer, operation_on
 from ampfix.analysis.values import calls, classes, members
-from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Frame, Value, enter
+from ampfix.analysis.values.abstract import APPLIED, AllocationSite, Frame, Value
 from ampfix.analysis.values.call_graph import own_calls
 from ampfix.analysis.values.flow import Flow, Use, follow, uses
+from ampfix.analysis.values.frames import enter
 from ampfix.analysis.values.origins import api, callees_of, library_names
 
 

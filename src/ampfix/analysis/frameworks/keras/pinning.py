@@ -28,9 +28,10 @@ from ampfix.analysis.tensors.keras.operations import ForwardSlice, keeps_dtype
 from ampfix.analysis.values import classes
 from ampfix.analysis.values.abstract import AllocationSite, Class, Frame, Function, Instance, Value
 from ampfix.analysis.values.call_graph import own_calls, reachable_calls
-from ampfix.analysis.values.calls import argument_for, frames_into
+from ampfix.analysis.values.calls import frames_into
 from ampfix.analysis.values.flow import Use
 from ampfix.analysis.values.origins import api, constants, library_names, origin, returned
+from ampfix.analysis.values.signatures import argument_for
 
 ADD_OUTPUT = 'end the model with Activation("linear", dtype="float32")'
 

@@ -32,8 +32,10 @@ from ampfix.analysis.tensors.keras import graph
 from ampfix.analysis.tensors.keras.dtypes import sets_own_dtype
 from ampfix.analysis.tensors.keras.loops import loop_body
 from ampfix.analysis.values import calls, classes
-from ampfix.analysis.values.abstract import Frame, Function, Instance, enter
+from ampfix.analysis.values.abstract import Frame, Function, Instance
+from ampfix.analysis.values.frames import enter
 from ampfix.analysis.values.origins import api, callees_of, origin
+from ampfix.analysis.values.signatures import default_of, explicit_parameters
 
 CodeInFrame = tuple[ast.AST, Frame | None]
 """A function, or a module-level tape loop, with the frame that it is analysed in."""
@@ -140,18 +142,18 @@ def _entry_points(module: Module, found: PolicyCode) -> Iterator[tuple[CodeInFra
     for cls in filter(classes.is_metric, module.all(ast.ClassDef)):
         for method in classes.methods(cls):
             if method.name == "update_state":
-                required = [p for p in parameters(method)[1:3] if calls.default_of(p) is None]
+                required = [p for p in parameters(method)[1:3] if default_of(p) is None]
                 found.half_inputs.update(required[-1:])
             if method.name in ("update_state", "result"):
                 yield (method, enter(method, receiver=Instance(cls))), False
     for _, frame in functions_of_layers(module):
-        found.half_inputs.update(calls.explicit_parameters(frame)[:1])
+        found.half_inputs.update(explicit_parameters(frame)[:1])
         yield (frame.function, frame), True
     for step in steps:
         # A tape inside a layer, as in a custom gradient, works on activations and not on data.
         if isinstance(step, Def) and not runs_in_layer(step.body[0]):
             own = (p for p in parameters(step) if p is not classes.self_of(step))
-            found.batches.update(p for p in own if calls.default_of(p) is None)
+            found.batches.update(p for p in own if default_of(p) is None)
         yield (step, None), False
     for call in direct_calls(module):
         yield (function_of(call) or statement_of(call), None), False

@@ -47,6 +47,7 @@ from ampfix.analysis.values.abstract import (
     Wildcard,
 )
 from ampfix.analysis.values.origins import api, is_none, is_opaque, origin
+from ampfix.analysis.values.signatures import default_of
 
 _UNKNOWN = Precision(unknown=True)
 _NUMBER = Precision(number=True)
@@ -199,7 +200,7 @@ def _as_received(parameter: ast.arg, passed: Precision) -> Precision:
     """An argument as `call` gets it: Keras 3 casts every tensor, Keras 2 only the first."""
     generation = keras_generation(parameter).number
     if not passed.float32:
-        is_tensor = passed.unknown and not passed.number and calls.default_of(parameter) is None
+        is_tensor = passed.unknown and not passed.number and default_of(parameter) is None
         is_cast = is_tensor and generation != 2
         return passed._replace(half=passed.half or parameter) if is_cast else passed
     if generation == 3:

@@ -28,8 +28,9 @@ from ampfix.analysis.syntax.nodes import (
 )
 from ampfix.analysis.tensors.torch.operations import is_forward, is_module, operation
 from ampfix.analysis.values import calls
-from ampfix.analysis.values.abstract import Frame, Instance, frame_of
+from ampfix.analysis.values.abstract import Frame, Instance
 from ampfix.analysis.values.call_graph import calling_functions, own_calls
+from ampfix.analysis.values.frames import frame_of
 from ampfix.analysis.values.origins import api, is_opaque, origin
 
 _UNAFFECTED = {*METADATA, "to", "cuda", "item", "type_as", "append"}

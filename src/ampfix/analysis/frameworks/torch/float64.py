@@ -26,7 +26,7 @@ from ampfix.analysis.tensors.dtypes import cast_to, dtype_names, named_dtypes, o
 from ampfix.analysis.tensors.facts import HALVES
 from ampfix.analysis.tensors.operations import method_call
 from ampfix.analysis.tensors.torch.operations import has_weights, is_forward, is_module
-from ampfix.analysis.values.abstract import AllocationSite, Values, enter
+from ampfix.analysis.values.abstract import AllocationSite, Values
 from ampfix.analysis.values.call_graph import entered_functions
 from ampfix.analysis.values.calls import (
     frames_into,
@@ -37,6 +37,7 @@ from ampfix.analysis.values.calls import (
     statement_call,
 )
 from ampfix.analysis.values.flow import Flow
+from ampfix.analysis.values.frames import enter
 from ampfix.analysis.values.origins import api, constants, library_names, merged_origin, origin
 
 WORDS = ("float64", "double", "DoubleTensor")

@@ -37,6 +37,7 @@ from ampfix.analysis.values.origins import (
     origin,
 )
 from ampfix.analysis.values.references import library_references
+from ampfix.analysis.values.signatures import argument_for, default_of
 
 _BOTH = frozenset({"float16", "bfloat16"})
 
@@ -86,7 +87,7 @@ def _is_from_literals(node: ast.AST, frame: Frame | None) -> bool:
         case ast.arg() if frame and frame.context and frame.function is function_of(node):
             return frame.context.ask((_is_literal, node), False)
         case ast.arg() if frame and frame.call and frame.function is function_of(node):
-            given = calls.argument_for(frame, node) or calls.default_of(node)
+            given = argument_for(frame, node) or default_of(node)
             return given is not None and _is_literal(given, frame.caller)
     return isinstance(node, ast.Constant | ast.alias)
 

@@ -33,6 +33,7 @@ from ampfix.analysis.values.consumers import creators
 from ampfix.analysis.values.flags import is_switched_off
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, callees_of, is_none, origin
+from ampfix.analysis.values.signatures import parameter_for
 
 _HARMLESS = {"builtins.print", "builtins.len", "builtins.isinstance", "builtins.type"}
 _PRECISION_SENSITIVE = ("builtins.int", "builtins.round", "builtins.sorted")
@@ -99,7 +100,7 @@ class Roles:
             Use(parameter, use.path, frame, use.mark)
             for use, call, slot in self.unknown_calls
             for frame in possible_networks(call)
-            if (parameter := calls.parameter_for(frame, slot))
+            if (parameter := parameter_for(frame, slot))
         )
         is_harmed = inside.first(Usage.INTEGER, Usage.DTYPE_TEST, Usage.SCALES, direct=True)
         return not is_harmed and inside.first(Usage.FLOAT32, Usage.FLOAT) is not None

@@ -16,8 +16,9 @@ from ampfix.analysis.tensors.evaluator import Domain, Operator
 from ampfix.analysis.tensors.facts import FLOATS, all_are
 from ampfix.analysis.tensors.operations import operation_of
 from ampfix.analysis.tensors.torch.operations import is_forward
-from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value, chain
+from ampfix.analysis.values.abstract import AllocationSite, Frame, Part, Value
 from ampfix.analysis.values.flow import Use
+from ampfix.analysis.values.frames import chain
 
 _SMALL = 10
 

@@ -17,8 +17,9 @@ from ampfix.analysis.syntax.nodes import (
     position,
 )
 from ampfix.analysis.values import containers, members
-from ampfix.analysis.values.abstract import AllocationSite, Frame, chain
+from ampfix.analysis.values.abstract import AllocationSite, Frame
 from ampfix.analysis.values.flow import Use, uses
+from ampfix.analysis.values.frames import chain
 from ampfix.analysis.values.origins import origin
 
 

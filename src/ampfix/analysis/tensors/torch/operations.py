@@ -21,6 +21,7 @@ from ampfix.analysis.values.abstract import (
     Wildcard,
 )
 from ampfix.analysis.values.origins import api, bound, callees_of, expanded, origin
+from ampfix.analysis.values.signatures import explicit_parameters
 
 
 def operation(call: ast.AST | None, frame: Frame | None = None) -> Operation | None:
@@ -119,5 +120,5 @@ def possible_networks(call: ast.Call) -> list[Frame]:
     return [
         frame
         for frame in frames
-        if 0 <= len(calls.explicit_parameters(frame)) - given <= len(frame.function.args.defaults)
+        if 0 <= len(explicit_parameters(frame)) - given <= len(frame.function.args.defaults)
     ]
