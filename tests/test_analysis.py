@@ -8,8 +8,11 @@ import pytest
 from support import migrate, workspace
 
 from ampfix.analysis.project import Repository
+from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.nodes import parent, text
 from ampfix.analysis.tensors.dtypes import dtype_of
 from ampfix.analysis.tensors.ranks import rank_of
+from ampfix.analysis.values.flow import uses
 from ampfix.analysis.values.origins import constants, library_names
 from ampfix.overlay import Overlay
 from ampfix.settings import Settings
@@ -43,6 +46,7 @@ DTYPES = {
     "bool": "f32 > 0 | np.isnan(f32)",
     "complex": "np.fft.rfft(np.zeros(4)) | np.zeros(3) * 1j",
 }
+PARTIAL = "from functools import partial\n"
 EXPRESSIONS = {
     expression.strip(): dtype
     for dtype, listed in DTYPES.items()
@@ -90,6 +94,8 @@ def test_what_the_source_does_not_show_is_unknown(expression):
         ("x = 1\nwhile True:\n  x = 2\n  if c:\n    break\n  x = 3\nprobe(x)", {2}),
         ("try:\n  x = 1\nexcept E:\n  x = 2\nprobe(x)", {1, 2}),
         ("def f():\n  global x\n  x = 2\nx = 1\nprobe(x)", {1, 2}),
+        ("def f():\n  x = 1\n  def g():\n    nonlocal x\n    x = 2\n  g()\n  probe(x)", {1, 2}),
+        ("x = 1\ndef f():\n  x = 2\n  def g():\n    global x\n    probe(x)", {1}),
         ("def same(a):\n  return a\nsame(1)\nprobe(same(2))", {2}),
         ("def f(a, b=3):\n  probe(b)\nf(0, 1)\nf(0, b=2)\nf(0)", {1, 2, 3}),
         ("a, *b, c = 1, 2, 3, 4\nprobe(c)", {4}),
@@ -105,10 +111,67 @@ def test_what_the_source_does_not_show_is_unknown(expression):
             {2},
         ),
         ("def f(a):\n  return f(a) if c else a\nprobe(f(1))", {1}),
+        ("s = []\ns += (1,)\ns += (2,)\ns.append(3)\nprobe(s[0])", {1, 2, 3}),
+        ("s = ()\nfor i in r:\n  s += (1,)\nprobe(s[0])", {1}),
+        (PARTIAL + "def f(a, b=3):\n  return b\nprobe(partial(f, b=1)(0))", {1, 3}),
+        (PARTIAL + "def f(b=3):\n  return b\nf = partial(f, b=1)\nprobe(f())", {1, 3}),
+        (PARTIAL + "def f(b=3):\n  return b\ng, h = partial(f, b=1), f\nprobe(h())", {3}),
+        (
+            PARTIAL + "class A:\n  def __init__(self, v=3):\n    self.v = v\n"
+            "def build(make):\n  return make()\nprobe(build(partial(A, v=1)).v)",
+            {1, 3},
+        ),
     ],
 )
 def test_origin(source, expected):
     assert set(constants(probed(source + "\n"))) == expected
+
+
+SWITCH = "def f(flag=False):\n  {}\n  if flag:\n    return 1\n  return 2\n"
+FORCED = "def forced(g):\n  return lambda **k: g(**{'flag': True, **k})\n"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        SWITCH.format("pass") + "probe(f())",
+        SWITCH.format("pass") + "off = False\nprobe(f(off))",
+        SWITCH.format("pass") + "def g(on):\n  return f(flag=on)\nprobe(g(False))",
+    ],
+)
+def test_a_literal_flag_turns_a_branch_off(source):
+    assert set(constants(probed(source + "\n"))) == {2}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        SWITCH.format("pass") + PARTIAL + "probe(partial(f, flag=True)())",
+        SWITCH.format("pass") + PARTIAL + "f = partial(f, **options)\nprobe(f())",
+        SWITCH.format("pass") + "probe(f(**options))",
+        SWITCH.format("pass") + "class C:\n  on = False\nsetattr(C, name, True)\nprobe(f(C.on))",
+        FORCED + "@forced\n" + SWITCH.format("pass") + "probe(f())",
+        SWITCH.format("flag = flag or c") + "probe(f())",
+        SWITCH.format("def on():\n    nonlocal flag\n    flag = True\n  on()") + "probe(f())",
+        SWITCH.format("pass") + "off = False\ndef on():\n  global off\n  off = True\nprobe(f(off))",
+    ],
+)
+def test_a_flag_that_other_code_may_set_keeps_both_branches(source):
+    assert set(constants(probed(source + "\n"))) == {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("if flag:\n    x + on\n    g(x)\n  else:\n    x + off", {"x + off"}),
+        ("global y\n  if flag:\n    y + later\n  else:\n    y = x", {"y + later"}),
+    ],
+)
+def test_a_value_is_followed_only_through_code_that_may_run(body, expected):
+    source = f"y = 0\ndef f(x, flag):\n  {body}\nv = make()\nprobe(v)\nf(v, False)\nf(0, True)\n"
+    (binding,) = definitions(probed(source))
+    found = {text(parent(use.node)) for use in uses(parent(binding).value)}
+    assert found == {"probe(v)", *expected}
 
 
 @pytest.mark.parametrize(
@@ -178,6 +241,19 @@ def test_a_result_that_is_widened_when_it_is_half_can_go_to_numpy():
     assert migrate(widened, "half-to-numpy").findings == ()
     for test in ("flag", "x.dtype == torch.float64", "x.dtype in (torch.float16,)"):
         assert migrate(source.format(f"x.float() if {test} else x"), "half-to-numpy").findings
+
+
+@pytest.mark.parametrize("method", ["", ".eval()", ".to(device)", ".cuda().eval()"])
+def test_a_pretrained_model_stays_one_through_its_own_methods(method):
+    source = f"""
+        import torch
+        from transformers import AutoModelForCausalLM
+        model = AutoModelForCausalLM.from_pretrained("distilgpt2"){method}
+        with torch.autocast("cpu"):
+            logits = model(ids).logits
+        logits.numpy()
+    """
+    assert len(migrate(source, "half-to-numpy").findings) == 1
 
 
 def test_float64_that_shares_writes_is_reported_in_a_package_too():

@@ -58,7 +58,8 @@ SCALES_BY_DTYPE = re.compile(
 READY_MADE_MODEL = re.compile(r"(torchvision\.models|timm|segmentation_models_pytorch)\..+")
 MODEL_BUILDERS = ("torchvision.models.", "timm.create_model")
 """Every call of one of these gives a network."""
-MODEL_LOADERS = ("from_pretrained", "torch.load")
+PRETRAINED = "from_pretrained"
+MODEL_LOADERS = (PRETRAINED, "torch.load")
 """The endings of the functions that give a network whose code is unknown."""
 MODULE_BASE = re.compile(r"torch\.nn\.|.*Lightning")
 """It matches the start of a base class that makes a class a network."""

@@ -54,7 +54,7 @@ class Scope:
             node if isinstance(node, Callable) else parent.function if parent else None
         )
         self.bindings: dict[str, list[ast.AST]] = {}
-        self.declared: dict[str, type[ast.stmt]] = {}
+        self.declared: dict[str, ast.Global | ast.Nonlocal] = {}
         self.returns: list[ast.expr] = []
         self.yields: list[ast.Yield | ast.YieldFrom] = []
 
@@ -62,7 +62,7 @@ class Scope:
         """The scope whose variable `name` is when read here; the module's, if nothing binds it."""
         scope = self
         while scope.parent is not None:
-            if scope.declared.get(name) is ast.Global:
+            if name in scope.declared and isinstance(scope.declared[name], ast.Global):
                 break
             visible = scope is self or not isinstance(scope.node, ast.ClassDef)
             if visible and name in scope.bindings:
@@ -120,7 +120,7 @@ def _index(module: Module) -> None:
 
     def bind(scope: Scope, name: str, node: ast.AST) -> None:
         if declared := scope.declared.get(name):
-            outer = scope.parent if declared is ast.Nonlocal else None
+            outer = scope.parent if isinstance(declared, ast.Nonlocal) else None
             scope = outer.owner(name) if outer else module.scope
         scope.bindings.setdefault(name, []).append(node)
 
@@ -200,7 +200,7 @@ def _index(module: Module) -> None:
 
     def declaration(node: ast.Global | ast.Nonlocal, scope: Scope) -> bool:
         if scope.parent:
-            scope.declared.update(dict.fromkeys(node.names, type(node)))
+            scope.declared.update(dict.fromkeys(node.names, node))
         return True
 
     def capture(node: Any, scope: Scope) -> bool:

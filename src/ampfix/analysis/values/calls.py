@@ -14,6 +14,7 @@ from ampfix.analysis.syntax.nodes import (
     class_of,
     function_of,
     last_name,
+    module_of,
     parameters,
     parent,
     passed_to,
@@ -42,6 +43,7 @@ from ampfix.analysis.values.signatures import (
     argument_for,
     default_of,
     explicit_parameters,
+    is_called_by_name,
     parameter_for,
 )
 
@@ -143,8 +145,26 @@ def _passed(parameter: ast.arg, frame: Frame) -> Iterator[Value]:
             yield from containers.items(packed, positional.index(parameter) - index)
             return
     yield from spread_values(frame.call, parameter.arg, frame.caller)
+    if not is_called_by_name(frame):
+        partials = interprocedural(parameter, _partials_passing) or {}
+        for preset in partials.get(frame.call.func, ()):
+            yield from origins.merged_origin(preset)
     default = default_of(parameter)
     yield from origins.origin(default) if default else [Unknown(parameter)]
+
+
+@query(bottom={})
+def _partials_passing(parameter: ast.arg) -> dict[ast.AST, list[ast.expr]]:
+    """Where a `partial` with this keyword ends up, with the keyword's value. `origin` looks
+    through such a call."""
+    project, found = module_of(parameter).project, defaultdict(list)
+    paths = set(project.mentioning("partial")).intersection(project.mentioning(parameter.arg))
+    for module in project.modules(sorted(paths)):
+        for call, _ in library_calls(module, "functools.partial"):
+            if given := argument(call, None, parameter.arg):
+                for use in PROVIDERS.uses(call):
+                    found[use.node].append(given)
+    return found
 
 
 def spread(call: ast.Call, frame: Frame | None = None) -> list[Value]:

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from ampfix.analysis.graphs import reachable
 from ampfix.analysis.library.python import ADDERS, MAPPINGS, ORDER_KEPT, SEQUENCES, TAKERS
 from ampfix.analysis.queries import interprocedural, locally, query
 from ampfix.analysis.syntax.nodes import (
@@ -42,7 +43,6 @@ from ampfix.analysis.values.providers import PROVIDERS
 
 _DISPLAYS = ast.Tuple | ast.List | ast.Set | ast.ListComp | ast.SetComp | ast.GeneratorExp
 _CONTAINERS = _DISPLAYS | ast.Dict | ast.DictComp
-_OPERATIONS = ast.BinOp | ast.AugAssign
 _IMMUTABLE = ast.Tuple | ast.GeneratorExp
 _CONTAINER_APIS = {*SEQUENCES, *MAPPINGS, JOINED}
 _PAIRING = ("builtins.enumerate", "builtins.zip", ".items")
@@ -272,10 +272,25 @@ def _contents(node: ast.AST, site: AllocationSite, key: Key) -> Values:
     return distinct(found, node)
 
 
-def _is_mutable(site: AllocationSite) -> bool:
-    """What is joined with a tuple is a tuple."""
-    nodes = _sides(site.node) if isinstance(site.node, _OPERATIONS) else [site.node]
-    return site.api != "builtins.tuple" and not any(isinstance(n, _IMMUTABLE) for n in nodes)
+def _is_mutable(container: Value) -> bool:
+    return not all(map(_is_tuple, reachable([container], _extended)))
+
+
+def _extended(value: Value) -> Iterable[Value]:
+    """The containers that `+=` was applied to."""
+    match value:
+        case AllocationSite(ast.AugAssign(target=target), frame):
+            return (v for v in locally(target, origins.origin, frame) if not origins.is_none(v))
+    return ()
+
+
+def _is_tuple(value: Value) -> bool:
+    """`+` with a tuple gives a tuple. `+=` takes a tuple for a list too, so its target decides."""
+    if not isinstance(value, AllocationSite):
+        return False
+    nodes = _sides(value.node) if isinstance(value.node, ast.BinOp) else [value.node]
+    is_shown = any(isinstance(node, _IMMUTABLE | ast.AugAssign) for node in nodes)
+    return is_shown or value.api == "builtins.tuple"
 
 
 def _initial(site: AllocationSite, key: Key) -> Iterator[Value]:

@@ -4,10 +4,10 @@ import ast
 
 from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import per_file
-from ampfix.analysis.syntax.nodes import arguments, enclosing, function_of, literal, parent
+from ampfix.analysis.syntax.nodes import enclosing, function_of, last_name, literal, parent
 from ampfix.analysis.values.abstract import Frame
 from ampfix.analysis.values.frames import frame_of
-from ampfix.analysis.values.signatures import argument_for, default_of
+from ampfix.analysis.values.signatures import argument_for, default_of, is_called_by_name
 
 
 def is_switched_off(node: ast.AST, frame: Frame | None) -> bool:
@@ -48,6 +48,15 @@ def _passed_flag(parameter: ast.arg, frame: Frame | None) -> bool | None:
         return None
     if given := argument_for(frame, parameter):
         return _flag(given, frame.caller)
-    is_spread = any(isinstance(node, ast.Starred) for node in arguments(frame.call))
-    is_spread |= any(keyword.arg is None for keyword in frame.call.keywords)
-    return None if is_spread else _flag(default_of(parameter), None)
+    return _flag(default_of(parameter), None) if _shows_all_arguments(frame.call, frame) else None
+
+
+def _shows_all_arguments(call: ast.Call, frame: Frame) -> bool:
+    """`*args`, `**options`, a `partial` or a decorator may pass one that the call leaves out."""
+    decorators = map(last_name, getattr(frame.function, "decorator_list", ()))
+    return (
+        not any(isinstance(node, ast.Starred) for node in call.args)
+        and all(keyword.arg for keyword in call.keywords)
+        and is_called_by_name(frame)
+        and {"staticmethod", "classmethod"}.issuperset(decorators)
+    )

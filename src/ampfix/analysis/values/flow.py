@@ -18,6 +18,7 @@ from ampfix.analysis.syntax.nodes import (
     function_of,
     parent,
     passed_to,
+    scope_of,
 )
 from ampfix.analysis.values import (
     calls,
@@ -121,6 +122,8 @@ class Flow:
     def __iter__(self) -> Iterator[Use]:
         while self._pending and not self._is_cut_off:
             use = self._pending.popleft()
+            if is_switched_off(use.node, use.frame):
+                continue
             if isinstance(use.node, _BINDINGS):
                 self.bind(use)
             elif isinstance(use.node, ast.AugAssign):
@@ -234,8 +237,6 @@ class Flow:
         return False
 
     def _pass(self, use: Use, call: ast.Call, slot: int | str) -> bool:
-        if is_switched_off(call, use.frame):
-            return True
         if slot == "**":
             name = use.path[0] if use.path else None
             if not isinstance(name, str):
@@ -294,6 +295,10 @@ class Flow:
                     self.store(use.at(target.value, (stored_key, *use.path)))
                 return is_container
             case _:
+                if isinstance(target, ast.Name) and target.id in scope_of(target).declared:
+                    # A global or nonlocal outlives this call.
+                    function = scope_of(target).owner(target.id).function
+                    use = use._replace(frame=frame_of(function, use.frame))
                 for read in references.readers(target):
                     if not isinstance(read, ast.Attribute) or _is_read(read):
                         self.push(use.at(read))

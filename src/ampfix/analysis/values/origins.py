@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from ampfix.analysis.library.python import INJECTED
-from ampfix.analysis.library.torch import MODEL_BUILDERS
+from ampfix.analysis.library.torch import MODEL_BUILDERS, PRETRAINED
 from ampfix.analysis.queries import locally, query
 from ampfix.analysis.syntax.nodes import (
     Def,
@@ -153,7 +153,7 @@ def is_object(value: Value) -> bool:
     if isinstance(value, AllocationSite):
         name = value.api.removeprefix("torch.nn.")
         layer = name[:1].isupper() and name != "Parameter"
-        return layer or value.api.startswith(MODEL_BUILDERS)
+        return layer or value.api.startswith(MODEL_BUILDERS) or value.api.endswith(PRETRAINED)
     return isinstance(value, Instance)
 
 

@@ -2,7 +2,15 @@
 
 import ast
 
-from ampfix.analysis.syntax.nodes import Callable, argument, function_of, parameters
+from ampfix.analysis.syntax.definitions import definitions
+from ampfix.analysis.syntax.nodes import (
+    Callable,
+    argument,
+    class_of,
+    function_of,
+    last_name,
+    parameters,
+)
 from ampfix.analysis.values.abstract import Frame
 
 
@@ -24,6 +32,16 @@ def argument_for(frame: Frame, parameter: ast.arg) -> ast.expr | None:
     positional = explicit_parameters(frame)
     index = positional.index(parameter) if parameter in positional else None
     return argument(frame.call, index, parameter.arg) if frame.call else None
+
+
+def is_called_by_name(frame: Frame) -> bool:
+    """Whether the call names its function or class. Any other callee may be a `partial`."""
+    callee = frame.call.func if frame.call else None
+    name = getattr(frame.function, "name", None)
+    cls = class_of(frame.function) if name == "__init__" else None
+    bindings = definitions(callee) if isinstance(callee, ast.Name) else []
+    is_variable = any(isinstance(binding, ast.Name | ast.arg) for binding in bindings)
+    return last_name(callee) in (name, cls and cls.name) and not is_variable
 
 
 def default_of(parameter: ast.arg) -> ast.expr | None:

@@ -6,7 +6,7 @@ place of the caller's data. What it needs to know of them, such as a dtype, it a
 answer differs, the function is summarised again with the true answers. So it has one summary for
 each combination of answers, however many chains of calls lead to it.
 
-A call that has no summary is evaluated in its own frame, with the same result.
+A call that has no summary is evaluated in its own frame.
 """
 
 import ast

@@ -30,7 +30,6 @@ from ampfix.analysis.tensors.torch.operations import (
 from ampfix.analysis.values import calls, containers
 from ampfix.analysis.values.abstract import AllocationSite, Frame, Instance, Value, Wildcard
 from ampfix.analysis.values.consumers import creators
-from ampfix.analysis.values.flags import is_switched_off
 from ampfix.analysis.values.flow import Flow, Use
 from ampfix.analysis.values.origins import api, callees_of, is_none, origin
 from ampfix.analysis.values.signatures import parameter_for
@@ -64,8 +63,6 @@ class Roles:
         for start in self._starts:
             self.flow.push(start._replace(mark=start.mark or SHARED))
         for use in self.flow:
-            if is_switched_off(use.node, use.frame):
-                continue
             if use.mark == UNBATCHED and _may_need_array(use):
                 self.unbatched_uses.append(use.node)
             self._in_container(use) if use.path else self._classify(use)
