@@ -137,6 +137,7 @@ FORCED = "def forced(g):\n  return lambda **k: g(**{'flag': True, **k})\n"
         SWITCH.format("pass") + "probe(f())",
         SWITCH.format("pass") + "off = False\nprobe(f(off))",
         SWITCH.format("pass") + "def g(on):\n  return f(flag=on)\nprobe(g(False))",
+        SWITCH.format("if c:\n    return f(flag) or f()") + "probe(f())",
     ],
 )
 def test_a_literal_flag_turns_a_branch_off(source):
@@ -151,6 +152,8 @@ def test_a_literal_flag_turns_a_branch_off(source):
         SWITCH.format("pass") + "probe(f(**options))",
         SWITCH.format("pass") + "class C:\n  on = False\nsetattr(C, name, True)\nprobe(f(C.on))",
         FORCED + "@forced\n" + SWITCH.format("pass") + "probe(f())",
+        SWITCH.format("if c:\n    return f(flag) or f(True)") + "probe(f())",
+        SWITCH.format("if c:\n    return f(not flag)") + "probe(f())",
         SWITCH.format("flag = flag or c") + "probe(f())",
         SWITCH.format("def on():\n    nonlocal flag\n    flag = True\n  on()") + "probe(f())",
         SWITCH.format("pass") + "off = False\ndef on():\n  global off\n  off = True\nprobe(f(off))",

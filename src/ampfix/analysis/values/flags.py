@@ -6,7 +6,8 @@ from ampfix.analysis.syntax.definitions import definitions
 from ampfix.analysis.syntax.module import per_file
 from ampfix.analysis.syntax.nodes import enclosing, function_of, last_name, literal, parent
 from ampfix.analysis.values.abstract import Frame
-from ampfix.analysis.values.frames import frame_of
+from ampfix.analysis.values.frames import frame_of, with_recursion
+from ampfix.analysis.values.local_flow import calls_of_own_name
 from ampfix.analysis.values.signatures import argument_for, default_of, is_called_by_name
 
 
@@ -40,8 +41,11 @@ def _flag(node: ast.AST | None, frame: Frame | None) -> bool | None:
 
 
 def _passed_flag(parameter: ast.arg, frame: Frame | None) -> bool | None:
-    if frame is None or frame.is_recursive:
+    if frame is None:
         return None
+    if frame.is_recursive:
+        flag = _passed_flag(parameter, with_recursion(frame, is_recursive=False))
+        return flag if not frame.receiver and _flags_in_recursion(parameter) <= {flag} else None
     if frame.context:
         return frame.context.ask((_passed_flag, parameter), None)
     if frame.call is None:
@@ -49,6 +53,19 @@ def _passed_flag(parameter: ast.arg, frame: Frame | None) -> bool | None:
     if given := argument_for(frame, parameter):
         return _flag(given, frame.caller)
     return _flag(default_of(parameter), None) if _shows_all_arguments(frame.call, frame) else None
+
+
+@per_file
+def _flags_in_recursion(parameter: ast.arg) -> set[bool | None]:
+    """What a function passes to itself for `parameter`, other than that parameter."""
+    function, found = function_of(parameter), set()
+    assert function
+    for call in calls_of_own_name(function):
+        frame = Frame(function, call, None, None, None)
+        given = argument_for(frame, parameter)
+        if not (isinstance(given, ast.Name) and definitions(given) == [parameter]):
+            found.add(_passed_flag(parameter, frame))
+    return found
 
 
 def _shows_all_arguments(call: ast.Call, frame: Frame) -> bool:
