@@ -92,7 +92,8 @@ def _custom_layers(module: Module) -> Iterator[SensitiveLayer]:
     project = module.project
     users = [module.path, *sorted(project.imports.importers.get(module.path, ()))]
     editable = project.workspace.editable
-    for other in project.modules(filter(editable.__contains__, users)):
+    with_lambda = set(project.mentioning("Lambda"))
+    for other in project.modules(p for p in users if p in with_lambda and p in editable):
         for call, frame in functions_of_layers(other):
             if last_name(call.func) == "Lambda" and (found := _why_sensitive(frame)):
                 yield SensitiveLayer(call, AllocationSite(call, None, api(call)), *found)

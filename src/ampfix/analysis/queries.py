@@ -204,11 +204,11 @@ class Solver:
                 return result
             members = search.close(index)
             visited.update(members)
-            first = _first(members)
+            first = _first([key, *(member for member in members if member is not key)])
             is_stable = search.unstable.isdisjoint(members)
             search.unstable.difference_update(members)
             search.assumed.difference_update(members)
-            if first is not key and _order(first) < _order(key):
+            if first is not key:
                 return self._start_from(search, first, key, visited)
             answers = (search.provisional[member] for member in members)
             is_large = sum(len(a) for a in answers if type(a) is tuple) > self.limits.cycle
@@ -237,7 +237,7 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _first(keys: list[Any]) -> Any:
-    """The least by `_order`. The function and the node decide nearly always, and cost little."""
+    """The first of the least by `_order`. The function and the node decide nearly always."""
     for part in (lambda key: key[0].__name__, lambda key: _order(key[1][0]), _order):
         if len(keys) > 1:
             ranks = list(map(part, keys))
