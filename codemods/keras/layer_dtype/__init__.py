@@ -5,8 +5,9 @@ casts to `float32` or `floatx()` stay float32, and TensorFlow raises when the tw
 layer the float32 side now follows the tensor that it meets. Where it needs its range (positions,
 angles, counts, large constants, what a loop carries, a deliberate upcast), and outside layers, the
 half side is cast up instead, before any sum. So it is where a constant goes on to a subtraction,
-round a loop, or into code that cannot be seen. Metrics and comparisons are covered too. In a
-float32 run, and in a layer that is pinned to float32 or float64, the edits do nothing.
+round a loop, or into code that cannot be seen, and where the operation has no half kernel. Metrics
+and comparisons are covered too. In a float32 run, and in a layer that is pinned to float32 or
+float64, the edits do nothing.
 
 Before:
     import tensorflow as tf

@@ -180,6 +180,8 @@ class ClashSolver:
         name = operations.operation_name(node, frame)
         if any(operations.assigns_variable(above, frame) for above in (node, *enclosing(node))):
             return Sensitivity.NONE
+        if (record := operations.record(node, frame)) and record.refused_halves("cpu"):
+            return Sensitivity.NONE
         if becomes_angle(node, frame) or _averages(node, frame) or standardises(node, frame):
             return Sensitivity.NONE
         if operations.is_product(node, frame):
