@@ -148,14 +148,17 @@ def _dtype_code(at: ast.AST, dtype_from: ast.expr | None) -> str:
     return f"{this.arg}.compute_dtype" if this and has_compute_dtype(at) else ""
 
 
-def _upcast_dtype(at: ast.AST, float32: ast.AST, dtype_from: ast.expr | None) -> str:
+def _upcast_dtype(
+    at: ast.AST, float32: ast.AST, dtype_from: ast.expr | None, *, is_promoted: bool
+) -> str:
     """The code for the dtype of an upcast, where the float32 operand may be float64 in another
     program. Empty for plain float32."""
     dtypes = origin(operations.dtype_argument(float32))
     record = None if dtypes else operations.record(float32)
     is_default = record is not None and record.library == "keras" and record.dtype == "float32"
     is_floatx = is_default or any(getattr(v, "api", "").endswith(".floatx") for v in dtypes)
-    if not (is_floatx or any(isinstance(value, Part) for value in dtypes) or may_get_float64(at)):
+    may_vary = is_floatx or is_promoted or any(isinstance(value, Part) for value in dtypes)
+    if not (may_vary or may_get_float64(at)):
         # Where TensorFlow raises, torch and JAX promote, so a library's layer may run in float64.
         this = policy_layer_self(at)
         cls = class_of(function_of(this)) if this else None
@@ -225,7 +228,8 @@ def _upcast_fix(
     given = operations.operands(node, frame) or []
     no_clash = (other for other in frames if not clash(node, other))
     if not any(sum(bool(precision(o, other).half) for o in given) > 1 for other in no_clash):
-        dtype = _upcast_dtype(node, found.float32, dtype_from)
+        is_promoted = any(precision(operand, frame).is_promoted for operand in given)
+        dtype = _upcast_dtype(node, found.float32, dtype_from, is_promoted=is_promoted)
     elif dtype_from:
         dtype = _dtype_code(node, dtype_from)
     else:

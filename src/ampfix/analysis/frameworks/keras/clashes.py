@@ -74,7 +74,7 @@ class ClashSolver:
             kept = [p for o, p in zip(operands, given, strict=True) if o not in fix.to_cast]
             found = join_precisions(kept) if fix.is_downcast else found._replace(half=None)
         elif _promotes(node, frame) and any(p.float32 and not p.half for p in given):
-            found = found._replace(half=None)
+            found = found._replace(half=None, is_promoted=found.is_promoted or bool(found.half))
         elif found.half and found.float32 and any(bool(p.half) != bool(p.float32) for p in given):
             return Precision(unknown=True)
         if found.float32 and isinstance(parent(node), ast.Return):
@@ -98,7 +98,7 @@ class ClashSolver:
         # One operand that is known to be a tensor decides the dtype of the result.
         unknown = not has_tensor and found.unknown
         number = not (has_tensor or unknown)
-        return Precision(found.half, found.float32, sensitivity, number, unknown)
+        return found._replace(sensitivity=sensitivity, number=number, unknown=unknown, weight=False)
 
     def _clash(self, node: ast.AST, frame: Frame | None) -> Clash | None:
         """The clash at an operation and its fix; None if there is no clash."""

@@ -36,6 +36,8 @@ class Precision(NamedTuple):
     """A layer's variable: read as half inside `call`, but its `.dtype` may say float32."""
     is_container: bool = False
     """A list, tuple or dict of such values."""
+    is_promoted: bool = False
+    """Float32 by promotion with a half tensor, and so float64 where that tensor is."""
 
     @property
     def dtypes(self) -> tuple[bool, bool]:
@@ -65,5 +67,6 @@ def join_precisions(options: Iterable[Precision]) -> Precision:
             found.unknown or other.unknown,
             found.weight or other.weight,
             found.is_container or other.is_container,
+            found.is_promoted or other.is_promoted,
         )
     return found
