@@ -157,15 +157,17 @@ def _upcast_dtype(
     record = None if dtypes else operations.record(float32)
     is_default = record is not None and record.library == "keras" and record.dtype == "float32"
     is_floatx = is_default or any(getattr(v, "api", "").endswith(".floatx") for v in dtypes)
-    may_vary = is_floatx or is_promoted or any(isinstance(value, Part) for value in dtypes)
-    if not (may_vary or may_get_float64(at)):
+    this = policy_layer_self(at)
+    if not (is_floatx or any(isinstance(value, Part) for value in dtypes) or may_get_float64(at)):
         # Where TensorFlow raises, torch and JAX promote, so a library's layer may run in float64.
-        this = policy_layer_self(at)
         cls = class_of(function_of(this)) if this else None
-        return f"{this.arg}.dtype" if this and cls and is_exported(cls) and _may_promote(at) else ""
+        if this and cls and is_exported(cls) and _may_promote(at):
+            return f"{this.arg}.dtype"
+        if not is_promoted:
+            return ""
     if dtype_from:
         return _dtype_code(at, dtype_from)
-    if this := policy_layer_self(at):
+    if this:
         return f"{this.arg}.dtype"
     floatx = available(at, "keras.backend.floatx") if is_floatx else None
     return f"{floatx.text}()" if floatx else ""
